@@ -1,0 +1,33 @@
+import { Command, CommanderError } from 'commander';
+import { messageOf, RxhubError } from '../core/errors.js';
+
+/** Each command's file exports `define`, which gives the command its description, flags and action. */
+interface CommandModule {
+  define(command: Command): void;
+}
+
+const COMMANDS: readonly string[] = ['demo', 'hub', 'split', 'run', 'check', 'send', 'tail', 'lag', 'replay'];
+const USAGE_CODES: readonly string[] = ['invalid-option', 'invalid-config'];
+const EXIT_FAILED = 1;
+const EXIT_USAGE = 2;
+
+export async function main(argv: readonly string[]): Promise<void> {
+  const program = new Command('rxhub').description('A stream processor for Azure Event Hubs').exitOverride();
+  // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
+  const asked = COMMANDS.filter((name) => name === argv[2]);
+  for (const name of asked.length > 0 ? asked : COMMANDS) {
+    const module: CommandModule = await import(`./${name}.js`);
+    module.define(program.command(name));
+  }
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    process.exitCode = report(error);
+  }
+}
+
+function report(error: unknown): number {
+  if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
+  console.error(`rxhub: ${messageOf(error)}`);
+  return error instanceof RxhubError && USAGE_CODES.includes(error.code) ? EXIT_USAGE : EXIT_FAILED;
+}

@@ -1,0 +1,48 @@
+export type Properties = Readonly<Record<string, unknown>>;
+
+/** Where a record came from. A file or an iterable counts as a hub with the one partition `'0'`. */
+export interface Origin {
+  readonly hub: string;
+  readonly partitionId: string;
+  /** Opaque text: geo-replicated hubs have offsets that are not numbers. */
+  readonly offset: string;
+  readonly sequenceNumber: number;
+  readonly enqueuedTime: Date;
+  readonly partitionKey: string | undefined;
+  readonly properties: Properties;
+  /** `messageId`, `correlationId`, `contentType` and the like, and annotations that have no field above. */
+  readonly systemProperties: Properties;
+  /** The record's place among those split from its event, from 0. */
+  readonly index: number;
+}
+
+/** What a source reads. Any member but `value` and `byteLength` may be a getter that decodes on first use. */
+export interface SourceEvent<T> extends Omit<Origin, 'index'> {
+  readonly value: T;
+  /** The memory that the event keeps alive. */
+  readonly byteLength: number;
+  /** Why the source could not read it. Such an event is rejected, with `value` as its bytes, and is not emitted. */
+  readonly defect?: string | undefined;
+}
+
+/** One record on its way through a pipe. The checkpoint waits until it is settled; only the first settling counts. */
+export interface Delivery<T> {
+  readonly value: T;
+  readonly origin: Origin;
+  readonly key: string | undefined;
+  /** Settles it as delivered. */
+  ack(): void;
+  /** Settles it as bad data, which goes to the source's dead-letter sink. */
+  reject(reason: string): void;
+}
+
+/** Records that travel together, in order. `ack` and `reject` settle each of them that is not settled yet. */
+export interface Batch<T> {
+  /** The key that all the records share; undefined if they have none, or if a sink's `laneOf` mixed several. */
+  readonly key: string | undefined;
+  readonly records: readonly Delivery<T>[];
+  readonly values: readonly T[];
+  readonly count: number;
+  ack(): void;
+  reject(reason: string): void;
+}

@@ -1,0 +1,46 @@
+/** A received batch's place in the ledger. */
+export interface LedgerEntry<P> {
+  /** Where the checkpoint may move once this entry and all before it are finished. */
+  position: P;
+  previous: LedgerEntry<P> | undefined;
+  next: LedgerEntry<P> | undefined;
+}
+
+/**
+ * Finds the finished prefix of batches that finish in any order.
+ *
+ * Only unfinished entries are kept. One that finishes hands its position to the entry before it, so a single stuck
+ * batch holds the checkpoint back without making the ledger grow.
+ */
+export class Ledger<P> {
+  #newest: LedgerEntry<P> | undefined;
+  #finishedThrough: P | undefined;
+
+  /** The position of the last batch that has no unfinished batch at or before it. */
+  get finishedThrough(): P | undefined {
+    return this.#finishedThrough;
+  }
+
+  get isSettled(): boolean {
+    return this.#newest === undefined;
+  }
+
+  track(position: P): LedgerEntry<P> {
+    const entry: LedgerEntry<P> = { position, previous: this.#newest, next: undefined };
+    if (this.#newest) this.#newest.next = entry;
+    this.#newest = entry;
+    return entry;
+  }
+
+  /** Call once for each entry. */
+  finish({ position, previous, next }: LedgerEntry<P>): void {
+    if (previous) {
+      previous.position = position;
+      previous.next = next;
+    } else {
+      this.#finishedThrough = position;
+    }
+    if (next) next.previous = previous;
+    else this.#newest = previous;
+  }
+}

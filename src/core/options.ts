@@ -1,0 +1,55 @@
+import { closest, distance } from 'fastest-levenshtein';
+import { z } from 'zod';
+import { RxhubError } from './errors.js';
+
+/** The longest delay that Node's timers keep; a longer one fires at once. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
+
+export const positiveInteger: z.ZodInt = z.int().min(1);
+export const delayMs: z.ZodNumber = z.number().min(0).max(MAX_TIMER_MS);
+export const periodMs: z.ZodNumber = z.number().min(1).max(MAX_TIMER_MS);
+
+export function callback<F>(): z.ZodType<F, F> {
+  return z.custom<F>((value) => typeof value === 'function', 'expected a function');
+}
+
+/** An object of any class, passed through untouched, that has the methods named. */
+export function implementing<T>(description: string, ...methods: readonly (keyof T & string)[]): z.ZodType<T, T> {
+  return z.custom<T>(
+    (value) => methods.every((method) => typeof Object(value)[method] === 'function'),
+    `expected ${description}`,
+  );
+}
+
+/** The allowed name that `name` was probably meant to be. */
+export function nearestName(name: string, allowed: readonly string[]): string | undefined {
+  if (allowed.length === 0) return undefined;
+  const lowered = allowed.map((candidate) => candidate.toLowerCase());
+  const best = closest(name.toLowerCase(), lowered);
+  const isNear = distance(name.toLowerCase(), best) <= Math.max(2, name.length / 2);
+  return isNear ? allowed[lowered.indexOf(best)] : undefined;
+}
+
+/** Checks the options of the public function `owner`. The error names every bad option, and never quotes a value. */
+export function parseOptions<S extends z.ZodType>(owner: string, schema: S, options: unknown): z.output<S> {
+  const result = schema.safeParse(options, { error: explainUnknownNames });
+  if (result.success) return result.data;
+  const { issues } = result.error;
+  const problems = issues.map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message));
+  const [first] = issues;
+  const setting = [...(first?.path ?? []), ...(first?.code === 'unrecognized_keys' ? first.keys.slice(0, 1) : [])];
+  throw new RxhubError('invalid-option', `${owner}: ${problems.join('; ')}`, {
+    setting: setting.join('.') || undefined,
+  });
+}
+
+function explainUnknownNames(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.code !== 'unrecognized_keys' || !(issue.inst instanceof z.ZodObject)) return undefined;
+  const allowed = Object.keys(issue.inst.shape);
+  const explain = (name: string): string => {
+    const nearest = nearestName(name, allowed);
+    const hint = nearest === undefined ? `allowed: ${allowed.join(', ')}` : `did you mean ${nearest}?`;
+    return `unknown option ${name} (${hint})`;
+  };
+  return issue.keys.map(explain).join('; ');
+}

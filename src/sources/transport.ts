@@ -1,0 +1,88 @@
+// What the supervisor and its partitions need from a protocol. AMQP, Kafka and the simulation each provide it.
+// Every failure is a diagnosed RxhubError, and nothing here retries: the caller does, visibly.
+import type { SourceEvent } from '../core/delivery.js';
+import type { Payload } from '../records/payload.js';
+
+export type HubEvent = SourceEvent<Payload>;
+
+/** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
+export interface Position {
+  readonly sequenceNumber: number;
+  readonly offset: string;
+}
+
+/** The last event processed. Other SDKs leave out one half or the other; at least one is present. */
+export type Checkpoint = Partial<Position>;
+
+/** Reading starts after this: after the offset if there is one, else the sequence number, else the time. */
+export interface Cursor extends Checkpoint {
+  readonly enqueuedTime?: Date;
+}
+
+export interface PartitionRange {
+  /** The oldest event retained; `last.sequenceNumber + 1` if none is. */
+  readonly firstSequenceNumber: number;
+  readonly last: Position;
+  readonly lastEnqueuedTime: Date | undefined;
+}
+
+export interface ReceiverListener {
+  /** In order, never empty, and never from inside a call to the receiver. */
+  events(events: readonly HubEvent[]): void;
+  /**
+   * The receiver is dead; the caller still closes it. Two codes have their own handling: `partition-stolen` (another
+   * reader's epoch detached this one) and `position-out-of-range` (the cursor is past the end).
+   */
+  failed(error: Error): void;
+}
+
+export interface Receiver {
+  /**
+   * Says how many more bytes are welcome, counting from now, in place of any earlier request. Called once the receiver
+   * is opened, and whenever the figure changes. Above zero, at least one event must be able to arrive. Sizes cannot be
+   * known ahead, so a receiver may overshoot; the caller then closes it and lets go of the excess.
+   */
+  request(freeBytes: number): void;
+  /** The listener hears nothing once this is called. Never rejects, and never waits long for a dead peer. */
+  close(): Promise<void>;
+}
+
+/** Connects on first use, and again on the next use after a connection is lost. Each call times out by itself. */
+export interface HubClient {
+  partitionIds(): Promise<readonly string[]>;
+  partitionRange(partitionId: string): Promise<PartitionRange>;
+  openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): Receiver;
+  /** Ends calls in flight, and leaves nothing running. Never rejects. */
+  close(): Promise<void>;
+}
+
+export interface GroupListener {
+  /** All of the hub's partitions, ours or not: before the first `assigned`, and again when some are added. */
+  discovered(partitionIds: readonly string[]): void;
+  assigned(partitionId: string): void;
+  /** Someone else has it, or may have it by now. */
+  revoked(partitionId: string, reason: string): void;
+  /** Trouble after the join. The group keeps trying by itself, unless the caller leaves. */
+  failed(error: Error): void;
+}
+
+/** Decides which partitions are ours, and keeps their checkpoints. One instance serves one subscription. */
+export interface ConsumerGroup {
+  /** Resolves once the first assignment is announced. After a rejection it may be called again. */
+  join(listener: GroupListener): Promise<void>;
+  /** Asks the store, not a cache, whether the partition is still ours. After a no, it counts as surrendered. */
+  confirm(partitionId: string): Promise<boolean>;
+  /** We have stopped reading it, since another reader took the link. It may be assigned again, but not fought over. */
+  surrender(partitionId: string): void;
+  /** Works for any partition of the hub, and without joining. */
+  load(partitionId: string): Promise<Checkpoint | undefined>;
+  /** One call at a time for a partition. A code of `partition-stolen` says that it is no longer ours. */
+  save(partitionId: string, position: Position): Promise<void>;
+  /** Gives up every partition, so that others take over at once. Safe at any time; never rejects. */
+  leave(): Promise<void>;
+}
+
+export interface Transport {
+  readonly client: HubClient;
+  readonly group: ConsumerGroup;
+}
