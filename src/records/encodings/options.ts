@@ -1,0 +1,69 @@
+import { z } from 'zod';
+
+export type Encoding =
+  'json' | 'json-array' | 'json-lines' | 'csv' | 'text' | 'lines' | 'binary' | 'ion' | 'ion-binary';
+
+export interface CsvOptions {
+  /** Writing: a comma by default. Reading: by default the comma, semicolon, tab or bar that the header uses. */
+  readonly delimiter?: string | undefined;
+  /** Whether the first row names the columns. Default true. */
+  readonly header?: boolean | undefined;
+  /** Writing: the fields to write, in order. Reading: the columns' names, in place of the header's. */
+  readonly columns?: readonly string[] | undefined;
+  /** Reading: how many lines above the header to pass over. Default 0. */
+  readonly skipLines?: number | undefined;
+  /** Writing: put `'` before text that a spreadsheet would run as a formula. Default true. */
+  readonly escapeFormulas?: boolean | undefined;
+}
+
+/** How values become bytes, and bytes become records. */
+export interface EncodingOptions {
+  /** When writing without one, bytes stay as they are, a string is text, and anything else is JSON. */
+  readonly encoding?: Encoding | undefined;
+  /** Any name that iconv-lite knows. Default `utf-8`. */
+  readonly charset?: string | undefined;
+  readonly compression?: 'gzip' | 'none' | undefined;
+  readonly csv?: CsvOptions | undefined;
+}
+
+export const ENCODINGS: readonly Encoding[] = [
+  'json',
+  'json-array',
+  'json-lines',
+  'csv',
+  'text',
+  'lines',
+  'binary',
+  'ion',
+  'ion-binary',
+];
+
+type EncodingShape = { readonly [Name in keyof EncodingOptions]-?: z.ZodOptional<z.ZodType<EncodingOptions[Name]>> };
+
+/** To be spread into the schema of a function that takes `EncodingOptions`. */
+export const encodingShape: EncodingShape = {
+  encoding: z.enum(ENCODINGS).optional(),
+  charset: z.string().min(1).optional(),
+  compression: z.enum(['gzip', 'none']).optional(),
+  csv: z
+    .strictObject({
+      delimiter: z
+        .string()
+        .regex(/^[^"\r\n]+$/, 'expected one or more characters, none a quote or a line break')
+        .optional(),
+      header: z.boolean().optional(),
+      columns: z
+        .array(z.string())
+        .min(1)
+        .refine((names) => new Set(names).size === names.length, 'expected each name once')
+        .optional(),
+      skipLines: z.int().min(0).optional(),
+      escapeFormulas: z.boolean().optional(),
+    })
+    .optional(),
+};
+
+/** Whether the encoding's bytes are not text, so that they have no charset and no lines. */
+export function isBinary(encoding: Encoding | undefined): boolean {
+  return encoding === 'binary' || encoding === 'ion-binary';
+}

@@ -1,0 +1,26 @@
+import { isUtf8 } from 'node:buffer';
+import { ByteSlice } from '../../core/byte-slice.js';
+import { RxhubError } from '../../core/errors.js';
+
+export function unencodable(problem: string, cure?: string): RxhubError {
+  return new RxhubError('unencodable', problem, { setting: 'encoding', cure });
+}
+
+/** The value's own bytes, if it is bytes. Nothing is copied. */
+export function bytesOf(value: unknown): ByteSlice | undefined {
+  if (value instanceof ByteSlice) return value;
+  if (value instanceof ArrayBuffer) return new ByteSlice(Buffer.from(value));
+  if (!(value instanceof Uint8Array)) return undefined;
+  return new ByteSlice(Buffer.isBuffer(value) ? value : Buffer.from(value.buffer, value.byteOffset, value.byteLength));
+}
+
+export function toUtf8(text: string): ByteSlice {
+  // Buffer.from would silently put U+FFFD in its place.
+  if (/\p{Surrogate}/u.test(text)) throw unencodable('The text has half of a surrogate pair, which UTF-8 cannot hold.');
+  return new ByteSlice(Buffer.from(text));
+}
+
+export function fromUtf8({ bytes }: ByteSlice): string {
+  if (!isUtf8(bytes)) throw unencodable('The record is not UTF-8 text.');
+  return bytes.toString();
+}
