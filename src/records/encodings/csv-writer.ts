@@ -33,7 +33,7 @@ function formatCells(cells: readonly (string | undefined)[], options: CsvOptions
     // A spreadsheet may split at another delimiter than ours, and a lone empty cell would be a blank line.
     quoted_match: /[,;\t\r\n]|^\s|\s$/,
     quoted_empty: cells.length === 1 || undefined,
-    cast: { object: ({ digits }) => ({ value: digits, escape_formulas: false }) },
+    cast: { object: ({ digits }) => ({ value: String(digits), escape_formulas: false }) },
   });
 }
 
