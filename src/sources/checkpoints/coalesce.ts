@@ -1,0 +1,17 @@
+/**
+ * Lets many callers share few runs of `task`. Runs never overlap, and each caller gets the result of one that began
+ * after its call, so no answer is older than its question.
+ */
+export function coalesce<T>(task: () => Promise<T>): () => Promise<T> {
+  let latest: Promise<unknown> = Promise.resolve();
+  let waiting: Promise<T> | undefined;
+  const run = (): Promise<T> => {
+    waiting = undefined;
+    return task();
+  };
+  return () => {
+    waiting ??= latest.then(run, run);
+    latest = waiting;
+    return waiting;
+  };
+}

@@ -1,0 +1,144 @@
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import type { Checkpoint, CheckpointStore } from '@azure/event-hubs';
+import { z } from 'zod';
+import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { parseOptions } from '../../core/options.js';
+import { coalesce } from './coalesce.js';
+import { LocalStore, partitionKeyOf } from './local-store.js';
+import { updateFile } from './update-file.js';
+
+export interface FileCheckpointsOptions {
+  /** A JSON file, made with its folders at the first checkpoint. Several hubs and consumer groups may share it. */
+  readonly path: string;
+}
+
+type Checkpoints = Map<string, Checkpoint>;
+
+const VERSION = 1;
+/** Failures that waiting does not cure, unlike a full disk. */
+const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
+
+const optionsSchema = z.strictObject({ path: z.string().min(1) });
+const entrySchema = z.object({
+  fullyQualifiedNamespace: z.string(),
+  eventHubName: z.string(),
+  consumerGroup: z.string(),
+  partitionId: z.string(),
+  sequenceNumber: z.int().min(-1),
+  offset: z.string(),
+});
+const fileSchema = z.object({ version: z.literal(VERSION), checkpoints: z.array(entrySchema) });
+
+/** Keeps positions in a file, for a single reader: it reads every partition, and starts at once after a crash. */
+export function fileCheckpoints(options: FileCheckpointsOptions): CheckpointStore {
+  return new FileStore(resolve(parseOptions('fileCheckpoints', optionsSchema, options).path));
+}
+
+class FileStore extends LocalStore {
+  readonly #path: string;
+  readonly #flush: () => Promise<void> = coalesce(() => this.#write());
+  #unwritten: Checkpoints = new Map();
+  /** For each partition that we write, the positions that the file may hold unless someone else writes it too. */
+  readonly #expected: Map<string, readonly (number | undefined)[]> = new Map();
+
+  constructor(path: string) {
+    super();
+    this.#path = path;
+  }
+
+  override async updateCheckpoint(checkpoint: Checkpoint): Promise<void> {
+    this.#unwritten.set(partitionKeyOf(checkpoint), parseOptions('updateCheckpoint', entrySchema, checkpoint));
+    await this.#flush();
+  }
+
+  protected override async allCheckpoints(): Promise<Iterable<Checkpoint>> {
+    return (await this.#read()).values();
+  }
+
+  async #read(): Promise<Checkpoints> {
+    try {
+      const entries = parse(this.#path, await readFile(this.#path));
+      return new Map(entries.map((entry) => [partitionKeyOf(entry), entry]));
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return new Map();
+      throw diagnose(this.#path, error);
+    }
+  }
+
+  async #write(): Promise<void> {
+    const updates = this.#unwritten;
+    this.#unwritten = new Map();
+    try {
+      await updateFile(this.#path, async () => this.#merge(await this.#read(), updates));
+    } catch (error) {
+      throw diagnose(this.#path, error);
+    }
+    for (const [key, { sequenceNumber }] of updates) this.#expected.set(key, [sequenceNumber]);
+  }
+
+  #merge(checkpoints: Checkpoints, updates: Checkpoints): string {
+    for (const [key, update] of updates) {
+      const stored = checkpoints.get(key)?.sequenceNumber;
+      const isForeign = stored !== undefined && this.#expected.get(key)?.includes(stored) === false;
+      if (isForeign) {
+        // Said once: a new subscription starts from what the file holds.
+        this.#expected.clear();
+        throw conflict(this.#path, update);
+      }
+      // A write that fails may have landed all the same.
+      this.#expected.set(key, [stored, update.sequenceNumber]);
+      checkpoints.set(key, update);
+    }
+    return `${JSON.stringify({ version: VERSION, checkpoints: [...checkpoints.values()] }, undefined, 2)}\n`;
+  }
+}
+
+function parse(path: string, bytes: Buffer): readonly Checkpoint[] {
+  let content: unknown;
+  try {
+    content = JSON.parse(new TextDecoder().decode(bytes));
+  } catch {
+    // The parser's message quotes the text, and a mistyped path may name a file of secrets.
+    throw damaged(path, bytes.length === 0 ? 'it is empty' : 'it is not valid JSON');
+  }
+  const { version } = Object(content);
+  if (typeof version === 'number' && version > VERSION) {
+    throw new RxhubError('checkpoint-file-too-new', `${path} has format ${version}; this rxhub reads ${VERSION}.`, {
+      setting: 'path',
+      cure: 'Upgrade rxhub.',
+    });
+  }
+  const result = fileSchema.safeParse(content);
+  if (result.success) return result.data.checkpoints;
+  throw damaged(path, `${result.error.issues[0]?.path.join('.') || 'its content'} is missing or wrong`);
+}
+
+function damaged(path: string, fault: string): RxhubError {
+  return new RxhubError('checkpoint-damaged', `${path} is not a usable checkpoint file: ${fault}.`, {
+    setting: 'path',
+    cure: 'Restore or mend it, or delete it to begin again from startPosition.',
+  });
+}
+
+function conflict(path: string, { eventHubName, consumerGroup, partitionId }: Checkpoint): RxhubError {
+  const partition = `partition ${partitionId} of ${eventHubName} (group ${consumerGroup})`;
+  return new RxhubError(
+    'checkpoint-file-conflict',
+    `Another reader has moved the position of ${partition} in ${path}.`,
+    {
+      setting: 'path',
+      cure: 'Give each reader its own consumer group or file, or use blobCheckpoints to share the work between replicas.',
+    },
+  );
+}
+
+function diagnose(path: string, error: unknown): RxhubError {
+  if (error instanceof RxhubError) return error;
+  return new RxhubError('checkpoint-file-failed', `Cannot use the checkpoint file ${path}: ${messageOf(error)}.`, {
+    kind: BAD_PATH_CODES.some((code) => hasCode(error, code)) ? 'access' : 'weather',
+    setting: 'path',
+    cure: 'Name a file in a folder that this process may write to, on a disk with free space.',
+    cause: error,
+  });
+}

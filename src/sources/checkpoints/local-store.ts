@@ -1,0 +1,51 @@
+import type { Checkpoint, CheckpointStore, PartitionOwnership } from '@azure/event-hubs';
+
+export type GroupName = Pick<Checkpoint, 'fullyQualifiedNamespace' | 'eventHubName' | 'consumerGroup'>;
+
+/** The service ignores the case of these names. */
+function groupKey({ fullyQualifiedNamespace, eventHubName, consumerGroup }: GroupName): string {
+  return JSON.stringify([fullyQualifiedNamespace, eventHubName, consumerGroup]).toLowerCase();
+}
+
+export function partitionKeyOf(partition: GroupName & { readonly partitionId: string }): string {
+  return groupKey(partition) + partition.partitionId;
+}
+
+function copiesWithin<T extends GroupName>(group: GroupName, entries: Iterable<T>): T[] {
+  const key = groupKey(group);
+  return [...entries].filter((entry) => groupKey(entry) === key).map((entry) => ({ ...entry }));
+}
+
+/** A store for one process. rxhub claims nothing in it; its ownership, kept in memory, serves the SDK's processors. */
+export abstract class LocalStore implements CheckpointStore {
+  readonly #ownerships: Map<string, PartitionOwnership> = new Map();
+  #claimCount: number = 0;
+
+  abstract updateCheckpoint(checkpoint: Checkpoint): Promise<void>;
+  protected abstract allCheckpoints(): Promise<Iterable<Checkpoint>>;
+
+  async listCheckpoints(namespace: string, eventHubName: string, consumerGroup: string): Promise<Checkpoint[]> {
+    const group = { fullyQualifiedNamespace: namespace, eventHubName, consumerGroup };
+    return copiesWithin(group, await this.allCheckpoints());
+  }
+
+  async listOwnership(namespace: string, eventHubName: string, consumerGroup: string): Promise<PartitionOwnership[]> {
+    const group = { fullyQualifiedNamespace: namespace, eventHubName, consumerGroup };
+    return copiesWithin(group, this.#ownerships.values());
+  }
+
+  async claimOwnership(claims: PartitionOwnership[]): Promise<PartitionOwnership[]> {
+    return claims.flatMap((claim) => {
+      const key = partitionKeyOf(claim);
+      if (this.#ownerships.get(key)?.etag !== claim.etag) return [];
+      const granted = { ...claim, etag: String(++this.#claimCount), lastModifiedTimeInMs: Date.now() };
+      this.#ownerships.set(key, granted);
+      return { ...granted };
+    });
+  }
+}
+
+/** Whether replicas share partitions through this store. Only then may a reader send an epoch. */
+export function isShared(store: CheckpointStore): boolean {
+  return !(store instanceof LocalStore);
+}
