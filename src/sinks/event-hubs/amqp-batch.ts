@@ -1,0 +1,146 @@
+// A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
+// here are those that the SDK's `tryAdd` would make, and a test holds them equal.
+import rhea from 'rhea';
+import type { ByteSlice } from '../../core/byte-slice.js';
+import type { MessageFields } from './publisher.js';
+
+const NO_BODY = rhea.message.data_sections([]);
+const DATA_DESCRIPTOR = 0x00_53_75;
+const DESCRIPTOR_BYTES = 3;
+const SHORT_BINARY = 0xa0;
+const LONG_BINARY = 0xb0;
+const MAX_SHORT_BYTES = 255;
+
+const EMPTY_HEADER = Buffer.from('00537045', 'hex');
+/** The service routes by key only if the event's header is not empty. */
+const DURABLE_HEADER = Buffer.from('005370d0000000050000000141', 'hex');
+const EMPTY_PROPERTIES = Buffer.from('00537345', 'hex');
+const NO_ANNOTATIONS = Buffer.from('005372d10000000400000000', 'hex');
+/** A map of one entry, up to its value. The map's size, at `MAP_SIZE_AT`, is yet to be filled in. */
+const KEY_ANNOTATION = Buffer.concat([
+  Buffer.from('005372d10000000000000002a313', 'hex'),
+  Buffer.from('x-opt-partition-key'),
+]);
+const MAP_SIZE_AT = 4;
+const SHORT_STRING = 0xa1;
+const LONG_STRING = 0xb1;
+
+/** The encoded sections of each set of fields in use: most sinks have one, and encoding costs more than a send. */
+const encodedFields = new WeakMap<MessageFields, Buffer>();
+
+/** Collects events up to a size, and copies each body once, when the batch is written. */
+export class AmqpBatch {
+  readonly #header: Buffer;
+  readonly #annotations: Buffer;
+  readonly #bodies: ByteSlice[] = [];
+  /** For each event, the sections before its body. */
+  readonly #heads: Buffer[] = [];
+  #lastFields: MessageFields | undefined;
+  #lastHead: Buffer = EMPTY_HEADER;
+  #bytes: number;
+
+  constructor(
+    partitionKey: string | undefined,
+    private readonly maxBytes: number,
+  ) {
+    this.#header = partitionKey === undefined ? EMPTY_HEADER : DURABLE_HEADER;
+    this.#annotations = partitionKey === undefined ? NO_ANNOTATIONS : keyAnnotation(partitionKey);
+    this.#bytes = EMPTY_HEADER.length + this.#annotations.length + EMPTY_PROPERTIES.length;
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  get count(): number {
+    return this.#bodies.length;
+  }
+
+  bytesWith(body: ByteSlice, fields: MessageFields): number {
+    return this.#bytes + sectionBytes(this.#headOf(fields).length + sectionBytes(body.byteLength));
+  }
+
+  tryAdd(body: ByteSlice, fields: MessageFields): boolean {
+    const bytes = this.bytesWith(body, fields);
+    if (bytes > this.maxBytes) return false;
+    this.#bytes = bytes;
+    this.#heads.push(this.#headOf(fields));
+    this.#bodies.push(body);
+    return true;
+  }
+
+  /** Always a new buffer: the socket may still be reading the last one, if its send timed out. */
+  encode(): Buffer {
+    const buffer = Buffer.allocUnsafe(this.#bytes);
+    let at = put(buffer, 0, EMPTY_HEADER);
+    at = put(buffer, at, this.#annotations);
+    at = put(buffer, at, EMPTY_PROPERTIES);
+    this.#bodies.forEach(({ buffer: source, start, end }, index) => {
+      const head = this.#heads[index] as Buffer;
+      at = openSection(buffer, at, head.length + sectionBytes(end - start));
+      at = put(buffer, at, head);
+      at = openSection(buffer, at, end - start);
+      at = put(buffer, at, new Uint8Array(source.buffer, source.byteOffset + start, end - start));
+    });
+    return buffer;
+  }
+
+  #headOf(fields: MessageFields): Buffer {
+    if (fields !== this.#lastFields) {
+      this.#lastHead = Buffer.concat([this.#header, this.#annotations, fieldSections(fields)]);
+      this.#lastFields = fields;
+    }
+    return this.#lastHead;
+  }
+}
+
+function fieldSections(fields: MessageFields): Buffer {
+  const known = encodedFields.get(fields);
+  if (known) return known;
+  const message = rhea.message.encode({
+    body: NO_BODY,
+    content_type: fields.contentType,
+    message_id: fields.messageId,
+    correlation_id: fields.correlationId,
+    application_properties: fields.properties,
+  });
+  const sections = message.subarray(EMPTY_HEADER.length);
+  encodedFields.set(fields, sections);
+  return sections;
+}
+
+function keyAnnotation(key: string): Buffer {
+  const keyBytes = Buffer.byteLength(key);
+  const buffer = Buffer.allocUnsafe(KEY_ANNOTATION.length + prefixBytes(keyBytes) + keyBytes);
+  const at = putPrefix(buffer, put(buffer, 0, KEY_ANNOTATION), keyBytes, SHORT_STRING, LONG_STRING);
+  buffer.write(key, at);
+  buffer.writeUInt32BE(buffer.length - MAP_SIZE_AT - 4, MAP_SIZE_AT);
+  return buffer;
+}
+
+/** A type code, and a length of one byte or four. */
+function prefixBytes(contentBytes: number): number {
+  return contentBytes <= MAX_SHORT_BYTES ? 2 : 5;
+}
+
+function sectionBytes(contentBytes: number): number {
+  return DESCRIPTOR_BYTES + prefixBytes(contentBytes) + contentBytes;
+}
+
+// Each of these writes at `at`, and gives the position after what it wrote.
+
+function openSection(buffer: Buffer, at: number, contentBytes: number): number {
+  const next = buffer.writeUIntBE(DATA_DESCRIPTOR, at, DESCRIPTOR_BYTES);
+  return putPrefix(buffer, next, contentBytes, SHORT_BINARY, LONG_BINARY);
+}
+
+function putPrefix(buffer: Buffer, at: number, contentBytes: number, shortCode: number, longCode: number): number {
+  const isShort = contentBytes <= MAX_SHORT_BYTES;
+  buffer[at] = isShort ? shortCode : longCode;
+  return isShort ? buffer.writeUInt8(contentBytes, at + 1) : buffer.writeUInt32BE(contentBytes, at + 1);
+}
+
+function put(buffer: Buffer, at: number, bytes: Uint8Array): number {
+  buffer.set(bytes, at);
+  return at + bytes.length;
+}

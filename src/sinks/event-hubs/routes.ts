@@ -1,0 +1,35 @@
+import type { KeyRule, Target } from './publisher.js';
+
+/** Which records share a lane, and where a lane's requests go. */
+export interface Routes {
+  laneOf(key: string | undefined): string | undefined;
+  targetOf(lane: string | undefined): Target;
+}
+
+const ANY_PARTITION: Target = {};
+
+/** A lane for each key, which the service routes. To the service an empty key is no key. */
+export const serviceRoutes: Routes = {
+  laneOf: (key) => key || undefined,
+  targetOf: (partitionKey) => (partitionKey === undefined ? ANY_PARTITION : { partitionKey }),
+};
+
+/** One lane, so every record keeps its order. */
+export function fixedRoutes(target: Target): Routes {
+  const lane = target.partitionId ?? target.partitionKey;
+  return { laneOf: () => lane, targetOf: () => target };
+}
+
+/** A lane for each partition, so that many keys share a request. Requests with no key take the partitions in turn. */
+export function clientRoutes(partitionIds: readonly string[], rule: KeyRule): Routes {
+  // Short-lived senders would otherwise all favour the first partition.
+  let turn = Math.floor(Math.random() * partitionIds.length);
+  const nextInTurn = (): string | undefined => {
+    turn = (turn + 1) % partitionIds.length;
+    return partitionIds[turn];
+  };
+  return {
+    laneOf: (key) => (key ? partitionIds[rule(key, partitionIds.length)] : undefined),
+    targetOf: (lane) => ({ partitionId: lane ?? nextInTurn() }),
+  };
+}

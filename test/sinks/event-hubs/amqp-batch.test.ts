@@ -1,0 +1,81 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+// What `createBatch` returns. The package does not export it, and it needs no connection.
+import { EventDataBatchImpl } from '../../../node_modules/@azure/event-hubs/dist/esm/eventDataBatch.js';
+import { ByteSlice } from '../../../src/core/byte-slice.js';
+import { AmqpBatch } from '../../../src/sinks/event-hubs/amqp-batch.js';
+
+const sdkBatch = (key, maxBytes) =>
+  new EventDataBatchImpl(
+    { connectionId: 'test', config: { entityPath: 'out', host: 'localhost' } },
+    maxBytes,
+    false,
+    key,
+  );
+
+const text = (maxLength) => fc.string({ unit: 'binary', maxLength, size: 'max' });
+const id = fc.oneof(
+  text(64),
+  fc.maxSafeNat(),
+  fc.uint8Array({ minLength: 16, maxLength: 16 }).map((bytes) => Buffer.from(bytes)),
+);
+const property = fc.oneof(
+  text(100),
+  fc.maxSafeInteger(),
+  fc.double({ min: -1e9, max: 1e9, noNaN: true }),
+  fc.boolean(),
+  fc.date({ noInvalidDate: true }),
+  fc.uint8Array(),
+  fc.constant(null),
+);
+const fields = fc.record(
+  {
+    contentType: fc.string(),
+    messageId: id,
+    correlationId: id,
+    properties: fc.dictionary(text(8), property, { maxKeys: 3 }),
+  },
+  { requiredKeys: [] },
+);
+/** A range inside a larger buffer, as a split record is. */
+const body = fc.tuple(fc.uint8Array({ maxLength: 600, size: 'max' }), fc.nat(9)).map(([bytes, margin]) => {
+  const padding = Buffer.alloc(margin, 0xee);
+  return new ByteSlice(Buffer.concat([padding, bytes, padding]), margin, margin + bytes.length);
+});
+
+function expectSameAsSdk(key, maxBytes, events) {
+  const ours = new AmqpBatch(key, maxBytes);
+  const theirs = sdkBatch(key, maxBytes);
+  for (const [slice, eventFields] of events) {
+    expect(ours.tryAdd(slice, eventFields)).toBe(theirs.tryAdd({ ...eventFields, body: slice.bytes }));
+  }
+  expect(ours.count).toBe(theirs.count);
+  if (ours.count === 0) return;
+  expect(ours.bytes).toBe(theirs.sizeInBytes);
+  expect(ours.encode().toString('hex')).toBe(theirs._generateMessage().toString('hex'));
+}
+
+test('takes the events that the SDK takes, and writes the same bytes', () => {
+  const key = fc.option(text(128), { nil: undefined });
+  const events = fc.array(fc.tuple(body, fc.oneof(fields, fc.constant({}))), { minLength: 1 });
+  fc.assert(fc.property(key, fc.integer({ min: 1, max: 8000 }), events, expectSameAsSdk), { numRuns: 500 });
+});
+
+test.each([undefined, 'k', 'é'.repeat(128)])('agrees at every length where a size field widens, with key %#', (key) => {
+  for (let length = 0; length <= 260; length++) {
+    const events = [[new ByteSlice(Buffer.alloc(length, length)), {}]];
+    const exact = new AmqpBatch(key, 0).bytesWith(...events[0]);
+    expectSameAsSdk(key, exact, events);
+    expectSameAsSdk(key, exact - 1, events);
+  }
+});
+
+test('never writes into a buffer that it has handed out', () => {
+  const batch = new AmqpBatch('k', 1000);
+  batch.tryAdd(new ByteSlice(Buffer.from('hi')), {});
+  const first = batch.encode();
+  const copy = Buffer.from(first);
+  first.fill(0);
+  expect(batch.encode()).toEqual(copy);
+  expect(first).toEqual(Buffer.alloc(109));
+});
