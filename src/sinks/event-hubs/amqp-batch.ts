@@ -1,6 +1,6 @@
 // A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
 // here are those that the SDK's `tryAdd` would make, and a test holds them equal.
-import rhea from 'rhea';
+import rhea, { type Message } from 'rhea';
 import type { ByteSlice } from '../../core/byte-slice.js';
 import type { MessageFields } from './publisher.js';
 
@@ -97,14 +97,12 @@ export class AmqpBatch {
 function fieldSections(fields: MessageFields): Buffer {
   const known = encodedFields.get(fields);
   if (known) return known;
-  const message = rhea.message.encode({
-    body: NO_BODY,
-    content_type: fields.contentType,
-    message_id: fields.messageId,
-    correlation_id: fields.correlationId,
-    application_properties: fields.properties,
-  });
-  const sections = message.subarray(EMPTY_HEADER.length);
+  const message: Message = { body: NO_BODY, application_properties: fields.properties };
+  // rhea would write a null for a member that is there but undefined.
+  if (fields.messageId !== undefined) message.message_id = fields.messageId;
+  if (fields.correlationId !== undefined) message.correlation_id = fields.correlationId;
+  if (fields.contentType !== undefined) message.content_type = fields.contentType;
+  const sections = rhea.message.encode(message).subarray(EMPTY_HEADER.length);
   encodedFields.set(fields, sections);
   return sections;
 }
