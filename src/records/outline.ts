@@ -1,0 +1,117 @@
+import { ByteSlice } from '../core/byte-slice.js';
+import { Scanner } from './scanner.js';
+import { BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipByteOrderMark, skipSpace, trimSpace } from './syntax.js';
+
+/** A member's name, with the bytes that spell it in JSON unless it needs escapes. */
+export class Name {
+  readonly #spelling: Buffer | undefined;
+
+  constructor(readonly text: string) {
+    const json = JSON.stringify(text);
+    this.#spelling = json.includes('\\') ? undefined : Buffer.from(json);
+  }
+
+  /** If the valid JSON string at `start` is this name, its end; otherwise -1. */
+  endAt(bytes: Buffer, start: number): number {
+    const spelling = this.#spelling;
+    if (spelling) {
+      let same = 1;
+      while (same < spelling.length && bytes[start + same] === spelling[same]) same++;
+      if (same === spelling.length) return start + same;
+      if (bytes[start + same] !== BACKSLASH) return -1;
+    }
+    const end = endOfString(bytes, start);
+    return stringOf(bytes, start, end) === this.text ? end : -1;
+  }
+}
+
+export type Step = Name | number;
+
+/**
+ * A valid JSON value, and where its members or elements start: `offsets[first]` and the `count - 1` after it, each
+ * counted from `start`. With that, finding a member compares a few bytes of each name and reads no value.
+ */
+export interface Outlined extends ByteSlice {
+  readonly offsets: readonly number[];
+  readonly first: number;
+  readonly count: number;
+}
+
+class ScannedValue extends ByteSlice implements Outlined {
+  readonly first = 0;
+  readonly count: number;
+
+  constructor(
+    buffer: Buffer,
+    start: number,
+    end: number,
+    readonly offsets: readonly number[],
+  ) {
+    super(buffer, start, end);
+    this.count = offsets.length;
+  }
+}
+
+/** Scans the bytes, unless that was done before. Undefined if they are not one JSON value. */
+export function outline(json: ByteSlice | Outlined): Outlined | undefined {
+  if ('offsets' in json) return json;
+  const { buffer, start, end } = json;
+  const scanner = new Scanner(buffer, end);
+  const valueStart = skipSpace(buffer, skipByteOrderMark(buffer, start, end), end);
+  const valueEnd = scanner.scan(valueStart);
+  if (valueEnd < 0 || skipSpace(buffer, valueEnd, end) < end) return undefined;
+  return new ScannedValue(buffer, valueStart, valueEnd, scanner.outline);
+}
+
+/** The value that the steps lead to. Of two members with one name it finds the last, as `JSON.parse` does. */
+export function locate(root: ByteSlice, steps: readonly Step[]): ByteSlice | undefined {
+  let found: ByteSlice | undefined = outline(root);
+  for (const step of steps) {
+    const parent = found && outline(found);
+    found = parent && childOf(parent, step);
+  }
+  return found;
+}
+
+function childOf(parent: Outlined, step: Step): ByteSlice | undefined {
+  const { buffer, start, count } = parent;
+  if (typeof step === 'number') return buffer[start] === OPEN_ARRAY && step < count ? entryOf(parent, step) : undefined;
+  if (buffer[start] !== OPEN_OBJECT) return undefined;
+  for (let index = count - 1; index >= 0; index--) {
+    const nameEnd = step.endAt(buffer, startOfEntry(parent, index));
+    if (nameEnd >= 0) return new ByteSlice(buffer, afterColon(buffer, nameEnd), endOfEntry(parent, index));
+  }
+  return undefined;
+}
+
+/** An array's element, or an object's member with its name. */
+export function entryOf(parent: Outlined, index: number): ByteSlice {
+  return new ByteSlice(parent.buffer, startOfEntry(parent, index), endOfEntry(parent, index));
+}
+
+function startOfEntry({ start, offsets, first }: Outlined, index: number): number {
+  return start + (offsets[first + index] as number);
+}
+
+function endOfEntry(parent: Outlined, index: number): number {
+  const { buffer, start, end, count } = parent;
+  const afterSeparator = index + 1 < count ? trimSpace(buffer, start, startOfEntry(parent, index + 1)) : end;
+  return trimSpace(buffer, start, afterSeparator - 1);
+}
+
+export function afterColon(bytes: Buffer, nameEnd: number): number {
+  return skipSpace(bytes, skipSpace(bytes, nameEnd) + 1);
+}
+
+/** The end of a string that is known to be valid. */
+export function endOfString(bytes: Buffer, start: number): number {
+  let at = start + 1;
+  while (bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return at + 1;
+}
+
+/** The text of a string that is known to be valid. */
+export function stringOf(bytes: Buffer, start: number, end: number): string {
+  const text = bytes.toString(undefined, start + 1, end - 1);
+  return text.includes('\\') ? JSON.parse(`"${text}"`) : text;
+}
