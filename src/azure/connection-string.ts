@@ -1,0 +1,61 @@
+import { invalidOption } from './invalid-option.js';
+import type { SharedAccess } from './sign-in.js';
+
+export interface Address {
+  readonly host: string;
+  readonly port: number | undefined;
+}
+
+export interface ParsedConnectionString {
+  readonly endpoint: Address;
+  readonly entityPath: string | undefined;
+  readonly isEmulator: boolean;
+  readonly signIn: SharedAccess;
+}
+
+const COPY_AGAIN =
+  'Copy the whole string from "Shared access policies" in the portal. It has the form ' +
+  'Endpoint=sb://NAME.servicebus.windows.net/;SharedAccessKeyName=POLICY;SharedAccessKey=KEY. In a shell, quote it.';
+
+/** Reads `host`, `host:port` or a URL of any scheme. */
+export function parseAddress(text: string): Address | undefined {
+  // Under a scheme that URL does not know, it keeps port 443 and leaves the case alone.
+  const url = URL.parse(`sb://${text.trim().replace(/^[a-z]+:\/\//i, '')}`);
+  if (url === null || url.username !== '' || !/^([\w-]+(\.[\w-]+)*|\[.+\])$/.test(url.hostname)) return undefined;
+  return { host: url.hostname.toLowerCase(), port: url.port === '' ? undefined : Number(url.port) };
+}
+
+/** The SDK's parser would do, but it is slow to load, minds the case of names, and its errors quote the key. */
+export function parseConnectionString(owner: string, text: string): ParsedConnectionString {
+  const refuse = (problem: string): Error => invalidOption(owner, 'connectionString', problem, COPY_AGAIN);
+  const connectionString = text.trim().replace(/^(["'])(.*)\1$/s, '$2');
+  const fields = new Map<string, string | undefined>();
+  for (const part of connectionString.split(';').filter((part) => part.trim() !== '')) {
+    const [name = '', ...value] = part.split('=');
+    if (value.length === 0) throw refuse('one of its parts is not of the form Name=value.');
+    fields.set(name.trim().toLowerCase(), value.join('=').trim() || undefined);
+  }
+  if (fields.has('accountkey') || fields.has('blobendpoint')) {
+    throw refuse('it belongs to a storage account, not to Event Hubs.');
+  }
+
+  const endpointText = fields.get('endpoint');
+  if (endpointText === undefined) throw refuse('it has no Endpoint.');
+  const endpoint = parseAddress(endpointText);
+  if (endpoint === undefined) throw refuse('its Endpoint is not an address.');
+  const place = {
+    endpoint,
+    entityPath: fields.get('entitypath'),
+    isEmulator: fields.get('usedevelopmentemulator')?.toLowerCase() === 'true',
+  };
+
+  const setting = 'connectionString';
+  const [name, key, token] = ['keyname', 'key', 'signature'].map((suffix) => fields.get(`sharedaccess${suffix}`));
+  if (token !== undefined) {
+    if (key !== undefined) throw refuse('it has both a SharedAccessKey and a SharedAccessSignature.');
+    return { ...place, signIn: { kind: 'sas', setting, token } };
+  }
+  if (name === undefined) throw refuse('it has no SharedAccessKeyName.');
+  if (key === undefined) throw refuse('it has no SharedAccessKey.');
+  return { ...place, signIn: { kind: 'key', setting, name, key, connectionString } };
+}

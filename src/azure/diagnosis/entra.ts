@@ -1,0 +1,63 @@
+import type { RxhubError } from '../../core/errors.js';
+import { Failure } from '../failure.js';
+import { type Finding, report } from './finding.js';
+
+const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
+  AADSTS7000215: {
+    code: 'client-secret-invalid',
+    problem: 'Microsoft Entra ID does not know this client secret',
+    setting: 'servicePrincipal.clientSecret',
+    cure: "Give the secret's value, not its id. If it was rotated, give the new one.",
+  },
+  AADSTS7000222: {
+    code: 'client-secret-expired',
+    problem: 'The client secret has expired',
+    setting: 'servicePrincipal.clientSecret',
+    cure: 'Create a new one under "Certificates & secrets" in the app registration.',
+  },
+  AADSTS700016: {
+    code: 'application-not-found',
+    problem: 'The tenant has no application with this client id',
+    setting: 'servicePrincipal.clientId',
+    cure: 'Copy both clientId and tenantId from the overview of the same app registration.',
+  },
+  AADSTS90002: {
+    code: 'tenant-not-found',
+    problem: 'Microsoft Entra ID does not know this tenant',
+    setting: 'servicePrincipal.tenantId',
+    cure: 'Copy the directory (tenant) id from the overview of the app registration.',
+  },
+};
+
+const OUT_OF_REACH =
+  /network_error|endpoints_resolution_error|temporarily_unavailable|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN)/;
+
+/** Why no token was had. `setting` is undefined for the default credential. */
+export function diagnoseSignIn(error: unknown, setting: string | undefined, secrets: readonly string[]): RxhubError {
+  const failure = new Failure(error, secrets);
+  return report(signInFinding(failure, setting), failure);
+}
+
+function signInFinding({ code, message }: Failure, setting: string | undefined): Finding {
+  const refusal = REFUSALS[/AADSTS\d+/.exec(message)?.[0] ?? ''];
+  if (refusal) return { ...refusal, kind: 'access' };
+  if (setting === undefined || setting === 'managedIdentity') {
+    return {
+      code: 'no-identity',
+      kind: 'access',
+      problem: `${setting ? 'The managed identity' : "No sign-in was given, and Azure's default credential"} got no token`,
+      setting: 'managedIdentity',
+      cure: 'On Azure, assign a managed identity to this host; name a user-assigned one by its clientId. Elsewhere, give a servicePrincipal or a connectionString.',
+    };
+  }
+  if (OUT_OF_REACH.test(`${code} ${message}`)) {
+    return {
+      code: 'authority-unreachable',
+      kind: 'weather',
+      problem: 'Microsoft Entra ID gave no usable answer',
+      setting,
+      cure: 'Check the tenant id, and allow HTTPS to login.microsoftonline.com or your authorityHost. Behind a proxy, set HTTPS_PROXY.',
+    };
+  }
+  return { code: 'sign-in-failed', kind: 'access', problem: 'No token was issued', setting, cure: `Check ${setting}.` };
+}

@@ -1,0 +1,194 @@
+import type { Connection } from '../connection.js';
+import type { Failure } from '../failure.js';
+import type { Finding } from './finding.js';
+import { connectionLost } from './network.js';
+
+export interface HubContext {
+  readonly connection: Connection;
+  /**
+   * What was being done. `attach` is opening a receive link, and `receive` is reading from one that was open. Reading
+   * the hub's properties counts as `receive` for a source, and as `send` for a sink.
+   */
+  readonly action: 'attach' | 'receive' | 'send';
+  readonly consumerGroup?: string | undefined;
+  readonly partitionId?: string | undefined;
+  /** The receive link's epoch, if it has one. */
+  readonly epoch?: number | undefined;
+}
+
+type Rule = (context: HubContext, message: string) => Finding;
+
+const hubOf = ({ connection }: HubContext): string => `hub "${connection.eventHub}"`;
+const groupOf = ({ consumerGroup = '$Default' }: HubContext): string => `consumer group "${consumerGroup}"`;
+const partitionOf = (context: HubContext): string =>
+  `${context.partitionId === undefined ? 'a partition' : `partition ${context.partitionId}`} of ${hubOf(context)}`;
+const addressOf = ({ connection: { address } }: HubContext): string => `${address.host}:${address.port}`;
+
+/** The same refusal has a different cure for each way of signing in. */
+export function unauthorized(context: HubContext, message = ''): Finding {
+  const { signIn } = context.connection;
+  const [verb, right, role] =
+    context.action === 'send'
+      ? ['send to', 'Send', 'Azure Event Hubs Data Sender']
+      : ['read', 'Listen', 'Azure Event Hubs Data Receiver'];
+  const finding = {
+    code: 'unauthorized',
+    kind: 'access',
+    problem: `Not allowed to ${verb} ${hubOf(context)}`,
+  } as const;
+  if (/\bip\b.*(prevented|rejected|not allowed)/i.test(message)) {
+    const cure = 'Allow this machine\'s address under "Networking" in the namespace, or use its private endpoint.';
+    return { ...finding, code: 'address-blocked', cure };
+  }
+  if (signIn.kind === 'identity') {
+    const cure = `Give the identity the role "${role}" on the hub or its namespace. A new role can take some minutes to apply.`;
+    return { ...finding, setting: role, cure };
+  }
+  const cure =
+    signIn.kind === 'sas'
+      ? `Put a SAS token in ${signIn.setting} that has not expired, is for this hub, and has the ${right} right.`
+      : `Put the current key of a policy with the ${right} right in ${signIn.setting}, and check this machine's clock.`;
+  return { ...finding, setting: signIn.setting, cure };
+}
+
+const notFound: Rule = (context, message) =>
+  context.action !== 'send' && /consumer ?group|:eventhub:[^|\s]+\|/i.test(message)
+    ? {
+        code: 'consumer-group-not-found',
+        kind: 'access',
+        problem: `There is no ${groupOf(context)} in ${hubOf(context)}`,
+        setting: 'consumerGroup',
+        cure: 'Correct consumerGroup, or create the group in the hub. The Basic tier has only $Default.',
+      }
+    : {
+        code: 'hub-not-found',
+        kind: 'access',
+        problem: `There is no ${hubOf(context)} at ${context.connection.host}`,
+        setting: 'eventHub',
+        cure: 'Correct eventHub, check that this is the namespace you meant, or create the hub.',
+      };
+
+const stolen: Rule = (context, message) => {
+  // The SDK's consumer does not tell a refusal from a detach, but the service's words do.
+  const wasRefused = context.action === 'attach' || /cannot be created|is not allowed/i.test(message);
+  const place = `${partitionOf(context)} in ${groupOf(context)}`;
+  if (!wasRefused) {
+    const cure = 'That is normal while processors share out partitions. Other readers need a group of their own.';
+    return { code: 'partition-stolen', kind: 'weather', problem: `Another reader took over ${place}`, cure };
+  }
+  const held = { kind: 'access', setting: 'consumerGroup' } as const;
+  if (context.epoch === undefined) {
+    const cure = 'Read with another consumerGroup, or share the work by using the same blob checkpoints.';
+    return { ...held, code: 'group-held', problem: `A processor holds ${place}, and was left undisturbed`, cure };
+  }
+  const cure = 'Stop that reader, or read with another consumerGroup.';
+  return { ...held, code: 'higher-epoch', problem: `A reader with a higher epoch (owner level) holds ${place}`, cure };
+};
+
+const overQuota: Rule = (context, message) =>
+  context.action !== 'send' && /receivers|readers/i.test(message)
+    ? {
+        code: 'too-many-readers',
+        kind: 'access',
+        problem: `Five readers are already on ${partitionOf(context)} in ${groupOf(context)}`,
+        setting: 'consumerGroup',
+        cure: 'Stop one of them, or read with another consumerGroup.',
+      }
+    : {
+        code: 'quota-exceeded',
+        kind: 'throttled',
+        problem: `A quota of ${context.connection.host} is used up`,
+        cure: 'Close clients that are not needed, or move the namespace to a higher tier.',
+      };
+
+const outOfRange: Rule = (context) => ({
+  code: 'position-out-of-range',
+  kind: 'fatal',
+  problem: `There is no such position in ${partitionOf(context)}`,
+  setting: 'startPosition',
+  cure: 'Correct startPosition. If the hub was made anew, remove its old checkpoints.',
+});
+
+const noPartition: Rule = (context) => ({
+  code: 'partition-not-found',
+  kind: 'fatal',
+  problem: `There is no ${context.partitionId === undefined ? 'such partition' : `partition ${context.partitionId}`} in ${hubOf(context)}`,
+  setting: 'partitionId',
+  cure: 'Partition ids run from 0 to one less than the partition count.',
+});
+
+const disabled: Rule = (context) => ({
+  code: 'hub-disabled',
+  kind: 'access',
+  problem: `The ${hubOf(context)} is disabled`,
+  setting: 'eventHub',
+  cure: 'Set its status to Active in the portal.',
+});
+
+const tooLarge: Rule = (context) => ({
+  code: 'message-too-large',
+  kind: 'fatal',
+  problem: `The batch is larger than ${hubOf(context)} takes`,
+  setting: 'maxBytes',
+  cure: 'Lower maxBytes, or trim the record.',
+});
+
+const busy: Rule = (context) => ({
+  code: 'server-busy',
+  kind: 'throttled',
+  problem: `The service is throttling ${hubOf(context)}`,
+  cure: 'If it lasts, add throughput units to the namespace, or turn on auto-inflate.',
+});
+
+const timedOut: Rule = (context) => ({
+  code: 'timeout',
+  kind: 'weather',
+  problem: `No answer came in time from ${addressOf(context)}`,
+  setting: context.action === 'send' ? 'timeoutMs' : undefined,
+  cure: 'If it lasts, look for throttling or a slow network. When sending, raise timeoutMs or lower maxBytes.',
+});
+
+const refused: Rule = (context) => ({
+  code: 'request-refused',
+  kind: 'fatal',
+  problem: `The service refused a request to ${hubOf(context)}`,
+  cure: 'Trying again cannot help; the words in brackets say why.',
+});
+
+const badArgument: Rule = (context, message) =>
+  (context.action !== 'send' && /offset|sequence/i.test(message) ? outOfRange : refused)(context, message);
+
+const lost: Rule = (context) => connectionLost(addressOf(context));
+
+/** Each rule, with the AMQP conditions and the SDK's names for them. */
+const RULES: readonly (readonly [Rule, ...string[]])[] = [
+  [unauthorized, 'amqp:unauthorized-access', 'com.microsoft:auth-failed', 'UnauthorizedError'],
+  [notFound, 'amqp:not-found', 'MessagingEntityNotFoundError', 'ServiceCommunicationError'],
+  [notFound, 'amqp:resource-deleted', 'ResourceDeletedError'],
+  [stolen, 'amqp:link:stolen', 'ReceiverDisconnectedError'],
+  [overQuota, 'amqp:resource-limit-exceeded', 'QuotaExceededError'],
+  [badArgument, 'com.microsoft:argument-error', 'ArgumentError'],
+  [outOfRange, 'com.microsoft:georeplication:invalid-offset'],
+  [noPartition, 'com.microsoft:argument-out-of-range', 'ArgumentOutOfRangeError'],
+  [disabled, 'com.microsoft:entity-disabled', 'MessagingEntityDisabledError'],
+  [tooLarge, 'amqp:link:message-size-exceeded', 'MessageTooLargeError'],
+  [busy, 'com.microsoft:server-busy', 'ServerBusyError'],
+  [timedOut, 'com.microsoft:timeout', 'ServiceUnavailableError', 'OperationTimeoutError', 'TimeoutError'],
+  [timedOut, 'SenderBusyError', 'InsufficientCreditError'],
+  [lost, 'amqp:connection:forced', 'ConnectionForcedError', 'amqp:link:detach-forced', 'DetachForcedError'],
+  [refused, 'amqp:not-allowed', 'InvalidOperationError', 'com.microsoft:publisher-revoked', 'PublisherRevokedError'],
+  [refused, 'amqp:decode-error', 'DecodeError', 'amqp:invalid-field', 'InvalidFieldError'],
+  [refused, 'amqp:not-implemented', 'NotImplementedError'],
+];
+
+export function hubFinding({ code, message }: Failure, context: HubContext): Finding {
+  const rule = RULES.find((names) => names.includes(code))?.[0];
+  if (rule) return rule(context, message);
+  // What is not known to be hopeless is tried again, in plain sight.
+  return {
+    code: 'service-error',
+    kind: 'weather',
+    problem: `A request to ${hubOf(context)} at ${addressOf(context)} failed`,
+    cure: 'If it lasts, look at the health of the namespace in the portal.',
+  };
+}

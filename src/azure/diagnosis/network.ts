@@ -1,0 +1,86 @@
+import type { Failure } from '../failure.js';
+import type { Finding } from './finding.js';
+
+export interface Peer {
+  readonly host: string;
+  readonly port: number | string;
+  /** The option that names the host. */
+  readonly setting: string;
+  /** How to make this process trust the peer's certificate authority, as the option or variable to set. */
+  readonly caSetting: string;
+  /** Another way through a firewall, as a sentence. */
+  readonly detour?: string | undefined;
+}
+
+const UNREACHABLE = /^E(CONNREFUSED|TIMEDOUT|HOSTUNREACH|HOSTDOWN|NETUNREACH|NETDOWN|ADDRNOTAVAIL|NONET)$/;
+const UNTRUSTED = /SELF_SIGNED|^UNABLE_TO_(GET|VERIFY)|^CERT_|^INVALID_(CA|PURPOSE)$/;
+
+/** Failures below any protocol: names, routes and TLS. */
+export function networkFinding({ code, message }: Failure, peer: Peer): Finding | undefined {
+  const { host, setting, caSetting } = peer;
+  const address = `${host}:${peer.port}`;
+  if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') {
+    return {
+      code: 'host-not-found',
+      kind: code === 'ENOTFOUND' ? 'access' : 'weather',
+      problem: `The name ${host} does not resolve`,
+      setting,
+      cure: `Check its spelling in ${setting}. A private endpoint's name resolves only inside its network.`,
+    };
+  }
+  if (UNREACHABLE.test(code)) {
+    return {
+      code: 'unreachable',
+      kind: 'weather',
+      problem: `Nothing answers at ${address}`,
+      setting,
+      cure: `Check ${setting}, and allow outbound TCP to that port. ${peer.detour ?? ''}`.trim(),
+    };
+  }
+  if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
+    return {
+      code: 'certificate-name-mismatch',
+      kind: 'access',
+      problem: `The certificate at ${address} is for another name`,
+      setting: caSetting === 'tls.ca' ? 'tls.serverName' : setting,
+      cure: `Dial a name that it lists${caSetting === 'tls.ca' ? ', or give one as tls.serverName' : ''}.`,
+    };
+  }
+  if (UNTRUSTED.test(code)) {
+    return {
+      code: 'certificate-untrusted',
+      kind: 'access',
+      problem: `The certificate at ${address} is not trusted`,
+      setting: caSetting,
+      cure: /EXPIRED|NOT_YET/.test(code)
+        ? "Check this machine's clock, and the certificate's dates."
+        : `If a firewall inspects TLS, or the authority is your own, give its root certificate as ${caSetting}.`,
+    };
+  }
+  if (code.startsWith('ERR_SSL_') || code === 'EPROTO') return handshakeFinding(`${code} ${message}`, address, setting);
+  if (/^E(CONNRESET|CONNABORTED|PIPE|NETRESET)$/.test(code)) return connectionLost(address);
+  return undefined;
+}
+
+export function connectionLost(address: string): Finding {
+  return {
+    code: 'connection-lost',
+    kind: 'weather',
+    problem: `The connection to ${address} was lost`,
+    cure: 'Now and then this is normal, and may repeat some events. If it is frequent, look for an idle timeout in a firewall or proxy.',
+  };
+}
+
+function handshakeFinding(text: string, address: string, addressSetting: string): Finding {
+  const finding = { code: 'tls-handshake-failed', kind: 'access', problem: `TLS with ${address} failed` } as const;
+  if (/wrong.version.number|packet.length/i.test(text)) {
+    const cure = 'That port does not speak TLS. Check it; for an emulator, add UseDevelopmentEmulator=true.';
+    return { ...finding, setting: addressSetting, cure };
+  }
+  if (/protocol/i.test(text)) {
+    const cure = 'Widen tls.minVersion and tls.maxVersion to a version that the server speaks.';
+    return { ...finding, setting: 'tls.minVersion', cure };
+  }
+  const cure = 'If the server wants a client certificate, give one that it trusts as tls.cert and tls.key.';
+  return { ...finding, setting: 'tls.cert', cure };
+}

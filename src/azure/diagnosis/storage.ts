@@ -1,0 +1,55 @@
+import type { Failure } from '../failure.js';
+import type { Finding } from './finding.js';
+import { networkFinding } from './network.js';
+
+export interface StorageContext {
+  /** The container's URL. Its query, which may be a SAS, is never shown. */
+  readonly url: string;
+  /** The option that says where the container is. */
+  readonly setting: string;
+  /** Whether an Entra identity signs in, and not a key or a SAS. */
+  readonly usesIdentity: boolean;
+  readonly secrets?: readonly string[] | undefined;
+}
+
+const ROLE = 'Storage Blob Data Contributor';
+
+export function storageFinding(failure: Failure, { url, setting, usesIdentity }: StorageContext): Finding {
+  const { code, statusCode = 0 } = failure;
+  const { origin, pathname, hostname, port, protocol } = new URL(url);
+  const container = `checkpoint container ${origin}${pathname}`;
+  if (statusCode === 404 || code === 'InvalidResourceName') {
+    const cure = 'Correct its name, or create it: rxhub never does, since a typo would then start from nothing.';
+    return {
+      code: 'container-not-found',
+      kind: 'access',
+      problem: `There is no ${container}`,
+      setting: 'container',
+      cure,
+    };
+  }
+  if (statusCode === 401 || statusCode === 403) {
+    const refusal = { kind: 'access', problem: `Not allowed to use the ${container}` } as const;
+    const firewall = "If that is in order, look at the storage account's network rules.";
+    if (usesIdentity) {
+      const cure = `Give the identity the role "${ROLE}" on the container or its account. ${firewall}`;
+      return { ...refusal, code: 'storage-role-missing', setting: ROLE, cure };
+    }
+    const cure = `Put the account's current key in ${setting}, or a SAS that may read, write and list. ${firewall}`;
+    return { ...refusal, code: 'storage-unauthorized', setting, cure };
+  }
+  if (statusCode === 429 || statusCode === 503) {
+    const cure = 'If it lasts, raise checkpointIntervalMs, or give the checkpoints a storage account of their own.';
+    return { code: 'storage-busy', kind: 'throttled', problem: `The ${container} is being throttled`, cure };
+  }
+  const peer = { host: hostname, port: port || (protocol === 'http:' ? 80 : 443), setting };
+  return (
+    networkFinding(failure, { ...peer, caSetting: 'NODE_EXTRA_CA_CERTS' }) ?? {
+      code: 'storage-error',
+      kind: statusCode === 400 ? 'access' : 'weather',
+      problem: `A request to the ${container} failed`,
+      setting,
+      cure: `If it lasts, check ${setting} and the health of the storage account.`,
+    }
+  );
+}

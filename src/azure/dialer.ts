@@ -1,0 +1,104 @@
+// The SDK takes no TLS or socket options, but it takes a WebSocket class and asks very little of it. Ours carries AMQP
+// over a socket that we open ourselves, and the SDK builds it anew for each reconnect.
+import { connect as connectTcp, isIP } from 'node:net';
+import type { Duplex } from 'node:stream';
+import { connect as connectTls } from 'node:tls';
+import type { WebSocketImpl } from 'rhea-promise';
+import type { Connection } from './connection.js';
+
+const DIAL_TIMEOUT_MS = 15_000;
+/** How long a peer gets to hang up after we have. */
+const HANG_UP_TIMEOUT_MS = 1_000;
+
+export interface Dialer {
+  /** For the SDK's `webSocketOptions.webSocket`. */
+  readonly webSocket: WebSocketImpl;
+  /** Cuts every socket at once, with whatever it has not yet written, and opens no more. */
+  destroy(): void;
+}
+
+type Dial = (onReady: () => void) => Duplex;
+
+/** `onLost` hears of each socket that fails or ends before `destroy()`. The SDK keeps that to itself. */
+export async function createDialer(connection: Connection, onLost?: (error: Error) => void): Promise<Dialer> {
+  const lifetime = new AbortController();
+  const dial = connection.webSockets ? await webSocketDial(connection) : directDial(connection);
+
+  class AmqpSocket {
+    onopen?: () => void;
+    onmessage?: (message: { data: Buffer }) => void;
+    onerror?: (error: Error) => void;
+    #timer: NodeJS.Timeout;
+    readonly #stream: Duplex;
+
+    constructor() {
+      lifetime.signal.throwIfAborted();
+      const stream = dial(() => {
+        clearTimeout(this.#timer);
+        this.onopen?.();
+      });
+      const destroy = (): void => void stream.destroy();
+      let reason = socketError('ECONNRESET', 'the connection was closed');
+      this.#stream = stream;
+      this.#timer = setTimeout(() => stream.destroy(socketError('ETIMEDOUT', 'connect timed out')), DIAL_TIMEOUT_MS);
+      lifetime.signal.addEventListener('abort', destroy);
+      stream.on('data', (data: Buffer) => this.onmessage?.({ data }));
+      stream.on('end', destroy);
+      stream.on('error', (error) => {
+        reason = error;
+      });
+      stream.on('close', () => {
+        clearTimeout(this.#timer);
+        lifetime.signal.removeEventListener('abort', destroy);
+        // rhea ends a connection the same way for an error as for a close, but only an error reaches the caller.
+        this.onerror?.(reason);
+        if (!lifetime.signal.aborted) onLost?.(reason);
+      });
+    }
+
+    /** rhea writes frame by frame. Corked, all the frames of one tick leave in one system call. */
+    send(frame: Buffer): void {
+      const stream = this.#stream;
+      if (!stream.writable) return;
+      if (stream.writableCorked === 0) {
+        stream.cork();
+        process.nextTick(() => stream.uncork());
+      }
+      stream.write(frame);
+    }
+
+    close(): void {
+      if (!this.#stream.writable) return;
+      this.#stream.end();
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#stream.destroy(), HANG_UP_TIMEOUT_MS);
+    }
+  }
+
+  return { webSocket: AmqpSocket as unknown as WebSocketImpl, destroy: () => lifetime.abort() };
+}
+
+function directDial({ address, tls }: Connection): Dial {
+  const host = address.host.replace(/^\[|\]$/g, '');
+  const { port } = address;
+  const servername = isIP(host) ? undefined : host;
+  return (onReady) =>
+    (tls ? connectTls({ host, port, servername, ...tls }, onReady) : connectTcp({ host, port }, onReady)).setNoDelay();
+}
+
+async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial> {
+  const { WebSocket, createWebSocketStream } = await import('ws');
+  const proxies = proxy === undefined ? undefined : await import('https-proxy-agent');
+  const url = `${tls ? 'wss' : 'ws'}://${address.host}:${address.port}/$servicebus/websocket`;
+  return (onReady) => {
+    // Until the proxy answers, its socket belongs to the agent, and only this signal can end it.
+    const tunnel = new AbortController();
+    const agent = proxy && proxies ? new proxies.HttpsProxyAgent(proxy, { signal: tunnel.signal }) : undefined;
+    const socket = new WebSocket(url, ['AMQPWSB10'], { ...(tls as object), agent, perMessageDeflate: false });
+    return createWebSocketStream(socket.once('open', onReady)).once('close', () => tunnel.abort());
+  };
+}
+
+function socketError(code: string, message: string): Error {
+  return Object.assign(new Error(message), { code });
+}

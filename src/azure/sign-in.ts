@@ -1,0 +1,149 @@
+// Who we are, for hubs, Kafka and blobs alike.
+import type { AccessToken, GetTokenOptions, TokenCredential } from '@azure/core-auth';
+import { z } from 'zod';
+import { implementing } from '../core/options.js';
+import { diagnoseSignIn } from './diagnosis/entra.js';
+import { invalidOption } from './invalid-option.js';
+import { readCertificates } from './tls.js';
+
+export interface ServicePrincipal {
+  readonly tenantId: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  /** For a national or private cloud. Default `https://login.microsoftonline.com`, or `AZURE_AUTHORITY_HOST`. */
+  readonly authorityHost?: string | undefined;
+  /** The authorities to trust at `authorityHost`, as a file's path or PEM text. */
+  readonly authorityCa?: string | undefined;
+  /** Does not ask Microsoft's public cloud whether `authorityHost` is one of its own. */
+  readonly disableInstanceDiscovery?: boolean | undefined;
+}
+
+/** A Microsoft Entra identity. Give at most one; with none, Azure's default credential is used. */
+export interface IdentityOptions {
+  readonly servicePrincipal?: ServicePrincipal | undefined;
+  /** `true` for the host's own identity, or the client id of one that is assigned to the host. */
+  readonly managedIdentity?: boolean | { readonly clientId: string } | undefined;
+  /** Any credential of `@azure/identity`, or your own. */
+  readonly credential?: TokenCredential | undefined;
+}
+
+/** A `TokenCredential` that always gives a token or a diagnosed error. */
+export interface Credential extends TokenCredential {
+  getToken(scopes: string | string[], options?: GetTokenOptions): Promise<AccessToken>;
+}
+
+/** `setting` is the option to blame when the sign-in is refused. */
+export type SharedAccess =
+  | {
+      readonly kind: 'key';
+      readonly setting: string;
+      readonly name: string;
+      readonly key: string;
+      /** Kafka's PLAIN password. */
+      readonly connectionString: string;
+    }
+  | { readonly kind: 'sas'; readonly setting: string; readonly token: string };
+
+export interface Identity {
+  readonly kind: 'identity';
+  readonly setting: keyof IdentityOptions;
+  readonly credential: Credential;
+}
+
+export type SignIn = SharedAccess | Identity;
+
+export type ShapeOf<Options> = {
+  readonly [Name in keyof Options]-?: z.ZodOptional<z.ZodType<Options[Name] & {}, Options[Name] & {}>>;
+};
+
+/** An unset variable often arrives as an empty string, which must not pass for "use another sign-in". */
+export const filledText: z.ZodString = z
+  .string({ error: ({ input }) => (input === undefined ? 'is missing' : 'expected text') })
+  .trim()
+  .min(1, { error: 'is empty (is the variable that it comes from set?)', abort: true });
+
+export const identityShape: ShapeOf<IdentityOptions> = {
+  servicePrincipal: z
+    .strictObject({
+      tenantId: filledText.regex(/^[a-z\d.-]+$/i, "expected the tenant's GUID, or a name like NAME.onmicrosoft.com"),
+      clientId: filledText,
+      clientSecret: filledText,
+      authorityHost: z.url({ protocol: /^https$/, error: 'expected an https:// address' }).optional(),
+      authorityCa: filledText.optional(),
+      disableInstanceDiscovery: z.boolean().optional(),
+    })
+    .optional(),
+  managedIdentity: z
+    .union([z.boolean(), z.strictObject({ clientId: filledText })], 'expected true, or { clientId }')
+    .optional(),
+  credential: implementing<TokenCredential>('a TokenCredential', 'getToken').optional(),
+};
+
+export const IDENTITY_SETTINGS = ['servicePrincipal', 'managedIdentity', 'credential'] as const;
+
+/** Refuses two sign-ins at once, and returns the name of the one given, if any. */
+export function chosenSignIn<Name extends string>(
+  owner: string,
+  options: { readonly [N in Name]?: unknown },
+  names: readonly Name[],
+): Name | undefined {
+  const [first, second] = names.filter((name) => options[name] !== undefined && options[name] !== false);
+  if (second !== undefined)
+    throw invalidOption(owner, second, `cannot be combined with ${first}.`, 'Keep one sign-in.');
+  return first;
+}
+
+/** The identity that the options name. With none: that of `inherited`, if it is one, or else the default credential. */
+export function resolveIdentity(owner: string, options: IdentityOptions, inherited?: SignIn): Identity {
+  const setting = chosenSignIn(owner, options, IDENTITY_SETTINGS);
+  if (setting === undefined && inherited?.kind === 'identity') return inherited;
+  const { authorityCa, clientSecret } = options.servicePrincipal ?? {};
+  const ca = authorityCa && readCertificates(owner, 'servicePrincipal.authorityCa', authorityCa);
+  let created: Promise<TokenCredential> | undefined;
+
+  async function getToken(scopes: string | string[], tokenOptions?: GetTokenOptions): Promise<AccessToken> {
+    try {
+      created ??= createCredential(options, ca);
+      const token = await (await created).getToken(scopes, tokenOptions);
+      if (!token) throw new Error('The credential returned no token.');
+      return token;
+    } catch (error) {
+      throw diagnoseSignIn(error, setting, clientSecret === undefined ? [] : [clientSecret]);
+    }
+  }
+  return { kind: 'identity', setting: setting ?? 'credential', credential: { getToken } };
+}
+
+async function createCredential(options: IdentityOptions, ca: string | undefined): Promise<TokenCredential> {
+  const { credential, servicePrincipal, managedIdentity } = options;
+  if (credential) return credential;
+  const { ClientSecretCredential, DefaultAzureCredential, ManagedIdentityCredential } = await import('@azure/identity');
+  if (servicePrincipal) {
+    const { tenantId, clientId, clientSecret, authorityHost, disableInstanceDiscovery } = servicePrincipal;
+    return new ClientSecretCredential(tenantId, clientId, clientSecret, {
+      ...(authorityHost && { authorityHost }),
+      ...(ca && { tlsOptions: { ca } }),
+      disableInstanceDiscovery,
+      // The caller retries, where it can be seen.
+      retryOptions: { maxRetries: 0 },
+    });
+  }
+  if (managedIdentity) return new ManagedIdentityCredential(managedIdentity === true ? {} : { ...managedIdentity });
+  return new DefaultAzureCredential();
+}
+
+/** Kafka wants a token for the namespace itself, not for the service as AMQP does. */
+export function kafkaScope(host: string): string {
+  return `https://${host}/.default`;
+}
+
+const MIN_RENEWAL_MS = 100;
+const MAX_RENEWAL_MS = 60_000;
+
+/**
+ * When to present a token again. Credentials hand out a cached token until its last five minutes, so asking every
+ * minute is cheap, and leaves several tries before it lapses.
+ */
+export function renewalDelayMs({ expiresOnTimestamp }: AccessToken): number {
+  return Math.min(Math.max((expiresOnTimestamp - Date.now()) / 4, MIN_RENEWAL_MS), MAX_RENEWAL_MS);
+}
