@@ -1,0 +1,140 @@
+import { z } from 'zod';
+import { nearestName, positiveInteger } from '../../core/options.js';
+import { PATH_SYNTAX, parsePath } from '../path.js';
+import { isParentField, parseArrayPath, parseLevels } from './array-path.js';
+import { BUILT_IN, type BuiltInRuleSet } from './built-in.js';
+
+type Scalar = string | number | boolean;
+
+/** Holds when all of its parts do. */
+export interface SplitCondition {
+  /** The hub's name, or one of several, in any letter case. */
+  readonly source?: string | readonly string[];
+  /** Properties that the event must have, compared as text. */
+  readonly properties?: Readonly<Record<string, Scalar>>;
+  /** Text that the body must contain. */
+  readonly contains?: string;
+  /** A regular expression that the body must match. */
+  readonly matches?: string;
+  /** Values that the body must have at these paths, compared as text. */
+  readonly fields?: Readonly<Record<string, Scalar>>;
+}
+
+export interface ArrayRule {
+  readonly type: 'array';
+  /** Where the array is; `[*]` goes through an outer one, as in `$.orders[*].lines`. Default `$`. */
+  readonly path?: string;
+  /** Fields of the values around the array to put in each record: the new name, and the path from the root. */
+  readonly copy?: Readonly<Record<string, string>>;
+  /** Puts each element under this name. Where fields are copied, one that is not an object goes under `value`. */
+  readonly as?: string;
+}
+
+export type TextRule =
+  | { readonly type: 'lines' }
+  | { readonly type: 'delimiter'; readonly delimiter: string }
+  | { readonly type: 'regex'; readonly pattern: string };
+
+export type SplitRule = { readonly when?: SplitCondition } & (
+  | ArrayRule
+  | TextRule
+  | { readonly type: 'values' }
+  | { readonly type: 'whole' }
+);
+
+export interface RuleSet {
+  readonly name: string;
+  readonly rules: readonly SplitRule[];
+}
+
+/** In order: the first rule whose condition holds wins. */
+export type RuleSets = readonly (BuiltInRuleSet | RuleSet)[];
+
+export interface SplitLimits {
+  /** The most that an event may hold: as received, once inflated, and with copied fields. Default 128 MiB. */
+  readonly maxEventBytes?: number;
+  /** The most records and rejects that one event may give. Default 1,000,000. */
+  readonly maxRecordsPerEvent?: number;
+}
+
+export const splitLimitsSchema: z.ZodType<Required<SplitLimits>, SplitLimits> = z.strictObject({
+  // Some steps read a body as one string, and V8 has none longer than 512 MiB.
+  maxEventBytes: positiveInteger.max(500 * 2 ** 20).default(128 * 2 ** 20),
+  maxRecordsPerEvent: positiveInteger.default(1_000_000),
+});
+
+const text = z.string().min(1);
+const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text, a number, true or false');
+const notAPath = `not a path. ${PATH_SYNTAX}`;
+
+const pattern = text.superRefine((source, context) => {
+  try {
+    new RegExp(source);
+  } catch (error) {
+    context.addIssue(String(error));
+  }
+});
+
+const when = z
+  .strictObject({
+    source: z.union([text, z.array(text).min(1)], 'expected the name of a hub, or a list of them').optional(),
+    properties: z.record(z.string(), scalar).optional(),
+    contains: text.optional(),
+    matches: pattern.optional(),
+    fields: z.record(z.string().refine(parsePath), scalar, { error: explainKey }).optional(),
+  })
+  .optional();
+
+function explainKey(issue: z.core.$ZodRawIssue): string | undefined {
+  return issue.code === 'invalid_key' ? notAPath : undefined;
+}
+
+const arrayRule = z
+  .strictObject({
+    type: z.literal('array'),
+    when,
+    path: z.string().refine(parseArrayPath, notAPath).optional(),
+    copy: z.record(z.string(), z.string().refine(parseLevels, notAPath)).optional(),
+    as: text.optional(),
+  })
+  .superRefine(({ path = '$', copy = {} }, context) => {
+    const arrays = parseArrayPath(path);
+    for (const [name, from] of Object.entries(copy)) {
+      const field = parseLevels(from);
+      if (!arrays || !field || isParentField(field, arrays)) continue;
+      context.addIssue({ code: 'custom', path: ['copy', name], message: `expected a field beside the way to ${path}` });
+    }
+  });
+
+export const splitRuleSchema: z.ZodType<SplitRule, SplitRule> = z.discriminatedUnion('type', [
+  arrayRule,
+  z.strictObject({ type: z.literal(['values', 'lines', 'whole']), when }),
+  z.strictObject({ type: z.literal('delimiter'), when, delimiter: text }),
+  z.strictObject({ type: z.literal('regex'), when, pattern }),
+]);
+
+export const ruleSetSchema: z.ZodType<RuleSet, RuleSet> = z.strictObject({
+  name: text,
+  rules: z.array(splitRuleSchema).min(1),
+});
+
+export function isBuiltIn(name: string): name is BuiltInRuleSet {
+  return Object.hasOwn(BUILT_IN, name);
+}
+
+/** Looks a name up first, where a union would answer every mistake with "invalid input". */
+function resolve(entry: unknown, context: z.core.$RefinementCtx): unknown {
+  if (typeof entry !== 'string') return entry;
+  if (isBuiltIn(entry)) return { name: entry, rules: BUILT_IN[entry] };
+  const names = Object.keys(BUILT_IN);
+  const nearest = nearestName(entry, names);
+  const hint = nearest === undefined ? '' : `did you mean ${nearest}? `;
+  context.addIssue(`unknown rule set ${JSON.stringify(entry)} (${hint}built in: ${names.join(', ')})`);
+  return z.NEVER;
+}
+
+/** Takes `RuleSets`, and gives them with the built-in ones written out. */
+export const ruleSetsSchema: z.ZodType<RuleSet[]> = z.array(
+  z.preprocess(resolve, ruleSetSchema),
+  "expected a list of rule sets, such as ['azure_records']",
+);
