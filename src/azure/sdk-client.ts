@@ -1,4 +1,5 @@
 // Microsoft's clients and our own receive link, all connected the same way. The SDK is loaded on first use.
+import type { EventEmitter } from 'node:events';
 import type { ConnectionContextBase, TokenType } from '@azure/core-amqp';
 import type { TokenCredential } from '@azure/core-auth';
 import type { EventHubClientOptions, EventHubConsumerClient, EventHubProducerClient } from '@azure/event-hubs';
@@ -80,7 +81,8 @@ export async function createAmqpContext(
     operationTimeoutInMs: timeoutMs,
   });
   // Unheard, rhea prints the first two and throws the third. The socket ends after each, and `onLost` tells of that.
-  for (const event of ['disconnected', 'protocol_error', 'error']) context.connection.on(event, () => {});
+  const events: EventEmitter = context.connection;
+  for (const name of ['disconnected', 'protocol_error', 'error']) events.on(name, () => {});
   return connected(context, dialer, () => context.connection.close());
 }
 
