@@ -5,7 +5,8 @@ import { z } from 'zod';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
 import { coalesce } from './coalesce.js';
-import { LocalStore, partitionKeyOf } from './local-store.js';
+import { partitionKeyOf } from './group-name.js';
+import { LocalStore } from './local-store.js';
 import { updateFile } from './update-file.js';
 
 export interface FileCheckpointsOptions {

@@ -7,7 +7,7 @@ import type {
 import { isRetryable, messageOf, RxhubError } from '../../core/errors.js';
 import type { Checkpoint, Position } from '../transport.js';
 import { coalesce } from './coalesce.js';
-import type { GroupName } from './local-store.js';
+import type { GroupName } from './group-name.js';
 import { usablePosition } from './stored-position.js';
 
 /** Longer than the blob store's own limit, whose error says more. */

@@ -1,15 +1,5 @@
 import type { Checkpoint, CheckpointStore, PartitionOwnership } from '@azure/event-hubs';
-
-export type GroupName = Pick<Checkpoint, 'fullyQualifiedNamespace' | 'eventHubName' | 'consumerGroup'>;
-
-/** The service ignores the case of these names. */
-function groupKey({ fullyQualifiedNamespace, eventHubName, consumerGroup }: GroupName): string {
-  return JSON.stringify([fullyQualifiedNamespace, eventHubName, consumerGroup]).toLowerCase();
-}
-
-export function partitionKeyOf(partition: GroupName & { readonly partitionId: string }): string {
-  return groupKey(partition) + partition.partitionId;
-}
+import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
 
 function copiesWithin<T extends GroupName>(group: GroupName, entries: Iterable<T>): T[] {
   const key = groupKey(group);

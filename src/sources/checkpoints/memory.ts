@@ -1,5 +1,6 @@
 import type { Checkpoint, CheckpointStore } from '@azure/event-hubs';
-import { LocalStore, partitionKeyOf } from './local-store.js';
+import { partitionKeyOf } from './group-name.js';
+import { LocalStore } from './local-store.js';
 
 class MemoryStore extends LocalStore {
   readonly #checkpoints: Map<string, Checkpoint> = new Map();

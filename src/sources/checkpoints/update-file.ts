@@ -3,7 +3,6 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, mkdir, open, readdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { hasCode } from '../../core/errors.js';
 
 /** How long another writer's draft may stand before it counts as left by a crash. */
@@ -41,7 +40,7 @@ export async function updateFile(path: string, compose: () => Promise<string>): 
         .then(() => rmdir(folder))
         .catch(() => {});
     }
-    await sleep(Math.random() * MAX_PAUSE_MS);
+    await new Promise((resolve) => setTimeout(resolve, Math.random() * MAX_PAUSE_MS));
   }
 }
 
