@@ -1,10 +1,12 @@
 // Who we are, for hubs, Kafka and blobs alike.
-import type { AccessToken, GetTokenOptions, TokenCredential } from '@azure/core-auth';
+import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import { z } from 'zod';
 import { implementing } from '../core/options.js';
-import { diagnoseSignIn } from './diagnosis/entra.js';
+import { type Credential, createCredential } from './credential.js';
 import { invalidOption } from './invalid-option.js';
 import { readCertificates } from './tls.js';
+
+export type { Credential };
 
 export interface ServicePrincipal {
   readonly tenantId: string;
@@ -25,11 +27,6 @@ export interface IdentityOptions {
   readonly managedIdentity?: boolean | { readonly clientId: string } | undefined;
   /** Any credential of `@azure/identity`, or your own. */
   readonly credential?: TokenCredential | undefined;
-}
-
-/** A `TokenCredential` that always gives a token or a diagnosed error. */
-export interface Credential extends TokenCredential {
-  getToken(scopes: string | string[], options?: GetTokenOptions): Promise<AccessToken>;
 }
 
 /** `setting` is the option to blame when the sign-in is refused. */
@@ -97,39 +94,15 @@ export function chosenSignIn<Name extends string>(
 export function resolveIdentity(owner: string, options: IdentityOptions, inherited?: SignIn): Identity {
   const setting = chosenSignIn(owner, options, IDENTITY_SETTINGS);
   if (setting === undefined && inherited?.kind === 'identity') return inherited;
-  const { authorityCa, clientSecret } = options.servicePrincipal ?? {};
-  const ca = authorityCa && readCertificates(owner, 'servicePrincipal.authorityCa', authorityCa);
-  let created: Promise<TokenCredential> | undefined;
-
-  async function getToken(scopes: string | string[], tokenOptions?: GetTokenOptions): Promise<AccessToken> {
-    try {
-      created ??= createCredential(options, ca);
-      const token = await (await created).getToken(scopes, tokenOptions);
-      if (!token) throw new Error('The credential returned no token.');
-      return token;
-    } catch (error) {
-      throw diagnoseSignIn(error, setting, clientSecret === undefined ? [] : [clientSecret]);
-    }
-  }
-  return { kind: 'identity', setting: setting ?? 'credential', credential: { getToken } };
-}
-
-async function createCredential(options: IdentityOptions, ca: string | undefined): Promise<TokenCredential> {
-  const { credential, servicePrincipal, managedIdentity } = options;
-  if (credential) return credential;
-  const { ClientSecretCredential, DefaultAzureCredential, ManagedIdentityCredential } = await import('@azure/identity');
-  if (servicePrincipal) {
-    const { tenantId, clientId, clientSecret, authorityHost, disableInstanceDiscovery } = servicePrincipal;
-    return new ClientSecretCredential(tenantId, clientId, clientSecret, {
-      ...(authorityHost && { authorityHost }),
-      ...(ca && { tlsOptions: { ca } }),
-      disableInstanceDiscovery,
-      // The caller retries, where it can be seen.
-      retryOptions: { maxRetries: 0 },
-    });
-  }
-  if (managedIdentity) return new ManagedIdentityCredential(managedIdentity === true ? {} : { ...managedIdentity });
-  return new DefaultAzureCredential();
+  const { servicePrincipal: principal, managedIdentity, credential } = options;
+  const servicePrincipal = principal?.authorityCa
+    ? { ...principal, authorityCa: readCertificates(owner, 'servicePrincipal.authorityCa', principal.authorityCa) }
+    : principal;
+  return {
+    kind: 'identity',
+    setting: setting ?? 'credential',
+    credential: createCredential({ servicePrincipal, managedIdentity, credential }, setting),
+  };
 }
 
 /** Kafka wants a token for the namespace itself, not for the service as AMQP does. */

@@ -1,6 +1,7 @@
 import type { RxhubError } from '../../core/errors.js';
 import { Failure } from '../failure.js';
 import { type Finding, report } from './finding.js';
+import { isUntrusted, untrusted } from './network.js';
 
 const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
   AADSTS7000215: {
@@ -29,8 +30,8 @@ const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
   },
 };
 
-const OUT_OF_REACH =
-  /network_error|endpoints_resolution_error|temporarily_unavailable|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN)/;
+const PASSING =
+  /network_error|endpoints_resolution_error|temporarily_unavailable|\bE(CONN|TIMEDOUT|NOTFOUND|AI_AGAIN|HOST|NET|PIPE)|^AbortError/;
 
 /** Why no token was had. `setting` is undefined for the default credential. */
 export function diagnoseSignIn(error: unknown, setting: string | undefined, secrets: readonly string[]): RxhubError {
@@ -38,7 +39,8 @@ export function diagnoseSignIn(error: unknown, setting: string | undefined, secr
   return report(signInFinding(failure, setting), failure);
 }
 
-function signInFinding({ code, message }: Failure, setting: string | undefined): Finding {
+function signInFinding(failure: Failure, setting: string | undefined): Finding {
+  const { code, message, statusCode = 0 } = failure;
   const refusal = REFUSALS[/AADSTS\d+/.exec(message)?.[0] ?? ''];
   if (refusal) return { ...refusal, kind: 'access' };
   if (setting === undefined || setting === 'managedIdentity') {
@@ -50,13 +52,17 @@ function signInFinding({ code, message }: Failure, setting: string | undefined):
       cure: 'On Azure, assign a managed identity to this host; name a user-assigned one by its clientId. Elsewhere, give a servicePrincipal or a connectionString.',
     };
   }
-  if (OUT_OF_REACH.test(`${code} ${message}`)) {
+  if (isUntrusted(failure)) {
+    const caSetting = setting === 'servicePrincipal' ? 'servicePrincipal.authorityCa' : 'NODE_EXTRA_CA_CERTS';
+    return untrusted(failure, 'the sign-in authority', caSetting);
+  }
+  if (statusCode >= 500 || statusCode === 429 || PASSING.test(`${code} ${message}`)) {
     return {
       code: 'authority-unreachable',
       kind: 'weather',
       problem: 'Microsoft Entra ID gave no usable answer',
       setting,
-      cure: 'Check the tenant id, and allow HTTPS to login.microsoftonline.com or your authorityHost. Behind a proxy, set HTTPS_PROXY.',
+      cure: 'Allow HTTPS to login.microsoftonline.com or your authorityHost. Behind a proxy, set HTTPS_PROXY.',
     };
   }
   return { code: 'sign-in-failed', kind: 'access', problem: 'No token was issued', setting, cure: `Check ${setting}.` };

@@ -16,7 +16,8 @@ const UNREACHABLE = /^E(CONNREFUSED|TIMEDOUT|HOSTUNREACH|HOSTDOWN|NETUNREACH|NET
 const UNTRUSTED = /SELF_SIGNED|^UNABLE_TO_(GET|VERIFY)|^CERT_|^INVALID_(CA|PURPOSE)$/;
 
 /** Failures below any protocol: names, routes and TLS. */
-export function networkFinding({ code, message }: Failure, peer: Peer): Finding | undefined {
+export function networkFinding(failure: Failure, peer: Peer): Finding | undefined {
+  const { code, message } = failure;
   const { host, setting, caSetting } = peer;
   const address = `${host}:${peer.port}`;
   if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') {
@@ -46,20 +47,26 @@ export function networkFinding({ code, message }: Failure, peer: Peer): Finding 
       cure: `Dial a name that it lists${caSetting === 'tls.ca' ? ', or give one as tls.serverName' : ''}.`,
     };
   }
-  if (UNTRUSTED.test(code)) {
-    return {
-      code: 'certificate-untrusted',
-      kind: 'access',
-      problem: `The certificate at ${address} is not trusted`,
-      setting: caSetting,
-      cure: /EXPIRED|NOT_YET/.test(code)
-        ? "Check this machine's clock, and the certificate's dates."
-        : `If a firewall inspects TLS, or the authority is your own, give its root certificate as ${caSetting}.`,
-    };
-  }
+  if (isUntrusted(failure)) return untrusted(failure, address, caSetting);
   if (code.startsWith('ERR_SSL_') || code === 'EPROTO') return handshakeFinding(`${code} ${message}`, address, setting);
   if (/^E(CONNRESET|CONNABORTED|PIPE|NETRESET)$/.test(code)) return connectionLost(address);
   return undefined;
+}
+
+export function isUntrusted({ code }: Failure): boolean {
+  return UNTRUSTED.test(code);
+}
+
+export function untrusted({ code }: Failure, peer: string, caSetting: string): Finding {
+  return {
+    code: 'certificate-untrusted',
+    kind: 'access',
+    problem: `The certificate of ${peer} is not trusted`,
+    setting: caSetting,
+    cure: /EXPIRED|NOT_YET/.test(code)
+      ? "Check this machine's clock, and the certificate's dates."
+      : `If a firewall inspects TLS, or the authority is your own, give its root certificate as ${caSetting}.`,
+  };
 }
 
 export function connectionLost(address: string): Finding {
