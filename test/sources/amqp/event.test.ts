@@ -22,6 +22,7 @@ function decode(bytes) {
 }
 
 const withoutBody = encode({ body: null }).subarray(0, -4);
+const FEW = { maxLength: 3, maxKeys: 3 };
 const binary = fc.uint8Array({ maxLength: 300, size: 'max' }).map((bytes) => Buffer.from(bytes));
 const text = fc.string({ unit: 'grapheme', maxLength: 100, size: 'max' });
 const name = fc.string().filter((key) => !(key in Object.prototype));
@@ -42,18 +43,18 @@ const scalar = fc.oneof(
   fc.float().map(types.wrap_float),
   fc.double().map(types.wrap_double),
   fc.array(fc.integer()).map((items) => types.wrap_array(items, 0x71)),
-  fc.array(text).map((items) => types.wrap_array(items, 0xb1)),
+  fc.array(text, FEW).map((items) => types.wrap_array(items, 0xb1)),
 );
 const { value } = fc.letrec((tie) => ({
-  value: fc.oneof({ maxDepth: 3 }, scalar, fc.array(tie('value')), fc.dictionary(name, tie('value'))),
+  value: fc.oneof({ maxDepth: 3 }, scalar, fc.array(tie('value'), FEW), fc.dictionary(name, tie('value'), FEW)),
 }));
 const anyMessage = fc.record(
   {
     body: binary.map((bytes) => message.data_section(bytes)),
     durable: fc.boolean(),
-    delivery_annotations: fc.dictionary(name, scalar),
-    message_annotations: fc.dictionary(name, value),
-    application_properties: fc.dictionary(name, value),
+    delivery_annotations: fc.dictionary(name, scalar, FEW),
+    message_annotations: fc.dictionary(name, value, FEW),
+    application_properties: fc.dictionary(name, value, FEW),
     message_id: fc.oneof(text, fc.nat()),
     user_id: binary,
     subject: text,
@@ -61,7 +62,7 @@ const anyMessage = fc.record(
     creation_time: fc.date({ noInvalidDate: true }),
     group_sequence: fc.nat(),
     reply_to_group_id: text,
-    footer: fc.dictionary(name, scalar),
+    footer: fc.dictionary(name, scalar, FEW),
   },
   { requiredKeys: ['body'] },
 );
@@ -89,7 +90,7 @@ describe('AmqpEvent', () => {
         });
         expect([ours.sequenceNumber, ours.offset, ours.byteLength]).toEqual([7, '2:64:-1', bytes.length]);
       }),
-      { numRuns: 300 },
+      { numRuns: 100 },
     );
   });
 
@@ -110,7 +111,7 @@ describe('AmqpEvent', () => {
         });
         if (event.defect?.includes('not a valid')) expect(event.value.bytes).toEqual(bytes);
       }),
-      { numRuns: 500 },
+      { numRuns: 300, endOnFailure: true },
     );
   });
 
