@@ -1,7 +1,12 @@
 import { stringify } from 'csv-stringify/sync';
+import { RxhubError } from '../../core/errors.js';
+import { parseRows } from './csv-rows.js';
 import { childrenOf, elementsOf } from './json-text.js';
 import type { CsvOptions } from './options.js';
 import { unencodable } from './values.js';
+
+/** It starts as a formula does, but is none. */
+const NEGATIVE_NUMBER = /^-\d+([.,]\d+)?(e[-+]?\d+)?$/i;
 
 /** A record's fields: their names, and their values as JSON text. */
 export type Row = ReadonlyMap<string, string>;
@@ -38,9 +43,9 @@ function formatCells(cells: readonly (string | undefined)[], options: CsvOptions
 }
 
 function cellOf(json: string): string | { readonly digits: string } {
-  if (json.startsWith('"')) return JSON.parse(json);
-  if (json.startsWith('-')) return { digits: json };
-  return json === 'null' ? '' : json;
+  if (json === 'null') return '';
+  const text: string = json.startsWith('"') ? JSON.parse(json) : json;
+  return NEGATIVE_NUMBER.test(text) ? { digits: text } : text;
 }
 
 export function formatHeader(columns: readonly string[], options: CsvOptions): string {
@@ -60,4 +65,42 @@ export function formatTable(json: string, options: CsvOptions): string {
   const lines = rows.map((row) => formatRow(row, columns, options));
   if (options.header !== false) lines.unshift(formatHeader(columns, options));
   return `${lines.join('\n')}\n`;
+}
+
+/** A table that is written row by row. Unless the options name its columns, they are those of its first rows. */
+export class CsvTable {
+  #columns: ReadonlySet<string> | undefined;
+
+  constructor(private readonly options: CsvOptions) {
+    if (options.columns) this.#columns = new Set(options.columns);
+  }
+
+  get header(): string {
+    const hasHeader = this.#columns !== undefined && this.options.header !== false;
+    return hasHeader ? `${formatHeader([...(this.#columns ?? [])], this.options)}\n` : '';
+  }
+
+  /** Goes on from a table that was begun earlier, given its first bytes. */
+  resume(head: Buffer): void {
+    if (this.options.header === false) return;
+    const { cells = [] } = parseRows(head, this.options.delimiter ?? ',', false)[0] ?? {};
+    const names = cells.map((name) => name.replace(/^'(?=[=+\-@\t\r])/, ''));
+    if (this.options.columns && JSON.stringify(names) !== JSON.stringify(this.options.columns)) {
+      const problem = 'csv.columns: they are not those of the header that the file already has.';
+      throw new RxhubError('invalid-option', problem, { setting: 'csv.columns', cure: 'Write to another file.' });
+    }
+    this.#columns = new Set(names);
+  }
+
+  /** Call before `format`, with all the rows at hand. */
+  fit(rows: readonly Row[]): void {
+    if (rows.some((row) => row.size > 0)) this.#columns ??= new Set(columnsOf(rows));
+  }
+
+  format(row: Row): string {
+    const columns = this.#columns ?? new Set(columnsOf([row]));
+    const extra = this.options.columns ? undefined : [...row.keys()].find((name) => !columns.has(name));
+    if (extra === undefined) return formatRow(row, [...columns], this.options);
+    throw unencodable(`The CSV header has no column ${JSON.stringify(extra)}.`, 'Name the columns with csv.columns.');
+  }
 }

@@ -1,5 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { ByteSlice } from '../../core/byte-slice.js';
+import { JsonRecord } from '../payload.js';
 import { loadCharset } from './charset.js';
 import { elementsOf, jsonOf } from './json-text.js';
 import { type EncodingOptions, isBinary } from './options.js';
@@ -30,7 +31,7 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
     case 'lines':
       return (value) => toUtf8((Array.isArray(value) ? value : [value]).map(lineOf).join('\n'));
     case 'json':
-      return (value) => toUtf8(jsonOf(value));
+      return (value) => (value instanceof JsonRecord ? value : toUtf8(jsonOf(value)));
     case 'json-array':
       return (value) => toUtf8(`[${elementsOf(jsonOf(value)).join(',')}]`);
     case 'json-lines':

@@ -1,6 +1,14 @@
+import { isUtf8 } from 'node:buffer';
 import type { Reader, Writer } from 'ion-js';
 import { Decimal, type IonType, IonTypes, makeBinaryWriter, makeReader, makeTextWriter } from 'ion-js';
+import { Payload } from '../payload.js';
+import { MAX_DEPTH } from '../scanner.js';
+import { NOT_UTF8 } from './charset.js';
 import { tokensOf } from './json-text.js';
+import type { Emit } from './reader.js';
+
+const BINARY_MARKER: Buffer = Buffer.from([0xe0, 0x01, 0x00, 0xea]);
+const TOO_DEEP = new RangeError(`The record is nested deeper than the limit of ${MAX_DEPTH}.`);
 
 /** Valid JSON as one Ion value. A fraction becomes a decimal, not a float, so that it keeps its digits. */
 export function jsonToIon(json: string, form: 'text' | 'binary'): Buffer {
@@ -36,10 +44,28 @@ function writeScalar(writer: Writer, token: string): void {
   else writer.writeDecimal(Decimal.parse(token.replace(/e/i, 'd')));
 }
 
-/** Each top-level value of text or binary Ion, as JSON. Throws where the Ion is damaged. */
-export function* ionToJson(ion: Buffer | string): Generator<string> {
-  const reader = makeReader(typeof ion === 'string' ? ion : new Uint8Array(ion));
-  while (reader.next()) yield readValue(reader);
+/** Passes on each top-level value of a piece of text or binary Ion, as JSON. Damaged Ion is a defect as a whole. */
+export function ionValuesTo(emit: Emit): Emit {
+  return (piece) => {
+    const values = piece.defect ?? valuesOf(piece.value.bytes);
+    if (typeof values === 'string') emit({ ...piece, defect: values });
+    else for (const json of values) emit({ value: new Payload(Buffer.from(json)), line: piece.line });
+  };
+}
+
+/** The values, or why there are none. */
+function valuesOf(ion: Buffer): string[] | string {
+  const isBinary = BINARY_MARKER.equals(ion.subarray(0, BINARY_MARKER.length));
+  if (!isBinary && !isUtf8(ion)) return NOT_UTF8;
+  try {
+    const reader = makeReader(isBinary ? new Uint8Array(ion) : ion.toString());
+    const values: string[] = [];
+    while (reader.next()) values.push(readValue(reader));
+    return values;
+  } catch (error) {
+    // The library's message quotes the record, which may be confidential.
+    return error === TOO_DEEP ? TOO_DEEP.message : 'The record is not valid Ion.';
+  }
 }
 
 function readValue(reader: Reader): string {
@@ -54,6 +80,7 @@ function readValue(reader: Reader): string {
 }
 
 function readContainer(reader: Reader, isStruct: boolean): string {
+  if (reader.depth() >= MAX_DEPTH) throw TOO_DEEP;
   const parts: string[] = [];
   reader.stepIn();
   while (reader.next()) parts.push((isStruct ? `${JSON.stringify(reader.fieldName())}:` : '') + readValue(reader));

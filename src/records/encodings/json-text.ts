@@ -1,14 +1,16 @@
 // JSON as text, so that no number passes through a double.
 import { ByteSlice } from '../../core/byte-slice.js';
+import { JsonRecord } from '../payload.js';
+import { MAX_DEPTH } from '../scanner.js';
 import { bytesOf, fromUtf8, unencodable } from './values.js';
 
-const MAX_DEPTH = 512;
 const STRING = String.raw`"[^"\\]*(?:\\.[^"\\]*)*"`;
 const TOKEN = new RegExp(String.raw`${STRING}|[[\]{}]|[^\s,:[\]{}]+`, 'g');
 const STRING_OR_SPACE = new RegExp(String.raw`(${STRING})|\s+`, 'g');
 
 /** A value as one line of JSON. Bytes are taken to be JSON already, and are checked. */
 export function jsonOf(value: unknown): string {
+  if (value instanceof JsonRecord) return value.text();
   const bytes = bytesOf(value);
   if (bytes) return compact(fromUtf8(bytes));
   const json: string | undefined = isPlain(value, 0) ? JSON.stringify(value) : stringify(value, 0);

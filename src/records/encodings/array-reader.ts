@@ -1,0 +1,68 @@
+import { Payload } from '../payload.js';
+import { COMMA, isSpace, LINE_FEED, OPEN_ARRAY } from '../syntax.js';
+import { DocumentReader } from './document-reader.js';
+import { Nesting } from './nesting.js';
+import { type Emit, Gatherer, type Reader } from './reader.js';
+
+const UNCLOSED = 'The input ends before its JSON array is closed.';
+
+/**
+ * Emits the elements of top-level arrays, unchecked, holding one at a time however long the array is.
+ * From the first top-level value that is not an array, the input is read as documents.
+ */
+export class ArrayReader implements Reader {
+  readonly #nesting = new Nesting();
+  readonly #element: Gatherer;
+  #isInElement = false;
+  #line = 1;
+  #rest: Reader | undefined;
+
+  constructor(
+    private readonly maxEventBytes: number,
+    private readonly emit: Emit,
+  ) {
+    this.#element = new Gatherer(maxEventBytes, emit);
+  }
+
+  read(chunk: Buffer): void {
+    const stop = this.#rest ? 0 : this.#readArrays(chunk);
+    if (stop === chunk.length) return;
+    this.#rest ??= new DocumentReader(this.maxEventBytes, (piece) =>
+      this.emit({ ...piece, line: piece.line + this.#line - 1 }),
+    );
+    this.#rest.read(chunk.subarray(stop));
+  }
+
+  end(): void {
+    if (this.#rest) this.#rest.end();
+    else if (this.#isInElement) this.#element.finish(UNCLOSED);
+    else if (this.#nesting.depth > 0)
+      this.emit({ value: new Payload(Buffer.alloc(0)), line: this.#line, defect: UNCLOSED });
+  }
+
+  /** Returns where the arrays stop. */
+  #readArrays(chunk: Buffer): number {
+    const nesting = this.#nesting;
+    let start = 0;
+    let startLine = this.#line;
+    for (let at = 0; at < chunk.length; at++) {
+      const byte = chunk[at];
+      const wasOutside = nesting.depth === 0;
+      if (byte === LINE_FEED) this.#line++;
+      if (wasOutside && byte !== OPEN_ARRAY && !isSpace(byte)) return at;
+      nesting.step(byte);
+      if (wasOutside) continue;
+      if (nesting.depth === 0 || (byte === COMMA && nesting.depth === 1 && nesting.place === 'structure')) {
+        if (this.#isInElement) this.#element.add(chunk, start, at, startLine);
+        this.#element.finish();
+        this.#isInElement = false;
+      } else if (!this.#isInElement && !isSpace(byte)) {
+        this.#isInElement = true;
+        start = at;
+        startLine = this.#line;
+      }
+    }
+    if (this.#isInElement) this.#element.add(chunk, start, chunk.length, startLine);
+    return chunk.length;
+  }
+}

@@ -1,0 +1,110 @@
+// What the first rows of a CSV input say about the rest. Where they could mean two things, the user is asked.
+import { isUtf8 } from 'node:buffer';
+import { RxhubError } from '../../core/errors.js';
+import { NOT_UTF8 } from './charset.js';
+import { type CsvRow, countLines, endOfLine, isBlank, parseRows, widthOf } from './csv-rows.js';
+import type { CsvOptions } from './options.js';
+
+export interface CsvLayout {
+  readonly delimiter: string;
+  readonly columns: readonly string[];
+  readonly header: readonly string[] | undefined;
+  /** Where the data rows start. */
+  readonly start: number;
+}
+
+const SAMPLE_ROWS = 10;
+const DELIMITERS: readonly string[] = [',', ';', '\t', '|'];
+
+/** Undefined while more of the input is needed, and for one with no rows. */
+export function findLayout(text: Buffer, options: CsvOptions, isComplete: boolean): CsvLayout | undefined {
+  // Excel's way to name the delimiter.
+  const [, declared] = /^"?sep=(.)"?[\r\n]/i.exec(text.toString('latin1', 0, 8)) ?? [];
+  let start = 0;
+  const skipLines = Math.max(options.skipLines ?? 0, declared ? 1 : 0);
+  for (let i = 0; i < skipLines && start < text.length; i++) start = endOfLine(text, start);
+
+  const named = options.delimiter ?? declared;
+  const samples = (named ? [named] : DELIMITERS).map((delimiter) =>
+    sampleOf(text.subarray(start), delimiter, isComplete),
+  );
+  const [best, second] = samples.sort(byFit) as [Sample, Sample?];
+  const [first] = best.rows;
+  const rowsNeeded = options.delimiter !== undefined && options.skipLines !== undefined ? 1 : SAMPLE_ROWS;
+  if (!first || (best.rows.length < rowsNeeded && !isComplete)) return undefined;
+
+  const offsetOf = ({ bytes }: CsvRow): number => bytes.byteOffset - text.byteOffset;
+  const lineOf = (row: CsvRow): number => countLines(text.subarray(0, offsetOf(row))) + 1;
+  if (!isUtf8(first.bytes) || first.bytes.includes(0)) throw unreadable(NOT_UTF8, 'charset');
+  if (second && best.agreeing > 0 && byFit(best, second) === 0) {
+    const choices = [best, second].map(({ delimiter }) => JSON.stringify(delimiter)).join(' or ');
+    throw unreadable(`The CSV delimiter could be ${choices}. Say which with the delimiter option.`, 'csv.delimiter');
+  }
+  const { delimiter } = best;
+  if (options.header === false) {
+    const columns = options.columns ?? Array.from({ length: best.width }, (_, i) => `column${i + 1}`);
+    return { delimiter, columns, header: undefined, start };
+  }
+  if (!first.cells) throw unreadable(`The quotes of the CSV header on line ${lineOf(first)} do not pair.`, 'csv');
+  const wider = options.skipLines === undefined ? firstRowUnderTitle(best.rows) : undefined;
+  if (wider) {
+    const problem = `Line ${lineOf(first)} names ${widthOf(first)} of the CSV's columns, but line ${lineOf(wider)} has ${widthOf(wider)} cells.`;
+    const cure = `If it is a title, set the option to skip lines to ${lineOf(wider) - 1}; if it is the header, to ${lineOf(first) - 1}.`;
+    throw unreadable(`${problem} ${cure}`, 'csv.skipLines');
+  }
+  const header = first.cells.slice(0, widthOf(first));
+  const columns = options.columns ?? header;
+  checkUnique(columns, lineOf(first));
+  return { delimiter, columns, header, start: offsetOf(first) + first.bytes.length };
+}
+
+interface Sample {
+  readonly delimiter: string;
+  readonly rows: readonly CsvRow[];
+  /** The commonest number of cells above one, and how many rows have it. */
+  readonly width: number;
+  readonly agreeing: number;
+}
+
+function sampleOf(text: Buffer, delimiter: string, isComplete: boolean): Sample {
+  let rows: CsvRow[] = [];
+  // Parses little more than it needs, though `text` may be a whole event.
+  for (let end = 0, step = 1024; end < text.length && rows.length < SAMPLE_ROWS; step *= 2) {
+    end = endOfLine(text, end + step);
+    rows = parseRows(text.subarray(0, end), delimiter, isComplete && end === text.length).filter(
+      (row) => !isBlank(row),
+    );
+  }
+  rows = rows.slice(0, SAMPLE_ROWS);
+  const widths = rows.map(({ cells = [] }) => cells.length).filter((width) => width > 1);
+  const fits = widths.map((width) => ({ width, agreeing: widths.filter((other) => other === width).length }));
+  return { delimiter, rows, width: 1, agreeing: 0, ...fits.sort(byFit)[0] };
+}
+
+function byFit(a: Pick<Sample, 'width' | 'agreeing'>, b: Pick<Sample, 'width' | 'agreeing'>): number {
+  return b.agreeing - a.agreeing || b.width - a.width;
+}
+
+/** The likely header, if the first row is too narrow to be one. */
+function firstRowUnderTitle([first, ...others]: readonly CsvRow[]): CsvRow | undefined {
+  const width = first ? widthOf(first) : 0;
+  const wider = others.filter((row) => widthOf(row) > width);
+  if (width > 1 && wider.length * 2 <= others.length) return undefined;
+  const widest = Math.max(...wider.map(widthOf));
+  return wider.find((row) => widthOf(row) === widest);
+}
+
+function checkUnique(columns: readonly string[], line: number): void {
+  const seen = new Set<string>();
+  for (const name of columns) {
+    if (seen.has(name) && name !== '') {
+      const problem = `The CSV header on line ${line} has the name ${JSON.stringify(name)} twice.`;
+      throw unreadable(`${problem} Rename one, or name them all with the columns option.`, 'csv.columns');
+    }
+    seen.add(name);
+  }
+}
+
+function unreadable(problem: string, setting: string): RxhubError {
+  return new RxhubError('undecodable', problem, { setting });
+}

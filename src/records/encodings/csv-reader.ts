@@ -1,0 +1,96 @@
+import { isUtf8 } from 'node:buffer';
+import { RxhubError } from '../../core/errors.js';
+import { Payload } from '../payload.js';
+import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
+import { NOT_UTF8 } from './charset.js';
+import { type CsvLayout, findLayout } from './csv-layout.js';
+import { type CsvRow, countLines, isBlank, parseRows, widthOf } from './csv-rows.js';
+import type { CsvOptions } from './options.js';
+import { type Emit, type Reader, tooLong, withoutLineBreak } from './reader.js';
+
+/** An unfinished row is parsed again with each chunk. Past this size that waits until it has doubled, to stay linear. */
+const EAGER_BYTES = 64 * 1024;
+
+/** Emits each row as a JSON object of strings. */
+export class CsvReader implements Reader {
+  #pending: Buffer[] = [];
+  #pendingBytes = 0;
+  #parseAtBytes = 0;
+  #line = 1;
+  #layout: CsvLayout | undefined;
+
+  constructor(
+    private readonly options: CsvOptions,
+    private readonly maxEventBytes: number,
+    private readonly emit: Emit,
+  ) {}
+
+  read(chunk: Buffer): void {
+    this.#pending.push(chunk);
+    this.#pendingBytes += chunk.length;
+    if (this.#pendingBytes < this.#parseAtBytes) return;
+    const text = Buffer.concat(this.#pending);
+    // A carriage return at the very end may be half of a line break.
+    const end = Math.max(text.lastIndexOf(LINE_FEED), text.subarray(0, -1).lastIndexOf(CARRIAGE_RETURN)) + 1;
+    const rest = text.subarray(this.#readRows(text.subarray(0, end), false));
+    if (rest.length > this.maxEventBytes) {
+      const cure = 'The row may have a quote that is never closed.';
+      throw new RxhubError('undecodable', `Line ${this.#line}: ${tooLong(this.maxEventBytes)}`, { cure });
+    }
+    this.#pending = [rest];
+    this.#pendingBytes = rest.length;
+    this.#parseAtBytes = rest.length > EAGER_BYTES ? Math.min(2 * rest.length, this.maxEventBytes + 1) : 0;
+  }
+
+  end(): void {
+    this.#readRows(Buffer.concat(this.#pending), true);
+  }
+
+  /** Returns how many bytes it has dealt with. */
+  #readRows(text: Buffer, isComplete: boolean): number {
+    let at = 0;
+    if (!this.#layout) {
+      this.#layout = findLayout(text, this.options, isComplete);
+      if (!this.#layout) return 0;
+      at = this.#layout.start;
+      this.#line += countLines(text.subarray(0, at));
+    }
+    const { delimiter, columns, header } = this.#layout;
+    const names = columns.map((name) => `${JSON.stringify(name)}:`);
+    for (const row of parseRows(text.subarray(at), delimiter, isComplete)) {
+      if (!isBlank(row) && !isRepeatOf(header, row)) {
+        const defect = row.bytes.length > this.maxEventBytes ? tooLong(this.maxEventBytes) : defectOf(row, columns);
+        const value = defect ? withoutLineBreak(new Payload(row.bytes)) : toJson(row, columns, names);
+        this.emit({ value, line: this.#line, defect });
+      }
+      this.#line += countLines(row.bytes);
+      at += row.bytes.length;
+    }
+    return at;
+  }
+}
+
+/** Files that were joined with `cat` repeat their header. In a table of one column, the same text may be data. */
+function isRepeatOf(header: readonly string[] | undefined, { cells }: CsvRow): boolean {
+  return header !== undefined && header.length > 1 && header.every((name, i) => cells?.[i] === name);
+}
+
+function defectOf(row: CsvRow, columns: readonly string[]): string | undefined {
+  const { bytes, cells } = row;
+  if (!isUtf8(bytes)) return NOT_UTF8;
+  if (!cells) return 'The quotes of the CSV row do not pair.';
+  if (cells.length < columns.length || widthOf(row) > columns.length) {
+    return `The CSV row has ${cells.length} cells, but there are ${columns.length} columns.`;
+  }
+  return undefined;
+}
+
+/** A column with no name is left out while it is empty, and is otherwise named by its number. */
+function toJson({ cells = [] }: CsvRow, columns: readonly string[], names: readonly string[]): Payload {
+  const members: string[] = [];
+  for (let i = 0; i < columns.length; i++) {
+    if (columns[i] !== '') members.push(names[i] + JSON.stringify(cells[i]));
+    else if (cells[i] !== '') members.push(`"column${i + 1}":${JSON.stringify(cells[i])}`);
+  }
+  return new Payload(Buffer.from(`{${members.join(',')}}`));
+}

@@ -1,0 +1,102 @@
+import { Payload } from '../payload.js';
+import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
+
+/** A record cut from an input, or bytes that could not be read as one. */
+export interface Piece {
+  readonly value: Payload;
+  /** Where it starts, from 1. */
+  readonly line: number;
+  /** Why it is not a record. `value` then holds the bytes as they came. */
+  readonly defect?: string | undefined;
+}
+
+export type Emit = (piece: Piece) => void;
+
+/** Cuts one input into pieces, which do not depend on where its chunks end. Throws if the rest cannot be read. */
+export interface Reader {
+  read(chunk: Buffer): void;
+  end(): void;
+}
+
+export function tooLong(maxEventBytes: number): string {
+  return `The record is longer than the limit of ${maxEventBytes} bytes (maxEventBytes).`;
+}
+
+/**
+ * Gathers a piece that may span chunks, and copies it only if it does.
+ * One that outgrows the limit is rejected part by part, so that neither memory swells nor a byte is lost.
+ */
+export class Gatherer {
+  #parts: { readonly buffer: Buffer; readonly start: number; end: number }[] = [];
+  #byteLength = 0;
+  #line = 1;
+  #state: 'empty' | 'gathering' | 'overflowed' = 'empty';
+
+  constructor(
+    private readonly maxEventBytes: number,
+    private readonly emit: Emit,
+  ) {}
+
+  add(buffer: Buffer, start: number, end: number, line: number): void {
+    if (start === end) return;
+    if (this.#state === 'empty') {
+      this.#state = 'gathering';
+      this.#line = line;
+    }
+    const last = this.#parts.at(-1);
+    if (last?.buffer === buffer && last.end === start) last.end = end;
+    else this.#parts.push({ buffer, start, end });
+    this.#byteLength += end - start;
+    if (this.#byteLength <= this.maxEventBytes) return;
+    this.#state = 'overflowed';
+    this.emit(this.#take(tooLong(this.maxEventBytes)));
+  }
+
+  /** Emits what was gathered, if anything. */
+  finish(defect?: string): void {
+    const reason = this.#state === 'overflowed' ? tooLong(this.maxEventBytes) : defect;
+    this.#state = 'empty';
+    if (this.#byteLength > 0) this.emit(this.#take(reason));
+  }
+
+  #take(defect: string | undefined): Piece {
+    const parts = this.#parts;
+    const only = parts.length === 1 ? parts[0] : undefined;
+    this.#parts = [];
+    this.#byteLength = 0;
+    const value = only
+      ? new Payload(only.buffer, only.start, only.end)
+      : new Payload(Buffer.concat(parts.map(({ buffer, start, end }) => buffer.subarray(start, end))));
+    return { value, line: this.#line, defect };
+  }
+}
+
+/** Emits the whole input as one piece, unless it is empty. */
+export function wholeReader(maxEventBytes: number, emit: Emit): Reader {
+  const whole = new Gatherer(maxEventBytes, emit);
+  return { read: (chunk) => whole.add(chunk, 0, chunk.length, 1), end: () => whole.finish() };
+}
+
+/** Emits each line, with its line break. */
+export function lineReader(maxEventBytes: number, emit: Emit): Reader {
+  const pending = new Gatherer(maxEventBytes, emit);
+  let line = 1;
+  return {
+    read(chunk: Buffer): void {
+      let start = 0;
+      for (let end = chunk.indexOf(LINE_FEED) + 1; end > 0; end = chunk.indexOf(LINE_FEED, start) + 1) {
+        pending.add(chunk, start, end, line++);
+        pending.finish();
+        start = end;
+      }
+      pending.add(chunk, start, chunk.length, line);
+    },
+    end: () => pending.finish(),
+  };
+}
+
+export function withoutLineBreak({ buffer, start, end }: Payload): Payload {
+  if (end > start && buffer[end - 1] === LINE_FEED) end--;
+  if (end > start && buffer[end - 1] === CARRIAGE_RETURN) end--;
+  return new Payload(buffer, start, end);
+}

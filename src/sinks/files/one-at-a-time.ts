@@ -1,0 +1,26 @@
+import type { Batch, Delivery } from '../../core/delivery.js';
+import type { SendContext, Sink } from '../../core/sink.js';
+
+/**
+ * The sending half of a sink that is one stream of bytes: a single lane, and one write at a time.
+ * A write cannot be called off. So when one outlasts its timeout, the retry waits for it and does not repeat it.
+ */
+export function oneAtATime(
+  write: (records: readonly Delivery<unknown>[]) => Promise<void>,
+): Required<Pick<Sink, 'send' | 'laneOf'>> {
+  const writtenLate = new WeakSet<Delivery<unknown>>();
+  let previous: Promise<unknown> = Promise.resolve();
+  return {
+    laneOf: () => '',
+    send(batch: Batch<unknown>, { signal }: SendContext): Promise<void> {
+      const attempt = previous.then(async () => {
+        signal.throwIfAborted();
+        const records = batch.records.filter((record) => !writtenLate.has(record));
+        await write(records);
+        if (signal.aborted) for (const record of records) writtenLate.add(record);
+      });
+      previous = Promise.allSettled([attempt]);
+      return attempt;
+    },
+  };
+}
