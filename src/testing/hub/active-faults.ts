@@ -1,0 +1,66 @@
+import type { EventHub } from './event-hub.js';
+import type { Partition } from './partition.js';
+import { Refusal } from './refusal.js';
+
+/** What a link reads or writes. A link that lets the hub choose has no partition. */
+export interface Target {
+  readonly hub: EventHub;
+  readonly partition: Partition | undefined;
+}
+
+export type Stage = 'store' | 'confirm';
+
+export interface Scoped {
+  hits(target: Target): boolean;
+}
+
+/** Keeps a send waiting before one of its stages. */
+export interface Gate extends Scoped {
+  readonly stage: Stage;
+  hold(proceed: () => void): void;
+}
+
+export interface Rejection extends Scoped {
+  next(): Refusal | undefined;
+}
+
+/** The faults in force. Each is a member of a set, so that they overlap freely and end one by one. */
+export class ActiveFaults {
+  readonly gates: Set<Gate> = new Set();
+  readonly rejections: Set<Rejection> = new Set();
+  readonly creditStops: Set<Scoped> = new Set();
+  readonly withdrawals: Set<{ readonly name: string }> = new Set();
+  readonly disabled: Set<{ readonly hub: EventHub }> = new Set();
+
+  /** Calls `proceed` once every gate of this stage has let the send through: at once, if there is none. */
+  pass(stage: Stage, target: Target, proceed: () => void): void {
+    const gates = [...this.gates].filter((gate) => gate.stage === stage && gate.hits(target));
+    let closed = gates.length;
+    if (closed === 0) proceed();
+    for (const gate of gates) gate.hold(() => --closed === 0 && proceed());
+  }
+
+  refusalFor(target: Target): Refusal | undefined {
+    for (const rejection of this.rejections) {
+      const refusal = rejection.hits(target) && rejection.next();
+      if (refusal) return refusal;
+    }
+    return undefined;
+  }
+
+  withholdsCreditFrom(target: Target): boolean {
+    return [...this.creditStops].some((stop) => stop.hits(target));
+  }
+
+  isWithdrawn(keyOrRole: string): boolean {
+    return [...this.withdrawals].some(({ name }) => name === keyOrRole);
+  }
+
+  checkEnabled(hub: EventHub): void {
+    if ([...this.disabled].some((fault) => fault.hub === hub)) throw entityDisabled(hub);
+  }
+}
+
+export function entityDisabled({ name }: EventHub): Refusal {
+  return new Refusal('com.microsoft:entity-disabled', `Messaging entity '${name}' is currently disabled.`);
+}

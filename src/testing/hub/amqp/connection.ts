@@ -1,0 +1,162 @@
+import type { Duplex } from 'node:stream';
+import { asRefusal, Refusal } from '../refusal.js';
+import {
+  dispatchFrame,
+  EMPTY_FRAME,
+  encodeFrame,
+  errorFields,
+  type FrameHandlers,
+  MAX_FRAME_BYTES,
+  type Open,
+  type PerformativeName,
+} from './frames.js';
+import type { Link } from './link.js';
+import { Output } from './output.js';
+import { Session } from './session.js';
+
+const HEADER_BYTES = 8;
+const AMQP_HEADER = Buffer.from('AMQP\x00\x01\x00\x00', 'latin1');
+const SASL_HEADER = Buffer.from('AMQP\x03\x01\x00\x00', 'latin1');
+/** All of these only open the door: rights come from tokens. */
+const MECHANISMS: readonly string[] = ['MSSBCBS', 'ANONYMOUS', 'EXTERNAL'];
+const IDLE_TIMEOUT_MS = 120_000;
+const MAX_HEARTBEAT_MS = 30_000;
+const MIN_HEARTBEAT_MS = 50;
+const MIN_FRAME_BYTES = 512;
+
+/** The listening end of one AMQP 1.0 connection. */
+export class Connection {
+  readonly output: Output;
+  maxFrameBytes: number = MAX_FRAME_BYTES;
+  private expecting: 'header' | 'frames' | 'nothing' = 'header';
+  private unread: Buffer = Buffer.alloc(0);
+  private silentMs = 0;
+  private heartbeat: NodeJS.Timeout | undefined;
+  private readonly sessions = new Map<number, Session>();
+
+  /** `serve` sets up a link that the client attaches, or throws a `Refusal`. */
+  constructor(
+    private readonly socket: Duplex,
+    readonly serve: (link: Link) => void,
+  ) {
+    this.output = new Output(socket);
+    socket.on('data', (chunk: Buffer) => this.receive(chunk));
+    socket.on('end', () => this.drop());
+    socket.on('error', () => this.drop());
+    socket.on('close', () => this.release());
+  }
+
+  send(channel: number, name: PerformativeName, fields: object): void {
+    if (this.expecting !== 'nothing') this.output.write(encodeFrame(channel, name, fields));
+  }
+
+  close(refusal?: Refusal): void {
+    this.send(0, 'close', { error: errorFields(refusal) });
+    this.hangUp();
+  }
+
+  /** Cuts the connection with no word to the client. */
+  drop(): void {
+    this.release();
+    this.socket.destroy();
+  }
+
+  private hangUp(): void {
+    this.release();
+    this.output.flush();
+    this.socket.end();
+  }
+
+  private release(): void {
+    this.expecting = 'nothing';
+    clearInterval(this.heartbeat);
+    for (const session of this.sessions.values()) session.release();
+    this.sessions.clear();
+  }
+
+  private receive(chunk: Buffer): void {
+    this.silentMs = 0;
+    let bytes = this.unread.length === 0 ? chunk : Buffer.concat([this.unread, chunk]);
+    try {
+      for (let used = this.readOne(bytes); used > 0; used = this.readOne(bytes)) bytes = bytes.subarray(used);
+      this.unread = bytes;
+    } catch (error) {
+      this.close(asRefusal(error));
+    }
+  }
+
+  /** The number of bytes used, which is 0 if more must arrive first. */
+  private readOne(bytes: Buffer): number {
+    if (this.expecting === 'nothing') return bytes.length;
+    if (bytes.length < HEADER_BYTES) return 0;
+    if (this.expecting === 'header') {
+      this.answerHeader(bytes.subarray(0, HEADER_BYTES));
+      return HEADER_BYTES;
+    }
+    const size = bytes.readUInt32BE(0);
+    if (size < HEADER_BYTES || size > MAX_FRAME_BYTES) {
+      throw new Refusal('amqp:connection:framing-error', `A frame of ${size} bytes; the limit is ${MAX_FRAME_BYTES}.`);
+    }
+    if (bytes.length < size) return 0;
+    dispatchFrame(bytes.subarray(0, size), this.handlers);
+    return size;
+  }
+
+  /** The JS SDK skips SASL when its connection string holds a ready signature. */
+  private answerHeader(header: Buffer): void {
+    const isSasl = header.equals(SASL_HEADER);
+    this.expecting = 'frames';
+    this.output.write(isSasl ? SASL_HEADER : AMQP_HEADER);
+    if (isSasl) this.send(0, 'sasl_mechanisms', { sasl_server_mechanisms: MECHANISMS });
+    else if (!header.equals(AMQP_HEADER)) this.hangUp();
+  }
+
+  private open({ max_frame_size, idle_time_out }: Open): void {
+    this.maxFrameBytes = Math.max(MIN_FRAME_BYTES, Math.min(max_frame_size ?? MAX_FRAME_BYTES, MAX_FRAME_BYTES));
+    this.send(0, 'open', {
+      container_id: 'rxhub-local-hub',
+      max_frame_size: MAX_FRAME_BYTES,
+      channel_max: 4999,
+      idle_time_out: IDLE_TIMEOUT_MS,
+    });
+    const periodMs = Math.max(MIN_HEARTBEAT_MS, Math.min((idle_time_out || Infinity) / 2, MAX_HEARTBEAT_MS));
+    clearInterval(this.heartbeat);
+    this.heartbeat = setInterval(() => {
+      this.silentMs += periodMs;
+      if (this.silentMs > IDLE_TIMEOUT_MS) this.drop();
+      else this.output.write(EMPTY_FRAME);
+    }, periodMs).unref();
+  }
+
+  private session(channel: number): Session {
+    const session = this.sessions.get(channel);
+    if (session === undefined) throw new Refusal('amqp:illegal-state', `No session is on channel ${channel}.`);
+    return session;
+  }
+
+  private readonly handlers: FrameHandlers = {
+    on_sasl_init: ({ performative }) => {
+      const isOffered = MECHANISMS.includes(performative.mechanism);
+      this.send(0, 'sasl_outcome', { code: isOffered ? 0 : 1 });
+      if (isOffered) this.expecting = 'header';
+      else this.hangUp();
+    },
+    on_open: ({ performative }) => this.open(performative),
+    on_begin: ({ channel, performative }) => {
+      if (this.sessions.has(channel)) throw new Refusal('amqp:illegal-state', `Channel ${channel} is in use.`);
+      this.sessions.set(channel, new Session(this, channel, performative));
+    },
+    on_attach: ({ channel, performative }) => this.session(channel).attach(performative),
+    on_flow: ({ channel, performative }) => this.session(channel).flow(performative),
+    on_transfer: ({ channel, performative, payload }) => this.session(channel).transfer(performative, payload),
+    // All that the hub sends is already settled.
+    on_disposition: () => {},
+    on_detach: ({ channel, performative }) => this.session(channel).detach(performative),
+    on_end: ({ channel }) => {
+      this.session(channel).release();
+      this.sessions.delete(channel);
+      this.send(channel, 'end', {});
+    },
+    on_close: () => this.close(),
+  };
+}

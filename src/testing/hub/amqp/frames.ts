@@ -1,0 +1,161 @@
+// rhea encodes and decodes for the hub, but its sessions are not used: they ignore socket backpressure, decode every
+// single event, let a link without credit block its neighbours, and can merge a rejection into the acceptance before it.
+import { createRequire } from 'node:module';
+import rhea, { type Typed } from 'rhea';
+import type { Reader, Writer } from 'rhea/typings/types.js';
+import type { Refusal } from '../refusal.js';
+
+export interface Attach {
+  readonly name: string;
+  readonly handle: number;
+  /** True if the client receives. */
+  readonly role: boolean;
+  readonly snd_settle_mode?: number | null;
+  readonly source?: Typed;
+  readonly target?: Typed;
+  readonly initial_delivery_count?: number | null;
+  readonly max_message_size?: number | Buffer | null;
+  readonly desired_capabilities?: string | string[] | null;
+  readonly properties?: Readonly<Record<string, unknown>> | null;
+}
+
+export interface Flow {
+  readonly next_incoming_id?: number | null;
+  readonly incoming_window: number;
+  readonly handle?: number | null;
+  readonly delivery_count?: number | null;
+  readonly link_credit?: number | null;
+  readonly drain?: boolean | null;
+  readonly echo?: boolean | null;
+}
+
+export interface Transfer {
+  readonly handle: number;
+  readonly delivery_id?: number | null;
+  readonly message_format?: number | null;
+  readonly settled?: boolean | null;
+  readonly more?: boolean | null;
+  readonly aborted?: boolean | null;
+}
+
+export interface Open {
+  readonly max_frame_size?: number | null;
+  readonly idle_time_out?: number | null;
+}
+
+export interface Begin {
+  readonly next_outgoing_id: number;
+  readonly incoming_window: number;
+}
+
+export interface Detach {
+  readonly handle: number;
+  readonly closed?: boolean | null;
+}
+
+export interface Frame<P> {
+  readonly channel: number;
+  readonly performative: P;
+  readonly payload?: Buffer;
+}
+
+/** rhea hands a frame to the method that is named after its performative. */
+export interface FrameHandlers {
+  on_sasl_init(frame: Frame<{ readonly mechanism: string }>): void;
+  on_open(frame: Frame<Open>): void;
+  on_begin(frame: Frame<Begin>): void;
+  on_attach(frame: Frame<Attach>): void;
+  on_flow(frame: Frame<Flow>): void;
+  on_transfer(frame: Frame<Transfer>): void;
+  on_disposition(): void;
+  on_detach(frame: Frame<Detach>): void;
+  on_end(frame: Frame<unknown>): void;
+  on_close(): void;
+}
+
+/** The Python SDK reads fields by position, so every one is written, trailing nulls included. */
+const FIELD_COUNTS = {
+  sasl_mechanisms: 1,
+  sasl_outcome: 2,
+  open: 10,
+  begin: 8,
+  attach: 14,
+  flow: 11,
+  disposition: 6,
+  detach: 3,
+  end: 1,
+  close: 1,
+} as const;
+
+export type PerformativeName = keyof typeof FIELD_COUNTS;
+
+interface Performative {
+  readonly value: unknown[];
+  dispatch(handlers: FrameHandlers, frame: unknown): void;
+}
+
+type FrameCodec = Record<PerformativeName, (fields: object) => Performative> & {
+  read_frame(bytes: Buffer): Frame<Performative | undefined>;
+  write_frame(frame: Frame<Performative> & { readonly type: number }): Buffer;
+};
+
+const codec: FrameCodec = createRequire(import.meta.url)('rhea/lib/frames.js');
+
+export const types = rhea.types as typeof rhea.types & { Reader: typeof Reader; Writer: typeof Writer };
+
+export const MAX_FRAME_BYTES: number = 65_536;
+export const EMPTY_FRAME: Buffer = Buffer.from('0000000802000000', 'hex');
+
+export function dispatchFrame(bytes: Buffer, handlers: FrameHandlers): void {
+  const frame = codec.read_frame(bytes);
+  frame.performative?.dispatch(handlers, frame);
+}
+
+export function encodeFrame(channel: number, name: PerformativeName, fields: object): Buffer {
+  const performative = codec[name](fields);
+  performative.value.length = FIELD_COUNTS[name];
+  return codec.write_frame({ type: name.startsWith('sasl') ? 1 : 0, channel, performative });
+}
+
+export function errorFields(refusal: Refusal | undefined): object | undefined {
+  return refusal && { condition: refusal.condition, description: refusal.message, info: undefined };
+}
+
+export function encodeValue(value: Typed): Buffer {
+  const writer = new types.Writer();
+  writer.write(value);
+  return writer.toBuffer();
+}
+
+/** A transfer is written for every event, so it is filled in from a template and not built by rhea. */
+const TRANSFER = Buffer.from(
+  [
+    '00000000 0200 0000', // frame size, type, channel
+    '005314 c0190b', // a transfer of eleven fields
+    '7000000000 7000000000 a00400000000', // handle, delivery id, delivery tag
+    '43 41 42 4040404040', // format 0, settled, more, and the unused rest
+  ]
+    .join('')
+    .replaceAll(' ', ''),
+  'hex',
+);
+
+export const TRANSFER_BYTES: number = TRANSFER.length;
+
+export interface OutgoingTransfer {
+  readonly channel: number;
+  readonly handle: number;
+  readonly deliveryId: number;
+  readonly more: boolean;
+}
+
+export function writeTransfer(target: Buffer, at: number, transfer: OutgoingTransfer, payload: Buffer): void {
+  target.set(TRANSFER, at);
+  target.writeUInt32BE(TRANSFER_BYTES + payload.length, at);
+  target.writeUInt16BE(transfer.channel, at + 6);
+  target.writeUInt32BE(transfer.handle, at + 15);
+  target.writeUInt32BE(transfer.deliveryId, at + 20);
+  target.writeUInt32BE(transfer.deliveryId, at + 26);
+  if (transfer.more) target[at + 32] = 0x41;
+  target.set(payload, at + TRANSFER_BYTES);
+}

@@ -1,0 +1,84 @@
+import type { Duplex } from 'node:stream';
+import { Access } from './access.js';
+import { hubNameIn, pathOf } from './address.js';
+import { Connection } from './amqp/connection.js';
+import { IncomingLink } from './amqp/incoming-link.js';
+import type { Link } from './amqp/link.js';
+import { OutgoingLink } from './amqp/outgoing-link.js';
+import type { EventHub } from './event-hub.js';
+import { readProperties } from './management.js';
+import type { Namespace } from './namespace.js';
+import { Reader } from './reader.js';
+import { notFound, Refusal } from './refusal.js';
+import { type Reply, type Request, RequestNode } from './request-node.js';
+import { verifyToken } from './tokens.js';
+import { Writer } from './writer.js';
+
+const MANAGEMENT = /^([^/]+\/)?\$management$/i;
+const READ_ADDRESS = /^[^/]+\/ConsumerGroups\/([^/]+)\/Partitions\/([^/]+)$/i;
+const SEND_ADDRESS = /^[^/]+(?:\/Partitions\/([^/]+))?$/i;
+
+/** One connected client: its tokens, and what each address that it attaches to leads to. */
+export class Client {
+  readonly connection: Connection;
+  readonly access: Access = new Access();
+  private readonly cbs = new RequestNode('put-token', (request) => this.putToken(request));
+  private readonly management = new RequestNode('READ', (request) => readProperties(request, this.namespace));
+
+  constructor(
+    socket: Duplex,
+    private readonly namespace: Namespace,
+  ) {
+    this.connection = new Connection(socket, (link) => this.serve(link));
+    namespace.stats.connections++;
+    namespace.clients.add(this);
+    socket.on('close', () => {
+      namespace.clients.delete(this);
+      this.access.close();
+    });
+  }
+
+  private serve(link: Link): void {
+    const path = pathOf((link instanceof OutgoingLink ? link.sourceAddress : link.targetAddress) ?? '');
+    if (path === '$cbs') this.serveCbs(link);
+    else if (MANAGEMENT.test(path)) this.management.serve(link);
+    else if (link instanceof OutgoingLink) this.serveReader(link, path);
+    else if (link instanceof IncomingLink) this.serveWriter(link, path);
+  }
+
+  private serveCbs(link: Link): void {
+    if (this.cbs.hasLinkLike(link)) throw new Refusal('amqp:not-allowed', 'A link to $cbs is already open.');
+    this.cbs.serve(link);
+  }
+
+  private serveReader(link: OutgoingLink, path: string): void {
+    this.access.guard(link, path, 'listen');
+    const hub = this.enabledHub(path);
+    const [, group, partitionId] = READ_ADDRESS.exec(path) ?? [];
+    if (!group || !partitionId || !this.namespace.hasConsumerGroup(group)) throw notFound(path);
+    new Reader(link, hub, hub.partition(partitionId), group).join(this.namespace.readers);
+  }
+
+  private serveWriter(link: IncomingLink, path: string): void {
+    this.access.guard(link, path, 'send');
+    const hub = this.enabledHub(path);
+    const [address, partitionId] = SEND_ADDRESS.exec(path) ?? [];
+    if (address === undefined) throw notFound(path);
+    new Writer(link, hub, partitionId === undefined ? undefined : hub.partition(partitionId), this.namespace).join();
+  }
+
+  private enabledHub(path: string): EventHub {
+    const hub = this.namespace.hub(hubNameIn(path));
+    this.namespace.faults.checkEnabled(hub);
+    return hub;
+  }
+
+  private putToken({ body, property }: Request): Reply {
+    const path = pathOf(property('name'));
+    const grant = verifyToken(body, path, this.namespace);
+    if (path !== '' && path !== '$management') this.namespace.hub(hubNameIn(path));
+    this.access.add(grant);
+    this.namespace.stats.tokens++;
+    return { statusCode: 202 };
+  }
+}

@@ -1,0 +1,73 @@
+// Events as a test writes and reads them, with no client in between.
+import rhea from 'rhea';
+import { sectionsOf } from './amqp/sections.js';
+import { Cursor, type Partition } from './partition.js';
+import { readEvent, type SentEvent } from './publication.js';
+
+export interface EventToPublish {
+  /** Bytes go as they are, text as UTF-8, and anything else as JSON. */
+  readonly body: unknown;
+  readonly partitionKey?: string;
+  readonly properties?: Readonly<Record<string, unknown>>;
+  readonly contentType?: string;
+  readonly messageId?: string;
+  readonly correlationId?: string;
+}
+
+export interface StoredEvent {
+  readonly partitionId: string;
+  readonly sequenceNumber: number;
+  readonly offset: string;
+  readonly enqueuedTime: Date;
+  readonly partitionKey: string | undefined;
+  /** A body that was sent as an AMQP value is given as its text, or as JSON. */
+  readonly body: Buffer;
+  readonly properties: Readonly<Record<string, unknown>>;
+  readonly contentType: string | undefined;
+  readonly messageId: unknown;
+  readonly correlationId: unknown;
+}
+
+export function encodeEvent(event: EventToPublish): { readonly event: SentEvent; readonly size: number } {
+  const bytes = rhea.message.encode({
+    body: rhea.message.data_section(bytesOf(event.body)),
+    message_annotations: event.partitionKey ? { 'x-opt-partition-key': event.partitionKey } : undefined,
+    application_properties: event.properties,
+    content_type: event.contentType,
+    message_id: event.messageId,
+    correlation_id: event.correlationId,
+  });
+  return { event: readEvent(bytes, sectionsOf(bytes)), size: bytes.length };
+}
+
+export function storedEvents(partition: Partition): StoredEvent[] {
+  const events: StoredEvent[] = [];
+  const cursor = new Cursor(partition, partition.begin);
+  for (let bytes = cursor.next(); bytes; bytes = cursor.next()) {
+    const message = rhea.message.decode(bytes);
+    const annotations = message.message_annotations ?? {};
+    events.push({
+      partitionId: partition.id,
+      sequenceNumber: annotations['x-opt-sequence-number'],
+      offset: annotations['x-opt-offset'],
+      enqueuedTime: annotations['x-opt-enqueued-time'],
+      partitionKey: annotations['x-opt-partition-key']?.toString(),
+      body: Buffer.concat(bodyParts(message.body).map(bytesOf)),
+      properties: message.application_properties ?? {},
+      contentType: message.content_type,
+      messageId: message.message_id,
+      correlationId: message.correlation_id,
+    });
+  }
+  return events;
+}
+
+function bodyParts(body: { typecode?: number; multiple?: boolean; content?: unknown } | undefined): unknown[] {
+  if (body?.typecode === undefined) return [body ?? ''];
+  return body.multiple && Array.isArray(body.content) ? body.content : [body.content ?? ''];
+}
+
+function bytesOf(body: unknown): Uint8Array {
+  if (body instanceof Uint8Array) return body;
+  return Buffer.from(typeof body === 'string' ? body : (JSON.stringify(body) ?? ''));
+}

@@ -1,0 +1,162 @@
+import { z } from 'zod';
+import { delayMs, parseOptions, positiveInteger } from '../../core/options.js';
+import { entityDisabled, type Stage, type Target } from './active-faults.js';
+import type { Namespace } from './namespace.js';
+import { Refusal, serverBusy } from './refusal.js';
+
+/** Narrows a fault to one hub, or to the links of one partition. */
+export interface FaultScope {
+  readonly hub?: string;
+  readonly partitionId?: string;
+}
+
+export interface RejectionOptions extends FaultScope {
+  /** Ends by itself after this many rejections. */
+  readonly times?: number;
+  /** Rejects only every nth send. */
+  readonly every?: number;
+}
+
+export interface DetachOptions extends FaultScope {
+  readonly only?: 'readers' | 'writers';
+  /** Default: `amqp:link:detach-forced`. */
+  readonly condition?: string;
+}
+
+/** Ends the fault that returned it. */
+export type EndFault = () => void;
+
+const INJECTED = 'A fault was injected into the local hub.';
+const scopeSchema = z.strictObject({ hub: z.string().optional(), partitionId: z.string().optional() });
+const rejectionSchema = scopeSchema.extend({ times: positiveInteger.optional(), every: positiveInteger.default(1) });
+const detachSchema = scopeSchema.extend({
+  only: z.enum(['readers', 'writers']).optional(),
+  condition: z.string().default('amqp:link:detach-forced'),
+});
+
+/** Bad weather to order. A fault that lasts returns the function that ends it. */
+export class Faults {
+  readonly #namespace: Namespace;
+
+  /** @internal */
+  constructor(namespace: Namespace) {
+    this.#namespace = namespace;
+  }
+
+  /** Sends are stored at once, and confirmed this much later. */
+  delayConfirms(ms: number, scope: FaultScope = {}): EndFault {
+    parseOptions('delayConfirms', delayMs, ms);
+    const hits = this.#matcher(parseOptions('delayConfirms', scopeSchema, scope));
+    const hold = (proceed: () => void): void => void setTimeout(proceed, ms).unref();
+    return enter(this.#namespace.faults.gates, { stage: 'confirm', hits, hold });
+  }
+
+  /** Sends are stored at once, and confirmed when the fault ends. */
+  holdConfirms(scope: FaultScope = {}): EndFault {
+    return this.#hold('confirm', parseOptions('holdConfirms', scopeSchema, scope));
+  }
+
+  /** Sends are stored when the fault ends, even those whose client has given up and gone. */
+  holdSends(scope: FaultScope = {}): EndFault {
+    return this.#hold('store', parseOptions('holdSends', scopeSchema, scope));
+  }
+
+  /** Sends are rejected as `com.microsoft:server-busy`. */
+  throttle(options: RejectionOptions = {}): EndFault {
+    return this.#reject(serverBusy(), parseOptions('throttle', rejectionSchema, options));
+  }
+
+  /** Sends are rejected with this AMQP error condition. */
+  rejectSends(condition: string, options: RejectionOptions = {}): EndFault {
+    return this.#reject(new Refusal(condition, INJECTED), parseOptions('rejectSends', rejectionSchema, options));
+  }
+
+  /** Senders lose the credit that they have, and new ones get none. */
+  withholdCredit(scope: FaultScope = {}): EndFault {
+    const hits = this.#matcher(parseOptions('withholdCredit', scopeSchema, scope));
+    const { faults, writers } = this.#namespace;
+    return enter(faults.creditStops, { hits }, () => {
+      for (const writer of writers) if (hits(writer)) writer.link.grantCredit();
+    });
+  }
+
+  /** The readers attached now keep their links and their credit, and get no events. A new link works. */
+  silenceReaders(scope: FaultScope = {}): EndFault {
+    const hits = this.#matcher(parseOptions('silenceReaders', scopeSchema, scope));
+    const readers = [...this.#namespace.readers].filter(hits);
+    for (const reader of readers) reader.isSilent = true;
+    return () => {
+      for (const reader of readers) {
+        reader.isSilent = false;
+        reader.link.wake();
+      }
+    };
+  }
+
+  /** Takes away a key, or a role of bearer tokens, by name. The links that rest on it are detached. */
+  withdraw(keyOrRole: string): EndFault {
+    const { faults, clients } = this.#namespace;
+    return enter(faults.withdrawals, { name: keyOrRole }, () => {
+      for (const client of clients) client.access.review();
+    });
+  }
+
+  /** The hub's links are detached, and new ones refused, as `com.microsoft:entity-disabled`. */
+  disableHub(name: string): EndFault {
+    const hub = this.#namespace.hub(name);
+    this.#detach(entityDisabled(hub), { hub: name });
+    return enter(this.#namespace.faults.disabled, { hub });
+  }
+
+  detachLinks(options: DetachOptions = {}): void {
+    const { condition, ...which } = parseOptions('detachLinks', detachSchema, options);
+    this.#detach(new Refusal(condition, INJECTED), which);
+  }
+
+  /** Cuts every socket, with no AMQP goodbye. */
+  dropConnections(): void {
+    for (const { connection } of this.#namespace.clients) connection.drop();
+  }
+
+  /** Closes every connection as `amqp:connection:forced`, as the service does for upkeep. */
+  closeConnections(): void {
+    const forced = new Refusal('amqp:connection:forced', INJECTED);
+    for (const { connection } of this.#namespace.clients) connection.close(forced);
+  }
+
+  #detach(refusal: Refusal, { only, ...scope }: DetachOptions): void {
+    const { readers, writers } = this.#namespace;
+    const candidates = only === undefined ? [...readers, ...writers] : [...this.#namespace[only]];
+    for (const { link } of candidates.filter(this.#matcher(scope))) link.close(refusal);
+  }
+
+  #hold(stage: Stage, scope: FaultScope): EndFault {
+    const held: (() => void)[] = [];
+    const hold = (proceed: () => void): void => void held.push(proceed);
+    return enter(this.#namespace.faults.gates, { stage, hits: this.#matcher(scope), hold }, () => {
+      for (const proceed of held.splice(0)) proceed();
+    });
+  }
+
+  #reject(refusal: Refusal, { times = Infinity, every = 1, ...scope }: RejectionOptions): EndFault {
+    let seen = 0;
+    const next = (): Refusal | undefined => (++seen % every === 0 && seen / every <= times ? refusal : undefined);
+    return enter(this.#namespace.faults.rejections, { hits: this.#matcher(scope), next });
+  }
+
+  #matcher({ hub, partitionId }: FaultScope): (target: Target) => boolean {
+    const only = hub === undefined ? undefined : this.#namespace.hub(hub);
+    return (target) =>
+      (only === undefined || target.hub === only) &&
+      (partitionId === undefined || target.partition?.id === partitionId);
+  }
+}
+
+/** `changed` runs when the fault begins, and again when it ends. */
+function enter<F>(active: Set<F>, fault: F, changed: () => void = () => {}): EndFault {
+  active.add(fault);
+  changed();
+  return () => {
+    if (active.delete(fault)) changed();
+  };
+}

@@ -1,0 +1,104 @@
+import { RxhubError } from '../../core/errors.js';
+import { parseOptions, positiveInteger } from '../../core/options.js';
+import { Client } from './client.js';
+import { type StoredEvent, storedEvents } from './events.js';
+import { Faults } from './faults.js';
+import { LOOPBACK, listen } from './listener.js';
+import { type HubStats, Namespace } from './namespace.js';
+import { type LocalHubOptions, MAX_PARTITIONS, ROOT_KEY_NAME, readSettings, type Settings } from './options.js';
+import type { Partition } from './partition.js';
+import { type Publishable, type PublishOptions, publish } from './publish.js';
+import type { AttachedReader } from './reader.js';
+
+export interface ConnectionStringOptions {
+  /** Default: `RootManageSharedAccessKey`. */
+  readonly keyName?: string;
+  /** Becomes the `EntityPath`. */
+  readonly hub?: string;
+  /** For going through a proxy on another loopback port. */
+  readonly port?: number;
+}
+
+export interface LocalHub {
+  /** For the whole namespace, with every right. */
+  readonly connectionString: string;
+  /** Host and port, for a client that signs in with a credential. Those always use TLS. */
+  readonly namespace: string;
+  readonly port: number;
+  readonly faults: Faults;
+  connectionStringFor(options: ConnectionStringOptions): string;
+  /** Stores events with no client. Each goes where its key leads; those with none go round the partitions. */
+  publish(hub: string, events: Iterable<Publishable>, options?: PublishOptions): void;
+  /** The events retained, partition by partition, each in order. */
+  events(hub: string, partitionId?: string): StoredEvent[];
+  /** How many events were ever stored. It decodes nothing, so it is cheap to poll. */
+  count(hub: string, partitionId?: string): number;
+  readers(hub?: string): AttachedReader[];
+  stats(): HubStats;
+  addPartitions(hub: string, count: number): void;
+  /** Forgets the events before a sequence number; by default all of them, in every partition. */
+  ageOut(hub: string, which?: { readonly partitionId?: string; readonly before?: number }): void;
+  close(): Promise<void>;
+}
+
+/** Starts an Event Hubs namespace in this process, on loopback and in memory. */
+export async function startLocalHub(options: LocalHubOptions = {}): Promise<LocalHub> {
+  const settings = readSettings(options);
+  const namespace = new Namespace(settings);
+  const faults = new Faults(namespace);
+  const { port, close } = await listen(settings, (stream) => new Client(stream, namespace));
+  const partitionsOf = (name: string, partitionId: string | undefined): Partition[] => {
+    const hub = namespace.hub(name);
+    return partitionId === undefined ? hub.partitions : [hub.partition(partitionId)];
+  };
+
+  return {
+    connectionString: connectionString(settings, port, {}),
+    namespace: `${hostOf(settings)}:${port}`,
+    port,
+    faults,
+    connectionStringFor: (which) => connectionString(settings, which.port ?? port, which),
+    publish: (hub, events, where = {}) => publish(namespace, hub, events, where),
+    events: (hub, partitionId) => partitionsOf(hub, partitionId).flatMap(storedEvents),
+    count: (hub, partitionId) => partitionsOf(hub, partitionId).reduce((sum, { end }) => sum + end, 0),
+    readers: (hub) =>
+      [...namespace.readers]
+        .filter((reader) => hub === undefined || reader.hub === namespace.hub(hub))
+        .map((reader) => reader.describe()),
+    stats: () => ({ ...namespace.stats }),
+    addPartitions(name, count) {
+      const hub = namespace.hub(name);
+      hub.addPartitions(
+        parseOptions('addPartitions', positiveInteger.max(MAX_PARTITIONS - hub.partitions.length), count),
+      );
+    },
+    ageOut(hub, { partitionId, before = Infinity } = {}) {
+      for (const partition of partitionsOf(hub, partitionId)) namespace.ageOut(partition, before);
+    },
+    close() {
+      faults.dropConnections();
+      return close();
+    },
+  };
+}
+
+/** TLS needs a name: an address may not be sent as the server's name. */
+function hostOf({ tls }: Settings): string {
+  return tls ? 'localhost' : LOOPBACK;
+}
+
+function connectionString(settings: Settings, port: number, options: ConnectionStringOptions): string {
+  const { keyName = ROOT_KEY_NAME, hub } = options;
+  const key = settings.keys[keyName]?.key;
+  if (key === undefined) {
+    const cure = `It has: ${Object.keys(settings.keys).join(', ')}.`;
+    throw new RxhubError('invalid-option', `The local hub has no key named ${keyName}.`, { setting: 'keyName', cure });
+  }
+  return [
+    `Endpoint=sb://${hostOf(settings)}:${port}`,
+    `SharedAccessKeyName=${keyName}`,
+    `SharedAccessKey=${key}`,
+    ...(hub === undefined ? [] : [`EntityPath=${hub}`]),
+    ...(settings.tls ? [] : ['UseDevelopmentEmulator=true']),
+  ].join(';');
+}

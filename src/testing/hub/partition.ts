@@ -1,0 +1,123 @@
+import type { SentEvent } from './publication.js';
+import { type Chunk, stamp } from './stamp.js';
+
+/** Roughly what a chunk costs beside its bytes, so that many small sends stay within the bound too. */
+const CHUNK_OVERHEAD_BYTES = 400;
+/** 0001-01-01, the time that the service gives for a partition that was never written. */
+const NEVER_MS = -62_135_596_800_000;
+
+export interface Mark {
+  readonly sequenceNumber: number;
+  readonly position: number;
+  readonly enqueuedAtMs: number;
+}
+
+/** One partition's log. Events are kept encoded, just as they are delivered. */
+export class Partition {
+  /** The sequence number of the oldest event retained, or of the next if there is none. */
+  begin: number = 0;
+  last: Mark = { sequenceNumber: -1, position: -1, enqueuedAtMs: NEVER_MS };
+  retainedBytes: number = 0;
+  private nextPosition = 0;
+  /** Keyed by a running number, so that the oldest leaves at no cost. */
+  private readonly chunks = new Map<number, Chunk>();
+  private oldestChunk = 0;
+
+  /** `offsetPrefix` makes offsets that are not numbers, as a geo-replicated namespace has. */
+  constructor(
+    readonly id: string,
+    readonly offsetPrefix: string,
+  ) {}
+
+  get end(): number {
+    return this.last.sequenceNumber + 1;
+  }
+
+  get oldest(): Chunk | undefined {
+    return this.chunks.get(this.oldestChunk);
+  }
+
+  readonly offsetOf = (position: number): string => `${this.offsetPrefix}${position}`;
+
+  append(events: readonly SentEvent[], nowMs: number): void {
+    if (events.length === 0) return;
+    // A search by time relies on times that never go back.
+    const enqueuedAtMs = Math.max(nowMs, this.last.enqueuedAtMs);
+    const place = { firstSequenceNumber: this.end, position: this.nextPosition, enqueuedAtMs };
+    const chunk = stamp(events, place, this.offsetOf);
+    this.chunks.set(this.oldestChunk + this.chunks.size, chunk);
+    this.nextPosition += chunk.bytes.length;
+    this.retainedBytes += chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
+    this.last = markOf(chunk, events.length - 1);
+  }
+
+  /** Forgets the events before this sequence number. */
+  ageOut(before: number): void {
+    this.begin = Math.max(this.begin, Math.min(before, this.end));
+    for (let chunk = this.oldest; chunk && endOf(chunk) <= this.begin; chunk = this.oldest) {
+      this.chunks.delete(this.oldestChunk++);
+      this.retainedBytes -= chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
+    }
+  }
+
+  ageOutOldestChunk(): void {
+    if (this.oldest) this.ageOut(endOf(this.oldest));
+  }
+
+  /** The sequence number of the first retained event that passes a test which all later ones pass too. */
+  seek(isReached: (mark: Mark) => boolean): number {
+    return firstWhere(this.begin, this.end, (sequenceNumber) => {
+      const chunk = this.chunkWith(sequenceNumber);
+      return chunk === undefined || isReached(markOf(chunk, sequenceNumber - chunk.firstSequenceNumber));
+    });
+  }
+
+  chunkWith(sequenceNumber: number): Chunk | undefined {
+    if (sequenceNumber >= this.end) return undefined;
+    const holdsOrFollows = (key: number): boolean => {
+      const chunk = this.chunks.get(key);
+      return chunk === undefined || endOf(chunk) > sequenceNumber;
+    };
+    return this.chunks.get(firstWhere(this.oldestChunk, this.oldestChunk + this.chunks.size, holdsOrFollows));
+  }
+}
+
+/** A place in a partition. What ages out under it is passed over in silence, as on the service. */
+export class Cursor {
+  private chunk: Chunk | undefined;
+
+  constructor(
+    private readonly partition: Partition,
+    public sequenceNumber: number,
+  ) {}
+
+  next(): Buffer | undefined {
+    this.sequenceNumber = Math.max(this.sequenceNumber, this.partition.begin);
+    if (this.chunk === undefined || this.sequenceNumber >= endOf(this.chunk)) {
+      this.chunk = this.partition.chunkWith(this.sequenceNumber);
+      if (this.chunk === undefined) return undefined;
+    }
+    const { bytes, starts, firstSequenceNumber } = this.chunk;
+    const index = this.sequenceNumber++ - firstSequenceNumber;
+    return bytes.subarray(starts[index], starts[index + 1]);
+  }
+}
+
+function endOf(chunk: Chunk): number {
+  return chunk.firstSequenceNumber + chunk.starts.length;
+}
+
+function markOf({ firstSequenceNumber, position, starts, enqueuedAtMs }: Chunk, index: number): Mark {
+  return { sequenceNumber: firstSequenceNumber + index, position: position + (starts[index] ?? 0), enqueuedAtMs };
+}
+
+/** Binary search; `to` if none passes. */
+function firstWhere(from: number, to: number, passes: (candidate: number) => boolean): number {
+  let [low, high] = [from, to];
+  while (low < high) {
+    const middle = Math.floor((low + high) / 2);
+    if (passes(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}

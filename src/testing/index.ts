@@ -1,0 +1,4 @@
+export type { EventToPublish, StoredEvent } from './hub/events.js';
+export { type LocalHub, startLocalHub } from './hub/local-hub.js';
+export type { LocalHubOptions } from './hub/options.js';
+export type { AttachedReader } from './hub/reader.js';
