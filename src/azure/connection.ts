@@ -144,7 +144,8 @@ function resolveNamespace(owner: string, options: Options): Namespace {
 }
 
 function parseNamespace(owner: string, text: string): Address {
-  const address = parseAddress(text);
+  // Azure reports a namespace as its REST address, whose port is not AMQP's.
+  const address = parseAddress(text.replace(/^(https:.*):443\/?$/i, '$1'));
   if (address === undefined) {
     const cure = `Give NAME or NAME${PUBLIC_CLOUD_SUFFIX}. A connection string goes in connectionString.`;
     throw invalidOption(owner, 'namespace', 'is not a host name.', cure);

@@ -90,10 +90,9 @@ export function chosenSignIn<Name extends string>(
   return first;
 }
 
-/** The identity that the options name. With none: that of `inherited`, if it is one, or else the default credential. */
-export function resolveIdentity(owner: string, options: IdentityOptions, inherited?: SignIn): Identity {
+/** The identity that the options name. With none, the default credential. */
+export function resolveIdentity(owner: string, options: IdentityOptions): Identity {
   const setting = chosenSignIn(owner, options, IDENTITY_SETTINGS);
-  if (setting === undefined && inherited?.kind === 'identity') return inherited;
   const { servicePrincipal: principal, managedIdentity, credential } = options;
   const servicePrincipal = principal?.authorityCa
     ? { ...principal, authorityCa: readCertificates(owner, 'servicePrincipal.authorityCa', principal.authorityCa) }
