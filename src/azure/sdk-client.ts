@@ -2,7 +2,12 @@
 import type { EventEmitter } from 'node:events';
 import type { ConnectionContextBase, TokenType } from '@azure/core-amqp';
 import type { TokenCredential } from '@azure/core-auth';
-import type { EventHubClientOptions, EventHubConsumerClient, EventHubProducerClient } from '@azure/event-hubs';
+import type {
+  CheckpointStore,
+  EventHubClientOptions,
+  EventHubConsumerClient,
+  EventHubProducerClient,
+} from '@azure/event-hubs';
 import type { Connection } from './connection.js';
 import { createDialer, type Dialer } from './dialer.js';
 import { type Credential, renewalDelayMs, type SharedAccess } from './sign-in.js';
@@ -49,18 +54,23 @@ export async function createProducerClient(
   );
 }
 
+/** Only with a `checkpointStore` does the SDK attach with epoch 0. */
 export async function createConsumerClient(
   connection: Connection,
-  consumerGroup: string,
-  options: ClientOptions = {},
+  group: string,
+  options: ClientOptions & { readonly checkpointStore?: CheckpointStore | undefined } = {},
 ): Promise<Connected<EventHubConsumerClient>> {
-  const { EventHubConsumerClient } = await import('@azure/event-hubs');
+  const { EventHubConsumerClient: Client } = await import('@azure/event-hubs');
   const { signIn, endpoint, eventHub } = connection;
-  return connect(connection, options, (sdkOptions) =>
-    signIn.kind === 'identity'
-      ? new EventHubConsumerClient(consumerGroup, endpoint, eventHub, renewedInTime(signIn.credential), sdkOptions)
-      : new EventHubConsumerClient(consumerGroup, connectionStringOf(connection, signIn), sdkOptions),
-  );
+  const { checkpointStore: store } = options;
+  return connect(connection, options, (sdkOptions) => {
+    if (signIn.kind !== 'identity') {
+      const text = connectionStringOf(connection, signIn);
+      return store ? new Client(group, text, store, sdkOptions) : new Client(group, text, sdkOptions);
+    }
+    const where = [group, endpoint, eventHub, renewedInTime(signIn.credential)] as const;
+    return store ? new Client(...where, store, sdkOptions) : new Client(...where, sdkOptions);
+  });
 }
 
 /**
