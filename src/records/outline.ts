@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../core/byte-slice.js';
 import { Scanner } from './scanner.js';
 import { BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipByteOrderMark, skipSpace, trimSpace } from './syntax.js';
@@ -11,18 +12,27 @@ export class Name {
     this.#spelling = json.includes('\\') ? undefined : Buffer.from(json);
   }
 
+  /** Whether the name is at `start`, with no escapes. The bytes there need not be valid. */
+  isSpelledAt(bytes: Buffer, start: number): boolean {
+    return this.#spelling !== undefined && sameBytes(this.#spelling, bytes, start) === this.#spelling.length;
+  }
+
   /** If the valid JSON string at `start` is this name, its end; otherwise -1. */
   endAt(bytes: Buffer, start: number): number {
-    const spelling = this.#spelling;
-    if (spelling) {
-      let same = 1;
-      while (same < spelling.length && bytes[start + same] === spelling[same]) same++;
-      if (same === spelling.length) return start + same;
+    if (this.#spelling) {
+      const same = sameBytes(this.#spelling, bytes, start);
+      if (same === this.#spelling.length) return start + same;
       if (bytes[start + same] !== BACKSLASH) return -1;
     }
     const end = endOfString(bytes, start);
     return stringOf(bytes, start, end) === this.text ? end : -1;
   }
+}
+
+function sameBytes(expected: Buffer, bytes: Buffer, start: number): number {
+  let same = 0;
+  while (same < expected.length && bytes[start + same] === expected[same]) same++;
+  return same;
 }
 
 export type Step = Name | number;
@@ -114,4 +124,10 @@ export function endOfString(bytes: Buffer, start: number): number {
 export function stringOf(bytes: Buffer, start: number, end: number): string {
   const text = bytes.toString(undefined, start + 1, end - 1);
   return text.includes('\\') ? JSON.parse(`"${text}"`) : text;
+}
+
+/** The text of a valid string, unless it has bytes or half a surrogate pair that UTF-8 would replace. */
+export function exactText(string: ByteSlice): string | undefined {
+  const text = stringOf(string.buffer, string.start, string.end);
+  return isUtf8(string.bytes) && !/\p{Surrogate}/u.test(text) ? text : undefined;
 }

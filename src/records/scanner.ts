@@ -33,14 +33,17 @@ const outerClosers = new Uint8Array(MAX_DEPTH);
 export class Scanner {
   /** Each scan appends where the members or elements of its value start, counted from the start of the value. */
   readonly outline: number[] = [];
-  /** The start and end, in turn, of each run of whitespace between the tokens of the last value. */
-  readonly gaps: number[] = [];
-  readonly view: DataView;
+  /** Where a scan last gave up at `MAX_DEPTH`. */
+  tooDeepAt = -1;
+  protected readonly view: DataView;
+  /** The position that the outline counts from. */
+  protected base = 0;
 
   constructor(
     readonly bytes: Buffer,
     readonly end: number = bytes.length,
     readonly strictness: Strictness = 'strict',
+    readonly maxOutline: number = 2 ** 30 - 1,
   ) {
     this.view = new DataView(bytes.buffer, bytes.byteOffset, end);
   }
@@ -51,14 +54,14 @@ export class Scanner {
 
   /** Reads the value whose first byte is at `start`. */
   scan(start: number): number {
-    if (this.gaps.length > 0) this.gaps.length = 0;
+    this.base = start;
     let at = start;
     let depth = 0;
     let closer = 0;
     for (;;) {
-      if (depth === 1) this.outline.push(at - start);
+      if (depth === 1 && this.outline.length < this.maxOutline) this.outline.push(at - this.base);
       if (closer === CLOSE_OBJECT) {
-        at = this.string(at);
+        at = this.#string(at);
         if (at < 0) return at;
         at = this.#token(at);
         if (this.peek(at) !== COLON) return ~at;
@@ -67,7 +70,7 @@ export class Scanner {
 
       const byte = this.peek(at);
       if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
-        if (depth === MAX_DEPTH) return ~at;
+        if (depth === MAX_DEPTH) return this.#tooDeep(at);
         outerClosers[depth++] = closer;
         closer = byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
         at = this.#token(at + 1);
@@ -88,19 +91,23 @@ export class Scanner {
     }
   }
 
-  string(start: number): number {
+  /** Reads the whitespace, if any, between two tokens. */
+  protected gap(start: number): number {
+    return skipSpace(this.bytes, start, this.end);
+  }
+
+  #string(start: number): number {
     return this.peek(start) === QUOTE ? this.#restOfString(start + 1) : this.#singleQuoted(start);
   }
 
   /** Where the next token starts. */
   #token(at: number): number {
-    return this.peek(at) > SPACE ? at : this.#gap(at);
+    return this.peek(at) > SPACE ? at : this.gap(at);
   }
 
-  #gap(start: number): number {
-    const end = skipSpace(this.bytes, start, this.end);
-    if (end > start) this.gaps.push(start, end);
-    return end;
+  #tooDeep(at: number): number {
+    this.tooDeepAt = at;
+    return ~at;
   }
 
   /** Most of a log's bytes are in strings, so they are read four at a time. */

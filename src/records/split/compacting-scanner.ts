@@ -1,0 +1,66 @@
+import { JsonRecord, Payload } from '../payload.js';
+import { Scanner } from '../scanner.js';
+
+/** Bounds the outlines of one body. A record past it is scanned again when a step reads a field. */
+const MAX_OUTLINE = 2 ** 20;
+const OFFSET_BYTES = 8;
+
+/**
+ * Makes records of the values that it scans. One with no whitespace between its tokens is a slice of the body.
+ * Any other is copied, as the scan passes each gap, to its own position in a second buffer of the body's size.
+ */
+export class CompactingScanner extends Scanner {
+  #copy: { readonly bytes: Buffer; readonly view: DataView } | undefined;
+  #start = 0;
+  #copiedThrough = 0;
+  #first = 0;
+
+  constructor(body: Buffer) {
+    super(body, body.length, 'strict', MAX_OUTLINE);
+  }
+
+  /** The memory that its records keep alive, besides the body. */
+  get madeBytes(): number {
+    return (this.#copy?.bytes.length ?? 0) + this.outline.length * OFFSET_BYTES;
+  }
+
+  override scan(start: number): number {
+    this.#start = start;
+    this.#copiedThrough = start;
+    this.#first = this.outline.length;
+    return super.scan(start);
+  }
+
+  /** The value of the last scan, which ended at `end`. */
+  record(end: number): Payload {
+    const removed = this.base - this.#start;
+    const buffer = removed === 0 ? this.bytes : this.#copyThrough(end);
+    const { outline } = this;
+    if (outline.length === MAX_OUTLINE) return new Payload(buffer, this.#start, end - removed);
+    return new JsonRecord(buffer, this.#start, end - removed, outline, this.#first, outline.length - this.#first);
+  }
+
+  protected override gap(start: number): number {
+    const end = super.gap(start);
+    if (end === start) return end;
+    this.#copyThrough(start);
+    this.#copiedThrough = end;
+    this.base += end - start;
+    return end;
+  }
+
+  /** The stretches between gaps are short, and a loop copies those faster than a call to `Buffer.copy`. */
+  #copyThrough(end: number): Buffer {
+    this.#copy ??= withView(Buffer.allocUnsafe(this.end));
+    const { bytes, view } = this.#copy;
+    const removed = this.base - this.#start;
+    let at = this.#copiedThrough;
+    for (; at + 4 <= end; at += 4) view.setInt32(at - removed, this.view.getInt32(at, true), true);
+    for (; at < end; at++) bytes[at - removed] = this.bytes[at] as number;
+    return bytes;
+  }
+}
+
+function withView(bytes: Buffer): { bytes: Buffer; view: DataView } {
+  return { bytes, view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length) };
+}

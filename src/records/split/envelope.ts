@@ -1,0 +1,169 @@
+import type { ByteSlice } from '../../core/byte-slice.js';
+import { locate, type Step } from '../outline.js';
+import type { Payload } from '../payload.js';
+import {
+  CLOSE_ARRAY,
+  CLOSE_OBJECT,
+  COLON,
+  COMMA,
+  LINE_FEED,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  QUOTE,
+  skipSpace,
+} from '../syntax.js';
+import type { Pieces } from './pieces.js';
+import { endOfElement, endOfValue, isName } from './salvage.js';
+import type { ValueReader } from './value-reader.js';
+
+/** A value beside the way to the array, `depth` steps along it. */
+interface Sibling {
+  readonly depth: number;
+  readonly key: Payload | number;
+  readonly value: Payload;
+}
+
+/**
+ * Reads one value of a body along a path, and adds the elements of the array there. Each byte is scanned once.
+ * A method that takes a position returns the position after what it read or, negative, `~position` of the fault.
+ */
+export class Envelope {
+  #state: 'searching' | 'found' | 'cut-short' = 'searching';
+  #arrayEnd = 0;
+  #repairs = 0;
+  readonly #siblings: Sibling[] = [];
+  readonly #body: Buffer;
+
+  constructor(
+    readonly reader: ValueReader,
+    readonly steps: readonly Step[],
+    readonly out: Pieces,
+    readonly keepsSiblings: boolean,
+  ) {
+    this.#body = reader.body;
+  }
+
+  /** Where the value ends. Undefined, with nothing added, if it has no array at the path. */
+  split(start: number): number | undefined {
+    const end = this.#value(start, 0);
+    if (this.#state === 'searching') return undefined;
+    this.out.repairs += this.#repairs;
+    if (end >= 0 || this.#state === 'cut-short') return end < 0 ? ~end : end;
+    const restEnd = endOfValue(this.#body, start, this.#arrayEnd, ~end);
+    this.out.add(this.reader.damaged(this.#arrayEnd, restEnd, ~end));
+    return restEnd;
+  }
+
+  /** The value at a path that leaves the way to the array. It may come after the array, so ask once that is split. */
+  find(path: readonly Step[]): ByteSlice | undefined {
+    const fork = path.findIndex((step, depth) => textOf(step) !== textOf(this.steps[depth]));
+    const sibling = this.#siblings.findLast(({ depth, key }) => depth === fork && isKey(key, path[fork]));
+    return sibling && locate(sibling.value, path.slice(fork + 1));
+  }
+
+  #value(start: number, depth: number): number {
+    const step = this.steps[depth];
+    const opener = step === undefined || typeof step === 'number' ? OPEN_ARRAY : OPEN_OBJECT;
+    if (this.#body[start] === opener) return step === undefined ? this.#elements(start) : this.#parent(start, depth);
+    return depth > 0 && this.#read(start) ? this.reader.end : ~start;
+  }
+
+  #parent(start: number, depth: number): number {
+    const body = this.#body;
+    const closer = body[start] === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
+    let at = skipSpace(body, start + 1);
+    for (let index = 0; body[at] !== closer; index++) {
+      const end = closer === CLOSE_OBJECT ? this.#member(at, depth) : this.#child(index, at, depth);
+      if (end < 0) return end;
+      at = skipSpace(body, end);
+      if (body[at] === closer) break;
+      if (body[at] !== COMMA) return ~at;
+      at = skipSpace(body, at + 1);
+      if (body[at] === closer) this.#repairs++;
+    }
+    return at + 1;
+  }
+
+  #member(start: number, depth: number): number {
+    const name = this.#read(start);
+    if (!name || name.buffer[name.start] !== QUOTE) return ~start;
+    const colon = skipSpace(this.#body, this.reader.end);
+    return this.#body[colon] === COLON ? this.#child(name, skipSpace(this.#body, colon + 1), depth) : ~colon;
+  }
+
+  #child(key: Payload | number, start: number, depth: number): number {
+    if (isKey(key, this.steps[depth])) return this.#value(start, depth + 1);
+    const value = this.#read(start);
+    if (!value) return ~this.reader.end;
+    if (this.keepsSiblings) this.#siblings.push({ depth, key, value });
+    return this.reader.end;
+  }
+
+  #read(start: number): Payload | undefined {
+    const value = this.reader.read(start);
+    if (this.reader.isMended) this.#repairs++;
+    return value;
+  }
+
+  #elements(start: number): number {
+    const body = this.#body;
+    this.#state = 'found';
+    let previous: number | undefined;
+    let at = skipSpace(body, start + 1);
+    while (body[at] !== CLOSE_ARRAY) {
+      const end = body[at] === COMMA ? at : this.#element(at, previous);
+      if (end < 0) {
+        this.#state = 'cut-short';
+        return end;
+      }
+      if (end > at) previous = at;
+      const hasComma = body[end] === COMMA;
+      const next = hasComma ? skipSpace(body, end + 1) : end;
+      // A comma too many or too few between whole elements has one reading.
+      if (end === at || hasComma === (body[next] === CLOSE_ARRAY)) this.#repairs++;
+      at = next;
+    }
+    this.#arrayEnd = at + 1;
+    return at + 1;
+  }
+
+  /** Adds a record or a reject, and returns where the next token starts. */
+  #element(start: number, previous: number | undefined): number {
+    const { reader, out } = this;
+    const body = this.#body;
+    const record = reader.read(start);
+    const next = record ? skipSpace(body, reader.end) : reader.end;
+    if (!record) return this.#salvage(start, next);
+
+    const isCut = next === body.length || (body[next] === OPEN_OBJECT && body[next - 1] === LINE_FEED);
+    const isWhole = body[start] === OPEN_OBJECT && (isCut || body[next] === OPEN_OBJECT);
+    if (body[next] !== COMMA && body[next] !== CLOSE_ARRAY && !isWhole) {
+      if (previous === undefined || !isName(body, start)) return this.#salvage(start, next);
+      // A member where an element should be: a brace too many closed the last record early.
+      out.pieces.pop();
+      return this.#salvage(previous, next);
+    }
+    if (reader.isMended) this.#repairs++;
+    out.add(record);
+    if (!isCut) return next;
+    // No bytes are left to reject, but records may have been cut off, and that must not pass in silence.
+    out.add(reader.damaged(next, next, next));
+    return ~next;
+  }
+
+  #salvage(start: number, fault: number): number {
+    const body = this.#body;
+    const end = this.reader.isExhausted ? body.length : endOfElement(body, start, fault);
+    this.out.add(this.reader.damaged(start, end, fault));
+    return body[end] === COMMA || body[end] === CLOSE_ARRAY ? end : ~end;
+  }
+}
+
+function textOf(step: Step | undefined): string | number | undefined {
+  return typeof step === 'object' ? step.text : step;
+}
+
+function isKey(key: Payload | number, step: Step | undefined): boolean {
+  if (typeof key === 'number' || typeof step !== 'object') return key === step;
+  return step.endAt(key.buffer, key.start) >= 0;
+}

@@ -1,0 +1,67 @@
+import { isUtf8 } from 'node:buffer';
+import { ByteSlice } from '../../core/byte-slice.js';
+import { Payload } from '../payload.js';
+import { CARRIAGE_RETURN, LINE_FEED, skipSpace } from '../syntax.js';
+import { type Pieces, Rejected } from './pieces.js';
+import type { TextRule } from './rules.js';
+import { NOT_UTF8 } from './value-reader.js';
+
+export type TextPlan = (body: Buffer, out: Pieces) => void;
+
+export function planText(rule: TextRule): TextPlan {
+  if (rule.type === 'lines') return splitLines;
+  return rule.type === 'delimiter' ? splitAtBytes(Buffer.from(rule.delimiter)) : splitAtMatches(rule.pattern);
+}
+
+function splitLines(body: Buffer, out: Pieces): void {
+  for (let start = 0; start < body.length; ) {
+    const end = indexOrEnd(body, LINE_FEED, start);
+    addUnlessBlank(body, start, body[end - 1] === CARRIAGE_RETURN ? end - 1 : end, out);
+    start = end + 1;
+  }
+}
+
+function splitAtBytes(delimiter: Buffer): TextPlan {
+  return (body, out) => {
+    for (let start = 0; start < body.length; ) {
+      const end = indexOrEnd(body, delimiter, start);
+      addUnlessBlank(body, start, end, out);
+      start = end + delimiter.length;
+    }
+  };
+}
+
+function splitAtMatches(pattern: string): TextPlan {
+  const separator = new RegExp(pattern, 'gm');
+  return (body, out) => {
+    if (!isUtf8(body)) {
+      out.add(new Rejected(new ByteSlice(body), NOT_UTF8));
+      return;
+    }
+    const text = body.toString();
+    let start = 0;
+    let textStart = 0;
+    for (const { 0: match, index } of text.matchAll(separator)) {
+      if (isInsidePair(text, index) || isInsidePair(text, index + match.length)) continue;
+      const end = start + Buffer.byteLength(text.slice(textStart, index));
+      addUnlessBlank(body, start, end, out);
+      start = end + Buffer.byteLength(match);
+      textStart = index + match.length;
+    }
+    addUnlessBlank(body, start, body.length, out);
+  };
+}
+
+/** Between the halves of a surrogate pair, which is inside a character of the body. */
+function isInsidePair(text: string, index: number): boolean {
+  return (text.codePointAt(index - 1) ?? 0) > 0xffff;
+}
+
+function indexOrEnd(body: Buffer, needle: Buffer | number, from: number): number {
+  const index = body.indexOf(needle, from);
+  return index < 0 ? body.length : index;
+}
+
+function addUnlessBlank(body: Buffer, start: number, end: number, out: Pieces): void {
+  if (skipSpace(body, start, end) < end) out.add(new Payload(body, start, end));
+}

@@ -1,0 +1,72 @@
+import { isUtf8 } from 'node:buffer';
+import { ByteSlice } from '../../core/byte-slice.js';
+import { mend } from '../mend.js';
+import { Payload } from '../payload.js';
+import { MAX_DEPTH, Scanner } from '../scanner.js';
+import { trimSpace } from '../syntax.js';
+import { CompactingScanner } from './compacting-scanner.js';
+import { Rejected } from './pieces.js';
+
+/** Salvage may go back over bytes that a failed scan has read. This many passes over a body keep that linear. */
+const MAX_WASTED_PASSES = 16;
+
+/** Reads the values of one body as records, and mends those that the strict scan refuses but that have one reading. */
+export class ValueReader {
+  /** Where the last value ended or, if there was none, where it stopped being JSON. */
+  end = 0;
+  /** Whether the last value had to be mended. */
+  isMended = false;
+  readonly #strict: CompactingScanner;
+  #lenient: Scanner | undefined;
+  #mendedBytes = 0;
+  #wastedBytes = 0;
+
+  constructor(readonly body: Buffer) {
+    this.#strict = new CompactingScanner(body);
+  }
+
+  get madeBytes(): number {
+    return this.#strict.madeBytes + this.#mendedBytes;
+  }
+
+  /** Whether the body is so damaged that what is left of it is to be rejected in one piece. */
+  get isExhausted(): boolean {
+    return this.#wastedBytes > MAX_WASTED_PASSES * this.body.length;
+  }
+
+  read(start: number): Payload | undefined {
+    const end = this.#strict.scan(start);
+    this.isMended = false;
+    this.end = end < 0 ? ~end : end;
+    return end < 0 ? this.#mend(start) : this.#strict.record(end);
+  }
+
+  #mend(start: number): Payload | undefined {
+    this.#lenient ??= new Scanner(this.body, this.body.length, 'lenient', 0);
+    const end = this.#lenient.scan(start);
+    if (end < 0) {
+      this.#wastedBytes += ~end - start;
+      return undefined;
+    }
+    const mended = mend(this.body.subarray(start, end));
+    this.#mendedBytes += mended.length;
+    this.isMended = true;
+    this.end = end;
+    return new Payload(mended);
+  }
+
+  /** The bytes from `start` to `end`, which stopped being JSON at `fault`. */
+  damaged(start: number, end: number, fault: number): Rejected {
+    const piece = new ByteSlice(this.body, start, trimSpace(this.body, start, end));
+    return new Rejected(piece, isUtf8(piece.bytes) ? this.#explain(fault, end) : NOT_UTF8);
+  }
+
+  #explain(fault: number, end: number): string {
+    if (fault === this.#strict.tooDeepAt) return `The JSON is nested more than ${MAX_DEPTH} deep.`;
+    const problem = fault >= end ? 'The JSON is cut short' : 'Not valid JSON';
+    const rest = this.isExhausted ? ' The rest of the body is too damaged to look for records in.' : '';
+    return `${problem} at byte ${Math.min(fault, end)} of the body.${rest}`;
+  }
+}
+
+export const NOT_UTF8 = 'Not UTF-8 text.';
