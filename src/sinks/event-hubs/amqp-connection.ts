@@ -1,0 +1,147 @@
+import { setMaxListeners } from 'node:events';
+import type { EventHubProducerClient } from '@azure/event-hubs';
+import type { Connection } from '../../azure/connection.js';
+import { diagnose } from '../../azure/diagnosis.js';
+import { type Connected, createProducerClient } from '../../azure/sdk-client.js';
+import { hasCode, RxhubError } from '../../core/errors.js';
+import { notOpen } from '../not-open.js';
+import type { AmqpBatch } from './amqp-batch.js';
+import type { Target } from './publisher.js';
+import { asSdkBatch, watchLink } from './sdk-internals.js';
+
+/** Out of the way: the caller's signal says when an attempt has taken too long. */
+const SDK_TIMEOUT_MS = 3_600_000;
+
+interface Link {
+  /** Aborted, with the diagnosed reason, when the link or its connection is lost. That ends the sends on it. */
+  readonly lifetime: AbortController;
+  readonly attached: Promise<{ readonly client: EventHubProducerClient; readonly maxBytes: number }>;
+}
+
+/**
+ * One connection, shared by every lane. It never reconnects: once it is lost, all that is in flight on it fails with a
+ * retryable error, and its owner makes another.
+ */
+export class ProducerConnection {
+  readonly #lifetime = new AbortController();
+  readonly #connected: Promise<Connected<EventHubProducerClient>>;
+  /** By partition id. The link with none is the one that the service routes from. */
+  readonly #links = new Map<string | undefined, Link>();
+
+  constructor(private readonly connection: Connection) {
+    this.#connected = createProducerClient(connection, {
+      timeoutMs: SDK_TIMEOUT_MS,
+      onLost: (error) => this.#drop(this.#diagnose(error)),
+    });
+  }
+
+  get isLost(): boolean {
+    return this.#lifetime.signal.aborted;
+  }
+
+  maxBytes(signal: AbortSignal): Promise<number> {
+    return this.#attempt(signal, undefined, async () => (await this.#link(undefined).attached).maxBytes);
+  }
+
+  partitionIds(signal: AbortSignal): Promise<readonly string[]> {
+    const abortSignal = this.#lifetime.signal;
+    const ask = async (): Promise<string[]> => (await this.#connected).client.getPartitionIds({ abortSignal });
+    return this.#attempt(signal, undefined, () => unlessAborted(ask(), abortSignal));
+  }
+
+  send(batch: AmqpBatch, target: Target, signal: AbortSignal): Promise<void> {
+    return this.#attempt(signal, target.partitionId, async () => {
+      const { lifetime, attached } = this.#link(target.partitionId);
+      const { client } = await attached;
+      for (;;) {
+        try {
+          return await client.sendBatch(asSdkBatch(batch, target), { abortSignal: lifetime.signal });
+        } catch (error) {
+          lifetime.signal.throwIfAborted();
+          // The SDK waits a second for credit, and has sent nothing. We wait for as long as the caller does.
+          if (!hasCode(error, 'SenderBusyError')) throw error;
+        }
+      }
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#end(notOpen('toEventHubs'));
+    await this.#connected.then(({ close }) => close(), ignore);
+  }
+
+  /**
+   * Work that is given up on may still be queued in the socket, or behind a link with no credit, and would go out late
+   * and hold its buffer until then. Nothing takes it back but dropping the connection.
+   */
+  async #attempt<R>(signal: AbortSignal, partitionId: string | undefined, work: () => Promise<R>): Promise<R> {
+    signal.throwIfAborted();
+    const giveUp = (): void => this.#drop(replaced('a send on it timed out or was given up'));
+    signal.addEventListener('abort', giveUp);
+    try {
+      return await work();
+    } catch (error) {
+      throw this.#diagnose(error, partitionId);
+    } finally {
+      signal.removeEventListener('abort', giveUp);
+    }
+  }
+
+  #link(partitionId: string | undefined): Link {
+    let link = this.#links.get(partitionId);
+    if (!link) {
+      const lifetime = new AbortController();
+      setMaxListeners(0, lifetime.signal);
+      link = { lifetime, attached: unlessAborted(this.#attach(partitionId, lifetime), lifetime.signal) };
+      this.#links.set(partitionId, link);
+    }
+    return link;
+  }
+
+  async #attach(partitionId: string | undefined, lifetime: AbortController): Link['attached'] {
+    try {
+      const { client } = await this.#connected;
+      const { maxSizeInBytes } = await client.createBatch({ partitionId, abortSignal: lifetime.signal });
+      watchLink(client, partitionId, lifetime.signal, (reason) => {
+        if (lifetime.signal.aborted) return;
+        this.#links.delete(partitionId);
+        lifetime.abort(this.#diagnose(reason, partitionId));
+      });
+      return { client, maxBytes: maxSizeInBytes };
+    } catch (error) {
+      // The SDK leaves the session of a refused link open, so retries on this connection would pile them up.
+      lifetime.abort(this.#diagnose(error, partitionId));
+      this.#drop(replaced('a link on it was refused'));
+      throw error;
+    }
+  }
+
+  #drop(reason: RxhubError): void {
+    this.#end(reason);
+    this.#connected.then(({ destroy }) => destroy(), ignore);
+  }
+
+  #end(reason: RxhubError): void {
+    this.#lifetime.abort(reason);
+    for (const { lifetime } of this.#links.values()) lifetime.abort(reason);
+  }
+
+  #diagnose(error: unknown, partitionId?: string): RxhubError {
+    return diagnose(error, { connection: this.connection, action: 'send', partitionId });
+  }
+}
+
+function replaced(why: string): RxhubError {
+  return new RxhubError('connection-replaced', `The connection was replaced, because ${why}.`, { kind: 'weather' });
+}
+
+/** The SDK does not heed its signal at every step of connecting. */
+function unlessAborted<R>(work: Promise<R>, signal: AbortSignal): Promise<R> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal.reason);
+    signal.addEventListener('abort', onAbort);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', onAbort));
+  });
+}
+
+function ignore(): void {}

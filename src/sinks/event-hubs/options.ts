@@ -1,0 +1,67 @@
+import { z } from 'zod';
+import { type ConnectionOptions, connectionShape, type Protocol } from '../../azure/connection.js';
+import { invalidOption } from '../../azure/invalid-option.js';
+import type { Logger } from '../../core/logger.js';
+import { implementing, parseOptions, positiveInteger } from '../../core/options.js';
+import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
+import { type FieldOptions, fieldsShape } from './fields.js';
+import { type KafkaSinkOptions, kafkaSinkShape } from './kafka-options.js';
+
+export const OWNER = 'toEventHubs';
+const MAX_KEY_LENGTH = 128;
+
+export interface ToEventHubsOptions<T = unknown>
+  extends ConnectionOptions,
+    EncodingOptions,
+    FieldOptions<T>,
+    KafkaSinkOptions {
+  /** Default `'amqp'`. */
+  readonly protocol?: Protocol | undefined;
+  /** One key for every event. For a key per record, leave it out and put `groupByKey` before the sink. */
+  readonly partitionKey?: string | undefined;
+  /** One partition for every event, whatever its key. */
+  readonly partitionId?: string | number | undefined;
+  /**
+   * Who maps keys to partitions. With `'service'`, the default, a batch has one key. `'client'` packs many keys into a
+   * batch for each partition, by the rule that the service has been seen to follow. Kafka always packs per partition.
+   */
+  readonly routing?: 'service' | 'client' | undefined;
+  /** The most bytes in one request, as the wire counts them. By default, and at most, the hub's own limit. */
+  readonly maxBytes?: number | undefined;
+  /** The most events in one request. Default 1000. */
+  readonly maxEvents?: number | undefined;
+  readonly logger?: Logger | undefined;
+}
+
+const schema = z.strictObject({
+  ...connectionShape,
+  ...encodingShape,
+  ...fieldsShape,
+  ...kafkaSinkShape,
+  protocol: z.enum(['amqp', 'kafka']).optional(),
+  partitionKey: z
+    .string('expected text; for a key per record, put groupByKey before the sink')
+    .min(1)
+    .max(MAX_KEY_LENGTH)
+    .optional(),
+  partitionId: z
+    .custom(
+      (id) => (typeof id === 'string' || typeof id === 'number') && /^\d+$/.test(String(id)),
+      'expected a whole number from 0',
+    )
+    .optional(),
+  routing: z.enum(['service', 'client']).optional(),
+  maxBytes: positiveInteger.optional(),
+  maxEvents: positiveInteger.optional(),
+  logger: implementing<Logger>('a logger', 'debug', 'info', 'warn', 'error').optional(),
+});
+
+export function checkOptions<T>(given: ToEventHubsOptions<T>): ToEventHubsOptions<T> {
+  const options = parseOptions(OWNER, schema, given) as ToEventHubsOptions<T>;
+  if (options.partitionId !== undefined && options.partitionKey !== undefined) {
+    throw invalidOption(OWNER, 'partitionId', 'cannot be combined with partitionKey.', 'Keep one of the two.');
+  }
+  const kafkaOnly = Object.keys(kafkaSinkShape).find((name) => Reflect.get(options, name) !== undefined);
+  if (kafkaOnly && options.protocol !== 'kafka') throw invalidOption(OWNER, kafkaOnly, "needs protocol 'kafka'.");
+  return options;
+}

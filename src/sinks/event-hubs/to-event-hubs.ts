@@ -1,0 +1,112 @@
+import { type Connection, resolveConnection } from '../../azure/connection.js';
+import { invalidOption } from '../../azure/invalid-option.js';
+import { partitionOfKey } from '../../azure/partition-key.js';
+import { RxhubError } from '../../core/errors.js';
+import { defaultLogger } from '../../core/logger.js';
+import type { Sink } from '../../core/sink.js';
+import { createEncoder } from '../../records/encodings/encoder.js';
+import { notOpen } from '../not-open.js';
+import { createFieldReader } from './fields.js';
+import { kafkaKeyRule } from './kafka-options.js';
+import { checkOptions, OWNER, type ToEventHubsOptions } from './options.js';
+import { type Packing, publishBatch } from './packer.js';
+import type { Publisher } from './publisher.js';
+import { clientRoutes, fixedRoutes, type Routes, serviceRoutes } from './routes.js';
+
+const DEFAULT_MAX_EVENTS = 1000;
+
+/**
+ * A sink that sends each record to a hub as one event.
+ *
+ * A batch that is too large for one request is split, in order. A record that is too large for any request, or cannot
+ * be encoded, is rejected alone. Retries and timeouts are those of `sendBatches`.
+ *
+ * @example
+ * source.pipe(groupByKey('$.resourceId'), sendBatches(toEventHubs({ connectionString, eventHub: 'processed' })));
+ */
+export function toEventHubs<T = unknown>(given: ToEventHubsOptions<T>): Sink<T> {
+  const options = checkOptions(given);
+  const connection = resolveConnection(OWNER, options);
+  for (const warning of connection.warnings) (options.logger ?? defaultLogger).warn({}, warning);
+  let packing: Packing<T> | undefined;
+  const opened = (): Packing<T> => {
+    if (!packing) throw notOpen(OWNER);
+    return packing;
+  };
+  return {
+    destination: {
+      system: connection.protocol === 'kafka' ? 'kafka' : 'eventhubs',
+      name: connection.eventHub,
+      address: connection.host,
+    },
+    async open({ signal }) {
+      const next = await prepare(connection, options, signal);
+      const previous = packing;
+      packing = next;
+      await previous?.publisher.close();
+    },
+    laneOf: (key) => opened().routes.laneOf(key),
+    send: async (batch, context) => publishBatch(opened(), batch, context),
+    async close() {
+      const publisher = packing?.publisher;
+      packing = undefined;
+      await publisher?.close();
+    },
+  };
+}
+
+/** Leaves nothing running if it fails, or is aborted. */
+async function prepare<T>(
+  connection: Connection,
+  options: ToEventHubsOptions<T>,
+  signal: AbortSignal,
+): Promise<Packing<T>> {
+  const { maxBytes, maxEvents = DEFAULT_MAX_EVENTS, partitionKey: fixedKey } = options;
+  const encode = await createEncoder(options);
+  const fieldsOf = createFieldReader(options);
+  const publisher = await createPublisher(connection, options);
+  try {
+    const limit = await publisher.open(signal);
+    if (maxBytes !== undefined && maxBytes > limit) {
+      const problem = `is ${maxBytes}, but hub "${connection.eventHub}" takes at most ${limit} bytes in one batch.`;
+      throw invalidOption(OWNER, 'maxBytes', problem, 'Lower it, or leave it out.');
+    }
+    const routes = await chooseRoutes(connection, options, () => publisher.partitionIds(signal));
+    signal.throwIfAborted();
+    return { publisher, routes, encode, fieldsOf, fixedKey, maxBytes: maxBytes ?? limit, maxEvents };
+  } catch (error) {
+    await publisher.close();
+    throw error;
+  }
+}
+
+async function createPublisher<T>(connection: Connection, options: ToEventHubsOptions<T>): Promise<Publisher> {
+  if (connection.protocol === 'kafka') {
+    const { createKafkaPublisher } = await import('./kafka-publisher.js');
+    return createKafkaPublisher(connection, options);
+  }
+  const { createAmqpPublisher } = await import('./amqp-publisher.js');
+  return createAmqpPublisher(connection);
+}
+
+async function chooseRoutes<T>(
+  { protocol, eventHub }: Connection,
+  options: ToEventHubsOptions<T>,
+  listPartitions: () => Promise<readonly string[]>,
+): Promise<Routes> {
+  const { partitionKey, routing } = options;
+  if (options.partitionId !== undefined) {
+    const partitionId = String(Number(options.partitionId));
+    const partitionIds = await listPartitions();
+    if (partitionIds.includes(partitionId)) return fixedRoutes({ partitionId });
+    throw new RxhubError('partition-not-found', `There is no partition ${partitionId} in hub "${eventHub}".`, {
+      setting: 'partitionId',
+      cure: `Choose one of ${partitionIds.join(', ')}.`,
+    });
+  }
+  // One key fills whole batches by itself, so the service may as well route it, and label the events with it.
+  if (protocol === 'amqp' && partitionKey !== undefined) return fixedRoutes({ partitionKey });
+  if (protocol === 'amqp' && routing !== 'client') return serviceRoutes;
+  const routes = clientRoutes(await listPartitions(), kafkaKeyRule(options) ?? partitionOfKey);
+  return partitionKey === undefined ? routes : fixedRoutes({ partitionId: routes.laneOf(partitionKey) });
+}
