@@ -1,0 +1,164 @@
+import { RxhubError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { FORMAT_VERSION, firstPiece, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
+import { Segment } from './segment.js';
+
+/** A segment is read in one piece, so this also bounds the memory that replay takes. */
+const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
+/** Space comes back a segment at a time, so even a small queue needs several. */
+const MIN_SEGMENTS = 8;
+const NOTHING: Buffer = Buffer.alloc(0);
+
+/** The oldest frames in the queue. They stay in it until they are given to `remove`. */
+export interface Front {
+  readonly contents: readonly Buffer[];
+  readonly byteLength: number;
+}
+
+/**
+ * Frames in a folder, first in, first out. Any number may append; one reader calls `front` and `remove` in turn.
+ * The caller holds the folder's lock.
+ */
+export class DiskQueue {
+  readonly segmentBytes: number;
+  #bytes: number;
+  /** What has been read of the first segment, from its position on. */
+  #readAhead: Buffer = NOTHING;
+  /** Changes take turns, so that a segment is never renamed or removed under an append. */
+  #lastTurn: Promise<unknown> = Promise.resolve();
+
+  private constructor(
+    private readonly folder: string,
+    private readonly maxBytes: number,
+    private readonly segments: Segment[],
+    private readonly logger: Logger,
+  ) {
+    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, Math.ceil(maxBytes / MIN_SEGMENTS));
+    this.#bytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
+  }
+
+  static async open(folder: string, maxBytes: number, logger: Logger): Promise<DiskQueue> {
+    const segments = await Segment.list(folder);
+    for (const segment of segments) await requireOurVersion(segment);
+    reportGaps(segments, logger);
+    const last = segments.at(-1);
+    if (last) await repairTail(last, logger);
+    return new DiskQueue(folder, maxBytes, segments, logger);
+  }
+
+  /** What its files take. */
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  get isEmpty(): boolean {
+    return this.segments.length === 0;
+  }
+
+  /** True once the frame is on disk; false if it would pass `maxBytes`. */
+  append(frame: Buffer): Promise<boolean> {
+    return this.#inTurn(async () => {
+      const last = this.segments.at(-1);
+      const fitsLast = last?.isGrowing && last.bytes + frame.length <= this.segmentBytes;
+      const added = frame.length + (fitsLast ? 0 : SEGMENT_HEADER.length);
+      if (this.#bytes + added > this.maxBytes) return false;
+      if (fitsLast) await last.append(frame);
+      else this.segments.push(await Segment.create(this.folder, (last?.number ?? 0) + 1, frame));
+      this.#bytes += added;
+      return true;
+    });
+  }
+
+  /** Whole frames, of up to `maxRecords` unless the first alone has more. Damage is set aside, and gives none. */
+  front(maxRecords: number): Promise<Front> {
+    return this.#inTurn(async () => {
+      const [segment] = this.segments;
+      const contents: Buffer[] = [];
+      let byteLength = 0;
+      let count = 0;
+      if (!segment) return { contents, byteLength };
+      if (this.#readAhead.length === 0 && segment.position < segment.bytes) {
+        this.#readAhead = await segment.read(segment.position);
+      }
+      while (byteLength < this.#readAhead.length) {
+        const piece = firstPiece(this.#readAhead.subarray(byteLength));
+        if (piece.kind === 'frame') {
+          if (count > 0 && count + piece.count > maxRecords) break;
+          contents.push(piece.content);
+          count += piece.count;
+        } else if (piece.kind !== 'header') {
+          if (byteLength > 0) break;
+          await this.#setAside(segment, this.#readAhead.subarray(0, piece.byteLength));
+          return { contents, byteLength: piece.byteLength };
+        }
+        byteLength += piece.byteLength;
+      }
+      return { contents, byteLength };
+    });
+  }
+
+  remove({ byteLength }: Front): Promise<void> {
+    return this.#inTurn(async () => {
+      const [segment] = this.segments;
+      if (!segment) return;
+      if (segment.position + byteLength < segment.bytes) {
+        await segment.advance(byteLength);
+        this.#readAhead = this.#readAhead.subarray(byteLength);
+        return;
+      }
+      await segment.remove();
+      this.segments.shift();
+      this.#bytes -= segment.bytes;
+      this.#readAhead = NOTHING;
+    });
+  }
+
+  /** Resolves when no change is under way. */
+  async settled(): Promise<void> {
+    await this.#lastTurn;
+  }
+
+  async #setAside(segment: Segment, damaged: Buffer): Promise<void> {
+    const copy = await segment.setAside(damaged);
+    this.logger.error(
+      { code: 'spool-damaged', file: segment.path, position: segment.position, bytes: damaged.length, copy },
+      `${damaged.length} bytes of ${segment.path}, from byte ${segment.position}, are damaged, and the records in them ` +
+        `cannot be forwarded. The bytes are kept in ${copy}. Check the disk.`,
+    );
+  }
+
+  #inTurn<R>(change: () => Promise<R>): Promise<R> {
+    const result = this.#lastTurn.then(change);
+    this.#lastTurn = result.catch(() => {});
+    return result;
+  }
+}
+
+async function requireOurVersion(segment: Segment): Promise<void> {
+  const version = versionOf(await segment.read(0, Math.min(segment.bytes, 2 * SEGMENT_HEADER.length)));
+  if (version === undefined || version === FORMAT_VERSION) return;
+  throw new RxhubError('spool-version', `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`, {
+    setting: 'path',
+    cure: 'Let the release that wrote it empty the folder, or use another path.',
+  });
+}
+
+function reportGaps(segments: readonly Segment[], logger: Logger): void {
+  segments.forEach(({ number, path }, index) => {
+    const missing = number - 1 - (segments[index - 1]?.number ?? number - 1);
+    if (missing === 0) return;
+    const message = `The queue lacks ${missing} of its files before ${path}, so their records cannot be forwarded.`;
+    logger.error({ code: 'spool-damaged', file: path, missing }, message);
+  });
+}
+
+/** Only the newest segment can have been in mid-write. What is cut off was never confirmed, so it will come again. */
+async function repairTail(segment: Segment, logger: Logger): Promise<void> {
+  const bytes = tornBytes(await segment.read(0));
+  if (bytes === 0) return;
+  await segment.truncate(segment.bytes - bytes);
+  logger.warn(
+    { code: 'spool-repaired', file: segment.path, bytes },
+    `Cut ${bytes} bytes of an unfinished write off the end of ${segment.path}.`,
+  );
+}

@@ -1,0 +1,147 @@
+import { constants, type FileHandle, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
+import { hasCode } from '../../core/errors.js';
+import { SEGMENT_HEADER } from './frames.js';
+
+const NAME = /^(\d{12})-(\d+)\.spool$/;
+/** Records may be confidential. */
+const OWNER_ONLY = 0o600;
+
+/**
+ * One file of the queue, named `<number>-<position>.spool`. The position is where forwarding goes on. Kept in the
+ * name, it changes atomically and takes no space, so that a queue on a full disk can still drain.
+ */
+export class Segment {
+  #position: number;
+  #namedPosition: number;
+  #bytes: number;
+  /** Only a file that this process made, and has kept whole, is added to. */
+  #isGrowing = false;
+
+  private constructor(
+    private readonly folder: string,
+    readonly number: number,
+    position: number,
+    bytes: number,
+  ) {
+    this.#position = position;
+    this.#namedPosition = position;
+    this.#bytes = bytes;
+  }
+
+  /** Oldest first. */
+  static async list(folder: string): Promise<Segment[]> {
+    const segments: Segment[] = [];
+    for (const name of (await readdir(folder)).sort()) {
+      const [, number, position] = NAME.exec(name) ?? [];
+      if (number === undefined) continue;
+      segments.push(new Segment(folder, Number(number), Number(position), (await stat(join(folder, name))).size));
+    }
+    return segments;
+  }
+
+  /** Resolves when the file, and its name, are on disk. */
+  static async create(folder: string, number: number, frame: Buffer): Promise<Segment> {
+    const content = Buffer.concat([SEGMENT_HEADER, frame]);
+    const segment = new Segment(folder, number, 0, content.length);
+    await createDurably(folder, segment.path, content);
+    segment.#isGrowing = true;
+    return segment;
+  }
+
+  get path(): string {
+    return this.#pathAt(this.#namedPosition, 'spool');
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  get position(): number {
+    return this.#position;
+  }
+
+  get isGrowing(): boolean {
+    return this.#isGrowing;
+  }
+
+  /** Resolves when the frame is on disk. A failure leaves none of it behind. */
+  async append(frame: Buffer): Promise<void> {
+    try {
+      await writeDurably(open(this.path, constants.O_WRONLY | constants.O_APPEND), frame);
+      this.#bytes += frame.length;
+    } catch (error) {
+      await this.truncate(this.#bytes).catch(() => {
+        this.#isGrowing = false;
+      });
+      throw error;
+    }
+  }
+
+  async truncate(bytes: number): Promise<void> {
+    await truncate(this.path, bytes);
+    this.#bytes = bytes;
+  }
+
+  /** What someone has cut off or deleted reads as zeros, and so is found as damage. */
+  async read(start: number, end: number = this.#bytes): Promise<Buffer> {
+    const buffer = Buffer.alloc(end - start);
+    try {
+      await using(open(this.path), (file) => file.read(buffer, 0, buffer.length, start));
+    } catch (error) {
+      if (!hasCode(error, 'ENOENT')) throw error;
+    }
+    return buffer;
+  }
+
+  /** Neither synced nor insisted on: a name that lags only repeats records after a restart. */
+  async advance(bytes: number): Promise<void> {
+    this.#position += bytes;
+    try {
+      await rename(this.path, this.#pathAt(this.#position, 'spool'));
+      this.#namedPosition = this.#position;
+    } catch {
+      return;
+    }
+  }
+
+  /** Copies the damaged bytes at the position to a file of their own, and gives its path. */
+  async setAside(damaged: Buffer): Promise<string> {
+    // Numbers start again in an empty folder, so the time keeps the name apart from older ones.
+    const path = this.#pathAt(this.#position, `${Date.now()}.damaged`);
+    await createDurably(this.folder, path, damaged);
+    return path;
+  }
+
+  remove(): Promise<void> {
+    return rm(this.path, { force: true });
+  }
+
+  #pathAt(position: number, extension: string): string {
+    return join(this.folder, `${String(this.number).padStart(12, '0')}-${position}.${extension}`);
+  }
+}
+
+async function createDurably(folder: string, path: string, content: Buffer): Promise<void> {
+  try {
+    await writeDurably(open(path, 'w', OWNER_ONLY), content);
+    await syncFolder(folder);
+  } catch (error) {
+    await rm(path, { force: true });
+    throw error;
+  }
+}
+
+function writeDurably(opening: Promise<FileHandle>, content: Buffer): Promise<void> {
+  return using(opening, (file) => file.writeFile(content).then(() => file.datasync()));
+}
+
+/** Windows cannot sync a folder. */
+export async function syncFolder(folder: string): Promise<void> {
+  if (process.platform !== 'win32') await using(open(folder), (handle) => handle.sync());
+}
+
+async function using(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<unknown>): Promise<void> {
+  const handle = await opening;
+  await use(handle).finally(() => handle.close());
+}

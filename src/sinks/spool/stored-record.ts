@@ -1,0 +1,123 @@
+// A stored record is two big-endian 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the
+// key, the origin and the value. In it every array starts with a tag, so that what JSON lacks survives too.
+import { ByteSlice } from '../../core/byte-slice.js';
+import type { Delivery, Origin } from '../../core/delivery.js';
+import { bytesOf, unencodable } from '../../records/encodings/values.js';
+import { Payload } from '../../records/payload.js';
+
+const LENGTHS_BYTES = 8;
+const MAX_DEPTH = 512;
+
+export type StoredRecord<T> = Pick<Delivery<T>, 'value' | 'key' | 'origin'>;
+
+type Tagged =
+  | null
+  | string
+  | number
+  | boolean
+  | readonly ['undefined']
+  | readonly ['number' | 'bigint', string]
+  | readonly ['date', Tagged]
+  | readonly ['payload' | 'bytes', start: number, end: number]
+  | readonly ['array' | 'set' | 'map', readonly Tagged[]]
+  | readonly ['object', { readonly [name: string]: Tagged }];
+
+/** Throws for a value that cannot be stored. */
+export function storeRecord({ key, origin, value }: StoredRecord<unknown>): Buffer {
+  // Named one by one, since any of them may be a getter.
+  const { hub, partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties, index } =
+    origin;
+  const place = { hub, partitionId, offset, sequenceNumber, index };
+  const tagger = new Tagger();
+  const tagged = tagger.tag({ key, origin: { ...place, enqueuedTime, partitionKey, properties, systemProperties }, value }, 0);
+  const json = Buffer.from(JSON.stringify(tagged));
+  const stored = Buffer.concat([Buffer.alloc(LENGTHS_BYTES), json, ...tagger.raw]);
+  stored.writeUInt32BE(json.length, 0);
+  stored.writeUInt32BE(tagger.rawBytes, 4);
+  return stored;
+}
+
+/** The records of a frame. Their bytes are views of it. */
+export function restoreRecords<T>(content: Buffer): StoredRecord<T>[] {
+  const records: StoredRecord<T>[] = [];
+  for (let at = 0; at < content.length; ) {
+    const rawStart = at + LENGTHS_BYTES + content.readUInt32BE(at);
+    const end = rawStart + content.readUInt32BE(at + 4);
+    const tagged: Tagged = JSON.parse(content.toString('utf8', at + LENGTHS_BYTES, rawStart));
+    records.push(untag(tagged, content.subarray(rawStart, end)) as { value: T; key: string | undefined; origin: Origin });
+    at = end;
+  }
+  return records;
+}
+
+class Tagger {
+  readonly raw: Buffer[] = [];
+  rawBytes = 0;
+
+  tag(value: unknown, depth: number): Tagged {
+    switch (typeof value) {
+      case 'string':
+      case 'boolean':
+        return value;
+      case 'number':
+        if (Object.is(value, -0)) return ['number', '-0'];
+        return Number.isFinite(value) ? value : ['number', String(value)];
+      case 'bigint':
+        return ['bigint', String(value)];
+      case 'object':
+        return value === null ? null : this.#tagObject(value, depth + 1);
+      default:
+        return ['undefined'];
+    }
+  }
+
+  #tagObject(value: object, depth: number): Tagged {
+    if (depth > MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
+    const slice = bytesOf(value);
+    if (slice) {
+      const start = this.rawBytes;
+      this.raw.push(slice.bytes);
+      this.rawBytes += slice.byteLength;
+      return [value instanceof ByteSlice ? 'payload' : 'bytes', start, this.rawBytes];
+    }
+    const tagAll = (items: Iterable<unknown>): Tagged[] => Array.from(items, (item) => this.tag(item, depth));
+    if (value instanceof Date) return ['date', this.tag(value.getTime(), depth)];
+    if (Array.isArray(value)) return ['array', tagAll(value)];
+    if (value instanceof Set) return ['set', tagAll(value)];
+    if (value instanceof Map) return ['map', tagAll(value)];
+    if (value instanceof Promise) throw unencodable('A promise cannot be stored.', 'Use flatMapValue for async code.');
+    if ('toJSON' in value && typeof value.toJSON === 'function') return this.tag(value.toJSON(), depth);
+    return ['object', mapMembers(value, (member) => this.tag(member, depth))];
+  }
+}
+
+function untag(tagged: Tagged, raw: Buffer): unknown {
+  if (typeof tagged !== 'object' || tagged === null) return tagged;
+  const untagAll = (items: readonly Tagged[]): unknown[] => items.map((item) => untag(item, raw));
+  switch (tagged[0]) {
+    case 'undefined':
+      return undefined;
+    case 'number':
+      return Number(tagged[1]);
+    case 'bigint':
+      return BigInt(tagged[1]);
+    case 'date':
+      return new Date(untag(tagged[1], raw) as number);
+    case 'payload':
+      return new Payload(raw, tagged[1], tagged[2]);
+    case 'bytes':
+      return raw.subarray(tagged[1], tagged[2]);
+    case 'array':
+      return untagAll(tagged[1]);
+    case 'set':
+      return new Set(untagAll(tagged[1]));
+    case 'map':
+      return new Map(untagAll(tagged[1]) as [unknown, unknown][]);
+    case 'object':
+      return mapMembers(tagged[1], (member) => untag(member as Tagged, raw));
+  }
+}
+
+function mapMembers<R>(object: object, change: (member: unknown) => R): Record<string, R> {
+  return Object.fromEntries(Object.entries(object).map(([name, member]) => [name, change(member)]));
+}
