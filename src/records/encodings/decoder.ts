@@ -78,11 +78,12 @@ function withoutByteOrderMark(reader: Reader): Reader {
   let head: Buffer | undefined = Buffer.alloc(0);
   return {
     read(chunk: Buffer): void {
-      if (!head) return reader.read(chunk);
-      const start: Buffer = head.length > 0 ? Buffer.concat([head, chunk]) : chunk;
-      const isUndecided = start.length < 3 && start.equals(BYTE_ORDER_MARK.subarray(0, start.length));
-      head = isUndecided ? start : undefined;
-      if (!isUndecided) reader.read(start.subarray(skipByteOrderMark(start, 0, start.length)));
+      const text: Buffer = head?.length ? Buffer.concat([head, chunk]) : chunk;
+      const start = head ? skipByteOrderMark(text, 0, text.length) : 0;
+      const isUndecided: boolean =
+        head !== undefined && text.length < 3 && text.equals(BYTE_ORDER_MARK.subarray(0, text.length));
+      head = isUndecided ? text : undefined;
+      if (!isUndecided) reader.read(text.subarray(start));
     },
     end(): void {
       if (head) reader.read(head);

@@ -74,7 +74,7 @@ function readValue(reader: Reader): string {
   if (type?.isContainer) return readContainer(reader, type === IonTypes.STRUCT);
   if (type === IonTypes.INT) return String(reader.bigIntValue());
   const value = reader.value();
-  if (value instanceof Decimal) return digitsOf(value);
+  if (value instanceof Decimal) return value.toString();
   if (value instanceof Uint8Array) return `"${Buffer.from(value).toString('base64')}"`;
   return typeof value === 'boolean' || Number.isFinite(value) ? String(value) : JSON.stringify(String(value));
 }
@@ -86,8 +86,4 @@ function readContainer(reader: Reader, isStruct: boolean): string {
   while (reader.next()) parts.push((isStruct ? `${JSON.stringify(reader.fieldName())}:` : '') + readValue(reader));
   reader.stepOut();
   return isStruct ? `{${parts.join(',')}}` : `[${parts.join(',')}]`;
-}
-
-function digitsOf(decimal: Decimal): string {
-  return decimal.toString().replace(/d/i, 'e');
 }

@@ -1,0 +1,20 @@
+import type { Logger } from '../../core/logger.js';
+import { forTerminal } from '../../records/encodings/terminal.js';
+
+/** Prints a line on stderr. It may quote a file or an event, so a terminal must not obey it. */
+export function say(message: string): void {
+  console.error(`rxhub: ${forTerminal(message)}`);
+}
+
+/** For a command that a person watches: trouble in plain words, and nothing else. */
+export const terminalLogger: Logger = {
+  debug() {},
+  info() {},
+  warn: (_fields, message) => say(message),
+  error: (_fields, message) => say(message),
+};
+
+/** `1 event`, `2,000 batches`. */
+export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
+  return `${count.toLocaleString('en-US')} ${count === 1 ? noun : plural}`;
+}
