@@ -25,7 +25,7 @@ export async function startTokenServer({ cert, key, ca, lifetimeSeconds = 3600 }
     const exp = now + server.lifetimeSeconds;
     const aud = scope.replace(/\/\.default$/, '');
     const claims = { sub: subject, aud, iss: `https://sts.windows.net/${tenantId}/`, iat: now - 1, nbf: now - 1, exp };
-    const token = `${encode({ alg: 'none' })}.${encode({ ...claims, jti: randomUUID() })}.`;
+    const token = `${encode({ alg: 'none' })}.${encode({ ...claims, roles: server.roles, jti: randomUUID() })}.`;
     server.issued.push({ flow, scope, subject, token, expiresAt: exp * 1000 });
     return { access_token: token, token_type: 'Bearer', expires_in: server.lifetimeSeconds, expires_on: exp };
   }
@@ -69,6 +69,8 @@ export async function startTokenServer({ cert, key, ca, lifetimeSeconds = 3600 }
   const server = {
     /** May be changed at any time. */
     lifetimeSeconds,
+    /** The local hub gives a token the rights of these. */
+    roles: ['Azure Event Hubs Data Owner'],
     /** Set it to `[status, body]` to answer every request so. */
     refusal: undefined,
     requests: 0,
