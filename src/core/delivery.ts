@@ -1,5 +1,11 @@
 export type Properties = Readonly<Record<string, unknown>>;
 
+/** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
+export interface Position {
+  readonly sequenceNumber: number;
+  readonly offset: string;
+}
+
 /** Where a record came from. A file or an iterable counts as a hub with the one partition `'0'`. */
 export interface Origin {
   readonly hub: string;
@@ -45,4 +51,8 @@ export interface Batch<T> {
   readonly count: number;
   ack(): void;
   reject(reason: string): void;
+}
+
+export function describeOrigin({ hub, partitionId, sequenceNumber, index }: Origin): string {
+  return `record ${index} of event ${sequenceNumber} in ${hub}, partition ${partitionId}`;
 }

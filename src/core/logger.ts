@@ -8,7 +8,8 @@ export interface Logger {
   readonly error: Log;
 }
 
-const toStderr: Log = (_fields, message) => console.error(`rxhub: ${message}`);
+// A reason or a name may hold users' text, which must not drive their terminal.
+const toStderr: Log = (_fields, message) => console.error(`rxhub: ${message.replace(/\p{Cc}/gu, ' ')}`);
 
 /** For a host that gives no logger: trouble must not be silent, and routine must not be noise. */
 export const defaultLogger: Logger = { debug() {}, info() {}, warn: toStderr, error: toStderr };

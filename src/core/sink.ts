@@ -1,4 +1,6 @@
+import type { z } from 'zod';
 import type { Batch } from './delivery.js';
+import { implementing } from './options.js';
 
 /** One request on the wire. A sink may split a batch into several. */
 export interface Publication {
@@ -42,4 +44,8 @@ export interface Sink<T = unknown> {
    */
   laneOf?(key: string | undefined): string | undefined;
   readonly destination?: Destination;
+}
+
+export function sinkSchema<T>(): z.ZodType<Sink<T>, Sink<T>> {
+  return implementing<Sink<T>>('a sink: an object with a send method', 'send');
 }

@@ -1,15 +1,11 @@
 // What the supervisor and its partitions need from a protocol. AMQP, Kafka and the simulation each provide it.
 // Every failure is a diagnosed RxhubError, and nothing here retries: the caller does, visibly.
-import type { SourceEvent } from '../core/delivery.js';
+import type { Position, SourceEvent } from '../core/delivery.js';
 import type { Payload } from '../records/payload.js';
 
 export type HubEvent = SourceEvent<Payload>;
 
-/** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
-export interface Position {
-  readonly sequenceNumber: number;
-  readonly offset: string;
-}
+export type { Position };
 
 /** The last event processed. Other SDKs leave out one half or the other; at least one is present. */
 export type Checkpoint = Partial<Position>;

@@ -1,0 +1,33 @@
+import { createHash } from 'node:crypto';
+import { RxhubError } from './errors.js';
+
+export type KeyValue = string | number | bigint | boolean | null | undefined;
+
+/** The longest partition key that the service takes. */
+const MAX_KEY_LENGTH = 128;
+/** Azure's resource ids are often longer than that, and few, so their digests are worth keeping. */
+const MAX_CACHED_KEYS = 1024;
+const MAX_CACHED_KEY_LENGTH = 1024;
+
+const digests: Map<string, string> = new Map();
+
+/** Null and undefined are no key. One that is too long becomes a digest, blind to case as the service is. */
+export function toKey(value: KeyValue): string | undefined {
+  if (typeof value === 'string') return value.length > MAX_KEY_LENGTH ? digestOf(value) : value;
+  if (value === undefined || value === null) return undefined;
+  if (typeof value !== 'object' && typeof value !== 'function') return toKey(String(value));
+  throw new RxhubError(
+    'invalid-key',
+    `A key must be text, a number or a boolean, and this is of type ${typeof value}.`,
+  );
+}
+
+function digestOf(key: string): string {
+  const known = digests.get(key);
+  if (known !== undefined) return known;
+  const upperCased = key.replace(/[a-z]+/g, (letters) => letters.toUpperCase());
+  const digest = createHash('sha256').update(upperCased).digest('hex');
+  if (digests.size === MAX_CACHED_KEYS) digests.clear();
+  if (key.length <= MAX_CACHED_KEY_LENGTH) digests.set(key, digest);
+  return digest;
+}

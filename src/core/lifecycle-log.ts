@@ -1,0 +1,44 @@
+import { RxhubError } from './errors.js';
+import type { LifecycleEvent } from './lifecycle.js';
+import type { Logger } from './logger.js';
+
+/** An outage fails every lane at once. The log gets one line a second of each such kind; `events` gets them all. */
+const REPEAT_INTERVAL_MS = 1000;
+
+/** Turns a source's lifecycle events into log lines. They hold positions, never bodies or properties. */
+export function createLifecycleLog(logger: Logger, source: string): (event: LifecycleEvent) => void {
+  const lastLoggedAt: Map<string, number> = new Map();
+
+  function isDue(kind: string): boolean {
+    const now = Date.now();
+    if (Math.abs(now - (lastLoggedAt.get(kind) ?? Number.NEGATIVE_INFINITY)) < REPEAT_INTERVAL_MS) return false;
+    lastLoggedAt.set(kind, now);
+    return true;
+  }
+
+  return ({ message, ...event }) => {
+    const fields = { source, ...event };
+    switch (fields.type) {
+      case 'checkpointed':
+        return logger.debug(fields, message);
+      case 'stalled':
+      case 'outOfRange':
+        return logger.warn(fields, message);
+      case 'retrying': {
+        const { error, ...rest } = fields;
+        const code = error instanceof RxhubError ? error.code : undefined;
+        return isDue(fields.operation) ? logger.warn({ ...rest, code }, message) : undefined;
+      }
+      case 'rejected': {
+        const { origin, ...rest } = fields;
+        const { partitionId, offset, sequenceNumber, index } = origin;
+        const line = { ...rest, partitionId, offset, sequenceNumber, index };
+        // With no dead letter, this line is the only record of it.
+        if (!fields.deadLettered) return logger.error(line, message);
+        return isDue('rejected') ? logger.warn(line, message) : undefined;
+      }
+      default:
+        return logger.info(fields, message);
+    }
+  };
+}

@@ -1,0 +1,46 @@
+import type { Origin, Position } from './delivery.js';
+
+/**
+ * Why a partition makes no progress.
+ * - `link`: it has credit and a backlog, and nothing arrives. It is reopened.
+ * - `budget`: other partitions' records fill the budget.
+ * - `sink`: a sink, a window or a callback has its oldest record.
+ * - `unsettled`: no step of ours has that record: a stock operator lost it, or a subscriber has not settled it.
+ */
+export type StallCause = 'link' | 'budget' | 'sink' | 'unsettled';
+
+export type Operation = 'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle';
+
+/** What happens to a source, besides its records. Later releases may add types. */
+export type LifecycleEvent = { readonly message: string } & (
+  | { readonly type: 'assigned'; readonly partitionId: string }
+  | { readonly type: 'started'; readonly partitionId: string; readonly from: 'checkpoint' | 'startPosition' }
+  | { readonly type: 'lost'; readonly partitionId: string; readonly reason: string }
+  | { readonly type: 'checkpointed'; readonly partitionId: string; readonly position: Position }
+  | {
+      /** The position to read from is past the partition's end, or the events after it are gone. */
+      readonly type: 'outOfRange';
+      readonly partitionId: string;
+      readonly position: Partial<Position>;
+      readonly firstSequenceNumber: number;
+      readonly lastSequenceNumber: number;
+    }
+  | {
+      readonly type: 'retrying';
+      readonly operation: Operation;
+      readonly partitionId?: string | undefined;
+      /** How many attempts have failed in a row. */
+      readonly attempt: number;
+      readonly delayMs: number;
+      readonly error: unknown;
+    }
+  | {
+      readonly type: 'stalled';
+      readonly partitionId: string;
+      readonly cause: StallCause;
+      /** The oldest event that is not done. */
+      readonly sequenceNumber: number;
+    }
+  | { readonly type: 'rejected'; readonly origin: Origin; readonly reason: string; readonly deadLettered: boolean }
+  | { readonly type: 'draining' }
+);

@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { isRetryable, messageOf, RxhubError } from './errors.js';
+import type { LifecycleEvent, Operation } from './lifecycle.js';
+import { delayMs, positiveInteger } from './options.js';
+
+export interface RetryOptions {
+  /** Attempts in all, the first included. By default there is no limit. */
+  readonly maxAttempts?: number | undefined;
+  /** The wait after the first failure, which doubles with each further one. Default 100. */
+  readonly initialDelayMs?: number | undefined;
+  /** Default 10,000. */
+  readonly maxDelayMs?: number | undefined;
+}
+
+export const retrySchema: z.ZodType<RetryOptions, RetryOptions> = z.strictObject({
+  maxAttempts: positiveInteger.or(z.literal(Number.POSITIVE_INFINITY)).optional(),
+  initialDelayMs: delayMs.optional(),
+  maxDelayMs: delayMs.optional(),
+});
+
+/** A failed attempt that will be made again. */
+export interface Setback {
+  readonly attempt: number;
+  readonly delayMs: number;
+  readonly error: unknown;
+}
+
+/** Jittered, so that what failed together does not come back together. */
+export function backoffMs(attempt: number, { initialDelayMs = 100, maxDelayMs }: RetryOptions): number {
+  const ceiling = maxDelayMs ?? Math.max(10_000, initialDelayMs);
+  const full = Math.min(ceiling, initialDelayMs * 2 ** Math.min(attempt - 1, 30));
+  return Math.round(full * (1 - Math.random() / 4));
+}
+
+/** Says when to try again after failed attempt number `attempt`, or throws what ends the run. */
+export function judge(error: unknown, attempt: number, retry: RetryOptions, hasSucceeded: boolean): Setback {
+  if (!isRetryable(error, hasSucceeded)) throw error;
+  if (attempt >= (retry.maxAttempts ?? Number.POSITIVE_INFINITY)) {
+    throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${messageOf(error)}`, {
+      setting: 'retry.maxAttempts',
+      cause: error,
+    });
+  }
+  return { attempt, delayMs: backoffMs(attempt, retry), error };
+}
+
+export function retryingEvent(operation: Operation, setback: Setback, partitionId?: string): LifecycleEvent {
+  const { attempt, delayMs, error } = setback;
+  const where = partitionId === undefined ? '' : ` on partition ${partitionId}`;
+  const message = `Attempt ${attempt} to ${operation}${where} failed; the next is in ${delayMs} ms. ${messageOf(error)}`;
+  return { type: 'retrying', operation, partitionId, ...setback, message };
+}
+
+export interface Persistence {
+  readonly retry: RetryOptions;
+  readonly signal: AbortSignal;
+  hasSucceeded(): boolean;
+  onSetback(setback: Setback): void;
+}
+
+/** Runs `task` until it succeeds. Rejects when it must not be retried, and when the signal aborts. */
+export async function persist<R>(task: () => Promise<R>, persistence: Persistence): Promise<R> {
+  const { retry, signal } = persistence;
+  for (let attempt = 1; ; attempt++) {
+    signal.throwIfAborted();
+    try {
+      return await task();
+    } catch (error) {
+      signal.throwIfAborted();
+      const setback = judge(error, attempt, retry, persistence.hasSucceeded());
+      persistence.onSetback(setback);
+      await sleep(setback.delayMs, signal);
+    }
+  }
+}
+
+/** Ends early when the signal aborts. On the global timer, unlike `timers/promises`, so that tests can fake it. */
+export function sleep(ms: number, signal: AbortSignal): Promise<void> {
+  if (signal.aborted) return Promise.resolve();
+  return new Promise((resolve) => {
+    const wake = (): void => {
+      clearTimeout(timer);
+      signal.removeEventListener('abort', wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, ms);
+    signal.addEventListener('abort', wake);
+  });
+}

@@ -1,0 +1,132 @@
+import { type BatchLimits, batchOf } from './batch.js';
+import { Dispatcher, type DispatchOptions } from './dispatcher.js';
+import type { Flow } from './flow.js';
+import type { Job, Parcel } from './lane.js';
+import { persist, retryingEvent, type Setback } from './retry.js';
+import type { Publication, Sink } from './sink.js';
+import { SinkLease } from './sink-lease.js';
+
+/** What one confirmed batch came to. */
+export interface Receipt {
+  /** Records delivered. */
+  readonly count: number;
+  /** Records of the batch that the sink rejected. */
+  readonly rejected: number;
+  readonly key: string | undefined;
+  readonly attempts: number;
+  /** Requests on the wire, and their bytes. A sink that does not tell counts as one request of the records' size. */
+  readonly requests: number;
+  readonly bytes: number;
+}
+
+export interface Sendable<T> extends Parcel<T> {
+  readonly flow: Flow;
+  charge(bytes: number): void;
+}
+
+export interface SenderListener {
+  sent(receipt: Receipt): void;
+  failed(error: unknown): void;
+}
+
+/** Feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
+export class Sender<T> {
+  readonly #sink: Sink<T>;
+  readonly #lease: SinkLease;
+  readonly #listener: SenderListener;
+  readonly #dispatcher: Dispatcher<Sendable<T>, void>;
+  readonly #ending: AbortController = new AbortController();
+  readonly #opened: Promise<void>;
+  /** What came before the sink was open, and so before it could name lanes. Undefined from then on. */
+  #early: [readonly Sendable<T>[], BatchLimits][] | undefined = [];
+
+  constructor(sink: Sink<T>, options: DispatchOptions, listener: SenderListener) {
+    this.#sink = sink;
+    this.#lease = new SinkLease(sink);
+    this.#listener = listener;
+    this.#dispatcher = new Dispatcher(
+      {
+        attempt: (records, job, signal) => this.#attempt(records, job, signal),
+        succeeded: (job) => listener.sent(this.#receiptOf(job)),
+        settled: (job) => listener.sent(this.#receiptOf(job)),
+        retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
+        failed: (error) => this.#fail(error),
+      },
+      options,
+    );
+    this.#opened = this.#open(options).catch((error: unknown) => this.#fail(error));
+  }
+
+  /** The records share one key. */
+  push(records: readonly Sendable<T>[], limits: BatchLimits): void {
+    const [first] = records;
+    if (first === undefined) return;
+    if (this.#early) return void this.#early.push([records, limits]);
+    const lane = this.#sink.laneOf ? this.#sink.laneOf(first.key) : first.key;
+    for (const record of records) this.#dispatcher.push(lane, record, limits);
+  }
+
+  /** Sends what is left, and closes. With nothing left, it does not wait for a sink that is down. */
+  async finish(): Promise<void> {
+    if (this.#early?.length) await this.#opened;
+    await new Promise<void>((resolve) => this.#dispatcher.whenIdle(resolve));
+    await this.close();
+  }
+
+  close(): Promise<void> {
+    this.#ending.abort();
+    this.#dispatcher.close();
+    return this.#lease.release();
+  }
+
+  async #open({ retry = {} }: DispatchOptions): Promise<void> {
+    const early = this.#early ?? [];
+    await persist(() => this.#dispatcher.attempts.run((signal) => this.#lease.open(signal)), {
+      retry,
+      signal: this.#ending.signal,
+      hasSucceeded: () => false,
+      onSetback: (setback) => reportSetback(early[0]?.[0] ?? [], 'open', setback),
+    });
+    this.#dispatcher.hasSucceeded = this.#sink.open !== undefined;
+    this.#early = undefined;
+    for (const [records, limits] of early) this.push(records, limits);
+  }
+
+  #attempt(records: readonly Sendable<T>[], job: Job<Sendable<T>>, signal: AbortSignal): Promise<void> {
+    // The sink is about to copy them into a request.
+    if (job.attempts === 1) for (const record of records) record.charge(record.size);
+    const onPublish = (publication: Publication): void => {
+      if (!signal.aborted) job.publications.push(publication);
+    };
+    return this.#sink.send(batchOf(records), { signal, lane: job.lane, onPublish });
+  }
+
+  #receiptOf({ records, attempts, publications }: Job<Sendable<T>>): Receipt {
+    const delivered = records.filter((record) => !record.isRejected);
+    const bytes =
+      publications.length > 0
+        ? publications.reduce((sum, publication) => sum + publication.bytes, 0)
+        : delivered.reduce((sum, record) => sum + record.size, 0);
+    return {
+      count: delivered.length,
+      rejected: records.length - delivered.length,
+      key: batchOf(records).key,
+      attempts,
+      requests: publications.length || Math.min(1, delivered.length),
+      bytes,
+    };
+  }
+
+  #fail(error: unknown): void {
+    if (!this.#ending.signal.aborted) this.#listener.failed(error);
+  }
+}
+
+/** Tells each source that has records among those held up. */
+export function reportSetback(
+  records: readonly { readonly flow: Flow }[],
+  operation: 'open' | 'send' | 'handle',
+  setback: Setback,
+): void {
+  for (const flow of new Set(records.map((record) => record.flow))) flow.report(retryingEvent(operation, setback));
+}

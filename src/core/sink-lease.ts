@@ -1,0 +1,55 @@
+import type { Sink } from './sink.js';
+
+interface SharedUse {
+  holders: number;
+  state: 'closed' | 'opening' | 'open';
+  /** Opens and closes run one after another: `retry()` subscribes again before the old run has closed. */
+  last: Promise<unknown>;
+}
+
+const uses: WeakMap<object, SharedUse> = new WeakMap();
+
+/** One user's hold on a sink. Several may share it: the first opens it, and the last closes it. */
+export class SinkLease {
+  readonly #sink: Pick<Sink, 'open' | 'close'>;
+  readonly #use: SharedUse;
+  #released: Promise<void> | undefined;
+
+  constructor(sink: Pick<Sink, 'open' | 'close'>) {
+    this.#sink = sink;
+    this.#use = uses.get(sink) ?? { holders: 0, state: 'closed', last: Promise.resolve() };
+    uses.set(sink, this.#use);
+    this.#use.holders++;
+  }
+
+  /** May be called again after a failure. */
+  open(signal: AbortSignal): Promise<void> {
+    return this.#inTurn(async (use) => {
+      if (use.state === 'open') return;
+      signal.throwIfAborted();
+      use.state = 'opening';
+      await this.#sink.open?.({ signal });
+      use.state = 'open';
+    });
+  }
+
+  /** Also closes a sink that failed to open, since a part of it may have. */
+  release(): Promise<void> {
+    this.#released ??= --this.#use.holders > 0 ? Promise.resolve() : this.#close();
+    return this.#released;
+  }
+
+  #close(): Promise<void> {
+    return this.#inTurn(async (use) => {
+      if (use.state === 'closed') return;
+      use.state = 'closed';
+      await this.#sink.close?.();
+    });
+  }
+
+  #inTurn(task: (use: SharedUse) => Promise<void>): Promise<void> {
+    const done = this.#use.last.then(() => task(this.#use));
+    this.#use.last = done.catch(() => {});
+    return done;
+  }
+}

@@ -1,0 +1,42 @@
+import { ByteSlice } from './byte-slice.js';
+
+/** How many parts of one value are looked at, so that a cycle or a huge shared object costs a bounded time. */
+const MAX_PARTS = 10_000;
+const MAX_DEPTH = 32;
+/** A longer collection is judged by this many of its first elements. */
+const SAMPLE = 256;
+const SCALAR_BYTES = 8;
+
+/** The length of bytes, and an estimate of any other value's length as JSON. */
+export function sizeOf(value: unknown): number {
+  if (value instanceof ByteSlice) return value.byteLength;
+  let partsLeft = MAX_PARTS;
+
+  function measure(part: unknown, depth: number): number {
+    if (typeof part === 'string') return part.length + 2;
+    if (typeof part !== 'object' || part === null || depth > MAX_DEPTH || --partsLeft < 0) return SCALAR_BYTES;
+    if (part instanceof ByteSlice || part instanceof ArrayBuffer || ArrayBuffer.isView(part)) return part.byteLength;
+    if (Array.isArray(part)) return extrapolate(part, part.length, depth);
+    if (part instanceof Map || part instanceof Set) return extrapolate(part, part.size, depth);
+    let size = 2;
+    for (const name in part) size += name.length + 4 + measure((part as Record<string, unknown>)[name], depth + 1);
+    return size;
+  }
+
+  function extrapolate(elements: Iterable<unknown>, count: number, depth: number): number {
+    let size = 0;
+    let seen = 0;
+    for (const element of elements) {
+      size += measure(element, depth + 1) + 1;
+      if (++seen === SAMPLE || partsLeft < 0) break;
+    }
+    return 2 + Math.ceil((size * count) / Math.max(1, seen));
+  }
+
+  return measure(value, 0);
+}
+
+/** What a value of that size keeps alive. Objects and text take about twice their JSON. */
+export function memoryOf(value: unknown, size: number): number {
+  return value instanceof ByteSlice || ArrayBuffer.isView(value) ? size : 2 * size;
+}

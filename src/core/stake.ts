@@ -1,0 +1,67 @@
+import type { ReceivedBatch } from './account.js';
+import type { Outcome } from './counts.js';
+import type { Origin, SourceEvent } from './delivery.js';
+
+/** What a live record costs besides its bytes: its objects, its key, and its places in queues. */
+const RECORD_BYTES = 400;
+
+/** A record's hold on the batch that it came from. It passes from claim to claim, and is settled once. */
+export class Stake {
+  #bytes: number = 0;
+  /** False once a record made from this one has taken its place in the counts. */
+  #isCounted: boolean = true;
+
+  /** @param original What the source or a split gave, before any step changed it. A dead letter holds this. */
+  constructor(
+    readonly batch: ReceivedBatch,
+    readonly event: SourceEvent<unknown>,
+    readonly index: number,
+    readonly original: unknown,
+  ) {
+    batch.hold();
+    this.charge(RECORD_BYTES);
+  }
+
+  get origin(): Origin {
+    const { hub, partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties } =
+      this.event;
+    const { index } = this;
+    return {
+      hub,
+      partitionId,
+      offset,
+      sequenceNumber,
+      enqueuedTime,
+      partitionKey,
+      properties,
+      systemProperties,
+      index,
+    };
+  }
+
+  charge(bytes: number): void {
+    const { account } = this.batch;
+    this.#bytes += bytes;
+    account.flow.budget.charge(account, bytes);
+  }
+
+  /** The first record made from this one takes over its count, so an event split in fifty counts as fifty. */
+  fork(index: number, original: unknown): Stake {
+    this.count();
+    this.#isCounted = false;
+    return new Stake(this.batch, this.event, index, original);
+  }
+
+  /** Makes it a record of its own again, if it gave its count away. */
+  count(): void {
+    if (!this.#isCounted) this.batch.account.countMade();
+    this.#isCounted = true;
+  }
+
+  settle(outcome: Outcome): void {
+    const { account } = this.batch;
+    if (this.#isCounted) account.countSettled(outcome);
+    account.flow.budget.free(account, this.#bytes);
+    this.batch.release();
+  }
+}

@@ -1,0 +1,20 @@
+import type { Delivery } from '../core/delivery.js';
+import { callback, parseOptions } from '../core/options.js';
+import { type RecordOperator, refusePromise, step } from './step.js';
+
+/**
+ * Keeps the records that pass, and settles the others as dropped. A stock `filter` would hold the checkpoint back.
+ *
+ * @example filterValue((record) => record.get('$.level') !== 'Verbose')
+ */
+export function filterValue<T, U extends T>(
+  keep: (value: T, delivery: Delivery<T>) => value is U,
+): RecordOperator<T, U>;
+export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolean): RecordOperator<T>;
+export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolean): RecordOperator<T> {
+  parseOptions('filterValue', callback(), keep);
+  return step('filterValue', (claim, emit) => {
+    if (refusePromise('filterValue', keep(claim.value, claim))) emit(claim);
+    else claim.drop('filtered');
+  });
+}

@@ -1,0 +1,38 @@
+import type { OperatorFunction } from 'rxjs';
+import { DEFAULT_LIMITS } from '../core/batch.js';
+import type { Batch, Delivery } from '../core/delivery.js';
+import { type DispatchOptions, dispatchSchema } from '../core/dispatcher.js';
+import { parseOptions } from '../core/options.js';
+import { type Receipt, Sender } from '../core/sender.js';
+import { type Sink, sinkSchema } from '../core/sink.js';
+import { takeAll } from './last-step.js';
+import { stage } from './step.js';
+
+/**
+ * Sends records to a sink, settles them when it confirms, and emits a receipt for each batch. Each key has one batch in
+ * flight, held through retries. What waits is bounded by the source's budget.
+ *
+ * @example sendBatches(toEventHubs({ connectionString, eventHub: 'processed' }), { timeoutMs: 10_000 })
+ */
+export function sendBatches<T>(
+  sink: Sink<T>,
+  options: DispatchOptions = {},
+): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
+  parseOptions('sendBatches', sinkSchema(), sink);
+  const checked = parseOptions('sendBatches', dispatchSchema, options);
+  return stage((subscriber) => {
+    const failed = (error: unknown): void => subscriber.error(error);
+    const sender = new Sender(sink, checked, { sent: (receipt) => subscriber.next(receipt), failed });
+    // After an abort or an error nobody is left to hear of a failure to close.
+    subscriber.add(() => void sender.close().catch(() => {}));
+    return {
+      next(input) {
+        const { claims, limits = DEFAULT_LIMITS } = takeAll('sendBatches', input);
+        sender.push(claims, limits);
+      },
+      complete() {
+        sender.finish().then(() => subscriber.complete(), failed);
+      },
+    };
+  });
+}

@@ -1,0 +1,116 @@
+import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
+import { z } from 'zod';
+import type { SourceEvent } from '../core/delivery.js';
+import { RxhubError } from '../core/errors.js';
+import { parseOptions } from '../core/options.js';
+import { memoryOf, sizeOf } from '../core/size.js';
+import { LocalReader } from './local-reader.js';
+import { pullSource } from './pull-source.js';
+import type { Run } from './run.js';
+import { createSource, type Source } from './source.js';
+import { type SourceOptions, sourceShape } from './source-options.js';
+
+export interface ValuesOptions extends SourceOptions {
+  /** Stands for the hub's name in origins, logs and metrics. Default `values`. */
+  readonly name?: string | undefined;
+  /** An Observable cannot be slowed. Past the budget the source errors (the default), or drops and counts. */
+  readonly onOverflow?: 'error' | 'drop' | undefined;
+}
+
+export type Values<T> = Iterable<T> | AsyncIterable<T> | Observable<T>;
+
+const schema: z.ZodType<ValuesOptions> = z.strictObject({
+  ...sourceShape,
+  name: z.string().min(1).optional(),
+  onOverflow: z.enum(['error', 'drop']).optional(),
+});
+
+const valuesSchema: z.ZodType = z.custom(
+  (values) => isObservable(values) || Symbol.iterator in Object(values) || Symbol.asyncIterator in Object(values),
+  'expected an iterable, an async iterable or an Observable',
+);
+
+/**
+ * Makes records of your own values. An iterable is pulled only while the budget has room.
+ *
+ * @example fromValues(orders$).pipe(groupByKey('$.customerId'), sendBatches(toEventHubs({ connectionString })))
+ */
+export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): Source<T> {
+  parseOptions('fromValues', valuesSchema, values);
+  const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
+  if (isObservable(values)) return createSource(name, common, (run) => new PushReader(run, values, onOverflow));
+  return pullSource(name, common, async function* () {
+    let index = 0;
+    for await (const value of values) yield [eventOf<T>(name, value, index++)];
+  });
+}
+
+const NO_PROPERTIES = Object.freeze({});
+
+function eventOf<T>(hub: string, value: T, index: number): SourceEvent<T> {
+  return {
+    value,
+    byteLength: memoryOf(value, sizeOf(value)),
+    hub,
+    partitionId: '0',
+    offset: String(index),
+    sequenceNumber: index,
+    enqueuedTime: new Date(),
+    partitionKey: undefined,
+    properties: NO_PROPERTIES,
+    systemProperties: NO_PROPERTIES,
+  };
+}
+
+class PushReader<T> extends LocalReader<T> {
+  readonly #values: Observable<T>;
+  readonly #onOverflow: 'error' | 'drop';
+  readonly #subscription: Subscription = new Subscription();
+  #index: number = 0;
+  #hasDropped: boolean = false;
+
+  constructor(run: Run<T>, values: Observable<T>, onOverflow: 'error' | 'drop') {
+    super(run);
+    this.#values = values;
+    this.#onOverflow = onOverflow;
+  }
+
+  override start(): void {
+    // takeWhile, so that an endless synchronous Observable stops too.
+    const values = this.#values.pipe(takeWhile(() => this.run.isReading));
+    const subscription = values.subscribe({
+      next: (value) => this.#push(value),
+      error: (error: unknown) => this.run.finish({ error }),
+      complete: () => this.run.finish(),
+    });
+    this.#subscription.add(subscription);
+  }
+
+  override stop(): void {
+    this.#subscription.unsubscribe();
+  }
+
+  #push(value: T): void {
+    const { run, intake } = this;
+    const index = this.#index++;
+    // Settled records are freed only with their batch.
+    if (!intake.hasRoom) intake.seal();
+    if (intake.hasRoom) this.admit(eventOf(run.name, value, index));
+    else this.#overflow();
+  }
+
+  #overflow(): void {
+    const { run, intake } = this;
+    const problem = `The Observable given to fromValues has outrun the budget of ${run.budget.limitBytes} bytes.`;
+    if (this.#onOverflow === 'error') {
+      const cure = "Raise maxBufferBytes, give an async iterable, which can be slowed, or set onOverflow: 'drop'.";
+      run.fail(new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure }));
+      return;
+    }
+    intake.account.countMade();
+    intake.account.countSettled('overflow');
+    run.flushes.next('pressure');
+    if (!this.#hasDropped) run.logger.warn({ source: run.name }, `${problem} Values are being dropped, and counted.`);
+    this.#hasDropped = true;
+  }
+}

@@ -1,0 +1,84 @@
+import { Account, ReceivedBatch } from '../core/account.js';
+import { Claim } from '../core/claim.js';
+import type { SourceEvent } from '../core/delivery.js';
+import type { StallCause } from '../core/lifecycle.js';
+import { sizeOf } from '../core/size.js';
+import { Stake } from '../core/stake.js';
+import type { Run } from './run.js';
+import type { PartitionSnapshot, PartitionState } from './status.js';
+
+/** A received batch is the unit of checkpoints and of freeing memory, so it is kept small. */
+export const MAX_RECEIVED_EVENTS = 1000;
+
+export interface Stall {
+  readonly cause: StallCause;
+  readonly sequenceNumber: number;
+  readonly message: string;
+}
+
+/** The door through which one partition's events enter the pipe. */
+export class Intake<T> {
+  readonly account: Account;
+  /** What the watchdog last found. */
+  stall: Stall | undefined;
+  /** When it first found no room, if it has admitted nothing since. */
+  blockedSince: number | undefined;
+  /** Given by a reader that has a link to watch. */
+  findLinkStall: (() => Stall | undefined) | undefined;
+  readonly #run: Run<T>;
+  #batch: ReceivedBatch | undefined;
+  #last: SourceEvent<T> | undefined;
+  #batchEvents: number = 0;
+
+  constructor(run: Run<T>, partitionId: string, onProgress: () => void) {
+    this.#run = run;
+    this.account = new Account(run, partitionId, onProgress);
+  }
+
+  get hasRoom(): boolean {
+    return this.#run.budget.admits(this.account);
+  }
+
+  get isBatchFull(): boolean {
+    return this.#batchEvents >= MAX_RECEIVED_EVENTS;
+  }
+
+  /** Emits the event as part of the current received batch, which nothing can finish until `seal`. */
+  admit(event: SourceEvent<T>): void {
+    const { account } = this;
+    if (account.state !== 'open' || !this.#run.countEvent()) return;
+    this.#batch ??= new ReceivedBatch(account, event);
+    this.#batch.retain(event.byteLength);
+    this.#batchEvents++;
+    this.#last = event;
+    this.blockedSince = undefined;
+    account.events++;
+    account.countMade();
+    const { value, defect } = event;
+    const claim = new Claim(new Stake(this.#batch, event, 0, value), value, undefined, sizeOf(value));
+    if (defect === undefined) this.#run.emit(claim.offer());
+    else claim.reject(defect);
+  }
+
+  seal(): void {
+    const batch = this.#batch;
+    const last = this.#last;
+    this.#batch = undefined;
+    this.#last = undefined;
+    this.#batchEvents = 0;
+    if (last) batch?.seal(last);
+  }
+
+  snapshot(state: PartitionState): PartitionSnapshot {
+    const { partitionId, events, inFlight } = this.account;
+    const isWaiting = state === 'reading' && this.blockedSince !== undefined;
+    return { partitionId, state: isWaiting ? 'waiting' : state, stall: this.stall?.cause, events, inFlight };
+  }
+
+  /** Calls `resume` when there may be room again. Windows are told, since what they hold may be what fills the budget. */
+  awaitRoom(resume: () => void): void {
+    this.blockedSince ??= Date.now();
+    this.#run.budget.whenFreed(resume);
+    this.#run.flushes.next('pressure');
+  }
+}

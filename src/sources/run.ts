@@ -1,0 +1,220 @@
+import { from, type Observer, Subject, type Subscriber, take } from 'rxjs';
+import { Budget } from '../core/budget.js';
+import type { Tally } from '../core/counts.js';
+import type { Delivery } from '../core/delivery.js';
+import { RxhubError } from '../core/errors.js';
+import type { Flow, FlushReason } from '../core/flow.js';
+import type { LifecycleEvent } from '../core/lifecycle.js';
+import { createLifecycleLog } from '../core/lifecycle-log.js';
+import { defaultLogger, type Logger } from '../core/logger.js';
+import { Rejections } from '../core/rejections.js';
+import type { Stake } from '../core/stake.js';
+import { Intake } from './intake.js';
+import { DEFAULT_BUFFER_BYTES, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './source-options.js';
+import type { PartitionSnapshot, SourceState } from './status.js';
+import { describeUnsettled, Watchdog } from './watchdog.js';
+
+/** The part of a run that is particular to a kind of source. */
+export interface Reader {
+  /** Calls `run.started()` once it is reading. */
+  start(): void;
+  /** Reads no more. */
+  stop(): void;
+  /** Everything is settled: write the last checkpoints. */
+  commit?(): Promise<void>;
+  /** Follows `stop`, and leaves nothing running. Never rejects. */
+  close(): Promise<void>;
+  partitions(): PartitionSnapshot[];
+}
+
+export type StartReader<T> = (run: Run<T>) => Reader;
+
+/** One subscription to a source. It owns the budget and the order of the ending, in which the source completes last. */
+export class Run<T> implements Flow {
+  readonly budget: Budget;
+  readonly logger: Logger;
+  readonly flushes: Subject<FlushReason> = new Subject();
+  readonly closed: Promise<void>;
+  readonly watchdog: Watchdog;
+  readonly #options: SourceOptions;
+  readonly #events: Observer<LifecycleEvent>;
+  readonly #log: (event: LifecycleEvent) => void;
+  readonly #subscriber: Subscriber<Delivery<T>>;
+  readonly #intakes: Set<Intake<T>> = new Set();
+  #state: SourceState = 'starting';
+  #eventsLeft: number;
+  #reader: Reader | undefined;
+  #rejections: Rejections | undefined;
+  #drainDeadline: NodeJS.Timeout | undefined;
+  /** A drain that was asked for has a deadline; one that the input's end began has only to keep moving. */
+  #wasAsked: boolean = false;
+  /** Set while a drain waits for records to settle. */
+  #onProgress: (() => void) | undefined;
+  #markClosed: () => void = () => {};
+
+  constructor(
+    readonly name: string,
+    options: SourceOptions,
+    readonly tally: Tally,
+    events: Observer<LifecycleEvent>,
+    subscriber: Subscriber<Delivery<T>>,
+  ) {
+    this.#options = options;
+    this.#events = events;
+    this.#subscriber = subscriber;
+    this.#eventsLeft = options.stopAfterEvents ?? Number.POSITIVE_INFINITY;
+    this.budget = new Budget(options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES);
+    this.logger = options.logger ?? defaultLogger;
+    this.#log = createLifecycleLog(this.logger, name);
+    this.watchdog = new Watchdog(this, this.#intakes, options.stallTimeoutMs ?? DEFAULT_STALL_TIMEOUT_MS);
+    this.closed = new Promise((resolve) => {
+      this.#markClosed = resolve;
+    });
+    subscriber.add(() => this.#abort('closed'));
+    if (options.drainOn) {
+      const signal = from(options.drainOn).pipe(take(1));
+      subscriber.add(signal.subscribe({ next: () => this.drain(), error: (error: unknown) => this.fail(error) }));
+    }
+  }
+
+  get state(): SourceState {
+    return this.#state;
+  }
+
+  get isReading(): boolean {
+    return (this.#state === 'starting' || this.#state === 'running') && this.#eventsLeft > 0;
+  }
+
+  get isDraining(): boolean {
+    return this.#state === 'draining';
+  }
+
+  start(startReader: StartReader<T>): void {
+    if (!this.isReading) return;
+    try {
+      this.#rejections = new Rejections(this, this.#options);
+      this.#reader = startReader(this);
+      this.#reader.start();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  started(): void {
+    if (this.#state === 'starting') this.#state = 'running';
+  }
+
+  openIntake(partitionId: string, onProgress?: () => void): Intake<T> {
+    const intake: Intake<T> = new Intake(this, partitionId, () => {
+      if (intake.account.state !== 'open') this.#intakes.delete(intake);
+      onProgress?.();
+      this.#onProgress?.();
+    });
+    this.#intakes.add(intake);
+    return intake;
+  }
+
+  /** False if no more may be admitted. */
+  countEvent(): boolean {
+    if (this.#eventsLeft === 0) return false;
+    this.tally.events++;
+    // Once this event is on its way.
+    if (--this.#eventsLeft === 0) void Promise.resolve().then(() => this.finish());
+    return true;
+  }
+
+  emit(delivery: Delivery<T>): void {
+    this.#subscriber.next(delivery);
+  }
+
+  report(event: LifecycleEvent): void {
+    this.watchdog.note(event);
+    this.#log(event);
+    this.#events.next(event);
+  }
+
+  reject(stake: Stake, reason: string, key: string | undefined): void {
+    this.#rejections?.add(stake, reason, key);
+  }
+
+  partitions(): PartitionSnapshot[] {
+    return this.#reader?.partitions() ?? [];
+  }
+
+  /** Ends the run because it was asked to, within `drainTimeoutMs`. */
+  drain(): void {
+    void this.#drain('asked', () => this.#subscriber.complete());
+  }
+
+  /** Ends the run because its input has ended. If that was by an error, what was read before it is still delivered. */
+  finish(failure?: { readonly error: unknown }): void {
+    void this.#drain('ended', () => (failure ? this.fail(failure.error) : this.#subscriber.complete()));
+  }
+
+  fail(error: unknown): void {
+    this.#abort('lost');
+    this.#subscriber.error(error);
+  }
+
+  async #drain(why: 'asked' | 'ended', end: () => void): Promise<void> {
+    if (this.#state === 'stopped') return;
+    if (why === 'asked') this.#wasAsked = true;
+    if (this.#state === 'draining') return;
+    this.#state = 'draining';
+    this.#drainDeadline = setTimeout(() => this.fail(this.#drainTimedOut()), this.#drainTimeoutMs);
+    this.report({ type: 'draining', message: `Draining ${this.name}.` });
+    try {
+      // The drain may have begun inside an emission, whose record must get to the end of the pipe first.
+      await undefined;
+      this.#stopReading();
+      this.flushes.next('drain');
+      await this.#allSettled();
+      await this.#reader?.commit?.();
+      clearTimeout(this.#drainDeadline);
+      await this.#reader?.close();
+      await this.#rejections?.close();
+      end();
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  #allSettled(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onProgress = () => {
+        if (this.#state === 'stopped') return;
+        if (!this.#wasAsked) this.#drainDeadline?.refresh();
+        if (![...this.#intakes].every(({ account }) => account.isSettled)) return;
+        this.#onProgress = undefined;
+        this.#eventsLeft = 0;
+        resolve();
+      };
+      this.#onProgress();
+    });
+  }
+
+  get #drainTimeoutMs(): number {
+    return this.#options.drainTimeoutMs ?? 30_000;
+  }
+
+  #drainTimedOut(): RxhubError {
+    const problem = `The drain of ${this.name} passed ${this.#drainTimeoutMs} ms. ${describeUnsettled(this.#intakes)}`;
+    return new RxhubError('drain-timeout', problem, { setting: 'drainTimeoutMs' });
+  }
+
+  #stopReading(): void {
+    this.#reader?.stop();
+    this.budget.dismiss();
+  }
+
+  #abort(accountState: 'lost' | 'closed'): void {
+    if (this.#state === 'stopped') return;
+    this.#state = 'stopped';
+    clearTimeout(this.#drainDeadline);
+    this.watchdog.stop();
+    for (const { account } of this.#intakes) account.close(accountState);
+    this.#stopReading();
+    this.flushes.complete();
+    void Promise.allSettled([this.#reader?.close(), this.#rejections?.close()]).then(this.#markClosed);
+  }
+}

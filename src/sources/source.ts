@@ -1,0 +1,65 @@
+import { channel } from 'node:diagnostics_channel';
+import { Observable, Subject } from 'rxjs';
+import { Tally } from '../core/counts.js';
+import type { Delivery } from '../core/delivery.js';
+import type { LifecycleEvent } from '../core/lifecycle.js';
+import { Run, type StartReader } from './run.js';
+import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
+import { type Health, healthOf, type Snapshot } from './status.js';
+
+/** An Observable of records that can also say how it is doing. Each subscription is a run of its own. */
+export interface Source<T> extends Observable<Delivery<T>> {
+  /** Lifecycle events of every run. Subscribing to this starts none, and it never completes. */
+  readonly events: Observable<LifecycleEvent>;
+  snapshot(): Snapshot;
+  health(): Health;
+}
+
+/** Published on the diagnostics channel `rxhub:source` as a run begins: so a host finds sources that it did not make. */
+export interface SourceAnnouncement {
+  readonly source: Source<unknown>;
+  drain(): void;
+}
+
+export const SOURCE_CHANNEL = 'rxhub:source';
+const announcements = channel(SOURCE_CHANNEL);
+
+export function createSource<T>(name: string, options: SourceOptions, startReader: StartReader<T>): Source<T> {
+  const events = new Subject<LifecycleEvent>();
+  const tally = new Tally();
+  const runs: Set<Run<T>> = new Set();
+
+  const records = new Observable<Delivery<T>>((subscriber) => {
+    // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
+    const closing = [...runs].filter((run) => run.state === 'stopped').map((run) => run.closed);
+    const run = new Run(name, options, tally, events, subscriber);
+    runs.add(run);
+    void run.closed.then(() => runs.delete(run));
+    announcements.publish({ source, drain: () => run.drain() } satisfies SourceAnnouncement);
+    if (closing.length === 0) run.start(startReader);
+    else void Promise.all(closing).then(() => run.start(startReader));
+  });
+
+  const liveRuns = (): Run<T>[] => [...runs].filter((run) => run.state !== 'stopped');
+  const snapshot = (): Snapshot => {
+    const live = liveRuns();
+    return {
+      name,
+      state: live.at(-1)?.state ?? 'stopped',
+      counts: tally.counts,
+      bufferedBytes: live.reduce((sum, run) => sum + run.budget.usedBytes, 0),
+      maxBufferBytes: options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES,
+      partitions: live.flatMap((run) => run.partitions()),
+    };
+  };
+  const health = (): Health => {
+    const live = liveRuns();
+    return healthOf(
+      live.at(-1)?.state ?? 'stopped',
+      live.flatMap((run) => run.watchdog.problems()),
+    );
+  };
+
+  const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health });
+  return source;
+}
