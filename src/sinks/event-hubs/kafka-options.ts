@@ -9,15 +9,15 @@ export interface KafkaSinkOptions {
    * with Kafka's own producers.
    */
   readonly partitioner?: 'event-hubs' | 'murmur2' | undefined;
-  /** Default `'none'`. Event Hubs takes gzip on the Premium and Dedicated tiers only. */
-  readonly compression?: 'none' | 'gzip' | undefined;
+  /** Compresses each request, unseen by readers. Default `'none'`. Event Hubs takes gzip on the Premium and Dedicated tiers only. */
+  readonly batchCompression?: 'none' | 'gzip' | undefined;
 }
 
 type Shape = { readonly [Name in keyof KafkaSinkOptions]-?: z.ZodOptional<z.ZodType<KafkaSinkOptions[Name] & string>> };
 
 export const kafkaSinkShape: Shape = {
   partitioner: z.enum(['event-hubs', 'murmur2']).optional(),
-  compression: z.enum(['none', 'gzip']).optional(),
+  batchCompression: z.enum(['none', 'gzip']).optional(),
 };
 
 /** Undefined leaves keys to the service's rule. */

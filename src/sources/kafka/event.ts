@@ -1,0 +1,88 @@
+import { decodeHeaders, type EventMetadata, type Header } from '../../azure/kafka/headers.js';
+import { WireReader } from '../../azure/kafka/wire.js';
+import type { Properties } from '../../core/delivery.js';
+import type { Payload } from '../../records/payload.js';
+import type { HubEvent } from '../transport.js';
+
+export interface PartitionName {
+  readonly hub: string;
+  readonly partitionId: string;
+}
+
+/** Where a record's other parts are, in the buffer of its value. */
+export interface RecordLayout {
+  readonly byteLength: number;
+  readonly keyAt: number;
+  /** -1 for no key. */
+  readonly keyLength: number;
+  /** Undefined in the formats that have no headers. */
+  readonly headersAt: number | undefined;
+}
+
+/** A record, left in its encoded form. Its key and headers are decoded when someone asks, which is mostly never. */
+export class KafkaEvent implements HubEvent {
+  readonly #partition: PartitionName;
+  readonly #timestamp: number;
+  readonly #layout: RecordLayout;
+  #metadata: EventMetadata | undefined;
+
+  constructor(
+    partition: PartitionName,
+    readonly sequenceNumber: number,
+    timestamp: number,
+    readonly value: Payload,
+    layout: RecordLayout,
+  ) {
+    this.#partition = partition;
+    this.#timestamp = timestamp;
+    this.#layout = layout;
+  }
+
+  get byteLength(): number {
+    return this.#layout.byteLength;
+  }
+
+  get hub(): string {
+    return this.#partition.hub;
+  }
+
+  get partitionId(): string {
+    return this.#partition.partitionId;
+  }
+
+  /** A Kafka offset is the sequence number. */
+  get offset(): string {
+    return String(this.sequenceNumber);
+  }
+
+  get enqueuedTime(): Date {
+    return new Date(this.#timestamp);
+  }
+
+  get partitionKey(): string | undefined {
+    const { keyAt, keyLength } = this.#layout;
+    return keyLength < 0 ? this.#decoded().partitionKey : this.value.buffer.toString('utf8', keyAt, keyAt + keyLength);
+  }
+
+  get properties(): Properties {
+    return this.#decoded().properties;
+  }
+
+  get systemProperties(): Properties {
+    return this.#decoded().systemProperties;
+  }
+
+  #decoded(): EventMetadata {
+    const { headersAt } = this.#layout;
+    this.#metadata ??= decodeHeaders(headersAt === undefined ? [] : readHeaders(this.value.buffer, headersAt));
+    return this.#metadata;
+  }
+}
+
+function readHeaders(buffer: Buffer, at: number): Header[] {
+  const reader = new WireReader(buffer, at);
+  return Array.from({ length: reader.varint() }, () => [
+    String(reader.bytes(reader.varint())),
+    reader.bytes(reader.varint()),
+  ]);
+}

@@ -1,0 +1,42 @@
+import type { KafkaCluster } from '../../azure/kafka/cluster.js';
+import type { GroupListener } from '../transport.js';
+
+const REFRESH_INTERVAL_MS = 30_000;
+
+type Listener = Pick<GroupListener, 'discovered' | 'failed'>;
+
+/** Tells a listener of the hub's partitions, and again when some are added. */
+export class PartitionWatch {
+  readonly #cluster: KafkaCluster;
+  #listener: Listener | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #count = 0;
+
+  constructor(cluster: KafkaCluster) {
+    this.#cluster = cluster;
+  }
+
+  get count(): number {
+    return this.#count;
+  }
+
+  async start(listener: Listener): Promise<void> {
+    this.#listener = listener;
+    await this.refresh();
+    if (this.#listener === undefined) return;
+    const refresh = (): Promise<void> => this.refresh().catch((error: Error) => this.#listener?.failed(error));
+    this.#timer ??= setInterval(refresh, REFRESH_INTERVAL_MS);
+  }
+
+  async refresh(): Promise<void> {
+    const partitionIds = await this.#cluster.partitionIds();
+    if (partitionIds.length === this.#count) return;
+    this.#count = partitionIds.length;
+    this.#listener?.discovered(partitionIds);
+  }
+
+  stop(): void {
+    this.#listener = undefined;
+    clearInterval(this.#timer);
+  }
+}

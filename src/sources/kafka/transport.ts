@@ -1,0 +1,35 @@
+import type { Connection } from '../../azure/connection.js';
+import { KafkaCluster } from '../../azure/kafka/cluster.js';
+import type { Logger } from '../../core/logger.js';
+import type { Transport } from '../transport.js';
+import { KafkaClient, type KafkaClientSettings } from './client.js';
+import { Coordinator } from './coordinator.js';
+import { KafkaGroup } from './group.js';
+import { GroupObserver } from './observer.js';
+import { groupTiming, type KafkaSourceOptions } from './options.js';
+
+export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSourceOptions {
+  readonly connection: Connection;
+  readonly consumerGroup: string;
+  /** What the group's member list calls us. */
+  readonly identifier: string;
+  /** Reads from the group's offsets, but never joins it or commits. */
+  readonly dryRun?: boolean | undefined;
+  readonly logger: Logger;
+}
+
+const SHARED_GROUP =
+  'Over Kafka a consumer group spans the namespace, so every application that reads as $Default rebalances with this ' +
+  "one, and those on the same hub share its events. Set consumerGroup to a name of this pipeline's own.";
+
+export function createKafkaTransport(settings: KafkaTransportSettings): Transport {
+  const { connection, consumerGroup, identifier, dryRun, logger } = settings;
+  const timing = groupTiming(settings);
+  if (!dryRun && consumerGroup.toLowerCase() === '$default') logger.warn({ consumerGroup }, SHARED_GROUP);
+  const cluster = new KafkaCluster({ connection, action: 'receive', clientId: identifier, consumerGroup });
+  const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
+  return {
+    client: new KafkaClient(cluster, settings),
+    group: dryRun ? new GroupObserver(cluster, coordinator) : new KafkaGroup(cluster, coordinator, timing),
+  };
+}
