@@ -12,7 +12,7 @@ import {
   QUOTE,
   skipSpace,
 } from '../syntax.js';
-import type { Pieces } from './pieces.js';
+import { type Pieces, Rejected } from './pieces.js';
 import { endOfElement, endOfValue, isName } from './salvage.js';
 import type { ValueReader } from './value-reader.js';
 
@@ -30,6 +30,8 @@ interface Sibling {
 export class Envelope {
   #state: 'searching' | 'found' | 'cut-short' = 'searching';
   #arrayEnd = 0;
+  /** Set while the last piece is a record of the array being read. */
+  #lastRecordStart: number | undefined;
   #repairs = 0;
   readonly #siblings: Sibling[] = [];
   readonly #body: Buffer;
@@ -49,7 +51,7 @@ export class Envelope {
     if (this.#state === 'searching') return undefined;
     this.out.repairs += this.#repairs;
     if (end >= 0 || this.#state === 'cut-short') return end < 0 ? ~end : end;
-    const restEnd = endOfValue(this.#body, start, this.#arrayEnd, ~end);
+    const restEnd = this.reader.isExhausted ? this.#body.length : endOfValue(this.#body, start, this.#arrayEnd, ~end);
     this.out.add(this.reader.damaged(this.#arrayEnd, restEnd, ~end));
     return restEnd;
   }
@@ -102,21 +104,20 @@ export class Envelope {
   #read(start: number): Payload | undefined {
     const value = this.reader.read(start);
     if (this.reader.isMended) this.#repairs++;
-    return value;
+    return value instanceof Rejected ? undefined : value;
   }
 
   #elements(start: number): number {
     const body = this.#body;
     this.#state = 'found';
-    let previous: number | undefined;
+    this.#lastRecordStart = undefined;
     let at = skipSpace(body, start + 1);
     while (body[at] !== CLOSE_ARRAY) {
-      const end = body[at] === COMMA ? at : this.#element(at, previous);
+      const end = body[at] === COMMA ? at : this.#element(at);
       if (end < 0) {
         this.#state = 'cut-short';
         return end;
       }
-      if (end > at) previous = at;
       const hasComma = body[end] === COMMA;
       const next = hasComma ? skipSpace(body, end + 1) : end;
       // A comma too many or too few between whole elements has one reading.
@@ -128,32 +129,35 @@ export class Envelope {
   }
 
   /** Adds a record or a reject, and returns where the next token starts. */
-  #element(start: number, previous: number | undefined): number {
+  #element(start: number): number {
     const { reader, out } = this;
+    const previous = this.#lastRecordStart;
+    this.#lastRecordStart = undefined;
     const body = this.#body;
     const record = reader.read(start);
     const next = record ? skipSpace(body, reader.end) : reader.end;
-    if (!record) return this.#salvage(start, next);
+    if (!record) return this.#salvage(start, next, previous);
 
     const isCut = next === body.length || (body[next] === OPEN_OBJECT && body[next - 1] === LINE_FEED);
     const isWhole = body[start] === OPEN_OBJECT && (isCut || body[next] === OPEN_OBJECT);
     if (body[next] !== COMMA && body[next] !== CLOSE_ARRAY && !isWhole) {
-      if (previous === undefined || !isName(body, start)) return this.#salvage(start, next);
+      if (previous === undefined || !isName(body, start)) return this.#salvage(start, next, previous);
       // A member where an element should be: a brace too many closed the last record early.
       out.pieces.pop();
       return this.#salvage(previous, next);
     }
     if (reader.isMended) this.#repairs++;
     out.add(record);
+    this.#lastRecordStart = start;
     if (!isCut) return next;
     // No bytes are left to reject, but records may have been cut off, and that must not pass in silence.
     out.add(reader.damaged(next, next, next));
     return ~next;
   }
 
-  #salvage(start: number, fault: number): number {
+  #salvage(start: number, fault: number, previous = start): number {
     const body = this.#body;
-    const end = this.reader.isExhausted ? body.length : endOfElement(body, start, fault);
+    const end = this.reader.isExhausted ? body.length : endOfElement(body, start, fault, previous);
     this.out.add(this.reader.damaged(start, end, fault));
     return body[end] === COMMA || body[end] === CLOSE_ARRAY ? end : ~end;
   }

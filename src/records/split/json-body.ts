@@ -1,13 +1,11 @@
-import { isUtf8 } from 'node:buffer';
 import type { ByteSlice } from '../../core/byte-slice.js';
 import { locate } from '../outline.js';
-import type { Payload } from '../payload.js';
 import { COMMA, isOpener, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, skipSpace } from '../syntax.js';
 import { Envelope } from './envelope.js';
 import { type Piece, type Pieces, Rejected } from './pieces.js';
 import { endOfValue } from './salvage.js';
 import { type ArrayPlan, copiesOf, unnest } from './unnest.js';
-import { NOT_UTF8, ValueReader } from './value-reader.js';
+import { ValueReader } from './value-reader.js';
 
 /** How a body that was meant as JSON starts, and a line of text such as `[12] started` does not. */
 const JSON_START = /^\s*(?:\{|\[\s*(?:[{["']|[-\d.]+\s*,))/;
@@ -20,7 +18,6 @@ export type BodyKind = 'array' | 'values' | 'not-json';
 export class JsonBody {
   #kind: BodyKind = 'values';
   readonly #reader: ValueReader;
-  readonly #isUtf8: boolean;
 
   constructor(
     readonly body: Buffer,
@@ -28,7 +25,6 @@ export class JsonBody {
     readonly out: Pieces,
   ) {
     this.#reader = new ValueReader(body);
-    this.#isUtf8 = isUtf8(body);
   }
 
   split(): BodyKind {
@@ -62,7 +58,7 @@ export class JsonBody {
     if (record && (isOpener(this.body[start]) || (!isMended && this.#endsLine(end)))) {
       if (this.plans.some((plan) => hasArray(record, plan))) return this.#envelope(start) ?? end;
       if (isMended) this.out.repairs++;
-      this.out.add(this.#checked(record));
+      this.out.add(record);
       return end;
     }
     return this.#envelope(start) ?? this.#salvage(start, record ? start : end);
@@ -88,28 +84,18 @@ export class JsonBody {
       const end = envelope.split(start);
       if (end === undefined) continue;
       this.#kind = 'array';
-      if (!plan.isFlat || !this.#isUtf8) this.#refine(out.pieces.splice(first), plan, envelope);
+      if (!plan.isFlat) this.#unnest(out.pieces.splice(first), plan, envelope);
       return end;
     }
     return undefined;
   }
 
-  #refine(elements: readonly Piece[], plan: ArrayPlan, envelope: Envelope): void {
-    let canCopy = true;
-    const copies = copiesOf(plan.outer.fields, (path) => {
-      const field = envelope.find(path);
-      canCopy &&= !field || isUtf8(field.bytes);
-      return field;
-    });
+  #unnest(elements: readonly Piece[], plan: ArrayPlan, envelope: Envelope): void {
+    const copies = copiesOf(plan.outer.fields, (path) => envelope.find(path));
     for (const element of elements) {
-      const piece = canCopy ? this.#checked(element) : new Rejected(element, `A field to copy: ${NOT_UTF8}`);
-      if (piece instanceof Rejected) this.out.add(piece);
-      else unnest(piece, plan, copies, this.out);
+      if (element instanceof Rejected) this.out.add(element);
+      else unnest(element, plan, copies, this.out);
     }
-  }
-
-  #checked(piece: Piece): Piece {
-    return this.#isUtf8 || isUtf8(piece.bytes) ? piece : new Rejected(piece, NOT_UTF8);
   }
 
   #salvage(start: number, fault: number): number {
@@ -119,7 +105,7 @@ export class JsonBody {
   }
 }
 
-function hasArray(record: Payload, plan: ArrayPlan): boolean {
+function hasArray(record: ByteSlice, plan: ArrayPlan): boolean {
   const found = locate(record, plan.outer.steps);
   return found !== undefined && found.buffer[found.start] === OPEN_ARRAY;
 }

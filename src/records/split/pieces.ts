@@ -13,6 +13,8 @@ export class Rejected extends ByteSlice {
   }
 }
 
+export const NOT_UTF8 = 'Not UTF-8 text.';
+
 export type Piece = Payload | Rejected;
 
 /** What an event was split into. */

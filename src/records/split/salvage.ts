@@ -58,9 +58,9 @@ class Brackets {
 }
 
 /** The comma or bracket after a damaged element of an array or, if the array is cut short, where that happens. */
-export function endOfElement(body: Buffer, start: number, fault: number): number {
+export function endOfElement(body: Buffer, start: number, fault: number, previous: number): number {
   const brackets = new Brackets();
-  const opening = openingOf(body, start);
+  const opening = openingOf(body, start) ?? openingOf(body, previous);
   for (let at = start; at < body.length; at++) {
     const byte = body[at];
     brackets.count(byte);

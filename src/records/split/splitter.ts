@@ -5,12 +5,11 @@ import { parseOptions } from '../../core/options.js';
 import { skipByteOrderMark } from '../syntax.js';
 import { type Condition, compileCondition, type EventFacts } from './condition.js';
 import { JsonBody } from './json-body.js';
-import { Pieces, pastLimit, Rejected, type Split, UNSPLITTABLE } from './pieces.js';
+import { NOT_UTF8, Pieces, pastLimit, Rejected, type Split, UNSPLITTABLE } from './pieces.js';
 import { type RuleSets, ruleSetsSchema, type SplitLimits, type SplitRule, splitLimitsSchema } from './rules.js';
 import { planText, type TextPlan } from './text-body.js';
 import { type ArrayPlan, planArray } from './unnest.js';
 import { inflate, isGzip, unquote } from './unwrap.js';
-import { NOT_UTF8 } from './value-reader.js';
 
 type Rule = { readonly condition: Condition | undefined } & (
   | { readonly type: 'array'; readonly plan: ArrayPlan }

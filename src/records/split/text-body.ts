@@ -2,9 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED, skipSpace } from '../syntax.js';
-import { type Pieces, Rejected } from './pieces.js';
+import { NOT_UTF8, type Pieces, Rejected } from './pieces.js';
 import type { TextRule } from './rules.js';
-import { NOT_UTF8 } from './value-reader.js';
 
 export type TextPlan = (body: Buffer, out: Pieces) => void;
 

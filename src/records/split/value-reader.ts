@@ -5,7 +5,7 @@ import { Payload } from '../payload.js';
 import { MAX_DEPTH, Scanner } from '../scanner.js';
 import { trimSpace } from '../syntax.js';
 import { CompactingScanner } from './compacting-scanner.js';
-import { Rejected } from './pieces.js';
+import { NOT_UTF8, type Piece, Rejected } from './pieces.js';
 
 /** Salvage may go back over bytes that a failed scan has read. This many passes over a body keep that linear. */
 const MAX_WASTED_PASSES = 16;
@@ -17,12 +17,14 @@ export class ValueReader {
   /** Whether the last value had to be mended. */
   isMended = false;
   readonly #strict: CompactingScanner;
+  readonly #isUtf8: boolean;
   #lenient: Scanner | undefined;
   #mendedBytes = 0;
   #wastedBytes = 0;
 
   constructor(readonly body: Buffer) {
     this.#strict = new CompactingScanner(body);
+    this.#isUtf8 = isUtf8(body);
   }
 
   get madeBytes(): number {
@@ -34,11 +36,15 @@ export class ValueReader {
     return this.#wastedBytes > MAX_WASTED_PASSES * this.body.length;
   }
 
-  read(start: number): Payload | undefined {
+  /** Undefined if there is no JSON value at `start`; a reject if there is one, but not in UTF-8. */
+  read(start: number): Piece | undefined {
     const end = this.#strict.scan(start);
     this.isMended = false;
     this.end = end < 0 ? ~end : end;
-    return end < 0 ? this.#mend(start) : this.#strict.record(end);
+    const record = end < 0 ? this.#mend(start) : this.#strict.record(end);
+    if (!record || this.#isUtf8 || isUtf8(record.bytes)) return record;
+    this.isMended = false;
+    return new Rejected(new ByteSlice(this.body, start, this.end), NOT_UTF8);
   }
 
   #mend(start: number): Payload | undefined {
@@ -68,5 +74,3 @@ export class ValueReader {
     return `${problem} at byte ${Math.min(fault, end)} of the body.${rest}`;
   }
 }
-
-export const NOT_UTF8 = 'Not UTF-8 text.';
