@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { BlobServiceClient } from '@azure/storage-blob';
@@ -12,7 +13,7 @@ const END_WITH_PARENT = 'data:text/javascript,process.stdin.on("end",()=>process
 
 /**
  * Starts Azurite's blob service on a free loopback port, in memory. Call `close()` when done.
- * With `tls: { certPath, keyPath }` it serves HTTPS, and takes bearer tokens too.
+ * With `tls: { certPath, keyPath, caPath }` it serves HTTPS, and takes bearer tokens too.
  */
 export async function startAzurite({ tls = undefined } = {}) {
   const accountKey = randomBytes(32).toString('base64');
@@ -30,7 +31,9 @@ export async function startAzurite({ tls = undefined } = {}) {
   const connectionStringFor = (endpoint) =>
     `DefaultEndpointsProtocol=${protocol};AccountName=${ACCOUNT};AccountKey=${accountKey};BlobEndpoint=${endpoint};`;
   const connectionString = connectionStringFor(url);
-  const containerClient = (name) => BlobServiceClient.fromConnectionString(connectionString).getContainerClient(name);
+  const trust = tls && { tlsOptions: { ca: readFileSync(tls.caPath) } };
+  const containerClient = (name) =>
+    BlobServiceClient.fromConnectionString(connectionString, trust).getContainerClient(name);
 
   return {
     url,
