@@ -3,18 +3,13 @@ import { createServer } from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
 import { createDialer } from '../../src/azure/dialer.js';
 import { until } from '../support/until.js';
-import { resolve } from './support.js';
+import { listen, resolve } from './support.js';
 
 /** A peer that accepts, and then does only what the test does with its socket. */
 async function startPeer() {
   const sockets = [];
-  const server = createServer({ allowHalfOpen: true }, (socket) => sockets.push(socket.on('error', () => {})));
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => {
-    server.close();
-    for (const socket of sockets) socket.destroy();
-  });
-  return { sockets, address: `127.0.0.1:${server.address().port}` };
+  const port = await listen(createServer({ allowHalfOpen: true }, (socket) => sockets.push(socket)));
+  return { sockets, address: `127.0.0.1:${port}` };
 }
 
 async function dial(address, options = {}) {

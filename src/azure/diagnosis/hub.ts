@@ -51,6 +51,7 @@ export function unauthorized(context: HubContext, message = ''): Finding {
   return { ...finding, setting: signIn.setting, cure };
 }
 
+/** A reader's address names both hub and group. The hub's properties were read first, so the group is at fault. */
 const notFound: Rule = (context, message) =>
   context.action !== 'send' && /consumer ?group|:eventhub:[^|\s]+\|/i.test(message)
     ? {
@@ -184,6 +185,8 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
 export function hubFinding({ code, message }: Failure, context: HubContext): Finding {
   const rule = RULES.find((names) => names.includes(code))?.[0];
   if (rule) return rule(context, message);
+  // rhea-promise gives some of its timeouts no name.
+  if (message.includes('operation timeout')) return timedOut(context, message);
   // What is not known to be hopeless is tried again, in plain sight.
   return {
     code: 'service-error',
