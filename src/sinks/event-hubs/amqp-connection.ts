@@ -66,6 +66,7 @@ export class ProducerConnection {
   }
 
   async close(): Promise<void> {
+    if (this.isLost) return this.#connected.then(({ destroy }) => destroy(), ignore);
     this.#end(notOpen('toEventHubs'));
     await this.#connected.then(({ close }) => close(), ignore);
   }

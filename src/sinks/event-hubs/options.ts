@@ -41,8 +41,8 @@ const schema = z.strictObject({
   protocol: z.enum(['amqp', 'kafka']).optional(),
   partitionKey: z
     .string('expected text; for a key per record, put groupByKey before the sink')
-    .min(1)
-    .max(MAX_KEY_LENGTH)
+    .min(1, 'expected at least one character')
+    .max(MAX_KEY_LENGTH, `expected at most ${MAX_KEY_LENGTH} characters`)
     .optional(),
   partitionId: z
     .custom(
