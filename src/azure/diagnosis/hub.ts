@@ -51,23 +51,26 @@ export function unauthorized(context: HubContext, message = ''): Finding {
   return { ...finding, setting: signIn.setting, cure };
 }
 
-/** A reader's address names both hub and group. The hub's properties were read first, so the group is at fault. */
-const notFound: Rule = (context, message) =>
-  context.action !== 'send' && /consumer ?group|:eventhub:[^|\s]+\|/i.test(message)
-    ? {
-        code: 'consumer-group-not-found',
-        kind: 'access',
-        problem: `There is no ${groupOf(context)} in ${hubOf(context)}`,
-        setting: 'consumerGroup',
-        cure: 'Correct consumerGroup, or create the group in the hub. The Basic tier has only $Default.',
-      }
-    : {
-        code: 'hub-not-found',
-        kind: 'access',
-        problem: `There is no ${hubOf(context)} at ${context.connection.host}`,
-        setting: 'eventHub',
-        cure: 'Correct eventHub, check that this is the namespace you meant, or create the hub.',
-      };
+const noHub: Rule = (context) => ({
+  code: 'hub-not-found',
+  kind: 'access',
+  problem: `There is no ${hubOf(context)} at ${context.connection.host}`,
+  setting: 'eventHub',
+  cure: 'Correct eventHub, check that this is the namespace you meant, or create the hub.',
+});
+
+const noGroup: Rule = (context) => ({
+  code: 'consumer-group-not-found',
+  kind: 'access',
+  problem: `There is no ${groupOf(context)} in ${hubOf(context)}`,
+  setting: 'consumerGroup',
+  cure: 'Correct consumerGroup, or create the group in the hub. The Basic tier has only $Default.',
+});
+
+/** The service names a missing group as `namespace:eventhub:hub~range|group`, or by its path. $Default always exists. */
+const NAMES_A_GROUP = /:eventhub:[^|\s]+\||\/consumergroups\/(?!\$default\/)/i;
+
+const notFound: Rule = (context, message) => (NAMES_A_GROUP.test(message) ? noGroup : noHub)(context, message);
 
 const stolen: Rule = (context, message) => {
   // The SDK's consumer does not tell a refusal from a detach, but the service's words do.
@@ -164,8 +167,8 @@ const lost: Rule = (context) => connectionLost(addressOf(context));
 /** Each rule, with the AMQP conditions and the SDK's names for them. */
 const RULES: readonly (readonly [Rule, ...string[]])[] = [
   [unauthorized, 'amqp:unauthorized-access', 'com.microsoft:auth-failed', 'UnauthorizedError'],
-  [notFound, 'amqp:not-found', 'MessagingEntityNotFoundError', 'ServiceCommunicationError'],
-  [notFound, 'amqp:resource-deleted', 'ResourceDeletedError'],
+  [notFound, 'amqp:not-found', 'MessagingEntityNotFoundError'],
+  [noHub, 'amqp:resource-deleted', 'ResourceDeletedError'],
   [stolen, 'amqp:link:stolen', 'ReceiverDisconnectedError'],
   [overQuota, 'amqp:resource-limit-exceeded', 'QuotaExceededError'],
   [badArgument, 'com.microsoft:argument-error', 'ArgumentError'],
