@@ -1,0 +1,35 @@
+import { replacePart } from '../records/members.js';
+import { exactText } from '../records/outline.js';
+import { compilePath, sliceAt } from '../records/path.js';
+import type { Payload } from '../records/payload.js';
+import { ValueReader } from '../records/split/value-reader.js';
+import { isOpener, QUOTE, skipSpace } from '../records/syntax.js';
+import { payloadStep } from './payload-step.js';
+import type { RecordOperator } from './step.js';
+
+/**
+ * Puts the object or array that a string field holds, as JSON or with single quotes, in the place of that string.
+ * Every other token stays. A record whose field is missing, or holds anything else, passes unchanged.
+ *
+ * @example decodeField('$.properties.log')
+ */
+export function decodeField(path: string): RecordOperator<unknown, Payload> {
+  const compiled = compilePath(path);
+  return payloadStep('decodeField', (claim, emit) => {
+    const field = sliceAt(claim.value, compiled);
+    const text = field && field.buffer[field.start] === QUOTE ? exactText(field) : undefined;
+    const decoded = text === undefined ? undefined : decode(Buffer.from(text));
+    if (decoded?.isMended) claim.flow.tally.repaired++;
+    emit(field && decoded ? claim.replace(replacePart(claim.value, field, decoded.json)) : claim);
+  });
+}
+
+function decode(text: Buffer): { json: Buffer; isMended: boolean } | undefined {
+  const start = skipSpace(text, 0);
+  if (!isOpener(text[start])) return undefined;
+  const reader = new ValueReader(text);
+  const value = reader.read(start);
+  return value && skipSpace(text, reader.end) === text.length
+    ? { json: value.bytes, isMended: reader.isMended }
+    : undefined;
+}

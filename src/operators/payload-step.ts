@@ -1,0 +1,30 @@
+import type { Claim } from '../core/claim.js';
+import { hasCode, messageOf } from '../core/errors.js';
+import { jsonOf } from '../records/encodings/json-text.js';
+import { bytesOf, toUtf8 } from '../records/encodings/values.js';
+import { Payload } from '../records/payload.js';
+import { type Emit, type RecordOperator, step } from './step.js';
+
+/** A step that works on bytes. It takes text as UTF-8 and any other value as its JSON, and rejects what has none. */
+export function payloadStep(
+  name: string,
+  process: (claim: Claim<Payload>, emit: Emit<Payload>) => void,
+): RecordOperator<unknown, Payload> {
+  return step(name, (claim, emit) => {
+    let payload: Payload;
+    try {
+      payload = payloadOf(claim.value);
+    } catch (error) {
+      if (!hasCode(error, 'unencodable')) throw error;
+      claim.reject(messageOf(error));
+      return;
+    }
+    process(claim.replace(payload), emit);
+  });
+}
+
+function payloadOf(value: unknown): Payload {
+  if (value instanceof Payload) return value;
+  const { buffer, start, end } = bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));
+  return new Payload(buffer, start, end);
+}
