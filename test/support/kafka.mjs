@@ -127,7 +127,7 @@ function brokerProperties({ folder, port, plainPort, controllerPort, connectionS
     'socket.send.buffer.bytes': -1,
     'socket.receive.buffer.bytes': -1,
     'log.message.timestamp.type': 'LogAppendTime',
-    'log.cleaner.enable': false,
+    'log.cleaner.dedupe.buffer.size': 2 ** 21,
     'log.index.size.max.bytes': 2 ** 20,
     'group.initial.rebalance.delay.ms': 0,
     'offsets.topic.num.partitions': 1,
@@ -168,7 +168,8 @@ async function untilReady(child, plainPort) {
   const brokers = [`127.0.0.1:${plainPort}`];
   const probe = new kafkajs.Kafka({ brokers, logLevel: kafkajs.logLevel.NOTHING, retry: { retries: 0 } });
   const isAlive = () => child.exitCode === null && child.signalCode === null;
-  const ask = () => using(probe.admin(), (admin) => admin.fetchOffsets({ groupId: 'probe' }));
+  const ask = () =>
+    using(probe.admin(), (admin) => admin.listGroups().then(() => admin.fetchOffsets({ groupId: 'probe' })));
   await eventually(ask, isAlive).catch((cause) => {
     throw new Error(`Kafka did not start:\n${output}`, { cause });
   });

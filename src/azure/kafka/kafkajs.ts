@@ -117,7 +117,7 @@ interface Internals {
 }
 
 const require = createRequire(import.meta.url);
-const load = <Path extends keyof Internals>(path: Path): Internals[Path] => require(`kafkajs/src/${path}.js`);
+const load = <Path extends keyof Internals>(path: Path): Internals[Path] => require(`kafkajs/src/${path}`);
 
 const KafkajsConnection = load('network/connection');
 const { requests, lookup } = load('protocol/requests');
