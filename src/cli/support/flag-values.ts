@@ -35,3 +35,8 @@ export function oneOf<T extends string>(choices: readonly T[]): (text: string) =
     return choice;
   };
 }
+
+/** A path as it is, or a bare name as the path of that field: a shell mangles `$`. */
+export function fieldPath(text: string): string {
+  return text.startsWith('$') ? text : `$[${JSON.stringify(text)}]`;
+}

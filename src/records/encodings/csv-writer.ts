@@ -1,7 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { RxhubError } from '../../core/errors.js';
 import { parseRows } from './csv-rows.js';
-import { childrenOf, elementsOf } from './json-text.js';
+import { elementsOf, fieldsOf } from './json-text.js';
 import type { CsvOptions } from './options.js';
 import { unencodable } from './values.js';
 
@@ -15,10 +15,7 @@ export type Row = ReadonlyMap<string, string>;
 export function rowsOf(json: string): Row[] {
   return elementsOf(json).map((element) => {
     if (!element.startsWith('{')) throw unencodable('Only an object, or an array of objects, can be written as CSV.');
-    const row = new Map<string, string>();
-    const children = childrenOf(element);
-    for (let i = 0; i < children.length; i += 2) row.set(JSON.parse(children[i] as string), children[i + 1] as string);
-    return row;
+    return fieldsOf(element);
   });
 }
 

@@ -65,7 +65,7 @@ export function tokensOf(json: string): IterableIterator<RegExpExecArray> {
 }
 
 /** The texts inside a valid array, or the names and values, in turn, of a valid object. */
-export function childrenOf(json: string): string[] {
+function childrenOf(json: string): string[] {
   const children: string[] = [];
   let depth = 0;
   let start = 0;
@@ -76,6 +76,14 @@ export function childrenOf(json: string): string[] {
     if (depth === 1 && index > 0) children.push(json.slice(start, index + token.length));
   }
   return children;
+}
+
+/** A valid object's names, and its values as JSON text. */
+export function fieldsOf(json: string): Map<string, string> {
+  const fields = new Map<string, string>();
+  const children = childrenOf(json);
+  for (let i = 0; i < children.length; i += 2) fields.set(JSON.parse(children[i] as string), children[i + 1] as string);
+  return fields;
 }
 
 /** An array's elements; any other value alone. */

@@ -1,0 +1,72 @@
+import { type Command, Option } from 'commander';
+import { identity } from 'rxjs';
+import { batchWindow } from '../operators/batch-window.js';
+import { groupByKey } from '../operators/group-by-key.js';
+import { sendBatches } from '../operators/send-batches.js';
+import { splitRecords } from '../operators/split-records.js';
+import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
+import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
+import { extensionOf } from '../sources/files/from-file.js';
+import type { Input } from '../sources/files/read-inputs.js';
+import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
+import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
+import { pickFields } from './support/pick-fields.js';
+import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+import { addSendingFlags, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
+
+interface Flags extends InputFlags, RulesFlags, SendingFlags {
+  readonly fields?: string[];
+  readonly key?: string;
+  readonly partitionKey?: string;
+  readonly partitionId?: string;
+  readonly bodyEncoding?: Encoding;
+  readonly contentType?: string;
+  readonly property?: Record<string, string>;
+}
+
+const JSON_ENCODINGS: Readonly<Record<string, Encoding>> = {
+  '.json': 'json-array',
+  '.ndjson': 'json',
+  '.jsonl': 'json',
+};
+
+export function define(command: Command): void {
+  command.description('Send files or standard input to a hub, an event for each line, JSON value or CSV row');
+  addRulesFlag(command, 'none', true)
+    .option('--fields <name,…>', 'send only these fields of each record', names)
+    .addOption(
+      new Option('--key <field>', "each event's partition key: a field's name, or a path such as $.a.b")
+        .argParser(fieldPath)
+        .conflicts(['partitionKey', 'partitionId']),
+    )
+    .option('--partition-key <text>', 'one partition key for all events')
+    .option('--partition-id <id>', 'one partition for all events')
+    .option('--body-encoding <name>', 'how to write each body, such as ion (default: as read)', oneOf(ENCODINGS))
+    .option('--content-type <type>', "each event's content type")
+    .option('--property <name=value>', 'a property for each event; may be repeated', nameAndValue);
+  addSendingFlags(addInputFlags(addDeadLetterFlag(command))).action(send);
+}
+
+async function send(paths: readonly string[], flags: Flags): Promise<void> {
+  const { rules, key, fields, partitionKey, partitionId, contentType, property: properties } = flags;
+  const sink = toEventHubs({
+    ...sinkOptionsOf(flags),
+    ...{ partitionKey, partitionId, contentType, properties },
+    encoding: flags.bodyEncoding,
+  });
+  // The rules repair damaged JSON, so with them it must not be rejected as it is read.
+  const inputs = inputsOf([...paths, ...(rules?.files ?? [])], flags).map(rules ? identity : checkingJson);
+  await sendInputs(inputs, sourceOptionsOf(flags), (source) =>
+    source.pipe(
+      rules ? splitRecords(rules.names, { maxEventBytes: flags.maxEventBytes }) : identity,
+      key === undefined ? identity : groupByKey(key),
+      fields ? pickFields(fields) : identity,
+      batchWindow({ maxEvents: flags.maxBatchEvents }),
+      sendBatches(sink, { retry: { maxAttempts: flags.maxAttempts } }),
+    ),
+  );
+}
+
+function checkingJson(input: Input): Input {
+  return { ...input, encoding: input.encoding ?? JSON_ENCODINGS[extensionOf(input.name)] };
+}

@@ -1,0 +1,34 @@
+import type { Command } from 'commander';
+import { sendBatches } from '../operators/send-batches.js';
+import { splitRecords } from '../operators/split-records.js';
+import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
+import { toStdout } from '../sinks/to-stdout.js';
+import { FileJob } from './support/file-job.js';
+import { oneOf } from './support/flag-values.js';
+import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
+import { PATIENCE_MS, printedToEnd } from './support/printing.js';
+import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+
+interface Flags extends InputFlags, RulesFlags {
+  readonly output?: Encoding;
+}
+
+export function define(command: Command): void {
+  command.description('Split and repair logs from files or standard input, and print one record to a line');
+  addRulesFlag(command, 'azure_records', true);
+  addDeadLetterFlag(command);
+  command.option('--output <encoding>', 'print in another encoding, such as csv', oneOf(ENCODINGS));
+  addInputFlags(command).action(split);
+}
+
+async function split(paths: readonly string[], flags: Flags): Promise<void> {
+  const isText = flags.encoding === 'text' || flags.encoding === 'lines' || flags.encoding === 'binary';
+  const patience = { drainTimeoutMs: PATIENCE_MS, stallTimeoutMs: PATIENCE_MS };
+  const inputs = inputsOf([...paths, ...(flags.rules?.files ?? [])], flags);
+  const job = new FileJob(inputs, { ...sourceOptionsOf(flags), ...patience });
+  const receipts = job.source.pipe(
+    splitRecords(flags.rules?.names ?? [isText ? 'whole' : 'azure_records'], { maxEventBytes: flags.maxEventBytes }),
+    sendBatches(toStdout({ encoding: flags.output }), { timeoutMs: PATIENCE_MS }),
+  );
+  await printedToEnd(job.run(receipts));
+}

@@ -1,0 +1,65 @@
+// How `tail` shows an event. Each format takes any body, and gives one line.
+import { isUtf8 } from 'node:buffer';
+import type { Origin } from '../../core/delivery.js';
+import { jsonOf } from '../../records/encodings/json-text.js';
+import type { Payload } from '../../records/payload.js';
+
+export type EventFormat = 'body' | 'json' | 'splunk';
+
+export const EVENT_FORMATS: Readonly<Record<EventFormat, (body: Payload, origin: Origin) => string>> = {
+  body(body) {
+    if (!isUtf8(body.bytes)) return `base64:${body.bytes.toString('base64')}`;
+    const text = body.text();
+    return /[\r\n]/.test(text) ? (compactJson(body) ?? JSON.stringify(text)) : text;
+  },
+
+  json(body, origin) {
+    const { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties } = origin;
+    const content = compactJson(body) === undefined ? textOrBase64(body) : { body };
+    const position = { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey };
+    return jsonOf({
+      ...position,
+      properties: finite(properties),
+      systemProperties: finite(systemProperties),
+      ...content,
+    });
+  },
+
+  /** The record of Splunk's `event_hubs` source function. */
+  splunk(body, { partitionKey, partitionId, offset, sequenceNumber, enqueuedTime, properties }) {
+    return JSON.stringify({
+      partitionKey: partitionKey ?? null,
+      body: body.bytes.toString('base64'),
+      partitionId,
+      offset,
+      sequenceNumber,
+      enqueuedTime: enqueuedTime.getTime(),
+      properties: Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, textOf(value)])),
+    });
+  },
+};
+
+function compactJson(body: Payload): string | undefined {
+  try {
+    return jsonOf(body);
+  } catch {
+    return undefined;
+  }
+}
+
+function textOrBase64({ bytes }: Payload): object {
+  return isUtf8(bytes) ? { text: bytes.toString() } : { base64: bytes.toString('base64') };
+}
+
+/** JSON has no NaN or Infinity, but a property may be either. */
+function finite(properties: Origin['properties']): object {
+  const show = (value: unknown): unknown =>
+    typeof value === 'number' && !Number.isFinite(value) ? String(value) : value;
+  return Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, show(value)]));
+}
+
+function textOf(value: unknown): string {
+  if (value instanceof Date) return value.toISOString();
+  if (Buffer.isBuffer(value)) return value.toString(isUtf8(value) ? 'utf8' : 'base64');
+  return typeof value === 'object' ? jsonOf(value) : String(value);
+}

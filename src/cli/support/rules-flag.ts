@@ -1,0 +1,24 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { BUILT_IN, type BuiltInRuleSet } from '../../records/split/built-in.js';
+
+const RULE_SETS = Object.keys(BUILT_IN) as BuiltInRuleSet[];
+
+export interface RulesFlags {
+  readonly rules?: { readonly names: readonly BuiltInRuleSet[]; readonly files: readonly string[] };
+}
+
+/** The flag takes every word after it. In a command that `takesFiles`, those that name no rule set are files. */
+export function addRulesFlag(command: Command, fallback: string, takesFiles: boolean): Command {
+  const description = `split by the first of these that fits: ${RULE_SETS.join(', ')} (default: ${fallback})`;
+  return command.option<RulesFlags['rules']>('--rules <names...>', description, (word, earlier) => {
+    const { names = [], files = [] } = earlier ?? {};
+    const given = word.split(',').map(ruleSetNamed);
+    if (given.every((name) => name !== undefined)) return { names: [...names, ...given], files };
+    if (takesFiles && names.length > 0) return { names, files: [...files, word] };
+    throw new InvalidArgumentError(`Expected one of ${RULE_SETS.join(', ')}.`);
+  });
+}
+
+function ruleSetNamed(text: string): BuiltInRuleSet | undefined {
+  return RULE_SETS.find((name) => name === text.trim().toLowerCase().replaceAll('-', '_'));
+}

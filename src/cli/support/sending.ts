@@ -1,0 +1,81 @@
+import { statSync } from 'node:fs';
+import type { Command } from 'commander';
+import { fromEvent, merge, type Observable, tap } from 'rxjs';
+import type { Receipt } from '../../core/sender.js';
+import type { Payload } from '../../records/payload.js';
+import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
+import type { FileSourceOptions, Input } from '../../sources/files/read-inputs.js';
+import type { Source } from '../../sources/source.js';
+import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connection-flags.js';
+import { FileJob } from './file-job.js';
+import { size, wholeNumber } from './flag-values.js';
+import { counted, say, terminalLogger } from './logger.js';
+import { startProgressBar } from './progress-bar.js';
+
+export interface SendingFlags extends ConnectionFlags {
+  readonly maxBatchEvents?: number;
+  readonly maxBatchBytes?: number;
+  readonly maxAttempts: number;
+}
+
+export function addSendingFlags(command: Command): Command {
+  return addConnectionFlags(command)
+    .option('--max-batch-events <count>', 'the most events in one batch (default: 1000)', wholeNumber)
+    .option('--max-batch-bytes <size>', "the most bytes in one batch (default: the hub's limit)", size)
+    .option('--max-attempts <count>', 'how often to try a batch before giving up', wholeNumber, 10);
+}
+
+export function sinkOptionsOf(flags: SendingFlags): ToEventHubsOptions {
+  const { maxBatchEvents: maxEvents, maxBatchBytes: maxBytes } = flags;
+  return { ...connectionOf(flags), maxEvents, maxBytes, logger: terminalLogger };
+}
+
+/** Runs a pipe from files to a hub. It prints what was sent, even if it fails or is interrupted halfway. */
+export async function sendInputs(
+  inputs: readonly Input[],
+  options: FileSourceOptions,
+  pipe: (source: Source<Payload>) => Observable<Receipt>,
+): Promise<void> {
+  const sent = { events: 0, batches: 0 };
+  let readBytes = 0;
+  const measured = inputs.map((input) => ({
+    ...input,
+    async *open(signal: AbortSignal): AsyncGenerator<Buffer> {
+      for await (const chunk of input.open(signal)) {
+        readBytes += chunk.length;
+        yield chunk;
+      }
+    },
+  }));
+  const job = new FileJob(measured, { ...options, drainOn: interruptions() });
+  const receipts = pipe(job.source);
+  const totalBytes = totalBytesOf(inputs);
+  const bar = startProgressBar(totalBytes !== undefined);
+  const note = ({ count, requests }: Receipt): void => {
+    sent.events += count;
+    sent.batches += requests;
+    // Reading runs ahead of sending.
+    const { made, inFlight } = job.source.snapshot().counts;
+    bar.update(totalBytes ? (readBytes / totalBytes) * (1 - inFlight / made) : 0, counted(sent.events, 'event'));
+  };
+  try {
+    await job.run(receipts.pipe(tap({ next: note, finalize: bar.stop })));
+  } finally {
+    say(`Sent ${counted(sent.events, 'event')} in ${counted(sent.batches, 'batch', 'batches')}.`);
+  }
+}
+
+function interruptions(): Observable<unknown> {
+  return merge(fromEvent(process, 'SIGINT'), fromEvent(process, 'SIGTERM')).pipe(
+    tap(() => {
+      say('Interrupted: sending what has been read. Interrupt again to stop at once.');
+      process.exitCode = 1;
+    }),
+  );
+}
+
+/** Undefined if any is a pipe. */
+function totalBytesOf(inputs: readonly Input[]): number | undefined {
+  const files = inputs.map(({ path }) => (path === undefined ? undefined : statSync(path)));
+  return files.every((file) => file?.isFile()) ? files.reduce((sum, file) => sum + (file?.size ?? 0), 0) : undefined;
+}

@@ -1,0 +1,41 @@
+import { createReadStream } from 'node:fs';
+import { extname } from 'node:path';
+import { z } from 'zod';
+import { parseOptions } from '../../core/options.js';
+import type { Encoding } from '../../records/encodings/options.js';
+import type { Payload } from '../../records/payload.js';
+import type { Source } from '../source.js';
+import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
+
+const pathsSchema: z.ZodType = z.union(
+  [z.string().min(1), z.array(z.string().min(1))],
+  'expected a path, or a list of paths',
+);
+
+const ENCODINGS_BY_EXTENSION: Readonly<Record<string, Encoding>> = { '.csv': 'csv', '.tsv': 'csv', '.ion': 'ion' };
+
+/**
+ * Reads a file, or several in turn, only as fast as the budget allows, and completes at the end. Each subscription
+ * starts from the top. With no `encoding`, a `.csv`, `.tsv` or `.ion` file is read as such, and any other gives its
+ * lines and JSON documents unchecked, for `splitRecords` to split and repair.
+ *
+ * @example fromFile('orders.csv').pipe(groupByKey('$.customerId'), sendBatches(toEventHubs({ connectionString })))
+ */
+export function fromFile(path: string | readonly string[], options: FileSourceOptions = {}): Source<Payload> {
+  parseOptions('fromFile', pathsSchema, path);
+  return readInputs([path].flat().map(fileInput), parseOptions('fromFile', fileSourceSchema, options));
+}
+
+export function fileInput(path: string): Input {
+  return {
+    name: path,
+    path,
+    encoding: ENCODINGS_BY_EXTENSION[extensionOf(path)],
+    open: (signal) => createReadStream(path, { signal }),
+  };
+}
+
+/** In lower case, and under any `.gz`. */
+export function extensionOf(path: string): string {
+  return extname(path.toLowerCase().replace(/\.gz$/, ''));
+}
