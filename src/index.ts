@@ -25,12 +25,16 @@ export type { RuleSet, RuleSets, SplitCondition, SplitLimits, SplitRule } from '
 export { toEventHubs } from './sinks/event-hubs/to-event-hubs.js';
 export { toFile } from './sinks/to-file.js';
 export { toStdout } from './sinks/to-stdout.js';
-export { fileCheckpoints } from './sources/checkpoints/file.js';
+export { type BlobCheckpointsOptions, blobCheckpoints } from './sources/checkpoints/blob.js';
+export { type FileCheckpointsOptions, fileCheckpoints } from './sources/checkpoints/file.js';
 export { memoryCheckpoints } from './sources/checkpoints/memory.js';
+export type { EventHubsSourceOptions } from './sources/event-hubs-options.js';
 export { fromFile } from './sources/files/from-file.js';
 export { fromStdin } from './sources/files/from-stdin.js';
 export type { FileSourceOptions } from './sources/files/read-inputs.js';
+export { fromEventHubs } from './sources/from-event-hubs.js';
 export { fromValues, type ValuesOptions } from './sources/from-values.js';
+export type { StartPosition } from './sources/hub/place.js';
 export type { Source } from './sources/source.js';
 export type { SourceOptions } from './sources/source-options.js';
 export type { Health, PartitionSnapshot, Snapshot } from './sources/status.js';

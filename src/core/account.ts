@@ -7,7 +7,8 @@ import { Ledger, type LedgerEntry } from './ledger.js';
 /** Events of one partition that were admitted together. It is finished when nothing holds it any more. */
 export class ReceivedBatch {
   readonly admittedAt: number = Date.now();
-  readonly firstSequenceNumber: number;
+  /** Of its first event. */
+  readonly sequenceNumber: number;
   readonly enqueuedTime: Date;
   /** Its claims that were emitted, and that no step has taken yet. */
   offered: number = 0;
@@ -20,7 +21,7 @@ export class ReceivedBatch {
     readonly account: Account,
     first: SourceEvent<unknown>,
   ) {
-    this.firstSequenceNumber = first.sequenceNumber;
+    this.sequenceNumber = first.sequenceNumber;
     this.enqueuedTime = first.enqueuedTime;
     this.#entry = account.track(this, positionOf(first));
   }

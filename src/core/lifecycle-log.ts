@@ -24,6 +24,8 @@ export function createLifecycleLog(logger: Logger, source: string): (event: Life
       case 'stalled':
       case 'outOfRange':
         return logger.warn(fields, message);
+      case 'gap':
+        return isDue(`gap ${fields.partitionId}`) ? logger.warn(fields, message) : undefined;
       case 'retrying': {
         const { error, ...rest } = fields;
         const code = error instanceof RxhubError ? error.code : undefined;

@@ -26,6 +26,13 @@ export type LifecycleEvent = { readonly message: string } & (
       readonly lastSequenceNumber: number;
     }
   | {
+      /** These events were gone from the hub when the reader got to them. */
+      readonly type: 'gap';
+      readonly partitionId: string;
+      readonly firstSequenceNumber: number;
+      readonly lastSequenceNumber: number;
+    }
+  | {
       readonly type: 'retrying';
       readonly operation: Operation;
       readonly partitionId?: string | undefined;

@@ -23,8 +23,8 @@ export class Intake<T> {
   stall: Stall | undefined;
   /** When it first found no room, if it has admitted nothing since. */
   blockedSince: number | undefined;
-  /** Given by a reader that has a link to watch. */
-  findLinkStall: (() => Stall | undefined) | undefined;
+  /** Given by a reader that has a link to watch. It reopens one that it finds stalled. */
+  checkLink: (() => Stall | undefined) | undefined;
   readonly #run: Run<T>;
   #batch: ReceivedBatch | undefined;
   #last: SourceEvent<T> | undefined;

@@ -23,6 +23,8 @@ export interface PartitionRange {
 }
 
 export interface ReceiverListener {
+  /** The hub has accepted the link. Until some link is accepted, a refusal is a mistake in the settings. */
+  opened?(): void;
   /** In order, never empty, and never from inside a call to the receiver. */
   events(events: readonly HubEvent[]): void;
   /**

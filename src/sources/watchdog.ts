@@ -3,7 +3,7 @@ import type { Flow } from '../core/flow.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
 import type { Intake, Stall } from './intake.js';
 
-type Watched = Pick<Intake<unknown>, 'account' | 'blockedSince' | 'stall' | 'findLinkStall'>;
+type Watched = Pick<Intake<unknown>, 'account' | 'blockedSince' | 'stall' | 'checkLink'>;
 
 const CHECKS_PER_TIMEOUT = 4;
 /** A retry counts as a problem until this long after it was due, unless it fails again. */
@@ -48,7 +48,7 @@ export class Watchdog {
 
   #check(): void {
     for (const intake of this.#intakes) {
-      const stall = intake.findLinkStall?.() ?? this.#findStall(intake);
+      const stall = intake.checkLink?.() ?? this.#findStall(intake);
       const isNew = stall?.cause !== intake.stall?.cause;
       intake.stall = stall;
       if (!stall || !(isNew || this.#isOverdue(this.#reportedAt.get(intake) ?? 0))) continue;
@@ -73,7 +73,7 @@ export class Watchdog {
   }
 }
 
-function explain({ account, firstSequenceNumber: sequenceNumber, offered }: ReceivedBatch): Stall {
+function explain({ account, sequenceNumber, offered }: ReceivedBatch): Stall {
   const held = `Partition ${account.partitionId} is held at event ${sequenceNumber}`;
   return offered > 0
     ? { cause: 'unsettled', sequenceNumber, message: `${held} by a record that nothing has settled. ${UNSETTLED_CURE}` }

@@ -1,0 +1,30 @@
+import { defaultLogger } from '../core/logger.js';
+import type { Payload } from '../records/payload.js';
+import { memoryCheckpoints } from './checkpoints/memory.js';
+import { createTransport } from './connect.js';
+import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
+import { hubSource } from './hub-source.js';
+import type { Source } from './source.js';
+
+const IN_MEMORY =
+  'Checkpoints are kept in memory, so a restart begins again at startPosition. ' +
+  'Set checkpoints to blobCheckpoints() or fileCheckpoints().';
+
+/**
+ * Reads an event hub, over AMQP or its Kafka endpoint, as fast as the budget allows. A checkpoint passes an event only
+ * when everything made from it is settled. After a drain, it completes once the last checkpoint is written.
+ *
+ * @example fromEventHubs({ connectionString, eventHub: 'logs', checkpoints: fileCheckpoints({ path: 'logs.json' }) })
+ */
+export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> {
+  const settings = resolveHubSettings('fromEventHubs', options);
+  const { connection, checkpoints, dryRun, logger = defaultLogger } = settings;
+  // Made here, not for each subscription, so that it outlives a `retry()`.
+  const store = checkpoints ?? memoryCheckpoints();
+  const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
+  const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
+  return hubSource(connection.eventHub, settings, () => {
+    for (const warning of warnings.splice(0)) logger.warn({ source: connection.eventHub }, warning);
+    return createTransport(settings, store);
+  });
+}

@@ -1,0 +1,147 @@
+import { type Account, positionOf } from '../../core/account.js';
+import { RxhubError } from '../../core/errors.js';
+import type { Checkpoint, Cursor, HubEvent, PartitionRange, Position } from '../transport.js';
+import type { ReadOptions } from './options.js';
+import {
+  backlogOf,
+  describePosition,
+  fallbackPlace,
+  isOutOfRange,
+  type Place,
+  placeAfter,
+  type StartPosition,
+  startingPlace,
+} from './place.js';
+
+export interface Lag {
+  readonly lagEvents: number;
+  readonly lagMs: number;
+}
+
+/** Knows how far one partition has been received, and decides where each of its links starts. It does no I/O. */
+export class Navigator {
+  readonly #account: Account;
+  readonly #policy: NonNullable<ReadOptions['onCheckpointOutOfRange']>;
+  #place: Place;
+  #range: PartitionRange;
+  /** About when the oldest event that has not been received was enqueued. */
+  #backlogSince: Date | undefined;
+  #wasRefused: boolean = false;
+
+  constructor(
+    account: Account,
+    from: { readonly checkpoint: Checkpoint | undefined; readonly start: StartPosition },
+    range: PartitionRange,
+    { onCheckpointOutOfRange = 'earliest' }: ReadOptions,
+  ) {
+    this.#account = account;
+    this.#policy = onCheckpointOutOfRange;
+    this.#range = range;
+    this.#place = this.#storing(from.checkpoint ? placeAfter(from.checkpoint) : startingPlace(from.start, range));
+    const { partitionId, flow } = account;
+    const where = from.checkpoint
+      ? `resumes after ${describePosition(from.checkpoint)}`
+      : `has no saved position, and starts at ${JSON.stringify(from.start)}`;
+    const message = `Partition ${partitionId} ${where}.`;
+    flow.report({ type: 'started', partitionId, from: from.checkpoint ? 'checkpoint' : 'startPosition', message });
+  }
+
+  /** Events of `range` that have not been received. */
+  backlog(range: PartitionRange = this.#range): number {
+    return backlogOf(this.#place, range);
+  }
+
+  get nextSequenceNumber(): number {
+    return Math.max(this.#place.through + 1, this.#range.firstSequenceNumber);
+  }
+
+  /** Whether its place was chosen just now, and so must be checkpointed before anything is read. */
+  get mustStore(): boolean {
+    return this.#place.toStore !== undefined;
+  }
+
+  /** `oldest` is the first event that was received and is not done. */
+  lag(oldest: { readonly sequenceNumber: number; readonly enqueuedTime: Date } | undefined): Lag {
+    const received = oldest ? this.#place.through - oldest.sequenceNumber + 1 : 0;
+    const lagEvents = Math.max(0, received) + this.backlog();
+    const since = oldest?.enqueuedTime ?? this.#backlogSince;
+    return { lagEvents, lagMs: lagEvents > 0 && since ? Math.max(0, Date.now() - since.getTime()) : 0 };
+  }
+
+  /** Takes what the hub says of the partition now. */
+  observe(range: PartitionRange): void {
+    this.#range = range;
+    if (this.backlog() > 0) this.#backlogSince ??= range.lastEnqueuedTime;
+  }
+
+  /** Where the next link starts. `range` must be newer than all that was received. */
+  nextCursor(range: PartitionRange): Cursor {
+    this.observe(range);
+    const { cursor } = this.#place;
+    if (isOutOfRange(this.#place, range)) this.#fallBack();
+    else if (this.#wasRefused) {
+      // A hub that has turned geo-replicated refuses its old offsets, but keeps its sequence numbers.
+      const { offset, sequenceNumber } = cursor;
+      if (offset !== undefined && sequenceNumber !== undefined)
+        this.#place = { ...this.#place, cursor: { sequenceNumber } };
+      else this.#fallBack();
+    }
+    this.#wasRefused = false;
+    return this.#place.cursor;
+  }
+
+  refused(): void {
+    this.#wasRefused = true;
+  }
+
+  /** Moves past the events, and gives those that are wanted. */
+  receive(events: readonly HubEvent[]): HubEvent[] {
+    const { cursor, through } = this.#place;
+    const wanted = events.filter(({ sequenceNumber }) => sequenceNumber > through);
+    const last = wanted.at(-1);
+    if (last === undefined) return wanted;
+    let expected = cursor.sequenceNumber === undefined ? undefined : through + 1;
+    for (const { sequenceNumber } of wanted) {
+      if (expected !== undefined && sequenceNumber > expected) this.#noteGap(expected, sequenceNumber - 1);
+      expected = sequenceNumber + 1;
+    }
+    this.moveTo(positionOf(last));
+    this.#backlogSince = this.backlog() > 0 ? last.enqueuedTime : undefined;
+    return wanted;
+  }
+
+  moveTo(position: Position): void {
+    this.#place = placeAfter(position);
+  }
+
+  #storing(place: Place): Place {
+    if (place.toStore) this.#account.skipTo(place.toStore);
+    return place;
+  }
+
+  #fallBack(): void {
+    const { partitionId, flow } = this.#account;
+    const { firstSequenceNumber, last } = this.#range;
+    const { sequenceNumber, offset } = this.#place.cursor;
+    const position = { sequenceNumber, offset };
+    const held = firstSequenceNumber > last.sequenceNumber ? 'is empty, and its next event is' : 'holds events';
+    const span = `${firstSequenceNumber}${firstSequenceNumber > last.sequenceNumber ? '' : ` to ${last.sequenceNumber}`}`;
+    const problem = `Partition ${partitionId} was read through ${describePosition(position)}, but it ${held} ${span}.`;
+    if (this.#policy === 'fail') {
+      const cure = "Delete that checkpoint, or set onCheckpointOutOfRange to 'earliest' or 'latest'.";
+      throw new RxhubError('checkpoint-out-of-range', problem, { setting: 'onCheckpointOutOfRange', cure });
+    }
+    this.#place = this.#storing(fallbackPlace(this.#policy, this.#range));
+    const message = `${problem} Reading goes on from the ${this.#policy}, as onCheckpointOutOfRange says.`;
+    const lastSequenceNumber = last.sequenceNumber;
+    flow.report({ type: 'outOfRange', partitionId, position, firstSequenceNumber, lastSequenceNumber, message });
+  }
+
+  /** The service skips what expires under an open link, and says nothing. */
+  #noteGap(firstSequenceNumber: number, lastSequenceNumber: number): void {
+    const { partitionId, flow } = this.#account;
+    const events = `Events ${firstSequenceNumber} to ${lastSequenceNumber} of partition ${partitionId}`;
+    const message = `${events} were gone before they were read: they expired, or were compacted away.`;
+    flow.report({ type: 'gap', partitionId, firstSequenceNumber, lastSequenceNumber, message });
+  }
+}

@@ -1,0 +1,243 @@
+import { positionOf } from '../../core/account.js';
+import { hasCode, isRetryable } from '../../core/errors.js';
+import { backoffMs, retryingEvent, sleep } from '../../core/retry.js';
+import type { Payload } from '../../records/payload.js';
+import type { Intake, Stall } from '../intake.js';
+import type { Run } from '../run.js';
+import type { PartitionSnapshot, PartitionState } from '../status.js';
+import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from '../transport.js';
+import { Checkpointer } from './checkpointer.js';
+import { Inbox } from './inbox.js';
+import { Navigator } from './navigator.js';
+import type { ReadOptions } from './options.js';
+import type { StartPosition } from './place.js';
+
+/** What a partition is given by its supervisor, and tells it. */
+export interface PartitionContext {
+  readonly run: Run<Payload>;
+  readonly transport: Transport;
+  readonly options: ReadOptions;
+  /** Whether any link of this run has been accepted. */
+  hasSucceeded: boolean;
+  startedFresh(): void;
+  caughtUp(partitionId: string): void;
+  lost(partitionId: string, reason: string): void;
+}
+
+export interface Assignment {
+  readonly partitionId: string;
+  readonly start: StartPosition;
+  /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
+  readonly end: PartitionRange | undefined;
+  /** Our own earlier hold on this partition, whose last write must not land after our first. */
+  readonly predecessor: Promise<void> | undefined;
+}
+
+/** A link that lasted this long did not fail for the reason that the one before it did. */
+const SOUND_LINK_MS = 30_000;
+
+interface Link {
+  readonly receiver: Receiver;
+  readonly openedAt: number;
+  /** Since when it has had credit and a backlog, and has brought nothing. */
+  silentSince: number | undefined;
+  end(error?: unknown): void;
+}
+
+/** The actor for one partition that is ours: its link, its inbox, its ledger and its checkpoint writes. */
+export class Partition {
+  readonly #id: string;
+  readonly #context: PartitionContext;
+  readonly #assignment: Assignment;
+  readonly #intake: Intake<Payload>;
+  readonly #inbox: Inbox;
+  readonly #checkpointer: Checkpointer;
+  readonly #stopping: AbortController = new AbortController();
+  #state: Exclude<PartitionState, 'waiting'> = 'starting';
+  #navigator: Navigator | undefined;
+  #link: Link | undefined;
+  #linkClosed: Promise<void> | undefined;
+  #failures: number = 0;
+  #isPolling: boolean = false;
+
+  constructor(context: PartitionContext, assignment: Assignment) {
+    const { run, transport, options } = context;
+    this.#id = assignment.partitionId;
+    this.#context = context;
+    this.#assignment = assignment;
+    this.#intake = run.openIntake(this.#id, () => this.#checkpointer.notify());
+    this.#intake.checkLink = () => this.#checkLink();
+    const { checkpointIntervalMs = 1000 } = options;
+    this.#checkpointer = new Checkpointer(this.#intake.account, transport.group, checkpointIntervalMs, (error) =>
+      this.#giveUp(error),
+    );
+    this.#inbox = new Inbox(run, this.#intake, {
+      admitted: () => this.#askForMore(),
+      overflowed: (lastKept) => {
+        this.#navigator?.moveTo(positionOf(lastKept));
+        this.#link?.end();
+      },
+    });
+    void this.#live();
+  }
+
+  /** Asks the hub where the partition ends, which a stalled link would never tell. */
+  async poll(): Promise<void> {
+    const navigator = this.#navigator;
+    if (navigator === undefined || this.#isPolling) return;
+    const { events } = this.#intake.account;
+    this.#isPolling = true;
+    try {
+      navigator.observe(await this.#context.transport.client.partitionRange(this.#id));
+      if (this.#link && !this.#inbox.first && navigator.backlog() > 0) this.#link.silentSince ??= Date.now();
+      this.#finishIfCaughtUp();
+    } catch (error) {
+      // A link that brings events is sound, whatever became of this call.
+      if (events === this.#intake.account.events && !this.#inbox.first) this.#link?.end(error);
+    }
+    this.#isPolling = false;
+  }
+
+  /** Reads no more, and lets go of what was not admitted. */
+  stop(): void {
+    this.#state = 'finished';
+    this.#stopping.abort();
+    this.#link?.end();
+    this.#inbox.clear();
+  }
+
+  commit(): Promise<void> {
+    return this.#checkpointer.flush();
+  }
+
+  /** What is still in flight is abandoned, for whoever reads the partition next. */
+  async close(): Promise<void> {
+    this.stop();
+    this.#intake.account.close('lost');
+    await Promise.all([this.#checkpointer.close(), this.#linkClosed, this.#assignment.predecessor]);
+  }
+
+  snapshot(): PartitionSnapshot {
+    const { stored: checkpoint, storedAt } = this.#checkpointer;
+    const checkpointAgeMs = storedAt === undefined ? undefined : Date.now() - storedAt;
+    const oldest = this.#intake.account.oldest ?? this.#inbox.first;
+    return { ...this.#intake.snapshot(this.#state), ...this.#navigator?.lag(oldest), checkpoint, checkpointAgeMs };
+  }
+
+  async #live(): Promise<void> {
+    const { signal } = this.#stopping;
+    await this.#assignment.predecessor;
+    while (!signal.aborted) {
+      try {
+        await this.#attach(signal);
+      } catch (error) {
+        if (!signal.aborted) await this.#recover(error);
+      }
+      await this.#linkClosed;
+      await this.#inbox.emptied();
+    }
+  }
+
+  /** Resolves or rejects when the link has ended. */
+  async #attach(signal: AbortSignal): Promise<void> {
+    const { transport, options } = this.#context;
+    const { group, client } = transport;
+    // Attaching with an epoch would detach a new owner.
+    if (this.#navigator && !(await group.confirm(this.#id))) {
+      signal.throwIfAborted();
+      return this.#context.lost(this.#id, 'another replica has claimed it');
+    }
+    const checkpoint = this.#navigator ? undefined : await group.load(this.#id);
+    const range = await client.partitionRange(this.#id);
+    signal.throwIfAborted();
+    if (this.#navigator === undefined) {
+      this.#navigator = new Navigator(
+        this.#intake.account,
+        { checkpoint, start: this.#assignment.start },
+        range,
+        options,
+      );
+      if (checkpoint) this.#checkpointer.loaded(checkpoint);
+      else this.#context.startedFresh();
+    }
+    const cursor = this.#navigator.nextCursor(range);
+    if (this.#navigator.mustStore) await this.#checkpointer.flush();
+    this.#finishIfCaughtUp();
+    signal.throwIfAborted();
+    await this.#receive(cursor);
+  }
+
+  #receive(cursor: Cursor): Promise<void> {
+    return new Promise((resolve, reject) => {
+      const end = (error?: unknown): void => {
+        if (this.#link !== link) return;
+        this.#link = undefined;
+        this.#linkClosed = link.receiver.close();
+        if (Date.now() - link.openedAt > SOUND_LINK_MS) this.#failures = 0;
+        if (error === undefined) resolve();
+        else reject(error);
+      };
+      const receiver = this.#context.transport.client.openReceiver(this.#id, cursor, {
+        opened: () => {
+          this.#context.hasSucceeded = true;
+        },
+        events: (events) => this.#arrived(link, events),
+        failed: end,
+      });
+      const link: Link = { receiver, openedAt: Date.now(), silentSince: undefined, end };
+      this.#link = link;
+      this.#state = 'reading';
+      receiver.request(this.#inbox.freeBytes);
+    });
+  }
+
+  #arrived(link: Link, events: readonly HubEvent[]): void {
+    const lastWanted = this.#assignment.end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
+    this.#context.hasSucceeded = true;
+    this.#failures = 0;
+    link.silentSince = undefined;
+    for (const event of this.#navigator?.receive(events) ?? []) {
+      if (event.sequenceNumber <= lastWanted) this.#inbox.push(event);
+    }
+    this.#askForMore();
+  }
+
+  #askForMore(): void {
+    this.#link?.receiver.request(this.#inbox.freeBytes);
+    this.#finishIfCaughtUp();
+  }
+
+  #finishIfCaughtUp(): void {
+    const { end } = this.#assignment;
+    if (end === undefined || this.#state === 'finished' || this.#inbox.first) return;
+    if (this.#navigator?.backlog(end) !== 0) return;
+    this.stop();
+    this.#context.caughtUp(this.#id);
+  }
+
+  async #recover(error: unknown): Promise<void> {
+    const { run, hasSucceeded } = this.#context;
+    if (hasCode(error, 'position-out-of-range')) this.#navigator?.refused();
+    else if (hasCode(error, 'partition-stolen') || !isRetryable(error, hasSucceeded)) return this.#giveUp(error);
+    this.#state = 'retrying';
+    const attempt = ++this.#failures;
+    const delayMs = backoffMs(attempt, {});
+    run.report(retryingEvent('receive', { attempt, delayMs, error }, this.#id));
+    await sleep(delayMs, this.#stopping.signal);
+  }
+
+  #giveUp(error: unknown): void {
+    if (hasCode(error, 'partition-stolen')) this.#context.lost(this.#id, 'another reader has taken it');
+    else this.#context.run.fail(error);
+  }
+
+  #checkLink(): Stall | undefined {
+    const link = this.#link;
+    const { timeoutMs } = this.#context.run.watchdog;
+    if (link?.silentSince === undefined || Date.now() - link.silentSince < timeoutMs) return undefined;
+    link.end();
+    const sequenceNumber = this.#navigator?.nextSequenceNumber ?? 0;
+    const silent = `Partition ${this.#id} has a backlog from event ${sequenceNumber}, but its link has brought nothing`;
+    return { cause: 'link', sequenceNumber, message: `${silent} for ${timeoutMs} ms. The link is being reopened.` };
+  }
+}
