@@ -3,6 +3,7 @@ import { delayMs, parseOptions, positiveInteger } from '../../core/options.js';
 import { entityDisabled, type Stage, type Target } from './active-faults.js';
 import type { Namespace } from './namespace.js';
 import { Refusal, serverBusy } from './refusal.js';
+import { ROLE_RIGHTS } from './tokens.js';
 
 /** Narrows a fault to one hub, or to the links of one partition. */
 export interface FaultScope {
@@ -95,7 +96,8 @@ export class Faults {
 
   /** Takes away a key, or a role of bearer tokens, by name. The links that rest on it are detached. */
   withdraw(keyOrRole: string): EndFault {
-    const { faults, clients } = this.#namespace;
+    const { faults, clients, settings } = this.#namespace;
+    parseOptions('withdraw', z.enum([...Object.keys(settings.keys), ...ROLE_RIGHTS.keys()]), keyOrRole);
     return enter(faults.withdrawals, { name: keyOrRole }, () => {
       for (const client of clients) client.access.review();
     });

@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import type { Duplex } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { createWebSocketStream, WebSocketServer } from 'ws';
-import { hasCode, RxhubError } from '../../core/errors.js';
+import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import type { Settings } from './options.js';
 
 export const LOOPBACK: string = '127.0.0.1';
@@ -28,9 +28,7 @@ export async function listen({ port, tls }: Settings, serve: (stream: Duplex) =>
       socket.resume();
     });
   };
-  const server: Server = tls
-    ? createTlsServer({ ...tls, ca: tls.clientCa, requestCert: tls.clientCa !== undefined }, accept)
-    : createServer(accept);
+  const server: Server = tls ? secureServer(tls, accept) : createServer(accept);
   const sockets = new Set<Socket>();
   server.on('connection', (socket: Socket) => {
     sockets.add(socket.setNoDelay());
@@ -52,6 +50,15 @@ export async function listen({ port, tls }: Settings, serve: (stream: Duplex) =>
         for (const socket of sockets) socket.destroy();
       }),
   };
+}
+
+function secureServer(tls: NonNullable<Settings['tls']>, accept: (socket: Socket) => void): Server {
+  try {
+    return createTlsServer({ ...tls, ca: tls.clientCa, requestCert: tls.clientCa !== undefined }, accept);
+  } catch (cause) {
+    const cure = 'Give a certificate and its unencrypted key, both as PEM.';
+    throw new RxhubError('invalid-option', `tls: ${messageOf(cause)}.`, { setting: 'tls', cure, cause });
+  }
 }
 
 function webSocketServer(serve: (stream: Duplex) => void): HttpServer {

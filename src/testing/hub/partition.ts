@@ -1,3 +1,4 @@
+import { Producers } from './producer.js';
 import type { SentEvent } from './publication.js';
 import { type Chunk, stamp } from './stamp.js';
 
@@ -18,6 +19,7 @@ export class Partition {
   begin: number = 0;
   last: Mark = { sequenceNumber: -1, position: -1, enqueuedAtMs: NEVER_MS };
   retainedBytes: number = 0;
+  readonly producers: Producers = new Producers();
   private nextPosition = 0;
   /** Keyed by a running number, so that the oldest leaves at no cost. */
   private readonly chunks = new Map<number, Chunk>();

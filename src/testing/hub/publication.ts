@@ -32,19 +32,16 @@ export interface SentEvent {
 export interface Publication {
   readonly partitionKey: string | undefined;
   readonly events: readonly SentEvent[];
-  annotation(name: string): unknown;
 }
 
 export function readPublication(bytes: Buffer, format: number): Publication {
   if (format !== 0 && format !== BATCH_FORMAT) throw new Refusal('amqp:not-allowed', `Unknown format ${format}.`);
   const sections = sectionsOf(bytes);
-  const envelope = annotationsIn(bytes, sections);
-  const keyEntry = envelope.find((entry) => isNamed(entry, PARTITION_KEY));
-  const annotation = (name: string): unknown => entryValue(envelope.find((entry) => isNamed(entry, Buffer.from(name))));
+  const keyEntry = annotationsIn(bytes, sections).find((entry) => isNamed(entry, PARTITION_KEY));
   const inner = ({ valueStart, end }: Section): SentEvent =>
     readEvent(bytes, sectionsOf(bytes, contentStart(bytes, valueStart), end), keyEntry);
   const events = format === 0 ? [readEvent(bytes, sections)] : sections.filter(({ code }) => code === DATA).map(inner);
-  return { partitionKey: entryValue(keyEntry)?.toString() || undefined, events, annotation };
+  return { partitionKey: entryValue(keyEntry)?.toString() || undefined, events };
 }
 
 /** An event with no key of its own takes its batch's. */
@@ -58,6 +55,10 @@ export function readEvent(bytes: Buffer, sections: readonly Section[], batchKey?
     annotations,
     rest: bytes.subarray(sections.find(({ code }) => code > MESSAGE_ANNOTATIONS)?.start ?? end, end),
   };
+}
+
+export function annotationOf(event: SentEvent | undefined, name: string): unknown {
+  return entryValue(event?.annotations.find((entry) => isNamed(entry, Buffer.from(name))));
 }
 
 function annotationsIn(bytes: Buffer, sections: readonly Section[]): Buffer[] {

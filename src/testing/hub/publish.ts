@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { RxhubError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
 import { type EventToPublish, encodeEvent } from './events.js';
 import type { Namespace } from './namespace.js';
@@ -25,14 +26,18 @@ const schema = z.strictObject({
 
 export type Publishable = string | Uint8Array | EventToPublish;
 
+const invalid = (problem: string): RxhubError => new RxhubError('invalid-option', `publish: ${problem}`);
+
 /** Stores all of the events, or none. */
 export function publish(namespace: Namespace, name: string, all: Iterable<Publishable>, options: PublishOptions): void {
   const { partitionId, partitionKey, enqueuedTime } = parseOptions('publish', schema, options);
   const { maxMessageBytes } = namespace.settings;
   const hub = namespace.hub(name);
   const byPartition = new Map<Partition, SentEvent[]>();
+  if (typeof all === 'string' || all instanceof Uint8Array) throw invalid('expected a list of events.');
   for (const item of all) {
     const given = typeof item === 'string' || item instanceof Uint8Array ? { body: item } : item;
+    if (given?.body === undefined) throw invalid('an event is text, bytes, or an object of the form { body }.');
     const key = ('partitionKey' in given ? given.partitionKey : undefined) ?? partitionKey;
     const { event, size } = encodeEvent({ ...given, partitionKey: key });
     if (size > maxMessageBytes) throw tooLarge(size, maxMessageBytes);

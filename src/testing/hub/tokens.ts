@@ -7,7 +7,7 @@ import { Refusal } from './refusal.js';
 
 const SAS_PREFIX = 'SharedAccessSignature ';
 const AUDIENCE = /^https:\/\/eventhubs\.azure\.net\/*$/i;
-const ROLE_RIGHTS: ReadonlyMap<string, Right> = new Map([
+export const ROLE_RIGHTS: ReadonlyMap<string, Right> = new Map([
   ['Azure Event Hubs Data Owner', 'manage'],
   ['Azure Event Hubs Data Sender', 'send'],
   ['Azure Event Hubs Data Receiver', 'listen'],

@@ -2,16 +2,21 @@ import type { IncomingLink, IncomingMessage } from './amqp/incoming-link.js';
 import type { EventHub } from './event-hub.js';
 import type { Namespace } from './namespace.js';
 import type { Partition } from './partition.js';
+import type { Producer } from './producer.js';
 import { readPublication } from './publication.js';
 
 /** A link that sends to a hub, or to one of its partitions. */
 export class Writer {
+  private readonly producer: Producer | undefined;
+
   constructor(
     readonly link: IncomingLink,
     readonly hub: EventHub,
     readonly partition: Partition | undefined,
     private readonly namespace: Namespace,
-  ) {}
+  ) {
+    this.producer = partition?.producers.attach(link);
+  }
 
   join(): void {
     const { writers, settings, faults } = this.namespace;
@@ -20,6 +25,7 @@ export class Writer {
     this.link.onDetach(() => writers.delete(this));
     this.link.accept({
       maxMessageBytes: Math.min(settings.maxMessageBytes, (typeof asked === 'number' && asked) || Infinity),
+      properties: this.producer?.linkProperties,
       receive: (message) => this.receive(message),
       withholdsCredit: () => faults.withholdsCreditFrom(this),
     });
@@ -33,9 +39,12 @@ export class Writer {
       throw refusal;
     }
     const { partitionKey, events } = readPublication(bytes, format);
+    const isNew = this.producer?.admit(events) ?? true;
     faults.pass('store', this, () => {
-      this.namespace.store(this.partition ?? this.hub.route(partitionKey), events);
-      stats.sends++;
+      if (isNew) {
+        this.namespace.store(this.partition ?? this.hub.route(partitionKey), events);
+        stats.sends++;
+      }
       faults.pass('confirm', this, settle);
     });
   }
