@@ -8,7 +8,7 @@ import { type RecordOperator, step } from '../operators/step.js';
 import { Payload } from '../records/payload.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { addDeadLetterFlag, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
-import { addSendingFlags, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
+import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 type Flags = SendingFlags & Pick<InputFlags, 'deadLetter'>;
 type Id = string | number | Buffer | undefined;
@@ -44,7 +44,7 @@ async function replay(paths: readonly string[], flags: Flags): Promise<void> {
     source.pipe(
       openLetters(),
       batchWindow({ maxEvents: flags.maxBatchEvents }),
-      sendBatches(sink, { retry: { maxAttempts: flags.maxAttempts } }),
+      sendBatches(sink, dispatchOptionsOf(flags)),
     ),
   );
 }

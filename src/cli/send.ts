@@ -12,7 +12,7 @@ import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js'
 import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
 import { pickFields } from './support/pick-fields.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
-import { addSendingFlags, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
+import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 interface Flags extends InputFlags, RulesFlags, SendingFlags {
   readonly fields?: string[];
@@ -62,7 +62,8 @@ async function send(paths: readonly string[], flags: Flags): Promise<void> {
       key === undefined ? identity : groupByKey(key),
       fields ? pickFields(fields) : identity,
       batchWindow({ maxEvents: flags.maxBatchEvents }),
-      sendBatches(sink, { retry: { maxAttempts: flags.maxAttempts } }),
+      // Records with no key keep the file's order only if one batch is sent at a time.
+      sendBatches(sink, dispatchOptionsOf(flags, key === undefined ? 1 : undefined)),
     ),
   );
 }

@@ -1,11 +1,12 @@
+import { pipe } from 'rxjs';
 import { z } from 'zod';
 import { type Claim, takeClaim } from '../core/claim.js';
-import type { Delivery } from '../core/delivery.js';
 import { parseOptions } from '../core/options.js';
 import { type BodyDecoder, createBodyDecoder } from '../records/encodings/body-decoder.js';
 import { ENCODINGS, type Encoding, type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import type { Payload } from '../records/payload.js';
 import { type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
+import { payloadStep } from './payload-step.js';
 import { type Emit, emitTo, type RecordOperator, stage } from './step.js';
 
 export interface DecodeOptions extends EncodingOptions, SplitLimits {
@@ -25,15 +26,23 @@ const schema = z.strictObject({
  *
  * @example decode({ encoding: 'csv', charset: 'windows-1252' })
  */
-export function decode(options: DecodeOptions): RecordOperator<Payload> {
+export function decode(options: DecodeOptions): RecordOperator<unknown, Payload> {
   const { maxEventBytes, maxRecordsPerEvent, ...encoding } = parseOptions('decode', schema, options);
   const limits = parseOptions('decode', splitLimitsSchema, { maxEventBytes, maxRecordsPerEvent });
-  return stage<Delivery<Payload>, Delivery<Payload>>((subscriber) => {
+  const asBytes = payloadStep('decode', (claim, emit) => emit(claim));
+  return pipe(
+    asBytes,
+    decodeBy(() => createBodyDecoder(encoding, limits)),
+  );
+}
+
+function decodeBy(load: () => Promise<BodyDecoder>): RecordOperator<Payload> {
+  return stage((subscriber) => {
     const emit = emitTo(subscriber);
     // What comes while the encoding's library loads waits here, within the source's budget.
     const waiting: Claim<Payload>[] = [];
     let decoder: BodyDecoder | undefined;
-    const loading = createBodyDecoder(encoding, limits)
+    const loading = load()
       .then((loaded) => {
         for (const claim of waiting) expand(claim, loaded, emit);
         waiting.length = 0;

@@ -1,6 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { fromEvent, merge, type Observable, tap } from 'rxjs';
+import type { DispatchOptions } from '../../core/dispatcher.js';
 import type { Receipt } from '../../core/sender.js';
 import type { Payload } from '../../records/payload.js';
 import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
@@ -15,6 +16,7 @@ import { startProgressBar } from './progress-bar.js';
 export interface SendingFlags extends ConnectionFlags {
   readonly maxBatchEvents?: number;
   readonly maxBatchBytes?: number;
+  readonly concurrency?: number;
   readonly maxAttempts: number;
 }
 
@@ -22,12 +24,17 @@ export function addSendingFlags(command: Command): Command {
   return addConnectionFlags(command)
     .option('--max-batch-events <count>', 'the most events in one batch (default: 1000)', wholeNumber)
     .option('--max-batch-bytes <size>', "the most bytes in one batch (default: the hub's limit)", size)
+    .option('--concurrency <count>', 'how many batches to send at once', wholeNumber)
     .option('--max-attempts <count>', 'how often to try a batch before giving up', wholeNumber, 10);
 }
 
 export function sinkOptionsOf(flags: SendingFlags): ToEventHubsOptions {
   const { maxBatchEvents: maxEvents, maxBatchBytes: maxBytes } = flags;
   return { ...connectionOf(flags), maxEvents, maxBytes, logger: terminalLogger };
+}
+
+export function dispatchOptionsOf(flags: SendingFlags, defaultConcurrency?: number): DispatchOptions {
+  return { concurrency: flags.concurrency ?? defaultConcurrency, retry: { maxAttempts: flags.maxAttempts } };
 }
 
 /** Runs a pipe from files to a hub. It prints what was sent, even if it fails or is interrupted halfway. */
