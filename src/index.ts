@@ -1,3 +1,4 @@
+export type { ConnectionOptions } from './azure/connection.js';
 export type { Counts } from './core/counts.js';
 export type { DeadLetter } from './core/dead-letter.js';
 export type { Batch, Delivery, Origin, Position } from './core/delivery.js';
@@ -25,6 +26,7 @@ export type { RuleSet, RuleSets, SplitCondition, SplitLimits, SplitRule } from '
 export { toEventHubs } from './sinks/event-hubs/to-event-hubs.js';
 export { toFile } from './sinks/to-file.js';
 export { toStdout } from './sinks/to-stdout.js';
+export { type CheckResult, checkConnection } from './sources/check-connection.js';
 export { type BlobCheckpointsOptions, blobCheckpoints } from './sources/checkpoints/blob.js';
 export { type FileCheckpointsOptions, fileCheckpoints } from './sources/checkpoints/file.js';
 export { memoryCheckpoints } from './sources/checkpoints/memory.js';
