@@ -3,6 +3,7 @@ import type { Batch, Delivery } from '../../core/delivery.js';
 import { messageOf } from '../../core/errors.js';
 import type { SendContext } from '../../core/sink.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
+import { byLane } from '../lanes.js';
 import { type FieldReader, withTraceContext } from './fields.js';
 import type { MessageFields, Publisher, PublishRequest } from './publisher.js';
 import type { Routes } from './routes.js';
@@ -24,22 +25,11 @@ export async function publishBatch<T>(packing: Packing<T>, batch: Batch<T>, cont
   const { lane } = context;
   if (lane !== undefined) return new Packer(packing, lane, context).publish(batch.records, 'last');
   // With no lane named, the batch may come from a caller that never asked, and so may mix keys.
-  const lanes = byLane(batch.records, packing.routes);
+  const lanes = byLane(packing.routes, batch.records);
   let left = lanes.size;
   for (const [name, records] of lanes) {
     await new Packer(packing, name, context).publish(records, --left === 0 ? 'last' : 'more');
   }
-}
-
-function byLane<T>(records: readonly Delivery<T>[], routes: Routes): Map<string | undefined, Delivery<T>[]> {
-  const lanes = new Map<string | undefined, Delivery<T>[]>();
-  for (const record of records) {
-    const lane = routes.laneOf(record.key);
-    const others = lanes.get(lane);
-    if (others) others.push(record);
-    else lanes.set(lane, [record]);
-  }
-  return lanes;
 }
 
 /** Whether more requests follow for the same batch. If they do they may fail, and a retry must not repeat this one. */

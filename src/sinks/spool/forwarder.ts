@@ -1,0 +1,161 @@
+import { join } from 'node:path';
+import { bytesOf, DeadLetter } from '../../core/dead-letter.js';
+import { describeOrigin } from '../../core/delivery.js';
+import { messageOf, RxhubError } from '../../core/errors.js';
+import { persist } from '../../core/retry.js';
+import { Leg } from '../leg.js';
+import { toFile } from '../to-file.js';
+import type { DiskQueue } from './disk-queue.js';
+import { Downstream } from './downstream.js';
+import { diskFailure } from './failures.js';
+import type { SpoolSettings } from './options.js';
+import { restoreRecords } from './stored-record.js';
+
+const REJECTED_FILE = 'rejected.ndjson';
+
+export type ForwarderState =
+  | { readonly name: 'idle' | 'replaying' }
+  | { readonly name: 'backing-off' | 'failed'; readonly error: unknown };
+
+/** Replays the queue, oldest first. A frame leaves it only when all its records are delivered or dead-lettered. */
+export class Forwarder<T> {
+  readonly #ending = new AbortController();
+  readonly #deadLetters: Downstream<DeadLetter>;
+  readonly #watchers = new Set<() => void>();
+  #state: ForwarderState = { name: 'idle' };
+  #replay: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly queue: DiskQueue,
+    private readonly downstream: Downstream<T>,
+    private readonly settings: SpoolSettings,
+  ) {
+    this.#deadLetters = new Downstream(settings.deadLetter ?? toFile(join(settings.path, REJECTED_FILE)), settings);
+  }
+
+  get state(): ForwarderState {
+    return this.#state;
+  }
+
+  /** Call when the queue may have something new. */
+  wake(): void {
+    if (this.#state.name !== 'idle' || this.queue.isEmpty) return;
+    this.#state = { name: 'replaying' };
+    this.#replay = this.#run();
+  }
+
+  /** Resolves when frames have left the queue, the state has changed, or the signal aborts. */
+  nextChange(signal: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      const watcher = (): void => {
+        this.#watchers.delete(watcher);
+        signal.removeEventListener('abort', watcher);
+        resolve();
+      };
+      this.#watchers.add(watcher);
+      signal.addEventListener('abort', watcher);
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#ending.abort();
+    await this.#replay;
+    await this.#deadLetters.close();
+  }
+
+  async #run(): Promise<void> {
+    const { logger, path } = this.settings;
+    try {
+      while (!this.queue.isEmpty) await this.#forwardFront();
+      this.#enter({ name: 'idle' });
+      logger.info({ path }, `The queue in ${path} is empty, so batches go straight to the sink again.`);
+    } catch (error) {
+      if (this.#ending.signal.aborted) return;
+      this.#enter({ name: 'failed', error });
+      logger.error({ path, err: error }, `Replay from ${path} has stopped, and its records stay there. ${messageOf(error)}`);
+    }
+  }
+
+  async #forwardFront(): Promise<void> {
+    const front = await this.#onDisk(() => this.queue.front(this.settings.maxEvents));
+    const letters: DeadLetter[] = [];
+    const legs = front.contents.flatMap(restoreRecords<T>).map(
+      (record) =>
+        new Leg(record, (reason) => {
+          if (reason !== undefined) letters.push(new DeadLetter(reason, record.origin, record.key, bytesOf(record.value)));
+        }),
+    );
+    if (legs.length > 0) await this.#deliver(this.downstream, legs);
+    if (letters.length > 0) await this.#post(letters);
+    await this.#onDisk(() => this.queue.remove(front));
+    this.#enter({ name: 'replaying' });
+  }
+
+  /** Their source has long counted these records as delivered, so its own dead-letter sink cannot have them. */
+  async #post(letters: readonly DeadLetter[]): Promise<void> {
+    const tooLarge = await this.#write(letters);
+    const [refused] = await this.#write(tooLarge.map((letter) => letter.withoutBytes()));
+    if (refused) {
+      const problem = `The deadLetter sink refused ${describeOrigin(refused.origin)}, even without its bytes.`;
+      throw new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' });
+    }
+    const { logger, path, deadLetter } = this.settings;
+    const place = deadLetter ? 'the deadLetter sink' : join(path, REJECTED_FILE);
+    const [{ origin, reason }] = letters as [DeadLetter];
+    logger.error(
+      { code: 'spool-rejected', path, count: letters.length },
+      `The sink rejected ${letters.length} of the stored records; they are in ${place}. The first is ${describeOrigin(origin)}: ${reason}`,
+    );
+  }
+
+  /** Gives the letters that were refused. */
+  async #write(letters: readonly DeadLetter[]): Promise<DeadLetter[]> {
+    const refused: DeadLetter[] = [];
+    const legs = letters.map(
+      (value) =>
+        new Leg({ value, key: undefined, origin: value.origin }, (reason) => {
+          if (reason !== undefined) refused.push(value);
+        }),
+    );
+    if (legs.length > 0) await this.#deliver(this.#deadLetters, legs);
+    return refused;
+  }
+
+  #deliver<V>(downstream: Downstream<V>, legs: readonly Leg<V>[]): Promise<void> {
+    const { signal } = this.#ending;
+    return this.#persist(
+      () => downstream.send(legs, { signal }),
+      () => downstream.hasSucceeded,
+    );
+  }
+
+  #onDisk<R>(task: () => Promise<R>): Promise<R> {
+    const diagnosed = (error: unknown): Promise<never> => Promise.reject(diskFailure(this.settings.path, error, 'weather'));
+    return this.#persist(
+      () => task().catch(diagnosed),
+      () => true,
+    );
+  }
+
+  #persist<R>(task: () => Promise<R>, hasSucceeded: () => boolean): Promise<R> {
+    const { logger, path, retry } = this.settings;
+    return persist(task, {
+      retry,
+      signal: this.#ending.signal,
+      hasSucceeded,
+      onSetback: ({ attempt, delayMs, error }) => {
+        this.#enter({ name: 'backing-off', error });
+        // A long outage is logged ever more rarely: at attempts 1, 2, 4, 8 and so on.
+        if (!Number.isInteger(Math.log2(attempt))) return;
+        const { bytes } = this.queue;
+        const message = `Attempt ${attempt} to replay from ${path} failed, with ${bytes} bytes there. ${messageOf(error)}`;
+        logger.warn({ path, attempt, delayMs, bytes }, message);
+      },
+    });
+  }
+
+  #enter(state: ForwarderState): void {
+    this.#state = state;
+    for (const watcher of this.#watchers) watcher();
+  }
+}

@@ -1,0 +1,41 @@
+import { z } from 'zod';
+import type { DeadLetter } from '../../core/dead-letter.js';
+import { defaultLogger, type Logger } from '../../core/logger.js';
+import { delayMs, implementing, periodMs, positiveInteger } from '../../core/options.js';
+import { type RetryOptions, retrySchema } from '../../core/retry.js';
+import { type Sink, sinkSchema } from '../../core/sink.js';
+
+export interface SpoolOptions {
+  /** A folder on a local disk, for this sink alone. It is made if it is missing. */
+  readonly path: string;
+  /** The most that the queue's files may take. Default 1 GiB. */
+  readonly maxBytes?: number | undefined;
+  /** For each attempt on the inner sink. Default 20,000. */
+  readonly timeoutMs?: number | undefined;
+  /** Sends to the inner sink at once. Default 64. */
+  readonly concurrency?: number | undefined;
+  /** Replay joins stored batches, up to this many records. Default 1000. */
+  readonly maxEvents?: number | undefined;
+  /** How replay backs off. */
+  readonly retry?: RetryOptions | undefined;
+  /** How long closing goes on replaying, if the inner sink is up. Default 10,000. */
+  readonly flushTimeoutMs?: number | undefined;
+  /** Gets the records that the inner sink rejects on replay. By default, the file `rejected.ndjson` in `path`. */
+  readonly deadLetter?: Sink<DeadLetter> | undefined;
+  readonly logger?: Logger | undefined;
+}
+
+type Defaulted = Exclude<keyof SpoolOptions, 'deadLetter'>;
+export type SpoolSettings = SpoolOptions & { readonly [Name in Defaulted]-?: NonNullable<SpoolOptions[Name]> };
+
+export const spoolSchema: z.ZodType<SpoolSettings, SpoolOptions> = z.strictObject({
+  path: z.string().min(1),
+  maxBytes: positiveInteger.min(1024).default(2 ** 30),
+  timeoutMs: periodMs.default(20_000),
+  concurrency: positiveInteger.default(64),
+  maxEvents: positiveInteger.default(1000),
+  retry: retrySchema.default({}),
+  flushTimeoutMs: delayMs.default(10_000),
+  deadLetter: sinkSchema<DeadLetter>().optional(),
+  logger: implementing<Logger>('a logger', 'debug', 'info', 'warn', 'error').default(() => defaultLogger),
+});

@@ -1,0 +1,173 @@
+import { mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
+import type { Delivery } from '../../core/delivery.js';
+import { isRetryable, messageOf } from '../../core/errors.js';
+import type { SendContext, Sink } from '../../core/sink.js';
+import { closeAll, Leg, settle } from '../leg.js';
+import { DiskQueue } from './disk-queue.js';
+import { Downstream } from './downstream.js';
+import { diskFailure, queueFull } from './failures.js';
+import { lockFolder, type Unlock } from './folder-lock.js';
+import { Forwarder } from './forwarder.js';
+import { frameOf } from './frames.js';
+import type { SpoolSettings } from './options.js';
+import { syncFolder } from './segment.js';
+import { storeRecord } from './stored-record.js';
+
+/** One opening of `storeAndForward`. A batch goes straight to the sink only while nothing older is on disk. */
+export class Spool<T> {
+  readonly #downstream: Downstream<T>;
+  readonly #forwarder: Forwarder<T>;
+  /** The caller gave up on a send before our own timeout did. Tried again the same way, it would never reach the disk. */
+  #wasCutShort = false;
+
+  private constructor(
+    sink: Sink<T>,
+    private readonly settings: SpoolSettings,
+    private readonly queue: DiskQueue,
+    private readonly unlock: Unlock,
+  ) {
+    this.#downstream = new Downstream(sink, settings);
+    this.#forwarder = new Forwarder(queue, this.#downstream, settings);
+  }
+
+  /** A sink that is down does not hold up the start. One that refuses its settings fails it. */
+  static async open<T>(sink: Sink<T>, settings: SpoolSettings, signal: AbortSignal): Promise<Spool<T>> {
+    const spool = new Spool(sink, settings, ...(await openFolder(settings)));
+    try {
+      await spool.#downstream.open(signal);
+    } catch (error) {
+      if (!signal.aborted && !isRetryable(error, false)) {
+        await spool.#release().catch(() => {});
+        throw error;
+      }
+    }
+    spool.#forwarder.wake();
+    return spool;
+  }
+
+  get bytes(): number {
+    return this.queue.bytes;
+  }
+
+  async send(records: readonly Delivery<T>[], context: SendContext): Promise<void> {
+    this.#throwIfFailed();
+    const legs = records.map((record) => new Leg(record, (reason) => settle(record, reason)));
+    const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(legs, context) : undefined;
+    this.#wasCutShort = false;
+    const pending = legs.filter((leg) => !leg.isSettled);
+    for (const { frame, members } of framesOf(pending, this.queue.segmentBytes / 2, this.settings.maxEvents)) {
+      await this.#store(frame, context.signal, outage);
+      for (const leg of members) leg.ack();
+    }
+  }
+
+  /** Throws if replay has failed for good, since a pipeline with no more to send would not hear of that otherwise. */
+  async close(): Promise<void> {
+    const { flushTimeoutMs, logger, path } = this.settings;
+    const patience = new AbortController();
+    const timer = setTimeout(() => patience.abort(), flushTimeoutMs);
+    while (this.#forwarder.state.name === 'replaying' && !patience.signal.aborted) {
+      await this.#forwarder.nextChange(patience.signal);
+    }
+    clearTimeout(timer);
+    await this.#release();
+    const { bytes, isEmpty } = this.queue;
+    if (!isEmpty) logger.warn({ path, bytes }, `${bytes} bytes stay in ${path}, and are forwarded at the next start.`);
+    this.#throwIfFailed();
+  }
+
+  /** Gives the failure, if it is one that the disk is there for. */
+  async #sendDirectly(legs: readonly Leg<T>[], context: SendContext): Promise<unknown> {
+    const onAbort = (): void => {
+      this.#wasCutShort = true;
+    };
+    context.signal.addEventListener('abort', onAbort);
+    try {
+      return await this.#downstream.send(legs, context);
+    } catch (error) {
+      if (context.signal.aborted || !isRetryable(error, this.#downstream.hasSucceeded)) throw error;
+      const { logger, path } = this.settings;
+      logger.warn({ path }, `The sink failed, so batches go to ${path} until it is back. ${messageOf(error)}`);
+      return error;
+    } finally {
+      context.signal.removeEventListener('abort', onAbort);
+    }
+  }
+
+  /** While replay is making room, it waits for that. Otherwise it throws, so that the wait is reported with its cause. */
+  async #store(frame: Buffer, signal: AbortSignal, outage: unknown): Promise<void> {
+    const { path, maxBytes } = this.settings;
+    for (;;) {
+      signal.throwIfAborted();
+      const isStored = await this.queue.append(frame).catch((error: unknown) => {
+        throw diskFailure(path, error, 'weather');
+      });
+      this.#forwarder.wake();
+      if (isStored) return;
+      this.#throwIfFailed();
+      const { state } = this.#forwarder;
+      if (state.name !== 'replaying') throw queueFull(path, maxBytes, 'error' in state ? state.error : outage);
+      if (!signal.aborted) await this.#forwarder.nextChange(signal);
+    }
+  }
+
+  #throwIfFailed(): void {
+    const { state } = this.#forwarder;
+    if (state.name === 'failed') throw state.error;
+  }
+
+  async #release(): Promise<void> {
+    const stopped = this.#forwarder.stop();
+    const closed = stopped.catch(() => {}).then(() => this.#downstream.close());
+    await closeAll([stopped, closed, this.queue.settled()]).finally(this.unlock);
+  }
+}
+
+async function openFolder({ path, maxBytes, logger }: SpoolSettings): Promise<[DiskQueue, Unlock]> {
+  let unlock: Unlock | undefined;
+  try {
+    const outermost = await mkdir(path, { recursive: true });
+    // A new folder's name must survive a power cut too.
+    for (let made = path; outermost && made.length >= outermost.length; made = dirname(made)) {
+      await syncFolder(dirname(made));
+    }
+    unlock = await lockFolder(path);
+    return [await DiskQueue.open(path, maxBytes, logger), unlock];
+  } catch (error) {
+    await unlock?.();
+    throw diskFailure(path, error, 'fatal');
+  }
+}
+
+/** Several frames for a large batch, so that as much as fits is stored. Rejects a record that cannot be stored. */
+function* framesOf<T>(
+  legs: readonly Leg<T>[],
+  maxBytes: number,
+  maxEvents: number,
+): Generator<{ readonly frame: Buffer; readonly members: readonly Leg<T>[] }> {
+  let members: Leg<T>[] = [];
+  let contents: Buffer[] = [];
+  let bytes = 0;
+  for (const leg of legs) {
+    const stored = storeOrReject(leg);
+    if (!stored) continue;
+    if (members.length === maxEvents || (members.length > 0 && bytes + stored.length > maxBytes)) {
+      yield { frame: frameOf(contents), members };
+      [members, contents, bytes] = [[], [], 0];
+    }
+    members.push(leg);
+    contents.push(stored);
+    bytes += stored.length;
+  }
+  if (members.length > 0) yield { frame: frameOf(contents), members };
+}
+
+function storeOrReject(leg: Leg<unknown>): Buffer | undefined {
+  try {
+    return storeRecord(leg);
+  } catch (error) {
+    leg.reject(`It cannot be stored on disk: ${messageOf(error)}`);
+    return undefined;
+  }
+}

@@ -1,0 +1,50 @@
+import { resolve } from 'node:path';
+import { parseOptions } from '../../core/options.js';
+import { type Sink, sinkSchema } from '../../core/sink.js';
+import { notOpen } from '../not-open.js';
+import { type SpoolOptions, spoolSchema } from './options.js';
+import { Spool } from './spool.js';
+
+const OWNER = 'storeAndForward';
+
+export interface SpoolSink<T> extends Sink<T> {
+  /** What the queue's files take now, or took when the sink was closed. */
+  readonly spooledBytes: number;
+}
+
+/**
+ * Puts a disk queue in front of a sink. While that sink is down, batches go to the queue, and count as delivered once
+ * they are synced there. They are replayed in order, before newer ones, across restarts. At `maxBytes` or on a full
+ * disk it pushes back, and drops nothing.
+ *
+ * @example sendBatches(storeAndForward(toEventHubs({ connectionString }), { path: '/var/spool/rxhub' }))
+ */
+export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolSink<T> {
+  parseOptions(OWNER, sinkSchema(), sink);
+  const checked = parseOptions(OWNER, spoolSchema, options);
+  const settings = { ...checked, path: resolve(checked.path) };
+  let spool: Spool<T> | undefined;
+  let isOpen = false;
+  return {
+    destination: sink.destination,
+    get spooledBytes() {
+      return spool?.bytes ?? 0;
+    },
+    // The inner sink cannot name lanes while it is down, and lanes that changed in mid-run would break order. So there
+    // is one, and each of its batches is dealt into the inner sink's lanes when it is sent.
+    laneOf: () => OWNER,
+    async open({ signal }) {
+      spool = await Spool.open(sink, settings, signal);
+      isOpen = true;
+    },
+    async send({ records }, context) {
+      if (!spool || !isOpen) throw notOpen(OWNER);
+      await spool.send(records, context);
+    },
+    async close() {
+      if (!isOpen) return;
+      isOpen = false;
+      await spool?.close();
+    },
+  };
+}
