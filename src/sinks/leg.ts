@@ -59,7 +59,8 @@ export async function allOrGravest(work: readonly Promise<void>[]): Promise<void
   };
   await Promise.all(work.map((each) => each.catch(note)));
   if (failures.length === 0) return;
-  const ofKind = (kind: string): unknown => failures.find((error) => error instanceof RxhubError && error.kind === kind);
+  const ofKind = (kind: string): unknown =>
+    failures.find((error) => error instanceof RxhubError && error.kind === kind);
   throw ofKind('access') ?? ofKind('throttled') ?? failures[0];
 }
 

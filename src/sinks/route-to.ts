@@ -37,10 +37,14 @@ export function routeTo<T>(routes: readonly Route<T>[], options: RouteOptions = 
   const { match } = parseOptions('routeTo', schema, { ...options, routes });
   const catchAll = routes.findIndex(({ when }) => when === undefined);
   if (match === 'first' && catchAll >= 0 && catchAll < routes.length - 1) {
-    throw new RxhubError('invalid-option', `routeTo: routes.${catchAll} has no condition, so none after it can match.`, {
-      setting: `routes.${catchAll}.when`,
-      cure: "Put it last, or set match: 'all' to send a record to every route that matches.",
-    });
+    throw new RxhubError(
+      'invalid-option',
+      `routeTo: routes.${catchAll} has no condition, so none after it can match.`,
+      {
+        setting: `routes.${catchAll}.when`,
+        cure: "Put it last, or set match: 'all' to send a record to every route that matches.",
+      },
+    );
   }
   return new Router([...routes], match);
 }

@@ -137,10 +137,14 @@ export class DiskQueue {
 async function requireOurVersion(segment: Segment): Promise<void> {
   const version = versionOf(await segment.read(0, Math.min(segment.bytes, 2 * SEGMENT_HEADER.length)));
   if (version === undefined || version === FORMAT_VERSION) return;
-  throw new RxhubError('spool-version', `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`, {
-    setting: 'path',
-    cure: 'Let the release that wrote it empty the folder, or use another path.',
-  });
+  throw new RxhubError(
+    'spool-version',
+    `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`,
+    {
+      setting: 'path',
+      cure: 'Let the release that wrote it empty the folder, or use another path.',
+    },
+  );
 }
 
 function reportGaps(segments: readonly Segment[], logger: Logger): void {

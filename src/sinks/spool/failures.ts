@@ -4,12 +4,16 @@ const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];
 
 export function queueFull(path: string, maxBytes: number, outage: unknown): RxhubError {
   const why = outage === undefined ? '' : ` The sink behind it is failing: ${messageOf(outage)}`;
-  return new RxhubError('spool-full', `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`, {
-    kind: 'weather',
-    setting: 'maxBytes',
-    cure: 'Mend that sink, or raise maxBytes.',
-    cause: outage,
-  });
+  return new RxhubError(
+    'spool-full',
+    `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`,
+    {
+      kind: 'weather',
+      setting: 'maxBytes',
+      cure: 'Mend that sink, or raise maxBytes.',
+      cause: outage,
+    },
+  );
 }
 
 /** A full disk passes. What any other failure means depends on when it comes. */

@@ -42,7 +42,9 @@ async function lockWithSocket(folder: string): Promise<Unlock> {
 }
 
 async function lockWithPipe(folder: string): Promise<Unlock> {
-  const name = createHash('sha256').update((await realpath(folder)).toLowerCase()).digest('hex');
+  const name = createHash('sha256')
+    .update((await realpath(folder)).toLowerCase())
+    .digest('hex');
   const server = await listen(`\\\\.\\pipe\\rxhub-spool-${name}`).catch((error: unknown) => {
     throw hasCode(error, 'EADDRINUSE') ? inUse(folder) : error;
   });
@@ -74,10 +76,14 @@ async function isListening(path: string): Promise<boolean> {
 
 function requireShort(address: string): string {
   if (Buffer.byteLength(address) <= MAX_ADDRESS_BYTES) return address;
-  throw new RxhubError('spool-unusable', `${address} is longer than the ${MAX_ADDRESS_BYTES} bytes that a lock may have.`, {
-    setting: 'path',
-    cure: 'Use a shorter path.',
-  });
+  throw new RxhubError(
+    'spool-unusable',
+    `${address} is longer than the ${MAX_ADDRESS_BYTES} bytes that a lock may have.`,
+    {
+      setting: 'path',
+      cure: 'Use a shorter path.',
+    },
+  );
 }
 
 function inUse(folder: string): RxhubError {

@@ -14,8 +14,7 @@ import { restoreRecords } from './stored-record.js';
 const REJECTED_FILE = 'rejected.ndjson';
 
 export type ForwarderState =
-  | { readonly name: 'idle' | 'replaying' }
-  | { readonly name: 'backing-off' | 'failed'; readonly error: unknown };
+  { readonly name: 'idle' | 'replaying' } | { readonly name: 'backing-off' | 'failed'; readonly error: unknown };
 
 /** Replays the queue, oldest first. A frame leaves it only when all its records are delivered or dead-lettered. */
 export class Forwarder<T> {
@@ -72,7 +71,10 @@ export class Forwarder<T> {
     } catch (error) {
       if (this.#ending.signal.aborted) return;
       this.#enter({ name: 'failed', error });
-      logger.error({ path, err: error }, `Replay from ${path} has stopped, and its records stay there. ${messageOf(error)}`);
+      logger.error(
+        { path, err: error },
+        `Replay from ${path} has stopped, and its records stay there. ${messageOf(error)}`,
+      );
     }
   }
 
@@ -82,7 +84,8 @@ export class Forwarder<T> {
     const legs = front.contents.flatMap(restoreRecords<T>).map(
       (record) =>
         new Leg(record, (reason) => {
-          if (reason !== undefined) letters.push(new DeadLetter(reason, record.origin, record.key, bytesOf(record.value)));
+          if (reason !== undefined)
+            letters.push(new DeadLetter(reason, record.origin, record.key, bytesOf(record.value)));
         }),
     );
     if (legs.length > 0) await this.#deliver(this.downstream, legs);
@@ -94,7 +97,7 @@ export class Forwarder<T> {
   /** Their source has long counted these records as delivered, so its own dead-letter sink cannot have them. */
   async #post(letters: readonly DeadLetter[]): Promise<void> {
     const tooLarge = await this.#write(letters);
-    const [refused] = await this.#write(tooLarge.map((letter) => letter.withoutBytes()));
+    const [refused] = await this.#write(tooLarge.map(withoutBytes));
     if (refused) {
       const problem = `The deadLetter sink refused ${describeOrigin(refused.origin)}, even without its bytes.`;
       throw new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' });
@@ -130,7 +133,8 @@ export class Forwarder<T> {
   }
 
   #onDisk<R>(task: () => Promise<R>): Promise<R> {
-    const diagnosed = (error: unknown): Promise<never> => Promise.reject(diskFailure(this.settings.path, error, 'weather'));
+    const diagnosed = (error: unknown): Promise<never> =>
+      Promise.reject(diskFailure(this.settings.path, error, 'weather'));
     return this.#persist(
       () => task().catch(diagnosed),
       () => true,
@@ -158,4 +162,8 @@ export class Forwarder<T> {
     this.#state = state;
     for (const watcher of this.#watchers) watcher();
   }
+}
+
+function withoutBytes({ reason, origin, key }: DeadLetter): DeadLetter {
+  return new DeadLetter(reason, { ...origin, properties: {}, systemProperties: {} }, key, undefined);
 }

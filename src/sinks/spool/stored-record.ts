@@ -29,7 +29,10 @@ export function storeRecord({ key, origin, value }: StoredRecord<unknown>): Buff
     origin;
   const place = { hub, partitionId, offset, sequenceNumber, index };
   const tagger = new Tagger();
-  const tagged = tagger.tag({ key, origin: { ...place, enqueuedTime, partitionKey, properties, systemProperties }, value }, 0);
+  const tagged = tagger.tag(
+    { key, origin: { ...place, enqueuedTime, partitionKey, properties, systemProperties }, value },
+    0,
+  );
   const json = Buffer.from(JSON.stringify(tagged));
   const stored = Buffer.concat([Buffer.alloc(LENGTHS_BYTES), json, ...tagger.raw]);
   stored.writeUInt32BE(json.length, 0);
@@ -44,7 +47,9 @@ export function restoreRecords<T>(content: Buffer): StoredRecord<T>[] {
     const rawStart = at + LENGTHS_BYTES + content.readUInt32BE(at);
     const end = rawStart + content.readUInt32BE(at + 4);
     const tagged: Tagged = JSON.parse(content.toString('utf8', at + LENGTHS_BYTES, rawStart));
-    records.push(untag(tagged, content.subarray(rawStart, end)) as { value: T; key: string | undefined; origin: Origin });
+    records.push(
+      untag(tagged, content.subarray(rawStart, end)) as { value: T; key: string | undefined; origin: Origin },
+    );
     at = end;
   }
   return records;
