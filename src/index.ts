@@ -7,7 +7,7 @@ export { RxhubError } from './core/errors.js';
 export type { LifecycleEvent, StallCause } from './core/lifecycle.js';
 export type { Logger } from './core/logger.js';
 export type { RetryOptions } from './core/retry.js';
-export type { Receipt } from './core/sender.js';
+export type { Receipt, SendOptions } from './core/sender.js';
 export type { SendContext, Sink } from './core/sink.js';
 export { type AddOriginOptions, addOrigin } from './operators/add-origin.js';
 export { type BatchWindowOptions, batchWindow } from './operators/batch-window.js';

@@ -3,6 +3,10 @@ import type { Outcome } from './counts.js';
 import type { Position, SourceEvent } from './delivery.js';
 import type { Flow } from './flow.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
+import type { BatchTrace } from './probe.js';
+
+/** What a batch costs besides its events: itself, and its entry in the ledger. */
+const BATCH_BYTES = 500;
 
 /** Events of one partition that were admitted together. It is finished when nothing holds it any more. */
 export class ReceivedBatch {
@@ -10,6 +14,7 @@ export class ReceivedBatch {
   /** Of its first event. */
   readonly sequenceNumber: number;
   readonly enqueuedTime: Date;
+  readonly trace: BatchTrace | undefined;
   /** Its claims that were emitted, and that no step has taken yet. */
   offered: number = 0;
   /** Its live records, and one more until admission ends. */
@@ -24,6 +29,8 @@ export class ReceivedBatch {
     this.sequenceNumber = first.sequenceNumber;
     this.enqueuedTime = first.enqueuedTime;
     this.#entry = account.track(this, positionOf(first));
+    this.retain(BATCH_BYTES);
+    this.trace = account.flow.probe.begin(this);
   }
 
   /** Charges memory that lives as long as any of its records may. */
@@ -113,6 +120,7 @@ export class Account implements Share {
     if (this.#state !== 'open') return;
     if (entry.previous === undefined) this.movedAt = Date.now();
     this.#ledger.finish(entry);
+    this.flow.probe.finished(batch);
     this.#onProgress();
   }
 
@@ -136,11 +144,12 @@ export class Account implements Share {
   }
 
   /** From here on its ledger and its counts stand still. */
-  close(state: Exclude<AccountState, 'open'>): void {
+  close(state: Exclude<AccountState, 'open'>, reason: string): void {
     if (this.#state !== 'open') return;
     this.countSettled('abandoned', this.#inFlight);
     this.#state = state;
     this.flow.budget.leave(this);
+    this.flow.probe.closed(this, reason);
     this.#onProgress();
   }
 }

@@ -58,6 +58,12 @@ export class Claim<T> implements Delivery<T> {
     return this.#stake.batch.account.state === 'lost';
   }
 
+  /** Runs the user's code with its batch's span active. */
+  within<R>(task: () => R): R {
+    const { trace } = this.#stake.batch;
+    return trace ? trace.within(task) : task();
+  }
+
   /** Call as it is emitted. */
   offer(): this {
     this.#state = 'offered';

@@ -1,9 +1,8 @@
-import { z } from 'zod';
 import { Attempts } from './attempts.js';
 import type { BatchLimits } from './batch.js';
 import { RxhubError } from './errors.js';
 import { type Job, Lane, type Parcel } from './lane.js';
-import { periodMs, positiveInteger } from './options.js';
+import { periodMs, positiveInteger, type Shape } from './options.js';
 import { Queue } from './queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from './retry.js';
 import { Slots } from './slots.js';
@@ -16,15 +15,15 @@ export interface DispatchOptions {
   readonly retry?: RetryOptions | undefined;
 }
 
-export const dispatchSchema: z.ZodType<DispatchOptions, DispatchOptions> = z.strictObject({
+export const dispatchShape: Shape<DispatchOptions> = {
   timeoutMs: periodMs.optional(),
   concurrency: positiveInteger.optional(),
   retry: retrySchema.optional(),
-});
+};
 
 export interface Worker<P, R> {
-  /** `records` are those of the job that are not settled yet. */
-  attempt(records: readonly P[], job: Job<P>, signal: AbortSignal): R | PromiseLike<R>;
+  /** `records` are those of the job that are not settled yet, and there is at least one. Run it through `attempts`. */
+  attempt(records: readonly [P, ...P[]], job: Job<P>, attempts: Attempts): Promise<R>;
   /** The job's records are settled by now. */
   succeeded(job: Job<P>, result: R): void;
   /** An attempt settled every record itself, and then failed. */
@@ -125,7 +124,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
 
   async #run(job: Job<P>): Promise<void> {
     const records = stillToDo(job);
-    if (records.length === 0) {
+    if (!isFilled(records)) {
       this.#finish(job);
       if (job.records.length > 0) this.#worker.settled?.(job);
       return;
@@ -133,7 +132,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
     this.#slots.acquire();
     job.attempts++;
     try {
-      const result = await this.attempts.run((signal) => this.#worker.attempt(records, job, signal));
+      const result = await this.#worker.attempt(records, job, this.attempts);
       if (this.#state === 'closed') return;
       this.hasSucceeded = true;
       this.#slots.succeeded();
@@ -173,6 +172,10 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
     this.#backoffs.add(timer);
     this.#worker.retrying(job, setback);
   }
+}
+
+function isFilled<P>(records: readonly P[]): records is readonly [P, ...P[]] {
+  return records.length > 0;
 }
 
 /** Leaves out what an earlier attempt settled, and lets go of what belongs to someone else by now. */

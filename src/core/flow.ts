@@ -2,6 +2,7 @@ import type { Observable } from 'rxjs';
 import type { Budget } from './budget.js';
 import type { Tally } from './counts.js';
 import type { LifecycleEvent } from './lifecycle.js';
+import type { Probe } from './probe.js';
 import type { Stake } from './stake.js';
 
 export type FlushReason = 'pressure' | 'drain';
@@ -14,6 +15,7 @@ export interface Flow {
   readonly name: string;
   readonly budget: Budget;
   readonly tally: Tally;
+  readonly probe: Probe;
   /** Asks windows to let go of what they hold. Completes when the subscription ends. */
   readonly flushes: Observable<FlushReason>;
   readonly isDraining: boolean;

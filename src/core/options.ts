@@ -9,6 +9,9 @@ export const positiveInteger: z.ZodInt = z.int().min(1);
 export const delayMs: z.ZodNumber = z.number().min(0).max(MAX_TIMER_MS);
 export const periodMs: z.ZodNumber = z.number().min(1).max(MAX_TIMER_MS);
 
+/** The schemas of options that several functions take, to be spread into each one's strict object. */
+export type Shape<Options> = { readonly [Name in keyof Options]-?: z.ZodOptional<z.ZodType<Options[Name] & {}>> };
+
 export function callback<F>(): z.ZodType<F, F> {
   return z.custom<F>((value) => typeof value === 'function', 'expected a function');
 }

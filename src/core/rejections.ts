@@ -1,3 +1,4 @@
+import type { ReceivedBatch } from './account.js';
 import { DEFAULT_LIMITS } from './batch.js';
 import { bytesOf, DeadLetter } from './dead-letter.js';
 import { describeOrigin, type Origin } from './delivery.js';
@@ -101,6 +102,10 @@ class Envelope implements Sendable<DeadLetter> {
 
   get origin(): Origin {
     return this.value.origin;
+  }
+
+  get received(): ReceivedBatch {
+    return this.#stake.batch;
   }
 
   get flow(): Flow {

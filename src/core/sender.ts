@@ -1,10 +1,17 @@
+import type { Attempts } from './attempts.js';
 import { type BatchLimits, batchOf } from './batch.js';
 import { Dispatcher, type DispatchOptions } from './dispatcher.js';
 import type { Flow } from './flow.js';
 import type { Job, Parcel } from './lane.js';
+import type { Outlet, Traced } from './probe.js';
 import { persist, retryingEvent, type Setback } from './retry.js';
 import type { Publication, Sink } from './sink.js';
 import { SinkLease } from './sink-lease.js';
+
+export interface SendOptions extends DispatchOptions {
+  /** Whether sampled sends write `traceparent` and `Diagnostic-Id` on each event, at about 150 bytes. Default true. */
+  readonly propagate?: boolean | undefined;
+}
 
 /** What one confirmed batch came to. */
 export interface Receipt {
@@ -19,7 +26,7 @@ export interface Receipt {
   readonly bytes: number;
 }
 
-export interface Sendable<T> extends Parcel<T> {
+export interface Sendable<T> extends Parcel<T>, Traced {
   readonly flow: Flow;
   charge(bytes: number): void;
 }
@@ -32,6 +39,7 @@ export interface SenderListener {
 /** Feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
 export class Sender<T> {
   readonly #sink: Sink<T>;
+  readonly #outlet: Outlet;
   readonly #lease: SinkLease;
   readonly #listener: SenderListener;
   readonly #dispatcher: Dispatcher<Sendable<T>, void>;
@@ -40,13 +48,14 @@ export class Sender<T> {
   /** What came before the sink was open, and so before it could name lanes. Undefined from then on. */
   #early: [readonly Sendable<T>[], BatchLimits][] | undefined = [];
 
-  constructor(sink: Sink<T>, options: DispatchOptions, listener: SenderListener) {
+  constructor(sink: Sink<T>, options: SendOptions, listener: SenderListener) {
     this.#sink = sink;
+    this.#outlet = { sink, propagates: options.propagate ?? true };
     this.#lease = new SinkLease(sink);
     this.#listener = listener;
     this.#dispatcher = new Dispatcher(
       {
-        attempt: (records, job, signal) => this.#attempt(records, job, signal),
+        attempt: (records, job, attempts) => this.#attempt(records, job, attempts),
         succeeded: (job) => listener.sent(this.#receiptOf(job)),
         settled: (job) => listener.sent(this.#receiptOf(job)),
         retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
@@ -92,13 +101,22 @@ export class Sender<T> {
     for (const [records, limits] of early) this.push(records, limits);
   }
 
-  #attempt(records: readonly Sendable<T>[], job: Job<Sendable<T>>, signal: AbortSignal): Promise<void> {
+  #attempt(
+    records: readonly [Sendable<T>, ...Sendable<T>[]],
+    job: Job<Sendable<T>>,
+    attempts: Attempts,
+  ): Promise<void> {
     // The sink is about to copy them into a request.
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
-    const onPublish = (publication: Publication): void => {
-      if (!signal.aborted) job.publications.push(publication);
+    const send = (signal: AbortSignal, traceparent: string | undefined): Promise<void> => {
+      const onPublish = (publication: Publication): void => {
+        if (!signal.aborted) job.publications.push(publication);
+      };
+      return this.#sink.send(batchOf(records), { signal, lane: job.lane, traceparent, onPublish });
     };
-    return this.#sink.send(batchOf(records), { signal, lane: job.lane, onPublish });
+    return records[0].flow.probe.send(this.#outlet, job, records, (traceparent) =>
+      attempts.run((signal) => send(signal, traceparent)),
+    );
   }
 
   #receiptOf({ records, attempts, publications }: Job<Sendable<T>>): Receipt {

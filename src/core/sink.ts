@@ -44,6 +44,8 @@ export interface Sink<T = unknown> {
    */
   laneOf?(key: string | undefined): string | undefined;
   readonly destination?: Destination;
+  /** What it holds in a disk queue, for the metrics. */
+  readonly spooledBytes?: number | undefined;
 }
 
 export function sinkSchema<T>(): z.ZodType<Sink<T>, Sink<T>> {

@@ -1,10 +1,12 @@
 import type { OperatorFunction, Subscriber } from 'rxjs';
 import { z } from 'zod';
+import type { ReceivedBatch } from '../core/account.js';
 import { type BatchLimits, DEFAULT_LIMITS, WindowedBatch } from '../core/batch.js';
 import { type Claim, takeClaim } from '../core/claim.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import type { Flow, FlushReason } from '../core/flow.js';
 import { delayMs, parseOptions, positiveInteger } from '../core/options.js';
+import type { WindowReason } from '../core/probe.js';
 import { type Stage, stage } from './step.js';
 
 export interface BatchWindowOptions {
@@ -36,8 +38,6 @@ export function batchWindow<T>(options: BatchWindowOptions = {}): OperatorFuncti
   } = parseOptions('batchWindow', batchWindowSchema, options);
   return stage((subscriber) => new Windows({ maxEvents, maxBytes }, lingerMs, subscriber));
 }
-
-type CloseReason = 'maxEvents' | 'maxBytes' | 'linger' | FlushReason;
 
 interface Window<T> {
   readonly key: string | undefined;
@@ -136,15 +136,21 @@ class Windows<T> implements Stage<Delivery<T>> {
     for (const window of this.#open.values()) this.#close(window, reason);
   }
 
-  #close(window: Window<T>, reason: CloseReason): void {
+  #close(window: Window<T>, reason: WindowReason): void {
     // An emission may have flushed it already.
     if (this.#open.get(window.key) !== window) return;
     this.#open.delete(window.key);
     this.#emit(window, reason);
   }
 
-  #emit({ records, key }: Window<T>, _reason: CloseReason): void {
-    for (const claim of records) claim.offer();
+  #emit({ records, key, openedAt }: Window<T>, reason: WindowReason): void {
+    let previous: ReceivedBatch | undefined;
+    for (const claim of records) {
+      const { received } = claim.offer();
+      if (received !== previous) received.trace?.waited(openedAt, reason);
+      previous = received;
+    }
+    previous?.account.flow.probe.windowClosed(reason);
     this.#subscriber.next(new WindowedBatch(records, key, this.#limits));
   }
 }

@@ -1,4 +1,4 @@
-import { defer, type ObservableInput, type Subscriber } from 'rxjs';
+import { defer, type ObservableInput, type Observer, type Subscriber } from 'rxjs';
 import { z } from 'zod';
 import type { Account } from '../core/account.js';
 import { type Claim, takeClaim } from '../core/claim.js';
@@ -85,7 +85,7 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
   #start(call: Call<T, U>): void {
     const { claim, results } = call;
     this.#freeSlots--;
-    const subscription = defer(() => (claim.isLost ? [] : this.#project(claim.value, claim))).subscribe({
+    const observer: Observer<U> = {
       next: (value) => {
         if (!claim.isHeld) return;
         results.push(claim.fork(value));
@@ -99,8 +99,9 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
         this.#advance(claim.received.account);
         this.#startCalls();
       },
-    });
-    this.#subscriber.add(subscription);
+    };
+    const work = defer(() => (claim.isLost ? [] : this.#project(claim.value, claim)));
+    this.#subscriber.add(claim.within(() => work.subscribe(observer)));
   }
 
   #advance(account: Account): void {

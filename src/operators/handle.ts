@@ -1,8 +1,9 @@
 import type { OperatorFunction } from 'rxjs';
+import { z } from 'zod';
 import { type BatchLimits, batchOf } from '../core/batch.js';
 import type { Claim } from '../core/claim.js';
 import type { Batch, Delivery } from '../core/delivery.js';
-import { Dispatcher, type DispatchOptions, dispatchSchema } from '../core/dispatcher.js';
+import { Dispatcher, type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
 import { callback, parseOptions } from '../core/options.js';
 import { reportSetback } from '../core/sender.js';
 import { takeAll } from './last-step.js';
@@ -28,13 +29,14 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
   options: DispatchOptions = {},
 ): OperatorFunction<I, R> {
   parseOptions('handle', callback(), work);
-  const checked = parseOptions('handle', dispatchSchema, options);
+  const checked = parseOptions('handle', z.strictObject(dispatchShape), options);
   return stage((subscriber) => {
     const dispatcher = new Dispatcher<Claim<unknown>, R>(
       {
-        attempt(claims, { limits, attempts }, signal) {
-          const input = limits === ONE_RECORD ? claims[0] : batchOf(claims);
-          return work(input as I, { signal, attempt: attempts });
+        attempt(claims, job, attempts) {
+          const input = job.limits === ONE_RECORD ? claims[0] : batchOf(claims);
+          const run = (signal: AbortSignal): R | PromiseLike<R> => work(input as I, { signal, attempt: job.attempts });
+          return claims[0].flow.probe.handle(job, claims, () => attempts.run(run));
         },
         succeeded: (_job, result) => subscriber.next(result),
         retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),

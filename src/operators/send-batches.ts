@@ -1,12 +1,15 @@
 import type { OperatorFunction } from 'rxjs';
+import { z } from 'zod';
 import { DEFAULT_LIMITS } from '../core/batch.js';
 import type { Batch, Delivery } from '../core/delivery.js';
-import { type DispatchOptions, dispatchSchema } from '../core/dispatcher.js';
+import { dispatchShape } from '../core/dispatcher.js';
 import { parseOptions } from '../core/options.js';
-import { type Receipt, Sender } from '../core/sender.js';
+import { type Receipt, Sender, type SendOptions } from '../core/sender.js';
 import { type Sink, sinkSchema } from '../core/sink.js';
 import { takeAll } from './last-step.js';
 import { stage } from './step.js';
+
+const schema: z.ZodType<SendOptions> = z.strictObject({ ...dispatchShape, propagate: z.boolean().optional() });
 
 /**
  * Sends records to a sink, settles them when it confirms, and emits a receipt for each batch. Each key has one batch in
@@ -16,10 +19,10 @@ import { stage } from './step.js';
  */
 export function sendBatches<T>(
   sink: Sink<T>,
-  options: DispatchOptions = {},
+  options: SendOptions = {},
 ): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
   parseOptions('sendBatches', sinkSchema(), sink);
-  const checked = parseOptions('sendBatches', dispatchSchema, options);
+  const checked = parseOptions('sendBatches', schema, options);
   return stage((subscriber) => {
     const failed = (error: unknown): void => subscriber.error(error);
     const sender = new Sender(sink, checked, { sent: (receipt) => subscriber.next(receipt), failed });

@@ -5,6 +5,7 @@ import { createTransport } from './connect.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
 import { hubSource } from './hub-source.js';
 import type { Source } from './source.js';
+import type { Transport } from './transport.js';
 
 const IN_MEMORY =
   'Checkpoints are kept in memory, so a restart begins again at startPosition. ' +
@@ -18,13 +19,15 @@ const IN_MEMORY =
  */
 export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> {
   const settings = resolveHubSettings('fromEventHubs', options);
-  const { connection, checkpoints, dryRun, logger = defaultLogger } = settings;
+  const { connection, consumerGroup, checkpoints, dryRun, logger = defaultLogger } = settings;
   // Made here, not for each subscription, so that it outlives a `retry()`.
   const store = checkpoints ?? memoryCheckpoints();
   const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
   const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
-  return hubSource(connection.eventHub, settings, () => {
+  const connect = (): Promise<Transport> => {
     for (const warning of warnings.splice(0)) logger.warn({ source: connection.eventHub }, warning);
     return createTransport(settings, store);
-  });
+  };
+  const system = connection.protocol === 'kafka' ? 'kafka' : 'eventhubs';
+  return hubSource(connection.eventHub, settings, connect, { system, address: connection.host, consumerGroup });
 }

@@ -7,7 +7,7 @@ import { memoryOf, sizeOf } from '../core/size.js';
 import { LocalReader } from './local-reader.js';
 import { pullSource } from './pull-source.js';
 import type { Run } from './run.js';
-import { createSource, type Source } from './source.js';
+import { createSource, localEndpoint, type Source } from './source.js';
 import { type SourceOptions, sourceShape } from './source-options.js';
 
 export interface ValuesOptions extends SourceOptions {
@@ -38,7 +38,8 @@ const valuesSchema: z.ZodType = z.custom(
 export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): Source<T> {
   parseOptions('fromValues', valuesSchema, values);
   const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
-  if (isObservable(values)) return createSource(name, common, (run) => new PushReader(run, values, onOverflow));
+  if (isObservable(values))
+    return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
   return pullSource(name, common, async function* () {
     let index = 0;
     for await (const value of values) yield [eventOf<T>(name, value, index++)];

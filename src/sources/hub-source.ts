@@ -1,9 +1,15 @@
 import type { Payload } from '../records/payload.js';
+import type { Endpoint } from '../telemetry/conventions.js';
 import type { ReadOptions } from './hub/options.js';
 import { type Connect, Supervisor } from './hub/supervisor.js';
 import { createSource, type Source } from './source.js';
 
 /** Reads a hub through whatever transport `connect` gives each subscription. `options` are checked already. */
-export function hubSource(name: string, options: ReadOptions, connect: Connect): Source<Payload> {
-  return createSource(name, options, (run) => new Supervisor(run, options, connect));
+export function hubSource(
+  name: string,
+  options: ReadOptions,
+  connect: Connect,
+  where: Omit<Endpoint, 'name'> = { system: 'eventhubs', consumerGroup: '$Default' },
+): Source<Payload> {
+  return createSource({ ...where, name }, options, (run) => new Supervisor(run, options, connect));
 }

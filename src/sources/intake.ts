@@ -49,6 +49,7 @@ export class Intake<T> {
     if (account.state !== 'open' || !this.#run.countEvent()) return;
     this.#batch ??= new ReceivedBatch(account, event);
     this.#batch.retain(event.byteLength);
+    this.#batch.trace?.admitted(event);
     this.#batchEvents++;
     this.#last = event;
     this.blockedSince = undefined;

@@ -1,7 +1,7 @@
 import type { SourceEvent } from '../core/delivery.js';
 import { LocalReader } from './local-reader.js';
 import type { Run } from './run.js';
-import { createSource, type Source } from './source.js';
+import { createSource, localEndpoint, type Source } from './source.js';
 import type { SourceOptions } from './source-options.js';
 
 /** Called for each subscription. Each array is read whole, so keep it small. The signal aborts when reading stops. */
@@ -9,7 +9,7 @@ export type Read<T> = (signal: AbortSignal) => AsyncIterable<readonly SourceEven
 
 /** A source that asks for more only while the budget has room. `options` are checked already. */
 export function pullSource<T>(name: string, options: SourceOptions, read: Read<T>): Source<T> {
-  return createSource(name, options, (run) => new PullReader(run, read));
+  return createSource(localEndpoint(name), options, (run) => new PullReader(run, read));
 }
 
 class PullReader<T> extends LocalReader<T> {

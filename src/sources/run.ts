@@ -9,6 +9,8 @@ import { createLifecycleLog } from '../core/lifecycle-log.js';
 import { defaultLogger, type Logger } from '../core/logger.js';
 import { Rejections } from '../core/rejections.js';
 import type { Stake } from '../core/stake.js';
+import type { Endpoint } from '../telemetry/conventions.js';
+import { Telemetry } from '../telemetry/telemetry.js';
 import { Intake } from './intake.js';
 import { DEFAULT_BUFFER_BYTES, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './source-options.js';
 import type { PartitionSnapshot, SourceState } from './status.js';
@@ -31,11 +33,13 @@ export type StartReader<T> = (run: Run<T>) => Reader;
 
 /** One subscription to a source. It owns the budget and the order of the ending, in which the source completes last. */
 export class Run<T> implements Flow {
+  readonly name: string;
   readonly budget: Budget;
   readonly logger: Logger;
   readonly flushes: Subject<FlushReason> = new Subject();
   readonly closed: Promise<void>;
   readonly watchdog: Watchdog;
+  readonly probe: Telemetry;
   readonly #options: SourceOptions;
   readonly #events: Observer<LifecycleEvent>;
   readonly #log: (event: LifecycleEvent) => void;
@@ -53,24 +57,26 @@ export class Run<T> implements Flow {
   #markClosed: () => void = () => {};
 
   constructor(
-    readonly name: string,
+    endpoint: Endpoint,
     options: SourceOptions,
     readonly tally: Tally,
     events: Observer<LifecycleEvent>,
     subscriber: Subscriber<Delivery<T>>,
   ) {
+    this.name = endpoint.name;
     this.#options = options;
     this.#events = events;
     this.#subscriber = subscriber;
     this.#eventsLeft = options.stopAfterEvents ?? Number.POSITIVE_INFINITY;
     this.budget = new Budget(options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES);
     this.logger = options.logger ?? defaultLogger;
-    this.#log = createLifecycleLog(this.logger, name);
+    this.#log = createLifecycleLog(this.logger, this.name);
+    this.probe = new Telemetry(this, endpoint, options.tags);
     this.watchdog = new Watchdog(this, this.#intakes, options.stallTimeoutMs ?? DEFAULT_STALL_TIMEOUT_MS);
     this.closed = new Promise((resolve) => {
       this.#markClosed = resolve;
     });
-    subscriber.add(() => this.#abort('closed'));
+    subscriber.add(() => this.#abort('closed', 'unsubscribed'));
     if (options.drainOn) {
       const signal = from(options.drainOn).pipe(take(1));
       subscriber.add(signal.subscribe({ next: () => this.drain(), error: (error: unknown) => this.fail(error) }));
@@ -129,6 +135,7 @@ export class Run<T> implements Flow {
 
   report(event: LifecycleEvent): void {
     this.watchdog.note(event);
+    this.probe.note(event);
     this.#log(event);
     this.#events.next(event);
   }
@@ -152,7 +159,7 @@ export class Run<T> implements Flow {
   }
 
   fail(error: unknown): void {
-    this.#abort('lost');
+    this.#abort('lost', 'failed');
     this.#subscriber.error(error);
   }
 
@@ -207,12 +214,13 @@ export class Run<T> implements Flow {
     this.budget.dismiss();
   }
 
-  #abort(accountState: 'lost' | 'closed'): void {
+  #abort(accountState: 'lost' | 'closed', reason: string): void {
     if (this.#state === 'stopped') return;
     this.#state = 'stopped';
     clearTimeout(this.#drainDeadline);
     this.watchdog.stop();
-    for (const { account } of this.#intakes) account.close(accountState);
+    for (const { account } of this.#intakes) account.close(accountState, reason);
+    this.probe.close();
     this.#stopReading();
     this.flushes.complete();
     void Promise.allSettled([this.#reader?.close(), this.#rejections?.close()]).then(this.#markClosed);

@@ -2,7 +2,7 @@ import { isObservable, type ObservableInput } from 'rxjs';
 import { z } from 'zod';
 import type { DeadLetter } from '../core/dead-letter.js';
 import type { Logger } from '../core/logger.js';
-import { implementing, periodMs, positiveInteger } from '../core/options.js';
+import { implementing, periodMs, positiveInteger, type Shape } from '../core/options.js';
 import type { RejectOptions } from '../core/rejections.js';
 import { sinkSchema } from '../core/sink.js';
 
@@ -29,8 +29,6 @@ export interface SourceOptions extends RejectOptions {
   /** Attributes for every metric and span of this source. */
   readonly tags?: Readonly<Record<string, string>> | undefined;
 }
-
-type Shape<Options> = { readonly [Name in keyof Options]-?: z.ZodOptional<z.ZodType<Options[Name] & {}>> };
 
 export const sourceShape: Shape<SourceOptions> = {
   maxBufferBytes: positiveInteger.optional(),

@@ -3,6 +3,7 @@ import { Observable, Subject } from 'rxjs';
 import { Tally } from '../core/counts.js';
 import type { Delivery } from '../core/delivery.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
+import type { Endpoint } from '../telemetry/conventions.js';
 import { Run, type StartReader } from './run.js';
 import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
 import { type Health, healthOf, type Snapshot } from './status.js';
@@ -24,7 +25,12 @@ export interface SourceAnnouncement {
 export const SOURCE_CHANNEL = 'rxhub:source';
 const announcements = channel(SOURCE_CHANNEL);
 
-export function createSource<T>(name: string, options: SourceOptions, startReader: StartReader<T>): Source<T> {
+/** What spans and metrics call a source that is no hub. */
+export function localEndpoint(name: string): Endpoint {
+  return { system: 'rxhub', name };
+}
+
+export function createSource<T>(endpoint: Endpoint, options: SourceOptions, startReader: StartReader<T>): Source<T> {
   const events = new Subject<LifecycleEvent>();
   const tally = new Tally();
   const runs: Set<Run<T>> = new Set();
@@ -32,7 +38,7 @@ export function createSource<T>(name: string, options: SourceOptions, startReade
   const records = new Observable<Delivery<T>>((subscriber) => {
     // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
     const closing = [...runs].filter((run) => run.state === 'stopped').map((run) => run.closed);
-    const run = new Run(name, options, tally, events, subscriber);
+    const run = new Run(endpoint, options, tally, events, subscriber);
     runs.add(run);
     void run.closed.then(() => runs.delete(run));
     announcements.publish({ source, drain: () => run.drain() } satisfies SourceAnnouncement);
@@ -44,7 +50,7 @@ export function createSource<T>(name: string, options: SourceOptions, startReade
   const snapshot = (): Snapshot => {
     const live = liveRuns();
     return {
-      name,
+      name: endpoint.name,
       state: live.at(-1)?.state ?? 'stopped',
       counts: tally.counts,
       bufferedBytes: live.reduce((sum, run) => sum + run.budget.usedBytes, 0),

@@ -79,7 +79,7 @@ export class Checkpointer {
     if (position === undefined) return;
     this.#lastWriteAt = Date.now();
     try {
-      await this.#group.save(partitionId, position);
+      await flow.probe.checkpoint(this.#account, () => this.#group.save(partitionId, position));
     } catch (error) {
       // It is weather to the source as a whole, but no reason for this partition to write again.
       if (hasCode(error, 'partition-stolen')) this.#onFailure(error);

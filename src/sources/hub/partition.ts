@@ -113,7 +113,7 @@ export class Partition {
   /** What is still in flight is abandoned, for whoever reads the partition next. */
   async close(): Promise<void> {
     this.stop();
-    this.#intake.account.close('lost');
+    this.#intake.account.close('lost', 'partition lost');
     await Promise.all([this.#checkpointer.close(), this.#linkClosed, this.#assignment.predecessor]);
   }
 

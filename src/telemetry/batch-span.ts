@@ -1,0 +1,112 @@
+import {
+  type Attributes,
+  type Context,
+  context,
+  ROOT_CONTEXT,
+  type Span,
+  type SpanOptions,
+  type Tracer,
+  trace,
+} from '@opentelemetry/api';
+import type { SourceEvent } from '../core/delivery.js';
+import type { BatchTrace, WindowReason } from '../core/probe.js';
+import { MAX_LINKS, MESSAGE_COUNT } from './conventions.js';
+import { readTraceparent } from './traceparent.js';
+
+/**
+ * - `checkpointed`: a stored checkpoint covers it.
+ * - `finished`: all its records are settled, and its source has no checkpoints, or too many spans await one.
+ */
+export type BatchOutcome = 'checkpointed' | 'finished' | 'abandoned';
+
+/** From the first record's entering a step to the last one's leaving it. */
+interface Phase {
+  start: number;
+  end: number;
+}
+
+/** One received batch's span. A step's work on its records is summed into one child, so there is no span per record. */
+export class BatchSpan implements BatchTrace {
+  readonly context: Context;
+  readonly isSampled: boolean;
+  isFinished: boolean = false;
+  readonly #tracer: Tracer;
+  readonly #tags: Attributes;
+  readonly #linked: Set<string> = new Set();
+  readonly #windowReasons: Set<WindowReason> = new Set();
+  readonly #startedAt: number = Date.now();
+  #events: number = 0;
+  #bytes: number = 0;
+  #lastSequenceNumber: number = -1;
+  #split: Phase | undefined;
+  #splitMs: number = 0;
+  #window: Phase | undefined;
+
+  constructor(
+    readonly span: Span,
+    tracer: Tracer,
+    tags: Attributes,
+  ) {
+    this.context = trace.setSpan(ROOT_CONTEXT, span);
+    this.isSampled = span.isRecording();
+    this.#tracer = tracer;
+    this.#tags = tags;
+  }
+
+  admitted(event: SourceEvent<unknown>): void {
+    if (!this.isSampled) return;
+    this.#events++;
+    this.#bytes += event.byteLength;
+    this.#lastSequenceNumber = event.sequenceNumber;
+    if (this.#linked.size === MAX_LINKS) return;
+    const producer = readTraceparent(event.properties);
+    if (producer === undefined || this.#linked.has(producer.spanId)) return;
+    this.#linked.add(producer.spanId);
+    this.span.addLink({ context: producer });
+  }
+
+  split<R>(task: () => R): R {
+    if (!this.isSampled) return task();
+    const start = performance.now();
+    const result = task();
+    const end = performance.now();
+    this.#split ??= { start, end };
+    this.#split.end = end;
+    this.#splitMs += end - start;
+    return result;
+  }
+
+  waited(since: number, reason: WindowReason): void {
+    if (!this.isSampled) return;
+    const end = Date.now();
+    // The window may have been opened by an earlier batch's record.
+    this.#window = { start: Math.max(this.#startedAt, Math.min(since, this.#window?.start ?? since)), end };
+    this.#windowReasons.add(reason);
+  }
+
+  within<R>(task: () => R): R {
+    return context.with(this.context, task);
+  }
+
+  child(name: string, options: SpanOptions): Span {
+    const attributes = { ...this.#tags, ...options.attributes };
+    return this.#tracer.startSpan(name, { ...options, attributes }, this.context);
+  }
+
+  end(outcome: BatchOutcome, reason?: string): void {
+    this.#record('split', this.#split, { 'rxhub.busy_ms': this.#splitMs });
+    this.#record('window', this.#window, { 'rxhub.window.close_reasons': [...this.#windowReasons] });
+    this.span.setAttributes({
+      [MESSAGE_COUNT]: this.#events,
+      'rxhub.bytes': this.#bytes,
+      'rxhub.sequence_number.last': this.#lastSequenceNumber,
+      'rxhub.outcome': outcome,
+      'rxhub.abandon_reason': reason,
+    });
+    this.span.end();
+  }
+
+  #record(name: string, phase: Phase | undefined, attributes: Attributes): void {
+    if (phase) this.child(name, { startTime: phase.start, attributes }).end(phase.end);
+  }
+}

@@ -1,0 +1,150 @@
+import type { Attributes, BatchObservableResult, Counter, Meter } from '@opentelemetry/api';
+import type { Tally } from '../core/counts.js';
+import { RxhubError } from '../core/errors.js';
+import type { Flow } from '../core/flow.js';
+import type { Job } from '../core/lane.js';
+import type { LifecycleEvent } from '../core/lifecycle.js';
+import type { Traced, WindowReason } from '../core/probe.js';
+import type { Sink } from '../core/sink.js';
+import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
+import { createInstruments, type Instruments } from './instruments.js';
+
+export interface Measured extends Pick<Flow, 'budget' | 'tally'> {
+  partitions(): readonly {
+    readonly partitionId: string;
+    readonly lagEvents?: number | undefined;
+    readonly lagMs?: number | undefined;
+    readonly checkpointAgeMs?: number | undefined;
+  }[];
+}
+
+type Totals = Map<string, number>;
+
+/** What has been added to the counters of each source's tally, which its runs share. */
+const exported: WeakMap<Tally, Totals> = new WeakMap();
+
+/**
+ * One run's metrics. Records are counted in plain numbers on the hot path, and added to the counters only when those
+ * are collected, all at one moment: so every export adds up.
+ */
+export class Meters {
+  readonly #meter: Meter;
+  readonly #instruments: Instruments;
+  readonly #run: Measured;
+  readonly #tags: Attributes;
+  readonly #attributes: Attributes;
+  readonly #windows: Map<WindowReason, number> = new Map();
+  readonly #spools: Map<Sink<never>, Attributes> = new Map();
+
+  constructor(meter: Meter, run: Measured, endpoint: Endpoint, tags: Attributes) {
+    this.#meter = meter;
+    this.#instruments = createInstruments(meter);
+    this.#run = run;
+    this.#tags = tags;
+    this.#attributes = { ...tags, ...attributesOf(endpoint) };
+    meter.addBatchObservableCallback(this.#collect, Object.values(this.#instruments.gauges));
+  }
+
+  close(): void {
+    this.#meter.removeBatchObservableCallback(this.#collect, Object.values(this.#instruments.gauges));
+    this.#addCounts();
+  }
+
+  processed(admittedAt: number): void {
+    const attributes = { ...this.#attributes, ...operation('process', 'process') };
+    this.#instruments.processDuration.record(Math.max(0, Date.now() - admittedAt) / 1000, attributes);
+  }
+
+  windowClosed(reason: WindowReason): void {
+    this.#windows.set(reason, (this.#windows.get(reason) ?? 0) + 1);
+  }
+
+  note(event: LifecycleEvent): void {
+    const { retries, throttles, stalls } = this.#instruments;
+    if (event.type === 'stalled') stalls.add(1, { ...this.#attributes, 'rxhub.stall.cause': event.cause });
+    if (event.type !== 'retrying') return;
+    const { error } = event;
+    const attributes = { ...this.#attributes, 'rxhub.operation': event.operation };
+    retries.add(1, { ...attributes, [ERROR_TYPE]: errorType(error) });
+    if (error instanceof RxhubError && error.kind === 'throttled') throttles.add(1, attributes);
+  }
+
+  /** `destination` has the attributes of the sink and of the operation. */
+  async send(
+    sink: Sink<never>,
+    destination: Attributes,
+    job: Job<Traced>,
+    count: number,
+    work: Promise<void>,
+  ): Promise<void> {
+    const attributes = { ...this.#tags, ...destination };
+    if (sink.spooledBytes !== undefined) this.#spools.set(sink, attributes);
+    await this.#timed(attributes, work, (outcome) => this.#instruments.sent.add(count, outcome));
+    for (const fill of fillsOf(job)) this.#instruments.fill.record(fill, attributes);
+  }
+
+  checkpoint(name: string, work: Promise<void>): Promise<void> {
+    return this.#timed({ ...this.#attributes, ...operation(name, 'settle') }, work);
+  }
+
+  async #timed(attributes: Attributes, work: Promise<void>, onEnd?: (outcome: Attributes) => void): Promise<void> {
+    const start = performance.now();
+    let outcome = attributes;
+    try {
+      await work;
+    } catch (error) {
+      outcome = { ...attributes, [ERROR_TYPE]: errorType(error) };
+      throw error;
+    } finally {
+      this.#instruments.operationDuration.record((performance.now() - start) / 1000, outcome);
+      onEnd?.(outcome);
+    }
+  }
+
+  readonly #collect = (result: BatchObservableResult): void => {
+    const { gauges } = this.#instruments;
+    const { budget } = this.#run;
+    this.#addCounts();
+    result.observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
+    result.observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
+    for (const [sink, attributes] of this.#spools) result.observe(gauges.spoolSize, sink.spooledBytes ?? 0, attributes);
+    for (const { partitionId, lagEvents, lagMs, checkpointAgeMs } of this.#run.partitions()) {
+      const attributes = { ...this.#attributes, [PARTITION_ID]: partitionId };
+      if (lagEvents !== undefined) result.observe(gauges.lagEvents, lagEvents, attributes);
+      if (lagMs !== undefined) result.observe(gauges.lagTime, lagMs / 1000, attributes);
+      if (checkpointAgeMs !== undefined) result.observe(gauges.checkpointAge, checkpointAgeMs / 1000, attributes);
+    }
+  };
+
+  #addCounts(): void {
+    const instruments = this.#instruments;
+    const { tally } = this.#run;
+    const totals = exported.get(tally) ?? new Map();
+    exported.set(tally, totals);
+    const raise = (name: string, counter: Counter, total: number, extra?: Attributes): void => {
+      counter.add(total - (totals.get(name) ?? 0), { ...this.#attributes, ...extra });
+      totals.set(name, total);
+    };
+    const { counts } = tally;
+    raise('events', instruments.consumed, counts.events, operation('process', 'process'));
+    for (const name of ['made', 'delivered', 'rejected', 'abandoned', 'repaired', 'inFlight'] as const) {
+      raise(name, instruments[name], counts[name]);
+    }
+    for (const reason of ['filtered', 'empty', 'overflow'] as const) {
+      raise(reason, instruments.dropped, tally.outcomes[reason], { 'rxhub.drop.reason': reason });
+    }
+    for (const [reason, count] of this.#windows) {
+      instruments.windows.add(count, { ...this.#attributes, 'rxhub.window.close_reason': reason });
+    }
+    this.#windows.clear();
+  }
+}
+
+/** A batch is as full as the nearer of its two limits says. The wire's byte limit counts where the sink tells it. */
+function fillsOf({ records, limits, publications }: Job<Traced>): number[] {
+  const bytes = (): number => records.reduce((sum, { size }) => sum + size, 0);
+  const requests = publications.length > 0 ? publications : [{ events: records.length, bytes: bytes(), ...limits }];
+  return requests.map(({ events, bytes, maxBytes }) =>
+    Math.min(1, Math.max(events / limits.maxEvents, bytes / maxBytes)),
+  );
+}
