@@ -22,20 +22,22 @@ export const canRunKafka = (purpose) => hasToolchain('java', purpose);
 /**
  * Starts Apache Kafka on loopback, set up as the Event Hubs endpoint is: TLS, SASL PLAIN as `$ConnectionString`,
  * OAUTHBEARER with unsigned tokens, and the service's request size. Call `close()` when done.
- * `optimize` trades a slower start for a faster broker. `properties` override the broker's own.
+ * `optimize` trades a slower start for a faster broker. `advertisedPort` is that of a proxy in front of `port`.
+ * `properties` override the broker's own.
  */
-export async function startKafka({ heapMb = 384, optimize = false, properties = {} } = {}) {
+export async function startKafka({ heapMb = 384, optimize = false, advertisedPort = undefined, properties = {} } = {}) {
   const classpath = await mavenClasspath(ARTIFACTS);
   const folder = mkdtempSync(join(tmpdir(), 'rxhub-kafka-'));
   const certificates = makeCertificates();
   const [port, plainPort, controllerPort] = await freePorts(3);
+  const publicPort = advertisedPort ?? port;
   const key = randomBytes(32).toString('base64');
   const connectionString = `Endpoint=sb://localhost/;SharedAccessKeyName=rxhub;SharedAccessKey=${key}`;
-  const settings = { folder, port, plainPort, controllerPort, connectionString, certificates };
+  const settings = { folder, port, publicPort, plainPort, controllerPort, connectionString, certificates };
   const configPath = writeConfig(folder, { ...brokerProperties(settings), ...properties });
   const flags = [`-Xmx${heapMb}m`, '-XX:+UseSerialGC', ...(optimize ? [] : ['-XX:TieredStopAtLevel=1'])];
   const args = [...flags, '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn', '-cp', classpath, 'kafka.Kafka', configPath];
-  const brokers = [`127.0.0.1:${port}`];
+  const brokers = [`127.0.0.1:${publicPort}`];
   const tls = { ca: certificates.ca.cert };
   const quiet = { logLevel: kafkajs.logLevel.NOTHING, connectionTimeout: 30_000 };
   const client = new kafkajs.Kafka({ ...quiet, brokers: [`127.0.0.1:${plainPort}`], retry: { retries: 10 } });
@@ -68,9 +70,10 @@ export async function startKafka({ heapMb = 384, optimize = false, properties = 
     producer: (use, config = {}) =>
       using(client.producer({ createPartitioner: kafkajs.Partitioners.DefaultPartitioner, ...config }), use),
     /** Resolves to its name, once every partition answers. */
-    async createTopic(partitionCount, topic = `hub-${randomUUID()}`) {
+    async createTopic(partitionCount, topic = `hub-${randomUUID()}`, config = {}) {
+      const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
       await broker.admin(async (admin) => {
-        await admin.createTopics({ topics: [{ topic, numPartitions: partitionCount }], waitForLeaders: false });
+        await admin.createTopics({ topics: [{ topic, numPartitions: partitionCount, configEntries }], waitForLeaders: false });
         await eventually(() => admin.fetchTopicOffsets(topic));
       });
       return topic;
@@ -99,15 +102,15 @@ export async function startKafka({ heapMb = 384, optimize = false, properties = 
   return broker;
 }
 
-function brokerProperties({ folder, port, plainPort, controllerPort, connectionString, certificates }) {
-  const listeners = `HUB://127.0.0.1:${port},PLAIN://127.0.0.1:${plainPort}`;
+function brokerProperties({ folder, port, publicPort, plainPort, controllerPort, connectionString, certificates }) {
+  const listenersAt = (hubPort) => `HUB://127.0.0.1:${hubPort},PLAIN://127.0.0.1:${plainPort}`;
   const pem = (text) => text.replaceAll('\n', '\\n');
   return {
     'process.roles': 'broker,controller',
     'node.id': 0,
     'log.dirs': join(folder, 'data'),
-    listeners: `${listeners},CONTROLLER://127.0.0.1:${controllerPort}`,
-    'advertised.listeners': listeners,
+    listeners: `${listenersAt(port)},CONTROLLER://127.0.0.1:${controllerPort}`,
+    'advertised.listeners': listenersAt(publicPort),
     'listener.security.protocol.map': 'HUB:SASL_SSL,PLAIN:PLAINTEXT,CONTROLLER:PLAINTEXT',
     'inter.broker.listener.name': 'PLAIN',
     'controller.listener.names': 'CONTROLLER',
@@ -140,7 +143,7 @@ function brokerProperties({ folder, port, plainPort, controllerPort, connectionS
 
 function writeConfig(folder, properties) {
   const lines = (entries) => Object.entries(entries).map(([name, value]) => `${name}=${value}\n`);
-  const identity = { version: 1, 'node.id': 0, 'cluster.id': randomBytes(16).toString('base64url') };
+  const identity = { version: 1, 'node.id': 0, 'cluster.id': 'cnhodWItdGVzdC1icm9rZQ' };
   // All that `kafka-storage format` must leave behind, without the cost of a second JVM.
   mkdirSync(join(folder, 'data'));
   writeFileSync(join(folder, 'data', 'meta.properties'), lines(identity).join(''));

@@ -10,6 +10,8 @@ const CONTROL = 0x20;
 const CODECS: readonly string[] = ['none', 'gzip', 'snappy', 'lz4', 'zstd'];
 /** The batch's length counts from here. */
 const LENGTH_END = BATCH.leaderEpoch;
+const OLD_ATTRIBUTES = BATCH.magic + 1;
+const OLD_TIMESTAMP = BATCH.magic + 2;
 const MAX_INFLATED_BYTES = 64 * 2 ** 20;
 
 /** The batches that arrived whole. They are copied if, as a view, they would keep much else alive. */
@@ -20,6 +22,13 @@ export function wholeBatches(fetched: Buffer): Buffer {
   const copy = Buffer.allocUnsafeSlow(end);
   fetched.copy(copy);
   return copy;
+}
+
+/** When the first of these batches was written, read from its header. Undefined if it is a transaction's marker. */
+export function timeOfEvents(batches: Buffer): Date | undefined {
+  if (batches[BATCH.magic] !== MAGIC) return new Date(oldTimestamp(batches));
+  const isMarker = (batches.readInt16BE(BATCH.attributes) & CONTROL) !== 0;
+  return isMarker ? undefined : new Date(readInt64(batches, BATCH.maxTimestamp));
 }
 
 function batchEnd(batches: Buffer, at: number): number {
@@ -76,14 +85,17 @@ function* readBatch(partition: PartitionName, batch: Buffer, from: number): Gene
 
 /** Formats 0 and 1, which an endpoint may answer in: one message, with no headers. Only format 1 has a time. */
 function readOldMessage(partition: PartitionName, message: Buffer): KafkaEvent {
-  const reader = new WireReader(message, BATCH.magic + 1);
-  if (message.readUInt8(reader.skip(1)) & CODEC_BITS) throw new Error('it is compressed in an old format');
-  const timestamp = message[BATCH.magic] === 1 ? readInt64(message, reader.skip(8)) : 0;
+  if (message.readUInt8(OLD_ATTRIBUTES) & CODEC_BITS) throw new Error('it is compressed in an old format');
+  const reader = new WireReader(message, OLD_TIMESTAMP + (message[BATCH.magic] === 1 ? 8 : 0));
   const keyLength = reader.int32();
   const keyAt = reader.skip(keyLength);
   const value = new Payload(message, reader.skip(reader.int32()), reader.at);
   const layout = { byteLength: message.length, keyAt, keyLength, headersAt: undefined };
-  return new KafkaEvent(partition, readInt64(message, BATCH.baseOffset), timestamp, value, layout);
+  return new KafkaEvent(partition, readInt64(message, BATCH.baseOffset), oldTimestamp(message), value, layout);
+}
+
+function oldTimestamp(message: Buffer): number {
+  return message[BATCH.magic] === 1 ? readInt64(message, OLD_TIMESTAMP) : 0;
 }
 
 function inflate(records: Buffer, codec: number): Buffer {

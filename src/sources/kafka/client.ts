@@ -1,8 +1,7 @@
 import { type KafkaCluster, nameOf, type Route } from '../../azure/kafka/cluster.js';
-import { BATCH, readInt64 } from '../../azure/kafka/wire.js';
 import { RxhubError } from '../../core/errors.js';
-import type { Cursor, HubClient, HubEvent, PartitionRange, Position, ReceiverListener } from '../transport.js';
-import { readEvents, wholeBatches } from './batches.js';
+import type { Cursor, HubClient, PartitionRange, Position, ReceiverListener } from '../transport.js';
+import { timeOfEvents, wholeBatches } from './batches.js';
 import { fetchExchange } from './fetch.js';
 import { Fetcher } from './fetcher.js';
 import { KafkaReceiver } from './receiver.js';
@@ -47,10 +46,9 @@ export class KafkaClient implements HubClient {
     const partition = Number(partitionId);
     const [first, end] = await Promise.all([this.#offsetAt(partition, START), this.#offsetAt(partition, END)]);
     const known = this.#tails.get(partition);
-    const tail = known?.end === end ? known : await this.#findTail(partition, first, end);
+    const tail = known?.end === end && known.last.sequenceNumber >= first ? known : await this.#findTail(partition, first, end);
     this.#tails.set(partition, tail);
-    const firstSequenceNumber = Math.min(first, tail.last.sequenceNumber + 1);
-    return { firstSequenceNumber, last: tail.last, lastEnqueuedTime: tail.lastEnqueuedTime };
+    return { firstSequenceNumber: first, last: tail.last, lastEnqueuedTime: tail.lastEnqueuedTime };
   }
 
   openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): KafkaReceiver {
@@ -114,15 +112,14 @@ export class KafkaClient implements HubClient {
     return Number(responses[0]?.partitions[0]?.offset);
   }
 
-  /** Only the last event itself tells its time. And a log may end in transaction markers, which no reader reaches. */
+  /** Only the last batch itself tells its time. And a log may end in transaction markers, which are not events. */
   async #findTail(partition: number, first: number, end: number): Promise<Tail> {
     let offset = end - 1;
-    for (let step = 0; offset >= first && step < MAX_TRAILING_MARKERS; step++) {
+    for (; offset >= Math.max(first, end - MAX_TRAILING_MARKERS); offset--) {
       const batches = await this.#batchAt(partition, offset);
       if (batches.length === 0) break;
-      const event = lastOf(readEvents({ hub: this.#cluster.hub, partitionId: String(partition) }, batches, 0), end);
-      if (event) return { end, last: positionAt(event.sequenceNumber), lastEnqueuedTime: event.enqueuedTime };
-      offset = Math.min(offset, readInt64(batches, BATCH.baseOffset)) - 1;
+      const lastEnqueuedTime = timeOfEvents(batches);
+      if (lastEnqueuedTime) return { end, last: positionAt(offset), lastEnqueuedTime };
     }
     return { end, last: positionAt(offset), lastEnqueuedTime: undefined };
   }
@@ -133,10 +130,4 @@ export class KafkaClient implements HubClient {
     const { partitions } = await this.#cluster.exchange(route, 'Fetch', fetchExchange(this.#cluster, request));
     return wholeBatches(partitions[0]?.batches ?? Buffer.alloc(0));
   }
-}
-
-function lastOf(events: Iterable<HubEvent>, end: number): HubEvent | undefined {
-  let last: HubEvent | undefined;
-  for (const event of events) if (event.sequenceNumber < end) last = event;
-  return last;
 }

@@ -1,0 +1,115 @@
+// Hubs on a real broker, written and read by plain kafkajs, so that none of rxhub's own code judges itself.
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+import { pipeline } from 'node:stream';
+import { afterAll, beforeAll } from 'vitest';
+import { startKafka } from './kafka.mjs';
+import { until } from './until.js';
+
+const MAX_SEND_BYTES = 900_000;
+const RECORD_OVERHEAD_BYTES = 100;
+
+export const quietLogger = { debug() {}, info() {}, warn() {}, error() {} };
+
+/** Runs one broker for the enclosing suite, behind a proxy that can cut or silence its clients. */
+export function useKafka(settings = {}) {
+  const sockets = new Set();
+  const proxy = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ port: kafka.broker.port, host: '127.0.0.1', noDelay: true });
+    for (const socket of [client, upstream]) sockets.add(socket.on('close', () => sockets.delete(socket)));
+    pipeline(client, upstream, client, () => {});
+  });
+  const kafka = {
+    broker: undefined,
+    /** How many connections clients hold. */
+    connections: () => Math.ceil(sockets.size / 2),
+    dropConnections() {
+      for (const socket of sockets) socket.destroy();
+    },
+    /** Those that are open carry nothing more, and stay open. */
+    silenceConnections() {
+      for (const socket of sockets) socket.unpipe().resume();
+    },
+    createHub: (partitionCount) => createHub(kafka, partitionCount),
+  };
+  beforeAll(async () => {
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    kafka.broker = await startKafka({ ...settings, advertisedPort: proxy.address().port });
+  }, 600_000);
+  afterAll(async () => {
+    kafka.dropConnections();
+    proxy.close();
+    await kafka.broker?.close();
+  });
+  return kafka;
+}
+
+async function createHub({ broker, dropConnections }, partitionCount) {
+  const topic = await broker.createTopic(partitionCount);
+  const groupId = `group-${randomUUID()}`;
+  const produce = (messages, settings = {}) =>
+    broker.producer(async (producer) => {
+      for (const some of inRequests(messages)) await producer.send({ topic, messages: some, ...settings });
+    });
+  const toMessage = ({ body, properties }) => ({ value: body, headers: properties });
+  return {
+    topic,
+    groupId,
+    sinkOptions: { ...broker.options, eventHub: topic },
+    options: { ...broker.options, eventHub: topic, consumerGroup: groupId, heartbeatIntervalMs: 100 },
+    produce,
+    publish: (id, events) => produce(events.map((event) => ({ ...toMessage(event), partition: Number(id) }))),
+    publishKeyed: (key, event) => produce([{ ...toMessage(event), key }]),
+    dropConnections,
+    read: () => readAll(broker, topic),
+    /** The next offset to read, by partition; -1 where none is committed. */
+    async committed() {
+      const [{ partitions }] = await broker.admin((admin) => admin.fetchOffsets({ groupId, topics: [topic] }));
+      return partitions.toSorted((one, other) => one.partition - other.partition).map(({ offset }) => Number(offset));
+    },
+    members: async () => (await broker.admin((admin) => admin.describeGroups([groupId]))).groups[0].members,
+  };
+}
+
+function* inRequests(messages) {
+  let request = [];
+  let bytes = 0;
+  for (const message of messages) {
+    const size = Buffer.byteLength(message.value ?? '') + RECORD_OVERHEAD_BYTES;
+    if (bytes + size > MAX_SEND_BYTES && request.length > 0) {
+      yield request;
+      [request, bytes] = [[], 0];
+    }
+    request.push(message);
+    bytes += size;
+  }
+  if (request.length > 0) yield request;
+}
+
+async function readAll(broker, topic) {
+  const ranges = await broker.admin((admin) => admin.fetchTopicOffsets(topic));
+  const count = ranges.reduce((sum, { low, high }) => sum + (high - low), 0);
+  const events = [];
+  const consumer = broker.client.consumer({ groupId: randomUUID(), maxWaitTimeInMs: 10 });
+  await consumer.subscribe({ topic, fromBeginning: true });
+  await consumer.run({
+    autoCommit: false,
+    async eachBatch({ batch }) {
+      for (const message of batch.messages) events.push(toStoredEvent(batch.partition, message));
+    },
+  });
+  await until(() => events.length >= count).finally(() => consumer.disconnect());
+  return events;
+}
+
+function toStoredEvent(partition, { key, value, headers }) {
+  const {
+    'content-type': contentType,
+    'message-id': messageId,
+    'correlation-id': correlationId,
+    ...properties
+  } = Object.fromEntries(Object.entries(headers).map(([name, bytes]) => [name, String(bytes)]));
+  const fields = { contentType, messageId, correlationId, properties };
+  return { partitionId: String(partition), key: key?.toString(), body: value, ...fields };
+}
