@@ -82,7 +82,8 @@ export function diagnosisSuite(kafka) {
       const hub = await kafka.createHub(1);
       const reading = await failureOf(check(hub, { eventHub: 'missing' }));
       const sending = await failureOf(opened(toEventHubs({ ...hub.sinkOptions, eventHub: 'missing' })));
-      for (const error of [reading, sending]) expect(error).toMatchObject({ code: 'hub-not-found', setting: 'eventHub' });
+      for (const error of [reading, sending])
+        expect(error).toMatchObject({ code: 'hub-not-found', setting: 'eventHub' });
       expect(await kafka.broker.admin((admin) => admin.listTopics())).not.toContain('missing');
     });
 
@@ -114,7 +115,9 @@ export function diagnosisSuite(kafka) {
       const gate = createServer(server, (client) => {
         const upstream = connectTls({ host: '127.0.0.1', port: kafka.broker.port, ca: ca.cert });
         upstream.on('error', () => {}).pipe(client.on('error', () => {}));
-        client.on('data', (request) => (request.readInt16BE(4) === FIND_COORDINATOR ? upstream.end() : upstream.write(request)));
+        client.on('data', (request) =>
+          request.readInt16BE(4) === FIND_COORDINATOR ? upstream.end() : upstream.write(request),
+        );
       });
       await once(gate.listen(0, '127.0.0.1'), 'listening');
       onTestFinished(() => void gate.close());
@@ -156,7 +159,10 @@ export function diagnosisSuite(kafka) {
       await once(vacated.listen(0, '127.0.0.1'), 'listening');
       const closed = `127.0.0.1:${vacated.address().port}`;
       await once(vacated.close(), 'close');
-      expect(await failureOf(check(hub, { brokers: [closed] }))).toMatchObject({ code: 'unreachable', setting: 'brokers' });
+      expect(await failureOf(check(hub, { brokers: [closed] }))).toMatchObject({
+        code: 'unreachable',
+        setting: 'brokers',
+      });
       expect(await check(hub, { brokers: [closed, ...hub.options.brokers] })).toHaveLength(3);
     });
   });

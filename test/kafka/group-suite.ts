@@ -14,7 +14,11 @@ export function groupSuite(kafka) {
       await Promise.all([group.save('0', position(41)), group.save('1', position(-1))]);
       expect(commit).toHaveBeenCalledOnce();
       expect(await hub.committed()).toEqual([42, 0, -1]);
-      expect(await Promise.all([...'012'].map((id) => group.load(id)))).toEqual([position(41), position(-1), undefined]);
+      expect(await Promise.all([...'012'].map((id) => group.load(id)))).toEqual([
+        position(41),
+        position(-1),
+        undefined,
+      ]);
     });
 
     test('moves only some partitions to a second member, and takes them back when it leaves', async () => {

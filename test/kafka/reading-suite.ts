@@ -43,7 +43,10 @@ export function readingSuite(kafka) {
       const hub = await kafka.createHub(1);
       await hub.publish('0', values(10));
       const partitions = [{ partition: 0, offset: '7' }];
-      await kafka.broker.admin((admin) => admin.deleteTopicRecords({ topic: hub.topic, partitions }));
+      await kafka.broker.admin(async (admin) => {
+        await admin.fetchTopicOffsets(hub.topic);
+        await admin.deleteTopicRecords({ topic: hub.topic, partitions });
+      });
       const { client, read } = drive(hub);
       expect(await client.partitionRange('0')).toMatchObject({ firstSequenceNumber: 7, last: position(9) });
       const expired = read('0', position(2));
@@ -65,7 +68,9 @@ export function readingSuite(kafka) {
         }
       };
       await kafka.broker.producer(send, { transactionalId: hub.topic, idempotent: true, maxInFlightRequests: 1 });
-      await until(async () => (await kafka.broker.admin((admin) => admin.fetchTopicOffsets(hub.topic)))[0].high === '4');
+      await until(
+        async () => (await kafka.broker.admin((admin) => admin.fetchTopicOffsets(hub.topic)))[0].high === '4',
+      );
       const { client, read } = drive(hub);
       const reading = read('0');
       await until(() => reading.events.length === 2);
@@ -91,7 +96,10 @@ export function readingSuite(kafka) {
       const keys = ['7', 'ab', 'abc', 'abcd', 'device/42', 'héllo→世界'];
       await hub.produce(keys.map((key) => ({ key, value: 'theirs' })));
       const sink = await opened(toEventHubs({ ...hub.sinkOptions, partitioner: 'murmur2' }));
-      await attempt(sink, keys.map((key) => record('ours', key)));
+      await attempt(
+        sink,
+        keys.map((key) => record('ours', key)),
+      );
       const events = await hub.read();
       const placed = (writer) =>
         Object.fromEntries(events.filter(({ body }) => `${body}` === writer).map((e) => [e.key, e.partitionId]));

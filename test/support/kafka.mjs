@@ -73,7 +73,10 @@ export async function startKafka({ heapMb = 384, optimize = false, advertisedPor
     async createTopic(partitionCount, topic = `hub-${randomUUID()}`, config = {}) {
       const configEntries = Object.entries(config).map(([name, value]) => ({ name, value }));
       await broker.admin(async (admin) => {
-        await admin.createTopics({ topics: [{ topic, numPartitions: partitionCount, configEntries }], waitForLeaders: false });
+        await admin.createTopics({
+          topics: [{ topic, numPartitions: partitionCount, configEntries }],
+          waitForLeaders: false,
+        });
         await eventually(() => admin.fetchTopicOffsets(topic));
       });
       return topic;

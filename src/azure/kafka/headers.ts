@@ -105,7 +105,8 @@ function encodeValue(value: PropertyValue): Buffer | null {
   if (value === null) return null;
   if (typeof value !== 'string' && !(value instanceof Uint8Array)) return toAmqp(value);
   const bytes = Buffer.from(value);
-  return !isText(bytes) && isAmqp(bytes) ? toAmqp(value) : bytes;
+  const readsBack = isText(bytes) || (typeof value !== 'string' && !isAmqp(bytes));
+  return readsBack ? bytes : toAmqp(value);
 }
 
 /** Always in a form that cannot be taken for text. */
@@ -119,7 +120,7 @@ function toAmqp(value: PropertyValue): Buffer | null {
     return Buffer.concat([head, bytes]);
   }
   const encoded = Buffer.alloc(9);
-  const isWhole = Number.isSafeInteger(Number(value));
+  const isWhole = Number.isSafeInteger(Number(value)) && !Object.is(value, -0);
   if (isWhole) encoded.writeBigInt64BE(BigInt(Number(value)), 1);
   else encoded.writeDoubleBE(Number(value), 1);
   encoded[0] = value instanceof Date ? 0x83 : isWhole ? 0x81 : 0x82;

@@ -46,7 +46,8 @@ export class KafkaClient implements HubClient {
     const partition = Number(partitionId);
     const [first, end] = await Promise.all([this.#offsetAt(partition, START), this.#offsetAt(partition, END)]);
     const known = this.#tails.get(partition);
-    const tail = known?.end === end && known.last.sequenceNumber >= first ? known : await this.#findTail(partition, first, end);
+    const tail =
+      known?.end === end && known.last.sequenceNumber >= first ? known : await this.#findTail(partition, first, end);
     this.#tails.set(partition, tail);
     return { firstSequenceNumber: first, last: tail.last, lastEnqueuedTime: tail.lastEnqueuedTime };
   }
