@@ -6,7 +6,7 @@ import { toStdout } from '../sinks/to-stdout.js';
 import { FileJob } from './support/file-job.js';
 import { oneOf } from './support/flag-values.js';
 import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
-import { PATIENCE_MS, printedToEnd } from './support/printing.js';
+import { PATIENCE_MS, untilPrinted } from './support/printing.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
 
 interface Flags extends InputFlags, RulesFlags {
@@ -30,5 +30,5 @@ async function split(paths: readonly string[], flags: Flags): Promise<void> {
     splitRecords(flags.rules?.names ?? [isText ? 'whole' : 'azure_records'], { maxEventBytes: flags.maxEventBytes }),
     sendBatches(toStdout({ encoding: flags.output }), { timeoutMs: PATIENCE_MS }),
   );
-  await printedToEnd(job.run(receipts));
+  await untilPrinted(job.run(receipts));
 }

@@ -1,6 +1,7 @@
 // Parsers of flags' values, for commander. A throw is a usage error that names the flag.
 import { InvalidArgumentError } from 'commander';
-import { parseSize } from '../../core/units.js';
+import { z } from 'zod';
+import { parseDuration, parseSize } from '../../core/units.js';
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,15}$/.test(text.trim())) throw new InvalidArgumentError('Expected a whole number.');
@@ -11,6 +12,21 @@ export function size(text: string): number {
   const bytes = parseSize(text);
   if (!bytes) throw new InvalidArgumentError('Expected a size such as 4096, 64KB or 128MB.');
   return bytes;
+}
+
+/** A duration back from now, or a time. One with no zone could be local or UTC, so it is refused. */
+export function pastMoment(text: string): Date {
+  const agoMs = parseDuration(text);
+  if (agoMs !== undefined) return new Date(Math.max(0, Date.now() - agoMs));
+  const time = text.trim().toUpperCase().replace(' ', 'T');
+  if (
+    z.iso
+      .datetime({ offset: true })
+      .or(z.iso.datetime({ offset: true, precision: -1 }))
+      .safeParse(time).success
+  )
+    return new Date(time);
+  throw new InvalidArgumentError('Expected a duration such as 1h, or a time with its zone such as 2025-06-03T09:15Z.');
 }
 
 /** For a flag that may be repeated, and may hold several names with commas between them. */

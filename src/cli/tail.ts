@@ -1,0 +1,67 @@
+import { randomUUID } from 'node:crypto';
+import { type Command, Option } from 'commander';
+import { identity, lastValueFrom } from 'rxjs';
+import { mapValue } from '../operators/map-value.js';
+import { sendBatches } from '../operators/send-batches.js';
+import { splitRecords } from '../operators/split-records.js';
+import { toStdout } from '../sinks/to-stdout.js';
+import { fromEventHubs } from '../sources/from-event-hubs.js';
+import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
+import { EVENT_FORMATS, type EventFormat } from './support/event-formats.js';
+import { oneOf, pastMoment, wholeNumber } from './support/flag-values.js';
+import { terminalLogger } from './support/logger.js';
+import { PATIENCE_MS, untilPrinted } from './support/printing.js';
+import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+
+interface Flags extends ConnectionFlags, RulesFlags {
+  readonly fromStart?: true;
+  readonly since?: Date;
+  readonly untilCaughtUp?: true;
+  readonly count?: number;
+  readonly consumerGroup?: string;
+  readonly format: EventFormat;
+}
+
+/** What is read and never shown still counts against the namespace's throughput. */
+const BUFFER_BYTES = 8 * 2 ** 20;
+
+export function define(command: Command): void {
+  const formats = Object.keys(EVENT_FORMATS) as EventFormat[];
+  command
+    .description("Print a hub's events from now on. It saves no position, and takes no partition from anyone")
+    .addOption(new Option('--from-start', 'begin with the oldest event').conflicts('since'))
+    .option('--since <time>', 'begin this long ago (90s, 1h, 2d), or at a time (2025-06-03T09:15Z)', pastMoment)
+    .option('--until-caught-up', 'stop where the hub ended as the command began')
+    .option('--count <events>', 'stop after this many events', wholeNumber)
+    .option('--consumer-group <name>', 'AMQP: one that no processor holds (default: $Default)')
+    .option(
+      '--format <name>',
+      "body; json, with the event's position and properties; or splunk",
+      oneOf(formats),
+      'body',
+    );
+  addConnectionFlags(addRulesFlag(command, 'none', false)).action(tail);
+}
+
+async function tail(flags: Flags): Promise<void> {
+  const connection = connectionOf(flags);
+  const show = EVENT_FORMATS[flags.format];
+  const source = fromEventHubs({
+    ...connection,
+    dryRun: true,
+    // A real Kafka group has offsets, and they would win over the start that was asked for.
+    consumerGroup: connection.protocol === 'kafka' ? `rxhub-tail-${randomUUID()}` : flags.consumerGroup,
+    startPosition: flags.since ?? (flags.fromStart ? 'earliest' : 'latest'),
+    stopWhenCaughtUp: flags.untilCaughtUp,
+    stopAfterEvents: flags.count,
+    maxBufferBytes: BUFFER_BYTES,
+    drainTimeoutMs: PATIENCE_MS,
+    logger: terminalLogger,
+  });
+  const receipts = source.pipe(
+    flags.rules ? splitRecords(flags.rules.names) : identity,
+    mapValue((body, { origin }) => show(body, origin)),
+    sendBatches(toStdout(), { timeoutMs: PATIENCE_MS }),
+  );
+  await untilPrinted(lastValueFrom(receipts, { defaultValue: undefined }));
+}
