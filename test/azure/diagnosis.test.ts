@@ -329,7 +329,10 @@ describe("the service's own words", () => {
     diagnose({ condition, description }, { connection, action: 'attach' });
 
   it.each([
-    ['hub-not-found', "The messaging entity 'sb://acme.servicebus.windows.net/in/consumergroups/$default/partitions/0' could not be found."],
+    [
+      'hub-not-found',
+      "The messaging entity 'sb://acme.servicebus.windows.net/in/consumergroups/$default/partitions/0' could not be found.",
+    ],
     ['consumer-group-not-found', "The messaging entity 'acme:eventhub:in~8191|typo' could not be found."],
   ])('tell %s by the entity that they name', (code, description) => {
     expectDiagnosis(diagnoseAttach('amqp:not-found', description), { code });

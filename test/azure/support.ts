@@ -36,14 +36,14 @@ export function expectNoSecrets(value, secrets) {
 
 export const KEY = 'bm90+LWEtcmVhbC1rZXk/YXQtYWxs=';
 
-/** A hub `in` that ends with the test. `options` reach it with a key worth searching for. */
+/** Hubs `in` and `out`, until the test ends. `options` reach `in` with a key worth searching for. */
 export async function startHub(settings = {}) {
   const keys = {
     app: { key: KEY, rights: ['manage'] },
     sender: { key: KEY, rights: ['send'] },
     listener: { key: KEY, rights: ['listen'] },
   };
-  const hub = await startLocalHub({ hubs: { in: 2 }, keys, ...settings });
+  const hub = await startLocalHub({ hubs: { in: 2, out: 2 }, keys, ...settings });
   onTestFinished(hub.close);
   return { hub, options: { connectionString: hub.connectionStringFor({ keyName: 'app' }), eventHub: 'in' } };
 }
