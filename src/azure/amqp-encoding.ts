@@ -76,6 +76,12 @@ export function skipValue(buffer: Buffer, at: number): number {
 
 /** Where the value at `at` ends. Throws unless it is well formed throughout, and ends by `limit`. */
 export function checkValue(buffer: Buffer, at: number, limit: number, depth: number = 0): number {
+  // Most values are scalars or short text, and are done with here. Whatever is wrong is found again below.
+  const code = codeAt(buffer, at);
+  if (code < 0xb0 && READERS[code] !== undefined) {
+    const end = endOf(buffer, code, at + 1);
+    if (end <= limit) return end;
+  }
   const format = checkConstructor(buffer, at, limit, depth);
   return checkContent(buffer, codeAt(buffer, format), format + 1, limit, depth);
 }

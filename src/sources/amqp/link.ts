@@ -79,6 +79,8 @@ export class PartitionLink implements Receiver, MessageListener {
     const link = connection.attach(attachOptions(address, after, this.#options), this);
     this.#attachment = new Attachment(link, connection.lost, (error) => this.#fail(error));
     await connection.inTime(this.#attachment.answered);
+    if (signal.aborted || !this.#attachment.wasAccepted) return;
+    this.#listener.opened?.();
     this.#grant();
   }
 

@@ -2,7 +2,7 @@
 // relay's work, so transfers on our sessions are read here, and every other frame is passed on to rhea untouched.
 // This file alone leans on rhea's internals. Its version is pinned, and the tests run against the real library.
 import rhea, { type Connection, type Receiver, type Session } from 'rhea';
-import { checkValue, codeAt, readValue, sizeWidth, skipValue } from '../../azure/amqp-encoding.js';
+import { codeAt, isList, readValue, sizeWidth, skipValue } from '../../azure/amqp-encoding.js';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { joinUnpooled } from './event.js';
 
@@ -10,6 +10,9 @@ const SIZE_BYTES = 4;
 const HEADER_BYTES = 8;
 /** Above the largest event of any tier, which is 20 MB. */
 const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
+const TRUE = 0x41;
+const SMALL_ULONG = 0x53;
+const BOOLEAN = 0x56;
 const TRANSFER = 0x14;
 const TRANSFER_NAME = 'amqp:transfer:list';
 /** Where the fields that matter stand in a transfer. */
@@ -108,17 +111,26 @@ export class TransferReader {
     const session = this.#connection.remote_channel_map[buffer.readUInt16BE(start + 6)];
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
-    if (assembler && performative < end) {
-      const payload = checkValue(buffer, performative, end);
-      const descriptor = readValue(buffer, performative + 1);
-      if (descriptor === TRANSFER || descriptor === TRANSFER_NAME) {
-        this.#heard.add(assembler);
-        assembler.transfer(skipValue(buffer, performative + 1), new ByteSlice(buffer, payload, end));
-        return;
-      }
+    if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
+      this.#passOn(buffer.subarray(start, end));
+      return;
     }
-    this.#passOn(buffer.subarray(start, end));
+    const fields = skipValue(buffer, performative + 1);
+    const payload = skipValue(buffer, fields);
+    if (!isList(codeAt(buffer, fields)) || !(payload <= end)) throw new Error('A transfer is malformed.');
+    this.#heard.add(assembler);
+    assembler.transfer(fields, new ByteSlice(buffer, payload, end));
   }
+}
+
+function isTransfer(buffer: Buffer, descriptor: number): boolean {
+  if (buffer[descriptor] === SMALL_ULONG) return buffer[descriptor + 1] === TRANSFER;
+  const name = readValue(buffer, descriptor);
+  return name === TRANSFER || name === TRANSFER_NAME;
+}
+
+function isTrue(buffer: Buffer, at: number): boolean {
+  return buffer[at] === TRUE || (buffer[at] === BOOLEAN && buffer[at + 1] !== 0);
 }
 
 /** Joins one link's transfers into messages, and keeps the counts that rhea writes into its flow frames. */
@@ -140,15 +152,17 @@ class Assembler {
   /** The transfer's fields are the list at `list`, which ends where `payload` starts. */
   transfer(list: number, payload: ByteSlice): void {
     const { buffer } = payload;
+    let deliveryIdAt: number | undefined;
     let hasMore = false;
     let isAborted = false;
     for (let field = 0, at = list + 1 + 2 * sizeWidth(codeAt(buffer, list)); at < payload.start; field++) {
-      if (field === DELIVERY_ID) this.#deliveryId ??= readValue(buffer, at);
-      else if (field === SETTLED) this.#isSettled ||= readValue(buffer, at) === true;
-      else if (field === MORE) hasMore = readValue(buffer, at) === true;
-      else if (field === ABORTED) isAborted = readValue(buffer, at) === true;
+      if (field === DELIVERY_ID) deliveryIdAt = at;
+      else if (field === SETTLED) this.#isSettled ||= isTrue(buffer, at);
+      else if (field === MORE) hasMore = isTrue(buffer, at);
+      else if (field === ABORTED) isAborted = isTrue(buffer, at);
       at = skipValue(buffer, at);
     }
+    if (!this.#isSettled && deliveryIdAt !== undefined) this.#deliveryId ??= readValue(buffer, deliveryIdAt);
     this.#link.session.incoming.next_transfer_id++;
     // The hub's next event would pass for the one withdrawn, and leave a gap. Reading again from the log cannot.
     if (isAborted) throw new Error('The hub withdrew an event half way through.');

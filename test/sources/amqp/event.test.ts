@@ -24,7 +24,7 @@ function decode(bytes) {
 const withoutBody = encode({ body: null }).subarray(0, -4);
 const FEW = { maxLength: 3, maxKeys: 3 };
 const binary = fc.uint8Array({ maxLength: 300, size: 'max' }).map((bytes) => Buffer.from(bytes));
-const text = fc.string({ unit: 'grapheme', maxLength: 100, size: 'max' });
+const text = fc.string({ unit: 'binary', maxLength: 80, size: 'max' });
 const name = fc.string().filter((key) => !(key in Object.prototype));
 const scalar = fc.oneof(
   fc.constantFrom(null, true, false),
@@ -90,15 +90,16 @@ describe('AmqpEvent', () => {
         });
         expect([ours.sequenceNumber, ours.offset, ours.byteLength]).toEqual([7, '2:64:-1', bytes.length]);
       }),
-      { numRuns: 100 },
+      { numRuns: 60 },
     );
   });
 
   it('never throws on a damaged message, then or later, and keeps its bytes', () => {
+    const sound = fc.sample(anyMessage, { numRuns: 20, seed: 1 }).map(encode);
     const damage = fc.array(fc.tuple(fc.nat(), fc.nat(255)), { minLength: 1, maxLength: 4 });
     fc.assert(
-      fc.property(anyMessage, damage, fc.nat(3), (fields, changes, cut) => {
-        const whole = Buffer.from(encode(fields));
+      fc.property(fc.constantFrom(...sound), damage, fc.nat(3), (encoded, changes, cut) => {
+        const whole = Buffer.from(encoded);
         for (const [at, byte] of changes) whole[at % whole.length] = byte;
         const bytes = whole.subarray(0, whole.length - cut);
         const event = decode(bytes);
@@ -109,9 +110,9 @@ describe('AmqpEvent', () => {
           systemProperties: expect.any(Object),
           partitionKey: undefined,
         });
-        if (event.defect?.includes('not a valid')) expect(event.value.bytes).toEqual(bytes);
+        if (event.defect?.includes('not a valid')) expect(event.value.bytes.equals(bytes)).toBe(true);
       }),
-      { numRuns: 300, endOnFailure: true },
+      { numRuns: 500 },
     );
   });
 

@@ -16,6 +16,13 @@ async function start(options = {}) {
 }
 
 describe('our own link', () => {
+  it('says that it has opened only if the hub accepts it', async () => {
+    const { client } = await start();
+    const [accepted, refused] = [read(client), read(client, { after: { sequenceNumber: 7 } })];
+    await until(() => accepted.opened > 0 && refused.errors.length > 0);
+    expect([accepted.opened, refused.opened]).toEqual([1, 0]);
+  });
+
   it('reads frames however the network cuts them', async () => {
     const { hub, tap, client } = await start();
     let queue = Promise.resolve();

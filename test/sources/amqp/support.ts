@@ -29,13 +29,20 @@ export function openClient(create, signIn, options = {}) {
 
 /** Opens a receiver and keeps what it hears. With `keepAsking: false`, `freeBytes` is asked for only once. */
 export function read(client, { partitionId = '0', after = {}, freeBytes = 64 * MB, keepAsking = true } = {}) {
-  const heard = { batches: [], events: [], errors: [], texts: () => heard.events.map(({ value }) => value.text()) };
+  const heard = {
+    opened: 0,
+    batches: [],
+    events: [],
+    errors: [],
+    texts: () => heard.events.map(({ value }) => value.text()),
+  };
   const receiver = client.openReceiver(partitionId, after, {
     events(events) {
       heard.batches.push(events);
       heard.events.push(...events);
       if (keepAsking) receiver.request(freeBytes);
     },
+    opened: () => heard.opened++,
     failed: (error) => heard.errors.push(error),
   });
   receiver.request(freeBytes);
