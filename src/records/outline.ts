@@ -12,25 +12,29 @@ export class Name {
     this.#spelling = json.includes('\\') ? undefined : Buffer.from(json);
   }
 
-  /** Whether the name is at `start`, with no escapes. The bytes there need not be valid. */
+  /** Whether the string at `start`, which need not be valid, is this name with no escapes. */
   isSpelledAt(bytes: Buffer, start: number): boolean {
     return this.#spelling !== undefined && sameBytes(this.#spelling, bytes, start) === this.#spelling.length;
   }
 
   /** If the valid JSON string at `start` is this name, its end; otherwise -1. */
   endAt(bytes: Buffer, start: number): number {
-    if (this.#spelling) {
-      const same = sameBytes(this.#spelling, bytes, start);
-      if (same === this.#spelling.length) return start + same;
-      if (bytes[start + same] !== BACKSLASH) return -1;
-    }
+    const spelling = this.#spelling;
+    if (spelling === undefined) return this.#endOfEscaped(bytes, start);
+    const same = sameBytes(spelling, bytes, start);
+    if (same === spelling.length) return start + same;
+    return bytes[start + same] === BACKSLASH ? this.#endOfEscaped(bytes, start) : -1;
+  }
+
+  #endOfEscaped(bytes: Buffer, start: number): number {
     const end = endOfString(bytes, start);
     return stringOf(bytes, start, end) === this.text ? end : -1;
   }
 }
 
+/** The opening quotes are not compared. */
 function sameBytes(expected: Buffer, bytes: Buffer, start: number): number {
-  let same = 0;
+  let same = 1;
   while (same < expected.length && bytes[start + same] === expected[same]) same++;
   return same;
 }
@@ -66,8 +70,8 @@ class ScannedValue extends ByteSlice implements Outlined {
 export function outline(json: ByteSlice | Outlined): Outlined | undefined {
   if ('offsets' in json) return json;
   const { buffer, start, end } = json;
-  const scanner = new Scanner(buffer, end);
   const valueStart = skipSpace(buffer, skipByteOrderMark(buffer, start, end), end);
+  const scanner = new Scanner(buffer, end);
   const valueEnd = scanner.scan(valueStart);
   if (valueEnd < 0 || skipSpace(buffer, valueEnd, end) < end) return undefined;
   return new ScannedValue(buffer, valueStart, valueEnd, scanner.outline);
@@ -84,11 +88,11 @@ export function locate(root: ByteSlice, steps: readonly Step[]): ByteSlice | und
 }
 
 function childOf(parent: Outlined, step: Step): ByteSlice | undefined {
-  const { buffer, start, count } = parent;
+  const { buffer, start, offsets, first, count } = parent;
   if (typeof step === 'number') return buffer[start] === OPEN_ARRAY && step < count ? entryOf(parent, step) : undefined;
   if (buffer[start] !== OPEN_OBJECT) return undefined;
   for (let index = count - 1; index >= 0; index--) {
-    const nameEnd = step.endAt(buffer, startOfEntry(parent, index));
+    const nameEnd = step.endAt(buffer, start + (offsets[first + index] as number));
     if (nameEnd >= 0) return new ByteSlice(buffer, afterColon(buffer, nameEnd), endOfEntry(parent, index));
   }
   return undefined;

@@ -1,25 +1,20 @@
-import {
-  APOSTROPHE,
-  BACKSLASH,
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  COLON,
-  COMMA,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  SPACE,
-  skipSpace,
-} from './syntax.js';
+import * as syntax from './syntax.js';
+
+// This is the relay's hottest code. V8 looks up an import or a function declaration on each use, but folds a module's
+// own constants into the code: hence these copies, and the arrow functions below the class.
+const { APOSTROPHE, BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } =
+  syntax;
 
 export const MAX_DEPTH = 1000;
 
 /** `lenient` also takes what `mend` can put right: single quotes, and raw control characters in strings. */
 export type Strictness = 'strict' | 'lenient';
 
-const END_OF_INPUT = -1;
-const SIMPLE_ESCAPES = new Set(Buffer.from('"\\/bfnrt'));
-const HEX_DIGITS = new Set(Buffer.from('0123456789abcdefABCDEF'));
+/** What is read past the end: like a NUL, no token takes it. */
+const END_OF_INPUT = 0;
+const IS_SPACE = tableOf(' \t\r\n');
+const IS_ESCAPE = tableOf('"\\/bfnrt');
+const IS_HEX = tableOf('0123456789abcdefABCDEF');
 
 /** For each level of nesting, the bracket that closes the level above. Scans never overlap, so they share it. */
 const outerClosers = new Uint8Array(MAX_DEPTH);
@@ -28,165 +23,176 @@ const outerClosers = new Uint8Array(MAX_DEPTH);
  * Finds the end of a JSON value without building it. It accepts what `JSON.parse` accepts, up to `MAX_DEPTH`.
  * Whether the bytes are UTF-8 is left to the caller, since Node checks a whole body faster.
  *
- * A method that takes a position returns the position after what it read or, negative, `~position` of the fault.
+ * Whatever here takes a position returns the position after what it read or, negative, `~position` of the fault.
  */
 export class Scanner {
   /** Each scan appends where the members or elements of its value start, counted from the start of the value. */
   readonly outline: number[] = [];
   /** Where a scan last gave up at `MAX_DEPTH`. */
   tooDeepAt = -1;
+  protected readonly bytes: Buffer;
   protected readonly view: DataView;
   /** The position that the outline counts from. */
   protected base = 0;
 
   constructor(
-    readonly bytes: Buffer,
-    readonly end: number = bytes.length,
+    buffer: Buffer,
+    end: number = buffer.length,
     readonly strictness: Strictness = 'strict',
     readonly maxOutline: number = 2 ** 30 - 1,
   ) {
-    this.view = new DataView(bytes.buffer, bytes.byteOffset, end);
-  }
-
-  peek(at: number): number {
-    return at < this.end ? (this.bytes[at] as number) : END_OF_INPUT;
+    this.bytes = end === buffer.length ? buffer : buffer.subarray(0, end);
+    this.view = new DataView(buffer.buffer, buffer.byteOffset, end);
   }
 
   /** Reads the value whose first byte is at `start`. */
   scan(start: number): number {
+    const { bytes, outline } = this;
     this.base = start;
     let at = start;
     let depth = 0;
     let closer = 0;
     for (;;) {
-      if (depth === 1 && this.outline.length < this.maxOutline) this.outline.push(at - this.base);
+      if (depth === 1 && outline.length < this.maxOutline) outline.push(at - this.base);
       if (closer === CLOSE_OBJECT) {
-        at = this.#string(at);
+        at = this.string(at);
         if (at < 0) return at;
-        at = this.#token(at);
-        if (this.peek(at) !== COLON) return ~at;
-        at = this.#token(at + 1);
+        if (peek(bytes, at) !== COLON) {
+          at = this.gap(at);
+          if (peek(bytes, at) !== COLON) return ~at;
+        }
+        if (peek(bytes, ++at) <= SPACE) at = this.gap(at);
       }
 
-      const byte = this.peek(at);
-      if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) {
-        if (depth === MAX_DEPTH) return this.#tooDeep(at);
+      const first = peek(bytes, at);
+      if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
+        if (depth === MAX_DEPTH) return this.tooDeep(at);
         outerClosers[depth++] = closer;
-        closer = byte === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
-        at = this.#token(at + 1);
-        if (this.peek(at) !== closer) continue;
+        closer = first === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
+        if (peek(bytes, ++at) <= SPACE) at = this.gap(at);
+        if (peek(bytes, at) !== closer) continue;
       } else {
-        at = byte === QUOTE ? this.#restOfString(at + 1) : this.#scalar(at, byte);
+        at = first === QUOTE || first === APOSTROPHE ? this.string(at) : scalar(bytes, at);
         if (at < 0 || depth === 0) return at;
-        at = this.#token(at);
       }
 
-      while (this.peek(at) === closer) {
-        if (--depth === 0) return at + 1;
-        closer = outerClosers[depth] as number;
-        at = this.#token(at + 1);
+      while (peek(bytes, at) !== COMMA) {
+        if (peek(bytes, at) === closer) {
+          if (--depth === 0) return at + 1;
+          closer = outerClosers[depth] as number;
+          at++;
+        } else {
+          const next = this.gap(at);
+          if (next === at) return ~at;
+          at = next;
+        }
       }
-      if (this.peek(at) !== COMMA) return ~at;
-      at = this.#token(at + 1);
+      if (peek(bytes, ++at) <= SPACE) at = this.gap(at);
     }
   }
 
   /** Reads the whitespace, if any, between two tokens. */
   protected gap(start: number): number {
-    return skipSpace(this.bytes, start, this.end);
+    let at = start;
+    while (IS_SPACE[peek(this.bytes, at)] === 1) at++;
+    return at;
   }
 
-  #string(start: number): number {
-    return this.peek(start) === QUOTE ? this.#restOfString(start + 1) : this.#singleQuoted(start);
+  /** Small enough to be inlined: most strings are plain text up to their closing quote. */
+  private string(start: number): number {
+    const { bytes } = this;
+    const first = peek(bytes, start);
+    if (first !== QUOTE) {
+      return first === APOSTROPHE && this.strictness === 'lenient' ? this.restOfString(start + 1, first) : ~start;
+    }
+    const at = skipPlainText(this.view, start + 1, bytes.length);
+    return peek(bytes, at) === QUOTE ? at + 1 : this.restOfString(at, QUOTE);
   }
 
-  /** Where the next token starts. */
-  #token(at: number): number {
-    return this.peek(at) > SPACE ? at : this.gap(at);
+  private restOfString(start: number, quote: number): number {
+    const { bytes, view } = this;
+    for (let at = start; ; ) {
+      const byte = peek(bytes, at);
+      if (byte === quote) return at + 1;
+      if (byte < SPACE && (this.strictness === 'strict' || at === bytes.length)) return ~at;
+      at = byte === BACKSLASH ? escapeSequence(bytes, at, quote) : at + 1;
+      if (at < 0) return at;
+      if (quote === QUOTE) at = skipPlainText(view, at, bytes.length);
+    }
   }
 
-  #tooDeep(at: number): number {
+  private tooDeep(at: number): number {
     this.tooDeepAt = at;
     return ~at;
   }
-
-  /** Most of a log's bytes are in strings, so they are read four at a time. */
-  #restOfString(start: number): number {
-    const { view, end } = this;
-    let at = start;
-    for (;;) {
-      for (; at + 4 <= end; at += 4) {
-        const special = specialBytes(view.getInt32(at, true));
-        if (special === 0) continue;
-        at += (31 - Math.clz32(special & -special)) >> 3;
-        break;
-      }
-      if (this.peek(at) === QUOTE) return at + 1;
-      at = this.#character(at);
-      if (at < 0) return at;
-    }
-  }
-
-  #character(at: number): number {
-    const byte = this.peek(at);
-    if (byte === BACKSLASH) return this.#escape(at);
-    return byte >= SPACE || (byte !== END_OF_INPUT && this.strictness === 'lenient') ? at + 1 : ~at;
-  }
-
-  #escape(at: number): number {
-    const byte = this.peek(at + 1);
-    if (SIMPLE_ESCAPES.has(byte)) return at + 2;
-    if (byte !== 0x75 /* u */) return ~at;
-    for (let digit = at + 2; digit < at + 6; digit++) if (!HEX_DIGITS.has(this.peek(digit))) return ~at;
-    return at + 6;
-  }
-
-  #singleQuoted(start: number): number {
-    if (this.strictness === 'strict' || this.peek(start) !== APOSTROPHE) return ~start;
-    let at = start + 1;
-    while (at >= 0 && this.peek(at) !== APOSTROPHE) {
-      at = this.peek(at) === BACKSLASH && this.peek(at + 1) === APOSTROPHE ? at + 2 : this.#character(at);
-    }
-    return at < 0 ? at : at + 1;
-  }
-
-  #scalar(at: number, first: number): number {
-    if (first === 0x74 /* t */) return this.#word(at, 'true');
-    if (first === 0x66 /* f */) return this.#word(at, 'false');
-    if (first === 0x6e /* n */) return this.#word(at, 'null');
-    return first === APOSTROPHE ? this.#singleQuoted(at) : this.#number(at);
-  }
-
-  #word(start: number, word: string): number {
-    for (let index = 1; index < word.length; index++) {
-      if (this.peek(start + index) !== word.charCodeAt(index)) return ~(start + index);
-    }
-    return start + word.length;
-  }
-
-  #number(start: number): number {
-    let at = this.peek(start) === 0x2d /* - */ ? start + 1 : start;
-    at = this.peek(at) === 0x30 /* 0 */ ? at + 1 : this.#digits(at);
-    if (at >= 0 && this.peek(at) === 0x2e /* . */) at = this.#digits(at + 1);
-    if (at < 0 || (this.peek(at) | 0x20) !== 0x65 /* e or E */) return at;
-    const sign = this.peek(at + 1);
-    return this.#digits(sign === 0x2b /* + */ || sign === 0x2d /* - */ ? at + 2 : at + 1);
-  }
-
-  #digits(start: number): number {
-    let at = start;
-    while (this.peek(at) >= 0x30 && this.peek(at) <= 0x39) at++;
-    return at > start ? at : ~at;
-  }
 }
 
+const peek = (bytes: Buffer, at: number): number => bytes[at] ?? END_OF_INPUT;
+
+/** Goes eight bytes at a time to the first quote, backslash or control character, or to the last few bytes. */
+const skipPlainText = (view: DataView, start: number, end: number): number => {
+  const lastPair = end - 8;
+  let at = start;
+  for (; at <= lastPair; at += 8) {
+    const low = specialBytes(view.getInt32(at, true));
+    if (low !== 0) return at + firstMarked(low);
+    const high = specialBytes(view.getInt32(at + 4, true));
+    if (high !== 0) return at + 4 + firstMarked(high);
+  }
+  return at;
+};
+
+const firstMarked = (marks: number): number => (31 - Math.clz32(marks & -marks)) >> 3;
+
 /**
- * Sets the top bit of the first byte of `word` that is a quote, a backslash or a control character; 0 if none is.
+ * Marks the first byte of `word` that is a quote, a backslash or a control character, by its top bit; 0 if none is.
  * Subtracting from all four bytes at once makes those below the amount wrap round. Flipping bit 1 first moves the
  * quote to 0x20, next to the control characters, so that one subtraction finds both.
  */
-function specialBytes(word: number): number {
+const specialBytes = (word: number): number => {
   const quoteOrControl = (word ^ 0x02020202) - 0x21212121;
   const backslash = (word ^ 0x5c5c5c5c) - 0x01010101;
   return (quoteOrControl | backslash) & ~word & 0x80808080;
+};
+
+const escapeSequence = (bytes: Buffer, at: number, quote: number): number => {
+  const byte = peek(bytes, at + 1);
+  if (byte === quote || IS_ESCAPE[byte] === 1) return at + 2;
+  if (byte !== 0x75 /* u */) return ~at;
+  for (let digit = at + 2; digit < at + 6; digit++) if (IS_HEX[peek(bytes, digit)] !== 1) return ~at;
+  return at + 6;
+};
+
+const scalar = (bytes: Buffer, at: number): number => {
+  const first = peek(bytes, at);
+  if (first === 0x74 /* t */) return literal(bytes, at, 'true');
+  if (first === 0x66 /* f */) return literal(bytes, at, 'false');
+  if (first === 0x6e /* n */) return literal(bytes, at, 'null');
+  return number(bytes, at);
+};
+
+const literal = (bytes: Buffer, start: number, word: string): number => {
+  for (let index = 1; index < word.length; index++) {
+    if (peek(bytes, start + index) !== word.charCodeAt(index)) return ~(start + index);
+  }
+  return start + word.length;
+};
+
+const number = (bytes: Buffer, start: number): number => {
+  let at = peek(bytes, start) === 0x2d /* - */ ? start + 1 : start;
+  at = peek(bytes, at) === 0x30 /* 0 */ ? at + 1 : digits(bytes, at);
+  if (at >= 0 && peek(bytes, at) === 0x2e /* . */) at = digits(bytes, at + 1);
+  if (at < 0 || (peek(bytes, at) | 0x20) !== 0x65 /* e or E */) return at;
+  const sign = peek(bytes, at + 1);
+  return digits(bytes, sign === 0x2b /* + */ || sign === 0x2d /* - */ ? at + 2 : at + 1);
+};
+
+const digits = (bytes: Buffer, start: number): number => {
+  let at = start;
+  while (peek(bytes, at) >= 0x30 && peek(bytes, at) <= 0x39) at++;
+  return at > start ? at : ~at;
+};
+
+function tableOf(characters: string): Uint8Array {
+  return Uint8Array.from({ length: 256 }, (_, code) => Number(characters.includes(String.fromCharCode(code))));
 }

@@ -51,11 +51,14 @@ export class CompactingScanner extends Scanner {
 
   /** The stretches between gaps are short, and a loop copies those faster than a call to `Buffer.copy`. */
   #copyThrough(end: number): Buffer {
-    this.#copy ??= withView(Buffer.allocUnsafe(this.end));
+    this.#copy ??= withView(Buffer.allocUnsafe(this.bytes.length));
     const { bytes, view } = this.#copy;
+    const source = this.view;
     const removed = this.base - this.#start;
+    // The last word may run past `end`, onto bytes that are yet to be written.
+    const wordsEnd = Math.min(end, bytes.length - 3);
     let at = this.#copiedThrough;
-    for (; at + 4 <= end; at += 4) view.setInt32(at - removed, this.view.getInt32(at, true), true);
+    for (; at < wordsEnd; at += 4) view.setInt32(at - removed, source.getInt32(at, true), true);
     for (; at < end; at++) bytes[at - removed] = this.bytes[at] as number;
     return bytes;
   }
