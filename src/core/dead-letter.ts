@@ -7,6 +7,7 @@ import { RxhubError } from './errors.js';
 
 const FORMAT = 'rxhub-dead-letter';
 const VERSION = 1;
+const MAX_BARE_REASON_LENGTH = 500;
 
 /** A rejected record, as the `deadLetter` sink gets it. As JSON it is one line of a dead-letter file. */
 export class DeadLetter {
@@ -21,6 +22,12 @@ export class DeadLetter {
     readonly bytes: Buffer | undefined,
     readonly rejectedAt: Date = new Date(),
   ) {}
+
+  /** @internal The properties go as well, since they may be what is large. The position finds both in the hub. */
+  withoutBytes(): DeadLetter {
+    const origin = { ...this.origin, properties: {}, systemProperties: {} };
+    return new DeadLetter(this.reason.slice(0, MAX_BARE_REASON_LENGTH), origin, this.key, undefined, this.rejectedAt);
+  }
 
   toJSON(): object {
     const { origin, bytes } = this;

@@ -17,7 +17,6 @@ export interface RejectOptions {
 
 /** A letter's fields besides its bytes. */
 const ENVELOPE_BYTES = 512;
-const MAX_BARE_REASON_LENGTH = 500;
 const NO_SINK_ADVICE = ' With no deadLetter sink, rejected records survive only in their source.';
 
 /** Puts one subscription's rejected records on the record. Each holds its checkpoint back until then. */
@@ -64,7 +63,7 @@ export class Rejections {
     };
     const refused = (why: string): void => {
       if (letter.bytes !== undefined) {
-        this.#post(sender, stake, withoutBytes(letter), message);
+        this.#post(sender, stake, letter.withoutBytes(), message);
         return;
       }
       const problem = `${message} The deadLetter sink refused it too, even without its bytes: ${why}`;
@@ -73,12 +72,6 @@ export class Rejections {
     stake.charge(ENVELOPE_BYTES);
     sender.push([new Envelope(stake, letter, written, refused)], DEFAULT_LIMITS);
   }
-}
-
-/** The properties go as well, since they may be what is large. The position finds both in the hub. */
-function withoutBytes({ reason, origin, key, rejectedAt }: DeadLetter): DeadLetter {
-  const bare = { ...origin, properties: {}, systemProperties: {} };
-  return new DeadLetter(reason.slice(0, MAX_BARE_REASON_LENGTH), bare, key, undefined, rejectedAt);
 }
 
 /** A dead letter on its way. It is no claim, so rejecting it makes no further letter. */

@@ -67,7 +67,7 @@ function bodyParts(body: { typecode?: number; multiple?: boolean; content?: unkn
   return body.multiple && Array.isArray(body.content) ? body.content : [body.content ?? ''];
 }
 
-function bytesOf(body: unknown): Uint8Array {
+export function bytesOf(body: unknown): Uint8Array {
   if (body instanceof Uint8Array) return body;
   return Buffer.from(typeof body === 'string' ? body : (JSON.stringify(body) ?? ''));
 }

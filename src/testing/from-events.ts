@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import { parseOptions } from '../core/options.js';
+import { Payload } from '../records/payload.js';
+import { pullSource } from '../sources/pull-source.js';
+import type { Source } from '../sources/source.js';
+import { type SourceOptions, sourceShape } from '../sources/source-options.js';
+import type { HubEvent } from '../sources/transport.js';
+import { bytesOf, type EventToPublish } from './hub/events.js';
+
+export interface TestEvent extends EventToPublish {
+  /** Default: now. */
+  readonly enqueuedTime?: Date;
+}
+
+export interface TestSourceOptions extends SourceOptions {
+  /** The hub's name, as origins and split rules see it. Default `test`. */
+  readonly eventHub?: string | undefined;
+}
+
+const schema: z.ZodType<TestSourceOptions> = z.strictObject({ ...sourceShape, eventHub: z.string().min(1).optional() });
+
+/**
+ * Stands in for `fromEventHubs` in a unit test: a hub of one partition that holds these events, and opens no socket.
+ *
+ * @example fromEvents([{ body: { records: [{ level: 'Error' }] }, properties: { tenant: 'a' } }])
+ */
+export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptions = {}): Source<Payload> {
+  const { eventHub = 'test', ...common } = parseOptions('fromEvents', schema, options);
+  return pullSource(eventHub, common, async function* () {
+    let sequenceNumber = 0;
+    for (const event of events) yield [toHubEvent(event, eventHub, sequenceNumber++)];
+  });
+}
+
+function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent {
+  const { body, partitionKey, properties = {}, enqueuedTime = new Date(), ...systemProperties } = event;
+  const value = new Payload(Buffer.from(bytesOf(body)));
+  const place = { hub, partitionId: '0', offset: String(sequenceNumber), sequenceNumber };
+  return { value, byteLength: value.byteLength, ...place, enqueuedTime, partitionKey, properties, systemProperties };
+}
