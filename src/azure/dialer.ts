@@ -13,6 +13,7 @@ const HANG_UP_TIMEOUT_MS = 1_000;
 export interface Dialer {
   /** For the SDK's `webSocketOptions.webSocket`. */
   readonly webSocket: WebSocketImpl;
+  readonly destroyed: AbortSignal;
   /** Cuts every socket at once, with whatever it has not yet written, and opens no more. */
   destroy(): void;
 }
@@ -75,7 +76,11 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
     }
   }
 
-  return { webSocket: AmqpSocket as unknown as WebSocketImpl, destroy: () => lifetime.abort() };
+  return {
+    webSocket: AmqpSocket as unknown as WebSocketImpl,
+    destroyed: lifetime.signal,
+    destroy: () => lifetime.abort(),
+  };
 }
 
 function directDial({ address, tls }: Connection): Dial {

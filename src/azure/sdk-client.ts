@@ -30,7 +30,7 @@ export interface Connected<Client> {
   readonly client: Client;
   /** Says goodbye if the peer answers within a second, then destroys. Never rejects. */
   close(): Promise<void>;
-  /** Cuts the socket at once, dropping what it has not yet written. The client is of no use afterwards. */
+  /** Cuts the socket at once, dropping what it has not yet written. The client's calls may then never settle. */
   destroy(): void;
 }
 
@@ -47,9 +47,9 @@ export async function createProducerClient(
 ): Promise<Connected<EventHubProducerClient>> {
   const { EventHubProducerClient } = await import('@azure/event-hubs');
   const { signIn, endpoint, eventHub } = connection;
-  return connect(connection, options, (sdkOptions) =>
+  return connect(connection, options, (sdkOptions, destroyed) =>
     signIn.kind === 'identity'
-      ? new EventHubProducerClient(endpoint, eventHub, renewedInTime(signIn.credential), sdkOptions)
+      ? new EventHubProducerClient(endpoint, eventHub, renewedInTime(signIn.credential, destroyed), sdkOptions)
       : new EventHubProducerClient(connectionStringOf(connection, signIn), sdkOptions),
   );
 }
@@ -63,12 +63,12 @@ export async function createConsumerClient(
   const { EventHubConsumerClient: Client } = await import('@azure/event-hubs');
   const { signIn, endpoint, eventHub } = connection;
   const { checkpointStore: store } = options;
-  return connect(connection, options, (sdkOptions) => {
+  return connect(connection, options, (sdkOptions, destroyed) => {
     if (signIn.kind !== 'identity') {
       const text = connectionStringOf(connection, signIn);
       return store ? new Client(group, text, store, sdkOptions) : new Client(group, text, sdkOptions);
     }
-    const where = [group, endpoint, eventHub, renewedInTime(signIn.credential)] as const;
+    const where = [group, endpoint, eventHub, renewedInTime(signIn.credential, destroyed)] as const;
     return store ? new Client(...where, store, sdkOptions) : new Client(...where, sdkOptions);
   });
 }
@@ -121,11 +121,16 @@ function connectionStringOf({ endpoint, eventHub }: Connection, access: SharedAc
 /**
  * The SDK fixes its renewal period from the first token, spins if that has under two minutes left, and waits a whole
  * period after a failure. So it is told the expiry that makes it renew when we would.
+ *
+ * A client closed in mid-renewal also goes on renewing for ever, which keeps the process alive. Its loop survives any
+ * answer, so it gets none.
  */
-function renewedInTime(credential: Credential): TokenCredential {
+function renewedInTime(credential: Credential, destroyed: AbortSignal): TokenCredential {
+  const silenceIfDestroyed = (): Promise<never> | undefined => (destroyed.aborted ? new Promise(() => {}) : undefined);
   return {
     async getToken(scopes, options) {
-      const access = await credential.getToken(scopes, options);
+      await silenceIfDestroyed();
+      const access = await credential.getToken(scopes, options).finally(silenceIfDestroyed);
       return { ...access, expiresOnTimestamp: Date.now() + renewalDelayMs(access) + SDK_RENEWAL_MARGIN_MS };
     },
   };
@@ -134,14 +139,15 @@ function renewedInTime(credential: Credential): TokenCredential {
 async function connect<Client extends { close(): Promise<void> }>(
   connection: Connection,
   { timeoutMs = DEFAULT_TIMEOUT_MS, onLost }: ClientOptions,
-  create: (options: EventHubClientOptions) => Client,
+  create: (options: EventHubClientOptions, destroyed: AbortSignal) => Client,
 ): Promise<Connected<Client>> {
   const dialer = await createDialer(connection, onLost);
-  const client = create({
+  const options = {
     retryOptions: { maxRetries: 0, timeoutInMs: timeoutMs },
     webSocketOptions: { webSocket: dialer.webSocket },
     userAgent: 'rxhub',
-  });
+  };
+  const client = create(options, dialer.destroyed);
   return connected(client, dialer, () => client.close());
 }
 

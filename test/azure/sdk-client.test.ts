@@ -1,0 +1,29 @@
+import { afterAll, expect, it } from 'vitest';
+import { makeCertificates } from '../support/certificates.mjs';
+import { startNode } from '../support/process.js';
+import { startHub } from './support.js';
+
+const { ca, server, remove } = makeCertificates();
+afterAll(remove);
+
+const built = (path) => JSON.stringify(new URL(`../../dist/azure/${path}`, import.meta.url));
+
+// The token claims to have expired, so renewal is due at once. The client is closed while that renewal waits.
+const SCRIPT = `
+  import { resolveConnection } from ${built('connection.js')};
+  import { createConsumerClient } from ${built('sdk-client.js')};
+  const claims = { aud: 'https://eventhubs.azure.net', exp: Date.now(), roles: ['Azure Event Hubs Data Owner'] };
+  const token = 'e30.' + Buffer.from(JSON.stringify(claims)).toString('base64url') + '.';
+  let beforeToken = async () => {};
+  const credential = { getToken: () => beforeToken().then(() => ({ token, expiresOnTimestamp: 1 })) };
+  const connection = resolveConnection('test', { ...JSON.parse(process.env.SETTINGS), credential });
+  const { client, close } = await createConsumerClient(connection, '$Default');
+  console.log(String(await client.getPartitionIds()));
+  beforeToken = () => close().then(() => console.log('closed'));`;
+
+it('lets the process end when a client is closed in the middle of a renewal', async () => {
+  const { hub } = await startHub({ tls: { cert: server.cert, key: server.key } });
+  const env = { SETTINGS: JSON.stringify({ namespace: hub.namespace, eventHub: 'in', tls: { ca: ca.cert } }) };
+  const ended = await startNode(['--input-type=module', '--eval', SCRIPT], { env }).ended;
+  expect(ended).toMatchObject({ code: 0, stdout: '0,1\nclosed\n', stderr: '' });
+});
