@@ -2,7 +2,7 @@ import { isObservable, map, Observable } from 'rxjs';
 import { RxhubError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
 import type { Payload } from '../records/payload.js';
-import { Rejected } from '../records/split/pieces.js';
+import { Rejected, type Split } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
 import { Splitter } from '../records/split/splitter.js';
 import { payloadStep } from './payload-step.js';
@@ -51,7 +51,9 @@ function splitByLatest(splitters: Observable<Splitter>): RecordOperator<unknown,
 
 function splitBy(splitter: () => Splitter): RecordOperator<unknown, Payload> {
   return payloadStep('splitRecords', (claim, emit) => {
-    const split = splitter().split(claim.value, claim.event);
+    const { trace } = claim.received;
+    const task = (): Split | undefined => splitter().split(claim.value, claim.event);
+    const split = trace ? trace.split(task) : task();
     if (!split) {
       emit(claim);
       return;

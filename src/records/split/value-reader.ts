@@ -64,13 +64,13 @@ export class ValueReader {
   /** The bytes from `start` to `end`, which stopped being JSON at `fault`. */
   damaged(start: number, end: number, fault: number): Rejected {
     const piece = new ByteSlice(this.body, start, trimSpace(this.body, start, end));
-    return new Rejected(piece, isUtf8(piece.bytes) ? this.#explain(fault, end) : NOT_UTF8);
+    const reason = isUtf8(piece.bytes) ? this.#explain(fault, end) : NOT_UTF8;
+    return new Rejected(piece, this.isExhausted ? `${reason} The rest of the body is too damaged to salvage.` : reason);
   }
 
   #explain(fault: number, end: number): string {
     if (fault === this.#strict.tooDeepAt) return `The JSON is nested more than ${MAX_DEPTH} deep.`;
     const problem = fault >= end ? 'The JSON is cut short' : 'Not valid JSON';
-    const rest = this.isExhausted ? ' The rest of the body is too damaged to look for records in.' : '';
-    return `${problem} at byte ${Math.min(fault, end)} of the body.${rest}`;
+    return `${problem} at byte ${Math.min(fault, end)} of the body.`;
   }
 }
