@@ -72,6 +72,14 @@ it('tries the container even when the hub is down, and never creates it', async 
   expectNoSecrets(results, [KEY, azurite.accountKey]);
 });
 
+it("takes Kafka's steps over Kafka", async () => {
+  const { hub, options } = await startHub();
+  await hub.close();
+  const results = await checkConnection({ ...options, protocol: 'kafka', brokers: [`127.0.0.1:${hub.port}`] });
+  expect(outline(results)).toEqual(['sign-in: unreachable', 'hub: skipped', 'consumer group: skipped']);
+  expectNoSecrets(results, [KEY]);
+});
+
 it('finds an old storage key', async () => {
   const { options } = await startHub();
   const oldKey = randomBytes(32).toString('base64');
