@@ -29,7 +29,7 @@ export interface Listing {
   readonly folders: readonly string[];
 }
 
-/** The few requests that checkpoints need. Each ends in time, is tried once, and fails with a diagnosed error. */
+/** The few requests that checkpoints need. Each ends in time, and fails with a diagnosed error. */
 export class Container {
   readonly #connect: () => Promise<ContainerClient>;
   readonly #diagnose: (error: unknown) => Error;
@@ -60,15 +60,12 @@ export class Container {
     });
   }
 
-  write(path: string, metadata: Metadata, { abortSignal }: OperationOptions): Promise<void> {
+  /** Undefined if there is no such blob. */
+  inspect(path: string, { abortSignal }: OperationOptions): Promise<BlobRecord | undefined> {
     return this.#request(abortSignal, async (client, options) => {
-      const blob = client.getBlockBlobClient(path);
-      try {
-        await blob.setMetadata(metadata, options);
-      } catch (error) {
-        if (!hasCode(error, 'BlobNotFound')) throw error;
-        await blob.upload('', 0, { ...options, metadata });
-      }
+      // The least name with this prefix is the path itself, if it exists.
+      const { value } = await client.listBlobsFlat({ ...options, prefix: path, includeMetadata: true }).next();
+      return value?.name === path ? recordOf(path, value) : undefined;
     });
   }
 

@@ -1,8 +1,11 @@
 import type { Checkpoint, CheckpointStore, OperationOptions, PartitionOwnership } from '@azure/event-hubs';
+import { RxhubError } from '../../core/errors.js';
 import type { BlobRecord, Container } from './blob-container.js';
 import { BlobFolders } from './blob-folders.js';
 import { readLegacyCheckpoints } from './blob-legacy.js';
 import { type GroupName, groupKey } from './group-name.js';
+
+const MAX_WRITE_ATTEMPTS = 4;
 
 /**
  * The Azure SDKs' layout: empty blobs at `<host>/<hub>/<group>/{checkpoint,ownership}/<partition>`, with all state in
@@ -11,6 +14,8 @@ import { type GroupName, groupKey } from './group-name.js';
 export class BlobStore implements CheckpointStore {
   readonly #container: Container;
   readonly #groups: Map<string, BlobFolders> = new Map();
+  /** By path: the version of each checkpoint that we last listed or wrote. */
+  readonly #checkpointEtags: Map<string, string | undefined> = new Map();
 
   constructor(container: Container) {
     this.#container = container;
@@ -26,16 +31,30 @@ export class BlobStore implements CheckpointStore {
     const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
     const folders = this.#foldersOf(group);
     const current = await folders.list('checkpoint/', options);
+    for (const { folder, name, etag } of current) this.#checkpointEtags.set(`${folder}checkpoint/${name}`, etag);
     const superseded = new Set(current.map(({ name }) => name));
     const legacy = (await folders.list('', options)).filter(({ name }) => !superseded.has(name));
     const positions = [...current.map(positionOf), ...(await readLegacyCheckpoints(this.#container, legacy, options))];
     return positions.map((position) => ({ ...group, ...position }));
   }
 
+  /**
+   * Never goes back past a position that it has not seen. So a former owner's write, or one that lands after its
+   * timeout, does not undo later progress, while whoever has listed a checkpoint may still rewind it.
+   */
   async updateCheckpoint(checkpoint: Checkpoint, options: OperationOptions = {}): Promise<void> {
     const { partitionId, offset, sequenceNumber } = checkpoint;
     const path = `${this.#foldersOf(checkpoint).homeOf(partitionId)}checkpoint/${partitionId}`;
-    await this.#container.write(path, { offset: String(offset), sequencenumber: String(sequenceNumber) }, options);
+    const metadata = { offset: String(offset), sequencenumber: String(sequenceNumber) };
+    let etag = this.#checkpointEtags.get(path);
+    for (let attempt = 0; attempt < MAX_WRITE_ATTEMPTS; attempt++) {
+      const written = await this.#container.writeIf(path, metadata, etag, options);
+      if (written) return void this.#checkpointEtags.set(path, written.etag);
+      const current = await this.#container.inspect(path, options);
+      if (current && positionOf(current).sequenceNumber > sequenceNumber) return;
+      etag = current?.etag;
+    }
+    throw new RxhubError('checkpoint-contended', `Another reader keeps writing the blob ${path}.`, { kind: 'weather' });
   }
 
   async listOwnership(

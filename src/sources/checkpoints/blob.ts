@@ -75,6 +75,7 @@ function addressOf(options: BlobCheckpointsOptions): BlobAddress {
 async function connect({ url, account }: BlobAddress, credential: Credential | undefined): Promise<ContainerClient> {
   const { ContainerClient, StorageSharedKeyCredential } = await import('@azure/storage-blob');
   const signer = account ? new StorageSharedKeyCredential(account.name, account.key) : credential;
-  // The caller retries, where it can be seen.
-  return new ContainerClient(url.href, signer, { retryOptions: { maxTries: 1 } });
+  // The second try, which comes at once, is for a kept-alive socket that the service has closed. The caller makes any
+  // further ones, where they can be seen.
+  return new ContainerClient(url.href, signer, { retryOptions: { maxTries: 2 } });
 }

@@ -44,6 +44,26 @@ const secondAfter = ({ lastModified }) => until(() => Date.now() >= lastModified
 
 storeSuite(async () => (await fresh()).store);
 
+test('a former owner does not undo its successor’s progress, but one who has looked may rewind', async () => {
+  const { store: former, container, load } = await fresh();
+  const successor = blobCheckpoints({ connectionString: azurite.connectionString, container });
+  await former.updateCheckpoint(checkpoint('10', 99));
+  await former.updateCheckpoint(checkpoint('1', 5));
+  await successor.updateCheckpoint(checkpoint('1', 20));
+  for (const late of [6, 7]) await former.updateCheckpoint(checkpoint('1', late));
+  expect(await load('1')).toMatchObject({ sequenceNumber: 20 });
+  await former.updateCheckpoint(checkpoint('1', 0));
+  expect(await load('1')).toMatchObject({ sequenceNumber: 0 });
+});
+
+test('a checkpoint that was deleted in mid-run is written anew', async () => {
+  const { store, client, load } = await fresh();
+  await store.updateCheckpoint(checkpoint('0', 5));
+  await client.deleteBlob(`${LOWER_CASE}/checkpoint/0`);
+  await store.updateCheckpoint(checkpoint('0', 6));
+  expect(await load('0')).toMatchObject({ sequenceNumber: 6 });
+});
+
 describe('beside the JavaScript SDK’s store', () => {
   test('writes the same blobs', async () => {
     const [ours, theirs] = [await fresh(), await fresh()];
@@ -188,13 +208,13 @@ describe('reaching the container', () => {
     const connectionString = azurite.connectionStringVia(server.address().port);
     const store = blobCheckpoints({ connectionString, container: 'checkpoints' });
 
-    const cut = store.listOwnership(...NAMES);
-    (await until(() => sockets[0])).resetAndDestroy();
-    await expect(cut).rejects.toMatchObject({ code: 'connection-lost', retryable: true });
+    const cut = store.listOwnership(...NAMES).catch((error) => error);
+    for (const attempt of [0, 1]) (await until(() => sockets[attempt])).resetAndDestroy();
+    expect(await cut).toMatchObject({ code: 'connection-lost', retryable: true });
 
     const caller = new AbortController();
     const silent = store.listOwnership(...NAMES, { abortSignal: caller.signal });
-    (await until(() => sockets[1])).on('error', () => {}).resume();
+    (await until(() => sockets[2])).on('error', () => {}).resume();
     caller.abort();
     await expect(silent).rejects.toMatchObject({ name: 'AbortError' });
   });
