@@ -1,0 +1,140 @@
+import { MAX_EVENT_BYTES } from './hub.js';
+
+export const STALL_TIMEOUT_MS = 10_000;
+/** The watchdog's period twice over, and the slowest request that the weather makes. */
+const MAX_SILENCE_MS = 2 * STALL_TIMEOUT_MS + 30_000;
+
+/** One replica's hold on one partition, from its assignment until the replica knows that it is over. */
+export class Tenure {
+  state: 'held' | 'ending' | 'over' = 'held';
+  /** The last event admitted, once a link has been opened. */
+  through: number | undefined;
+  /** By sequence number: the records of each admitted event that no sink has confirmed. */
+  readonly unconfirmed = new Map();
+  heldBytes = 0;
+  activeAt = Date.now();
+}
+
+/** Holds the promises against what the hub, the store and the sinks saw, and not against rxhub's own books. */
+export class Checker {
+  /** The first broken promise. Kept, not thrown, since rxhub would catch a throw and call it a failed send. */
+  violation: string | undefined;
+  repeats = 0;
+  readonly #records = new Map();
+  /** By partition: the event after which delivery is owed, and the last one of the finished prefix. */
+  readonly #floors = [];
+  readonly #finishedThrough = [];
+  /** By partition and key: the records that have yet to arrive, in order. */
+  readonly #expected = new Map();
+  readonly #world;
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  require(condition, promise, detail = () => '') {
+    if (!condition) this.violation ??= `${promise}: ${detail()}`;
+  }
+
+  published(event) {
+    for (const record of event.records) {
+      const line = record.key && record.fate === 'deliver' ? `${event.partition} ${record.key}` : undefined;
+      const { id, fate } = record;
+      const entry = { id, fate, text: JSON.stringify(record), event, line, isDone: fate === 'drop', hasArrived: false };
+      this.#records.set(id, entry);
+      if (line && !this.#expected.has(line)) this.#expected.set(line, []);
+      this.#expected.get(line)?.push(entry);
+    }
+  }
+
+  /** With `latest`, all is owed from wherever a partition is first read. */
+  reading(tenure, partitionId, after) {
+    this.#floors[partitionId] ??= this.#world.startPosition === 'latest' ? after : -1;
+    tenure.through ??= after;
+  }
+
+  admitted({ partitionId, sequenceNumber, properties: { tenure } }) {
+    const { byteLength, records } = this.#world.hub.logs[partitionId][sequenceNumber];
+    const expected = tenure.through + 1;
+    this.require(
+      sequenceNumber === expected,
+      'reads in order',
+      () => `${partitionId}/${sequenceNumber} for ${expected}`,
+    );
+    tenure.through = sequenceNumber;
+    tenure.activeAt = Date.now();
+    const kept = records.filter(({ fate }) => fate !== 'drop');
+    if (kept.length === 0) return;
+    tenure.unconfirmed.set(sequenceNumber, new Set(kept.map(({ id }) => id)));
+    tenure.heldBytes += byteLength;
+  }
+
+  sending({ id, tenure }) {
+    this.require(tenure.state !== 'over', 'no send after a loss', () => id);
+  }
+
+  arrived({ id, text }, fate) {
+    const entry = this.#records.get(id);
+    this.require(entry.text === text && entry.fate === fate, 'exact data', () => `${text} came to ${fate}`);
+    if (entry.hasArrived) {
+      this.repeats += 1;
+      return;
+    }
+    entry.hasArrived = true;
+    const isOwed = ({ event }) => event.sequenceNumber > this.#floors[event.partition];
+    if (!entry.line || !isOwed(entry)) return;
+    const waiting = this.#expected.get(entry.line);
+    const first = waiting.splice(0, waiting.findIndex(isOwed) + 1).at(-1);
+    this.require(first === entry, 'order', () => `${id} arrived before ${first.id}`);
+  }
+
+  confirmed({ id, tenure }) {
+    const entry = this.#records.get(id);
+    const { sequenceNumber, byteLength } = entry.event;
+    entry.isDone = true;
+    tenure.activeAt = Date.now();
+    const waiting = tenure.unconfirmed.get(sequenceNumber);
+    if (!waiting?.delete(id) || waiting.size > 0) return;
+    tenure.unconfirmed.delete(sequenceNumber);
+    tenure.heldBytes -= byteLength;
+  }
+
+  checkpointing(replica, { partitionId, sequenceNumber }) {
+    const where = () => `${replica.name} wrote ${partitionId}/${sequenceNumber}`;
+    this.require(replica.tenures.get(partitionId)?.state !== 'over', 'no checkpoint after a loss', where);
+    if (this.#floors[partitionId] === undefined && this.#world.startPosition === 'latest') return;
+    const finished = this.finishedThrough(partitionId);
+    this.require(sequenceNumber <= finished, 'no loss', () => `${where()}, and event ${finished + 1} is not done`);
+  }
+
+  finishedThrough(partitionId) {
+    const log = this.#world.hub.logs[partitionId];
+    let through = this.#finishedThrough[partitionId] ?? this.#floors[partitionId] ?? -1;
+    while (log[through + 1]?.records.every(({ id }) => this.#records.get(id).isDone)) through += 1;
+    if (this.#floors[partitionId] !== undefined) this.#finishedThrough[partitionId] = through;
+    return through;
+  }
+
+  afterStep(replica) {
+    const { counts } = replica.tally;
+    const { made, delivered, dropped, rejected, inFlight, abandoned } = counts;
+    const addsUp = made === delivered + dropped + rejected + inFlight + abandoned && inFlight >= 0;
+    const isBacked = delivered <= replica.confirmed.deliver && rejected <= replica.confirmed.reject;
+    this.require(addsUp && isBacked, 'counts add up', () => JSON.stringify([counts, replica.confirmed]));
+
+    let heldBytes = 0;
+    for (const [partitionId, tenure] of replica.tenures) {
+      if (tenure.state !== 'held') continue;
+      heldBytes += tenure.heldBytes;
+      const isIdle = tenure.heldBytes === 0 && tenure.through === this.#world.hub.logs[partitionId].length - 1;
+      if (isIdle || replica.isDraining) tenure.activeAt = Date.now();
+      const isSilent = Date.now() - Math.max(tenure.activeAt, replica.explainedAt) > MAX_SILENCE_MS;
+      this.require(!isSilent, 'no silent stall', () => `${replica.name} on partition ${partitionId}`);
+    }
+    this.require(
+      heldBytes <= replica.maxBufferBytes + 2 * MAX_EVENT_BYTES,
+      'bounded memory',
+      () => `${heldBytes} bytes`,
+    );
+  }
+}

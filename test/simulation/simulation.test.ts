@@ -1,0 +1,46 @@
+import { afterEach, expect, test, vi } from 'vitest';
+import { Budget } from '../../src/core/budget.js';
+import { Claim } from '../../src/core/claim.js';
+import { Dispatcher } from '../../src/core/dispatcher.js';
+import { Ledger } from '../../src/core/ledger.js';
+import { Run } from '../../src/sources/run.js';
+import { Watchdog } from '../../src/sources/watchdog.js';
+import { seedsUpTo, simulate } from './simulate.js';
+
+afterEach(() => void vi.restoreAllMocks());
+
+test.each(process.env.SEED ? [Number(process.env.SEED)] : seedsUpTo(24))('seed %i keeps every promise', simulate);
+
+test('a seed repeats its run', async () => {
+  expect(await simulate(7)).toEqual(await simulate(7));
+});
+
+/** Each plants a bug in the real code. */
+const BUGS = {
+  'no loss'() {
+    const finish = Ledger.prototype.finish;
+    vi.spyOn(Ledger.prototype, 'finish').mockImplementation(function (entry) {
+      Object.defineProperty(this, 'finishedThrough', { value: entry.position, configurable: true });
+      finish.call(this, entry);
+    });
+  },
+  order() {
+    const push = Dispatcher.prototype.push;
+    vi.spyOn(Dispatcher.prototype, 'push').mockImplementation(function (_lane, record, limits) {
+      push.call(this, undefined, record, limits);
+    });
+  },
+  'bounded memory': () => vi.spyOn(Budget.prototype, 'admits').mockReturnValue(true),
+  'no silent stall': () => vi.spyOn(Run.prototype, 'report').mockReturnValue(),
+  'no send after a loss': () => vi.spyOn(Claim.prototype, 'isLost', 'get').mockReturnValue(false),
+  'full progress': () => vi.spyOn(Budget.prototype, 'whenFreed').mockReturnValue(),
+  'nothing left running': () => vi.spyOn(Watchdog.prototype, 'stop').mockReturnValue(),
+};
+
+test.each(Object.keys(BUGS))('the checker catches a bug that breaks “%s”, and prints the seed', async (promise) => {
+  BUGS[promise]();
+  const search = async () => {
+    for (const seed of seedsUpTo(200)) await simulate(seed);
+  };
+  await expect(search()).rejects.toThrow(new RegExp(`^Seed \\d+, at \\d+ ms: ${promise}:`));
+});

@@ -1,0 +1,52 @@
+import { sleep } from './clock.js';
+import { badWeather } from './weather.js';
+
+export const SEND_TIMEOUT_MS = 5000;
+
+/** Takes the records whose fate is `fate`: 'deliver' for the pipe's own sink, 'reject' for its dead letters. */
+export function simulatedSink({ weather, random, checker }, replica, fate) {
+  const read = (delivery) => {
+    const text = delivery.value.bytes.toString();
+    const { id, fate } = JSON.parse(text);
+    return { id, fate, text, delivery, tenure: delivery.origin.properties.tenure };
+  };
+  const store = (records) => {
+    for (const record of records) checker.arrived(record, fate);
+  };
+  const confirm = (records) => {
+    replica.confirmed[fate] += records.length;
+    for (const record of records) checker.confirmed(record);
+  };
+
+  return {
+    open: async () => void replica.openSinks.add(fate),
+    close: async () => void replica.openSinks.delete(fate),
+
+    // It ignores the signal, as a real send must once it is on the wire.
+    async send(batch, { signal }) {
+      const all = batch.records.map(read);
+      for (const record of all) checker.sending(record);
+      for (const { delivery } of all.filter((record) => record.fate === 'reject' && fate === 'deliver')) {
+        delivery.reject('simulated bad data');
+      }
+      const records = all.filter((record) => record.fate !== 'reject' || fate === 'reject');
+
+      const isSent = weather.isReachable('sink', replica);
+      const isLate = weather.strikes('send lands late');
+      await sleep(isLate ? random.between(SEND_TIMEOUT_MS, 4 * SEND_TIMEOUT_MS) : weather.latencyMs());
+      if (!isSent || weather.strikes('failed send')) throw badWeather('send-failed');
+      if (weather.strikes('throttling')) throw badWeather('server-busy', 'throttled');
+      if (weather.strikes('partial send')) {
+        const part = records.slice(0, random.between(0, records.length));
+        store(part);
+        confirm(part);
+        for (const { delivery } of part) delivery.ack();
+        throw badWeather('send-failed');
+      }
+      store(records);
+      await sleep(weather.latencyMs());
+      if (weather.strikes('lost confirmation')) throw badWeather('connection-lost');
+      if (!signal.aborted) confirm(records);
+    },
+  };
+}
