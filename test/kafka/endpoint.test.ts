@@ -1,6 +1,7 @@
 // A broker takes seconds to start, so every quick suite that needs one runs from this file.
 import { describe } from 'vitest';
 import { sinkSuite } from '../suites/sink-suite.js';
+import { sourceSuite } from '../suites/source-suite.js';
 import { canRunKafka } from '../support/kafka.mjs';
 import { useKafka } from '../support/kafka-hubs.js';
 import { diagnosisSuite } from './diagnosis-suite.js';
@@ -10,6 +11,7 @@ import { readingSuite } from './reading-suite.js';
 describe.runIf(canRunKafka('the source, sink, group and diagnosis suites over Kafka'))('Apache Kafka', () => {
   const kafka = useKafka();
 
+  sourceSuite('Kafka', kafka);
   sinkSuite('Kafka', {
     async createHub(partitionCount) {
       const { sinkOptions, read } = await kafka.createHub(partitionCount);

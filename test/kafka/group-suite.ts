@@ -57,6 +57,18 @@ export function groupSuite(kafka) {
       expect([first.owned.size, second.owned.size, first.revoked]).toEqual([2, 3, []]);
     });
 
+    test('deals out partitions that are added, though only a follower has seen them', async () => {
+      const hub = await kafka.createHub(2);
+      const leader = await drive(hub, { identifier: 'b', balanceIntervalMs: 600_000 }).join();
+      const follower = await drive(hub, { identifier: 'a', balanceIntervalMs: 50 }).join();
+      await kafka.broker.admin((admin) =>
+        admin.createPartitions({ topicPartitions: [{ topic: hub.topic, count: 4 }] }),
+      );
+      await until(() => leader.owned.size === 2 && follower.owned.size === 2);
+      expect([...follower.owned, ...leader.owned]).toEqual([...'0123']);
+      expect(leader.discovered).toEqual([[...'01'], [...'0123']]);
+    });
+
     test('is neither joined nor moved by a dry run', async () => {
       const hub = await kafka.createHub(2);
       const member = await drive(hub).join();

@@ -15,15 +15,20 @@ export const quietLogger = { debug() {}, info() {}, warn() {}, error() {} };
 /** Runs one broker for the enclosing suite, behind a proxy that can cut or silence its clients. */
 export function useKafka(settings = {}) {
   const sockets = new Set();
+  let bytesToClients = 0;
   const proxy = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ port: kafka.broker.port, host: '127.0.0.1', noDelay: true });
     for (const socket of [client, upstream]) sockets.add(socket.on('close', () => sockets.delete(socket)));
     pipeline(client, upstream, client, () => {});
+    upstream.on('data', ({ length }) => {
+      bytesToClients += length;
+    });
   });
   const kafka = {
     broker: undefined,
     /** How many connections clients hold. */
     connections: () => Math.ceil(sockets.size / 2),
+    bytesToClients: () => bytesToClients,
     dropConnections() {
       for (const socket of sockets) socket.destroy();
     },

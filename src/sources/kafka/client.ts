@@ -15,7 +15,9 @@ const MAX_TRAILING_MARKERS = 16;
 
 export interface KafkaClientSettings {
   readonly maxBufferBytes: number;
-  readonly maxReceiveEvents: number;
+  readonly maxReceiveEvents?: number | undefined;
+  /** The longest that a fetch waits for its first event, if less than a second. */
+  readonly receiveWaitMs?: number | undefined;
 }
 
 interface Tail extends Pick<PartitionRange, 'last' | 'lastEnqueuedTime'> {
@@ -55,7 +57,8 @@ export class KafkaClient implements HubClient {
   openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): KafkaReceiver {
     let fetcher: Fetcher | undefined;
     const name = { hub: this.#cluster.hub, partitionId };
-    const receiver = new KafkaReceiver(name, listener, this.#settings.maxReceiveEvents, () => fetcher?.wake());
+    const { maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#settings;
+    const receiver = new KafkaReceiver(name, listener, maxReceiveEvents, () => fetcher?.wake());
     const start = async (): Promise<void> => {
       const offset = await this.#offsetAfter(receiver.partition, after);
       fetcher = this.#fetcherFor({ address: await this.#cluster.leaderOf(receiver.partition), channel: 'fetch' });
@@ -75,6 +78,7 @@ export class KafkaClient implements HubClient {
       this.#fetchers.get(nameOf(route)) ??
       new Fetcher(this.#cluster, route, {
         maxBytes: Math.ceil(Math.min(this.#settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
+        maxWaitMs: this.#settings.receiveWaitMs,
         onOutOfRange: (receiver) => void this.#skipExpired(receiver).catch((error: Error) => receiver.fail(error)),
       });
     this.#fetchers.set(nameOf(route), fetcher);

@@ -4,6 +4,9 @@ import type { Properties } from '../../core/delivery.js';
 import type { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 
+/** About what an event's objects take. A record may be as small as 7 bytes, so this can be most of its cost. */
+const OBJECT_BYTES = 192;
+
 export interface PartitionName {
   readonly hub: string;
   readonly partitionId: string;
@@ -39,7 +42,7 @@ export class KafkaEvent implements HubEvent {
   }
 
   get byteLength(): number {
-    return this.#layout.byteLength;
+    return this.#layout.byteLength + OBJECT_BYTES;
   }
 
   get hub(): string {

@@ -12,6 +12,7 @@ const MAX_WAIT_MS = 1000;
 export interface FetcherSettings {
   /** The most that one fetch asks for, over all its partitions. */
   readonly maxBytes: number;
+  readonly maxWaitMs: number | undefined;
   onOutOfRange(receiver: KafkaReceiver): void;
 }
 
@@ -50,7 +51,8 @@ export class Fetcher {
     this.#isBusy = false;
     // A partition that gets room during a fetch must wait for its end, so the wait is long only when all is quiet.
     const isQuiet = answers.every(({ batches }) => batches.length === 0);
-    this.#waitMs = isQuiet ? Math.min(this.#waitMs * 1.5, MAX_WAIT_MS) : MIN_WAIT_MS;
+    const { maxWaitMs = MAX_WAIT_MS } = this.#settings;
+    this.#waitMs = Math.max(MIN_WAIT_MS, isQuiet ? Math.min(this.#waitMs * 1.5, maxWaitMs, MAX_WAIT_MS) : 0);
     const byPartition = new Map(answers.map((answer) => [answer.partition, answer]));
     for (const receiver of hungry) this.#deliver(receiver, byPartition.get(receiver.partition));
     if ([...this.#receivers].some((receiver) => receiver.isHungry)) this.wake();

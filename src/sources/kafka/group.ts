@@ -1,4 +1,3 @@
-import type { KafkaCluster } from '../../azure/kafka/cluster.js';
 import { failureType } from '../../azure/kafka/diagnosis.js';
 import { RxhubError } from '../../core/errors.js';
 import { coalesce } from '../checkpoints/coalesce.js';
@@ -6,7 +5,7 @@ import type { Checkpoint, ConsumerGroup, GroupListener, Position } from '../tran
 import { Commits } from './commits.js';
 import type { Assignment, Coordinator } from './coordinator.js';
 import type { GroupTiming } from './options.js';
-import { PartitionWatch } from './partition-watch.js';
+import type { PartitionWatch } from './partition-watch.js';
 
 /** The answers that mean: join, or join again. */
 const REJOIN: ReadonlySet<string | undefined> = new Set([
@@ -39,10 +38,10 @@ export class KafkaGroup implements ConsumerGroup {
   #heardAt = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(cluster: KafkaCluster, coordinator: Coordinator, timing: GroupTiming) {
+  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming) {
     this.#coordinator = coordinator;
     this.#timing = timing;
-    this.#partitions = new PartitionWatch(cluster);
+    this.#partitions = partitions;
   }
 
   async join(listener: GroupListener): Promise<void> {

@@ -1,16 +1,15 @@
-import type { KafkaCluster } from '../../azure/kafka/cluster.js';
 import type { Checkpoint, ConsumerGroup, GroupListener } from '../transport.js';
 import type { Coordinator } from './coordinator.js';
-import { PartitionWatch } from './partition-watch.js';
+import type { PartitionWatch } from './partition-watch.js';
 
 /** For a dry run: it reads every partition from where the group stands, and the group never hears of it. */
 export class GroupObserver implements ConsumerGroup {
   readonly #coordinator: Coordinator;
   readonly #partitions: PartitionWatch;
 
-  constructor(cluster: KafkaCluster, coordinator: Coordinator) {
+  constructor(partitions: PartitionWatch, coordinator: Coordinator) {
     this.#coordinator = coordinator;
-    this.#partitions = new PartitionWatch(cluster);
+    this.#partitions = partitions;
   }
 
   join(listener: GroupListener): Promise<void> {

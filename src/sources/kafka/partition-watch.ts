@@ -1,19 +1,19 @@
 import type { KafkaCluster } from '../../azure/kafka/cluster.js';
 import type { GroupListener } from '../transport.js';
 
-const REFRESH_INTERVAL_MS = 30_000;
-
 type Listener = Pick<GroupListener, 'discovered' | 'failed'>;
 
 /** Tells a listener of the hub's partitions, and again when some are added. */
 export class PartitionWatch {
   readonly #cluster: KafkaCluster;
+  readonly #intervalMs: number;
   #listener: Listener | undefined;
   #timer: NodeJS.Timeout | undefined;
   #count = 0;
 
-  constructor(cluster: KafkaCluster) {
+  constructor(cluster: KafkaCluster, intervalMs: number) {
     this.#cluster = cluster;
+    this.#intervalMs = intervalMs;
   }
 
   get count(): number {
@@ -25,7 +25,7 @@ export class PartitionWatch {
     await this.refresh();
     if (this.#listener === undefined) return;
     const refresh = (): Promise<void> => this.refresh().catch((error: Error) => this.#listener?.failed(error));
-    this.#timer ??= setInterval(refresh, REFRESH_INTERVAL_MS);
+    this.#timer ??= setInterval(refresh, this.#intervalMs);
   }
 
   async refresh(): Promise<void> {

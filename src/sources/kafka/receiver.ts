@@ -18,6 +18,7 @@ export class KafkaReceiver implements Receiver {
   readonly #maxEvents: number;
   readonly #onHungry: () => void;
   #state: State = { name: 'seeking' };
+  #isAccepted = false;
   #nextOffset = 0;
   #freeBytes = 0;
   #wakeUp: NodeJS.Immediate | undefined;
@@ -68,6 +69,8 @@ export class KafkaReceiver implements Receiver {
 
   fetched(batches: Buffer): void {
     if (this.isClosed) return;
+    if (!this.#isAccepted) this.#listener.opened?.();
+    this.#isAccepted = true;
     if (batches.length === 0) this.seek(this.#nextOffset);
     else {
       this.#state = { name: 'holding', events: readEvents(this.#name, batches, this.#nextOffset) };

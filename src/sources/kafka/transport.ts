@@ -1,12 +1,14 @@
 import type { Connection } from '../../azure/connection.js';
 import { KafkaCluster } from '../../azure/kafka/cluster.js';
 import type { Logger } from '../../core/logger.js';
+import { DEFAULT_BALANCE_INTERVAL_MS } from '../hub/options.js';
 import type { Transport } from '../transport.js';
 import { KafkaClient, type KafkaClientSettings } from './client.js';
 import { Coordinator } from './coordinator.js';
 import { KafkaGroup } from './group.js';
 import { GroupObserver } from './observer.js';
 import { groupTiming, type KafkaSourceOptions } from './options.js';
+import { PartitionWatch } from './partition-watch.js';
 
 export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSourceOptions {
   readonly connection: Connection;
@@ -15,6 +17,8 @@ export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSource
   readonly identifier: string;
   /** Reads from the group's offsets, but never joins it or commits. */
   readonly dryRun?: boolean | undefined;
+  /** How often new partitions are looked for. */
+  readonly balanceIntervalMs?: number | undefined;
   readonly logger: Logger;
 }
 
@@ -28,8 +32,9 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   if (!dryRun && consumerGroup.toLowerCase() === '$default') logger.warn({ consumerGroup }, SHARED_GROUP);
   const cluster = new KafkaCluster({ connection, action: 'receive', clientId: identifier, consumerGroup });
   const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
+  const partitions = new PartitionWatch(cluster, settings.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS);
   return {
     client: new KafkaClient(cluster, settings),
-    group: dryRun ? new GroupObserver(cluster, coordinator) : new KafkaGroup(cluster, coordinator, timing),
+    group: dryRun ? new GroupObserver(partitions, coordinator) : new KafkaGroup(partitions, coordinator, timing),
   };
 }

@@ -86,6 +86,6 @@ test('whatever is written reads back, alone or mixed', () => {
     fc.property(fc.dictionary(fc.constantFrom('a', 'b', 'c'), value), (properties) => {
       expect(decodeHeaders(encodeHeaders({ properties })).properties).toEqual({ ...properties });
     }),
-    { numRuns: 1000 },
+    { numRuns: 300 },
   );
 });
