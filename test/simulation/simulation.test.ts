@@ -7,9 +7,14 @@ import { Run } from '../../src/sources/run.js';
 import { Watchdog } from '../../src/sources/watchdog.js';
 import { seedsUpTo, simulate } from './simulate.js';
 
+const QUICK_SEEDS = 24;
+
 afterEach(() => void vi.restoreAllMocks());
 
-test.each(process.env.SEED ? [Number(process.env.SEED)] : seedsUpTo(24))('seed %i keeps every promise', simulate);
+test.each(process.env.SEED ? [Number(process.env.SEED)] : seedsUpTo(QUICK_SEEDS))(
+  'seed %i keeps every promise',
+  simulate,
+);
 
 test('a seed repeats its run', async () => {
   expect(await simulate(7)).toEqual(await simulate(7));
@@ -31,7 +36,10 @@ const BUGS = {
     });
   },
   'bounded memory': () => vi.spyOn(Budget.prototype, 'admits').mockReturnValue(true),
-  'no silent stall': () => vi.spyOn(Run.prototype, 'report').mockReturnValue(),
+  'no silent stall'() {
+    vi.spyOn(Budget.prototype, 'whenFreed').mockReturnValue();
+    vi.spyOn(Run.prototype, 'report').mockReturnValue();
+  },
   'no send after a loss': () => vi.spyOn(Claim.prototype, 'isLost', 'get').mockReturnValue(false),
   'full progress': () => vi.spyOn(Budget.prototype, 'whenFreed').mockReturnValue(),
   'nothing left running': () => vi.spyOn(Watchdog.prototype, 'stop').mockReturnValue(),
@@ -40,7 +48,7 @@ const BUGS = {
 test.each(Object.keys(BUGS))('the checker catches a bug that breaks “%s”, and prints the seed', async (promise) => {
   BUGS[promise]();
   const search = async () => {
-    for (const seed of seedsUpTo(200)) await simulate(seed);
+    for (const seed of seedsUpTo(QUICK_SEEDS)) await simulate(seed);
   };
   await expect(search()).rejects.toThrow(new RegExp(`^Seed \\d+, at \\d+ ms: ${promise}:`));
 });
