@@ -5,7 +5,9 @@ import type { ByteSlice } from '../../core/byte-slice.js';
 import type { MessageFields } from './publisher.js';
 
 const NO_BODY = rhea.message.data_sections([]);
-const DATA_DESCRIPTOR = 0x00_53_75;
+const DESCRIBED = 0x00;
+const SMALL_ULONG = 0x53;
+const DATA_SECTION = 0x75;
 const DESCRIPTOR_BYTES = 3;
 const SHORT_BINARY = 0xa0;
 const LONG_BINARY = 0xb0;
@@ -69,9 +71,8 @@ export class AmqpBatch {
     return true;
   }
 
-  /** Always a new buffer: the socket may still be reading the last one, if its send timed out. */
-  encode(): Buffer {
-    const buffer = Buffer.allocUnsafe(this.#bytes);
+  /** Gives the part of the buffer that it filled. */
+  writeTo(buffer: Buffer): Buffer {
     let at = put(buffer, 0, EMPTY_HEADER);
     at = put(buffer, at, this.#annotations);
     at = put(buffer, at, EMPTY_PROPERTIES);
@@ -82,7 +83,7 @@ export class AmqpBatch {
       at = openSection(buffer, at, end - start);
       at = put(buffer, at, new Uint8Array(source.buffer, source.byteOffset + start, end - start));
     });
-    return buffer;
+    return buffer.subarray(0, at);
   }
 
   #headOf(fields: MessageFields): Buffer {
@@ -128,8 +129,10 @@ function sectionBytes(contentBytes: number): number {
 // Each of these writes at `at`, and gives the position after what it wrote.
 
 function openSection(buffer: Buffer, at: number, contentBytes: number): number {
-  const next = buffer.writeUIntBE(DATA_DESCRIPTOR, at, DESCRIPTOR_BYTES);
-  return putPrefix(buffer, next, contentBytes, SHORT_BINARY, LONG_BINARY);
+  buffer[at] = DESCRIBED;
+  buffer[at + 1] = SMALL_ULONG;
+  buffer[at + 2] = DATA_SECTION;
+  return putPrefix(buffer, at + DESCRIPTOR_BYTES, contentBytes, SHORT_BINARY, LONG_BINARY);
 }
 
 function putPrefix(buffer: Buffer, at: number, contentBytes: number, shortCode: number, longCode: number): number {

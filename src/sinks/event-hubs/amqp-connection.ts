@@ -6,6 +6,7 @@ import { type Connected, createProducerClient } from '../../azure/sdk-client.js'
 import { hasCode, RxhubError } from '../../core/errors.js';
 import { notOpen } from '../not-open.js';
 import type { AmqpBatch } from './amqp-batch.js';
+import { BufferPool } from './buffer-pool.js';
 import type { Target } from './publisher.js';
 import { asSdkBatch, watchLink } from './sdk-internals.js';
 
@@ -27,6 +28,7 @@ export class ProducerConnection {
   readonly #connected: Promise<Connected<EventHubProducerClient>>;
   /** By partition id. The link with none is the one that the service routes from. */
   readonly #links = new Map<string | undefined, Link>();
+  readonly #buffers = new BufferPool();
 
   constructor(private readonly connection: Connection) {
     this.#connected = createProducerClient(connection, {
@@ -53,9 +55,17 @@ export class ProducerConnection {
     return this.#attempt(signal, target.partitionId, async () => {
       const { lifetime, attached } = this.#link(target.partitionId);
       const { client } = await attached;
+      let buffer: Buffer | undefined;
+      const sealed = asSdkBatch(batch, target, () => {
+        buffer = this.#buffers.take(batch.bytes);
+        return buffer;
+      });
       for (;;) {
         try {
-          return await client.sendBatch(asSdkBatch(batch, target), { abortSignal: lifetime.signal });
+          await client.sendBatch(sealed, { abortSignal: lifetime.signal });
+          // Only a confirmed send has been read to its end. The buffer of any other is never used again.
+          if (buffer) this.#buffers.giveBack(buffer);
+          return;
         } catch (error) {
           lifetime.signal.throwIfAborted();
           // The SDK waits a second for credit, and has sent nothing. We wait for as long as the caller does.

@@ -12,16 +12,16 @@ interface SdkSender {
 const NO_SPANS: readonly never[] = [];
 
 /** What `sendBatch` takes for a batch of its own. It asks for the bytes only once the link has credit. */
-export function asSdkBatch(batch: AmqpBatch, { partitionId, partitionKey }: Target): EventDataBatch {
+export function asSdkBatch(batch: AmqpBatch, target: Target, allocate: () => Buffer): EventDataBatch {
   const sealed = {
-    partitionId,
-    partitionKey,
+    partitionId: target.partitionId,
+    partitionKey: target.partitionKey,
     count: batch.count,
     sizeInBytes: batch.bytes,
     maxSizeInBytes: batch.bytes,
     tryAdd: (): boolean => false,
     _messageSpanContexts: NO_SPANS,
-    _generateMessage: (): Buffer => batch.encode(),
+    _generateMessage: (): Buffer => batch.writeTo(allocate()),
   };
   return sealed;
 }

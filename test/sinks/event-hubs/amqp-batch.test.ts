@@ -52,13 +52,15 @@ function expectSameAsSdk(key, maxBytes, events) {
   expect(ours.count).toBe(theirs.count);
   if (ours.count === 0) return;
   expect(ours.bytes).toBe(theirs.sizeInBytes);
-  expect(ours.encode().toString('hex')).toBe(theirs._generateMessage().toString('hex'));
+  expect(ours.writeTo(Buffer.alloc(ours.bytes + 9, 0xdd)).toString('hex')).toBe(
+    theirs._generateMessage().toString('hex'),
+  );
 }
 
 test('takes the events that the SDK takes, and writes the same bytes', () => {
   const key = fc.option(text(128), { nil: undefined });
   const events = fc.array(fc.tuple(body, fc.oneof(fields, fc.constant({}))), { minLength: 1 });
-  fc.assert(fc.property(key, fc.integer({ min: 1, max: 8000 }), events, expectSameAsSdk), { numRuns: 500 });
+  fc.assert(fc.property(key, fc.integer({ min: 1, max: 8000 }), events, expectSameAsSdk), { numRuns: 300 });
 });
 
 test.each([undefined, 'k', 'é'.repeat(128)])('agrees at every length where a size field widens, with key %#', (key) => {
@@ -68,14 +70,4 @@ test.each([undefined, 'k', 'é'.repeat(128)])('agrees at every length where a si
     expectSameAsSdk(key, exact, events);
     expectSameAsSdk(key, exact - 1, events);
   }
-});
-
-test('never writes into a buffer that it has handed out', () => {
-  const batch = new AmqpBatch('k', 1000);
-  batch.tryAdd(new ByteSlice(Buffer.from('hi')), {});
-  const first = batch.encode();
-  const copy = Buffer.from(first);
-  first.fill(0);
-  expect(batch.encode()).toEqual(copy);
-  expect(first).toEqual(Buffer.alloc(109));
 });

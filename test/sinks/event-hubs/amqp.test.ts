@@ -66,6 +66,23 @@ describe('what only AMQP carries', () => {
     expect(records[1].outcome).toBe('Too large: it takes 262145 bytes on the wire, and a batch may have 262144.');
   });
 
+  test('keeps large requests apart while they share buffers, also when some are refused', async () => {
+    const { hub, sink } = await start();
+    hub.faults.throttle({ every: 3 });
+    const bodyOf = (key, n) => Buffer.alloc(300_000 - 20_000 * n, `${key}${n}`);
+    const keys = ['a', 'b', 'c', 'd'];
+    const send = (all) => attempt(sink, all).catch((error) => (error.retryable ? send(all) : Promise.reject(error)));
+    await Promise.all(
+      keys.map(async (key) => {
+        for (let n = 0; n < 10; n++) await send([record(bodyOf(key, n), key)]);
+      }),
+    );
+    for (const key of keys) {
+      const own = hub.events('out').filter(({ partitionKey }) => partitionKey === key);
+      expect(own.map(({ body }, n) => body.equals(bodyOf(key, n)))).toEqual(Array(10).fill(true));
+    }
+  });
+
   test('names its destination without a secret', async () => {
     const { sink } = await start();
     expect(sink.destination).toEqual({ system: 'eventhubs', name: 'out', address: '127.0.0.1' });

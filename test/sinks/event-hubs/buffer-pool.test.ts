@@ -1,0 +1,19 @@
+import { expect, test } from 'vitest';
+import { BufferPool } from '../../../src/sinks/event-hubs/buffer-pool.js';
+
+test('lends a buffer again only after it was given back, and only where it fits', () => {
+  const pool = new BufferPool();
+  const first = pool.take(100_000);
+  expect(pool.take(100_000) === first).toBe(false);
+  pool.giveBack(first);
+  expect(pool.take(first.length + 1).length).toBeGreaterThan(first.length);
+  expect([pool.take(90_000) === first, pool.take(90_000) === first]).toEqual([true, false]);
+});
+
+test('keeps at most 8 MiB idle', () => {
+  const pool = new BufferPool();
+  const takeMany = () => Array.from({ length: 20 }, () => pool.take(2 ** 20));
+  const lent = takeMany();
+  for (const buffer of lent) pool.giveBack(buffer);
+  expect(takeMany().filter((buffer) => lent.includes(buffer)).length).toBe(8);
+});
