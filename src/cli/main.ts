@@ -1,5 +1,6 @@
 import { Command, CommanderError } from 'commander';
 import { messageOf, RxhubError } from '../core/errors.js';
+import { say } from './support/logger.js';
 
 /** Each command's file exports `define`, which gives the command its description, flags and action. */
 interface CommandModule {
@@ -28,6 +29,6 @@ export async function main(argv: readonly string[]): Promise<void> {
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
-  console.error(`rxhub: ${messageOf(error)}`);
+  say(messageOf(error));
   return error instanceof RxhubError && USAGE_CODES.includes(error.code) ? EXIT_USAGE : EXIT_FAILED;
 }
