@@ -63,6 +63,11 @@ class Router<T> implements Sink<T> {
     this.#sinks = [...new Set(routes.map(({ sink }) => sink))];
   }
 
+  get spooledBytes(): number | undefined {
+    const sizes = this.#sinks.flatMap((sink) => sink.spooledBytes ?? []);
+    return sizes.length === 0 ? undefined : sizes.reduce((sum, bytes) => sum + bytes);
+  }
+
   open({ signal }: { readonly signal: AbortSignal }): Promise<void> {
     this.#leases ??= this.#sinks.map((sink) => new SinkLease(sink));
     return allOrGravest(this.#leases.map((lease) => lease.open(signal)));

@@ -131,6 +131,12 @@ test('keeps the order of each key in each hub, through throttling of one', async
   expect(stored('even')).toEqual(byKey(values.filter(isEven)));
 });
 
+test('adds up the queues behind it, if there are any', () => {
+  const over = (...sizes) =>
+    routeTo(sizes.map((spooledBytes) => ({ when: isEven, sink: { ...collector(), spooledBytes } })));
+  expect([over(3, undefined, 4).spooledBytes, over(undefined).spooledBytes]).toEqual([7, undefined]);
+});
+
 test('refuses routes that cannot work', async () => {
   const sink = collector();
   expect(() => routeTo([])).toThrow(/routes/);

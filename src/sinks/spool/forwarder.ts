@@ -97,7 +97,7 @@ export class Forwarder<T> {
   /** Their source has long counted these records as delivered, so its own dead-letter sink cannot have them. */
   async #post(letters: readonly DeadLetter[]): Promise<void> {
     const tooLarge = await this.#write(letters);
-    const [refused] = await this.#write(tooLarge.map(withoutBytes));
+    const [refused] = await this.#write(tooLarge.map((letter) => letter.withoutBytes()));
     if (refused) {
       const problem = `The deadLetter sink refused ${describeOrigin(refused.origin)}, even without its bytes.`;
       throw new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' });
@@ -162,8 +162,4 @@ export class Forwarder<T> {
     this.#state = state;
     for (const watcher of this.#watchers) watcher();
   }
-}
-
-function withoutBytes({ reason, origin, key }: DeadLetter): DeadLetter {
-  return new DeadLetter(reason, { ...origin, properties: {}, systemProperties: {} }, key, undefined);
 }
