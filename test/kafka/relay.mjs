@@ -5,6 +5,6 @@ import { batchWindow, fromEventHubs, groupByKey, sendBatches, toEventHubs } from
 
 const { source, sink } = JSON.parse(process.env.RELAY_OPTIONS);
 
-await fromEventHubs({ ...source, startPosition: 'earliest', drainOn: fromEvent(process, 'SIGTERM') })
+fromEventHubs({ ...source, startPosition: 'earliest', drainOn: fromEvent(process, 'SIGTERM') })
   .pipe(groupByKey('$.key'), batchWindow({ lingerMs: 10 }), sendBatches(toEventHubs(sink)))
-  .forEach(({ count }) => console.log(count));
+  .subscribe();
