@@ -9,7 +9,7 @@ import {
   isOutOfRange,
   type Place,
   placeAfter,
-  type StartPosition,
+  type Start,
   startingPlace,
 } from './place.js';
 
@@ -30,7 +30,7 @@ export class Navigator {
 
   constructor(
     account: Account,
-    from: { readonly checkpoint: Checkpoint | undefined; readonly start: StartPosition },
+    from: { readonly checkpoint: Checkpoint | undefined; readonly start: Start },
     range: PartitionRange,
     { onCheckpointOutOfRange = 'earliest' }: ReadOptions,
   ) {

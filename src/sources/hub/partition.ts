@@ -10,7 +10,7 @@ import { Checkpointer } from './checkpointer.js';
 import { Inbox } from './inbox.js';
 import { Navigator } from './navigator.js';
 import type { ReadOptions } from './options.js';
-import type { StartPosition } from './place.js';
+import type { Start } from './place.js';
 
 /** What a partition is given by its supervisor, and tells it. */
 export interface PartitionContext {
@@ -26,7 +26,7 @@ export interface PartitionContext {
 
 export interface Assignment {
   readonly partitionId: string;
-  readonly start: StartPosition;
+  readonly start: Start;
   /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
   readonly end: PartitionRange | undefined;
   /** Our own earlier hold on this partition, whose last write must not land after our first. */

@@ -3,6 +3,9 @@ import type { Checkpoint, Cursor, PartitionRange, Position } from '../transport.
 /** A time or a sequence number names the first event wanted. */
 export type StartPosition = 'earliest' | 'latest' | Date | { readonly sequenceNumber: number };
 
+/** `beginning` is `earliest`, stored at once: for where a later run's `startPosition` would say something else. */
+export type Start = StartPosition | 'beginning';
+
 /** Where a partition reads next. */
 export interface Place {
   /** What the receiver is opened after. */
@@ -17,9 +20,10 @@ export function placeAfter(checkpoint: Checkpoint): Place {
   return { cursor: checkpoint, through: checkpoint.sequenceNumber ?? -1 };
 }
 
-export function startingPlace(start: StartPosition, range: PartitionRange): Place {
+export function startingPlace(start: Start, range: PartitionRange): Place {
   const { firstSequenceNumber, last } = range;
   if (start === 'latest') return { ...placeAfter(last), toStore: last };
+  if (start === 'beginning') return fallbackPlace('earliest', range);
   if (start instanceof Date) return { cursor: { enqueuedTime: new Date(start.getTime() - 1) }, through: -1 };
   if (start === 'earliest' || start.sequenceNumber <= firstSequenceNumber) {
     return { cursor: { offset: '-1' }, through: firstSequenceNumber - 1 };

@@ -7,7 +7,7 @@ import type { GroupListener, Transport } from '../transport.js';
 import { FinishLine } from './finish-line.js';
 import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from './options.js';
 import { Partition, type PartitionContext } from './partition.js';
-import type { StartPosition } from './place.js';
+import type { Start } from './place.js';
 
 export type Connect = () => Promise<Transport>;
 
@@ -128,9 +128,10 @@ export class Supervisor implements Reader {
   }
 
   /** All of a partition that was added in mid-run is new, so `latest` would skip its first events. */
-  #startOf(partitionId: string): StartPosition {
+  #startOf(partitionId: string): Start {
     const { startPosition = 'latest' } = this.#options;
-    return this.#firstPartitionIds?.includes(partitionId) === false ? 'earliest' : startPosition;
+    const isAdded = this.#firstPartitionIds?.includes(partitionId) === false;
+    return isAdded && startPosition !== 'earliest' ? 'beginning' : startPosition;
   }
 
   #release(partitionId: string, reason: string): void {
