@@ -12,6 +12,7 @@ const SHOWN_DEAD_LETTERS = 10;
 const FLAGS: Readonly<Record<string, string>> = {
   charset: '--charset',
   'csv.delimiter': '--delimiter',
+  'csv.header': '--no-header and --skip-lines',
   'csv.columns': '--columns',
   'csv.skipLines': '--skip-lines',
 };

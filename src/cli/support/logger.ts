@@ -1,8 +1,10 @@
 import type { Logger } from '../../core/logger.js';
 import { forTerminal } from '../../records/encodings/terminal.js';
+import { eraseProgress } from './progress-bar.js';
 
 /** Prints a line on stderr. It may quote a file or an event, so a terminal must not obey it. */
 export function say(message: string): void {
+  eraseProgress();
   console.error(`rxhub: ${forTerminal(message)}`);
 }
 

@@ -1,21 +1,21 @@
-import cliProgress from 'cli-progress';
+const WIDTH = 24;
+const REDRAW_MS = 100;
 
-export interface ProgressBar {
-  /** `fraction` runs from 0 to 1. */
-  update(fraction: number, label: string): void;
-  stop(): void;
+let drawnAt = Number.NEGATIVE_INFINITY;
+
+/** Draws on the last line of stderr, if that is a terminal. With no `fraction`, from 0 to 1, the end is not known. */
+export function drawProgress(fraction: number | undefined, label: string): void {
+  if (!process.stderr.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
+  const bar = (done: number): string => `[${'='.repeat(done * WIDTH).padEnd(WIDTH)}] ${Math.floor(done * 100)}% `;
+  eraseProgress();
+  process.stderr.write(fraction === undefined ? label : bar(Math.min(fraction, 1)) + label);
+  drawnAt = performance.now();
 }
 
-const STEPS = 1000;
-
-/** Draws on stderr, and only if that is a terminal. With no known end, it shows the label alone. */
-export function startProgressBar(hasEnd: boolean): ProgressBar {
-  const bar = new cliProgress.SingleBar({
-    format: hasEnd ? '[{bar}] {percentage}% {label}, {eta_formatted} left' : '{label}',
-    clearOnComplete: true,
-    // Otherwise it turns wrapping off, which cuts long messages short.
-    linewrap: true,
-  });
-  bar.start(STEPS, 0, { label: 'connecting' });
-  return { update: (fraction, label) => bar.update(Math.floor(fraction * STEPS), { label }), stop: () => bar.stop() };
+/** Frees the line for a message. */
+export function eraseProgress(): void {
+  if (drawnAt === Number.NEGATIVE_INFINITY) return;
+  process.stderr.cursorTo(0);
+  process.stderr.clearLine(0);
+  drawnAt = Number.NEGATIVE_INFINITY;
 }

@@ -11,7 +11,7 @@ import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connec
 import { FileJob } from './file-job.js';
 import { size, wholeNumber } from './flag-values.js';
 import { counted, say, terminalLogger } from './logger.js';
-import { startProgressBar } from './progress-bar.js';
+import { drawProgress } from './progress-bar.js';
 
 export interface SendingFlags extends ConnectionFlags {
   readonly maxBatchEvents?: number;
@@ -57,16 +57,18 @@ export async function sendInputs(
   const job = new FileJob(measured, { ...options, drainOn: interruptions() });
   const receipts = pipe(job.source);
   const totalBytes = totalBytesOf(inputs);
-  const bar = startProgressBar(totalBytes !== undefined);
   const note = ({ count, requests }: Receipt): void => {
     sent.events += count;
     sent.batches += requests;
     // Reading runs ahead of sending.
     const { made, inFlight } = job.source.snapshot().counts;
-    bar.update(totalBytes ? (readBytes / totalBytes) * (1 - inFlight / made) : 0, counted(sent.events, 'event'));
+    drawProgress(
+      totalBytes ? (readBytes / totalBytes) * (1 - inFlight / made) : undefined,
+      counted(sent.events, 'event'),
+    );
   };
   try {
-    await job.run(receipts.pipe(tap({ next: note, finalize: bar.stop })));
+    await job.run(receipts.pipe(tap(note)));
   } finally {
     say(`Sent ${counted(sent.events, 'event')} in ${counted(sent.batches, 'batch', 'batches')}.`);
   }

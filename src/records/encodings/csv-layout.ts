@@ -14,6 +14,7 @@ export interface CsvLayout {
 }
 
 const SAMPLE_ROWS = 10;
+const NUMBER_OR_DATE = /^-?\d[\d.,:/ TZ+-]*$/;
 const DELIMITERS: readonly string[] = [',', ';', '\t', '|'];
 
 /** Undefined while more of the input is needed, and for one with no rows. */
@@ -46,12 +47,7 @@ export function findLayout(text: Buffer, options: CsvOptions, isComplete: boolea
     return { delimiter, columns, header: undefined, start };
   }
   if (!first.cells) throw unreadable(`The quotes of the CSV header on line ${lineOf(first)} do not pair.`, 'csv');
-  const wider = options.skipLines === undefined ? firstRowUnderTitle(best.rows) : undefined;
-  if (wider) {
-    const problem = `Line ${lineOf(first)} names ${widthOf(first)} of the CSV's columns, but line ${lineOf(wider)} has ${widthOf(wider)} cells.`;
-    const cure = `If it is a title, set the option to skip lines to ${lineOf(wider) - 1}; if it is the header, to ${lineOf(first) - 1}.`;
-    throw unreadable(`${problem} ${cure}`, 'csv.skipLines');
-  }
+  if (options.skipLines === undefined) checkIsHeader(first, best.rows.slice(1), lineOf);
   const header = first.cells.slice(0, widthOf(first));
   const columns = options.columns ?? header;
   checkUnique(columns, lineOf(first));
@@ -85,13 +81,22 @@ function byFit(a: Pick<Sample, 'width' | 'agreeing'>, b: Pick<Sample, 'width' | 
   return b.agreeing - a.agreeing || b.width - a.width;
 }
 
-/** The likely header, if the first row is too narrow to be one. */
-function firstRowUnderTitle([first, ...others]: readonly CsvRow[]): CsvRow | undefined {
-  const width = first ? widthOf(first) : 0;
+/** Refuses a first row that looks like a title, or like data. */
+function checkIsHeader(first: CsvRow, others: readonly CsvRow[], lineOf: (row: CsvRow) => number): void {
+  const width = widthOf(first);
+  const line = lineOf(first);
   const wider = others.filter((row) => widthOf(row) > width);
-  if (width > 1 && wider.length * 2 <= others.length) return undefined;
-  const widest = Math.max(...wider.map(widthOf));
-  return wider.find((row) => widthOf(row) === widest);
+  const [widest] = wider.toSorted((a, b) => widthOf(b) - widthOf(a));
+  if (widest && (width === 1 || wider.length * 2 > others.length)) {
+    const problem = `Line ${line} names ${width} of the CSV's columns, but line ${lineOf(widest)} has ${widthOf(widest)} cells.`;
+    const cure = `If it is a title, set the option to skip lines to ${lineOf(widest) - 1}; if it is the header, to ${line - 1}.`;
+    throw unreadable(`${problem} ${cure}`, 'csv.skipLines');
+  }
+  if (NUMBER_OR_DATE.test(first.cells?.[0] ?? '')) {
+    const problem = `Line ${line} of the CSV starts with a number or a date, so it may not be a header.`;
+    const cure = `If it is data, turn the header option off; if it is the header, set the option to skip lines to ${line - 1}.`;
+    throw unreadable(`${problem} ${cure}`, 'csv.header');
+  }
 }
 
 function checkUnique(columns: readonly string[], line: number): void {

@@ -32,6 +32,8 @@ test.each([
 
 test.each([
   ['a,b;c\n1,2;3\n', 'could be "," or ";"'],
+  ['1,Zoë\n2,Jo\n', 'may not be a header'],
+  ['2025-06-03 09:15;on\n', 'may not be a header'],
   ['a,b,a\n1,2,3\n', 'the name "a" twice'],
   ['"a,b\n1,2\n', 'quotes of the CSV header on line 1'],
   [Buffer.from('\uFEFFa,b\n1,2\n', 'utf16le'), 'not UTF-8'],
@@ -62,6 +64,7 @@ test('columns can be named, with or without a header', async () => {
   expect(await readCsv('1;2\n', { header: false })).toEqual(['{"column1":"1","column2":"2"}']);
   expect(await readCsv('1;2\n', { header: false, columns: ['x', 'y'] })).toEqual(['{"x":"1","y":"2"}']);
   expect(await readCsv('a;a\n1;2\n', { columns: ['x', 'y'] })).toEqual(['{"x":"1","y":"2"}']);
+  expect(await readCsv('2024,2025\n1,2\n', { skipLines: 0 })).toEqual(['{"2024":"1","2025":"2"}']);
   expect(await readCsv(',__proto__\n0,2\n')).toEqual(['{"column1":"0","__proto__":"2"}']);
 });
 
