@@ -32,9 +32,13 @@ export class ActiveFaults {
   readonly withdrawals: Set<{ readonly name: string }> = new Set();
   readonly disabled: Set<{ readonly hub: EventHub }> = new Set();
 
+  gatesFor(stage: Stage, target: Target): Gate[] {
+    return [...this.gates].filter((gate) => gate.stage === stage && gate.hits(target));
+  }
+
   /** Calls `proceed` once every gate of this stage has let the send through: at once, if there is none. */
   pass(stage: Stage, target: Target, proceed: () => void): void {
-    const gates = [...this.gates].filter((gate) => gate.stage === stage && gate.hits(target));
+    const gates = this.gatesFor(stage, target);
     let closed = gates.length;
     if (closed === 0) proceed();
     for (const gate of gates) gate.hold(() => --closed === 0 && proceed());

@@ -1,6 +1,6 @@
 import { types } from './amqp/frames.js';
 import type { Link } from './amqp/link.js';
-import { annotationOf, type SentEvent } from './publication.js';
+import type { SentEvent } from './publication.js';
 import { Refusal } from './refusal.js';
 
 const CAPABILITY = 'com.microsoft:idempotent-producer';
@@ -28,8 +28,8 @@ export class Producer {
 
   /** False for a repeat. */
   admit(events: readonly SentEvent[]): boolean {
-    this.checkEpoch(Number(annotationOf(events[0], EPOCH)));
-    const first = Number(annotationOf(events[0], SEQUENCE_NUMBER));
+    this.checkEpoch(Number(events[0]?.preamble.annotation(EPOCH)));
+    const first = Number(events[0]?.preamble.annotation(SEQUENCE_NUMBER));
     const last = first + events.length - 1;
     if (last <= this.lastSequenceNumber) return false;
     if (first !== this.lastSequenceNumber + 1) {

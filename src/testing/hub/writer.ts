@@ -38,7 +38,8 @@ export class Writer {
       stats.rejectedSends++;
       throw refusal;
     }
-    const { partitionKey, events } = readPublication(bytes, format);
+    const lasting = faults.gatesFor('store', this).length > 0 ? Buffer.from(bytes) : bytes;
+    const { partitionKey, events } = readPublication(lasting, format);
     const isNew = this.producer?.admit(events) ?? true;
     faults.pass('store', this, () => {
       if (isNew) {

@@ -61,12 +61,12 @@ describe('injected faults', () => {
   it('lands a held send after its client has gone', async () => {
     const { hub, writer, caughtUp } = await connected();
     const end = hub.faults.holdSends();
-    writer.send({ body: 'late' });
+    for (const body of ['late', 'too']) writer.send({ body });
     await caughtUp();
     hub.faults.dropConnections();
     expect(hub.count('in')).toBe(0);
     end();
-    expect(texts(hub.events('in'))).toEqual(['late']);
+    expect(texts(hub.events('in'))).toEqual(['late', 'too']);
   });
 
   it('withholds credit from old links and new, and then grants it', async () => {

@@ -93,6 +93,15 @@ describe('sending to the local hub', () => {
     expect(hub.events('in')).toMatchObject([{ sequenceNumber: 0, offset: '0', partitionKey: 'k' }]);
   });
 
+  it('keeps the own key of each event in a batch for one partition', async () => {
+    const hub = await startHub();
+    const link = await (await connect(hub)).write('in/Partitions/1');
+    const { encode, data_sections } = rhea.message;
+    const events = [...'aaba'].map((key) => encode({ body: 'x', message_annotations: { 'x-opt-partition-key': key } }));
+    await outcomeOf(link.send(encode({ body: data_sections([...events, encode({})]) }), undefined, BATCH_FORMAT));
+    expect(hub.events('in', '1').map(({ partitionKey }) => partitionKey)).toEqual([...'aaba', undefined]);
+  });
+
   it('rejects a damaged batch whole, and accepts its neighbours', async () => {
     const hub = await startHub({ hubs: { in: 1 } });
     const link = await (await connect(hub)).write();

@@ -12,6 +12,7 @@ import {
 } from './frames.js';
 import type { Link } from './link.js';
 import { Output } from './output.js';
+import { Scratch } from './scratch.js';
 import { Session } from './session.js';
 
 const HEADER_BYTES = 8;
@@ -29,7 +30,7 @@ export class Connection {
   readonly output: Output;
   maxFrameBytes: number = MAX_FRAME_BYTES;
   private expecting: 'header' | 'frames' | 'nothing' = 'header';
-  private unread: Buffer = Buffer.alloc(0);
+  private readonly unread = new Scratch();
   private silentMs = 0;
   private heartbeat: NodeJS.Timeout | undefined;
   private readonly sessions = new Map<number, Session>();
@@ -76,10 +77,11 @@ export class Connection {
 
   private receive(chunk: Buffer): void {
     this.silentMs = 0;
-    let bytes = this.unread.length === 0 ? chunk : Buffer.concat([this.unread, chunk]);
+    this.unread.append(chunk);
+    let { bytes } = this.unread;
     try {
       for (let used = this.readOne(bytes); used > 0; used = this.readOne(bytes)) bytes = bytes.subarray(used);
-      this.unread = bytes;
+      this.unread.discard(this.unread.length - bytes.length);
     } catch (error) {
       this.close(asRefusal(error));
     }

@@ -1,6 +1,7 @@
 import { asRefusal, type Refusal, tooLarge } from '../refusal.js';
 import { errorFields, type Flow, type Transfer, types } from './frames.js';
 import { Link } from './link.js';
+import { Scratch } from './scratch.js';
 
 /** How many messages a client may have unconfirmed on one link. */
 const CREDIT = 300;
@@ -8,6 +9,7 @@ const ACCEPTED = 0x24;
 const REJECTED = 0x25;
 
 export interface IncomingMessage {
+  /** Good only during `receive`. */
   readonly bytes: Buffer;
   readonly format: number;
   /** Accepts the message, or rejects it with the refusal given. */
@@ -24,7 +26,6 @@ export interface Intake {
 
 interface Arrival {
   readonly first: Transfer;
-  readonly parts: Buffer[];
   bytes: number;
 }
 
@@ -32,6 +33,7 @@ interface Arrival {
 export class IncomingLink extends Link {
   private intake: Intake | undefined;
   private arrival: Arrival | undefined;
+  private readonly message = new Scratch();
   private deliveryCount: number = this.attach.initial_delivery_count ?? 0;
   private credit = 0;
   private unsettled = 0;
@@ -56,23 +58,23 @@ export class IncomingLink extends Link {
   transfer(transfer: Transfer, payload: Buffer = Buffer.alloc(0)): void {
     const { intake } = this;
     if (this.state !== 'attached' || intake === undefined) return;
-    const arrival = this.arrival ?? { first: transfer, parts: [], bytes: 0 };
+    const arrival = this.arrival ?? { first: transfer, bytes: 0 };
     arrival.bytes += payload.length;
-    if (arrival.bytes <= intake.maxMessageBytes) arrival.parts.push(payload);
+    if (arrival.bytes <= intake.maxMessageBytes) this.message.append(payload);
     this.arrival = transfer.more && !transfer.aborted ? arrival : undefined;
     if (this.arrival !== undefined) return;
     this.deliveryCount = (this.deliveryCount + 1) >>> 0;
     this.credit--;
     if (!transfer.aborted) this.deliver(arrival, intake);
+    this.message.discard();
   }
 
-  private deliver({ first, parts, bytes }: Arrival, intake: Intake): void {
+  private deliver({ first, bytes }: Arrival, intake: Intake): void {
     const settle = (refusal?: Refusal): void => this.settle(first, refusal);
     this.unsettled++;
     try {
       if (bytes > intake.maxMessageBytes) throw tooLarge(bytes, intake.maxMessageBytes);
-      const whole = (parts.length === 1 && parts[0]) || Buffer.concat(parts);
-      intake.receive({ bytes: whole, format: first.message_format ?? 0, settle });
+      intake.receive({ bytes: this.message.bytes, format: first.message_format ?? 0, settle });
     } catch (error) {
       settle(asRefusal(error));
     }
