@@ -1,0 +1,92 @@
+import { isatty } from 'node:tty';
+import { RxhubError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { type SdkExtras, startSdk } from '../../telemetry/sdk.js';
+import { paintFor } from '../support/paint.js';
+import type { MonitorFlags } from './flags.js';
+import { jsonLogger, printJson, printPlain } from './logs.js';
+import { mergeReplicas, type Reading, read, type Watched } from './reading.js';
+import type { Scraper } from './scrape.js';
+import { Screen } from './screen.js';
+import { serveStatus } from './server.js';
+import { Table } from './table.js';
+import { reportToMain, Workers } from './workers.js';
+
+export interface Monitor {
+  /** For the sources, the sinks and the command itself. */
+  readonly logger: Logger;
+  /** Clears the table, stops the server, and flushes what OpenTelemetry still holds. Never rejects. */
+  close(): Promise<void>;
+}
+
+export interface MonitorOptions extends Pick<SdkExtras, 'spanProcessor'> {
+  /** On a worker thread, its number. It then reports to the main thread's monitor, which shows and serves it all. */
+  readonly worker?: number | undefined;
+}
+
+const PROGRESS_MS = 30_000;
+
+/** Shows how the sources are doing. Start it before they are subscribed to, or they miss the OpenTelemetry SDK. */
+export async function startMonitor(
+  flags: MonitorFlags,
+  sources: () => readonly Watched[],
+  { worker, spanProcessor }: MonitorOptions = {},
+): Promise<Monitor> {
+  if (flags.metricsHost !== undefined && flags.metricsPort === undefined) {
+    throw new RxhubError('invalid-option', '--metrics-host needs --metrics-port.', { setting: '--metrics-host' });
+  }
+  // A worker's own process.stderr is never a terminal, but it ends up on this one.
+  const hasTable = flags.table !== false && isatty(2) && process.env.TERM !== 'dumb';
+  const logger = jsonLogger(flags.logLevel ?? (hasTable ? 'warn' : 'info'), hasTable ? printPlain : printJson, worker);
+  const scraper = flags.metricsPort === undefined ? undefined : new (await import('./scrape.js')).Scraper();
+  const sdk = startSdk({ logger, metricReader: scraper?.reader, spanProcessor });
+  const own = (): Reading[] => sources().map(read);
+  const stop =
+    worker === undefined
+      ? await show(own, { flags, hasTable, logger, scraper })
+      : reportToMain(worker, async () => ({ readings: own(), samples: (await scraper?.samples()) ?? [] }));
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> => {
+    stop();
+    return sdk.shutdown();
+  };
+  return { logger, close: () => (closed ??= close()) };
+}
+
+interface Outputs {
+  readonly flags: MonitorFlags;
+  readonly hasTable: boolean;
+  readonly logger: Logger;
+  readonly scraper: Scraper | undefined;
+}
+
+async function show(own: () => Reading[], { flags, hasTable, logger, scraper }: Outputs): Promise<() => void> {
+  const { metricsPort = 0, metricsHost = '127.0.0.1' } = flags;
+  const workers = new Workers();
+  const readings = (): Reading[] => mergeReplicas([own(), ...workers.readings()]);
+  const server =
+    scraper &&
+    (await serveStatus(metricsPort, metricsHost, { readings, metrics: () => scraper.text(workers.samples()) }));
+  if (server) {
+    const message = `Serving ${server.url}/metrics, /livez and /readyz.`;
+    if (hasTable) console.error(message);
+    else logger.info({ type: 'serving', url: server.url }, message);
+  }
+  const table = new Table(paintFor(process.stderr));
+  const screen = hasTable ? new Screen((room) => table.lines(readings(), room, performance.now())) : undefined;
+  const progress = hasTable ? undefined : setInterval(() => logProgress(logger, readings()), PROGRESS_MS).unref();
+  return () => {
+    clearInterval(progress);
+    screen?.close();
+    server?.close();
+    workers.close();
+  };
+}
+
+function logProgress(logger: Logger, readings: readonly Reading[]): void {
+  for (const { name, health, counts, bufferedBytes, partitions } of readings) {
+    const lagEvents = partitions.reduce((sum, partition) => sum + (partition.lagEvents ?? 0), 0);
+    const fields = { source: name, type: 'progress', status: health.status, ...counts, lagEvents, bufferedBytes };
+    logger.info(fields, `${name} is ${health.status}.`);
+  }
+}

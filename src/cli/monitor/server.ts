@@ -1,0 +1,59 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { type AddressInfo, isIPv6 } from 'node:net';
+import { messageOf, RxhubError } from '../../core/errors.js';
+import type { Reading } from './reading.js';
+
+export interface Served {
+  readings(): readonly Reading[];
+  metrics(): Promise<string>;
+}
+
+export interface StatusServer {
+  readonly url: string;
+  close(): void;
+}
+
+type Answer = readonly [status: number, contentType: string, body: string];
+
+const TEXT = 'text/plain; charset=utf-8';
+const PROMETHEUS = 'text/plain; version=0.0.4; charset=utf-8';
+
+export async function serveStatus(port: number, host: string, served: Served): Promise<StatusServer> {
+  const server = createServer(async (request, response) => {
+    const [status, contentType, body] = await answer(request.url?.split('?')[0], served).catch(
+      (error: unknown): Answer => [500, TEXT, `${messageOf(error)}\n`],
+    );
+    response.writeHead(status, { 'content-type': contentType }).end(body);
+  });
+  try {
+    await once(server.listen(port, host), 'listening');
+  } catch (cause) {
+    throw new RxhubError('cannot-listen', `Metrics cannot be served: ${messageOf(cause)}.`, {
+      setting: '--metrics-port',
+      cure: 'Choose another --metrics-port or --metrics-host.',
+      cause,
+    });
+  }
+  return {
+    url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
+    close: () => server.close().closeAllConnections(),
+  };
+}
+
+async function answer(path: string | undefined, served: Served): Promise<Answer> {
+  switch (path) {
+    case '/metrics':
+      return [200, PROMETHEUS, await served.metrics()];
+    // A restart cures no outage of a hub or a sink, so only a process that cannot answer is dead.
+    case '/livez':
+      return [200, TEXT, 'ok\n'];
+    case '/readyz': {
+      const sources = served.readings().map(({ name, health }) => ({ name, ...health }));
+      const ready = sources.length > 0 && sources.every(({ status }) => status === 'healthy');
+      return [ready ? 200 : 503, 'application/json', `${JSON.stringify({ ready, sources })}\n`];
+    }
+    default:
+      return [404, TEXT, 'Try /metrics, /livez or /readyz.\n'];
+  }
+}

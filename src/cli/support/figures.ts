@@ -1,0 +1,28 @@
+const COMPACT = new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
+const BYTE_UNITS = ['B', 'KB', 'MB', 'GB', 'TB'];
+
+/** `12,345` */
+export function exact(count: number): string {
+  return Math.round(count).toLocaleString('en-US');
+}
+
+/** At most five characters: `9999`, `12.3K`, `450M`. */
+export function compact(count: number): string {
+  const whole = Math.round(count);
+  return whole < 10_000 ? String(whole) : COMPACT.format(whole);
+}
+
+/** `900 B`, `1.5 MB`, `128 MB` */
+export function byteSize(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log2(Math.max(1, bytes)) / 10), BYTE_UNITS.length - 1);
+  const amount = bytes / 1024 ** power;
+  return `${Number(amount.toFixed(amount < 10 ? 1 : 0))} ${BYTE_UNITS[power]}`;
+}
+
+/** At most four characters: `0s`, `2.5s`, `45s`, `12m`, `30h`, `7d`. */
+export function age(ms: number): string {
+  const seconds = ms / 1000;
+  if (seconds < 100) return `${Number(seconds.toFixed(seconds < 10 ? 1 : 0))}s`;
+  if (seconds < 6000) return `${Math.round(seconds / 60)}m`;
+  return seconds < 172_800 ? `${Math.round(seconds / 3600)}h` : `${Math.round(seconds / 86_400)}d`;
+}
