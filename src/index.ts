@@ -18,6 +18,7 @@ export { type FlatMapOptions, flatMapValue } from './operators/flat-map-value.js
 export { groupByKey } from './operators/group-by-key.js';
 export { type HandleContext, handle } from './operators/handle.js';
 export { mapValue } from './operators/map-value.js';
+export { type NormalizeOptions, normalize } from './operators/normalize.js';
 export { sendBatches } from './operators/send-batches.js';
 export { splitRecords } from './operators/split-records.js';
 export type { CsvOptions, Encoding, EncodingOptions } from './records/encodings/options.js';

@@ -1,0 +1,44 @@
+import { z } from 'zod';
+import { parseOptions } from '../core/options.js';
+import { type FieldMoves, isSourcePath, isTargetPath, movesFor } from '../records/normalize/moves.js';
+import { rename } from '../records/normalize/rename.js';
+import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
+import type { Payload } from '../records/payload.js';
+import { payloadStep } from './payload-step.js';
+import type { RecordOperator } from './step.js';
+
+export interface NormalizeOptions {
+  readonly format: FieldFormat;
+  /** Adds to the table, or overrides it: from a field's path to its new path, or to null to leave it alone. */
+  readonly fields?: FieldMoves | undefined;
+}
+
+const fields = z.record(z.string(), z.string().nullable()).superRefine((moves, context) => {
+  for (const [from, to] of Object.entries(moves)) {
+    const refuse = (message: string): void => context.addIssue({ code: 'custom', path: [from], message });
+    if (!isSourcePath(from)) refuse('expected a path of names as the key, such as $.properties.userAgent');
+    if (to !== null && !isTargetPath(to)) refuse('expected null, or a path of names and [0], such as $.user.name');
+  }
+});
+
+export const normalizeShape: {
+  readonly format: z.ZodType<FieldFormat>;
+  readonly fields: z.ZodOptional<z.ZodType<FieldMoves>>;
+} = { format: z.enum(FIELD_FORMATS), fields: fields.optional() };
+
+const schema = z.strictObject(normalizeShape);
+
+/**
+ * Gives Azure's common log fields the names of another schema. It renames, and does not make a record conform: values
+ * and all other fields keep every token. A record that is not a JSON object passes unchanged.
+ *
+ * @example normalize({ format: 'ecs', fields: { '$.location': '$.cloud.region' } })
+ */
+export function normalize(options: NormalizeOptions): RecordOperator<unknown, Payload> {
+  const { format, fields = {} } = parseOptions('normalize', schema, options);
+  const moves = movesFor(format, fields);
+  return payloadStep('normalize', (claim, emit) => {
+    const renamed = rename(claim.value, moves);
+    emit(renamed ? claim.replace(renamed) : claim);
+  });
+}

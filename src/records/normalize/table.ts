@@ -1,0 +1,123 @@
+// Each name's source is in docs/normalize.md. Where a schema has both a field with a fixed list of values and one for
+// the sender's own words, this is the second, since values are not translated.
+
+export type FieldFormat = 'ecs' | 'ocsf' | 'asim' | 'cim' | 'udm' | 'csl' | 'cef' | 'leef';
+
+export const FIELD_FORMATS: readonly FieldFormat[] = ['ecs', 'ocsf', 'asim', 'cim', 'udm', 'csl', 'cef', 'leef'];
+
+interface Row {
+  /** Where Azure puts the field. The first that a record has is moved. */
+  readonly from: readonly string[];
+  /** A format that is left out has no field of this meaning. */
+  readonly to: Readonly<Partial<Record<FieldFormat, string>>>;
+}
+
+const UPN_CLAIM = '["http://schemas.xmlsoap.org/ws/2005/05/identity/claims/upn"]';
+
+export const TABLE: readonly Row[] = [
+  {
+    from: ['$.time'],
+    to: {
+      ecs: '$.@timestamp',
+      ocsf: '$.time',
+      asim: '$.TimeGenerated',
+      cim: '$._time',
+      udm: '$.metadata.event_timestamp',
+      csl: '$.TimeGenerated',
+      cef: '$.rt',
+      leef: '$.devTime',
+    },
+  },
+  {
+    from: ['$.resourceId'],
+    to: {
+      ocsf: '$.resources[0].uid',
+      asim: '$.Object',
+      cim: '$.object_id',
+      udm: '$.target.resource.name',
+      csl: '$.DeviceExternalID',
+      cef: '$.deviceExternalId',
+    },
+  },
+  {
+    from: ['$.operationName'],
+    to: {
+      ecs: '$.event.action',
+      ocsf: '$.api.operation',
+      asim: '$.Operation',
+      cim: '$.command',
+      udm: '$.metadata.product_event_type',
+      csl: '$.DeviceAction',
+      cef: '$.act',
+    },
+  },
+  {
+    from: ['$.category'],
+    to: {
+      ecs: '$.event.provider',
+      ocsf: '$.metadata.log_name',
+      asim: '$.EventOriginalType',
+      cim: '$.change_type',
+      udm: '$.security_result[0].category_details[0]',
+      csl: '$.DeviceEventCategory',
+      cef: '$.cat',
+      leef: '$.cat',
+    },
+  },
+  {
+    from: ['$.resultType'],
+    to: {
+      ecs: '$.event.outcome',
+      ocsf: '$.status_code',
+      asim: '$.EventOriginalResultDetails',
+      cim: '$.result',
+      udm: '$.security_result[0].action_details',
+      csl: '$.EventOutcome',
+      cef: '$.outcome',
+    },
+  },
+  {
+    from: ['$.level'],
+    to: {
+      ecs: '$.log.level',
+      ocsf: '$.metadata.log_level',
+      asim: '$.EventOriginalSeverity',
+      cim: '$.severity',
+      udm: '$.security_result[0].severity_details',
+      csl: '$.LogSeverity',
+      cef: '$.Severity',
+      leef: '$.sev',
+    },
+  },
+  {
+    from: ['$.callerIpAddress'],
+    to: {
+      ecs: '$.source.ip',
+      ocsf: '$.src_endpoint.ip',
+      asim: '$.SrcIpAddr',
+      cim: '$.src',
+      udm: '$.principal.ip[0]',
+      csl: '$.SourceIP',
+      cef: '$.src',
+      leef: '$.src',
+    },
+  },
+  {
+    // A name in some logs, and a token's claims in others.
+    from: ['$.identity', `$.identity.claims${UPN_CLAIM}`, `$.identity.claim${UPN_CLAIM}`],
+    to: {
+      ecs: '$.source.user.name',
+      ocsf: '$.actor.user.name',
+      asim: '$.ActorUsername',
+      cim: '$.user',
+      udm: '$.principal.user.userid',
+      csl: '$.SourceUserName',
+      cef: '$.suser',
+      leef: '$.usrName',
+    },
+  },
+  {
+    from: ['$.correlationId'],
+    to: { ecs: '$.trace.id', ocsf: '$.metadata.correlation_uid' },
+  },
+];
