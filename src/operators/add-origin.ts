@@ -15,7 +15,7 @@ export interface AddOriginOptions {
 /** The member that holds a record that is not an object. */
 const WRAPPED = 'value';
 
-const schema: z.ZodType<{ field: string }> = z.strictObject({
+export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z.strictObject({
   field: z
     .string()
     .min(1)
@@ -32,7 +32,7 @@ const schema: z.ZodType<{ field: string }> = z.strictObject({
  * @example addOrigin({ field: 'source' })
  */
 export function addOrigin(options: AddOriginOptions = {}): RecordOperator<unknown, Payload> {
-  const { field } = parseOptions('addOrigin', schema, options);
+  const { field } = parseOptions('addOrigin', addOriginSchema, options);
   return payloadStep('addOrigin', (claim, emit) => {
     const members = membersOf(claim.value) ?? wrap(claim.value);
     if (!members) {

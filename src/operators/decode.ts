@@ -13,7 +13,7 @@ export interface DecodeOptions extends EncodingOptions, SplitLimits {
   readonly encoding: Encoding;
 }
 
-const schema = z.strictObject({
+export const decodeSchema = z.strictObject({
   ...encodingShape,
   encoding: z.enum(ENCODINGS),
   maxEventBytes: z.number().optional(),
@@ -27,7 +27,7 @@ const schema = z.strictObject({
  * @example decode({ encoding: 'csv', charset: 'windows-1252' })
  */
 export function decode(options: DecodeOptions): RecordOperator<unknown, Payload> {
-  const { maxEventBytes, maxRecordsPerEvent, ...encoding } = parseOptions('decode', schema, options);
+  const { maxEventBytes, maxRecordsPerEvent, ...encoding } = parseOptions('decode', decodeSchema, options);
   const limits = parseOptions('decode', splitLimitsSchema, { maxEventBytes, maxRecordsPerEvent });
   const asBytes = payloadStep('decode', (claim, emit) => emit(claim));
   return pipe(

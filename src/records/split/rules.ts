@@ -57,7 +57,7 @@ export interface SplitLimits {
   readonly maxRecordsPerEvent?: number;
 }
 
-export const splitLimitsSchema: z.ZodType<Required<SplitLimits>, SplitLimits> = z.strictObject({
+export const splitLimitsSchema = z.strictObject({
   // Some steps read a body as one string, and V8 has none longer than 512 MiB.
   maxEventBytes: positiveInteger.max(500 * 2 ** 20).default(128 * 2 ** 20),
   maxRecordsPerEvent: positiveInteger.default(1_000_000),
@@ -75,15 +75,14 @@ const pattern = text.superRefine((source, context) => {
   }
 });
 
-const when = z
-  .strictObject({
-    source: z.union([text, z.array(text).min(1)], 'expected the name of a hub, or a list of them').optional(),
-    properties: z.record(z.string(), scalar).optional(),
-    contains: text.optional(),
-    matches: pattern.optional(),
-    fields: z.record(z.string().refine(parsePath), scalar, { error: explainKey }).optional(),
-  })
-  .optional();
+export const conditionSchema: z.ZodType<SplitCondition, SplitCondition> = z.strictObject({
+  source: z.union([text, z.array(text).min(1)], 'expected the name of a hub, or a list of them').optional(),
+  properties: z.record(z.string(), scalar).optional(),
+  contains: text.optional(),
+  matches: pattern.optional(),
+  fields: z.record(z.string().refine(parsePath), scalar, { error: explainKey }).optional(),
+});
+const when = conditionSchema.optional();
 
 function explainKey(issue: z.core.$ZodRawIssue): string | undefined {
   return issue.code === 'invalid_key' ? notAPath : undefined;

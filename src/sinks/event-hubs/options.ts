@@ -33,7 +33,7 @@ export interface ToEventHubsOptions<T = unknown>
   readonly logger?: Logger | undefined;
 }
 
-const schema = z.strictObject({
+export const toEventHubsSchema = z.strictObject({
   ...connectionShape,
   ...encodingShape,
   ...fieldsShape,
@@ -57,7 +57,7 @@ const schema = z.strictObject({
 });
 
 export function checkOptions<T>(given: ToEventHubsOptions<T>): ToEventHubsOptions<T> {
-  const options = parseOptions(OWNER, schema, given) as ToEventHubsOptions<T>;
+  const options = parseOptions(OWNER, toEventHubsSchema, given) as ToEventHubsOptions<T>;
   if (options.partitionId !== undefined && options.partitionKey !== undefined) {
     throw invalidOption(OWNER, 'partitionId', 'cannot be combined with partitionKey.', 'Keep one of the two.');
   }

@@ -28,7 +28,7 @@ export interface SpoolOptions {
 type Defaulted = Exclude<keyof SpoolOptions, 'deadLetter'>;
 export type SpoolSettings = SpoolOptions & { readonly [Name in Defaulted]-?: NonNullable<SpoolOptions[Name]> };
 
-export const spoolSchema: z.ZodType<SpoolSettings, SpoolOptions> = z.strictObject({
+export const spoolSchema = z.strictObject({
   path: z.string().min(1),
   maxBytes: positiveInteger.min(1024).default(2 ** 30),
   timeoutMs: periodMs.default(20_000),

@@ -29,7 +29,7 @@ export interface BlobCheckpointsOptions extends IdentityOptions {
 
 const OWNER = 'blobCheckpoints';
 
-const optionsSchema = z.strictObject({
+export const blobCheckpointsSchema = z.strictObject({
   connectionString: filledText.optional(),
   url: filledText.optional(),
   container: filledText.optional(),
@@ -38,7 +38,7 @@ const optionsSchema = z.strictObject({
 
 /** Keeps positions and ownership in a blob container, as the Azure SDKs do, so that replicas share the partitions. */
 export function blobCheckpoints(options: BlobCheckpointsOptions): CheckpointStore {
-  const parsed = parseOptions(OWNER, optionsSchema, options);
+  const parsed = parseOptions(OWNER, blobCheckpointsSchema, options);
   const address = addressOf(parsed);
   const hasSas = address.url.searchParams.has('sig');
   const credential = parsed.url === undefined || hasSas ? undefined : resolveIdentity(OWNER, parsed).credential;

@@ -15,7 +15,7 @@ export interface FileSourceOptions extends SourceOptions, EncodingOptions {
   readonly maxEventBytes?: number | undefined;
 }
 
-export const fileSourceSchema: z.ZodType<FileSourceOptions> = z.strictObject({
+export const fileSourceSchema = z.strictObject({
   ...sourceShape,
   ...encodingShape,
   maxEventBytes: positiveInteger.max(256 * 2 ** 20).optional(),

@@ -1,8 +1,8 @@
-// How `tail` shows an event. Each format takes any body, and gives one line.
+// How an event is shown with its position and properties. Each format takes any body, and gives one line.
 import { isUtf8 } from 'node:buffer';
-import type { Origin } from '../../core/delivery.js';
-import { jsonOf } from '../../records/encodings/json-text.js';
-import type { Payload } from '../../records/payload.js';
+import type { Origin } from '../core/delivery.js';
+import { jsonOf } from './encodings/json-text.js';
+import type { Payload } from './payload.js';
 
 export type EventFormat = 'body' | 'json' | 'splunk';
 

@@ -1,0 +1,36 @@
+/** The keys and indexes that lead to a value. */
+export type Path = readonly (string | number)[];
+
+/** A place in the user's file: a path into its YAML or, in text that is not YAML, a line and a name for what is there. */
+export type Place = Path | { readonly line: number; readonly field: string };
+
+export interface Remark {
+  readonly at: Place;
+  /** Follows `file:line: field: `. It never quotes a value that may be a secret. */
+  readonly message: string;
+}
+
+export interface Written {
+  readonly text: string;
+  /** The text as YAML, with its references unresolved. Undefined if it is not YAML. */
+  readonly data: unknown;
+}
+
+export interface Mapping {
+  /** What a file in our own schema would hold. References are resolved afterwards, and undefined members left out. */
+  readonly document: unknown;
+  /** Where parts of `document` came from. A part that is not listed is looked for under its nearest listed ancestor. */
+  readonly origins: readonly (readonly [ours: Path, theirs: Place])[];
+  /** Any of these stops the run. */
+  readonly problems: readonly Remark[];
+  /** Shown as warnings. */
+  readonly notes: readonly Remark[];
+}
+
+/** Another product's config format, as a pure mapping onto ours. */
+export interface Dialect {
+  readonly name: string;
+  recognises(file: Written): boolean;
+  /** `inputs` are those of `--input NAME=VALUE`. */
+  map(file: Written, inputs: Readonly<Record<string, string>>): Mapping;
+}

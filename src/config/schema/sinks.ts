@@ -1,0 +1,62 @@
+import { z } from 'zod';
+import { dispatchShape } from '../../core/dispatcher.js';
+import { batchWindowSchema } from '../../operators/batch-window.js';
+import { encodingShape } from '../../records/encodings/options.js';
+import { conditionSchema } from '../../records/split/rules.js';
+import { toEventHubsSchema } from '../../sinks/event-hubs/options.js';
+import { spoolSchema } from '../../sinks/spool/options.js';
+import { name, recordPath, stepsSchema } from './steps.js';
+
+/** The library also takes functions and bytes for some of these. A file holds only text and numbers. */
+const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).extend({
+  type: z.literal('eventHubs'),
+  partitionId: z.int().min(0).optional(),
+  contentType: z.string().optional(),
+  messageId: z.string().optional(),
+  correlationId: z.string().optional(),
+  properties: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
+});
+const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
+const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
+
+const fromRecord = z
+  .strictObject({
+    body: recordPath,
+    contentType: recordPath,
+    messageId: recordPath,
+    correlationId: recordPath,
+    properties: recordPath,
+  })
+  .partial();
+
+const common = {
+  description: z.string().optional(),
+  when: conditionSchema.optional(),
+  steps: stepsSchema.optional(),
+  batchWindow: batchWindowSchema.optional(),
+  ...dispatchShape,
+  propagate: z.boolean().optional(),
+  storeAndForward: spoolSchema.omit({ deadLetter: true, logger: true }).partial({ path: true }).optional(),
+  intervalMs: z.int().min(1).optional(),
+  cron: name.optional(),
+  timeZone: name.optional(),
+  dryRun: z.boolean().optional(),
+  outputs: z.record(z.string(), z.enum(['count', 'rejected', 'requests', 'bytes'])).optional(),
+};
+
+export const sinkSchema = z.discriminatedUnion('type', [
+  eventHubs.extend({ ...common, fromRecord: fromRecord.optional() }),
+  file.extend(common),
+  stdout.extend(common),
+]);
+
+export const deadLetterSchema = z.discriminatedUnion('type', [
+  eventHubs,
+  file.pick({ type: true, path: true }),
+  stdout.pick({ type: true }),
+  z.strictObject({ type: z.literal('none') }),
+]);
+
+export type SinkConfig = z.output<typeof sinkSchema>;
+export type DeadLetterConfig = z.output<typeof deadLetterSchema>;
+export type FromRecord = z.output<typeof fromRecord>;

@@ -1,0 +1,72 @@
+import { z } from 'zod';
+import { connectionShape } from '../../azure/connection.js';
+import { delayMs, periodMs, positiveInteger } from '../../core/options.js';
+import { blobCheckpointsSchema } from '../../sources/checkpoints/blob.js';
+import { fileSourceSchema } from '../../sources/files/read-inputs.js';
+import { kafkaSourceShape } from '../../sources/kafka/options.js';
+import { sourceShape } from '../../sources/source-options.js';
+import { deadLetterSchema } from './sinks.js';
+import { name, stepsSchema } from './steps.js';
+
+const hubSchema = z.strictObject({
+  ...connectionShape,
+  ...sourceShape,
+  ...kafkaSourceShape,
+  protocol: z.enum(['amqp', 'kafka']).optional(),
+  consumerGroup: name.optional(),
+  stopWhenCaughtUp: z.boolean().optional(),
+  checkpointIntervalMs: delayMs.optional(),
+  onCheckpointOutOfRange: z.enum(['fail', 'earliest', 'latest']).optional(),
+  ownerId: name.optional(),
+  balanceIntervalMs: periodMs.optional(),
+  ownershipExpiryMs: periodMs.optional(),
+  maxReceiveEvents: positiveInteger.optional(),
+  receiveWaitMs: delayMs.optional(),
+  receiver: z.enum(['link', 'sdk']).optional(),
+  dryRun: z.boolean().optional(),
+});
+
+/** What only code can give. */
+const CODE_ONLY = { drainOn: true, logger: true } as const;
+
+const common = {
+  description: z.string().optional(),
+  deadLetter: deadLetterSchema.optional(),
+  steps: stepsSchema.optional(),
+  to: z.array(name).min(1).optional(),
+};
+
+const startPosition = z.union([
+  z.enum(['earliest', 'latest']),
+  z.strictObject({ sequenceNumber: z.int().min(0) }),
+  z.iso.datetime({
+    offset: true,
+    error: 'expected earliest, latest, or a time with its zone such as 2025-06-03T09:15:00Z',
+  }),
+]);
+
+const checkpoints = z.discriminatedUnion('type', [
+  blobCheckpointsSchema.omit({ credential: true }).extend({ type: z.literal('blob') }),
+  z.strictObject({ type: z.literal('file'), path: name }),
+  z.strictObject({ type: z.literal('memory') }),
+]);
+
+export const sourceSchema = z.discriminatedUnion('type', [
+  hubSchema.omit({ ...CODE_ONLY, credential: true }).extend({
+    type: z.literal('eventHubs'),
+    startPosition: startPosition.optional(),
+    checkpoints: checkpoints.optional(),
+    ...common,
+  }),
+  fileSourceSchema
+    .omit(CODE_ONLY)
+    .extend({ type: z.literal('file'), path: z.union([name, z.array(name).min(1)]), ...common }),
+  fileSourceSchema.omit(CODE_ONLY).extend({ type: z.literal('stdin'), ...common }),
+  z
+    .strictObject(sourceShape)
+    .omit(CODE_ONLY)
+    .extend({ type: z.literal('values'), values: z.array(z.unknown()), ...common }),
+]);
+
+export type SourceConfig = z.output<typeof sourceSchema>;
+export type HubSourceConfig = Extract<SourceConfig, { type: 'eventHubs' }>;
