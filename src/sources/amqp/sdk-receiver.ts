@@ -90,15 +90,18 @@ class SdkConnection {
     return this.#lost.signal;
   }
 
-  readonly use: Use = async (call) => {
-    try {
-      const { client } = await this.#connected;
-      this.lost.throwIfAborted();
-      return await call(client, this.lost);
-    } catch (error) {
-      throw this.lost.reason ?? error;
-    }
-  };
+  /** Ends when the connection does, since a closed client may leave a call waiting for its token. */
+  readonly use: Use = (call) =>
+    new Promise((resolve, reject) => {
+      const { lost } = this;
+      lost.throwIfAborted();
+      const onLost = (): void => reject(lost.reason);
+      lost.addEventListener('abort', onLost);
+      this.#connected
+        .then(({ client }) => (lost.aborted ? Promise.reject(lost.reason) : call(client, lost)))
+        .then(resolve, reject)
+        .finally(() => lost.removeEventListener('abort', onLost));
+    });
 
   close(reason: Error = closedError('the client was closed')): Promise<void> {
     this.#closing ??= this.#connected.then(({ close }) => close()).then(this.#onClosed, this.#onClosed);
