@@ -2,8 +2,11 @@ import type { ReceivedBatch } from './account.js';
 import type { Outcome } from './counts.js';
 import type { Origin, SourceEvent } from './delivery.js';
 
-/** What a live record costs besides its bytes: its objects, its key, and its places in queues. */
-const RECORD_BYTES = 400;
+/**
+ * What a live record costs besides its bytes: its objects, its key, and its places in queues. They take about 300 bytes,
+ * but V8 lets its heap grow to four times what is alive before it collects.
+ */
+const RECORD_BYTES = 1000;
 
 /** A record's hold on the batch that it came from. It passes from claim to claim, and is settled once. */
 export class Stake {
