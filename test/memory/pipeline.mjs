@@ -1,0 +1,63 @@
+// Relays one case to its end. Prints "stalled" when the source says so, and last of all its counts and its peak.
+import '../support/loopback-only.mjs';
+import {
+  batchWindow,
+  filterValue,
+  fromEventHubs,
+  groupByKey,
+  handle,
+  sendBatches,
+  splitRecords,
+  toEventHubs,
+} from 'rxhub';
+import { identity, lastValueFrom, pipe } from 'rxjs';
+import { CASES, MB } from './cases.mjs';
+
+const [name, budgetMb, input, output] = process.argv.slice(2);
+const { partitions, events, delivered, split = true, keep, sinkIsLocal, stuckPartition } = CASES[name];
+const PATIENT = { timeoutMs: 600_000 };
+
+const source = fromEventHubs({
+  connectionString: input,
+  eventHub: 'in',
+  startPosition: 'earliest',
+  maxBufferBytes: budgetMb * MB,
+  stopAfterEvents: events,
+  stallTimeoutMs: 4000,
+  drainTimeoutMs: 600_000,
+  logger: { debug() {}, info() {}, warn() {}, error: (_, message) => console.error(message) },
+});
+source.events.subscribe(({ type, cause }) => type === 'stalled' && cause !== 'link' && console.log('stalled'));
+
+function handleAllBut(partitionId) {
+  let othersLeft = (delivered / partitions) * (partitions - 1);
+  let unstick;
+  const unstuck = new Promise((resolve) => {
+    unstick = resolve;
+  });
+  return pipe(
+    groupByKey((_, { origin }) => origin.partitionId),
+    batchWindow(),
+    handle(async (batch) => {
+      if (batch.key === partitionId) return unstuck;
+      othersLeft -= batch.count;
+      if (othersLeft === 0) unstick();
+    }, PATIENT),
+  );
+}
+
+// With a key for each record, a hub would take a million sends.
+const sink = sinkIsLocal
+  ? { send: () => new Promise(setImmediate) }
+  : toEventHubs({ connectionString: output, eventHub: 'out' });
+
+await lastValueFrom(
+  source.pipe(
+    split ? splitRecords(['azure_records']) : identity,
+    keep ? filterValue((record) => record.get('$.key') === keep) : identity,
+    stuckPartition
+      ? handleAllBut(stuckPartition)
+      : pipe(groupByKey('$.key'), batchWindow(), sendBatches(sink, PATIENT)),
+  ),
+);
+console.log(JSON.stringify({ ...source.snapshot().counts, peakMb: Math.ceil(process.resourceUsage().maxRSS / 1024) }));
