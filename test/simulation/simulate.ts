@@ -1,7 +1,7 @@
+import { Random } from '../support/random.mjs';
 import { Checker } from './checker.js';
 import { Clock, later } from './clock.js';
 import { SimulatedHub } from './hub.js';
-import { Random } from './random.js';
 import { Replica } from './replica.js';
 import { SimulatedStore } from './store.js';
 import { Weather } from './weather.js';

@@ -1,10 +1,8 @@
 // Hubs on a real broker, written and read by plain kafkajs, so that none of rxhub's own code judges itself.
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { connect, createServer } from 'node:net';
-import { pipeline } from 'node:stream';
 import { afterAll, beforeAll } from 'vitest';
 import { startKafka } from './kafka.mjs';
+import { startProxy } from './proxy.mjs';
 import { until } from './until.js';
 
 const MAX_SEND_BYTES = 900_000;
@@ -14,36 +12,20 @@ export const quietLogger = { debug() {}, info() {}, warn() {}, error() {} };
 
 /** Runs one broker for the enclosing suite, behind a proxy that can cut or silence its clients. */
 export function useKafka(settings = {}) {
-  const sockets = new Set();
-  let bytesToClients = 0;
-  const proxy = createServer({ noDelay: true }, (client) => {
-    const upstream = connect({ port: kafka.broker.port, host: '127.0.0.1', noDelay: true });
-    for (const socket of [client, upstream]) sockets.add(socket.on('close', () => sockets.delete(socket)));
-    pipeline(client, upstream, client, () => {});
-    upstream.on('data', ({ length }) => {
-      bytesToClients += length;
-    });
-  });
+  let proxy;
   const kafka = {
     broker: undefined,
-    /** How many connections clients hold. */
-    connections: () => Math.ceil(sockets.size / 2),
-    bytesToClients: () => bytesToClients,
-    dropConnections() {
-      for (const socket of sockets) socket.destroy();
-    },
-    /** Those that are open carry nothing more, and stay open. */
-    silenceConnections() {
-      for (const socket of sockets) socket.unpipe().resume();
-    },
+    connections: () => proxy.connections(),
+    bytesToClients: () => proxy.bytesToClients(),
+    dropConnections: () => proxy.dropConnections(),
+    silenceConnections: () => void proxy.silenceConnections(),
     createHub: (partitionCount) => createHub(kafka, partitionCount),
   };
   beforeAll(async () => {
-    await once(proxy.listen(0, '127.0.0.1'), 'listening');
-    kafka.broker = await startKafka({ ...settings, advertisedPort: proxy.address().port });
+    proxy = await startProxy(() => kafka.broker.port);
+    kafka.broker = await startKafka({ ...settings, advertisedPort: proxy.port });
   }, 600_000);
   afterAll(async () => {
-    kafka.dropConnections();
     proxy.close();
     await kafka.broker?.close();
   });

@@ -1,7 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { memoryCheckpoints } from '../../../src/sources/checkpoints/memory.js';
 import { createStoreGroup } from '../../../src/sources/checkpoints/store-group.js';
-import { Random } from '../../simulation/random.js';
+import { Random } from '../../support/random.mjs';
 import { GROUP, NAMES } from './store-suite.js';
 
 const ROUND_MS = 10_000;

@@ -1,6 +1,6 @@
 /** Every choice of a run comes from here, so that its seed repeats it. */
 export class Random {
-  #state: number;
+  #state;
 
   constructor(seed) {
     this.#state = Math.imul(seed, 0x2545f491);

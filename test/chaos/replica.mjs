@@ -1,0 +1,71 @@
+// One replica: an ordinary pipeline, which tells its parent how it is doing.
+import '../support/loopback-only.mjs';
+import { filter, fromEvent, identity, mergeMap, NEVER, of } from 'rxjs';
+import * as rxhub from '../../dist/index.js';
+import { KEYS, toOutput } from './records.mjs';
+
+const SAMPLE_INTERVAL_MS = 50;
+const VICTIM = 1000;
+
+/** Bugs for the checker to find. */
+const PLANTS = {
+  loss: { step: rxhub.filterValue((record) => record.get('$.n') !== VICTIM) },
+  disorder: { step: swapVictim() },
+  stall: { step: filter(({ value }) => value.get('$.n') !== VICTIM) },
+  repeats: { source: { checkpointIntervalMs: 8000 } },
+};
+
+function swapVictim() {
+  let held;
+  return mergeMap((delivery) => {
+    const n = delivery.value.get('$.n');
+    if (n === VICTIM) held = delivery;
+    return n === VICTIM ? NEVER : n === VICTIM + KEYS ? of(delivery, held) : of(delivery);
+  });
+}
+
+const { source, sink, storage, plant } = JSON.parse(process.env.CHAOS_REPLICA);
+const logger = { debug() {}, info() {}, warn() {}, error() {} };
+const tell = (report) => process.send({ ...report, at: Date.now() });
+const tenures = new Map();
+let tenureCount = 0;
+
+const records = rxhub.fromEventHubs({
+  ...source,
+  ...(storage && { checkpoints: rxhub.blobCheckpoints(storage) }),
+  ...PLANTS[plant]?.source,
+  startPosition: 'earliest',
+  drainOn: fromEvent(process, 'SIGTERM'),
+  logger,
+});
+
+records.events.subscribe(({ type, partitionId, position, message }) => {
+  if (type === 'assigned') tenures.set(partitionId, `${process.pid}.${tenureCount++}`);
+  const tenure = tenures.get(partitionId);
+  tell({ type, tenure, partition: Number(partitionId), sequenceNumber: position?.sequenceNumber, message });
+});
+
+setInterval(() => {
+  const { counts, partitions } = records.snapshot();
+  tell({ type: 'sample', counts, held: partitions.map((each) => [tenures.get(each.partitionId), each.inFlight]) });
+}, SAMPLE_INTERVAL_MS).unref();
+
+// A replica that has drained must exit by itself, and an orphan must not live on.
+process.on('disconnect', () => process.exit(1));
+process.channel.unref();
+
+records
+  .pipe(
+    rxhub.splitRecords(['azure_records']),
+    PLANTS[plant]?.step ?? identity,
+    rxhub.groupByKey('$.key'),
+    rxhub.mapValue((record, { origin }) => toOutput(record.get('$.n'), tenures.get(origin.partitionId))),
+    rxhub.batchWindow(),
+    rxhub.sendBatches(rxhub.toEventHubs({ ...sink, logger }), { timeoutMs: 3000 }),
+  )
+  .subscribe({
+    error({ code, message }) {
+      tell({ type: 'failed', code, message });
+      process.exitCode = 1;
+    },
+  });
