@@ -22,6 +22,11 @@ export class Budget {
     return this.#usedBytes;
   }
 
+  /** Whether any partition may take more, whatever it holds already. */
+  get hasRoom(): boolean {
+    return this.#usedBytes < this.limitBytes * COMMON_FRACTION;
+  }
+
   /** What each partition may have asked for, or received, ahead of admission. */
   get inboxBytes(): number {
     return Math.min(MAX_INBOX_BYTES, this.#perShare(INBOX_FRACTION));
@@ -48,8 +53,8 @@ export class Budget {
   }
 
   admits(share: Share): boolean {
+    if (this.hasRoom) return true;
     const commonBytes = this.limitBytes * COMMON_FRACTION;
-    if (this.#usedBytes < commonBytes) return true;
     if (share.heldBytes >= this.#perShare(RESERVED_FRACTION)) return false;
     // One stuck partition's overdraft must not starve the others. Forgiving more than one would leave no bound.
     let overdraft = 0;

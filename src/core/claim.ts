@@ -4,7 +4,7 @@ import { type Delivery, describeOrigin, type Origin, type SourceEvent } from './
 import { RxhubError } from './errors.js';
 import type { Flow } from './flow.js';
 import { memoryOf, sizeOf } from './size.js';
-import type { Stake } from './stake.js';
+import type { Holder, Stake } from './stake.js';
 
 /** `held` by a step, `offered` to the next, `taken` by it, and at last `settled` or `rejected`. */
 type ClaimState = 'held' | 'offered' | 'taken' | 'settled' | 'rejected';
@@ -98,8 +98,8 @@ export class Claim<T> implements Delivery<T> {
   }
 
   /** A record found inside this one. Its bytes are not charged again: `retain` any that were copied or inflated. */
-  split<U>(value: U, index: number): Claim<U> {
-    return new Claim(this.#stake.fork(index, value), value, this.key, sizeOf(value));
+  split<U>(value: U, index: number, holder?: Holder): Claim<U> {
+    return new Claim(this.#stake.fork(index, value, holder), value, this.key, sizeOf(value));
   }
 
   /** Charges memory that records split from this one share. */

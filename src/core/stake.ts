@@ -8,6 +8,12 @@ import type { Origin, SourceEvent } from './delivery.js';
  */
 const RECORD_BYTES = 1000;
 
+/** Counts the live records that were made from one event. */
+export interface Holder {
+  hold(): void;
+  release(): void;
+}
+
 /** A record's hold on the batch that it came from. It passes from claim to claim, and is settled once. */
 export class Stake {
   #bytes: number = 0;
@@ -20,8 +26,10 @@ export class Stake {
     readonly event: SourceEvent<unknown>,
     readonly index: number,
     readonly original: unknown,
+    readonly holder?: Holder,
   ) {
     batch.hold();
+    holder?.hold();
     this.charge(RECORD_BYTES);
   }
 
@@ -49,10 +57,10 @@ export class Stake {
   }
 
   /** The first record made from this one takes over its count, so an event split in fifty counts as fifty. */
-  fork(index: number, original: unknown): Stake {
+  fork(index: number, original: unknown, holder: Holder | undefined = this.holder): Stake {
     this.count();
     this.#isCounted = false;
-    return new Stake(this.batch, this.event, index, original);
+    return new Stake(this.batch, this.event, index, original, holder);
   }
 
   /** Makes it a record of its own again, if it gave its count away. */
@@ -66,5 +74,6 @@ export class Stake {
     if (this.#isCounted) account.countSettled(outcome);
     account.flow.budget.free(account, this.#bytes);
     this.batch.release();
+    this.holder?.release();
   }
 }
