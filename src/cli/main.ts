@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { messageOf, RxhubError } from '../core/errors.js';
 import { say } from './support/logger.js';
@@ -13,7 +14,12 @@ const EXIT_FAILED = 1;
 const EXIT_USAGE = 2;
 
 export async function main(argv: readonly string[]): Promise<void> {
-  const program = new Command('rxhub').description('A stream processor for Azure Event Hubs').exitOverride();
+  const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');
+  const program = new Command('rxhub')
+    .description('A stream processor for Azure Event Hubs. To see it work with no account, run: rxhub demo')
+    .version(version)
+    .enablePositionalOptions()
+    .exitOverride();
   // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
   const asked = COMMANDS.filter((name) => name === argv[2]);
   for (const name of asked.length > 0 ? asked : COMMANDS) {

@@ -19,7 +19,7 @@ import { readTraceparent } from './traceparent.js';
  */
 export type BatchOutcome = 'checkpointed' | 'finished' | 'abandoned';
 
-/** From the first record's entering a step to the last one's leaving it. */
+/** From the first record's entering a step to the last one's leaving it, by the batch's clock. */
 interface Phase {
   start: number;
   end: number;
@@ -27,7 +27,9 @@ interface Phase {
 
 /** One received batch's span. A step's work on its records is summed into one child, so there is no span per record. */
 export class BatchSpan implements BatchTrace {
+  readonly span: Span;
   readonly context: Context;
+  readonly firstSequenceNumber: number;
   readonly isSampled: boolean;
   isFinished: boolean = false;
   readonly #tracer: Tracer;
@@ -35,6 +37,7 @@ export class BatchSpan implements BatchTrace {
   readonly #linked: Set<string> = new Set();
   readonly #windowReasons: Set<WindowReason> = new Set();
   readonly #startedAt: number = Date.now();
+  readonly #clockOffset: number = this.#startedAt - performance.now();
   #events: number = 0;
   #bytes: number = 0;
   #lastSequenceNumber: number = -1;
@@ -42,15 +45,19 @@ export class BatchSpan implements BatchTrace {
   #splitMs: number = 0;
   #window: Phase | undefined;
 
-  constructor(
-    readonly span: Span,
-    tracer: Tracer,
-    tags: Attributes,
-  ) {
-    this.context = trace.setSpan(ROOT_CONTEXT, span);
-    this.isSampled = span.isRecording();
+  /** `start` makes the span, at the time that it is given. */
+  constructor(start: (startTime: number) => Span, firstSequenceNumber: number, tracer: Tracer, tags: Attributes) {
+    this.span = start(this.#startedAt);
+    this.context = trace.setSpan(ROOT_CONTEXT, this.span);
+    this.firstSequenceNumber = firstSequenceNumber;
+    this.isSampled = this.span.isRecording();
     this.#tracer = tracer;
     this.#tags = tags;
+  }
+
+  /** One clock for it and its children. The SDK rounds each span's start by itself, so a child could outlast it. */
+  timeOf(performanceNow: number = performance.now()): number {
+    return this.#clockOffset + performanceNow;
   }
 
   admitted(event: SourceEvent<unknown>): void {
@@ -67,9 +74,9 @@ export class BatchSpan implements BatchTrace {
 
   split<R>(task: () => R): R {
     if (!this.isSampled) return task();
-    const start = performance.now();
+    const start = this.timeOf();
     const result = task();
-    const end = performance.now();
+    const end = this.timeOf();
     this.#split ??= { start, end };
     this.#split.end = end;
     this.#splitMs += end - start;
@@ -78,9 +85,10 @@ export class BatchSpan implements BatchTrace {
 
   waited(since: number, reason: WindowReason): void {
     if (!this.isSampled) return;
-    const end = Date.now();
+    const end = this.timeOf();
+    const openedAt = Math.min(end, since, this.#window?.start ?? since);
     // The window may have been opened by an earlier batch's record.
-    this.#window = { start: Math.max(this.#startedAt, Math.min(since, this.#window?.start ?? since)), end };
+    this.#window = { start: Math.max(this.#split?.start ?? this.#startedAt, openedAt), end };
     this.#windowReasons.add(reason);
   }
 
@@ -90,7 +98,7 @@ export class BatchSpan implements BatchTrace {
 
   child(name: string, options: SpanOptions): Span {
     const attributes = { ...this.#tags, ...options.attributes };
-    return this.#tracer.startSpan(name, { ...options, attributes }, this.context);
+    return this.#tracer.startSpan(name, { startTime: this.timeOf(), ...options, attributes }, this.context);
   }
 
   end(outcome: BatchOutcome, reason?: string): void {
@@ -103,7 +111,7 @@ export class BatchSpan implements BatchTrace {
       'rxhub.outcome': outcome,
       'rxhub.abandon_reason': reason,
     });
-    this.span.end();
+    this.span.end(this.timeOf());
   }
 
   #record(name: string, phase: Phase | undefined, attributes: Attributes): void {

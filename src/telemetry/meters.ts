@@ -69,7 +69,6 @@ export class Meters {
     if (error instanceof RxhubError && error.kind === 'throttled') throttles.add(1, attributes);
   }
 
-  /** `destination` has the attributes of the sink and of the operation. */
   async send(
     sink: Sink<never>,
     destination: Attributes,
@@ -77,8 +76,8 @@ export class Meters {
     count: number,
     work: Promise<void>,
   ): Promise<void> {
-    const attributes = { ...this.#tags, ...destination };
-    if (sink.spooledBytes !== undefined) this.#spools.set(sink, attributes);
+    const attributes = { ...this.#tags, ...destination, ...operation('send', 'send') };
+    if (sink.spooledBytes !== undefined) this.#spools.set(sink, { ...this.#tags, ...destination });
     await this.#timed(attributes, work, (outcome) => this.#instruments.sent.add(count, outcome));
     for (const fill of fillsOf(job)) this.#instruments.fill.record(fill, attributes);
   }
@@ -145,6 +144,6 @@ function fillsOf({ records, limits, publications }: Job<Traced>): number[] {
   const bytes = (): number => records.reduce((sum, { size }) => sum + size, 0);
   const requests = publications.length > 0 ? publications : [{ events: records.length, bytes: bytes(), ...limits }];
   return requests.map(({ events, bytes, maxBytes }) =>
-    Math.min(1, Math.max(events / limits.maxEvents, bytes / maxBytes)),
+    Math.min(1, Math.max(events / limits.maxEvents, bytes / Math.min(maxBytes, limits.maxBytes))),
   );
 }

@@ -2,6 +2,7 @@ import {
   type Attributes,
   context,
   isSpanContextValid,
+  ROOT_CONTEXT,
   type Span,
   SpanKind,
   type SpanOptions,
@@ -50,13 +51,11 @@ export class Spans {
       [PARTITION_ID]: account.partitionId,
       'rxhub.sequence_number.first': sequenceNumber,
     };
-    const span = this.#tracer.startSpan(`process ${this.#endpoint.name}`, {
-      kind: SpanKind.CONSUMER,
-      root: true,
-      attributes,
-    });
-    if (!isSpanContextValid(span.spanContext())) return undefined;
-    const batchSpan = new BatchSpan(span, this.#tracer, this.#tags);
+    const options = { kind: SpanKind.CONSUMER, root: true, attributes };
+    const start = (startTime: number): Span =>
+      this.#tracer.startSpan(`process ${this.#endpoint.name}`, { ...options, startTime });
+    const batchSpan = new BatchSpan(start, sequenceNumber, this.#tracer, this.#tags);
+    if (!isSpanContextValid(batchSpan.span.spanContext())) return undefined;
     if (batchSpan.isSampled) {
       batch.retain(SPAN_BYTES);
       this.#open.set(account, (this.#open.get(account) ?? new Set()).add(batchSpan));
@@ -100,18 +99,22 @@ export class Spans {
     }
     const links = sources.map(({ span }) => ({ context: span.spanContext() }));
     const span = parent.child(name, { ...options, links });
-    return ending(
-      span,
-      context.with(trace.setSpan(parent.context, span), () => task(span)),
+    const work = context.with(trace.setSpan(parent.context, span), () => task(span));
+    work.then(
+      () => span.end(parent.timeOf()),
+      (error: unknown) => markFailed(span, error).end(parent.timeOf()),
     );
+    return work;
   }
 
   /** A write that fails shows under the newest batch alone, or an outage would repeat it under every one. */
   async checkpoint(account: Account, name: string, task: () => Promise<void>): Promise<void> {
     const open = this.#open.get(account) ?? new Set();
     const covered: BatchSpan[] = [];
+    // What holds the checkpoint back may be a batch that was not sampled.
+    const heldAt = account.oldest?.sequenceNumber ?? Number.POSITIVE_INFINITY;
     for (const span of open) {
-      if (!span.isFinished) break;
+      if (!span.isFinished || span.firstSequenceNumber > heldAt) break;
       covered.push(span);
     }
     const attributes = {
@@ -119,18 +122,20 @@ export class Spans {
       ...operation(name, 'settle'),
       [PARTITION_ID]: account.partitionId,
     };
-    const startTime = Date.now();
+    const options = { kind: SpanKind.CLIENT, attributes };
+    const start = performance.now();
     const writeUnder = (parent: BatchSpan): Span =>
-      parent.child(`${name} ${this.#endpoint.name}`, { kind: SpanKind.CLIENT, attributes, startTime });
+      parent.child(`${name} ${this.#endpoint.name}`, { ...options, startTime: parent.timeOf(start) });
     try {
-      await task();
+      // The ambient context is that of whichever record happened to settle last.
+      await context.with(covered.at(-1)?.context ?? ROOT_CONTEXT, task);
     } catch (error) {
-      for (const newest of covered.slice(-1)) endFailed(writeUnder(newest), error);
+      for (const newest of covered.slice(-1)) markFailed(writeUnder(newest), error).end(newest.timeOf());
       throw error;
     }
     if (this.#open.get(account) !== open) return;
     for (const span of covered) {
-      writeUnder(span).end();
+      writeUnder(span).end(span.timeOf());
       open.delete(span);
       this.#awaiting--;
       span.end('checkpointed');
@@ -150,18 +155,7 @@ function sampledSpansOf(records: readonly Traced[]): BatchSpan[] {
   return [...spans];
 }
 
-async function ending<R>(span: Span, work: Promise<R>): Promise<R> {
-  try {
-    const result = await work;
-    span.end();
-    return result;
-  } catch (error) {
-    endFailed(span, error);
-    throw error;
-  }
-}
-
-function endFailed(span: Span, error: unknown): void {
+function markFailed(span: Span, error: unknown): Span {
   const type = errorType(error);
-  span.setAttribute(ERROR_TYPE, type).setStatus({ code: SpanStatusCode.ERROR, message: type }).end();
+  return span.setAttribute(ERROR_TYPE, type).setStatus({ code: SpanStatusCode.ERROR, message: type });
 }

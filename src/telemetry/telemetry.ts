@@ -49,10 +49,10 @@ export class Telemetry implements Probe {
   ): Promise<void> {
     if (this.#meters === undefined && records[0]?.received.trace === undefined) return task();
     const { destination = USERS_SINK } = sink;
-    const attributes = { ...attributesOf(destination), ...operation('send', 'send') };
+    const attributes = attributesOf(destination);
     const options = {
       kind: propagates ? SpanKind.PRODUCER : SpanKind.CLIENT,
-      attributes: { ...attributes, ...attemptAttributes(job, records) },
+      attributes: { ...attributes, ...operation('send', 'send'), ...attemptAttributes(job, records) },
     };
     const work = this.#spans.attempt(`send ${destination.name}`, options, records, (span) =>
       task(span && propagates ? writeTraceparent(span.spanContext()) : undefined),

@@ -1,17 +1,22 @@
-import { isSpanContextValid, type SpanContext } from '@opentelemetry/api';
+import { isSpanContextValid, type SpanContext, TraceFlags } from '@opentelemetry/api';
 import type { Properties } from '../core/delivery.js';
 
-const TRACEPARENT = /^[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})/;
+const TRACEPARENT = /^(?!ff)[\da-f]{2}-([\da-f]{32})-([\da-f]{16})-([\da-f]{2})/;
 
 /** Azure's SDKs write the same W3C text as `Diagnostic-Id`. */
 export function readTraceparent(properties: Properties): SpanContext | undefined {
-  const header = properties.traceparent ?? properties['Diagnostic-Id'];
+  return parse(properties.traceparent) ?? parse(properties['Diagnostic-Id']);
+}
+
+function parse(header: unknown): SpanContext | undefined {
   if (typeof header !== 'string' && !Buffer.isBuffer(header)) return undefined;
   const [, traceId = '', spanId = '', flags = ''] = TRACEPARENT.exec(header.toString()) ?? [];
   const context: SpanContext = { traceId, spanId, traceFlags: Number.parseInt(flags, 16), isRemote: true };
   return isSpanContextValid(context) ? context : undefined;
 }
 
-export function writeTraceparent({ traceId, spanId, traceFlags }: SpanContext): string {
+/** Undefined for a span that is recorded and never exported: nobody could follow the link that its bytes pay for. */
+export function writeTraceparent({ traceId, spanId, traceFlags }: SpanContext): string | undefined {
+  if ((traceFlags & TraceFlags.SAMPLED) === 0) return undefined;
   return `00-${traceId}-${spanId}-${traceFlags.toString(16).padStart(2, '0')}`;
 }

@@ -1,0 +1,108 @@
+import { count, first, ignoreElements, lastValueFrom, merge, type Observable, switchMap, take, tap, timer } from 'rxjs';
+import type { Counts } from '../../core/counts.js';
+import { RxhubError } from '../../core/errors.js';
+import { type LocalHub, startLocalHub } from '../../testing/index.js';
+import { startMonitor } from '../monitor/monitor.js';
+import type { Watched } from '../monitor/reading.js';
+import { byteSize, exact } from '../support/figures.js';
+import { counted } from '../support/logger.js';
+import { audit } from './audit.js';
+import { type Feed, feedFromFiles } from './feed.js';
+import { Page } from './page.js';
+import { readBack } from './read-back.js';
+import { INPUT, LISTING, OUTPUT, relay } from './relay.js';
+import { sampleFeed } from './sample.js';
+import { Waterfall } from './waterfall.js';
+
+export interface DemoFlags {
+  readonly trace?: true;
+}
+
+interface Outcome {
+  readonly counts: Counts;
+  readonly batches: number;
+  readonly rejections: readonly string[];
+}
+
+const PARTITIONS = 4;
+/** Events arrive over a second and a half, as from a live service, so that there is something to watch. */
+const TICKS = 20;
+const TICK_MS = 75;
+const SHOWN_REJECTIONS = 3;
+
+export async function runDemo(paths: readonly string[], flags: DemoFlags): Promise<void> {
+  const feed = paths.length > 0 ? await feedFromFiles(paths) : sampleFeed();
+  const sizes = feed.events.map(({ body }) => body.length);
+  const hub = await startLocalHub({
+    hubs: { [INPUT]: PARTITIONS, [OUTPUT]: PARTITIONS },
+    // A file may be one document, larger than the service would take.
+    maxMessageBytes: sizes.reduce((limit, size) => Math.max(limit, size + 4096), 2 ** 20),
+  });
+  try {
+    const page = new Page();
+    const waterfall = flags.trace && new Waterfall();
+    const listing = LISTING.split('\n').map((line) => page.paint('cyan', line));
+    page.section('A relay from one event hub to another, both on this machine', listing);
+    const bytes = byteSize(sizes.reduce((sum, size) => sum + size));
+    page.section('Running it');
+    page.mark(true, `Started a local hub on ${hub.namespace}, with ${PARTITIONS} partitions in and ${PARTITIONS} out`);
+
+    const { counts, batches, rejections } = await runRelay(hub, feed, waterfall);
+    page.mark(true, `Published ${counted(feed.events.length, 'event')} (${bytes}) of ${feed.description}`);
+    page.mark(true, `Relayed ${counted(counts.delivered, 'record')} in ${counted(batches, 'batch', 'batches')}`);
+    if (counts.repaired + counts.rejected > 0) {
+      page.mark(true, `Of the bad records, repaired ${exact(counts.repaired)} and set ${exact(counts.rejected)} aside`);
+    }
+    for (const rejection of rejections) page.note(rejection);
+
+    const arrivals = await readBack(hub.connectionString, OUTPUT);
+    page.records(`Some of what is in '${OUTPUT}' now`, arrivals);
+    const findings = audit(feed, counts, arrivals);
+    page.section('Does it add up?');
+    for (const { holds, claim } of findings) page.mark(holds, claim);
+    if (waterfall) page.section('One batch, from receipt to checkpoint', waterfall.lines(page.width, page.paint));
+    else console.log(page.paint('dim', '\nNext: rxhub demo --trace, rxhub demo YOUR-LOGS.json, or rxhub --help'));
+    if (!findings.every(({ holds }) => holds)) throw new RxhubError('demo-failed', 'The counts do not add up.');
+  } finally {
+    await hub.close();
+  }
+}
+
+async function runRelay(hub: LocalHub, { events }: Feed, spanProcessor: Waterfall | undefined): Promise<Outcome> {
+  const watched: Watched[] = [];
+  // On a terminal the page tells of the bad records, and the waterfall of the retry.
+  const logLevel = process.stderr.isTTY ? 'error' : 'info';
+  const monitor = await startMonitor({ logLevel }, () => watched, { spanProcessor });
+  try {
+    const { source, receipts } = relay(hub.connectionString, events.length, monitor.logger);
+    const rejections: string[] = [];
+    watched.push(source);
+    source.events.subscribe((event) => {
+      if (event.type !== 'rejected' || rejections.length === SHOWN_REJECTIONS) return;
+      const { properties, partitionId, sequenceNumber } = event.origin;
+      rejections.push(`${properties.from ?? `partition ${partitionId}, event ${sequenceNumber}`}: ${event.reason}`);
+    });
+    const publishing = source.events.pipe(
+      first(({ type }) => type === 'started'),
+      switchMap(() => publishOverTime(hub, events, spanProcessor !== undefined)),
+    );
+    const batches = await lastValueFrom(merge(publishing, receipts).pipe(count()));
+    return { counts: source.snapshot().counts, batches, rejections };
+  } finally {
+    await monitor.close();
+  }
+}
+
+/** With `withFault`, the hub throttles one send halfway, so that a trace has a retry to show. */
+function publishOverTime(hub: LocalHub, events: Feed['events'], withFault: boolean): Observable<never> {
+  const perTick = Math.ceil(events.length / TICKS);
+  const ticks = Math.ceil(events.length / perTick);
+  return timer(0, TICK_MS).pipe(
+    take(ticks),
+    tap((tick) => {
+      if (withFault && tick === Math.floor(ticks / 2)) hub.faults.throttle({ times: 1 });
+      hub.publish(INPUT, events.slice(tick * perTick, (tick + 1) * perTick));
+    }),
+    ignoreElements(),
+  );
+}

@@ -1,0 +1,131 @@
+import type { CheckpointStore } from '@azure/event-hubs';
+import { type Command, Option } from 'commander';
+import { from, lastValueFrom, mergeMap, toArray } from 'rxjs';
+import type { ConnectionOptions } from '../azure/connection.js';
+import { RxhubError } from '../core/errors.js';
+import { blobCheckpoints } from '../sources/checkpoints/blob.js';
+import { fileCheckpoints } from '../sources/checkpoints/file.js';
+import { memoryCheckpoints } from '../sources/checkpoints/memory.js';
+import { createTransport } from '../sources/connect.js';
+import { resolveHubSettings } from '../sources/event-hubs-options.js';
+import { backlogOf, isOutOfRange, placeAfter, startingPlace } from '../sources/hub/place.js';
+import type { Transport } from '../sources/transport.js';
+import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
+import { exact } from './support/figures.js';
+import { say, terminalLogger } from './support/logger.js';
+import { clip } from './support/paint.js';
+
+interface Flags extends ConnectionFlags {
+  readonly consumerGroup?: string;
+  readonly checkpointFile?: string;
+  readonly checkpointContainer?: string;
+  readonly checkpointUrl?: string;
+  readonly json?: true;
+}
+
+interface PartitionLag {
+  readonly partitionId: string;
+  /** Sequence numbers: of the last event processed, and of the last in the hub. */
+  readonly checkpoint: number | null;
+  readonly last: number;
+  readonly lagEvents: number;
+  readonly note?: string | undefined;
+}
+
+const STORAGE_CONNECTION_STRING = 'RXHUB_STORAGE_CONNECTION_STRING';
+const CONCURRENCY = 16;
+
+export function define(command: Command): void {
+  const file = new Option('--checkpoint-file <path>', 'AMQP: the file that holds the checkpoints');
+  command
+    .description("Print how far a consumer group is behind. It joins no group, and reads none of the hub's events")
+    .option('--consumer-group <name>', 'whose lag to print (default: $Default)')
+    .addOption(file.conflicts(['checkpointContainer', 'checkpointUrl']))
+    .option('--checkpoint-container <name>', `AMQP: or their blob container, in ${STORAGE_CONNECTION_STRING}'s account`)
+    .option('--checkpoint-url <url>', "AMQP: or that container's address; signs in as the hub's identity")
+    .option('--json', 'print a line of JSON for each partition');
+  addConnectionFlags(command).action(lag);
+}
+
+async function lag(flags: Flags): Promise<void> {
+  const connection = connectionOf(flags);
+  const store = storeOf(flags, connection);
+  if ((store === undefined) === (connection.protocol === 'amqp')) {
+    const advice = store
+      ? 'Over Kafka the group keeps its own offsets. Leave out the --checkpoint flags.'
+      : 'Over AMQP the hub does not know how far a group has read. ' +
+        'Give --checkpoint-container, --checkpoint-url or --checkpoint-file.';
+    throw new RxhubError('invalid-option', advice);
+  }
+  const { consumerGroup } = flags;
+  const settings = resolveHubSettings('lag', { ...connection, consumerGroup, dryRun: true, logger: terminalLogger });
+  const transport = await createTransport(settings, store ?? memoryCheckpoints());
+  try {
+    const partitions = await measure(transport);
+    console.log((flags.json ? partitions.map((partition) => JSON.stringify(partition)) : table(partitions)).join('\n'));
+    if (partitions.every(({ note }) => note === NO_CHECKPOINT)) {
+      say(`The group ${settings.consumerGroup} has no checkpoint here. Is that its name, and where it keeps them?`);
+    }
+  } finally {
+    await transport.group.leave();
+    await transport.client.close();
+  }
+}
+
+function storeOf(flags: Flags, { managedIdentity, servicePrincipal }: ConnectionOptions): CheckpointStore | undefined {
+  const { checkpointFile: path, checkpointContainer: container, checkpointUrl: url } = flags;
+  if (path !== undefined) return fileCheckpoints({ path });
+  if (url !== undefined) {
+    const hasSas = /[?&]sig=/.test(url);
+    return blobCheckpoints({ url, container, ...(!hasSas && { managedIdentity, servicePrincipal }) });
+  }
+  if (container === undefined) return undefined;
+  const connectionString = process.env[STORAGE_CONNECTION_STRING];
+  if (connectionString) return blobCheckpoints({ connectionString, container });
+  throw new RxhubError('invalid-option', `--checkpoint-container needs ${STORAGE_CONNECTION_STRING}.`, {
+    cure: 'Set it, or give --checkpoint-url.',
+  });
+}
+
+async function measure(transport: Transport): Promise<PartitionLag[]> {
+  const lags = from(await transport.client.partitionIds()).pipe(mergeMap((id) => lagOf(transport, id), CONCURRENCY));
+  return (await lastValueFrom(lags.pipe(toArray()))).sort((a, b) => Number(a.partitionId) - Number(b.partitionId));
+}
+
+const NO_CHECKPOINT = 'no checkpoint';
+
+async function lagOf({ client, group }: Transport, partitionId: string): Promise<PartitionLag> {
+  // In this order, or a busy reader's checkpoint could be past the end that was asked for before it.
+  const stored = await group.load(partitionId);
+  const range = await client.partitionRange(partitionId);
+  const earliest = startingPlace('earliest', range);
+  const place = stored ? placeAfter(stored) : earliest;
+  const checkpoint = stored?.sequenceNumber ?? null;
+  const last = range.last.sequenceNumber;
+  const found = { partitionId, checkpoint, last, lagEvents: backlogOf(place, range) };
+  if (stored === undefined) return { ...found, note: NO_CHECKPOINT };
+  if (checkpoint === null) return { ...found, note: 'at most: the checkpoint is an offset' };
+  if (checkpoint > last) return { ...found, lagEvents: backlogOf(earliest, range), note: 'checkpoint past the end' };
+  return { ...found, note: isOutOfRange(place, range) ? 'events expired unread' : undefined };
+}
+
+function table(partitions: readonly PartitionLag[]): string[] {
+  const position = (sequenceNumber: number | null): string =>
+    sequenceNumber === null || sequenceNumber < 0 ? '-' : String(sequenceNumber);
+  const rows = [
+    ['partition', 'checkpoint', 'last event', 'lag'],
+    ...partitions.map((row) => [
+      clip(row.partitionId, 9),
+      position(row.checkpoint),
+      position(row.last),
+      exact(row.lagEvents),
+    ]),
+    ['total', '', '', exact(partitions.reduce((sum, { lagEvents }) => sum + lagEvents, 0))],
+  ];
+  const widthOf = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
+  const widths = [0, 1, 2, 3].map(widthOf);
+  return rows.map((cells, row) => {
+    const aligned = cells.map((cell, column) => cell.padStart(widths[column] ?? 0));
+    return [...aligned, partitions[row - 1]?.note ?? ''].join('  ').trimEnd();
+  });
+}
