@@ -7,6 +7,9 @@ import { Queue } from './queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from './retry.js';
 import { Slots } from './slots.js';
 
+/** A lane and its queue, with room for garbage. It matters when each record has a key of its own. */
+const LANE_BYTES = 1500;
+
 export interface DispatchOptions {
   /** For each attempt. One that passes it is aborted and retried. Default 30,000. */
   readonly timeoutMs?: number | undefined;
@@ -61,6 +64,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
     if (lane === undefined) {
       lane = new Lane(laneName, limits);
       this.#lanes.set(laneName, lane);
+      record.charge?.(LANE_BYTES);
     }
     lane.push(record);
     if (lane.state === 'idle') this.#enqueue(lane);

@@ -10,6 +10,8 @@ export interface Parcel<T> extends Delivery<T> {
   readonly isRejected: boolean;
   readonly isLost: boolean;
   abandon(): void;
+  /** Charges memory that lives until it is settled. */
+  charge?(bytes: number): void;
 }
 
 /** Records that were sealed together. They keep their lane through every retry. */

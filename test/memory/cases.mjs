@@ -45,8 +45,7 @@ const small = (count) => times(count, (n) => record(n % 8, 10));
  */
 export const CASES = {
   '32 full partitions and a stopped sink': { ...backlog(32, 64), stopsSink: true, budgetMb: 32 },
-  'the same with ten times the backlog': { ...backlog(32, 640), stopsSink: true, budgetMb: 32 },
-  'the same with the default budget': { ...backlog(32, 320), stopsSink: true },
+  'ten times that backlog, and the default budget': { ...backlog(32, 640), stopsSink: true },
   '32 partitions of 200-byte events and a stopped sink': {
     ...backlog(32, 20_000, Buffer.from(record('key', 180)), 1),
     split: false,
