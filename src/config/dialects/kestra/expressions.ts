@@ -1,0 +1,85 @@
+import { resolve } from 'node:path';
+import { nearestName } from '../../../core/options.js';
+import { type Field, isMap } from '../field.js';
+
+export type Inputs = Readonly<Record<string, string>>;
+
+/**
+ * Fills in the expressions in a field, at any depth. In `data`, text that looks like a reference of ours stays text;
+ * in a `setting` with no expression it is one.
+ */
+export type Render = (field: Field, kind: 'setting' | 'data') => Field;
+
+const EXPRESSION = /\{\{.*?\}\}|\{%.*?%\}/gs;
+const SECRET = /\{\{\s*secret\(\s*['"]([\w.-]+)['"]\s*\)\s*\}\}/;
+const INPUT = /^\{\{\s*inputs(?:\.([\w-]+)|\[(['"])(.+)\2\])\s*\}\}$/;
+const INPUT_FIELDS = ['id', 'type', 'description', 'displayName', 'defaults', 'required'] as const;
+
+export function createRenderer(declarations: Field, given: Inputs, hasSecretStores: boolean): Render {
+  const inputs = inputsOf(declarations, given);
+
+  const evaluate = (expression: string, field: Field): string => {
+    const [, plainName, , name = plainName] = INPUT.exec(expression) ?? [];
+    if (name === undefined) {
+      const advice = 'Write the value here, or give it as an input with --input NAME=VALUE.';
+      field.refuse(`${expression} is not evaluated: only {{ secret('NAME') }} and {{ inputs.NAME }} are. ${advice}`);
+    } else if (!inputs.has(name)) {
+      const nearest = nearestName(name, [...inputs.keys()]);
+      const advice = nearest ? `Did you mean ${nearest}?` : `Give it with --input ${name}=VALUE.`;
+      field.refuse(`the input ${name} has no value. ${advice}`);
+    }
+    return inputs.get(name ?? '') ?? expression;
+  };
+
+  const renderText = (text: string, field: Field): string =>
+    text
+      .split(SECRET)
+      .map((part, index) => {
+        if (index % 2 === 1) return hasSecretStores ? `$secret{id=${part}}` : `$env{${part}}`;
+        return escapeReferences(part.replace(EXPRESSION, (expression) => evaluate(expression, field)));
+      })
+      .join('');
+
+  const render: Render = (field, kind) => {
+    const { value } = field;
+    if (Array.isArray(value)) return field.as(field.items().map((item) => render(item, kind).value));
+    if (isMap(value)) {
+      return field.as(Object.fromEntries(field.entries().map(([key, member]) => [key, render(member, kind).value])));
+    }
+    if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
+      field.refuse('has more digits than YAML keeps of a number. Put it in quotes, or read the rows from a file.');
+    }
+    const isRendered = typeof value === 'string' && (kind === 'data' || value.search(EXPRESSION) >= 0);
+    return isRendered ? field.as(renderText(value, field)) : field;
+  };
+  return render;
+}
+
+/** A task alone declares nothing, and takes whatever is given. */
+function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
+  const values = new Map(Object.entries(given));
+  const declared = declarations.items().flatMap((declaration) => {
+    const { id, type, defaults } = declaration.members(INPUT_FIELDS);
+    const name = id.required().text();
+    if (name === undefined) return [];
+    const typed = values.get(name);
+    // A path on the command line starts from the working directory, and one in the file from the file's folder.
+    const value = typed && type.text()?.toUpperCase() === 'FILE' ? resolve(typed) : (typed ?? textOf(defaults.value));
+    if (value !== undefined) values.set(name, value);
+    return [name];
+  });
+  for (const name of declarations.isSet ? Object.keys(given) : []) {
+    if (!declared.includes(name)) declarations.refuse(`--input gives ${name}, which is not declared here.`);
+  }
+  return values;
+}
+
+function textOf(value: unknown): string | undefined {
+  if (value === undefined || value === null) return undefined;
+  return typeof value === 'object' ? JSON.stringify(value) : String(value);
+}
+
+/** A doubled `$` makes a reference of ours literal, as far as its closing brace. */
+function escapeReferences(text: string): string {
+  return text.replace(/\$(env|path|secret|)\{[^}]*/g, (reference) => `$${reference}`);
+}

@@ -1,0 +1,139 @@
+import { type Field, noteUnused } from '../field.js';
+import { type Part, servicePrincipalOf, withOwn } from '../mapping.js';
+
+export interface Command {
+  readonly role: 'source' | 'sink';
+  map(config: Field, own: Field): Part;
+}
+
+export const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
+  ['stdin', { role: 'source', map: mapStdin }],
+  ['stdout', { role: 'sink', map: mapStdout }],
+  ['azureeventhubsource', { role: 'source', map: mapHubSource }],
+  ['azureeventhubsink', { role: 'sink', map: mapHubSink }],
+]);
+
+const CONNECTION = [
+  'eventHubName',
+  'connectionString',
+  'fullyQualifiedNamespace',
+  'tenantId',
+  'clientId',
+  'clientSecret',
+] as const;
+const READING = [
+  'encodingType',
+  'consumerGroup',
+  'checkpointContainerName',
+  'checkpointStorageConnectionString',
+  'checkpointStorageEndpoint',
+  'initialPosition',
+  'maxBufferedEvents',
+  'maxEventsPerFetch',
+  'commitStrategy',
+  'commitBatchSize',
+  'commitIntervalMs',
+] as const;
+
+type Fields<Names extends readonly string[]> = Record<Names[number], Field>;
+
+const WRITTEN = { JSON_OBJECT: 'json', JSON_ARRAY: 'json-array', JSON_OBJECT_LINE: 'json', CSV: 'csv' };
+const READ = { ...WRITTEN, JSON_OBJECT_LINE: 'json-lines', STRING_LINE: 'lines', TEXT: 'text' };
+
+function mapStdin(config: Field, own: Field): Part {
+  const { encodingType } = config.members(['encodingType']);
+  const encoding = encodingOf(encodingType, READ);
+  // ZephFlow takes each line of its input as a message.
+  const source = { type: 'stdin', encoding: encoding.value === 'text' ? encoding.as('lines') : encoding };
+  return withOwn(own, source, wrapped(encoding));
+}
+
+function mapStdout(config: Field, own: Field): Part {
+  return withOwn(own, { type: 'stdout', encoding: encodingOf(config.members(['encodingType']).encodingType, WRITTEN) });
+}
+
+function mapHubSource(config: Field, own: Field): Part {
+  const fields = config.members([...CONNECTION, ...READING]);
+  const { initialPosition: position } = fields;
+  const connection = connectionOf(fields);
+  const encoding = encodingOf(fields.encodingType, READ);
+  noteUnused('rxhub bounds bytes, not events. Set "rxhub: {maxBufferBytes: SIZE}"', fields.maxBufferedEvents);
+  const source = {
+    type: 'eventHubs',
+    ...connection,
+    consumerGroup: fields.consumerGroup.or('$Default'),
+    startPosition: position.as(position.choice({ EARLIEST: 'earliest', LATEST: 'latest' }) ?? 'earliest'),
+    maxReceiveEvents: fields.maxEventsPerFetch.or(500),
+    checkpoints: checkpointsOf(fields, connection.servicePrincipal),
+    ...commitsOf(fields),
+  };
+  return withOwn(own, source, [encoding.as({ decode: { encoding } }), ...wrapped(encoding)]);
+}
+
+function mapHubSink(config: Field, own: Field): Part {
+  const fields = config.members([...CONNECTION, 'encodingType', 'partitionKeyFieldExpressionStr']);
+  const { partitionKeyFieldExpressionStr: key } = fields;
+  const path = key.text();
+  const sink = { type: 'eventHubs', ...connectionOf(fields), encoding: encodingOf(fields.encodingType, WRITTEN) };
+  return withOwn(own, sink, [], path === undefined ? [] : [key.as({ groupByKey: key.as(pathOf(path)) })]);
+}
+
+function connectionOf(fields: Fields<typeof CONNECTION>): Part {
+  const { connectionString, fullyQualifiedNamespace: namespace } = fields;
+  const eventHub = fields.eventHubName.required();
+  const servicePrincipal = servicePrincipalOf(fields.tenantId, fields.clientId, fields.clientSecret);
+  if (!connectionString.isSet) {
+    return { eventHub, namespace: namespace.required('Set it, or connectionString.'), servicePrincipal };
+  }
+  if (namespace.isSet) namespace.refuse('cannot be combined with connectionString. Keep one of the two.');
+  else servicePrincipal?.refuse('needs fullyQualifiedNamespace in the place of connectionString.');
+  return { eventHub, connectionString };
+}
+
+function checkpointsOf(fields: Fields<typeof READING>, servicePrincipal: unknown): Field {
+  const { checkpointStorageConnectionString: connectionString, checkpointStorageEndpoint: url } = fields;
+  const container = fields.checkpointContainerName.required();
+  if (!connectionString.isSet) {
+    const hint = 'Set it, or checkpointStorageConnectionString.';
+    return url.as({ type: 'blob', container, url: url.required(hint), servicePrincipal });
+  }
+  if (url.isSet) url.refuse('cannot be combined with checkpointStorageConnectionString. Keep one of the two.');
+  return connectionString.as({ type: 'blob', container, connectionString });
+}
+
+function commitsOf({ commitStrategy, commitBatchSize, commitIntervalMs }: Fields<typeof READING>): Part {
+  noteUnused('rxhub writes checkpoints by time', commitBatchSize);
+  const strategy = commitStrategy.choice({ BATCH: 'timed', PER_RECORD: 'at once', NONE: 'never' }) ?? 'timed';
+  if (strategy === 'timed') {
+    const ms = commitIntervalMs.hasReference ? commitIntervalMs.value : commitIntervalMs.integer(0);
+    return { checkpointInterval: commitIntervalMs.as(`${ms ?? 5000}ms`) };
+  }
+  noteUnused('commitStrategy is not BATCH', commitIntervalMs);
+  return strategy === 'never' ? { dryRun: commitStrategy.as(true) } : { checkpointInterval: commitStrategy.as('0ms') };
+}
+
+function encodingOf(field: Field, encodings: Readonly<Record<string, string>>): Field {
+  const name = String(field.required().value).toUpperCase();
+  if (name !== 'XML' && name !== 'PARQUET') return field.as(field.choice(encodings));
+  const instead = 'TEXT' in encodings ? 'Write TEXT, and parse __raw__ in a step of your own' : 'Write JSON_OBJECT';
+  return field.as(field.refuse(`rxhub has no ${name} encoding. ${instead}.`));
+}
+
+/** In ZephFlow every record is an object, so text goes into a field. */
+function wrapped(encoding: Field): Field[] {
+  return encoding.value === 'text' || encoding.value === 'lines' ? [encoding.as({ wrap: '__raw__' })] : [];
+}
+
+/** ZephFlow's paths are ours, but that a name may be in single quotes. */
+function pathOf(expression: string): string {
+  return expression
+    .trim()
+    .replace(/\["(?:[^"\\]|\\.)*"\]|\['((?:[^'\\]|\\.)*)'\]/g, (step, name?: string) =>
+      name === undefined ? step : `["${name.replace(/\\.|"/g, requoted)}"]`,
+    );
+}
+
+function requoted(token: string): string {
+  if (token === '"') return '\\"';
+  return token === "\\'" ? "'" : token;
+}
