@@ -10,6 +10,7 @@ import type {
 } from '@azure/event-hubs';
 import type { Connection } from './connection.js';
 import { createDialer, type Dialer } from './dialer.js';
+import { boundManagementRenewal } from './sdk-renewal.js';
 import { type Credential, renewalDelayMs, type SharedAccess } from './sign-in.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
@@ -148,6 +149,7 @@ async function connect<Client extends { close(): Promise<void> }>(
     userAgent: 'rxhub',
   };
   const client = create(options, dialer.destroyed);
+  boundManagementRenewal(client, dialer.destroyed);
   return connected(client, dialer, () => client.close());
 }
 

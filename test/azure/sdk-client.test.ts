@@ -27,3 +27,27 @@ it('lets the process end when a client is closed in the middle of a renewal', as
   const ended = await startNode(['--input-type=module', '--eval', SCRIPT], { env }).ended;
   expect(ended).toMatchObject({ code: 0, stdout: '0,1\nclosed\n', stderr: '' });
 });
+
+// A key is renewed after 45 minutes. Here that timer is fired by hand, and the close follows at once.
+const KEY_SCRIPT = `
+  import { resolveConnection } from ${built('connection.js')};
+  import { createProducerClient } from ${built('sdk-client.js')};
+  const { setTimeout: realSetTimeout } = globalThis;
+  let renew;
+  globalThis.setTimeout = (callback, ms, ...rest) => {
+    if (ms === 45 * 60_000) renew = callback;
+    return realSetTimeout(callback, ms, ...rest);
+  };
+  const connection = resolveConnection('test', JSON.parse(process.env.SETTINGS));
+  const { client, close } = await createProducerClient(connection, { timeoutMs: 3_600_000 });
+  console.log(String(await client.getPartitionIds()));
+  renew();
+  await close();
+  console.log('closed');`;
+
+it('lets the process end when that renewal is of a key', async () => {
+  const { hub } = await startHub();
+  const env = { SETTINGS: JSON.stringify({ connectionString: hub.connectionString, eventHub: 'in' }) };
+  const ended = await startNode(['--input-type=module', '--eval', KEY_SCRIPT], { env }).ended;
+  expect(ended).toMatchObject({ code: 0, stdout: '0,1\nclosed\n', stderr: '' });
+});

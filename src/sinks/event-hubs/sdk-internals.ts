@@ -1,12 +1,13 @@
 // All that the sink knows of the SDK beyond its public API. The SDK is pinned, and the sink's tests lean on each of these.
 import type { EventDataBatch, EventHubProducerClient } from '@azure/event-hubs';
 import type { AwaitableSender } from 'rhea-promise';
+import { type RenewalLoop, stopForGood } from '../../azure/sdk-renewal.js';
 import type { AmqpBatch } from './amqp-batch.js';
 import type { Target } from './publisher.js';
 
 interface SdkSender {
   readonly _sender?: AwaitableSender;
-  readonly authLoop?: { stop(): void };
+  readonly authLoop?: RenewalLoop;
 }
 
 const NO_SPANS: readonly never[] = [];
@@ -38,12 +39,7 @@ export function watchLink(
 ): void {
   const senders: Map<string, SdkSender> = Reflect.get(client, '_sendersMap');
   const { _sender: link, authLoop } = senders.get(partitionId ?? '') ?? {};
-  const stopRenewing = (): void => {
-    if (!authLoop) return;
-    // A renewal in flight starts the loop again when it ends, and shows that only by setting this flag.
-    Object.defineProperty(authLoop, 'isRunning', { set: (isRunning: boolean) => isRunning && authLoop.stop() });
-    authLoop.stop();
-  };
+  const stopRenewing = (): void => stopForGood(authLoop);
   const detached = (): void => onDetach(link?.error ?? link?.session.error ?? { condition: 'amqp:link:detach-forced' });
   if (lifetime.aborted) stopRenewing();
   else lifetime.addEventListener('abort', stopRenewing);
