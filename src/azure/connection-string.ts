@@ -25,16 +25,26 @@ export function parseAddress(text: string): Address | undefined {
   return { host: url.hostname.toLowerCase(), port: url.port === '' ? undefined : Number(url.port) };
 }
 
-/** The SDK's parser would do, but it is slow to load, minds the case of names, and its errors quote the key. */
-export function parseConnectionString(owner: string, text: string): ParsedConnectionString {
-  const refuse = (problem: string): Error => invalidOption(owner, 'connectionString', problem, COPY_AGAIN);
-  const connectionString = text.trim().replace(/^(["'])(.*)\1$/s, '$2');
+export function unquoted(text: string): string {
+  return text.trim().replace(/^(["'])(.*)\1$/s, '$2');
+}
+
+/** The `Name=value;` fields of a hub's or a storage account's string, by lower-case name. An empty one is undefined. */
+export function fieldsOf(text: string, refuse: (problem: string) => Error): ReadonlyMap<string, string | undefined> {
   const fields = new Map<string, string | undefined>();
-  for (const part of connectionString.split(';').filter((part) => part.trim() !== '')) {
+  for (const part of text.split(';').filter((part) => part.trim() !== '')) {
     const [name = '', ...value] = part.split('=');
     if (value.length === 0) throw refuse('one of its parts is not of the form Name=value.');
     fields.set(name.trim().toLowerCase(), value.join('=').trim() || undefined);
   }
+  return fields;
+}
+
+/** The SDK's parser would do, but it is slow to load, minds the case of names, and its errors quote the key. */
+export function parseConnectionString(owner: string, text: string): ParsedConnectionString {
+  const refuse = (problem: string): Error => invalidOption(owner, 'connectionString', problem, COPY_AGAIN);
+  const connectionString = unquoted(text);
+  const fields = fieldsOf(connectionString, refuse);
   if (fields.has('accountkey') || fields.has('blobendpoint')) {
     throw refuse('it belongs to a storage account, not to Event Hubs.');
   }

@@ -1,3 +1,4 @@
+import { fieldsOf, unquoted } from '../../azure/connection-string.js';
 import { invalidOption } from '../../azure/invalid-option.js';
 
 /** Where a container is, and the shared key if that is how we sign in. A SAS is the URL's query. */
@@ -19,18 +20,12 @@ const DEVELOPMENT_STORAGE =
 /** The SDK's parser would do, but it is slow to load, and minds the case of names. */
 export function addressFromConnectionString(text: string, container: string | undefined): BlobAddress {
   const refuse = (problem: string): Error => invalidOption(OWNER, 'connectionString', problem, COPY_AGAIN);
-  const parts = text.replace(/^(["'])(.*)\1$/s, '$2').split(';');
-  const fields = new Map(
-    parts.map((part) => {
-      const [name = '', ...value] = part.split('=');
-      return [name.trim().toLowerCase(), value.join('=').trim() || undefined];
-    }),
-  );
+  if (/^https?:/i.test(text)) throw invalidOption(OWNER, 'connectionString', 'it is a URL.', 'Give it as url.');
+  const fields = fieldsOf(unquoted(text), refuse);
   if (fields.get('usedevelopmentstorage')?.toLowerCase() === 'true') {
     return addressFromConnectionString(DEVELOPMENT_STORAGE, container);
   }
   if (fields.has('endpoint')) throw refuse('it belongs to Event Hubs, not to a storage account.');
-  if (/^https?:/i.test(text)) throw invalidOption(OWNER, 'connectionString', 'it is a URL.', 'Give it as url.');
 
   const name = fields.get('accountname');
   const scheme = fields.get('defaultendpointsprotocol') ?? 'https';
