@@ -1,8 +1,8 @@
 import { isObservable, type ObservableInput } from 'rxjs';
 import { z } from 'zod';
 import type { DeadLetter } from '../core/dead-letter.js';
-import type { Logger } from '../core/logger.js';
-import { implementing, periodMs, positiveInteger, type Shape } from '../core/options.js';
+import { type Logger, loggerSchema } from '../core/logger.js';
+import { periodMs, positiveInteger, type Shape } from '../core/options.js';
 import type { RejectOptions } from '../core/rejections.js';
 import { sinkSchema } from '../core/sink.js';
 
@@ -38,7 +38,7 @@ export const sourceShape: Shape<SourceOptions> = {
   stallTimeoutMs: periodMs.optional(),
   deadLetter: sinkSchema<DeadLetter>().optional(),
   onReject: z.enum(['report', 'halt']).optional(),
-  logger: implementing<Logger>('a logger such as pino or console', 'debug', 'info', 'warn', 'error').optional(),
+  logger: loggerSchema.optional(),
   tags: z.record(z.string(), z.string()).optional(),
 };
 

@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import { type ConnectionOptions, connectionShape, type Protocol } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
-import type { Logger } from '../../core/logger.js';
-import { implementing, parseOptions, positiveInteger } from '../../core/options.js';
+import { type Logger, loggerSchema } from '../../core/logger.js';
+import { parseOptions, positiveInteger } from '../../core/options.js';
 import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import { type FieldOptions, fieldsShape } from './fields.js';
 import { type KafkaSinkOptions, kafkaSinkShape } from './kafka-options.js';
@@ -53,7 +53,7 @@ export const toEventHubsSchema = z.strictObject({
   routing: z.enum(['service', 'client']).optional(),
   maxBytes: positiveInteger.optional(),
   maxEvents: positiveInteger.optional(),
-  logger: implementing<Logger>('a logger', 'debug', 'info', 'warn', 'error').optional(),
+  logger: loggerSchema.optional(),
 });
 
 export function checkOptions<T>(given: ToEventHubsOptions<T>): ToEventHubsOptions<T> {

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import type { DeadLetter } from '../../core/dead-letter.js';
-import { defaultLogger, type Logger } from '../../core/logger.js';
-import { delayMs, implementing, periodMs, positiveInteger } from '../../core/options.js';
+import { defaultLogger, type Logger, loggerSchema } from '../../core/logger.js';
+import { delayMs, periodMs, positiveInteger } from '../../core/options.js';
 import { type RetryOptions, retrySchema } from '../../core/retry.js';
 import { type Sink, sinkSchema } from '../../core/sink.js';
 
@@ -37,5 +37,5 @@ export const spoolSchema = z.strictObject({
   retry: retrySchema.default({}),
   flushTimeoutMs: delayMs.default(10_000),
   deadLetter: sinkSchema<DeadLetter>().optional(),
-  logger: implementing<Logger>('a logger', 'debug', 'info', 'warn', 'error').default(() => defaultLogger),
+  logger: loggerSchema.default(() => defaultLogger),
 });
