@@ -126,7 +126,9 @@ export class Account implements Share {
 
   /** Lets the checkpoint move to a position that no event was read for, once all before it is finished. */
   skipTo(position: Position): void {
+    if (this.#state !== 'open') return;
     this.#ledger.finish(this.#ledger.track(position));
+    this.#onProgress();
   }
 
   countMade(): void {

@@ -1,3 +1,5 @@
+import { SLICE_MS } from './time-slice.js';
+
 /** One partition's part of the budget. */
 export interface Share {
   heldBytes: number;
@@ -91,6 +93,14 @@ export class Budget {
     const waiting = this.#waiting;
     this.#waiting = new Set();
     this.#turn = undefined;
-    for (const admit of waiting) admit();
+    const startedAt = Date.now();
+    for (const admit of waiting) {
+      waiting.delete(admit);
+      admit();
+      if (Date.now() - startedAt >= SLICE_MS) break;
+    }
+    if (waiting.size === 0) return;
+    this.#waiting = new Set([...waiting, ...this.#waiting]);
+    this.#wake();
   }
 }

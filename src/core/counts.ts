@@ -32,6 +32,10 @@ export class Tally {
     overflow: 0,
   };
 
+  get settled(): number {
+    return this.made - this.inFlight;
+  }
+
   get counts(): Counts {
     const { events, made, inFlight, repaired } = this;
     const { delivered, rejected, abandoned, filtered, empty, overflow } = this.outcomes;

@@ -6,6 +6,7 @@ import { periodMs, positiveInteger, type Shape } from './options.js';
 import { Queue } from './queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from './retry.js';
 import { Slots } from './slots.js';
+import { TimeSlice } from './time-slice.js';
 
 /** A lane and its queue, with room for garbage. It matters when each record has a key of its own. */
 const LANE_BYTES = 1500;
@@ -43,6 +44,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
   readonly #worker: Worker<P, R>;
   readonly #retry: RetryOptions;
   readonly #slots: Slots;
+  readonly #slice: TimeSlice = new TimeSlice(() => this.#dispatch());
   readonly #lanes: Map<string | undefined, Lane<P>> = new Map();
   /** Lanes with a job to seal, and jobs whose backoff is over. */
   readonly #ready: Queue<Lane<P> | Job<P>> = new Queue();
@@ -78,6 +80,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
   close(): void {
     this.#state = 'closed';
     this.#slots.close();
+    this.#slice.close();
     for (const timer of this.#backoffs) clearTimeout(timer);
     this.attempts.abortAll();
   }
@@ -95,9 +98,8 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
   }
 
   #dispatch(): void {
-    while (this.#state !== 'closed' && this.#slots.hasFree) {
+    while (this.#state !== 'closed' && this.#slots.hasFree && this.#ready.length > 0 && this.#slice.hasTimeLeft()) {
       const next = this.#ready.shift();
-      if (next === undefined) break;
       const job = next instanceof Lane ? this.#seal(next) : next;
       if (job) void this.#run(job);
     }

@@ -35,15 +35,16 @@ export class Rejections {
   add(stake: Stake, reason: string, key: string | undefined): void {
     const { origin } = stake;
     const message = `Rejected ${describeOrigin(origin)}: ${reason.replace(/\.$/, '')}.`;
-    if (stake.batch.account.state === 'lost') {
+    const { state } = stake.batch.account;
+    if (state === 'lost') {
       stake.settle('abandoned');
-    } else if (this.#halts) {
+    } else if (this.#halts && state === 'open') {
       this.#flow.fail(new RxhubError('record-rejected', message, { setting: 'onReject' }));
-    } else if (this.#sender && stake.batch.account.state === 'open') {
+    } else if (this.#sender && state === 'open') {
       const letter = new DeadLetter(reason, origin, key, bytesOf(stake.original));
       this.#post(this.#sender, stake, letter, message);
     } else {
-      const advice = this.#advice;
+      const advice = this.#sender ? '' : this.#advice;
       this.#advice = '';
       stake.settle('rejected');
       this.#flow.report({ type: 'rejected', origin, reason, deadLettered: false, message: message + advice });

@@ -7,6 +7,9 @@ interface SharedUse {
   last: Promise<unknown>;
 }
 
+/** How long an aborted open gets to end by itself, before the next open or the close goes ahead without it. */
+const OPEN_GRACE_MS = 10_000;
+
 const uses: WeakMap<object, SharedUse> = new WeakMap();
 
 /** One user's hold on a sink. Several may share it: the first opens it, and the last closes it. */
@@ -28,7 +31,7 @@ export class SinkLease {
       if (use.state === 'open') return;
       signal.throwIfAborted();
       use.state = 'opening';
-      await this.#sink.open?.({ signal });
+      await unlessIgnoring(signal, async () => this.#sink.open?.({ signal }));
       use.state = 'open';
     });
   }
@@ -52,4 +55,20 @@ export class SinkLease {
     this.#use.last = done.catch(() => {});
     return done;
   }
+}
+
+function unlessIgnoring(signal: AbortSignal, open: () => Promise<void>): Promise<void> {
+  return new Promise((resolve, reject) => {
+    let timer: NodeJS.Timeout | undefined;
+    const onAbort = (): void => {
+      timer = setTimeout(() => reject(signal.reason), OPEN_GRACE_MS);
+    };
+    signal.addEventListener('abort', onAbort);
+    void open()
+      .then(resolve, reject)
+      .then(() => {
+        clearTimeout(timer);
+        signal.removeEventListener('abort', onAbort);
+      });
+  });
 }

@@ -5,6 +5,7 @@ import { type Claim, takeClaim } from '../core/claim.js';
 import type { Delivery } from '../core/delivery.js';
 import { callback, parseOptions, positiveInteger } from '../core/options.js';
 import { Queue } from '../core/queue.js';
+import { TimeSlice } from '../core/time-slice.js';
 import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';
 
 export interface FlatMapOptions {
@@ -41,6 +42,7 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
   readonly #waiting: Queue<Call<T, U>> = new Queue();
   /** Each partition's calls in input order. Only the first may emit. */
   readonly #lines: Map<Account, Queue<Call<T, U>>> = new Map();
+  readonly #slice: TimeSlice = new TimeSlice(() => this.#startCalls());
   #freeSlots: number;
   #isStarting: boolean = false;
   #hasInputEnded: boolean = false;
@@ -50,6 +52,7 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
     this.#freeSlots = concurrency;
     this.#subscriber = subscriber;
     this.#emit = emitTo(subscriber);
+    subscriber.add(() => this.#slice.close());
   }
 
   next(delivery: Delivery<T>): void {
@@ -74,8 +77,9 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
     if (this.#isStarting) return;
     this.#isStarting = true;
     while (this.#freeSlots > 0 && !this.#subscriber.closed) {
-      const call = this.#waiting.shift();
-      if (!call) break;
+      const call = this.#waiting.first;
+      if (!call || !this.#slice.hasTimeLeft()) break;
+      this.#waiting.shift();
       this.#start(call);
     }
     this.#isStarting = false;

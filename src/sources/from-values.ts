@@ -40,10 +40,19 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
   const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
   if (isObservable(values))
     return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
-  return pullSource(name, common, async function* () {
+  return pullSource(name, common, async function* (signal) {
     let index = 0;
-    for await (const value of values) yield [eventOf<T>(name, value, index++)];
+    const input = Symbol.asyncIterator in Object(values) ? closedOn(signal, values as AsyncIterable<T>) : values;
+    for await (const value of input) yield [eventOf<T>(name, value, index++)];
   });
+}
+
+/** `for await` closes its iterator only between values, and the next value may never come. */
+function closedOn<T>(signal: AbortSignal, values: AsyncIterable<T>): AsyncIterable<T> {
+  const iterator = values[Symbol.asyncIterator]();
+  const close = async (): Promise<unknown> => iterator.return?.();
+  signal.addEventListener('abort', () => void close().catch(() => {}));
+  return { [Symbol.asyncIterator]: () => ({ next: () => iterator.next() }) };
 }
 
 const NO_PROPERTIES = Object.freeze({});

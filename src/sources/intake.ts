@@ -1,9 +1,10 @@
-import { Account, ReceivedBatch } from '../core/account.js';
+import { Account, positionOf, ReceivedBatch } from '../core/account.js';
 import { Claim } from '../core/claim.js';
 import type { SourceEvent } from '../core/delivery.js';
 import type { StallCause } from '../core/lifecycle.js';
 import { sizeOf } from '../core/size.js';
 import { Stake } from '../core/stake.js';
+import { SLICE_MS } from '../core/time-slice.js';
 import type { Run } from './run.js';
 import type { PartitionSnapshot, PartitionState } from './status.js';
 
@@ -39,8 +40,10 @@ export class Intake<T> {
     return this.#run.budget.admits(this.account);
   }
 
+  /** By count, or by the time that the steps have spent on it. */
   get isBatchFull(): boolean {
-    return this.#batchEvents >= MAX_RECEIVED_EVENTS;
+    if (this.#batch === undefined) return false;
+    return this.#batchEvents >= MAX_RECEIVED_EVENTS || Date.now() - this.#batch.admittedAt >= SLICE_MS;
   }
 
   /** Emits the event as part of the current received batch, which nothing can finish until `seal`. */
@@ -59,6 +62,13 @@ export class Intake<T> {
     const claim = new Claim(new Stake(this.#batch, event, 0, value), value, undefined, sizeOf(value));
     if (defect === undefined) this.#run.emit(claim.offer());
     else claim.reject(defect);
+  }
+
+  /** Lets the checkpoint pass a place that holds no event, once all before it is finished. */
+  pass(marker: SourceEvent<T>): void {
+    this.blockedSince = undefined;
+    if (this.#batch) this.#last = marker;
+    else this.account.skipTo(positionOf(marker));
   }
 
   seal(): void {

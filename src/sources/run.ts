@@ -51,7 +51,7 @@ export class Run<T> implements Flow {
   #rejections: Rejections | undefined;
   #drainDeadline: NodeJS.Timeout | undefined;
   /** A drain that was asked for has a deadline; one that the input's end began has only to keep moving. */
-  #wasAsked: boolean = false;
+  askedDrain: 'pending' | 'done' | undefined;
   /** Set while a drain waits for records to settle. */
   #onProgress: (() => void) | undefined;
   #markClosed: () => void = () => {};
@@ -150,12 +150,12 @@ export class Run<T> implements Flow {
 
   /** Ends the run because it was asked to, within `drainTimeoutMs`. */
   drain(): void {
-    void this.#drain('asked', () => this.#subscriber.complete());
+    void this.#drain('asked');
   }
 
   /** Ends the run because its input has ended. If that was by an error, what was read before it is still delivered. */
   finish(failure?: { readonly error: unknown }): void {
-    void this.#drain('ended', () => (failure ? this.fail(failure.error) : this.#subscriber.complete()));
+    void this.#drain('ended', failure);
   }
 
   fail(error: unknown): void {
@@ -163,12 +163,15 @@ export class Run<T> implements Flow {
     this.#subscriber.error(error);
   }
 
-  async #drain(why: 'asked' | 'ended', end: () => void): Promise<void> {
+  async #drain(why: 'asked' | 'ended', failure?: { readonly error: unknown }): Promise<void> {
     if (this.#state === 'stopped') return;
-    if (why === 'asked') this.#wasAsked = true;
+    if (why === 'asked' && !this.askedDrain) {
+      this.askedDrain = 'pending';
+      this.#drainDeadline?.refresh();
+    }
     if (this.#state === 'draining') return;
     this.#state = 'draining';
-    this.#drainDeadline = setTimeout(() => this.fail(this.#drainTimedOut()), this.#drainTimeoutMs);
+    this.#watchDrain();
     this.report({ type: 'draining', message: `Draining ${this.name}.` });
     try {
       // The drain may have begun inside an emission, whose record must get to the end of the pipe first.
@@ -180,7 +183,9 @@ export class Run<T> implements Flow {
       clearTimeout(this.#drainDeadline);
       await this.#reader?.close();
       await this.#rejections?.close();
-      end();
+      if (failure) throw failure.error;
+      this.askedDrain &&= 'done';
+      this.#subscriber.complete();
     } catch (error) {
       this.fail(error);
     }
@@ -190,7 +195,6 @@ export class Run<T> implements Flow {
     return new Promise((resolve) => {
       this.#onProgress = () => {
         if (this.#state === 'stopped') return;
-        if (!this.#wasAsked) this.#drainDeadline?.refresh();
         if (![...this.#intakes].every(({ account }) => account.isSettled)) return;
         this.#onProgress = undefined;
         this.#eventsLeft = 0;
@@ -200,13 +204,15 @@ export class Run<T> implements Flow {
     });
   }
 
-  get #drainTimeoutMs(): number {
-    return this.#options.drainTimeoutMs ?? 30_000;
-  }
-
-  #drainTimedOut(): RxhubError {
-    const problem = `The drain of ${this.name} passed ${this.#drainTimeoutMs} ms. ${describeUnsettled(this.#intakes)}`;
-    return new RxhubError('drain-timeout', problem, { setting: 'drainTimeoutMs' });
+  /** Progress is counted in records, since slow work may take many timeouts to finish one received batch. */
+  #watchDrain(): void {
+    const { drainTimeoutMs = 30_000 } = this.#options;
+    const settledBefore = this.tally.settled;
+    this.#drainDeadline = setTimeout(() => {
+      if (!this.askedDrain && this.tally.settled > settledBefore) return this.#watchDrain();
+      const problem = `The drain of ${this.name} passed ${drainTimeoutMs} ms. ${describeUnsettled(this.#intakes)}`;
+      this.fail(new RxhubError('drain-timeout', problem, { setting: 'drainTimeoutMs' }));
+    }, drainTimeoutMs);
   }
 
   #stopReading(): void {

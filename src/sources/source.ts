@@ -34,6 +34,8 @@ export function createSource<T>(endpoint: Endpoint, options: SourceOptions, star
   const events = new Subject<LifecycleEvent>();
   const tally = new Tally();
   const runs: Set<Run<T>> = new Set();
+  /** A signal comes only once, so `retry()` would undo a drain that an error cut short. */
+  let owesDrain = false;
 
   const records = new Observable<Delivery<T>>((subscriber) => {
     // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
@@ -42,8 +44,15 @@ export function createSource<T>(endpoint: Endpoint, options: SourceOptions, star
     runs.add(run);
     void run.closed.then(() => runs.delete(run));
     announcements.publish({ source, drain: () => run.drain() } satisfies SourceAnnouncement);
-    if (closing.length === 0) run.start(startReader);
-    else void Promise.all(closing).then(() => run.start(startReader));
+    const begin = (): void => {
+      if (owesDrain) run.drain();
+      else run.start(startReader);
+    };
+    if (closing.length === 0) begin();
+    else void Promise.all(closing).then(begin);
+    return () => {
+      if (run.askedDrain) owesDrain = run.askedDrain === 'pending';
+    };
   });
 
   const liveRuns = (): Run<T>[] => [...runs].filter((run) => run.state !== 'stopped');

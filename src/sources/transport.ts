@@ -3,7 +3,10 @@
 import type { Position, SourceEvent } from '../core/delivery.js';
 import type { Payload } from '../records/payload.js';
 
-export type HubEvent = SourceEvent<Payload>;
+export interface HubEvent extends SourceEvent<Payload> {
+  /** It takes up a sequence number, as the end of a Kafka transaction does, but is nobody's data and is not emitted. */
+  readonly isMarker?: boolean | undefined;
+}
 
 export type { Position };
 
@@ -76,6 +79,8 @@ export interface ConsumerGroup {
   load(partitionId: string): Promise<Checkpoint | undefined>;
   /** One call at a time for a partition. A code of `partition-stolen` says that it is no longer ours. */
   save(partitionId: string, position: Position): Promise<void>;
+  /** No more is read: keeps what is ours until `leave`, but takes nothing further, where the protocol allows that. */
+  windDown?(): void;
   /** Gives up every partition, so that others take over at once. Safe at any time; never rejects. */
   leave(): Promise<void>;
 }

@@ -1,7 +1,9 @@
 import kafkajs from 'kafkajs';
 import { describe, expect, test, vi } from 'vitest';
-import { toEventHubs } from '../../src/index.js';
+import { fromEventHubs, handle, toEventHubs } from '../../src/index.js';
 import { attempt, opened, record } from '../suites/sink-driver.js';
+import { quietLogger } from '../support/kafka-hubs.js';
+import { collect, watch } from '../support/pipeline.js';
 import { until } from '../support/until.js';
 import { drive, position, values } from './driver.js';
 
@@ -58,7 +60,7 @@ export function readingSuite(kafka) {
       expect(await hub.committed()).toEqual([-1]);
     });
 
-    test('the markers of transactions are neither events nor backlog', async () => {
+    test('the markers of transactions are no events and no gaps, and the checkpoint passes them', async () => {
       const hub = await kafka.createHub(1);
       const send = async (producer) => {
         for (const value of ['a', 'b']) {
@@ -71,12 +73,16 @@ export function readingSuite(kafka) {
       await until(
         async () => (await kafka.broker.admin((admin) => admin.fetchTopicOffsets(hub.topic)))[0].high === '4',
       );
-      const { client, read } = drive(hub);
-      const reading = read('0');
-      await until(() => reading.events.length === 2);
-      expect(reading.texts()).toEqual(['a', 'b']);
-      const { last, lastEnqueuedTime } = await client.partitionRange('0');
-      expect([last, lastEnqueuedTime]).toEqual([position(2), reading.events[1].enqueuedTime]);
+      const read = async (options) => {
+        const source = fromEventHubs({ ...hub.options, logger: quietLogger, stopWhenCaughtUp: true, ...options });
+        const events = watch(source.events).outputs;
+        const texts = await collect(source.pipe(handle(({ value }) => value.text())));
+        expect(events.filter(({ type }) => type === 'gap' || type === 'stalled')).toEqual([]);
+        return texts;
+      };
+      expect(await read({ startPosition: { sequenceNumber: 3 }, dryRun: true })).toEqual([]);
+      expect(await read({ startPosition: 'earliest' })).toEqual(['a', 'b']);
+      expect(await hub.committed()).toEqual([4]);
     });
 
     test('properties keep their types from the sink to the source, in a gzip batch too', async () => {

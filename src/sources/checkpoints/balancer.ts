@@ -20,7 +20,7 @@ export class Balancer {
   readonly #expiryMs: number;
   #sightings: ReadonlyMap<string, Sighting> = new Map();
   #left: ReadonlySet<string> = new Set();
-  #state: 'active' | 'stopped' = 'active';
+  #state: 'active' | 'renewing' | 'stopped' = 'active';
 
   constructor(store: GroupStore, me: string, expiryMs: number) {
     this.#store = store;
@@ -43,7 +43,7 @@ export class Balancer {
         leftBefore,
       });
       this.#left = new Set(left);
-      const wanted = claim.filter((id) => !won.has(id));
+      const wanted = claim.filter((id) => !won.has(id) && (this.#state === 'active' || assignments.holds(id)));
       await forEach(wanted, async (id) => {
         if (await this.#claim(id, assignments)) won.add(id);
       });
@@ -54,6 +54,11 @@ export class Balancer {
   async isOwner(partitionId: string): Promise<boolean> {
     const ownerships = await this.#store.ownerships();
     return ownerships.some((record) => record.partitionId === partitionId && record.ownerId === this.#me);
+  }
+
+  /** From here on it only renews. */
+  windDown(): void {
+    if (this.#state === 'active') this.#state = 'renewing';
   }
 
   /** No claim is sent, and nothing is assigned, from here on. */

@@ -4,6 +4,7 @@ import type {
   PartitionOwnership,
   Checkpoint as StoredCheckpoint,
 } from '@azure/event-hubs';
+import { redact } from '../../azure/redact.js';
 import { isRetryable, messageOf, RxhubError } from '../../core/errors.js';
 import type { Checkpoint, Position } from '../transport.js';
 import { coalesce } from './coalesce.js';
@@ -77,7 +78,7 @@ export class GroupStore {
   /** Of someone else's store we know only this: if it has worked, it may work again. */
   #diagnose(error: unknown): RxhubError {
     if (error instanceof RxhubError) return error;
-    return new RxhubError('checkpoint-store-failed', `The checkpoint store failed: ${messageOf(error)}`, {
+    return new RxhubError('checkpoint-store-failed', `The checkpoint store failed: ${redact(messageOf(error))}`, {
       kind: this.#state === 'proven' || isRetryable(error, false) ? 'weather' : 'access',
       setting: 'checkpoints',
     });

@@ -89,6 +89,10 @@ class StoreGroup implements ConsumerGroup {
     await this.#store.save(partitionId, position);
   }
 
+  windDown(): void {
+    this.#balancer?.windDown();
+  }
+
   leave(): Promise<void> {
     this.#leaving ??= this.#leave();
     return this.#leaving;

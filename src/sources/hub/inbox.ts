@@ -71,7 +71,8 @@ export class Inbox {
       const event = this.#events.shift();
       if (event === undefined) break;
       this.#bytes -= event.byteLength;
-      intake.admit(event);
+      if (event.isMarker) intake.pass(event);
+      else intake.admit(event);
     }
     intake.seal();
     if (!run.isReading) return;

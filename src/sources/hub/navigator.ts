@@ -1,17 +1,8 @@
 import { type Account, positionOf } from '../../core/account.js';
 import { RxhubError } from '../../core/errors.js';
-import type { Checkpoint, Cursor, HubEvent, PartitionRange, Position } from '../transport.js';
+import type { Cursor, HubEvent, PartitionRange, Position } from '../transport.js';
 import type { ReadOptions } from './options.js';
-import {
-  backlogOf,
-  describePosition,
-  fallbackPlace,
-  isOutOfRange,
-  type Place,
-  placeAfter,
-  type Start,
-  startingPlace,
-} from './place.js';
+import { backlogOf, describePosition, fallbackPlace, isOutOfRange, type Place, placeAfter } from './place.js';
 
 export interface Lag {
   readonly lagEvents: number;
@@ -30,34 +21,38 @@ export class Navigator {
 
   constructor(
     account: Account,
-    from: { readonly checkpoint: Checkpoint | undefined; readonly start: Start },
+    place: Place,
     range: PartitionRange,
     { onCheckpointOutOfRange = 'earliest' }: ReadOptions,
   ) {
     this.#account = account;
     this.#policy = onCheckpointOutOfRange;
     this.#range = range;
-    this.#place = this.#storing(from.checkpoint ? placeAfter(from.checkpoint) : startingPlace(from.start, range));
-    const { partitionId, flow } = account;
-    const where = from.checkpoint
-      ? `resumes after ${describePosition(from.checkpoint)}`
-      : `has no saved position, and starts at ${JSON.stringify(from.start)}`;
-    const message = `Partition ${partitionId} ${where}.`;
-    flow.report({ type: 'started', partitionId, from: from.checkpoint ? 'checkpoint' : 'startPosition', message });
+    this.#place = place;
   }
 
-  /** Events of `range` that have not been received. */
-  backlog(range: PartitionRange = this.#range): number {
-    return backlogOf(this.#place, range);
+  /** Events that have not been received. */
+  backlog(): number {
+    return backlogOf(this.#place, this.#range);
+  }
+
+  /** Whether no more of `end` can come. Reports a rest that has expired, since no later event will show the gap. */
+  reach(end: PartitionRange): boolean {
+    const missing = backlogOf(this.#place, end);
+    const { sequenceNumber } = end.last;
+    if (missing === 0) return true;
+    if (this.#range.firstSequenceNumber <= sequenceNumber) return false;
+    this.#noteGap(sequenceNumber - missing + 1, sequenceNumber);
+    return true;
   }
 
   get nextSequenceNumber(): number {
     return Math.max(this.#place.through + 1, this.#range.firstSequenceNumber);
   }
 
-  /** Whether its place was chosen just now, and so must be checkpointed before anything is read. */
-  get mustStore(): boolean {
-    return this.#place.toStore !== undefined;
+  /** Set if its place was chosen by looking at the hub, and so must be checkpointed before anything is read. */
+  get toStore(): Position | undefined {
+    return this.#place.toStore;
   }
 
   /** `oldest` is the first event that was received and is not done. */
@@ -114,11 +109,6 @@ export class Navigator {
     this.#place = placeAfter(position);
   }
 
-  #storing(place: Place): Place {
-    if (place.toStore) this.#account.skipTo(place.toStore);
-    return place;
-  }
-
   #fallBack(): void {
     const { partitionId, flow } = this.#account;
     const { firstSequenceNumber, last } = this.#range;
@@ -131,7 +121,7 @@ export class Navigator {
       const cure = "Delete that checkpoint, or set onCheckpointOutOfRange to 'earliest' or 'latest'.";
       throw new RxhubError('checkpoint-out-of-range', problem, { setting: 'onCheckpointOutOfRange', cure });
     }
-    this.#place = this.#storing(fallbackPlace(this.#policy, this.#range));
+    this.#place = fallbackPlace(this.#policy, this.#range);
     const message = `${problem} Reading goes on from the ${this.#policy}, as onCheckpointOutOfRange says.`;
     const lastSequenceNumber = last.sequenceNumber;
     flow.report({ type: 'outOfRange', partitionId, position, firstSequenceNumber, lastSequenceNumber, message });

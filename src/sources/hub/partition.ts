@@ -5,12 +5,12 @@ import type { Payload } from '../../records/payload.js';
 import type { Intake, Stall } from '../intake.js';
 import type { Run } from '../run.js';
 import type { PartitionSnapshot, PartitionState } from '../status.js';
-import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from '../transport.js';
+import type { Cursor, HubEvent, PartitionRange, Position, Receiver, Transport } from '../transport.js';
 import { Checkpointer } from './checkpointer.js';
 import { Inbox } from './inbox.js';
 import { Navigator } from './navigator.js';
 import type { ReadOptions } from './options.js';
-import type { Start } from './place.js';
+import { placeAfter, type Start, startedEvent, startingPlace } from './place.js';
 
 /** What a partition is given by its supervisor, and tells it. */
 export interface PartitionContext {
@@ -57,6 +57,7 @@ export class Partition {
   #navigator: Navigator | undefined;
   #link: Link | undefined;
   #linkClosed: Promise<void> | undefined;
+  #storing: Promise<void> | undefined;
   #failures: number = 0;
   #isPolling: boolean = false;
 
@@ -104,10 +105,12 @@ export class Partition {
     this.#stopping.abort();
     this.#link?.end();
     this.#inbox.clear();
+    this.#intake.blockedSince = undefined;
   }
 
-  commit(): Promise<void> {
-    return this.#checkpointer.flush();
+  async commit(): Promise<void> {
+    await this.#storing?.catch(() => {});
+    await this.#checkpointer.flush();
   }
 
   /** What is still in flight is abandoned, for whoever reads the partition next. */
@@ -140,31 +143,40 @@ export class Partition {
 
   /** Resolves or rejects when the link has ended. */
   async #attach(signal: AbortSignal): Promise<void> {
-    const { transport, options } = this.#context;
-    const { group, client } = transport;
-    // Attaching with an epoch would detach a new owner.
-    if (this.#navigator && !(await group.confirm(this.#id))) {
-      signal.throwIfAborted();
-      return this.#context.lost(this.#id, 'another replica has claimed it');
-    }
-    const checkpoint = this.#navigator ? undefined : await group.load(this.#id);
-    const range = await client.partitionRange(this.#id);
+    const { run, transport, options } = this.#context;
+    const { start } = this.#assignment;
+    const isFirst = this.#navigator === undefined;
+    const checkpoint = isFirst ? await transport.group.load(this.#id) : undefined;
+    const range = await transport.client.partitionRange(this.#id);
     signal.throwIfAborted();
-    if (this.#navigator === undefined) {
-      this.#navigator = new Navigator(
-        this.#intake.account,
-        { checkpoint, start: this.#assignment.start },
-        range,
-        options,
-      );
-      if (checkpoint) this.#checkpointer.loaded(checkpoint);
-      else this.#context.startedFresh();
+    if (checkpoint) this.#checkpointer.loaded(checkpoint);
+    const place = checkpoint ? placeAfter(checkpoint) : startingPlace(start, range);
+    this.#navigator ??= new Navigator(this.#intake.account, place, range, options);
+    if (isFirst) {
+      run.report(startedEvent(this.#id, checkpoint, start));
+      if (!checkpoint) this.#context.startedFresh();
     }
     const cursor = this.#navigator.nextCursor(range);
-    if (this.#navigator.mustStore) await this.#checkpointer.flush();
+    const { toStore } = this.#navigator;
+    this.#storing = toStore && this.#store(toStore);
+    await this.#storing;
+    // Attaching with an epoch would detach a new owner, and one that came before our write may start further on.
+    if ((toStore || !isFirst) && !signal.aborted) await this.#confirm();
     this.#finishIfCaughtUp();
     signal.throwIfAborted();
     await this.#receive(cursor);
+  }
+
+  /** Whoever owns it after the confirmation looks at the hub later than we did, so we cannot pass what they read. */
+  async #store(start: Position): Promise<void> {
+    await this.#confirm();
+    this.#intake.account.skipTo(start);
+    await this.#checkpointer.flush();
+  }
+
+  /** A no closes the partition, so that nothing more is read or written. */
+  async #confirm(): Promise<void> {
+    if (!(await this.#context.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
   }
 
   #receive(cursor: Cursor): Promise<void> {
@@ -210,7 +222,7 @@ export class Partition {
   #finishIfCaughtUp(): void {
     const { end } = this.#assignment;
     if (end === undefined || this.#state === 'finished' || this.#inbox.first) return;
-    if (this.#navigator?.backlog(end) !== 0) return;
+    if (!this.#navigator?.reach(end)) return;
     this.stop();
     this.#context.caughtUp(this.#id);
   }
@@ -227,8 +239,13 @@ export class Partition {
   }
 
   #giveUp(error: unknown): void {
-    if (hasCode(error, 'partition-stolen')) this.#context.lost(this.#id, 'another reader has taken it');
+    if (hasCode(error, 'partition-stolen')) this.#lose('another reader has taken it');
     else this.#context.run.fail(error);
+  }
+
+  /** Late news of a hold that has ended must not end our next hold on the same partition. */
+  #lose(reason: string): void {
+    if (this.#intake.account.state === 'open') this.#context.lost(this.#id, reason);
   }
 
   #checkLink(): Stall | undefined {

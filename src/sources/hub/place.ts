@@ -1,3 +1,4 @@
+import type { LifecycleEvent } from '../../core/lifecycle.js';
 import type { Checkpoint, Cursor, PartitionRange, Position } from '../transport.js';
 
 /** A time or a sequence number names the first event wanted. */
@@ -56,4 +57,12 @@ export function backlogOf({ cursor, through }: Place, range: PartitionRange): nu
 
 export function describePosition({ sequenceNumber, offset }: Checkpoint): string {
   return sequenceNumber === undefined ? `offset ${offset}` : `event ${sequenceNumber}`;
+}
+
+export function startedEvent(partitionId: string, checkpoint: Checkpoint | undefined, start: Start): LifecycleEvent {
+  const where = checkpoint
+    ? `resumes after ${describePosition(checkpoint)}`
+    : `has no saved position, and starts at ${JSON.stringify(start)}`;
+  const message = `Partition ${partitionId} ${where}.`;
+  return { type: 'started', partitionId, from: checkpoint ? 'checkpoint' : 'startPosition', message };
 }

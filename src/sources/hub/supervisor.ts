@@ -54,6 +54,8 @@ export class Supervisor implements Reader {
     this.#stopping.abort();
     clearInterval(this.#poller);
     for (const partition of this.#partitions.values()) partition.stop();
+    // A failure to connect is dealt with in `start`.
+    this.#transport?.then(({ group }) => group.windDown?.()).catch(() => {});
   }
 
   async commit(): Promise<void> {

@@ -2,7 +2,7 @@ import { gunzipSync } from 'node:zlib';
 import { BATCH, GZIP, MAGIC, readInt64, WireReader } from '../../azure/kafka/wire.js';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import { Payload } from '../../records/payload.js';
-import { KafkaEvent, type PartitionName } from './event.js';
+import { KafkaEvent, KafkaMarker, type PartitionName } from './event.js';
 
 const CODEC_BITS = 0x07;
 const LOG_APPEND_TIME = 0x08;
@@ -24,11 +24,9 @@ export function wholeBatches(fetched: Buffer): Buffer {
   return copy;
 }
 
-/** When the first of these batches was written, read from its header. Undefined if it is a transaction's marker. */
-export function timeOfEvents(batches: Buffer): Date | undefined {
-  if (batches[BATCH.magic] !== MAGIC) return new Date(oldTimestamp(batches));
-  const isMarker = (batches.readInt16BE(BATCH.attributes) & CONTROL) !== 0;
-  return isMarker ? undefined : new Date(readInt64(batches, BATCH.maxTimestamp));
+/** When the first of these batches was written, read from its header. */
+export function timeOfEvents(batches: Buffer): Date {
+  return new Date(batches[BATCH.magic] === MAGIC ? readInt64(batches, BATCH.maxTimestamp) : oldTimestamp(batches));
 }
 
 function batchEnd(batches: Buffer, at: number): number {
@@ -37,7 +35,7 @@ function batchEnd(batches: Buffer, at: number): number {
 
 /**
  * The events from offset `from` on, made one at a time, so that a batch is inflated only when its turn comes. Returns
- * the offset after the last batch, which is past the last event if a transaction's marker or compaction left a gap.
+ * the offset after the last batch, which is past the last event if compaction left a gap.
  */
 export function* readEvents(partition: PartitionName, batches: Buffer, from: number): Generator<KafkaEvent, number> {
   let next = from;
@@ -63,7 +61,7 @@ export function* readEvents(partition: PartitionName, batches: Buffer, from: num
 
 function* readBatch(partition: PartitionName, batch: Buffer, from: number): Generator<KafkaEvent, void> {
   const attributes = batch.readInt16BE(BATCH.attributes);
-  if (attributes & CONTROL) return;
+  const Kind = attributes & CONTROL ? KafkaMarker : KafkaEvent;
   const baseOffset = readInt64(batch, BATCH.baseOffset);
   const isAppendTime = (attributes & LOG_APPEND_TIME) !== 0;
   const baseTimestamp = readInt64(batch, isAppendTime ? BATCH.maxTimestamp : BATCH.firstTimestamp);
@@ -79,7 +77,7 @@ function* readBatch(partition: PartitionName, batch: Buffer, from: number): Gene
     const headersAt = reader.skip(end - reader.at);
     if (offset < from) continue;
     const timestamp = isAppendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    yield new KafkaEvent(partition, offset, timestamp, value, { byteLength, keyAt, keyLength, headersAt });
+    yield new Kind(partition, offset, timestamp, value, { byteLength, keyAt, keyLength, headersAt });
   }
 }
 

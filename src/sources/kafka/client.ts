@@ -10,8 +10,6 @@ import { KafkaReceiver } from './receiver.js';
 const END = -1;
 const START = -2;
 const MAX_FETCH_BYTES = 8 * 2 ** 20;
-/** How many of a log's last batches are searched for an event. */
-const MAX_TRAILING_MARKERS = 16;
 
 export interface KafkaClientSettings {
   readonly maxBufferBytes: number;
@@ -20,8 +18,9 @@ export interface KafkaClientSettings {
   readonly receiveWaitMs?: number | undefined;
 }
 
-interface Tail extends Pick<PartitionRange, 'last' | 'lastEnqueuedTime'> {
-  readonly end: number;
+interface Tail {
+  readonly offset: number;
+  readonly time: Date;
 }
 
 export function positionAt(offset: number): Position {
@@ -47,11 +46,8 @@ export class KafkaClient implements HubClient {
   async partitionRange(partitionId: string): Promise<PartitionRange> {
     const partition = Number(partitionId);
     const [first, end] = await Promise.all([this.#offsetAt(partition, START), this.#offsetAt(partition, END)]);
-    const known = this.#tails.get(partition);
-    const tail =
-      known?.end === end && known.last.sequenceNumber >= first ? known : await this.#findTail(partition, first, end);
-    this.#tails.set(partition, tail);
-    return { firstSequenceNumber: first, last: tail.last, lastEnqueuedTime: tail.lastEnqueuedTime };
+    const lastEnqueuedTime = end > first ? await this.#timeAt(partition, end - 1) : undefined;
+    return { firstSequenceNumber: first, last: positionAt(end - 1), lastEnqueuedTime };
   }
 
   openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): KafkaReceiver {
@@ -117,16 +113,15 @@ export class KafkaClient implements HubClient {
     return Number(responses[0]?.partitions[0]?.offset);
   }
 
-  /** Only the last batch itself tells its time. And a log may end in transaction markers, which are not events. */
-  async #findTail(partition: number, first: number, end: number): Promise<Tail> {
-    let offset = end - 1;
-    for (; offset >= Math.max(first, end - MAX_TRAILING_MARKERS); offset--) {
-      const batches = await this.#batchAt(partition, offset);
-      if (batches.length === 0) break;
-      const lastEnqueuedTime = timeOfEvents(batches);
-      if (lastEnqueuedTime) return { end, last: positionAt(offset), lastEnqueuedTime };
-    }
-    return { end, last: positionAt(offset), lastEnqueuedTime: undefined };
+  /** Only the last batch itself tells its time, so it is fetched once for each end. */
+  async #timeAt(partition: number, offset: number): Promise<Date | undefined> {
+    const known = this.#tails.get(partition);
+    if (known?.offset === offset) return known.time;
+    const batches = await this.#batchAt(partition, offset);
+    if (batches.length === 0) return undefined;
+    const time = timeOfEvents(batches);
+    this.#tails.set(partition, { offset, time });
+    return time;
   }
 
   async #batchAt(partition: number, fetchOffset: number): Promise<Buffer> {

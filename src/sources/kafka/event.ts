@@ -82,6 +82,11 @@ export class KafkaEvent implements HubEvent {
   }
 }
 
+/** The record that commits or aborts a transaction. */
+export class KafkaMarker extends KafkaEvent {
+  readonly isMarker: boolean = true;
+}
+
 function readHeaders(buffer: Buffer, at: number): Header[] {
   const reader = new WireReader(buffer, at);
   return Array.from({ length: reader.varint() }, () => [

@@ -4,21 +4,22 @@ import { startLocalHub, toMemory } from '../../../src/testing/index.js';
 import { gate, range, recordingLogger, watch } from '../../support/pipeline.js';
 import { until } from '../../support/until.js';
 
-async function start(options, sink) {
+async function start(options, sink, backlog = []) {
   const hub = await startLocalHub({ hubs: { in: 1 } });
   onTestFinished(() => hub.close());
+  hub.publish('in', backlog);
   const { connectionString } = hub;
   const source = fromEventHubs({ connectionString, eventHub: 'in', logger: recordingLogger(), ...options });
   const events = watch(source.events).outputs;
   const ofType = (wanted) => events.filter(({ type }) => type === wanted);
-  watch(source.pipe(sendBatches(sink)));
+  const run = watch(source.pipe(sendBatches(sink)));
   await until(() => hub.readers().length === 1);
   const publish = (count, bytes = 10) =>
     hub.publish(
       'in',
       range(count).map(() => ({ body: 'x'.repeat(bytes) })),
     );
-  return { hub, source, ofType, publish };
+  return { hub, source, run, ofType, publish };
 }
 
 test('a link that has credit and a backlog, and brings nothing, is reported and reopened', async () => {
@@ -59,4 +60,17 @@ test('events that expire unread are reported', async () => {
   await until(() => source.snapshot().partitions[0].checkpoint.sequenceNumber === 1999);
   const [{ firstSequenceNumber, lastSequenceNumber }] = ofType('gap');
   expect(source.snapshot().counts.events + (lastSequenceNumber - firstSequenceNumber + 1)).toBe(2000);
+});
+
+test('stopWhenCaughtUp does not wait for a backlog that has expired, and reports it', async () => {
+  const sink = gate();
+  const options = { startPosition: 'earliest', stopWhenCaughtUp: true, maxBufferBytes: 20_000, stallTimeoutMs: 400 };
+  const backlog = range(2000).map(() => 'x'.repeat(1000));
+  const { hub, source, run, ofType } = await start(options, { send: () => sink.opened }, backlog);
+  await until(() => source.snapshot().partitions[0].state === 'waiting');
+  hub.ageOut('in', { before: 2000 });
+  sink.open();
+  await until(() => run.isComplete, 15_000);
+  const { events } = source.snapshot().counts;
+  expect(ofType('gap')).toMatchObject([{ firstSequenceNumber: events, lastSequenceNumber: 1999 }]);
 });

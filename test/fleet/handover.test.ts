@@ -1,0 +1,55 @@
+import { expect, test } from 'vitest';
+import { gate } from '../support/pipeline.js';
+import { until } from '../support/until.js';
+import { NAMES, startFleet } from './fleet.js';
+
+async function rounds(replica, count) {
+  const goal = replica.rounds + count;
+  await until(() => replica.rounds >= goal);
+}
+
+test('a draining replica renews what it has, and takes nothing that it would not read', async () => {
+  const { join, publish, ownedBy, hub, store } = await startFleet(1);
+  const work = gate();
+  const replica = join('a', { work: () => work.opened, balanceIntervalMs: 50 });
+  publish(1);
+  await until(() => replica.seen.length === 1);
+  const ended = replica.drain();
+  await rounds(replica, 1);
+  const [before] = await store.listOwnership(...NAMES);
+  hub.addPartitions('in', 1);
+  await rounds(replica, 5);
+  expect(await ownedBy('a')).toEqual(['0']);
+  expect((await store.listOwnership(...NAMES))[0].etag).not.toBe(before.etag);
+  work.open();
+  expect(await ended).toBe('completed');
+});
+
+test('a replica that loses a fresh partition while it resolves latest does not store a later start', async () => {
+  const { join, publish, hub, store } = await startFleet(1);
+  const answer = gate();
+  let isLoading = false;
+  const checkpoints = {
+    listOwnership: (...args) => store.listOwnership(...args),
+    claimOwnership: (...args) => store.claimOwnership(...args),
+    updateCheckpoint: (...args) => store.updateCheckpoint(...args),
+    async listCheckpoints(...args) {
+      const listed = await store.listCheckpoints(...args);
+      isLoading = true;
+      await answer.opened;
+      return listed;
+    },
+  };
+  const slow = join('a', { startPosition: 'latest', checkpoints, balanceIntervalMs: 600_000 });
+  await until(() => isLoading);
+  const [ownership] = await store.listOwnership(...NAMES);
+  await store.claimOwnership([{ ...ownership, ownerId: 'b' }]);
+  const next = join('b', { startPosition: 'latest', work: () => new Promise(() => {}) });
+  await until(() => hub.readers().length === 1);
+  publish(3);
+  await until(() => next.seen.length === 3);
+  answer.open();
+  await until(() => slow.source.snapshot().partitions[0]?.state !== 'starting');
+  expect(await store.listCheckpoints(...NAMES)).toMatchObject([{ sequenceNumber: -1 }]);
+  expect(slow.source.snapshot().partitions).toEqual([]);
+});
