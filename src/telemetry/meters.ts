@@ -1,4 +1,4 @@
-import type { Attributes, BatchObservableResult, Counter, Meter } from '@opentelemetry/api';
+import type { Attributes, Counter, Meter } from '@opentelemetry/api';
 import type { Tally } from '../core/counts.js';
 import { RxhubError } from '../core/errors.js';
 import type { Flow } from '../core/flow.js';
@@ -7,7 +7,8 @@ import type { LifecycleEvent } from '../core/lifecycle.js';
 import type { Traced, WindowReason } from '../core/probe.js';
 import type { Sink } from '../core/sink.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
-import { createInstruments, type Instruments } from './instruments.js';
+import { Gauges, type Observe } from './gauges.js';
+import type { Instruments } from './instruments.js';
 
 export interface Measured extends Pick<Flow, 'budget' | 'tally'> {
   partitions(): readonly {
@@ -28,7 +29,7 @@ const exported: WeakMap<Tally, Totals> = new WeakMap();
  * are collected, all at one moment: so every export adds up.
  */
 export class Meters {
-  readonly #meter: Meter;
+  readonly #gauges: Gauges;
   readonly #instruments: Instruments;
   readonly #run: Measured;
   readonly #tags: Attributes;
@@ -37,16 +38,16 @@ export class Meters {
   readonly #spools: Map<Sink<never>, Attributes> = new Map();
 
   constructor(meter: Meter, run: Measured, endpoint: Endpoint, tags: Attributes) {
-    this.#meter = meter;
-    this.#instruments = createInstruments(meter);
+    this.#gauges = Gauges.of(meter);
+    this.#instruments = this.#gauges.instruments;
     this.#run = run;
     this.#tags = tags;
     this.#attributes = { ...tags, ...attributesOf(endpoint) };
-    meter.addBatchObservableCallback(this.#collect, Object.values(this.#instruments.gauges));
+    this.#gauges.runs.add(this.#collect);
   }
 
   close(): void {
-    this.#meter.removeBatchObservableCallback(this.#collect, Object.values(this.#instruments.gauges));
+    this.#gauges.runs.delete(this.#collect);
     this.#addCounts();
   }
 
@@ -100,18 +101,18 @@ export class Meters {
     }
   }
 
-  readonly #collect = (result: BatchObservableResult): void => {
+  readonly #collect = (observe: Observe): void => {
     const { gauges } = this.#instruments;
     const { budget } = this.#run;
     this.#addCounts();
-    result.observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
-    result.observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
-    for (const [sink, attributes] of this.#spools) result.observe(gauges.spoolSize, sink.spooledBytes ?? 0, attributes);
+    observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
+    observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
+    for (const [sink, attributes] of this.#spools) observe(gauges.spoolSize, sink.spooledBytes ?? 0, attributes);
     for (const { partitionId, lagEvents, lagMs, checkpointAgeMs } of this.#run.partitions()) {
       const attributes = { ...this.#attributes, [PARTITION_ID]: partitionId };
-      if (lagEvents !== undefined) result.observe(gauges.lagEvents, lagEvents, attributes);
-      if (lagMs !== undefined) result.observe(gauges.lagTime, lagMs / 1000, attributes);
-      if (checkpointAgeMs !== undefined) result.observe(gauges.checkpointAge, checkpointAgeMs / 1000, attributes);
+      if (lagEvents !== undefined) observe(gauges.lagEvents, lagEvents, attributes);
+      if (lagMs !== undefined) observe(gauges.lagTime, lagMs / 1000, attributes);
+      if (checkpointAgeMs !== undefined) observe(gauges.checkpointAge, checkpointAgeMs / 1000, attributes);
     }
   };
 

@@ -4,8 +4,10 @@ import { sinkSuite } from '../suites/sink-suite.js';
 import { sourceSuite } from '../suites/source-suite.js';
 import { canRunKafka } from '../support/kafka.mjs';
 import { useKafka } from '../support/kafka-hubs.js';
+import { otlpSuite } from '../telemetry/otlp-suite.js';
 import { diagnosisSuite } from './diagnosis-suite.js';
 import { groupSuite } from './group-suite.js';
+import { lagSuite } from './lag-suite.js';
 import { readingSuite } from './reading-suite.js';
 
 describe.runIf(canRunKafka('the source, sink, group and diagnosis suites over Kafka'))('Apache Kafka', () => {
@@ -21,4 +23,10 @@ describe.runIf(canRunKafka('the source, sink, group and diagnosis suites over Ka
   readingSuite(kafka);
   groupSuite(kafka);
   diagnosisSuite(kafka);
+  lagSuite(kafka);
+  otlpSuite({ system: 'kafka', settle: 'commit' }, async (event) => {
+    const [input, output] = [await kafka.createHub(1), await kafka.createHub(1)];
+    await input.publish('0', [event]);
+    return { source: input.options, sink: output.sinkOptions, read: output.read };
+  });
 });
