@@ -1,0 +1,78 @@
+import '../test/support/loopback-only.mjs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { availableParallelism, cpus, loadavg } from 'node:os';
+import { dirname } from 'node:path';
+import { readOptions } from './options.mjs';
+import { JAVA_SDK, missingForJava, PYTHON_SDK } from './peers.mjs';
+import { drawChart } from './report/chart.mjs';
+import { describeProfile } from './report/profile.mjs';
+import { describeSetting, describeTargets, describeWorkload } from './report/tables.mjs';
+import { runWorkload } from './run-workload.mjs';
+import { startStage } from './stage.mjs';
+import { judge } from './targets.mjs';
+
+const options = readOptions(process.argv);
+for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => process.exit(130));
+// Made now, so that a bad path does not cost a whole run.
+for (const file of [options.json, options.svg]) if (file) mkdirSync(dirname(file), { recursive: true });
+if (options.profile) mkdirSync(options.profile, { recursive: true });
+
+const report = { version: 1, setting: readSetting(), workloads: [] };
+print(describeSetting(report.setting));
+
+const stage = startStage();
+try {
+  for (const workload of options.workloads) {
+    const { name, title, measure, settings } = workload;
+    const outcome = { name, title, measure, settings, results: await resultsOf(workload) };
+    report.workloads.push(outcome);
+    print(describeWorkload(outcome));
+    for (const { profile } of outcome.results) if (profile) print(describeProfile(profile));
+  }
+} finally {
+  await stage.close();
+}
+
+report.targets = judge(report.workloads, options);
+if (report.targets.length > 0) print(describeTargets(report.targets));
+if (options.json) writeFileSync(options.json, `${JSON.stringify(report, undefined, 2)}\n`);
+if (options.svg) writeFileSync(options.svg, drawChart(report));
+
+// A missed target is a finding. Only a relay that failed, or gave wrong output, is an error.
+const hasFailed = report.workloads.some(({ results }) => results.some(({ state }) => state === 'failed'));
+const took = `${Math.round(process.uptime())} s`;
+print(hasFailed ? `A relay FAILED: see above. ${took}.` : `The output of every run was verified. ${took}.`);
+process.exitCode = hasFailed ? 1 : 0;
+
+function resultsOf(workload) {
+  const missing = workload.settings.protocol === 'kafka' && missingForJava();
+  if (!missing) return runWorkload(stage, workload, options, showProgress);
+  return workload.rows.map(({ settings, ...row }) => ({ ...row, state: 'not run', reason: `the broker ${missing}` }));
+}
+
+function readSetting() {
+  const { version, dependencies } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
+  const { '@azure/event-hubs': js, kafkajs } = dependencies;
+  return {
+    date: new Date().toISOString(),
+    cpu: cpus()[0]?.model.trim() ?? process.arch,
+    cores: availableParallelism(),
+    platform: process.platform,
+    loadAverage: loadavg()[0],
+    node: options.nodeVersion,
+    libraries: { rxhub: version, js, kafkajs, java: JAVA_SDK, python: PYTHON_SDK },
+    hub: options.hubs ? 'your namespace' : 'the local hub',
+    lingerMs: options.lingerMs,
+    scale: options.scale,
+    isProfiled: options.profile !== undefined,
+  };
+}
+
+function showProgress(text) {
+  if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${text}`);
+}
+
+function print(text) {
+  showProgress('');
+  console.log(`${text}\n`);
+}

@@ -1,0 +1,53 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { delimiter } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { mavenClasspath, pythonWith } from '../test/support/toolchains.mjs';
+
+export const JAVA_SDK = 'com.azure:azure-messaging-eventhubs:5.21.0';
+export const PYTHON_SDK = 'azure-eventhub==5.15.0';
+
+const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
+const works = (command, ...args) => spawnSync(command, args, { stdio: 'ignore' }).status === 0;
+
+function once(make) {
+  let made;
+  return () => {
+    made ??= make();
+    return made;
+  };
+}
+
+const onNode =
+  (file) =>
+  ({ node }) => ({ command: [node, path(`relays/${file}`)] });
+
+/** Says what is missing, if anything. The Kafka broker needs the same. */
+export const missingForJava = once(() =>
+  works('javac', '-version') && works('mvn', '--version') ? undefined : 'needs a JDK and Maven',
+);
+
+async function prepareJava() {
+  if (missingForJava()) return { missing: missingForJava() };
+  const [jars, classes] = [await mavenClasspath([JAVA_SDK]), path('../build/bench')];
+  // Compiled apart, so that the compiler's memory is not the relay's.
+  execFileSync('javac', ['-proc:none', '-cp', jars, '-d', classes, path('relays/Relay.java')]);
+  // The serial collector has no barriers or background threads to pay for, and CPU is what is compared.
+  const flags = ['-XX:+UseSerialGC'];
+  return { command: ['java', ...flags, '-cp', [classes, jars].join(delimiter), 'Relay'] };
+}
+
+async function preparePython() {
+  if (!works('python3', '-m', 'ensurepip', '--version')) return { missing: 'needs Python 3 with venv' };
+  return { command: [await pythonWith([PYTHON_SDK]), path('relays/relay.py')] };
+}
+
+/** `prepare` gives the `command` that starts a relay, or says what is `missing`. */
+export const PEERS = {
+  rxhub: { title: 'rxhub', prepare: onNode('rxhub.mjs') },
+  js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs') },
+  buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs') },
+  java: { title: 'Java SDK', prepare: once(prepareJava), warmUpFactor: 8 },
+  python: { title: 'Python SDK', prepare: once(preparePython) },
+  kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs') },
+  tcp: { title: 'TCP relay (the limit)', prepare: onNode('tcp.mjs'), venue: 'tcp' },
+};

@@ -1,0 +1,71 @@
+import { spawn } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import { peakBytesOf } from './usage.mjs';
+
+const KEPT_STDERR_CHARACTERS = 2000;
+
+const alive = new Set();
+// A frozen relay cannot see its stdin end.
+process.on('exit', () => {
+  for (const child of alive) child.kill('SIGKILL');
+});
+
+/**
+ * A relay, in any language. It finds its job as JSON in BENCH_JOB, answers each line on stdin with the CPU time that it
+ * has used in microseconds, and ends when stdin does.
+ */
+export class RelayProcess {
+  #child;
+  #lines;
+  #stderr = '';
+  #ended;
+
+  constructor([command, ...args], job) {
+    const child = spawn(command, args, { env: { ...process.env, BENCH_JOB: JSON.stringify(job) } });
+    this.#child = child;
+    this.#lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+    const note = (text) => {
+      this.#stderr = (this.#stderr + text).slice(-KEPT_STDERR_CHARACTERS);
+    };
+    child.on('error', note).stderr.on('data', note);
+    child.stdin.on('error', () => {});
+    this.#ended = new Promise((resolve) => child.on('close', resolve)).then(() => alive.delete(child));
+    alive.add(child);
+  }
+
+  get stderr() {
+    return this.#stderr.trim();
+  }
+
+  /** `work`, unless the relay ends first. */
+  whileAlive(work) {
+    return Promise.race([work, this.#ended.then(() => Promise.reject(new Error('The relay ended.')))]);
+  }
+
+  /** Resolves to its CPU time. Only a Node relay knows other requests: see relays/control.mjs. */
+  async ask(request = 'cpu') {
+    this.#child.stdin.write(`${request}\n`);
+    const { value } = await this.whileAlive(this.#lines.next().then((line) => (line.done ? this.#ended : line)));
+    if (!/^\d+$/.test(value)) throw new Error(value === undefined ? 'The relay ended.' : `The relay said: ${value}`);
+    return Number(value);
+  }
+
+  peakBytes() {
+    return peakBytesOf(this.#child.pid);
+  }
+
+  /** Holds the relay still during `task`, so that it meets the whole backlog at once. */
+  async frozen(task) {
+    this.#child.kill('SIGSTOP');
+    try {
+      return await task();
+    } finally {
+      this.#child.kill('SIGCONT');
+    }
+  }
+
+  async close() {
+    this.#child.kill('SIGKILL');
+    await this.#ended;
+  }
+}

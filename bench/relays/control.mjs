@@ -1,0 +1,37 @@
+// What every Node relay shares with the bench.
+import '../../test/support/loopback-only.mjs';
+import { writeFileSync } from 'node:fs';
+import { Session } from 'node:inspector/promises';
+import { createInterface } from 'node:readline';
+import { ownCpuUs } from '../usage.mjs';
+
+export const job = JSON.parse(process.env.BENCH_JOB);
+
+/** No fault is injected, so any error means that the run is not the one intended. */
+export function fail(error) {
+  console.error(error);
+  process.exit(1);
+}
+
+/** Answers the bench until it goes away. */
+export async function serve(ownRequests = {}) {
+  const profiler = new Session();
+  const requests = {
+    cpu() {},
+    async 'start-profile'() {
+      profiler.connect();
+      await profiler.post('Profiler.enable');
+      await profiler.post('Profiler.start');
+    },
+    async 'save-profile'(path) {
+      writeFileSync(path, JSON.stringify((await profiler.post('Profiler.stop')).profile));
+    },
+    ...ownRequests,
+  };
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name, ...words] = line.split(' ');
+    await requests[name](words.join(' '));
+    console.log(String(ownCpuUs()));
+  }
+  process.exit();
+}

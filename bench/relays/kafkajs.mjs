@@ -1,0 +1,47 @@
+// Plain kafkajs. Partitions run side by side, and a batch's offset is committed once all replicas have its records.
+import '../../test/support/loopback-only.mjs';
+import kafkajs from 'kafkajs';
+import { fail, job, serve } from './control.mjs';
+
+/** The endpoint refuses a request of about 1 MB. */
+const MAX_REQUEST_BYTES = 950_000;
+const RECORD_OVERHEAD_BYTES = 16;
+
+const kafka = new kafkajs.Kafka(job.kafka.kafkajs);
+const consumer = kafka.consumer({ groupId: job.kafka.group });
+const producer = kafka.producer({ createPartitioner: rememberingPartitioner });
+
+/** The default hashes every message's key anew. */
+function rememberingPartitioner() {
+  const partitionOf = kafkajs.Partitioners.DefaultPartitioner();
+  const known = new Map();
+  return (request) => {
+    const { key } = request.message;
+    if (!known.has(key)) known.set(key, partitionOf(request));
+    return known.get(key);
+  };
+}
+
+async function eachBatch({ batch }) {
+  let messages = [];
+  let bytes = 0;
+  for (const message of batch.messages) {
+    for (const record of JSON.parse(message.value.toString()).records) {
+      const [key, value] = [record.resourceId, Buffer.from(JSON.stringify(record))];
+      const size = key.length + value.length + RECORD_OVERHEAD_BYTES;
+      if (bytes + size > MAX_REQUEST_BYTES) {
+        await producer.send({ topic: job.output, messages });
+        [messages, bytes] = [[], 0];
+      }
+      messages.push({ key, value });
+      bytes += size;
+    }
+  }
+  await producer.send({ topic: job.output, messages });
+}
+
+consumer.on(consumer.events.CRASH, ({ payload }) => fail(payload.error));
+await producer.connect();
+await consumer.subscribe({ topic: job.input, fromBeginning: true });
+await consumer.run({ eachBatch, partitionsConsumedConcurrently: job.partitions, autoCommitInterval: 1000 });
+await serve();

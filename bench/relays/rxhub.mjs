@@ -1,0 +1,46 @@
+// The public API, with every default but the linger.
+import '../../test/support/loopback-only.mjs';
+import {
+  batchWindow,
+  fromEventHubs,
+  groupByKey,
+  memoryCheckpoints,
+  sendBatches,
+  splitRecords,
+  toEventHubs,
+} from 'rxhub';
+import { identity } from 'rxjs';
+import { fail, job, serve } from './control.mjs';
+
+const tracing = job.tracing ? await startTracing() : undefined;
+const connection = job.kafka?.rxhub ?? { connectionString: job.connectionString };
+const position = job.kafka
+  ? { startPosition: 'earliest', consumerGroup: job.kafka.group }
+  : { startPosition: new Date(job.sinceMs), checkpoints: memoryCheckpoints() };
+const sink = toEventHubs({ ...connection, eventHub: job.output, routing: job.routing });
+
+fromEventHubs({ ...connection, ...position, eventHub: job.input })
+  .pipe(
+    job.perMessage ? splitRecords(['azure_records']) : identity,
+    job.keys ? groupByKey('$.resourceId') : identity,
+    batchWindow({ lingerMs: job.lingerMs }),
+    sendBatches(sink, { propagate: job.propagate }),
+  )
+  .subscribe({ error: fail });
+
+await serve({ flush: () => tracing.shutdown() });
+
+/** Samples everything, and exports it as OTLP. Metrics and logs stay off, so that the cost is that of tracing. */
+async function startTracing() {
+  Object.assign(process.env, {
+    OTEL_EXPORTER_OTLP_ENDPOINT: job.otlpUrl,
+    OTEL_TRACES_SAMPLER: 'always_on',
+    OTEL_BSP_SCHEDULE_DELAY: '500',
+    OTEL_METRICS_EXPORTER: 'none',
+    OTEL_LOGS_EXPORTER: 'none',
+  });
+  const { NodeSDK } = await import('@opentelemetry/sdk-node');
+  const sdk = new NodeSDK({ autoDetectResources: false });
+  sdk.start();
+  return sdk;
+}

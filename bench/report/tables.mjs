@@ -1,0 +1,83 @@
+import { summaryOf } from '../statistics.mjs';
+
+/** A hub that was at work for this much of a run held the relay back. */
+const SATURATED = 0.8;
+
+export const figure = (value) =>
+  Number.isFinite(value) ? value.toLocaleString('en-US', { maximumSignificantDigits: 3 }) : '-';
+const range = ({ min, max }) => (min === max ? '' : `${figure(min)}${min < 0 ? ' to ' : '–'}${figure(max)}`);
+const percent = (share) => (Number.isFinite(share) ? `${Math.round(100 * share)}%` : '-');
+
+const median = (name) => (result) => figure(summaryOf(result, name).median);
+const spread = (name) => (result) => range(summaryOf(result, name));
+const share = (name) => (result) => percent(summaryOf(result, name).median);
+
+const COLUMNS = {
+  backlog: [
+    ['records/s', median('recordsPerSecond')],
+    ['range', spread('recordsPerSecond')],
+    ['MB/s', median('mbPerSecond')],
+    ['CPU µs/record', median('cpuUsPerRecord')],
+    ['range', spread('cpuUsPerRecord')],
+    ['peak MB', (result) => figure(summaryOf(result, 'peakMb').max)],
+    ['busy', share('coreShare')],
+    ['hub busy', share('hubCoreShare')],
+  ],
+  latency: [
+    ['p50 ms', median('p50Ms')],
+    ['range', spread('p50Ms')],
+    ['p99 ms', median('p99Ms')],
+    ['range', spread('p99Ms')],
+  ],
+  idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],
+};
+
+export function describeSetting({ cpu, cores, loadAverage, node, libraries, hub, lingerMs, scale, isProfiled }) {
+  return [
+    `rxhub ${libraries.rxhub} on Node ${node}, against ${hub}, with a linger of ${lingerMs} ms`,
+    `${cores} cores of ${cpu}. Figures are medians, and ranges run from the least round to the greatest.`,
+    loadAverage > cores / 2 && `The machine is busy (load ${loadAverage.toFixed(1)}), so the figures will be noisy.`,
+    scale < 1 && `Runs are ${scale} of their usual size, so fixed costs weigh more.`,
+    isProfiled && 'rxhub runs under the profiler, which slows it.',
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+export function describeWorkload({ name, title, measure, results }) {
+  const columns = COLUMNS[measure];
+  const rows = results.map((result) => [
+    result.title,
+    ...(result.state === 'measured' ? columns.map(([, cell]) => cell(result)) : [result.state]),
+  ]);
+  const notes = results.flatMap((result) => notesOn(result, measure).map((note) => `  * ${result.title}: ${note}`));
+  return [`${title} (${name})`, table([['', ...columns.map(([heading]) => heading)], ...rows]), ...notes].join('\n');
+}
+
+function notesOn(result, measure) {
+  if (result.state !== 'measured') return [result.reason];
+  const [hub, relay] = ['hubCoreShare', 'coreShare'].map((name) => summaryOf(result, name).median);
+  const isHubBound = measure === 'backlog' && (hub >= SATURATED || hub > relay);
+  return [
+    isHubBound && 'the hub was the bottleneck, so records/s is a lower bound.',
+    result.otlpBytesPerRecord && `exported ${figure(result.otlpBytesPerRecord)} bytes of OTLP a record.`,
+  ].filter(Boolean);
+}
+
+export function describeTargets(targets) {
+  const rows = targets.map(({ title, value, unit, atLeast, atMost, verdict = '' }) => [
+    title,
+    value ? `${figure(value.median)}${unit}` : '-',
+    value ? range(value) : '',
+    (atLeast && `≥ ${atLeast}${unit}`) ?? (atMost && `≤ ${atMost}${unit}`) ?? '',
+    verdict,
+  ]);
+  return `Targets\n${table([['', 'measured', 'range', 'goal', ''], ...rows])}`;
+}
+
+/** The first column is set left, and the others right. */
+export function table(rows) {
+  const widths = rows[0].map((_, column) => Math.max(...rows.map((row) => row[column]?.length ?? 0)));
+  const set = (cell, column) => (column === 0 ? cell.padEnd(widths[0]) : cell.padStart(widths[column]));
+  return rows.map((row) => `  ${row.map(set).join('  ')}`.trimEnd()).join('\n');
+}

@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { quantile } from '../statistics.mjs';
+import { Records } from './records.mjs';
+import { verify } from './verify.mjs';
+
+const STALL_MS = 60_000;
+
+/**
+ * One relay's input and output, and the run that is passing between them.
+ *
+ * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (records, ever),
+ * `take()` (the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
+ */
+export class Course {
+  #range = { first: 0, count: 0 };
+  #sentAtMs = [];
+  #isOpen = true;
+
+  constructor(venue, shape) {
+    this.venue = venue;
+    this.records = new Records(shape);
+  }
+
+  /** Publishes a backlog. Resolves to its size, which is a whole number of messages. */
+  async load(count) {
+    await this.venue.publish(this.records.messages(this.#begin(count)));
+    // Or the hub would collect the generator's garbage during the timed run.
+    globalThis.gc();
+    return this.#range.count;
+  }
+
+  /** Publishes one message at a time, on a schedule that a slow relay cannot hold back. */
+  async trickle(count, perSecond) {
+    const { first } = this.#begin(count);
+    const { perMessage } = this.records;
+    const startMs = performance.now();
+    for (let sent = 0; sent < count; sent += perMessage) {
+      await sleep(Math.max(0, startMs + (sent * 1000) / perSecond - performance.now()));
+      const messages = this.records.messages({ first: first + sent, count: perMessage });
+      this.#sentAtMs.push(Date.now());
+      await this.venue.publish(messages);
+    }
+  }
+
+  /** Resolves once the output holds as many events as the run has records. */
+  async finish() {
+    const { first, count } = this.#range;
+    const cpuBeforeUs = this.venue.hubCpuUs();
+    let progress = { delivered: -1 };
+    while (this.#isOpen) {
+      const delivered = (await this.venue.delivered()) - first;
+      if (delivered >= count) break;
+      if (delivered > progress.delivered) progress = { delivered, atMs: Date.now() };
+      if (Date.now() - progress.atMs > STALL_MS) throw new Error(`Stalled at ${delivered} of ${count} records.`);
+      await sleep(this.venue.pollMs);
+    }
+    return this.venue.hubCpuUs() - cpuBeforeUs;
+  }
+
+  /** Verifies the run's output, and resolves to what else it shows. */
+  async inspect() {
+    const events = await this.venue.take(this.records);
+    verify(this.records, this.#range, events);
+    return {
+      tracedEvents: events.filter(({ properties }) => properties?.traceparent).length,
+      storedBytes: meanStoredBytes(events),
+      ...(this.#sentAtMs.length > 0 && this.#latency(events)),
+    };
+  }
+
+  close() {
+    this.#isOpen = false;
+    return this.venue.close();
+  }
+
+  #begin(count) {
+    const { perMessage } = this.records;
+    this.#range = { first: this.#range.first + this.#range.count, count: Math.ceil(count / perMessage) * perMessage };
+    this.#sentAtMs = [];
+    return this.#range;
+  }
+
+  #latency(events) {
+    const messageOf = (body) => Math.floor((this.records.idOf(body) - this.#range.first) / this.records.perMessage);
+    const delays = events.map(({ body, enqueuedTime }) => enqueuedTime - this.#sentAtMs[messageOf(body)]);
+    return { p50Ms: quantile(delays, 0.5), p99Ms: quantile(delays, 0.99) };
+  }
+}
+
+/** The local hub's offsets count bytes. Other venues give none, and so NaN. */
+function meanStoredBytes(events) {
+  const { partitionId, offset } = events[0];
+  const last = events.findLastIndex((event) => event.partitionId === partitionId);
+  return (events[last].offset - offset) / last;
+}

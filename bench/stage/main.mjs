@@ -1,0 +1,44 @@
+// The stage's process: it holds the hubs, makes the load and verifies the output, so that no relay pays for those.
+import '../../test/support/loopback-only.mjs';
+import { startCollector } from './collector.mjs';
+import { Course } from './course.mjs';
+import { openKafka, stopKafka } from './kafka.mjs';
+import { openLocalHub } from './local-hub.mjs';
+import { openNamespace } from './namespace.mjs';
+import { openPipe } from './pipe.mjs';
+
+const VENUES = { amqp: openLocalHub, kafka: openKafka, tcp: openPipe, namespace: openNamespace };
+
+const courses = new Map();
+const collectors = new Map();
+
+const calls = {
+  async open(id, venueName, settings) {
+    const venue = await VENUES[venueName](settings);
+    courses.set(id, new Course(venue, { ...settings, partitions: venue.partitions ?? settings.partitions }));
+    if (settings.tracing) collectors.set(id, await startCollector());
+    return { ...venue.address, otlpUrl: collectors.get(id)?.url };
+  },
+  load: (id, count) => courses.get(id).load(count),
+  trickle: (id, count, perSecond) => courses.get(id).trickle(count, perSecond),
+  finish: (id) => courses.get(id).finish(),
+  inspect: (id) => courses.get(id).inspect(),
+  exportedBytes: (id) => collectors.get(id).bytes(),
+  async close(id) {
+    collectors.get(id)?.close();
+    await courses.get(id)?.close();
+    collectors.delete(id);
+    courses.delete(id);
+  },
+};
+
+process.on('message', async ({ ticket, name, args }) => {
+  const answer = await (async () => calls[name](...args))().then(
+    (value) => ({ value }),
+    (error) => ({ problem: error.message }),
+  );
+  if (process.connected) process.send({ ticket, ...answer });
+});
+// Ctrl-C reaches the bench too, whose exit ends this process in good order.
+process.on('SIGINT', () => {});
+process.on('disconnect', () => stopKafka().finally(() => process.exit()));

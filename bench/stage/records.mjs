@@ -1,0 +1,84 @@
+// Every record is a function of its number, so the verifier needs no copy of what was sent.
+const ID_PREFIX = '{"id":"';
+const ID_DIGITS = 10;
+const VARIANTS = 61;
+const GROUP = '/SUBSCRIPTIONS/6F1C2A9E-41D7-4B0A-9C55-0E3B7D18A2F4/RESOURCEGROUPS/SHOP/PROVIDERS/MICROSOFT.WEB/SITES';
+
+/** Records of exactly `recordBytes`, shaped like App Service logs. With `perMessage`, they travel in Azure's envelope. */
+export class Records {
+  #tails;
+
+  constructor({ recordBytes, perMessage, keys, partitions }) {
+    this.isEnveloped = perMessage !== undefined;
+    this.perMessage = perMessage ?? 1;
+    this.keys = keys;
+    this.partitions = partitions;
+    const room = recordBytes - this.#head(0).length;
+    this.#tails = Array.from({ length: VARIANTS }, (_, variant) => tail(variant, room));
+  }
+
+  text(id) {
+    return this.#head(id) + this.#tails[id % VARIANTS];
+  }
+
+  /** NaN for a body that is none of ours. */
+  idOf(body) {
+    return Number.parseInt(body.toString('latin1', ID_PREFIX.length, ID_PREFIX.length + ID_DIGITS), 10);
+  }
+
+  /** A number below `keys`, scattered so that no relay gains from a pattern. */
+  keyOf(id) {
+    const mixed = Math.imul(id ^ (id >>> 15), 0x85ebca6b);
+    return (Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35) >>> 8) % this.keys;
+  }
+
+  sourceOf(id) {
+    return Math.floor(id / this.perMessage) % this.partitions;
+  }
+
+  /** The messages that hold `count` records from `first` on, as a list for each partition. */
+  messages({ first, count }) {
+    const byPartition = Array.from({ length: this.partitions }, () => []);
+    for (let id = first; id < first + count; id += this.perMessage) {
+      const texts = Array.from({ length: this.perMessage }, (_, index) => this.text(id + index)).join(',');
+      byPartition[this.sourceOf(id)].push(Buffer.from(this.isEnveloped ? `{"records":[${texts}]}` : texts, 'latin1'));
+    }
+    return byPartition;
+  }
+
+  #head(id) {
+    const key = this.keys ? `"resourceId":"${GROUP}/APP-${String(this.keyOf(id)).padStart(5, '0')}",` : '';
+    return `${ID_PREFIX}${String(id).padStart(ID_DIGITS, '0')}",${key}`;
+  }
+}
+
+/** As many fields as fit, and a last one that makes up the size. Parsing and printing it again changes no byte. */
+function tail(variant, bytes) {
+  const fields = Object.entries({
+    time: new Date(Date.UTC(2025, 0, 6, 9, 30, variant, variant * 7)).toISOString(),
+    category: 'AppServiceHTTPLogs',
+    level: variant % 9 ? 'Informational' : 'Warning',
+    durationMs: (variant * 37) % 900,
+    operationName: 'Microsoft.Web/sites/log',
+    properties: {
+      CsMethod: variant % 4 ? 'GET' : 'POST',
+      CsHost: 'shop.example.com',
+      CsUriStem: `/api/orders/${variant * 7919}/items`,
+      CsUriQuery: `page=${variant}&sort=price`,
+      CIp: `203.0.113.${variant}`,
+      SPort: 443,
+      ScStatus: variant % 9 ? 200 : 503,
+      ScBytes: variant * 311,
+      UserAgent: 'Mozilla/5.0 (Windows NT 10.0; Win64; x64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/131.0.0.0',
+      Referer: `https://shop.example.com/basket/${variant}`,
+      Cookie: null,
+      Cached: variant % 2 === 0,
+    },
+    identity: { claims: { name: `user-${variant}`, roles: ['reader', 'buyer'] }, scheme: 'Bearer' },
+    resultDescription: `Handler "orders" in D:\\home\\site answered after ${variant} ms`,
+    location: 'westeurope',
+  });
+  const print = (note) => JSON.stringify({ ...Object.fromEntries(fields), note }).slice(1);
+  while (print('').length > bytes && fields.length > 0) fields.pop();
+  return print(''.padEnd(bytes - print('').length, 'request served from the warm pool; '));
+}

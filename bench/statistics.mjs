@@ -1,0 +1,20 @@
+/** Interpolates between the two nearest values. */
+export function quantile(values, share) {
+  const sorted = Float64Array.from(values).sort();
+  const place = (sorted.length - 1) * share;
+  const [below, above] = [sorted[Math.floor(place)], sorted[Math.ceil(place)]];
+  return below + (above - below) * (place % 1);
+}
+
+export const summarize = (values) => ({
+  median: quantile(values, 0.5),
+  min: Math.min(...values),
+  max: Math.max(...values),
+});
+
+/** Of one figure, over a relay's rounds. */
+export const summaryOf = (result, figure) => summarize(result.runs.map((run) => run[figure]));
+
+/** Each round is compared with the same round, so that a machine that drifts moves both sides alike. */
+export const paired = (one, other, figure, compare = (a, b) => a / b) =>
+  summarize(one.runs.map((run, round) => compare(run[figure], other.runs[round][figure])));
