@@ -9,7 +9,14 @@ import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { extensionOf } from '../sources/files/from-file.js';
 import type { Input } from '../sources/files/read-inputs.js';
 import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
-import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
+import {
+  addDeadLetterFlag,
+  addInputFlags,
+  type InputFlags,
+  inputsOf,
+  sourceOptionsOf,
+  splitLimitsOf,
+} from './support/input-flags.js';
 import { pickFields } from './support/pick-fields.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
@@ -58,7 +65,7 @@ async function send(paths: readonly string[], flags: Flags): Promise<void> {
   const inputs = inputsOf([...paths, ...(rules?.files ?? [])], flags).map(rules ? identity : checkingJson);
   await sendInputs(inputs, sourceOptionsOf(flags), (source) =>
     source.pipe(
-      rules ? splitRecords(rules.names, { maxEventBytes: flags.maxEventBytes }) : identity,
+      rules ? splitRecords(rules.names, splitLimitsOf(flags)) : identity,
       key === undefined ? identity : groupByKey(key),
       fields ? pickFields(fields) : identity,
       batchWindow({ maxEvents: flags.maxBatchEvents }),

@@ -5,7 +5,14 @@ import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
 import { toStdout } from '../sinks/to-stdout.js';
 import { FileJob } from './support/file-job.js';
 import { oneOf } from './support/flag-values.js';
-import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
+import {
+  addDeadLetterFlag,
+  addInputFlags,
+  type InputFlags,
+  inputsOf,
+  sourceOptionsOf,
+  splitLimitsOf,
+} from './support/input-flags.js';
 import { PATIENCE_MS, untilPrinted } from './support/printing.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
 
@@ -27,7 +34,7 @@ async function split(paths: readonly string[], flags: Flags): Promise<void> {
   const inputs = inputsOf([...paths, ...(flags.rules?.files ?? [])], flags);
   const job = new FileJob(inputs, { ...sourceOptionsOf(flags), ...patience });
   const receipts = job.source.pipe(
-    splitRecords(flags.rules?.names ?? [isText ? 'whole' : 'azure_records'], { maxEventBytes: flags.maxEventBytes }),
+    splitRecords(flags.rules?.names ?? [isText ? 'whole' : 'azure_records'], splitLimitsOf(flags)),
     sendBatches(toStdout({ encoding: flags.output }), { timeoutMs: PATIENCE_MS }),
   );
   await untilPrinted(job.run(receipts));

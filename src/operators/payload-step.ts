@@ -5,22 +5,26 @@ import { bytesOf, toUtf8 } from '../records/encodings/values.js';
 import { Payload } from '../records/payload.js';
 import { type Emit, type RecordOperator, step } from './step.js';
 
-/** A step that works on bytes. It takes text as UTF-8 and any other value as its JSON, and rejects what has none. */
+/** A step that works on bytes. */
 export function payloadStep(
   name: string,
   process: (claim: Claim<Payload>, emit: Emit<Payload>) => void,
 ): RecordOperator<unknown, Payload> {
-  return step(name, (claim, emit) => {
-    let payload: Payload;
-    try {
-      payload = payloadOf(claim.value);
-    } catch (error) {
-      if (!hasCode(error, 'unencodable')) throw error;
-      claim.reject(messageOf(error));
-      return;
-    }
-    process(claim.replace(payload), emit);
+  return step(name, (taken, emit) => {
+    const claim = asPayload(taken);
+    if (claim) process(claim, emit);
   });
+}
+
+/** Takes text as UTF-8 and any other value as its JSON. A value that has none is rejected. */
+export function asPayload(claim: Claim<unknown>): Claim<Payload> | undefined {
+  try {
+    return claim.replace(payloadOf(claim.value));
+  } catch (error) {
+    if (!hasCode(error, 'unencodable')) throw error;
+    claim.reject(messageOf(error));
+    return undefined;
+  }
 }
 
 function payloadOf(value: unknown): Payload {

@@ -6,11 +6,13 @@ const CONTROL_ESCAPES = Array.from({ length: SPACE }, (_, code) =>
 
 /**
  * Rewrites a value that a lenient scan accepted as valid JSON with no whitespace between its tokens: single quotes
- * become double, and raw control characters become escapes. Every other byte stays.
+ * become double, and raw control characters become escapes. Every other byte stays. `reserve` is told the
+ * result's size first, which can be six times the value's.
  */
-export function mend(value: Buffer): Buffer {
+export function mend(value: Buffer, reserve: (bytes: number) => void): Buffer {
   let length = 0;
   rewrite(value, () => length++);
+  reserve(length);
   const mended = Buffer.allocUnsafe(length);
   let at = 0;
   rewrite(value, (byte) => {

@@ -1,3 +1,5 @@
+import { isUtf8 } from 'node:buffer';
+import { type InspectOptions, inspect } from 'node:util';
 import { ByteSlice } from '../core/byte-slice.js';
 import type { Outlined } from './outline.js';
 import { cachedPath, valueAt } from './path.js';
@@ -20,6 +22,25 @@ export class Payload extends ByteSlice {
    */
   get(path: string): unknown {
     return valueAt(this, cachedPath(path));
+  }
+
+  override toString(): string {
+    return this.text();
+  }
+
+  /** What `JSON.stringify` writes: the record's value, its text if it is not JSON, or base64 if it is not text. */
+  toJSON(): unknown {
+    if (!isUtf8(this.bytes)) return this.bytes.toString('base64');
+    try {
+      return this.json();
+    } catch {
+      return this.text();
+    }
+  }
+
+  /** @internal What `console.log` shows. The default would be the whole buffer, with other records in it. */
+  [inspect.custom](_depth: number, options: InspectOptions): string {
+    return `Payload ${inspect(isUtf8(this.bytes) ? this.text() : this.bytes, options)}`;
   }
 }
 

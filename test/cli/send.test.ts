@@ -5,6 +5,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/hub/local-hub.js';
 import { rxhub, startRxhub, temporaryFolder } from '../support/process.js';
 import { until } from '../support/until.js';
+import { rxhubInProcess } from './in-process.js';
 
 const DEAD_LETTERS = fileURLToPath(new URL('../fixtures/formats/dead-letter-v1.ndjson', import.meta.url));
 
@@ -23,7 +24,7 @@ test('sends chosen columns of a table as JSON, with properties, in batches of a 
   const { hub, bodies, ...where } = await setUp({ 'tweets.csv': `id,username,tweet,timestamp\r\n${rows.join('')}` });
   const args = 'tweets.csv --fields username,tweet --property source=kestra --content-type application/json';
   const limits = '--max-batch-events 100 --max-batch-bytes 4096';
-  const { code, stdout, stderr } = await rxhub(`send ${args} ${limits}`.split(' '), where);
+  const { code, stdout, stderr } = await rxhubInProcess(`send ${args} ${limits}`.split(' '), where);
 
   expect([code, stdout]).toEqual([0, '']);
   expect(bodies()).toEqual(tweets.map((tweet) => JSON.stringify(tweet)));
@@ -36,7 +37,7 @@ test('sends chosen columns of a table as JSON, with properties, in batches of a 
 
 test('sends the elements of a JSON file under their keys, and rejects a bad one alone', async () => {
   const { hub, bodies, ...where } = await setUp({ 'a.json': '[{"the id":7,"n":1.0},\n{bad},\n{"the id":7}]' });
-  const { code, stderr } = await rxhub(['send', 'a.json', '--key', 'the id'], where);
+  const { code, stderr } = await rxhubInProcess(['send', 'a.json', '--key', 'the id'], where);
   expect(bodies()).toEqual(['{"the id":7,"n":1.0}', '{"the id":7}']);
   expect(hub.events('out').map(({ partitionKey }) => partitionKey)).toEqual(['7', '7']);
   expect([code, stderr]).toEqual([1, expect.stringContaining('a.json, line 2: The record is not valid JSON')]);
@@ -64,13 +65,13 @@ test('an interrupt sends what was read, but not half a line, and says so', async
 });
 
 test('with no hub named, says how to name one', async () => {
-  const { code, stderr } = await rxhub(['send'], { env: { RXHUB_CONNECTION_STRING: '' } });
+  const { code, stderr } = await rxhubInProcess(['send'], { env: { RXHUB_CONNECTION_STRING: '' } });
   expect([code, stderr]).toEqual([2, expect.stringContaining('Set RXHUB_CONNECTION_STRING')]);
 });
 
 test('replay sends the bytes, key and fields of each letter, and tells of one that has no bytes', async () => {
   const { hub, bodies: _bodies, ...where } = await setUp();
-  const { code, stderr } = await rxhub(['replay', DEAD_LETTERS], where);
+  const { code, stderr } = await rxhubInProcess(['replay', DEAD_LETTERS], where);
   expect(hub.events('out').sort((a, b) => a.partitionKey.localeCompare(b.partitionKey))).toMatchObject([
     {
       body: Buffer.from('door is "ajar\n'),

@@ -6,6 +6,7 @@ import { expect, test } from 'vitest';
 import { parseDeadLetter } from '../../src/core/dead-letter.js';
 import { rxhub, startRxhub, temporaryFolder } from '../support/process.js';
 import { until } from '../support/until.js';
+import { rxhubInProcess } from './in-process.js';
 
 const PAYLOADS = fileURLToPath(new URL('../fixtures/payloads/', import.meta.url));
 const REJECTED = ['bare-words-in-record', 'binary-body', 'plain-text', 'truncated-envelope', 'unescaped-inner-json'];
@@ -22,7 +23,7 @@ test('every kind of payload gives its expected bytes, and its rejects keep their
     .sort();
   const expected = files.map((name) => join(PAYLOADS, name.replace(/in$/, 'expected.ndjson'))).filter(existsSync);
   const deadLetter = join(temporaryFolder(), 'dead.ndjson');
-  const { code, stdout } = await rxhub(['split', ...files, '--dead-letter', deadLetter], { cwd: PAYLOADS });
+  const { code, stdout } = await rxhubInProcess(['split', ...files, '--dead-letter', deadLetter], { cwd: PAYLOADS });
   expect(files.length).toBeGreaterThanOrEqual(25);
   expect(stdout).toBe(expected.map((path) => readFileSync(path, 'utf8')).join(''));
   expect(code).toBe(0);
@@ -64,15 +65,20 @@ test('ends quietly when its reader leaves, though its input goes on', async () =
 
 test('takes files after the rules, and writes a table whose text stays text', async () => {
   const cwd = folderWith({ 'a.json': '[{"a":"=1+1","n":-1.0}]' });
-  const { stdout } = await rxhub(['split', '--rules', 'JSON-array', 'a.json', '--output', 'CSV'], { cwd });
+  const { stdout } = await rxhubInProcess(['split', '--rules', 'JSON-array', 'a.json', '--output', 'CSV'], { cwd });
   expect(stdout).toBe("a,n\n'=1+1,-1.0\n");
 });
 
-test('a title above a header is named, with the flag that cures it', async () => {
-  const cwd = folderWith({ 'A.CSV': 'Costs\r\n\r\na;b\r\n1;2\r\n' });
-  const refused = await rxhub(['split', 'A.CSV'], { cwd });
-  expect(refused).toMatchObject({ code: 1, stdout: '', stderr: expect.stringMatching(/A\.CSV.* to 2;.*--skip-lines/) });
-  expect((await rxhub(['split', 'A.CSV', '--skip-lines', 2], { cwd })).stdout).toBe('{"a":"1","b":"2"}\n');
+test('a title above a header is passed over or, if it may be the header, named with the flag that says', async () => {
+  const cwd = folderWith({ 'A.CSV': 'Costs\r\n\r\na;b\r\n1;2\r\n', 'B.csv': 'Costs\na;b\nx;y\n' });
+  const split = (...args) => rxhubInProcess(['split', ...args], { cwd });
+  expect(await split('A.CSV')).toEqual({ code: 0, stdout: '{"a":"1","b":"2"}\n', stderr: '' });
+  expect(await split('B.csv')).toEqual({
+    code: 1,
+    stdout: '',
+    stderr: expect.stringMatching(/B\.csv.* to 1;.*--skip-lines/),
+  });
+  expect((await split('B.csv', '--skip-lines', 1)).stdout).toBe('{"a":"x","b":"y"}\n');
 });
 
 test.each([
@@ -80,6 +86,6 @@ test.each([
   [['a', '--dead-letter', './a'], 2, 'a file that is being read'],
   [['a', '--rules', 'azure'], 2, 'Expected one of azure_records'],
 ])('%j is refused before anything is printed', async (args, code, cause) => {
-  const result = await rxhub(['split', ...args], { cwd: folderWith({ a: '{}\n' }) });
+  const result = await rxhubInProcess(['split', ...args], { cwd: folderWith({ a: '{}\n' }) });
   expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringContaining(cause) });
 });

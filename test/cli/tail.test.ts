@@ -1,8 +1,9 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { pastMoment } from '../../src/cli/support/flag-values.js';
 import { startLocalHub } from '../../src/testing/hub/local-hub.js';
-import { rxhub, startRxhub } from '../support/process.js';
+import { startRxhub } from '../support/process.js';
 import { until } from '../support/until.js';
+import { rxhubInProcess } from './in-process.js';
 
 async function setUp() {
   const hub = await startLocalHub({ hubs: { in: 1 } });
@@ -28,7 +29,7 @@ test("prints Splunk's record exactly", async () => {
   const { hub, env } = await setUp();
   const event = { body: 'hello', partitionKey: 'k', properties: { site: 'north', tries: 2 } };
   hub.publish('in', [event], { enqueuedTime: new Date(1_750_000_000_123) });
-  const { stdout } = await rxhub(['tail', '--from-start', '--until-caught-up', '--format', 'splunk'], { env });
+  const { stdout } = await rxhubInProcess(['tail', '--from-start', '--until-caught-up', '--format', 'splunk'], { env });
   expect(stdout).toBe(
     '{"partitionKey":"k","body":"aGVsbG8=","partitionId":"0","offset":"0","sequenceNumber":0,' +
       '"enqueuedTime":1750000000123,"properties":{"site":"north","tries":"2"}}\n',
@@ -39,9 +40,12 @@ test('starts some time ago, splits, and shows positions', async () => {
   const { hub, env } = await setUp();
   hub.publish('in', ['{"records":[1]}'], { enqueuedTime: new Date(Date.now() - 7_200_000) });
   hub.publish('in', ['{"records":[12345678901234567890]}']);
-  const { stdout } = await rxhub('tail --since 1h --until-caught-up --format json --rules azure_records'.split(' '), {
-    env,
-  });
+  const { stdout } = await rxhubInProcess(
+    'tail --since 1h --until-caught-up --format json --rules azure_records'.split(' '),
+    {
+      env,
+    },
+  );
   expect(JSON.parse(stdout)).toMatchObject({ partitionId: '0', sequenceNumber: 1, properties: {} });
   expect(stdout).toContain('"body":12345678901234567890}');
 });

@@ -1,4 +1,15 @@
-import { appendFileSync, copyFileSync, existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import {
+  appendFileSync,
+  closeSync,
+  copyFileSync,
+  existsSync,
+  openSync,
+  readFileSync,
+  readSync,
+  renameSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
@@ -155,4 +166,14 @@ test('the retry of a write that timed out waits for it, and does not repeat it',
   const { records } = batchOf([1, 2]);
   await Promise.all([sink.send({ records: records.slice(0, 1) }, timeout), sink.send({ records }, context)]);
   expect(written).toEqual([1, 2]);
+});
+
+test.runIf(process.platform === 'linux')('a pipe gets one header, as a file does', async () => {
+  const path = newPath();
+  execFileSync('mkfifo', [path]);
+  const pipe = openSync(path, 'r+');
+  await write(path, { encoding: 'csv' }, [{ a: 1 }], [{ a: 2 }]);
+  const bytes = Buffer.alloc(100);
+  expect(bytes.toString('utf8', 0, readSync(pipe, bytes))).toBe('a\n1\n2\n');
+  closeSync(pipe);
 });

@@ -2,7 +2,9 @@ import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { RxhubError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
+import { DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { ENCODINGS, type Encoding } from '../../records/encodings/options.js';
+import { MAX_EVENT_BYTES, type SplitLimits } from '../../records/split/rules.js';
 import { toFile } from '../../sinks/to-file.js';
 import { fileInput } from '../../sources/files/from-file.js';
 import { STDIN } from '../../sources/files/from-stdin.js';
@@ -22,6 +24,7 @@ export interface InputFlags {
 
 /** Enough to keep a sink busy. More would only be read sooner. */
 const BUFFER_BYTES = 16 * 2 ** 20;
+const MAX_DOCUMENT_RECORDS = 5_000_000;
 
 export function addInputFlags(command: Command): Command {
   return command
@@ -76,4 +79,9 @@ export function sourceOptionsOf(flags: InputFlags): FileSourceOptions {
     maxBufferBytes: BUFFER_BYTES,
     deadLetter: deadLetter === undefined ? undefined : toFile(deadLetter),
   });
+}
+
+/** A file's document may hold far more records than an event, and be both compacted and mended. */
+export function splitLimitsOf({ maxEventBytes = DEFAULT_MAX_EVENT_BYTES }: InputFlags): SplitLimits {
+  return { maxEventBytes: Math.min(2 * maxEventBytes, MAX_EVENT_BYTES), maxRecordsPerEvent: MAX_DOCUMENT_RECORDS };
 }

@@ -1,54 +1,39 @@
 import { RxhubError } from '../../core/errors.js';
 import type { Payload } from '../payload.js';
-import { pastLimit } from '../split/pieces.js';
-import type { SplitLimits } from '../split/rules.js';
+import { type Limits, Pieces, Rejected, rejectFor, type Split } from '../split/pieces.js';
 import { inflate, isGzip } from '../split/unwrap.js';
-import { createDecoder, type Decoder } from './decoder.js';
+import { createDecoder } from './decoder.js';
 import { isGzipped } from './gzip.js';
 import type { EncodingOptions } from './options.js';
-import type { Piece } from './reader.js';
 
-export interface DecodedBody {
-  readonly pieces: readonly Piece[];
-  /** The memory that the pieces keep alive besides the body. */
-  readonly madeBytes: number;
-}
+/** Throws for no body: one that cannot be read is rejected whole. */
+export type BodyDecoder = (body: Payload, limits: Limits) => Split;
 
-/** Throws for no body: one that cannot be read is a single defect. */
-export type BodyDecoder = (body: Payload) => DecodedBody;
+const CHUNK_BYTES = 64 * 1024;
 
-type Limits = Required<SplitLimits>;
-
-export async function createBodyDecoder(options: EncodingOptions, limits: Limits): Promise<BodyDecoder> {
-  const decoder = await createDecoder(options, limits.maxEventBytes);
-  return (body) => {
+export async function createBodyDecoder(options: EncodingOptions, maxEventBytes: number): Promise<BodyDecoder> {
+  const decoder = await createDecoder(options, maxEventBytes);
+  // These make many times their input while they work. The others give slices of it, unless it is cut up.
+  const chunkBytes = options.encoding === 'csv' || options.charset ? CHUNK_BYTES : Number.POSITIVE_INFINITY;
+  return (body, limits) => {
     try {
-      if (body.byteLength > limits.maxEventBytes) throw pastLimit('The event has more bytes', 'maxEventBytes', limits);
-      return read(unwrap(body.bytes, options, limits), body, decoder, limits);
+      const out = new Pieces(body, limits);
+      const bytes = unwrap(body.bytes, options, out);
+      const reader = decoder(({ value, defect }) => {
+        if (value.buffer.buffer !== bytes.buffer) out.reserve(value.byteLength);
+        out.add(defect === undefined ? value : new Rejected(value, defect));
+      });
+      for (let at = 0; at < bytes.length; at += chunkBytes) reader.read(bytes.subarray(at, at + chunkBytes));
+      reader.end();
+      return out;
     } catch (error) {
-      if (!(error instanceof RxhubError)) throw error;
-      return { pieces: [{ value: body, line: 1, defect: error.message }], madeBytes: 0 };
+      return rejectFor(error, body);
     }
   };
 }
 
-function unwrap(bytes: Buffer, options: EncodingOptions, limits: Limits): Buffer {
+function unwrap(bytes: Buffer, options: EncodingOptions, out: Pieces): Buffer {
   if (bytes.length === 0 || !isGzipped(bytes, options)) return bytes;
-  if (isGzip(bytes)) return inflate(bytes, limits);
+  if (isGzip(bytes)) return inflate(bytes, out);
   throw new RxhubError('undecodable', 'The body is not gzip data.');
-}
-
-function read(bytes: Buffer, body: Payload, decoder: Decoder, limits: Limits): DecodedBody {
-  const pieces: Piece[] = [];
-  let madeBytes = 0;
-  const reader = decoder((piece) => {
-    if (piece.value.buffer.buffer !== bytes.buffer) madeBytes += piece.value.byteLength;
-    if (madeBytes > limits.maxEventBytes) throw pastLimit('The event decodes to more bytes', 'maxEventBytes', limits);
-    if (pieces.push(piece) > limits.maxRecordsPerEvent) {
-      throw pastLimit('The event has more records', 'maxRecordsPerEvent', limits);
-    }
-  });
-  reader.read(bytes);
-  reader.end();
-  return { pieces, madeBytes: madeBytes + (bytes.buffer === body.buffer.buffer ? 0 : bytes.length) };
 }

@@ -1,8 +1,8 @@
 // What the first rows of a CSV input say about the rest. Where they could mean two things, the user is asked.
 import { isUtf8 } from 'node:buffer';
-import { RxhubError } from '../../core/errors.js';
 import { NOT_UTF8 } from './charset.js';
-import { type CsvRow, countLines, endOfLine, isBlank, parseRows, widthOf } from './csv-rows.js';
+import { findHeader } from './csv-header.js';
+import { type CsvRow, countLines, endOfLine, isBlank, parseRows, unreadable, widthOf } from './csv-rows.js';
 import type { CsvOptions } from './options.js';
 
 export interface CsvLayout {
@@ -14,7 +14,6 @@ export interface CsvLayout {
 }
 
 const SAMPLE_ROWS = 10;
-const NUMBER_OR_DATE = /^-?\d[\d.,:/ TZ+-]*$/;
 const DELIMITERS: readonly string[] = [',', ';', '\t', '|'];
 
 /** Undefined while more of the input is needed, and for one with no rows. */
@@ -46,12 +45,13 @@ export function findLayout(text: Buffer, options: CsvOptions, isComplete: boolea
     const columns = options.columns ?? Array.from({ length: best.width }, (_, i) => `column${i + 1}`);
     return { delimiter, columns, header: undefined, start };
   }
-  if (!first.cells) throw unreadable(`The quotes of the CSV header on line ${lineOf(first)} do not pair.`, 'csv');
-  if (options.skipLines === undefined) checkIsHeader(first, best.rows.slice(1), lineOf);
-  const header = first.cells.slice(0, widthOf(first));
+  const names = options.skipLines === undefined ? findHeader([first, ...best.rows.slice(1)], lineOf) : first;
+  if (!isUtf8(names.bytes)) throw unreadable(NOT_UTF8, 'charset');
+  if (!names.cells) throw unreadable(`The quotes of the CSV header on line ${lineOf(names)} do not pair.`, 'csv');
+  const header = names.cells.slice(0, widthOf(names));
   const columns = options.columns ?? header;
-  checkUnique(columns, lineOf(first));
-  return { delimiter, columns, header, start: offsetOf(first) + first.bytes.length };
+  checkUnique(columns, lineOf(names));
+  return { delimiter, columns, header, start: offsetOf(names) + names.bytes.length };
 }
 
 interface Sample {
@@ -81,24 +81,6 @@ function byFit(a: Pick<Sample, 'width' | 'agreeing'>, b: Pick<Sample, 'width' | 
   return b.agreeing - a.agreeing || b.width - a.width;
 }
 
-/** Refuses a first row that looks like a title, or like data. */
-function checkIsHeader(first: CsvRow, others: readonly CsvRow[], lineOf: (row: CsvRow) => number): void {
-  const width = widthOf(first);
-  const line = lineOf(first);
-  const wider = others.filter((row) => widthOf(row) > width);
-  const [widest] = wider.toSorted((a, b) => widthOf(b) - widthOf(a));
-  if (widest && (width === 1 || wider.length * 2 > others.length)) {
-    const problem = `Line ${line} names ${width} of the CSV's columns, but line ${lineOf(widest)} has ${widthOf(widest)} cells.`;
-    const cure = `If it is a title, set the option to skip lines to ${lineOf(widest) - 1}; if it is the header, to ${line - 1}.`;
-    throw unreadable(`${problem} ${cure}`, 'csv.skipLines');
-  }
-  if (NUMBER_OR_DATE.test(first.cells?.[0] ?? '')) {
-    const problem = `Line ${line} of the CSV starts with a number or a date, so it may not be a header.`;
-    const cure = `If it is data, turn the header option off; if it is the header, set the option to skip lines to ${line - 1}.`;
-    throw unreadable(`${problem} ${cure}`, 'csv.header');
-  }
-}
-
 function checkUnique(columns: readonly string[], line: number): void {
   const seen = new Set<string>();
   for (const name of columns) {
@@ -108,8 +90,4 @@ function checkUnique(columns: readonly string[], line: number): void {
     }
     seen.add(name);
   }
-}
-
-function unreadable(problem: string, setting: string): RxhubError {
-  return new RxhubError('undecodable', problem, { setting });
 }

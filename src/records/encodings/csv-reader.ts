@@ -28,7 +28,9 @@ export class CsvReader implements Reader {
   read(chunk: Buffer): void {
     this.#pending.push(chunk);
     this.#pendingBytes += chunk.length;
-    if (this.#pendingBytes < this.#parseAtBytes) return;
+    const mayEndRow =
+      chunk.includes(LINE_FEED) || chunk.includes(CARRIAGE_RETURN) || this.#pending.at(-2)?.at(-1) === CARRIAGE_RETURN;
+    if (this.#pendingBytes <= this.maxEventBytes && (!mayEndRow || this.#pendingBytes < this.#parseAtBytes)) return;
     const text = Buffer.concat(this.#pending);
     // A carriage return at the very end may be half of a line break.
     const end = Math.max(text.lastIndexOf(LINE_FEED), text.subarray(0, -1).lastIndexOf(CARRIAGE_RETURN)) + 1;

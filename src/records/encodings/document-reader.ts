@@ -47,9 +47,9 @@ export class DocumentReader implements Reader {
       emit(piece.defect ? piece : { value: withoutLineBreak(piece.value), line: piece.line });
     this.#gathered = new Gatherer(maxEventBytes, trim);
     this.#lines = lineReader(maxEventBytes, (piece) => {
-      if (piece.defect === undefined) return this.#readLine(piece);
-      this.#close();
-      emit(piece);
+      if (piece.defect !== undefined) this.#close();
+      if (piece.defect !== undefined || (!this.#open && isOneDocument(piece.value))) trim(piece);
+      else this.#readLine(piece);
     });
   }
 
@@ -96,6 +96,14 @@ export class DocumentReader implements Reader {
     this.#undecided = undefined;
     this.#gathered.finish();
   }
+}
+
+/** As nearly every line of JSON lines is. */
+function isOneDocument({ buffer, start, end }: Payload): boolean {
+  if (!isOpener(buffer[start])) return false;
+  const nesting = new Nesting();
+  nesting.advance(buffer, start, end);
+  return nesting.depth === 0;
 }
 
 function begin(line: Payload, opening: Shape): OpenDocument {

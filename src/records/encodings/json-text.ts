@@ -1,5 +1,7 @@
 // JSON as text, so that no number passes through a double.
+import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../core/byte-slice.js';
+import { outline } from '../outline.js';
 import { JsonRecord } from '../payload.js';
 import { MAX_DEPTH } from '../scanner.js';
 import { bytesOf, fromUtf8, unencodable } from './values.js';
@@ -12,7 +14,7 @@ const STRING_OR_SPACE = new RegExp(String.raw`(${STRING})|\s+`, 'g');
 export function jsonOf(value: unknown): string {
   if (value instanceof JsonRecord) return value.text();
   const bytes = bytesOf(value);
-  if (bytes) return compact(fromUtf8(bytes));
+  if (bytes) return compact(fromUtf8(bytes).replace(/^\uFEFF/, ''));
   const json: string | undefined = isPlain(value, 0) ? JSON.stringify(value) : stringify(value, 0);
   if (json === undefined) throw unencodable(`A value of type ${typeof value} has no JSON form.`);
   return json;
@@ -43,7 +45,7 @@ function stringify(value: unknown, depth: number): string | undefined {
   if (typeof value === 'number' && !Number.isFinite(value)) throw unencodable(`${value} has no JSON form.`);
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
   if (depth >= MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
-  if (value instanceof ByteSlice) return jsonOf(value);
+  if (value instanceof ByteSlice && isUtf8(value.bytes)) return embed(value);
   const bytes = bytesOf(value);
   if (bytes) return `"${bytes.bytes.toString('base64')}"`;
   if ('toJSON' in value && typeof value.toJSON === 'function') return stringify(value.toJSON(), depth + 1);
@@ -51,12 +53,25 @@ function stringify(value: unknown, depth: number): string | undefined {
     return `[${Array.from(value, (element) => stringify(element, depth + 1) ?? 'null').join(',')}]`;
   }
   if (value instanceof Promise) throw unencodable('A promise has no JSON form.', 'Use flatMapValue for async code.');
+  if (isSpreadPayload(value))
+    throw unencodable('A payload was spread into an object.', 'Spread payload.json() instead.');
   const members: string[] = [];
   for (const [name, member] of value instanceof Map ? value : Object.entries(value)) {
     const json = stringify(member, depth + 1);
     if (json !== undefined) members.push(`${JSON.stringify(String(name))}:${json}`);
   }
   return `{${members.join(',')}}`;
+}
+
+/** A payload inside another value: its JSON, digit for digit, or else its text. */
+function embed(text: ByteSlice): string {
+  if (text instanceof JsonRecord) return text.text();
+  return outline(text)?.bytes.toString().replace(STRING_OR_SPACE, '$1') ?? JSON.stringify(text.bytes.toString());
+}
+
+/** `{ ...payload }` holds the whole received buffer, with other records in it, and none of the record's fields. */
+function isSpreadPayload(value: object): boolean {
+  return 'buffer' in value && Buffer.isBuffer(value.buffer) && 'start' in value && 'end' in value;
 }
 
 /** The brackets, strings, numbers and literals of valid JSON. */

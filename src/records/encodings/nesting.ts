@@ -1,4 +1,7 @@
-import { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, isOpener, QUOTE } from '../syntax.js';
+import * as syntax from '../syntax.js';
+
+// Copies, as in the scanner: V8 looks up an import on each use.
+const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = syntax;
 
 /** Follows the brackets of JSON that arrives bit by bit, and may be damaged. It checks nothing. */
 export class Nesting {
@@ -18,7 +21,7 @@ export class Nesting {
     else if (this.place === 'string') {
       if (byte === QUOTE) this.place = 'structure';
       else if (byte === BACKSLASH) this.place = 'escape';
-    } else if (isOpener(byte)) this.depth++;
+    } else if (byte === OPEN_OBJECT || byte === OPEN_ARRAY) this.depth++;
     // Outside all brackets the bytes may be plain text, whose quotes need not pair.
     else if (this.depth === 0) return;
     else if (byte === QUOTE) this.place = 'string';

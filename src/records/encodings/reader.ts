@@ -59,6 +59,16 @@ export class Gatherer {
     if (this.#byteLength > 0) this.emit(this.#take(reason));
   }
 
+  /** Adds the last part. Most pieces have no other, and are not gathered at all. */
+  finishWith(buffer: Buffer, start: number, end: number, line: number): void {
+    if (this.#state === 'empty' && end - start <= this.maxEventBytes) {
+      this.emit({ value: new Payload(buffer, start, end), line });
+      return;
+    }
+    this.add(buffer, start, end, line);
+    this.finish();
+  }
+
   #take(defect: string | undefined): Piece {
     const parts = this.#parts;
     const only = parts.length === 1 ? parts[0] : undefined;
@@ -85,8 +95,7 @@ export function lineReader(maxEventBytes: number, emit: Emit): Reader {
     read(chunk: Buffer): void {
       let start = 0;
       for (let end = chunk.indexOf(LINE_FEED) + 1; end > 0; end = chunk.indexOf(LINE_FEED, start) + 1) {
-        pending.add(chunk, start, end, line++);
-        pending.finish();
+        pending.finishWith(chunk, start, end, line++);
         start = end;
       }
       pending.add(chunk, start, chunk.length, line);

@@ -1,5 +1,6 @@
 import { JsonRecord, Payload } from '../payload.js';
 import { Scanner } from '../scanner.js';
+import type { Pieces } from './pieces.js';
 
 /** Bounds the outlines of one body. A record past it is scanned again when a step reads a field. */
 const MAX_OUTLINE = 2 ** 20;
@@ -15,13 +16,16 @@ export class CompactingScanner extends Scanner {
   #copiedThrough = 0;
   #first = 0;
 
-  constructor(body: Buffer) {
+  constructor(
+    body: Buffer,
+    private readonly out?: Pieces,
+  ) {
     super(body, body.length, 'strict', MAX_OUTLINE);
   }
 
-  /** The memory that its records keep alive, besides the body. */
-  get madeBytes(): number {
-    return (this.#copy?.bytes.length ?? 0) + this.outline.length * OFFSET_BYTES;
+  /** The memory that its records' outlines keep alive. */
+  get outlineBytes(): number {
+    return this.outline.length * OFFSET_BYTES;
   }
 
   override scan(start: number): number {
@@ -51,7 +55,7 @@ export class CompactingScanner extends Scanner {
 
   /** The stretches between gaps are short, and a loop copies those faster than a call to `Buffer.copy`. */
   #copyThrough(end: number): Buffer {
-    this.#copy ??= withView(Buffer.allocUnsafe(this.bytes.length));
+    this.#copy ??= this.#allocate();
     const { bytes, view } = this.#copy;
     const source = this.view;
     const removed = this.base - this.#start;
@@ -62,8 +66,10 @@ export class CompactingScanner extends Scanner {
     for (; at < end; at++) bytes[at - removed] = this.bytes[at] as number;
     return bytes;
   }
-}
 
-function withView(bytes: Buffer): { bytes: Buffer; view: DataView } {
-  return { bytes, view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length) };
+  #allocate(): { bytes: Buffer; view: DataView } {
+    this.out?.reserve(this.bytes.length);
+    const bytes = Buffer.allocUnsafe(this.bytes.length);
+    return { bytes, view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length) };
+  }
 }

@@ -24,13 +24,13 @@ export class JsonBody {
     readonly plans: readonly ArrayPlan[],
     readonly out: Pieces,
   ) {
-    this.#reader = new ValueReader(body);
+    this.#reader = new ValueReader(body, out);
   }
 
   split(): BodyKind {
     const { body, out } = this;
     for (let at = skipSpace(body, 0); at < body.length; ) at = this.#separator(this.#value(at));
-    out.madeBytes += this.#reader.madeBytes;
+    out.madeBytes += this.#reader.outlineBytes;
     const isDamaged = out.pieces.some((piece) => piece instanceof Rejected);
     const isJson =
       !isDamaged || out.pieces.some(isStructured) || JSON_START.test(body.toString('latin1', 0, SNIFFED_BYTES));

@@ -24,36 +24,64 @@ export interface Split {
   readonly repairs: number;
   /** The memory that the pieces keep alive, besides the event and themselves. */
   readonly madeBytes: number;
+  /** Set if the event was rejected whole because of a limit. */
+  readonly isPastLimit?: boolean;
 }
 
-/** The code of an error that rejects the whole event. */
-export const UNSPLITTABLE = 'unsplittable';
+export type Limits = Required<SplitLimits>;
 
-export function pastLimit(problem: string, setting: keyof SplitLimits, limits: Required<SplitLimits>): RxhubError {
-  return new RxhubError(UNSPLITTABLE, `${problem} than ${setting} allows (${limits[setting]}).`, { setting });
+const PAST_LIMIT = 'past-limit';
+
+export function pastLimit(problem: string, setting: keyof Limits, limits: Limits): RxhubError {
+  return new RxhubError(PAST_LIMIT, `${problem} than ${setting} allows (${limits[setting]}).`, { setting });
 }
 
-/** Collects a split, within the limits. */
+export function rejectWhole(event: ByteSlice, reason: string): Split {
+  return { pieces: [new Rejected(event, reason)], repairs: 0, madeBytes: 0 };
+}
+
+/** For a failure that came of reading the event. Anything else is a bug, and is thrown again. */
+export function rejectFor(error: unknown, event: ByteSlice): Split {
+  if (!(error instanceof RxhubError)) throw error;
+  return { ...rejectWhole(event, error.message), isPastLimit: error.code === PAST_LIMIT };
+}
+
+/** Collects the split of one event, within the limits. */
 export class Pieces implements Split {
   readonly pieces: Piece[] = [];
   repairs = 0;
   madeBytes = 0;
-  #builtBytes = 0;
+  #reservedBytes = 0;
 
-  constructor(readonly limits: Required<SplitLimits>) {}
+  constructor(
+    event: ByteSlice,
+    readonly limits: Limits,
+  ) {
+    if (event.byteLength > limits.maxEventBytes) throw pastLimit('The event has more bytes', 'maxEventBytes', limits);
+  }
 
   add(piece: Piece): void {
     if (this.pieces.push(piece) <= this.limits.maxRecordsPerEvent) return;
     throw pastLimit('The event has more records', 'maxRecordsPerEvent', this.limits);
   }
 
-  /** Adds a record that is no part of the body. Copied fields can make those far larger than the event. */
-  addBuilt(record: Payload): void {
-    this.madeBytes += record.byteLength;
-    this.#builtBytes += record.byteLength;
-    if (this.#builtBytes > this.limits.maxEventBytes) {
-      throw pastLimit('With their copied fields, the records have more bytes', 'maxEventBytes', this.limits);
-    }
-    this.add(record);
+  /** Counts bytes that are inflated or copied. Call it before making many. */
+  reserve(bytes: number): void {
+    this.madeBytes += bytes;
+    this.#reservedBytes += bytes;
+    if (this.#reservedBytes <= this.limits.maxEventBytes) return;
+    throw pastLimit('What is inflated or copied from the event has more bytes', 'maxEventBytes', this.limits);
+  }
+
+  /** Forgets what `attempt` added, unless it returns true. */
+  keepIf(attempt: () => boolean): boolean {
+    const { madeBytes } = this;
+    const reservedBytes = this.#reservedBytes;
+    if (attempt()) return true;
+    this.pieces.length = 0;
+    this.repairs = 0;
+    this.madeBytes = madeBytes;
+    this.#reservedBytes = reservedBytes;
+    return false;
   }
 }

@@ -51,16 +51,18 @@ export interface RuleSet {
 export type RuleSets = readonly (BuiltInRuleSet | RuleSet)[];
 
 export interface SplitLimits {
-  /** The most that an event may hold: as received, once inflated, and with copied fields. Default 128 MiB. */
+  /** The most that an event may hold, and the most that may be inflated or copied from it in all. Default 128 MiB. */
   readonly maxEventBytes?: number;
-  /** The most records and rejects that one event may give. Default 1,000,000. */
+  /** The most records and rejects that one event may give. Default 500,000. */
   readonly maxRecordsPerEvent?: number;
 }
 
+/** Some steps read a body as one string, and V8 has none longer than 512 MiB. */
+export const MAX_EVENT_BYTES: number = 500 * 2 ** 20;
+
 export const splitLimitsSchema = z.strictObject({
-  // Some steps read a body as one string, and V8 has none longer than 512 MiB.
-  maxEventBytes: positiveInteger.max(500 * 2 ** 20).default(128 * 2 ** 20),
-  maxRecordsPerEvent: positiveInteger.default(1_000_000),
+  maxEventBytes: positiveInteger.max(MAX_EVENT_BYTES).default(128 * 2 ** 20),
+  maxRecordsPerEvent: positiveInteger.default(500_000),
 });
 
 const text = z.string().min(1);

@@ -1,12 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import type { ByteSlice } from '../../core/byte-slice.js';
-import { hasCode, messageOf } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
 import { skipByteOrderMark } from '../syntax.js';
 import { type Condition, compileCondition, type EventFacts } from './condition.js';
 import { JsonBody } from './json-body.js';
-import { NOT_UTF8, Pieces, pastLimit, Rejected, type Split, UNSPLITTABLE } from './pieces.js';
-import { type RuleSets, ruleSetsSchema, type SplitLimits, type SplitRule, splitLimitsSchema } from './rules.js';
+import { type Limits, NOT_UTF8, Pieces, rejectFor, rejectWhole, type Split } from './pieces.js';
+import { type RuleSets, ruleSetsSchema, type SplitRule, splitLimitsSchema } from './rules.js';
 import { planText, type TextPlan } from './text-body.js';
 import { type ArrayPlan, planArray } from './unnest.js';
 import { inflate, isGzip, unquote } from './unwrap.js';
@@ -24,69 +23,62 @@ interface Choice {
   otherwise: TextPlan | 'whole' | undefined;
 }
 
+const DEFAULT_LIMITS: Limits = splitLimitsSchema.parse({});
 const NOTHING: Split = { pieces: [], repairs: 0, madeBytes: 0 };
 
 /** Splits the bodies of events. It does no I/O, keeps nothing between events, and throws for no body. */
 export class Splitter {
   readonly #rules: readonly Rule[];
-  readonly #limits: Required<SplitLimits>;
+  /** Made once, if no rule has a condition. */
+  readonly #onlyChoice: Choice | undefined;
 
-  constructor(ruleSets: RuleSets, limits: SplitLimits = {}) {
+  constructor(ruleSets: RuleSets) {
     this.#rules = parseOptions('splitRecords', ruleSetsSchema, ruleSets).flatMap(({ rules }) => rules.map(compile));
-    this.#limits = parseOptions('splitRecords', splitLimitsSchema, limits);
+    this.#onlyChoice = this.#rules.some(({ condition }) => condition)
+      ? undefined
+      : choose(this.#rules, Buffer.alloc(0));
   }
 
   /** Undefined if the event stays whole. */
-  split(received: ByteSlice, event: EventFacts): Split | undefined {
-    const rules = this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
-    const [first] = rules;
+  split(received: ByteSlice, event: EventFacts, limits: Limits = DEFAULT_LIMITS): Split | undefined {
+    const rules = this.#onlyChoice
+      ? this.#rules
+      : this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
+    const first = rules[0];
     if (!first || (first.type === 'whole' && !first.condition)) return undefined;
     if (received.byteLength === 0) return NOTHING;
     try {
-      return this.#unwrapAndSplit(received, rules);
+      return this.#unwrapAndSplit(received, rules, new Pieces(received, limits));
     } catch (error) {
-      if (hasCode(error, UNSPLITTABLE)) return rejectWhole(received, messageOf(error));
-      throw error;
+      return rejectFor(error, received);
     }
   }
 
-  #unwrapAndSplit(received: ByteSlice, rules: readonly Rule[]): Split | undefined {
-    const limits = this.#limits;
-    if (received.byteLength > limits.maxEventBytes)
-      throw pastLimit('The event has more bytes', 'maxEventBytes', limits);
+  #unwrapAndSplit(received: ByteSlice, rules: readonly Rule[], out: Pieces): Split | undefined {
     const { bytes } = received;
-    const inflated = isGzip(bytes) ? inflate(bytes, limits) : undefined;
-    const body = withoutByteOrderMark(inflated ?? bytes);
-    const unquoted = unquote(body);
+    const body = withoutByteOrderMark(isGzip(bytes) ? inflate(bytes, out) : bytes);
+    const unquoted = unquote(body, out);
+    if (unquoted && splitJson(unquoted, this.#onlyChoice ?? choose(rules, unquoted), out)) return out;
 
-    let split = unquoted && this.#splitJson(unquoted, choose(rules, unquoted));
-    if (split instanceof Pieces) split.madeBytes += unquoted?.length ?? 0;
-    else split = this.#splitBody(body, choose(rules, body));
-
-    if (split === 'not-json') return rejectWhole(received, isUtf8(body) ? 'The body is not JSON.' : NOT_UTF8);
-    if (split && inflated) split.madeBytes += inflated.buffer.byteLength;
-    return split;
+    const choice = this.#onlyChoice ?? choose(rules, body);
+    if (splitJson(body, choice, out)) return out;
+    const { takesValues, otherwise } = choice;
+    if (typeof otherwise === 'function') {
+      otherwise(body, out);
+      return out;
+    }
+    if (otherwise === 'whole' || !takesValues) return undefined;
+    return rejectWhole(received, isUtf8(body) ? 'The body is not JSON.' : NOT_UTF8);
   }
+}
 
-  #splitBody(body: Buffer, choice: Choice): Pieces | 'not-json' | undefined {
-    const json = this.#splitJson(body, choice);
-    const { otherwise } = choice;
-    if (json instanceof Pieces || otherwise === undefined) return json;
-    if (otherwise === 'whole') return undefined;
-    const out = new Pieces(this.#limits);
-    otherwise(body, out);
-    return out;
-  }
-
-  /** Undefined if the body is none of these rules' business. */
-  #splitJson(body: Buffer, { arrays, takesValues }: Choice): Pieces | 'not-json' | undefined {
-    if (arrays.length === 0 && !takesValues) return undefined;
-    const out = new Pieces(this.#limits);
+/** False, with nothing added, if the body is not JSON that these rules take. */
+function splitJson(body: Buffer, { arrays, takesValues }: Choice, out: Pieces): boolean {
+  if (arrays.length === 0 && !takesValues) return false;
+  return out.keepIf(() => {
     const kind = new JsonBody(body, arrays, out).split();
-    if (kind !== 'array' && !takesValues) return undefined;
-    if (kind === 'not-json') return kind;
-    return out;
-  }
+    return kind === 'array' || (kind === 'values' && takesValues);
+  });
 }
 
 function compile(rule: SplitRule): Rule {
@@ -124,8 +116,4 @@ function choose(rules: readonly Rule[], body: Buffer): Choice {
 function withoutByteOrderMark(body: Buffer): Buffer {
   const start = skipByteOrderMark(body, 0, body.length);
   return start === 0 ? body : body.subarray(start);
-}
-
-function rejectWhole(received: ByteSlice, reason: string): Split {
-  return { ...NOTHING, pieces: [new Rejected(received, reason)] };
 }

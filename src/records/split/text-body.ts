@@ -37,6 +37,7 @@ function splitAtMatches(pattern: string): TextPlan {
       out.add(new Rejected(new ByteSlice(body), NOT_UTF8));
       return;
     }
+    out.reserve(body.length);
     const text = body.toString();
     let start = 0;
     let textStart = 0;

@@ -66,5 +66,7 @@ function addRecord(element: ByteSlice, copies: readonly Member[], as: string | u
   }
   const own = (as === undefined && membersOf(element)) || [new Member(as ?? 'value', element.bytes.toString())];
   const added = copies.filter((copy) => !own.some(({ name }) => name === copy.name));
-  out.addBuilt(objectOf([...added, ...own]));
+  const record = objectOf([...added, ...own]);
+  out.reserve(record.byteLength);
+  out.add(record);
 }

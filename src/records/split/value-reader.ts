@@ -5,7 +5,7 @@ import { Payload } from '../payload.js';
 import { MAX_DEPTH, Scanner } from '../scanner.js';
 import { trimSpace } from '../syntax.js';
 import { CompactingScanner } from './compacting-scanner.js';
-import { NOT_UTF8, type Piece, Rejected } from './pieces.js';
+import { NOT_UTF8, type Piece, type Pieces, Rejected } from './pieces.js';
 
 /** Salvage may go back over bytes that a failed scan has read. This many passes over a body keep that linear. */
 const MAX_WASTED_PASSES = 16;
@@ -19,16 +19,19 @@ export class ValueReader {
   readonly #strict: CompactingScanner;
   readonly #isUtf8: boolean;
   #lenient: Scanner | undefined;
-  #mendedBytes = 0;
   #wastedBytes = 0;
 
-  constructor(readonly body: Buffer) {
-    this.#strict = new CompactingScanner(body);
+  /** @param out Is told of what is copied. */
+  constructor(
+    readonly body: Buffer,
+    private readonly out?: Pieces,
+  ) {
+    this.#strict = new CompactingScanner(body, out);
     this.#isUtf8 = isUtf8(body);
   }
 
-  get madeBytes(): number {
-    return this.#strict.madeBytes + this.#mendedBytes;
+  get outlineBytes(): number {
+    return this.#strict.outlineBytes;
   }
 
   /** Whether the body is so damaged that what is left of it is to be rejected in one piece. */
@@ -54,8 +57,7 @@ export class ValueReader {
       this.#wastedBytes += ~end - start;
       return undefined;
     }
-    const mended = mend(this.body.subarray(start, end));
-    this.#mendedBytes += mended.length;
+    const mended = mend(this.body.subarray(start, end), (bytes) => this.out?.reserve(bytes));
     this.isMended = true;
     this.end = end;
     return new Payload(mended);

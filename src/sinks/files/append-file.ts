@@ -17,6 +17,8 @@ export class AppendFile {
   readonly #recovery: Recovery;
   /** `suspect` while the file may end in a write that did not finish. */
   #state: 'suspect' | 'whole' = 'suspect';
+  /** A device has no size to tell whether it has had its header. */
+  #deviceBytes = 0;
 
   constructor(
     private readonly path: string,
@@ -34,7 +36,7 @@ export class AppendFile {
       try {
         // A device, such as /dev/null, can be neither synced nor cut.
         if ((await file.stat()).isFile()) await this.#appendDurably(file, records);
-        else await file.appendFile(await this.encoder.encode(records, false));
+        else await this.#appendToDevice(file, records);
       } finally {
         await file.close();
       }
@@ -45,6 +47,12 @@ export class AppendFile {
     return this.#inTurn(async () => {
       if (this.#state === 'whole') await this.#recovery.release?.();
     });
+  }
+
+  async #appendToDevice(file: FileHandle, records: readonly Encodable[]): Promise<void> {
+    const bytes = await this.encoder.encode(records, this.#deviceBytes === 0);
+    await file.appendFile(bytes);
+    this.#deviceBytes += bytes.length;
   }
 
   async #appendDurably(file: FileHandle, records: readonly Encodable[]): Promise<void> {

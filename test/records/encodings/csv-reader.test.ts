@@ -23,11 +23,33 @@ test.each([
 test.each([
   ['Costs\n', 1],
   ['Costs;;\n;;\n', 2],
+  [';2025-06-03;\n', 1],
   ['Costs, June\nExported;today\n\n', 3],
-])('the title %j is named, with the cure', async (title, skipLines) => {
+])('the title %j is passed over', async (title, skipLines) => {
   const input = `${title}id;name;cost\n007;Zoë;1,50\n8;;2,00\n`;
-  await expect(readCsv(input)).rejects.toThrow(`If it is a title, set the option to skip lines to ${skipLines};`);
+  expect(await readCsv(input)).toEqual(CLEAN);
   expect(await readCsv(input, { skipLines })).toEqual(CLEAN);
+});
+
+test.each([
+  ['a blank row', 'People\n\nfirst,last\nJo,Doe\n'],
+  ['its padding', 'People,\nfirst,last\nJo,Doe\n'],
+])('a title above two columns of text is known by %s', async (_name, input) => {
+  expect(await readCsv(input)).toEqual(['{"first":"Jo","last":"Doe"}']);
+});
+
+test('rows under a title keep their line numbers', async () => {
+  expect(await readCsv('Costs\n\na,b\n1,2\n3,4\n5\n')).toContainEqual(rejected(6, '5', 'cells'));
+});
+
+test.each([
+  ['one column with commas in its text', 'name\nDoe, Jo\nRoe, Al\n', 1],
+  ['one column with one such row', 'name\nAl\nDoe, Jo\nBo\nCy\n', 2],
+  ['a header that lacks a name', 'a,b\nx,y,z\nu,v,w\n', 1],
+  ['a title above no header', 'Costs\n\n1,2,3\n4,5,6\n', 2],
+  ['a title as wide as the table', 'Costs, June\n\nid,name\n1,Jo\n', 2],
+])('%s is not guessed at', async (_name, input, skipLines) => {
+  await expect(readCsv(input)).rejects.toThrow(`is a title, set the option to skip lines to ${skipLines};`);
 });
 
 test.each([

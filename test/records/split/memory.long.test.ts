@@ -7,25 +7,34 @@ import { startNode } from '../../support/process.js';
 
 const MB = 2 ** 20;
 const BUDGET_BYTES = 128 * MB;
-const PARTITIONS = 8;
-const EVENTS_EACH = 4;
+const PARTITIONS = 4;
+const EVENTS = 8;
 
 const envelope = (count, record) => `{"records":[${Array.from({ length: count }, (_, index) => record(index))}]}`;
 const padded = (index) => `{"k":${index % 8},"id":"${randomBytes(4).toString('hex')}","pad":"${'x'.repeat(1000)}"}`;
 
+const small = (index) => `{"k":${index % 8},"pad":"${'x'.repeat(248)}"}`;
+const spaced = (index) => `{"k": ${index % 8}, "pad": "${'x'.repeat(110)}"}`;
+
 it.each([
-  ['100,000 tiny records', () => envelope(100_000, (index) => `{"k":${index % 8}}`)],
-  ['gzip at 100 to 1', () => gzipSync(envelope(80_000, padded))],
-])('keeps the memory promise on events of %s', async (_, makeBody) => {
+  ['100,000 tiny records', 100_000, () => envelope(100_000, (index) => `{"k":${index % 8}}`)],
+  ['gzip at 100 to 1', 80_000, () => gzipSync(envelope(80_000, padded))],
+  ['gzip at both default limits', 500_000, () => gzipSync(envelope(500_000, small))],
+  ['gzip that must be copied too', 500_000, () => gzipSync(envelope(500_000, spaced))],
+])('keeps the memory promise on events of %s', async (name, records, makeBody) => {
   const hub = await startLocalHub({ hubs: { in: PARTITIONS } });
   onTestFinished(() => hub.close());
-  hub.publish('in', Array(PARTITIONS * EVENTS_EACH).fill(Buffer.from(makeBody())));
+  hub.publish('in', Array(EVENTS).fill(Buffer.from(makeBody())));
 
-  const script = fileURLToPath(new URL('stopped-sink.mjs', import.meta.url));
-  const { code, stdout, stderr } = await startNode([script, hub.connectionString, BUDGET_BYTES]).ended;
-  expect(code, stderr).toBe(0);
-  const { peakBytes, counts } = JSON.parse(stdout);
-  expect(counts.rejected).toBe(0);
-  expect(counts.inFlight).toBeGreaterThanOrEqual(80_000);
-  expect(peakBytes).toBeLessThan(150 * MB + 2 * BUDGET_BYTES);
+  for (const sink of ['stopped', 'flowing']) {
+    const script = fileURLToPath(new URL('splitting-relay.mjs', import.meta.url));
+    const { code, stdout, stderr } = await startNode([script, hub.connectionString, BUDGET_BYTES, sink]).ended;
+    expect(code, stderr).toBe(0);
+    const { peakBytes, counts } = JSON.parse(stdout);
+    console.log(`${name}, ${sink} sink: ${Math.round(peakBytes / MB)} MiB`);
+    expect(counts.rejected).toBe(0);
+    if (sink === 'stopped') expect(counts.inFlight).toBeGreaterThanOrEqual(10_000);
+    else expect(counts.delivered).toBe(EVENTS * records);
+    expect.soft(peakBytes).toBeLessThan(150 * MB + 2 * BUDGET_BYTES);
+  }
 });

@@ -163,7 +163,10 @@ describe('limits', () => {
   it.each([
     ['maxEventBytes allows (1000)', `"${'x'.repeat(999)}"`, undefined],
     ['inflates to more bytes than maxEventBytes', gzipSync(' '.repeat(1001)), undefined],
-    ['copied fields', JSON.stringify({ big: 'x'.repeat(400), a: [1, 2, 3] }), copying],
+    ['inflated or copied', gzipSync(`[{"a": "${'x'.repeat(600)}"}]`), undefined],
+    ['inflated or copied', `["${'\u0001'.repeat(200)}"]`, undefined],
+    ['inflated or copied', JSON.stringify(JSON.stringify(['x'.repeat(400)])), undefined],
+    ['inflated or copied', JSON.stringify({ big: 'x'.repeat(400), a: [1, 2, 3] }), copying],
     ['maxRecordsPerEvent allows (20)', JSON.stringify(Array(21).fill(0)), undefined],
     ['maxRecordsPerEvent allows (20)', 'x\n'.repeat(21), ['lines']],
     ['gzip data is damaged', gzipSync('[1]').subarray(0, -3), undefined],

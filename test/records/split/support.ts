@@ -1,10 +1,15 @@
 import { Payload } from '../../../src/records/payload.js';
 import { Rejected } from '../../../src/records/split/pieces.js';
+import { splitLimitsSchema } from '../../../src/records/split/rules.js';
 import { Splitter } from '../../../src/records/split/splitter.js';
 
 /** What a body gives, as text. Undefined if it stays whole. */
 export function split(body, ruleSets = ['azure_records'], { limits = {}, hub = 'logs', properties = {} } = {}) {
-  const result = new Splitter(ruleSets, limits).split(new Payload(Buffer.from(body)), { hub, properties });
+  const result = new Splitter(ruleSets).split(
+    new Payload(Buffer.from(body)),
+    { hub, properties },
+    splitLimitsSchema.parse(limits),
+  );
   if (!result) return undefined;
   const rejected = result.pieces.filter((piece) => piece instanceof Rejected);
   return {

@@ -1,0 +1,199 @@
+// What splitRecords and decode share: turning events into records no faster than memory allows.
+import type { Subscriber } from 'rxjs';
+import type { Account } from '../core/account.js';
+import { type Claim, takeClaim } from '../core/claim.js';
+import type { Delivery } from '../core/delivery.js';
+import { Queue } from '../core/queue.js';
+import type { Holder } from '../core/stake.js';
+import type { Payload } from '../records/payload.js';
+import { type Limits, type Piece, Rejected, type Split } from '../records/split/pieces.js';
+import { asPayload } from './payload-step.js';
+import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';
+
+/** Undefined if the event stays whole. It may be asked twice about one event, so it changes nothing. */
+export type SplitEvent = (event: Claim<Payload>, limits: Limits) => Split | undefined;
+
+/** An event within these is split as it comes, since the source has admitted it. Any other is large. */
+const SMALL: Limits = { maxEventBytes: 4 * 2 ** 20, maxRecordsPerEvent: 10_000 };
+/** What a record costs until it is emitted. */
+const PIECE_BYTES = 100;
+/** A full budget may be full of events that wait here, so this part of it is always allowed to be under way. */
+const UNDER_WAY_FRACTION = 1 / 8;
+
+/**
+ * A large event can cost a hundred times what the source was charged for it. So it is split only if the budget has
+ * room or no other is under way, and its records are emitted as earlier ones settle. Its partition waits behind it.
+ *
+ * @param start Called for each subscription. Events wait while its promise, if it gives one, is pending.
+ */
+export function splitStep(
+  name: string,
+  limits: Limits,
+  start: () => SplitEvent | Promise<SplitEvent>,
+): RecordOperator<unknown, Payload> {
+  return stage((subscriber) => new Splitting(name, limits, start(), subscriber));
+}
+
+/** A large event that is split. It keeps its claim, and the charge for its memory, until its records are settled. */
+class LargeEvent implements Holder {
+  #next: number = 0;
+  /** Its live records, and one more until the last is emitted. */
+  #holds: number = 1;
+
+  constructor(
+    readonly claim: Claim<Payload>,
+    readonly pieces: readonly Piece[],
+    readonly onSettled: () => void,
+  ) {}
+
+  /** Returns whether it has emitted the last. */
+  emitSome(emit: Emit<Payload>): boolean {
+    const { claim, pieces } = this;
+    for (let piece = pieces[this.#next]; piece && !claim.isLost; piece = pieces[this.#next]) {
+      if (this.#holds > SMALL.maxRecordsPerEvent && !claim.flow.budget.hasRoom) return false;
+      emitPiece(claim, piece, this.#next++, emit, this);
+    }
+    this.release();
+    return true;
+  }
+
+  hold(): void {
+    this.#holds++;
+  }
+
+  release(): void {
+    if (--this.#holds > 0) return;
+    this.onSettled();
+    if (this.claim.isLost) this.claim.abandon();
+    else this.claim.drop('empty');
+  }
+}
+
+/** What one partition has yet to emit. */
+interface Line {
+  current: LargeEvent | undefined;
+  readonly waiting: Queue<Claim<Payload>>;
+}
+
+class Splitting implements Stage<Delivery<unknown>> {
+  readonly #emit: Emit<Payload>;
+  readonly #smallLimits: Limits;
+  readonly #lines: Map<Account, Line> = new Map();
+  #split: SplitEvent | undefined;
+  #underWayBytes: number = 0;
+  #isAdvancing: boolean = false;
+  #hasInputEnded: boolean = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly limits: Limits,
+    split: SplitEvent | Promise<SplitEvent>,
+    private readonly subscriber: Subscriber<Delivery<Payload>>,
+  ) {
+    this.#emit = emitTo(subscriber);
+    this.#smallLimits = {
+      maxEventBytes: Math.min(limits.maxEventBytes, SMALL.maxEventBytes),
+      maxRecordsPerEvent: Math.min(limits.maxRecordsPerEvent, SMALL.maxRecordsPerEvent),
+    };
+    if (typeof split === 'function') this.#split = split;
+    else split.then(this.#begin, (error: unknown) => subscriber.error(error));
+  }
+
+  next(delivery: Delivery<unknown>): void {
+    const taken = takeClaim(this.name, delivery);
+    const claim = taken && asPayload(taken);
+    if (!claim) return;
+    if (this.#split && !this.#lines.has(claim.received.account)) this.#splitNow(claim, this.#split);
+    else this.#lineOf(claim).waiting.push(claim);
+    if (this.#lines.size > 0) this.#advance();
+  }
+
+  complete(): void {
+    this.#hasInputEnded = true;
+    this.#advance();
+  }
+
+  #splitNow(claim: Claim<Payload>, splitEvent: SplitEvent): void {
+    const limits = this.#mayBegin(claim) ? this.limits : this.#smallLimits;
+    const split = splitEvent(claim, limits);
+    if (!split) this.#emit(claim);
+    else if (split.isPastLimit && limits !== this.limits) this.#lineOf(claim).waiting.push(claim);
+    else if (isSmall(split)) this.#emitAll(claim, split);
+    else this.#lineOf(claim).current = this.#largeEvent(claim, split);
+  }
+
+  #lineOf({ received: { account } }: Claim<Payload>): Line {
+    const line = this.#lines.get(account) ?? { current: undefined, waiting: new Queue() };
+    this.#lines.set(account, line);
+    return line;
+  }
+
+  #emitAll(claim: Claim<Payload>, { pieces, madeBytes, repairs }: Split): void {
+    claim.retain(madeBytes);
+    claim.flow.tally.repaired += repairs;
+    let index = 0;
+    for (const piece of pieces) emitPiece(claim, piece, index++, this.#emit);
+    claim.drop('empty');
+  }
+
+  #largeEvent(claim: Claim<Payload>, { pieces, madeBytes, repairs }: Split): LargeEvent {
+    const bytes = madeBytes + pieces.length * PIECE_BYTES;
+    claim.charge(bytes);
+    claim.flow.tally.repaired += repairs;
+    this.#underWayBytes += bytes;
+    return new LargeEvent(claim, pieces, () => {
+      this.#underWayBytes -= bytes;
+      if (this.#lines.size > 0) claim.flow.budget.nextTurn(this.#advance);
+    });
+  }
+
+  #mayBegin({ flow: { budget } }: Claim<Payload>): boolean {
+    return budget.hasRoom || this.#underWayBytes < budget.limitBytes * UNDER_WAY_FRACTION;
+  }
+
+  readonly #begin = (split: SplitEvent): void => {
+    this.#split = split;
+    this.#advance();
+  };
+
+  readonly #advance = (): void => {
+    if (!this.#split || this.#isAdvancing) return;
+    this.#isAdvancing = true;
+    try {
+      for (const [account, line] of this.#lines) {
+        if (this.#advanceLine(line, this.#split)) this.#lines.delete(account);
+        else account.flow.budget.whenFreed(this.#advance);
+      }
+      if (this.#hasInputEnded && this.#lines.size === 0) this.subscriber.complete();
+    } catch (error) {
+      this.subscriber.error(error);
+    }
+    this.#isAdvancing = false;
+  };
+
+  /** Returns whether there is no more to do. An event that had to wait counts as large, or all would burst out at once. */
+  #advanceLine(line: Line, splitEvent: SplitEvent): boolean {
+    while (!this.subscriber.closed) {
+      if (line.current?.emitSome(this.#emit) === false) return false;
+      line.current = undefined;
+      const claim = line.waiting.first;
+      if (!claim) break;
+      if (!claim.isLost && !this.#mayBegin(claim)) return false;
+      line.waiting.shift();
+      const split = claim.isLost ? undefined : splitEvent(claim, this.limits);
+      if (split) line.current = this.#largeEvent(claim, split);
+      else if (claim.isLost) claim.abandon();
+      else this.#emit(claim);
+    }
+    return true;
+  }
+}
+
+function isSmall({ pieces, madeBytes }: Split): boolean {
+  return pieces.length <= SMALL.maxRecordsPerEvent && madeBytes <= SMALL.maxEventBytes;
+}
+
+function emitPiece(event: Claim<Payload>, piece: Piece, index: number, emit: Emit<Payload>, holder?: Holder): void {
+  if (piece instanceof Rejected) event.split(piece, index, holder).reject(piece.reason);
+  else emit(event.split(piece, index, holder));
+}
