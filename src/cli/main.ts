@@ -23,7 +23,7 @@ export async function main(argv: readonly string[]): Promise<void> {
   // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
   const asked = COMMANDS.filter((name) => name === argv[2]);
   for (const name of asked.length > 0 ? asked : COMMANDS) {
-    const module: CommandModule = await import(`./${name}.js`);
+    const module: CommandModule = await import(/* @vite-ignore */ `./${name}.js`);
     module.define(program.command(name));
   }
   try {
