@@ -23,7 +23,7 @@ export const WORKLOADS = [
     name: 'keys',
     title: '1 KB records, 10,000 keys, routed by the service',
     measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000 },
+    settings: { ...LOGS, keys: 10_000, records: 40_000 },
     rows: [peer('rxhub'), peer('js')],
   },
   {
@@ -31,7 +31,7 @@ export const WORKLOADS = [
     title: '1 KB records, 10,000 keys, routed by the client',
     measure: 'backlog',
     settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered')],
+    rows: [peer('rxhub'), peer('buffered', { records: 20_000 })],
   },
   {
     name: 'small',
@@ -45,7 +45,7 @@ export const WORKLOADS = [
     title: '1 KB records, 8 keys, in harder conditions',
     extra: true,
     measure: 'backlog',
-    settings: LOGS,
+    settings: { ...LOGS, records: 30_000 },
     rows: [
       peer('rxhub'),
       variant('slow-confirms', '20 ms confirms', { confirmDelayMs: 20 }),

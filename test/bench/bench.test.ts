@@ -40,7 +40,7 @@ test('relays take turns on one pair of the user’s hubs, and leave alone what t
 
   expect(code, stdout).toBe(0);
   expect(states()).toEqual({ 'client-keys.rxhub': 'measured', 'client-keys.buffered': 'measured' });
-  expect(hub.count('to')).toBe(2 + 4 * 500);
+  expect(hub.count('to')).toBe(2 + 2 * (500 + 200));
   expect(stdout + JSON.stringify(report())).not.toContain('SAS_KEY_VALUE');
 });
 
@@ -54,7 +54,7 @@ test('a relay that fails gives no figure, and fails the bench', async () => {
 
   expect(code).toBe(1);
   expect(report().workloads[0].results).toMatchObject([{ state: 'failed', runs: [] }]);
-  expect(stdout).toContain('amqp:not-allowed');
+  expect(stdout).toContain('The service refused a request to hub "out"');
 });
 
 test.each([
