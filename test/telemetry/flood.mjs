@@ -1,11 +1,11 @@
 // Traces batch after batch, and prints the live heap after a fifth of them and at the end.
 import '../support/loopback-only.mjs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { lastValueFrom } from 'rxjs';
+import { count, lastValueFrom } from 'rxjs';
 import { fromValues, sendBatches } from '../../dist/index.js';
 import { startTelemetry } from '../../dist/otel.js';
 
-const BATCHES = 50_000;
+const BATCHES = 25_000;
 
 process.env.OTEL_EXPORTER_OTLP_ENDPOINT = process.argv[2];
 startTelemetry();
@@ -22,6 +22,6 @@ async function* values() {
 }
 
 const source = fromValues(values());
-await lastValueFrom(source.pipe(sendBatches({ async send() {} })));
-console.log(JSON.stringify({ heaps, delivered: source.snapshot().counts.delivered }));
+const sends = await lastValueFrom(source.pipe(sendBatches({ async send() {} }), count()));
+console.log(JSON.stringify({ heaps, sends, delivered: source.snapshot().counts.delivered }));
 process.exit();

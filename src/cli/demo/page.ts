@@ -29,9 +29,15 @@ export class Page {
     const lines = arrivals
       .filter((_, index) => index % step === 0)
       .flatMap(({ partitionId, key, body }) => {
-        const label = key === undefined ? 'no key' : `key ${key.length > 50 ? `…${key.slice(-50)}` : key}`;
+        const label = key === undefined ? 'no key' : `key ${shorten(key)}`;
         return [this.paint('dim', clip(`partition ${partitionId}, ${label}`, this.width)), clip(body, this.width)];
       });
     if (lines.length > 0) this.section(title, lines);
   }
+}
+
+/** A resource id says most at its end. */
+function shorten(key: string): string {
+  const parts = key.split('/');
+  return parts.length > 4 ? `…/${parts.slice(-3).join('/')}` : key;
 }

@@ -75,5 +75,5 @@ export function sampleFeed(): Feed {
     const body = `{"records": [${records.join(',')}]}`;
     return { body: Buffer.from(event === TRUNCATED_EVENT ? body.slice(0, -100) : body), partitionKey: resourceId };
   });
-  return { description: 'Azure resource logs', events, expected };
+  return { description: 'sample Azure logs', events, expected };
 }

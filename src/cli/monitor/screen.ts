@@ -45,8 +45,9 @@ export class Screen {
 
   #draw(): void {
     if (this.#isMidLine) return;
-    // A pseudo-terminal that was never given a size says 0.
-    const lines = this.#render({ columns: process.stderr.columns || 80, rows: (process.stderr.rows || 24) - 1 });
+    // A pseudo-terminal that was never given a size says 0. The last column and the last row are the cursor's.
+    const { columns, rows } = process.stderr;
+    const lines = this.#render({ columns: (columns || 80) - 1, rows: (rows || 24) - 1 });
     // Written over the last frame, since erasing that first would flicker.
     const frame = lines.map((line) => `${line}${ERASE_RIGHT}\n`).join('');
     this.#write(`${this.#toTop()}${WRAP_OFF}${frame}${WRAP_ON}${ERASE_BELOW}`);

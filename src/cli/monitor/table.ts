@@ -13,7 +13,7 @@ const WIDTHS = [4, 6, 5, 4, 6];
 const HEADINGS = ['part', 'ev/s', 'lag', 'age', 'flight'];
 const STATE_WIDTH = 8;
 const PANEL_WIDTH = WIDTHS.reduce((sum, width) => sum + width + 1, STATE_WIDTH);
-const GUTTER = ' │';
+const GUTTER = ' │ ';
 /** With more than this, partitions stand side by side. */
 const ONE_PANEL_ROWS = 8;
 const MAX_PROBLEMS = 2;

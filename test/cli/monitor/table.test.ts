@@ -4,7 +4,7 @@ import { Table } from '../../../src/cli/monitor/table.js';
 import { unpainted } from '../../../src/cli/support/paint.js';
 import { range } from '../../support/pipeline.js';
 
-const TERMINAL = { columns: 80, rows: 23 };
+const TERMINAL = { columns: 79, rows: 23 };
 
 const partition = (id, more = {}) => ({
   partitionId: String(id),
@@ -48,7 +48,7 @@ it('fits 32 partitions, the largest figures and a long name into 80 by 24', () =
   const lines = draw([reading(partitions, { name: 'n'.repeat(256), counts, health })]);
   expect(lines.join().match(/retrying/g)).toHaveLength(32);
   expect(lines.length).toBeLessThanOrEqual(23);
-  expect(lines.filter((line) => line.length > 80 || /\p{Cc}/u.test(line))).toEqual([]);
+  expect(lines.filter((line) => line.length > 79 || /\p{Cc}/u.test(line))).toEqual([]);
 });
 
 it('keeps the partitions in most trouble when not all fit, and counts the rest', () => {
