@@ -74,7 +74,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
 
   whenIdle(callback: () => void): void {
     this.#onIdle = callback;
-    this.#dispatch();
+    this.#dispatchSoon();
   }
 
   close(): void {
@@ -88,8 +88,12 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
   #enqueue(lane: Lane<P>): void {
     lane.state = 'ready';
     this.#ready.push(lane);
+    this.#dispatchSoon();
+  }
+
+  /** After this burst, so that it makes one batch, and so that no work runs inside the emission or completion. */
+  #dispatchSoon(): void {
     if (this.#state !== 'waiting') return;
-    // Sealing waits for the end of this burst, so that the burst makes one batch and not one for each record.
     this.#state = 'scheduled';
     void Promise.resolve().then(() => {
       if (this.#state === 'scheduled') this.#state = 'waiting';

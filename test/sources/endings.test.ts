@@ -1,9 +1,9 @@
 import { EventEmitter, on } from 'node:events';
-import { NEVER, retry, Subject } from 'rxjs';
+import { NEVER, retry, Subject, take } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { filterValue, flatMapValue, fromValues, handle, mapValue, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { collect, range, watch } from '../support/pipeline.js';
+import { collect, range, recordingLogger, watch } from '../support/pipeline.js';
 import { until } from '../support/until.js';
 
 function useFakeTimers(options = {}) {
@@ -124,4 +124,11 @@ test.each([
   })();
   expect(await collect(fromValues(values).pipe(...stepsFor(tenMilliseconds)))).toHaveLength(1000);
   expect(Math.max(...callsByTurn)).toBeLessThan(100);
+});
+
+test("a rejection below a take() is logged, since onReject: 'halt' has no run left to end", async () => {
+  const logger = recordingLogger();
+  const reject = handle((delivery) => delivery.reject('late'));
+  await collect(fromValues([1, 2], { onReject: 'halt', logger }).pipe(take(1), reject));
+  expect(logger.lines).toMatchObject([{ level: 'error', reason: 'late' }]);
 });
