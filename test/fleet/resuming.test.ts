@@ -84,3 +84,11 @@ describe.each([
     expect(await store.listCheckpoints(...NAMES)).toMatchObject([{ sequenceNumber: 10 }]);
   });
 });
+
+test('the failure of a store of your own is reported without the signature that it quotes', async () => {
+  const { join } = await startFleet(1);
+  const fail = () => Promise.reject(new Error('GET https://account.example/leases?sv=1&sig=c2VjcmV0 failed'));
+  const checkpoints = { listOwnership: fail, claimOwnership: fail, listCheckpoints: fail, updateCheckpoint: fail };
+  const { code, message } = await join('a', { checkpoints }).ended;
+  expect([code, message]).toEqual(['checkpoint-store-failed', expect.stringContaining('sig=[redacted] failed')]);
+});
