@@ -2,10 +2,9 @@ import { z } from 'zod';
 import { dispatchShape } from '../../core/dispatcher.js';
 import { batchWindowSchema } from '../../operators/batch-window.js';
 import { encodingShape } from '../../records/encodings/options.js';
-import { conditionSchema } from '../../records/split/rules.js';
 import { toEventHubsSchema } from '../../sinks/event-hubs/options.js';
 import { spoolSchema } from '../../sinks/spool/options.js';
-import { name, recordPath, stepsSchema } from './steps.js';
+import { condition, name, recordPath, stepsSchema } from './steps.js';
 
 /** The library also takes functions and bytes for some of these. A file holds only text and numbers. */
 const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).extend({
@@ -31,7 +30,7 @@ const fromRecord = z
 
 const common = {
   description: z.string().optional(),
-  when: conditionSchema.optional(),
+  when: condition.optional(),
   steps: stepsSchema.optional(),
   batchWindow: batchWindowSchema.optional(),
   ...dispatchShape,

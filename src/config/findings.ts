@@ -1,0 +1,119 @@
+import { redact } from '../azure/redact.js';
+import { messageOf, RxhubError } from '../core/errors.js';
+import { nearestName } from '../core/options.js';
+import type { Mapping, Path, Place, Remark } from './dialect.js';
+import type { YamlFile } from './yaml-file.js';
+
+const MAX_SHOWN = 50;
+
+/** Everything that is wrong with a file, as lines of the form `file:line: field: message`. */
+export class ConfigError extends RxhubError {
+  constructor(
+    file: string,
+    readonly problems: readonly string[],
+  ) {
+    const heading = `${file} has ${problems.length === 1 ? 'a problem' : `${problems.length} problems`}:`;
+    const rest = problems.length > MAX_SHOWN ? [`and ${problems.length - MAX_SHOWN} more.`] : [];
+    super('invalid-config', [heading, ...problems.slice(0, MAX_SHOWN), ...rest].join('\n'));
+  }
+}
+
+/** Collects problems and warnings by their path in our schema, and tells them by their place in the user's file. */
+export class Findings {
+  /** Struck from every message. */
+  readonly secrets: string[] = [];
+  readonly #problems: Remark[];
+  readonly #notes: Remark[];
+  readonly #origins: Mapping['origins'];
+  readonly #faulty: Path[] = [];
+
+  constructor(
+    private readonly name: string,
+    private readonly file: YamlFile,
+    { problems, notes, origins }: Omit<Mapping, 'document'>,
+  ) {
+    this.#problems = [...problems];
+    this.#notes = [...notes];
+    this.#origins = origins.toSorted(([a], [b]) => b.length - a.length);
+  }
+
+  /** Only the first problem of a value counts: the rest follow from it. */
+  add(path: Path, message: string): void {
+    if (this.#faulty.some((faulty) => startsWith(path, faulty) && faulty.length > 0)) return;
+    this.excuse(path);
+    this.#problems.push({ at: this.#placeOf(path), message });
+  }
+
+  /** Marks a value whose problem is told elsewhere. */
+  excuse(path: Path): void {
+    this.#faulty.push(path);
+  }
+
+  note(path: Path, message: string): void {
+    this.#notes.push({ at: this.#placeOf(path), message });
+  }
+
+  hasProblemWithin(path: Path): boolean {
+    return this.#faulty.some((faulty) => startsWith(faulty, path));
+  }
+
+  /** Calls a library function, and takes its refusal as a problem of the setting that it names under `path`. */
+  attempt<T>(path: Path, make: () => T): T | undefined {
+    try {
+      return make();
+    } catch (error) {
+      const setting = (error instanceof RxhubError && error.setting) || '';
+      const message = messageOf(error).replace(/^\w+: /, '');
+      const rest = setting && message.startsWith(setting) ? message.slice(setting.length).replace(/^:? /, '') : message;
+      this.add([...path, ...withoutUnits(setting).split('.').filter(Boolean)], withoutUnits(rest));
+      return undefined;
+    }
+  }
+
+  /** The characters of the scalar that a value came from. */
+  typedAt(path: Path): string | undefined {
+    const place = this.#placeOf(path);
+    return 'line' in place ? undefined : this.file.locate(place).typed;
+  }
+
+  get warnings(): string[] {
+    return this.#tell(this.#notes);
+  }
+
+  throwIfAny(): void {
+    if (this.#problems.length > 0) throw new ConfigError(this.name, this.#tell(this.#problems));
+  }
+
+  #placeOf(path: Path): Place {
+    const [ours, theirs] = this.#origins.find(([prefix]) => startsWith(path, prefix)) ?? [[], []];
+    return 'line' in theirs ? theirs : [...theirs, ...path.slice(ours.length)];
+  }
+
+  #tell(remarks: readonly Remark[]): string[] {
+    const lines = remarks
+      .map(({ at, message }) => ({ message, ...('line' in at ? at : { ...this.file.locate(at), field: fieldOf(at) }) }))
+      .sort((a, b) => a.line - b.line)
+      .map(({ line, field, message }) => `${this.name}:${line}: ${field && `${field}: `}${message}`);
+    return [...new Set(lines.map((line) => redact(line, this.secrets).replace(/\s*\n\s*/g, ' ')))];
+  }
+}
+
+/** A file writes the library's `timeoutMs` as `timeout`, since its value has a unit. */
+export function withoutUnits(text: string): string {
+  return text.replace(/(?<=[a-z])Ms\b/g, '');
+}
+
+/** The nearest name, if one is near, and all that are allowed. */
+export function choices(given: string, allowed: readonly string[]): string {
+  const nearest = nearestName(given, allowed);
+  const all = allowed.length === 0 ? 'There is none to choose from.' : `Allowed: ${allowed.join(', ')}.`;
+  return nearest === undefined ? all : `Did you mean ${nearest}? ${all}`;
+}
+
+function startsWith(path: Path, prefix: Path): boolean {
+  return prefix.length <= path.length && prefix.every((step, index) => String(step) === String(path[index]));
+}
+
+function fieldOf(path: Path): string {
+  return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index === 0 ? step : `.${step}`)).join('');
+}

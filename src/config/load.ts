@@ -1,0 +1,111 @@
+import { dirname, join, parse, resolve } from 'node:path';
+import { messageOf, RxhubError } from '../core/errors.js';
+import { assemble } from './build/pipelines.js';
+import { type Blueprint, type Circumstances, DRY_BUILD } from './build/site.js';
+import type { Mapping } from './dialect.js';
+import { DIALECTS } from './dialects/index.js';
+import { choices, Findings } from './findings.js';
+import { References } from './references.js';
+import { type Config, configSchema } from './schema/config.js';
+import { readSections } from './sections.js';
+import { readText } from './text-file.js';
+import { loadExports, openStore } from './user-code.js';
+import { isRecord } from './values.js';
+import { YamlFile } from './yaml-file.js';
+
+export interface LoadOptions {
+  /** Those of `--input NAME=VALUE`. */
+  readonly inputs?: Readonly<Record<string, string>> | undefined;
+  /** Wins over the file's. */
+  readonly workers?: number | undefined;
+}
+
+/** A config with nothing wrong in it. */
+export interface LoadedConfig extends Blueprint {
+  readonly config: Config;
+  /** The product whose format the file has. Undefined for our own. */
+  readonly dialect: string | undefined;
+  readonly warnings: readonly string[];
+  /** Values that came from files and secret stores. */
+  readonly hidden: ReadonlySet<string>;
+}
+
+const KEYS = Object.keys(configSchema.shape) as (keyof Config)[];
+/** Read first, since the references of the others may need them. */
+const FIRST_KEYS: readonly (keyof Config)[] = ['modules', 'secrets'];
+
+/** Reads a file of ours or of a dialect, and connects to nothing. It throws a `ConfigError` that has every problem. */
+export async function loadConfig(path: string, { inputs = {}, workers }: LoadOptions = {}): Promise<LoadedConfig> {
+  const text = await readText(path).catch((error: unknown) => {
+    throw new RxhubError('invalid-config', `${path} ${messageOf(error)}.`);
+  });
+  const file = new YamlFile(text);
+  const dialect = isOurs(file.data) ? undefined : DIALECTS.find((candidate) => candidate.recognises(file));
+  const mapping = dialect?.map(file, inputs) ?? asOurs(file, inputs);
+  const findings = new Findings(path, file, mapping);
+  // What a dialect refused is missing from its document, and that is no further problem.
+  if (!isRecord(mapping.document)) findings.throwIfAny();
+  if (dialect && mapping.problems.length > 0) excuseGaps(mapping.document, findings);
+  const document = withKnownKeys(mapping.document, findings);
+
+  const root = dirname(resolve(path));
+  const references = new References(root, findings);
+  const read = async (keys: readonly (keyof Config)[]): Promise<Partial<Config>> => {
+    const sections = await Promise.all(keys.map(async (key) => [key, await references.resolve(document[key], [key])]));
+    return readSections(Object.fromEntries(sections), keys, root, findings);
+  };
+  const first = await read(FIRST_KEYS);
+  const exports = await loadExports(root, first.modules ?? [], findings);
+  references.stores = new Map(
+    namesIn(document.secrets).map((name) => {
+      const store = first.secrets?.[name];
+      return [name, store && openStore(name, store, { root, exports, findings })];
+    }),
+  );
+  const rest = await read(KEYS.filter((key) => !FIRST_KEYS.includes(key)));
+
+  const config: Config = { version: 1, ...first, ...rest, sources: rest.sources ?? {}, sinks: rest.sinks ?? {} };
+  const stateFolder = resolve(root, config.stateFolder ?? join('.rxhub', parse(path).name));
+  const names = { sinks: namesIn(document.sinks), steps: namesIn(document.steps), ruleSets: namesIn(document.ruleSets) };
+  const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
+  const circumstances: Circumstances = { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 };
+  assemble(blueprint, circumstances);
+  findings.throwIfAny();
+  return { ...blueprint, dialect: dialect?.name, warnings: findings.warnings, hidden: references.hidden };
+}
+
+function isOurs(data: unknown): boolean {
+  return isRecord(data) && ['version', 'sources', 'sinks'].some((key) => key in data);
+}
+
+function asOurs({ data, faults }: YamlFile, inputs: Readonly<Record<string, string>>): Mapping {
+  const problems = faults.slice(0, 1);
+  if (faults.length === 0 && !isOurs(data)) {
+    const others = DIALECTS.map(({ name }) => name).join(', ');
+    problems.push({ at: [], message: `expected version, sources and sinks, or a config of one of: ${others}.` });
+  }
+  const document = problems.length === 0 ? data : undefined;
+  if (Object.keys(inputs).length > 0) problems.push({ at: [], message: 'takes no --input. Use environment variables.' });
+  return { document, origins: [], problems, notes: [] };
+}
+
+function excuseGaps(document: unknown, findings: Findings): void {
+  for (const section of ['sources', 'sinks']) {
+    const names = namesIn(Object(document)[section]);
+    if (names.length === 0) findings.excuse([section]);
+    for (const name of names) findings.excuse([section, name, '']);
+  }
+}
+
+/** A key that begins with `x-` is the user's own, such as a home for YAML anchors. */
+function withKnownKeys(document: unknown, findings: Findings): Record<string, unknown> {
+  for (const key of namesIn(document)) {
+    if (key.startsWith('x-') || Object.hasOwn(configSchema.shape, key)) continue;
+    findings.add([key], `is not a setting here. ${choices(key, KEYS)}`);
+  }
+  return Object(document);
+}
+
+function namesIn(section: unknown): string[] {
+  return isRecord(section) ? Object.keys(section).filter((name) => section[name] !== undefined) : [];
+}

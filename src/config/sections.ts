@@ -1,0 +1,80 @@
+import { z } from 'zod';
+import { messageOf } from '../core/errors.js';
+import type { Path } from './dialect.js';
+import { type Findings, withoutUnits } from './findings.js';
+import { type Config, configSchema } from './schema/config.js';
+import { CONFIG_FORM } from './schema/json-schema.js';
+import { tidy } from './tidy.js';
+import { confinedTo, isTlsMaterial } from './tls-files.js';
+import { isRecord } from './values.js';
+
+/**
+ * Checks the top-level keys of a document. Of a section such as `sources`, the sound entries are kept, so that what
+ * else is wrong with them is found in the same go.
+ */
+export function readSections(
+  document: Record<string, unknown>,
+  keys: readonly (keyof Config)[],
+  root: string,
+  findings: Findings,
+): Partial<Config> {
+  const sections = keys.map((key) => {
+    const given = document[key];
+    const tidied = given === undefined ? undefined : tidy(given, CONFIG_FORM.properties?.[key] ?? {}, [key], findings);
+    const value = confineTls(tidied, [key], root, findings);
+    const schema: z.ZodType = configSchema.shape[key];
+    const whole = check(value, schema, [key], findings);
+    const section = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+    if (whole !== undefined || !isRecord(value) || !(section instanceof z.ZodRecord)) return [key, whole];
+    const entries = Object.entries(value).map(([name, entry]) => [name, z.safeParse(section.valueType, entry).data]);
+    return [key, Object.fromEntries(entries.filter(([, entry]) => entry !== undefined))];
+  });
+  return Object.fromEntries(sections.filter(([, value]) => value !== undefined));
+}
+
+function check(value: unknown, schema: z.ZodType, path: Path, findings: Findings): unknown {
+  const result = schema.safeParse(value, { error: explain });
+  for (const issue of result.error?.issues ?? []) report(issue, path, findings);
+  return result.data;
+}
+
+function report(issue: z.core.$ZodIssue, parent: Path, findings: Findings): void {
+  const path = [...parent, ...issue.path.map((step) => (typeof step === 'number' ? step : String(step)))];
+  if (issue.code === 'invalid_union') {
+    // The branch that was meant is the one that has more to say than "not my kind".
+    const meant = issue.errors.find((issues) => issues.some((each) => each.path.length > 0 || !isOtherKind(each)));
+    for (const inner of meant ?? []) report(inner, path, findings);
+    if (meant) return;
+  }
+  const last = path.pop() ?? '';
+  const at = [...path, typeof last === 'string' ? withoutUnits(last) : last];
+  // What was left out of a value may be why the rest of it is refused.
+  if (!findings.hasProblemWithin(at)) findings.add(at, issue.message.replace(/(?<![.?])$/, '.'));
+}
+
+function isOtherKind({ code }: z.core.$ZodIssue): boolean {
+  return code === 'invalid_type' || code === 'invalid_value';
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return 'is missing';
+  if (issue.code !== 'too_small' && issue.code !== 'too_big') return undefined;
+  if (issue.code === 'too_small' && issue.origin !== 'number' && issue.minimum === 1) return 'is empty';
+  const limit = issue.code === 'too_small' ? `least ${issue.minimum}` : `most ${issue.maximum}`;
+  const unit = String(issue.path?.at(-1)).endsWith('Ms') ? 'ms' : issue.origin === 'string' ? ' characters' : '';
+  return `expected at ${limit}${unit}`;
+}
+
+function confineTls(value: unknown, path: Path, root: string, findings: Findings): unknown {
+  if (isRecord(value)) {
+    const members = Object.entries(value).map(([key, item]) => [key, confineTls(item, [...path, key], root, findings)]);
+    return Object.fromEntries(members);
+  }
+  if (typeof value !== 'string' || !isTlsMaterial(path) || value === '' || value.includes('-----BEGIN')) return value;
+  try {
+    return confinedTo(root, value);
+  } catch (error) {
+    findings.add(path, messageOf(error));
+    return value;
+  }
+}

@@ -1,0 +1,157 @@
+// Turns a config as it was typed into the library's terms, led by the schema. What has one reading is forgiven:
+// `LATEST`, a quoted number, one value for a list. What it cannot read is reported and left out.
+import { nearestName } from '../core/options.js';
+import { parseDuration, parseSize } from '../core/units.js';
+import type { Path } from './dialect.js';
+import { choices, type Findings, withoutUnits } from './findings.js';
+import { type Form, isWritable, unitOf } from './schema/json-schema.js';
+import { isRecord, isSecretSetting } from './values.js';
+
+const TRUTH: ReadonlyMap<string, boolean> = new Map([
+  ...['true', 'yes', 'on'].map((word) => [word, true] as const),
+  ...['false', 'no', 'off'].map((word) => [word, false] as const),
+]);
+
+const KINDS: Readonly<Record<string, string>> = {
+  object: 'settings, as name: value',
+  array: 'a list',
+  string: 'text',
+  integer: 'a whole number',
+  number: 'a number',
+  boolean: 'true or false',
+};
+
+class Unreadable {
+  constructor(
+    readonly message: string,
+    readonly under: Path = [],
+  ) {}
+}
+
+export function tidy(value: unknown, form: Form, path: Path, findings: Findings): unknown {
+  return reported(read(value, form, path, findings), path, findings);
+}
+
+function reported(result: unknown, path: Path, findings: Findings): unknown {
+  if (!(result instanceof Unreadable)) return result;
+  findings.add([...path, ...result.under], result.message);
+  return undefined;
+}
+
+function read(value: unknown, form: Form, path: Path, findings: Findings): unknown {
+  if (value === null && form.type !== undefined && !form.type.includes('null') && form.type !== 'object') {
+    // An empty key must not pass for "use another sign-in".
+    return isSecretSetting(path) || typeof path.at(-1) === 'number' ? new Unreadable('is empty.') : undefined;
+  }
+  const branches = form.oneOf ?? form.anyOf?.filter(isWritable);
+  if (branches) {
+    const branch = form.oneOf ? branchByType(value, branches) : branchByKind(value, branches);
+    return branch instanceof Unreadable ? branch : read(value, branch, path, findings);
+  }
+  if (form.type === 'object') return readObject(value ?? {}, form, path, findings);
+  if (form.type === 'array') {
+    return [value].flat().map((item, index) => tidy(item, form.items ?? {}, [...path, index], findings));
+  }
+  if (typeof value === 'number' && form.type === 'string') {
+    const typed = findings.typedAt(path);
+    return readScalar(Number(typed) === value ? typed : String(value), form);
+  }
+  if (typeof form.type === 'string') return readScalar(value, form);
+  requireExact(value, path, findings);
+  return value;
+}
+
+function readObject(value: unknown, form: Form, path: Path, findings: Findings): unknown {
+  if (!isRecord(value)) return new Unreadable(`expected ${KINDS.object}${Array.isArray(value) ? ', with no dashes' : ''}.`);
+  const settings = new Map(Object.entries(form.properties ?? {}).map((entry) => [withoutUnits(entry[0]), entry]));
+  const members = Object.entries(value).flatMap(([key, item]) => {
+    if (item === undefined) return [];
+    const at = [...path, key];
+    if (form.additionalProperties) return [[key, tidy(item, form.additionalProperties, at, findings)]];
+    const [name, member] = settings.get(key) ?? [];
+    if (name && member) {
+      const unit = unitOf(name);
+      return [[name, unit ? reported(readAmount(item, unit), at, findings) : tidy(item, member, at, findings)]];
+    }
+    const allowed = [...settings.keys()];
+    findings.add(at, `is not a setting here. ${choices(key, allowed)}`);
+    const meant = nearestName(key, allowed);
+    if (meant !== undefined && !(meant in value)) findings.excuse([...path, meant]);
+    return [];
+  });
+  return Object.fromEntries(members.filter(([, item]) => item !== undefined));
+}
+
+function readAmount(value: unknown, unit: 'duration' | 'size'): unknown {
+  if (value === null) return undefined;
+  const text = typeof value === 'object' ? '' : String(value);
+  return unit === 'size'
+    ? (parseSize(text) ?? new Unreadable('expected a size such as 4096, 64KB or 128MB.'))
+    : (parseDuration(text) ?? new Unreadable('expected a duration with its unit, such as 250ms, 30s, 5m or 1h.'));
+}
+
+function readScalar(value: unknown, form: Form): unknown {
+  const type = String(form.type);
+  const expected = new Unreadable(`expected ${KINDS[type]}.`);
+  if (typeof value === 'object') return expected;
+  const text = String(value);
+  const words = wordsOf(form);
+  if (words) return wordIn(text, words) ?? new Unreadable(`is not one of the choices. ${choices(text, words)}`);
+  if (type === 'string') return form.format === 'date-time' ? text.toUpperCase().replace(' ', 'T') : text;
+  if (type === 'boolean') return TRUTH.get(text.trim().toLowerCase()) ?? expected;
+  const isNumber = type === 'integer' ? /^\s*[+-]?\d+\s*$/.test(text) : /^\s*[+-]?\d+(\.\d+)?\s*$/.test(text);
+  return isNumber ? Number(text) : expected;
+}
+
+function branchByType(value: unknown, branches: readonly Form[]): Form | Unreadable {
+  const typesOf = (branch: Form): string[] => wordsOf(branch.properties?.type ?? {}) ?? [];
+  const types = branches.flatMap(typesOf);
+  if (!isRecord(value)) return new Unreadable(`expected ${KINDS.object}, with type: one of ${types.join(', ')}.`);
+  if (value.type == null) return new Unreadable(`is missing. Allowed: ${types.join(', ')}.`, ['type']);
+  const type = String(value.type);
+  const branch = branches.find((candidate) => wordIn(type, typesOf(candidate)));
+  return branch ?? new Unreadable(`is not one of the choices. ${choices(type, types)}`, ['type']);
+}
+
+function branchByKind(value: unknown, branches: readonly Form[]): Form | Unreadable {
+  const ofType = (type: string): Form | undefined => branches.find((branch) => branch.type === type);
+  const scalars = branches.filter(({ type }) => type !== 'object' && type !== 'array');
+  const expected = new Unreadable(`expected ${branches.map(describe).join(', or ')}.`);
+  if (Array.isArray(value)) return ofType('array') ?? expected;
+  if (typeof value === 'object') return ofType('object') ?? (value === null ? { type: 'string' } : expected);
+  const fits = (branch: Form): boolean =>
+    !(readScalar(value, branch) instanceof Unreadable) && (branch.format !== 'date-time' || /^\d/.test(String(value)));
+  return scalars.find(fits) ?? ofType('array') ?? withNearest(expected, String(value), branches);
+}
+
+function withNearest(expected: Unreadable, text: string, branches: readonly Form[]): Unreadable {
+  const nearest = nearestName(text, branches.flatMap((branch) => wordsOf(branch) ?? []));
+  return nearest === undefined ? expected : new Unreadable(`${expected.message} Did you mean ${nearest}?`);
+}
+
+function describe(form: Form): string {
+  if (form.format === 'date-time') return 'a time with its zone';
+  if (form.properties) return `{ ${Object.keys(form.properties).join(', ')} }`;
+  return wordsOf(form)?.join(', ') ?? KINDS[String(form.type)] ?? 'a value';
+}
+
+function wordsOf(form: Form): string[] | undefined {
+  if (form.type !== 'string') return undefined;
+  return (form.enum ?? (form.const === undefined ? undefined : [form.const]))?.map(String);
+}
+
+function wordIn(text: string, words: readonly string[]): string | undefined {
+  const plain = (word: string): string => word.toLowerCase().replace(/[\s_-]/g, '');
+  return words.find((word) => plain(word) === plain(text));
+}
+
+/** Values that pass on as they are must not have lost digits on their way in. */
+function requireExact(value: unknown, path: Path, findings: Findings): void {
+  if (typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
+    findings.add(path, 'is a number too large to keep its digits. Put it in quotes.');
+  }
+  if (typeof value !== 'object' || value === null) return;
+  for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
+    requireExact(item, [...path, key], findings);
+  }
+}

@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { messageOf } from '../core/errors.js';
+import { choices, type Findings } from './findings.js';
+import type { SecretStore } from './references.js';
+import type { Config } from './schema/config.js';
+import { readText } from './text-file.js';
+
+export type UserFunction = (argument: unknown) => unknown;
+export type Exports = ReadonlyMap<string, UserFunction>;
+
+/** The functions that the config's `modules` export, by name. */
+export async function loadExports(root: string, modules: readonly string[], findings: Findings): Promise<Exports> {
+  const all = new Map<string, UserFunction>();
+  for (const [index, name] of modules.entries()) {
+    const path = resolve(root, name);
+    try {
+      if (!existsSync(path)) throw new Error(`there is no file ${path}.`);
+      const { default: commonJs, ...named }: Record<string, unknown> = await import(pathToFileURL(path).href);
+      for (const [key, value] of Object.entries({ ...Object(commonJs), ...named })) {
+        if (typeof value !== 'function') continue;
+        if (all.has(key) && all.get(key) !== value) throw new Error(`${key} is exported by an earlier module too.`);
+        all.set(key, value as UserFunction);
+      }
+    } catch (error) {
+      findings.add(['modules', index], `cannot be loaded: ${messageOf(error)}`);
+    }
+  }
+  return all;
+}
+
+/** Undefined if it is unsound, which is then among the findings. */
+export function openStore(
+  name: string,
+  store: NonNullable<Config['secrets']>[string],
+  { root, exports, findings }: { root: string; exports: Exports; findings: Findings },
+): SecretStore | undefined {
+  if (store.type === 'folder') {
+    return (secret) => {
+      if (secret.split(/[/\\]/).includes('..')) throw new Error("leads out of the store's folder");
+      return readText(join(resolve(root, store.path), secret));
+    };
+  }
+  const read = exports.get(store.use);
+  if (!read) {
+    findings.add(['secrets', name, 'use'], `no module exports ${store.use}. ${choices(store.use, [...exports.keys()])}`);
+    return undefined;
+  }
+  return async (secret) => {
+    try {
+      return await read(secret);
+    } catch (error) {
+      throw new Error(`cannot be read (${messageOf(error)})`);
+    }
+  };
+}

@@ -1,0 +1,83 @@
+import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from 'yaml';
+import { messageOf } from '../core/errors.js';
+import type { Path, Remark, Written } from './dialect.js';
+
+export interface Location {
+  readonly line: number;
+  /** For a scalar, its characters as typed: `007` where YAML reads the number 7. */
+  readonly typed?: string | undefined;
+}
+
+const UNQUOTED_REFERENCE = /[[{,].*(?<!["'])\$\w*\{/;
+
+/** A file's text, what it holds as YAML, and the line of each value. */
+export class YamlFile implements Written {
+  readonly data: unknown;
+  /** Why it is not YAML. */
+  readonly faults: readonly Remark[];
+  readonly #lines: LineCounter = new LineCounter();
+  readonly #document: Document;
+
+  constructor(readonly text: string) {
+    // Pretty errors quote the line, which may hold a secret.
+    this.#document = parseDocument(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
+    const faults = [...this.#document.errors, ...this.#document.warnings].map((error) => this.#explain(error));
+    try {
+      if (faults.length === 0) this.data = acyclic(this.#document.toJS());
+    } catch (error) {
+      faults.push({ at: [], message: `is not valid YAML: ${messageOf(error)}` });
+    }
+    this.faults = faults;
+  }
+
+  /** Where the value is or, if there is none, its nearest ancestor. */
+  locate(path: Path): Location {
+    let node: unknown = this.#document.contents;
+    let line = this.#lineOf(node) ?? 1;
+    for (const step of path) {
+      const entry = this.#entryOf(node, step);
+      if (!entry) return { line };
+      line = this.#lineOf(entry.key) ?? line;
+      node = entry.value;
+    }
+    node = this.#resolve(node);
+    return { line, typed: isScalar(node) ? node.source : undefined };
+  }
+
+  #entryOf(parent: unknown, step: string | number): { key: unknown; value: unknown } | undefined {
+    const node = this.#resolve(parent);
+    if (isSeq(node)) return Object.hasOwn(node.items, step) ? { key: node.get(step, true), value: node.get(step, true) } : undefined;
+    if (!isMap(node)) return undefined;
+    const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step));
+    const merged = node.items.find(({ key }) => isScalar(key) && key.source === '<<')?.value;
+    const bases = isSeq(merged) ? merged.items : [merged];
+    return own ?? bases.map((base) => this.#entryOf(base, step)).find((entry) => entry !== undefined);
+  }
+
+  #resolve(node: unknown): unknown {
+    return isAlias(node) ? node.resolve(this.#document) : node;
+  }
+
+  #lineOf(node: unknown): number | undefined {
+    return isNode(node) && node.range ? this.#lines.linePos(node.range[0]).line : undefined;
+  }
+
+  #explain({ code, message, pos: [offset] }: YAMLError): Remark {
+    const { line } = this.#lines.linePos(offset);
+    const at = { line, field: '' };
+    if (code === 'MULTIPLE_DOCS') return { at, message: 'a second YAML document begins here. Keep one in a file.' };
+    const text = this.text.slice(this.#lines.lineStarts[line - 1], this.#lines.lineStarts[line]);
+    const hint = UNQUOTED_REFERENCE.test(text) ? ' Inside [ ] or { }, put a reference in quotes.' : '';
+    // What follows a colon is the text that was met.
+    return { at, message: `not valid YAML: ${message.replace(/: .*/s, '')}.${hint}` };
+  }
+}
+
+function acyclic(data: unknown): unknown {
+  try {
+    JSON.stringify(data);
+    return data;
+  } catch {
+    throw new Error('an alias stands inside its own anchor.');
+  }
+}
