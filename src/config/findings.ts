@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { redact } from '../azure/redact.js';
 import { messageOf, RxhubError } from '../core/errors.js';
 import { nearestName } from '../core/options.js';
@@ -23,6 +24,7 @@ export class Findings {
   /** Struck from every message. */
   readonly secrets: string[] = [];
   readonly #problems: Remark[];
+  readonly #ofDialect: ReadonlySet<Remark>;
   readonly #notes: Remark[];
   readonly #origins: Mapping['origins'];
   readonly #faulty: Path[] = [];
@@ -33,6 +35,7 @@ export class Findings {
     { problems, notes, origins }: Omit<Mapping, 'document'>,
   ) {
     this.#problems = [...problems];
+    this.#ofDialect = new Set(problems);
     this.#notes = [...notes];
     this.#origins = origins.toSorted(([a], [b]) => b.length - a.length);
   }
@@ -41,7 +44,9 @@ export class Findings {
   add(path: Path, message: string): void {
     if (this.#faulty.some((faulty) => startsWith(path, faulty) && faulty.length > 0)) return;
     this.excuse(path);
-    this.#problems.push({ at: this.#placeOf(path), message });
+    const at = this.#placeOf(path);
+    if (!this.#problems.some((told) => isDeepStrictEqual(told.at, at) && this.#ofDialect.has(told)))
+      this.#problems.push({ at, message });
   }
 
   /** Marks a value whose problem is told elsewhere. */

@@ -1,7 +1,7 @@
 import { dirname, join, parse, resolve } from 'node:path';
 import { messageOf, RxhubError } from '../core/errors.js';
-import { assemble } from './build/pipelines.js';
-import { type Blueprint, type Circumstances, DRY_BUILD } from './build/site.js';
+import { assemble } from './assembly/pipelines.js';
+import { type Blueprint, DRY_BUILD } from './assembly/site.js';
 import type { Mapping } from './dialect.js';
 import { DIALECTS } from './dialects/index.js';
 import { choices, Findings } from './findings.js';
@@ -66,10 +66,13 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
 
   const config: Config = { version: 1, ...first, ...rest, sources: rest.sources ?? {}, sinks: rest.sinks ?? {} };
   const stateFolder = resolve(root, config.stateFolder ?? join('.rxhub', parse(path).name));
-  const names = { sinks: namesIn(document.sinks), steps: namesIn(document.steps), ruleSets: namesIn(document.ruleSets) };
+  const names = {
+    sinks: namesIn(document.sinks),
+    steps: namesIn(document.steps),
+    ruleSets: namesIn(document.ruleSets),
+  };
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
-  const circumstances: Circumstances = { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 };
-  assemble(blueprint, circumstances);
+  assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 });
   findings.throwIfAny();
   return { ...blueprint, dialect: dialect?.name, warnings: findings.warnings, hidden: references.hidden };
 }
@@ -85,7 +88,8 @@ function asOurs({ data, faults }: YamlFile, inputs: Readonly<Record<string, stri
     problems.push({ at: [], message: `expected version, sources and sinks, or a config of one of: ${others}.` });
   }
   const document = problems.length === 0 ? data : undefined;
-  if (Object.keys(inputs).length > 0) problems.push({ at: [], message: 'takes no --input. Use environment variables.' });
+  if (Object.keys(inputs).length > 0)
+    problems.push({ at: [], message: 'takes no --input. Use environment variables.' });
   return { document, origins: [], problems, notes: [] };
 }
 

@@ -1,6 +1,6 @@
 import { stringify } from 'yaml';
 import { redact } from '../azure/redact.js';
-import { withDefaults } from './build/defaults.js';
+import { withDefaults } from './assembly/defaults.js';
 import type { Path } from './dialect.js';
 import { withoutUnits } from './findings.js';
 import type { LoadedConfig } from './load.js';

@@ -35,8 +35,8 @@ export class References {
   async #substitute(text: string, path: Path): Promise<string> {
     const failures: string[] = [];
     const values = await Promise.all(
-      [...text.matchAll(REFERENCE)].map(async ([whole, escape, kind = '', body = '', end]) => {
-        if (escape) return whole.slice(1);
+      [...text.matchAll(REFERENCE)].map(async ([whole, doubled, kind = '', body = '', end]) => {
+        if (doubled) return whole.slice(1);
         try {
           if (!end) throw new Error(`has a $${kind}{ with no }. For the characters themselves, write $$${kind}{.`);
           return await this.#lookUp(kind, body.trim(), path);
@@ -67,7 +67,12 @@ export class References {
 
   async #secret(body: string): Promise<string> {
     const parts = (body.includes('=') ? body : `id=${body}`).split(',').map((part) => part.split(/=(.*)/s, 2));
-    const { store = 'default', id, ref = id, ...rest } = Object.fromEntries(parts.map((pair) => pair.map((half) => half.trim())));
+    const {
+      store = 'default',
+      id,
+      ref = id,
+      ...rest
+    } = Object.fromEntries(parts.map((pair) => pair.map((half) => half.trim())));
     if (!ref || (id !== undefined && id !== ref) || Object.keys(rest).length > 0) throw new Error(SECRET_FORMS);
     if (!this.stores.has(store)) {
       const example = `Declare it, as in secrets: { ${store}: { type: folder, path: /run/secrets } }.`;

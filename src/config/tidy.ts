@@ -62,7 +62,8 @@ function read(value: unknown, form: Form, path: Path, findings: Findings): unkno
 }
 
 function readObject(value: unknown, form: Form, path: Path, findings: Findings): unknown {
-  if (!isRecord(value)) return new Unreadable(`expected ${KINDS.object}${Array.isArray(value) ? ', with no dashes' : ''}.`);
+  if (!isRecord(value))
+    return new Unreadable(`expected ${KINDS.object}${Array.isArray(value) ? ', with no dashes' : ''}.`);
   const settings = new Map(Object.entries(form.properties ?? {}).map((entry) => [withoutUnits(entry[0]), entry]));
   const members = Object.entries(value).flatMap(([key, item]) => {
     if (item === undefined) return [];
@@ -125,7 +126,10 @@ function branchByKind(value: unknown, branches: readonly Form[]): Form | Unreada
 }
 
 function withNearest(expected: Unreadable, text: string, branches: readonly Form[]): Unreadable {
-  const nearest = nearestName(text, branches.flatMap((branch) => wordsOf(branch) ?? []));
+  const nearest = nearestName(
+    text,
+    branches.flatMap((branch) => wordsOf(branch) ?? []),
+  );
   return nearest === undefined ? expected : new Unreadable(`${expected.message} Did you mean ${nearest}?`);
 }
 

@@ -44,7 +44,10 @@ export function openStore(
   }
   const read = exports.get(store.use);
   if (!read) {
-    findings.add(['secrets', name, 'use'], `no module exports ${store.use}. ${choices(store.use, [...exports.keys()])}`);
+    findings.add(
+      ['secrets', name, 'use'],
+      `no module exports ${store.use}. ${choices(store.use, [...exports.keys()])}`,
+    );
     return undefined;
   }
   return async (secret) => {

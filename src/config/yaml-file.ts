@@ -1,4 +1,14 @@
-import { type Document, isAlias, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, type YAMLError } from 'yaml';
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  type YAMLError,
+} from 'yaml';
 import { messageOf } from '../core/errors.js';
 import type { Path, Remark, Written } from './dialect.js';
 
@@ -46,7 +56,8 @@ export class YamlFile implements Written {
 
   #entryOf(parent: unknown, step: string | number): { key: unknown; value: unknown } | undefined {
     const node = this.#resolve(parent);
-    if (isSeq(node)) return Object.hasOwn(node.items, step) ? { key: node.get(step, true), value: node.get(step, true) } : undefined;
+    if (isSeq(node))
+      return Object.hasOwn(node.items, step) ? { key: node.get(step, true), value: node.get(step, true) } : undefined;
     if (!isMap(node)) return undefined;
     const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step));
     const merged = node.items.find(({ key }) => isScalar(key) && key.source === '<<')?.value;

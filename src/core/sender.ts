@@ -1,7 +1,9 @@
 import type { Attempts } from './attempts.js';
 import { type BatchLimits, batchOf } from './batch.js';
 import { Dispatcher, type DispatchOptions } from './dispatcher.js';
+import { hasCode } from './errors.js';
 import type { Flow } from './flow.js';
+import { currentHost } from './host.js';
 import type { Job, Parcel } from './lane.js';
 import type { Outlet, Traced } from './probe.js';
 import { persist, retryingEvent, type Setback } from './retry.js';
@@ -90,11 +92,24 @@ export class Sender<T> {
 
   async #open({ retry = {} }: DispatchOptions): Promise<void> {
     const early = this.#early ?? [];
-    await persist(() => this.#dispatcher.attempts.run((signal) => this.#lease.open(signal)), {
+    const host = currentHost();
+    // `rxhub run` waits for a key or a role, which may be minutes in coming. A bad path will not mend itself.
+    let isPatient = false;
+    const open = (): Promise<void> =>
+      this.#dispatcher.attempts
+        .run((signal) => this.#lease.open(signal))
+        .catch((error: unknown) => {
+          isPatient = host !== undefined && !hasCode(error, 'file-unwritable');
+          throw error;
+        });
+    await persist(open, {
       retry,
       signal: this.#ending.signal,
-      hasSucceeded: () => false,
-      onSetback: (setback) => reportSetback(early[0]?.[0] ?? [], 'open', setback),
+      hasSucceeded: () => isPatient,
+      onSetback: (setback) => {
+        if (early[0]) reportSetback(early[0][0], 'open', setback);
+        else host?.logger.warn({ sink: this.#sink.destination?.name }, retryingEvent('open', setback).message);
+      },
     });
     this.#dispatcher.hasSucceeded = this.#sink.open !== undefined;
     this.#early = undefined;

@@ -51,3 +51,8 @@ export interface Sink<T = unknown> {
 export function sinkSchema<T>(): z.ZodType<Sink<T>, Sink<T>> {
   return implementing<Sink<T>>('a sink: an object with a send method', 'send');
 }
+
+/** Stands in for a sink in a dry run: it takes every batch, and never opens the real one. */
+export function discarding({ destination }: Pick<Sink, 'destination'>): Sink {
+  return { destination, async send(): Promise<void> {} };
+}

@@ -4,6 +4,8 @@ import { type BatchLimits, batchOf } from '../core/batch.js';
 import type { Claim } from '../core/claim.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { Dispatcher, type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
+import { RxhubError } from '../core/errors.js';
+import { currentHost } from '../core/host.js';
 import { callback, parseOptions } from '../core/options.js';
 import { reportSetback } from '../core/sender.js';
 import { takeAll } from './last-step.js';
@@ -30,6 +32,10 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
 ): OperatorFunction<I, R> {
   parseOptions('handle', callback(), work);
   const checked = parseOptions('handle', z.strictObject(dispatchShape), options);
+  if (currentHost()?.dryRun) {
+    const cure = 'Only a pipeline that ends in sendBatches can have a dry run.';
+    throw new RxhubError('invalid-option', 'handle: a dry run cannot know what your function would send.', { cure });
+  }
   return stage((subscriber) => {
     const dispatcher = new Dispatcher<Claim<unknown>, R>(
       {

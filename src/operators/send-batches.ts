@@ -3,9 +3,10 @@ import { z } from 'zod';
 import { DEFAULT_LIMITS } from '../core/batch.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { dispatchShape } from '../core/dispatcher.js';
+import { currentHost } from '../core/host.js';
 import { parseOptions } from '../core/options.js';
 import { type Receipt, Sender, type SendOptions } from '../core/sender.js';
-import { type Sink, sinkSchema } from '../core/sink.js';
+import { discarding, type Sink, sinkSchema } from '../core/sink.js';
 import { takeAll } from './last-step.js';
 import { stage } from './step.js';
 
@@ -25,7 +26,10 @@ export function sendBatches<T>(
   const checked = parseOptions('sendBatches', schema, options);
   return stage((subscriber) => {
     const failed = (error: unknown): void => subscriber.error(error);
-    const sender = new Sender(sink, checked, { sent: (receipt) => subscriber.next(receipt), failed });
+    const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
+      sent: (receipt) => subscriber.next(receipt),
+      failed,
+    });
     // After an abort or an error nobody is left to hear of a failure to close.
     subscriber.add(() => void sender.close().catch(() => {}));
     return {

@@ -2,6 +2,7 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import type { Delivery } from '../core/delivery.js';
 import { hasCode, messageOf, RxhubError } from '../core/errors.js';
+import { ownPath } from '../core/host.js';
 import { parseOptions } from '../core/options.js';
 import type { Sink } from '../core/sink.js';
 import { type EncodingOptions, encodingShape } from '../records/encodings/options.js';
@@ -18,7 +19,7 @@ const PASSING_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EIO', 'EMFILE', '
  */
 export function toFile(path: string, options: EncodingOptions = {}): Sink {
   const { path: given, ...encoding } = parseOptions('toFile', schema, { ...options, path });
-  const absolute = resolve(given);
+  const absolute = ownPath(resolve(given));
   let file: Promise<AppendFile> | undefined;
 
   async function append(records: readonly Delivery<unknown>[]): Promise<void> {

@@ -47,7 +47,7 @@ const checkpointStore = implementing<CheckpointStore>(
   'updateCheckpoint',
 );
 
-const schema: z.ZodType<EventHubsSourceOptions> = z.strictObject({
+export const eventHubsSourceSchema = z.strictObject({
   ...connectionShape,
   ...sourceShape,
   ...kafkaSourceShape,
@@ -80,7 +80,7 @@ const ONLY_FOR: Readonly<Record<'amqp' | 'kafka', readonly (keyof EventHubsSourc
 
 /** `owner` is the public function whose options these are. Nothing connects yet. */
 export function resolveHubSettings(owner: string, given: EventHubsSourceOptions): HubSettings {
-  const options = parseOptions(owner, schema, given);
+  const options: EventHubsSourceOptions = parseOptions(owner, eventHubsSourceSchema, given);
   const connection = resolveConnection(owner, options);
   const other = connection.protocol === 'amqp' ? 'kafka' : 'amqp';
   const misfit = ONLY_FOR[other].find((name) => options[name] !== undefined);

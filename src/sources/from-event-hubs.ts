@@ -3,6 +3,7 @@ import type { Payload } from '../records/payload.js';
 import { memoryCheckpoints } from './checkpoints/memory.js';
 import { createTransport } from './connect.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
+import { hostedSettings } from './hosted.js';
 import { hubSource } from './hub-source.js';
 import type { Source } from './source.js';
 import type { Transport } from './transport.js';
@@ -18,7 +19,7 @@ const IN_MEMORY =
  * @example fromEventHubs({ connectionString, eventHub: 'logs', checkpoints: fileCheckpoints({ path: 'logs.json' }) })
  */
 export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> {
-  const settings = resolveHubSettings('fromEventHubs', options);
+  const settings = hostedSettings(resolveHubSettings('fromEventHubs', options));
   const { connection, consumerGroup, checkpoints, dryRun, logger = defaultLogger } = settings;
   // Made here, not for each subscription, so that it outlives a `retry()`.
   const store = checkpoints ?? memoryCheckpoints();

@@ -4,6 +4,7 @@ import { Tally } from '../core/counts.js';
 import type { Delivery } from '../core/delivery.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
 import type { Endpoint } from '../telemetry/conventions.js';
+import { hostedOptions } from './hosted.js';
 import { Run, type StartReader } from './run.js';
 import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
 import { type Health, healthOf, type Snapshot } from './status.js';
@@ -19,6 +20,8 @@ export interface Source<T> extends Observable<Delivery<T>> {
 /** Published on the diagnostics channel `rxhub:source` as a run begins: so a host finds sources that it did not make. */
 export interface SourceAnnouncement {
   readonly source: Source<unknown>;
+  /** Only a hub goes on from where it was, if it is subscribed to again. */
+  readonly isHub: boolean;
   drain(): void;
 }
 
@@ -30,7 +33,9 @@ export function localEndpoint(name: string): Endpoint {
   return { system: 'rxhub', name };
 }
 
-export function createSource<T>(endpoint: Endpoint, options: SourceOptions, startReader: StartReader<T>): Source<T> {
+export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startReader: StartReader<T>): Source<T> {
+  const isHub = endpoint.system !== 'rxhub';
+  const options = hostedOptions(given, isHub);
   const events = new Subject<LifecycleEvent>();
   const tally = new Tally();
   const runs: Set<Run<T>> = new Set();
@@ -43,7 +48,7 @@ export function createSource<T>(endpoint: Endpoint, options: SourceOptions, star
     const run = new Run(endpoint, options, tally, events, subscriber);
     runs.add(run);
     void run.closed.then(() => runs.delete(run));
-    announcements.publish({ source, drain: () => run.drain() } satisfies SourceAnnouncement);
+    announcements.publish({ source, isHub, drain: () => run.drain() } satisfies SourceAnnouncement);
     const begin = (): void => {
       if (owesDrain) run.drain();
       else run.start(startReader);

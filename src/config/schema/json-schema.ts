@@ -18,7 +18,11 @@ export interface Form {
 }
 
 /** The config in the library's terms, as data that can be walked. */
-export const CONFIG_FORM = z.toJSONSchema(configSchema, { io: 'input', unrepresentable: 'any', target: 'draft-7' }) as Form;
+export const CONFIG_FORM = z.toJSONSchema(configSchema, {
+  io: 'input',
+  unrepresentable: 'any',
+  target: 'draft-7',
+}) as Form;
 
 export function unitOf(setting: string): 'duration' | 'size' | undefined {
   if (setting.endsWith('Ms')) return 'duration';

@@ -28,7 +28,7 @@ const fromRecord = z
   })
   .partial();
 
-const common = {
+export const commonSinkShape = {
   description: z.string().optional(),
   when: condition.optional(),
   steps: stepsSchema.optional(),
@@ -44,9 +44,9 @@ const common = {
 };
 
 export const sinkSchema = z.discriminatedUnion('type', [
-  eventHubs.extend({ ...common, fromRecord: fromRecord.optional() }),
-  file.extend(common),
-  stdout.extend(common),
+  eventHubs.extend({ ...commonSinkShape, fromRecord: fromRecord.optional() }),
+  file.extend(commonSinkShape),
+  stdout.extend(commonSinkShape),
 ]);
 
 export const deadLetterSchema = z.discriminatedUnion('type', [

@@ -1,30 +1,10 @@
 import { z } from 'zod';
-import { connectionShape } from '../../azure/connection.js';
-import { delayMs, periodMs, positiveInteger } from '../../core/options.js';
 import { blobCheckpointsSchema } from '../../sources/checkpoints/blob.js';
+import { eventHubsSourceSchema } from '../../sources/event-hubs-options.js';
 import { fileSourceSchema } from '../../sources/files/read-inputs.js';
-import { kafkaSourceShape } from '../../sources/kafka/options.js';
 import { sourceShape } from '../../sources/source-options.js';
 import { deadLetterSchema } from './sinks.js';
 import { name, stepsSchema } from './steps.js';
-
-const hubSchema = z.strictObject({
-  ...connectionShape,
-  ...sourceShape,
-  ...kafkaSourceShape,
-  protocol: z.enum(['amqp', 'kafka']).optional(),
-  consumerGroup: name.optional(),
-  stopWhenCaughtUp: z.boolean().optional(),
-  checkpointIntervalMs: delayMs.optional(),
-  onCheckpointOutOfRange: z.enum(['fail', 'earliest', 'latest']).optional(),
-  ownerId: name.optional(),
-  balanceIntervalMs: periodMs.optional(),
-  ownershipExpiryMs: periodMs.optional(),
-  maxReceiveEvents: positiveInteger.optional(),
-  receiveWaitMs: delayMs.optional(),
-  receiver: z.enum(['link', 'sdk']).optional(),
-  dryRun: z.boolean().optional(),
-});
 
 /** What only code can give. */
 const CODE_ONLY = { drainOn: true, logger: true } as const;
@@ -52,7 +32,7 @@ const checkpoints = z.discriminatedUnion('type', [
 ]);
 
 export const sourceSchema = z.discriminatedUnion('type', [
-  hubSchema.omit({ ...CODE_ONLY, credential: true }).extend({
+  eventHubsSourceSchema.omit({ ...CODE_ONLY, credential: true }).extend({
     type: z.literal('eventHubs'),
     startPosition: startPosition.optional(),
     checkpoints: checkpoints.optional(),

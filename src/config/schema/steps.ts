@@ -26,6 +26,7 @@ const actions = {
   addOrigin: addOriginSchema,
   normalize: z.strictObject(normalizeShape),
   envelope: z.enum(['json', 'splunk']),
+  wrap: name,
   use: name,
 };
 

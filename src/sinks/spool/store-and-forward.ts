@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { ownPath } from '../../core/host.js';
 import { parseOptions } from '../../core/options.js';
 import { type Sink, sinkSchema } from '../../core/sink.js';
 import { notOpen } from '../not-open.js';
@@ -22,7 +23,7 @@ export interface SpoolSink<T> extends Sink<T> {
 export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolSink<T> {
   parseOptions(OWNER, sinkSchema(), sink);
   const checked = parseOptions(OWNER, spoolSchema, options);
-  const settings = { ...checked, path: resolve(checked.path) };
+  const settings = { ...checked, path: ownPath(resolve(checked.path)) };
   let spool: Spool<T> | undefined;
   let isOpen = false;
   return {

@@ -1,0 +1,94 @@
+import type { Command } from 'commander';
+import { withDefaults } from '../config/assembly/defaults.js';
+import { buildSink } from '../config/assembly/sinks.js';
+import { DRY_BUILD, type Site } from '../config/assembly/site.js';
+import { hubOptions } from '../config/assembly/sources.js';
+import { loadConfig } from '../config/load.js';
+import { printConfig } from '../config/print.js';
+import { messageOf, RxhubError } from '../core/errors.js';
+import type { Sink } from '../core/sink.js';
+import { forTerminal } from '../records/encodings/terminal.js';
+import { DEFAULT_TIMEOUT_MS } from '../sources/amqp/options.js';
+import { type CheckResult, checkConnection } from '../sources/check-connection.js';
+import { exitSoon } from './run/exit-soon.js';
+import { isModule } from './run/module-job.js';
+import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
+import { nameAndValue } from './support/flag-values.js';
+import { say, terminalLogger } from './support/logger.js';
+
+interface Flags extends ConnectionFlags {
+  readonly print?: true;
+  readonly input?: Record<string, string>;
+  readonly consumerGroup?: string;
+}
+
+type Result = Pick<CheckResult, 'step' | 'status' | 'detail'>;
+
+const MARKS: Readonly<Record<Result['status'], string>> = { passed: 'ok     ', failed: 'FAILED ', skipped: 'skipped' };
+
+export function define(command: Command): void {
+  command
+    .description('Check a config file and try its connections, or try the one that the flags name')
+    .argument('[file]', "YAML, ours or another product's")
+    .option('--print', 'show the config as it is understood, with secrets hidden, and connect to nothing')
+    .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue)
+    .option('--consumer-group <name>', 'with no file: the group to try (default: $Default)');
+  addConnectionFlags(command).action((file: string | undefined, flags: Flags) =>
+    (file === undefined ? checkFlags(flags) : checkFile(file, flags)).finally(exitSoon),
+  );
+}
+
+async function checkFlags(flags: Flags): Promise<void> {
+  if (flags.print || flags.input) throw new RxhubError('invalid-option', '--print and --input need a config file.');
+  const { consumerGroup } = flags;
+  show('', await checkConnection({ ...connectionOf(flags), consumerGroup, logger: terminalLogger }));
+}
+
+async function checkFile(file: string, { print, input: inputs, ...others }: Flags): Promise<void> {
+  if (Object.keys(others).length > 0)
+    throw new RxhubError('invalid-option', 'Give a file or connection flags, not both.');
+  if (isModule(file)) {
+    const cure = 'Give its connection as flags, or try rxhub run --dry-run.';
+    throw new RxhubError('invalid-option', 'A module cannot be checked without running it.', { cure });
+  }
+  const loaded = await loadConfig(file, { inputs });
+  for (const warning of loaded.warnings) say(warning);
+  if (print) return void process.stdout.write(forTerminal(printConfig(loaded)));
+
+  show('', [{ step: 'config', status: 'passed', detail: `${file} is a valid config of ${loaded.dialect ?? 'rxhub'}` }]);
+  const site: Site = { ...loaded, ...DRY_BUILD, logger: terminalLogger };
+  for (const [name, given] of Object.entries(loaded.config.sources)) {
+    const source = withDefaults(name, given, site);
+    const subject = `source ${name}, `;
+    if (source.type === 'eventHubs') {
+      show(subject, await checkConnection({ ...hubOptions(name, source, site), logger: terminalLogger }));
+    }
+    if (source.deadLetter?.type === 'eventHubs') {
+      show(subject, [await tryOpening('dead letters', buildSink(source.deadLetter, site))]);
+    }
+  }
+  for (const [name, sink] of Object.entries(loaded.config.sinks)) {
+    if (sink.type === 'eventHubs') show(`sink ${name}, `, [await tryOpening('hub', buildSink(sink, site))]);
+  }
+}
+
+/** Opening signs in and asks for the hub, and sends nothing. */
+async function tryOpening(step: string, sink: Sink): Promise<Result> {
+  const signal = AbortSignal.timeout(DEFAULT_TIMEOUT_MS);
+  try {
+    await sink.open?.({ signal });
+    return { step, status: 'passed', detail: `signed in to ${sink.destination?.name}` };
+  } catch (error) {
+    const detail = signal.aborted ? `No answer in ${DEFAULT_TIMEOUT_MS} ms. Check the address.` : messageOf(error);
+    return { step, status: 'failed', detail };
+  } finally {
+    await sink.close?.();
+  }
+}
+
+function show(subject: string, results: readonly Result[]): void {
+  for (const { step, status, detail } of results) {
+    console.log(forTerminal(`${MARKS[status]} ${subject}${step}: ${detail}`));
+    if (status === 'failed') process.exitCode = 1;
+  }
+}

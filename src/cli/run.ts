@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import { availableParallelism } from 'node:os';
+import { type Command, InvalidArgumentError } from 'commander';
+import { loadConfig } from '../config/load.js';
+import { MAX_WORKERS } from '../config/schema/config.js';
+import { RxhubError } from '../core/errors.js';
+import { addMonitorFlags, type MonitorFlags } from './monitor/flags.js';
+import { startMonitor } from './monitor/monitor.js';
+import { exitSoon } from './run/exit-soon.js';
+import { isModule } from './run/module-job.js';
+import type { Order } from './run/order.js';
+import { announceDryRun, printOutputs } from './run/outputs.js';
+import { Replica } from './run/replica.js';
+import { listenToSignals } from './run/signals.js';
+import { runWorkers } from './run/workers.js';
+import { nameAndValue, wholeNumber } from './support/flag-values.js';
+import { untilPrinted } from './support/printing.js';
+
+interface Flags extends MonitorFlags {
+  readonly untilCaughtUp?: true;
+  readonly dryRun?: true;
+  readonly workers?: number;
+  readonly capWorkers?: true;
+  readonly input?: Record<string, string>;
+}
+
+export function define(command: Command): void {
+  command
+    .description('Run the pipelines of a config file, or the one that a JavaScript module exports')
+    .argument('<file>', "YAML, ours or another product's; or a .js, .mjs or .cjs module")
+    .option('--until-caught-up', 'stop where each hub ended as the run began')
+    .option('--dry-run', 'read and process, but send nothing and move no checkpoint')
+    .option('--workers <count>', 'run on this many threads; needs blob checkpoints or Kafka (default: 1)', workerCount)
+    .option('--cap-workers', 'start no more workers than there are cores')
+    .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue);
+  addMonitorFlags(command).action((file: string, flags: Flags) => untilPrinted(run(file, flags)).finally(exitSoon));
+}
+
+async function run(file: string, flags: Flags): Promise<void> {
+  const { untilCaughtUp = false, dryRun = false, input: inputs, workers: _workers, capWorkers, ...monitoring } = flags;
+  if (isModule(file) && inputs) throw new RxhubError('invalid-option', 'A module takes no --input.');
+  // A dry run takes no partitions, so each worker would read them all.
+  const asked = dryRun ? 1 : flags.workers;
+  const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs, workers: asked });
+  const config = loaded?.config;
+  const most = (capWorkers ?? config?.capWorkers) ? availableParallelism() : MAX_WORKERS;
+  const workers = Math.min(asked ?? config?.workers ?? 1, most);
+  const monitorFlags = { ...monitoring, logLevel: monitoring.logLevel ?? config?.logLevel };
+  const order: Order = { file, inputs, untilCaughtUp, dryRun, workers, worker: 1, runId: randomUUID(), monitorFlags };
+
+  const replica = workers === 1 ? new Replica(order, loaded) : undefined;
+  const { logger, close } = await startMonitor(monitorFlags, () => replica?.sources() ?? []);
+  try {
+    for (const warning of loaded?.warnings ?? []) logger.warn({ type: 'config' }, warning);
+    if (dryRun) announceDryRun(logger);
+    const controls = listenToSignals(logger);
+    const totals = await (replica ? replica.run(controls, logger) : runWorkers(order, controls, logger));
+    if (dryRun) announceDryRun(logger, totals);
+    else if (config) printOutputs(config, totals);
+  } finally {
+    await close();
+  }
+}
+
+function workerCount(text: string): number {
+  const count = wholeNumber(text);
+  if (count < 1 || count > MAX_WORKERS) throw new InvalidArgumentError(`Expected 1 to ${MAX_WORKERS}.`);
+  return count;
+}

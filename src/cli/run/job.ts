@@ -1,0 +1,93 @@
+import { lastValueFrom, type Observable } from 'rxjs';
+import type { Schedule } from '../../config/assembly/schedule.js';
+import { hasCode, messageOf } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { backoffMs, sleep } from '../../core/retry.js';
+import type { Source } from '../../sources/source.js';
+import type { Watched } from '../monitor/reading.js';
+
+export interface Plan {
+  readonly name: string;
+  readonly run: Observable<unknown>;
+  readonly schedule?: Schedule | undefined;
+  /** Runs once, before the wait for the first run. */
+  readonly preparation?: Observable<unknown> | undefined;
+  sources(): readonly Source<unknown>[];
+  /** Whether it would go on from where it was, if it were subscribed to again. */
+  canResume(): boolean;
+}
+
+type State = { readonly name: 'running' | 'resting' | 'done' } | { readonly name: 'refused'; readonly problem: string };
+
+const SIGN_IN_BACKOFF = { initialDelayMs: 1000, maxDelayMs: 30_000 };
+/** The clock may be set, or the machine suspended, during a long wait. */
+const MAX_NAP_MS = 60_000;
+
+/** Keeps one pipeline going: to its end or on its schedule, and through a refused sign-in. */
+export class Job {
+  #state: State = { name: 'running' };
+
+  constructor(
+    private readonly plan: Plan,
+    private readonly stop: AbortSignal,
+    private readonly logger: Logger,
+  ) {}
+
+  /** A source that has stopped on purpose is not unwell. */
+  watched(): readonly Watched[] {
+    const state = this.#state;
+    if (state.name === 'running') return this.plan.sources();
+    return this.plan.sources().map(({ snapshot }) => ({
+      snapshot,
+      health: () =>
+        state.name === 'refused'
+          ? { status: 'starting', problems: [state.problem] }
+          : { status: 'healthy', problems: [] },
+    }));
+  }
+
+  async run(): Promise<void> {
+    const { run, schedule, preparation } = this.plan;
+    if (preparation) await this.#runOnce(preparation);
+    if (schedule) {
+      for (let due = schedule.first(Date.now()); await this.#restUntil(due); due = schedule.next(Date.now())) {
+        await this.#runOnce(run);
+      }
+    } else {
+      await this.#runOnce(run);
+    }
+    this.#state = { name: 'done' };
+  }
+
+  async #runOnce(run: Observable<unknown>): Promise<void> {
+    for (let attempt = 1; !this.stop.aborted; attempt++) {
+      this.#state = { name: 'running' };
+      try {
+        return void (await lastValueFrom(run, { defaultValue: undefined }));
+      } catch (error) {
+        if (!isRefusal(error) || !this.plan.canResume()) throw error;
+        const delayMs = backoffMs(attempt, SIGN_IN_BACKOFF);
+        this.#state = { name: 'refused', problem: messageOf(error) };
+        const fields = { source: this.plan.name, type: 'refused', code: error.code, attempt, delayMs };
+        this.logger.error(fields, `${messageOf(error)} Trying again in ${delayMs} ms.`);
+        await sleep(delayMs, this.stop);
+      }
+    }
+  }
+
+  /** False if there is to be no further run. */
+  async #restUntil(due: number): Promise<boolean> {
+    if (this.stop.aborted || !Number.isFinite(due)) return false;
+    this.#state = { name: 'resting' };
+    const { name: source } = this.plan;
+    const at = new Date(due).toISOString();
+    if (due > Date.now()) this.logger.info({ source, type: 'resting', at }, `The next run of ${source} is at ${at}.`);
+    while (due > Date.now() && !this.stop.aborted) await sleep(Math.min(due - Date.now(), MAX_NAP_MS), this.stop);
+    return !this.stop.aborted;
+  }
+}
+
+/** By its members, since a module's error may be of another copy of the library. */
+function isRefusal(error: unknown): error is Error & { readonly code?: string } {
+  return error instanceof Error && 'kind' in error && error.kind === 'access' && !hasCode(error, 'file-unwritable');
+}

@@ -1,0 +1,19 @@
+import type { Totals } from './outputs.js';
+
+export interface Failure {
+  readonly code: string;
+  readonly message: string;
+}
+
+export type ToWorker = { readonly type: 'drain' | 'reload' } | { readonly type: 'printed'; readonly failure?: Failure };
+
+export type FromWorker =
+  | { readonly type: 'print'; readonly data: Uint8Array | string }
+  | { readonly type: 'done'; readonly totals: Totals }
+  | ({ readonly type: 'failed' } & Failure);
+
+/** An error crosses threads without its class or its code. */
+export function failureOf(error: unknown): Failure {
+  const { code = 'failed', message = String(error) }: Partial<Failure> = Object(error);
+  return { code: String(code), message };
+}

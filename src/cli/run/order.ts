@@ -1,0 +1,17 @@
+import type { Observable } from 'rxjs';
+import type { Host } from '../../core/host.js';
+import type { MonitorFlags } from '../monitor/flags.js';
+
+/** What one replica is to run. Plain data, so that a worker thread can be given it. */
+export interface Order extends Omit<Host, 'logger'> {
+  readonly file: string;
+  readonly inputs: Readonly<Record<string, string>> | undefined;
+  readonly monitorFlags: MonitorFlags;
+}
+
+export interface Controls {
+  /** Aborted to begin a drain. */
+  readonly stop: AbortSignal;
+  /** Asks for the rule sets to be read again. */
+  readonly reloads: Observable<unknown>;
+}

@@ -1,0 +1,34 @@
+import { Writable } from 'node:stream';
+import { type Observable, take } from 'rxjs';
+import type { Failure, FromWorker } from './messages.js';
+
+const MAX_UNFINISHED_LINE = 2 ** 20;
+
+/**
+ * A worker's stdout. Node's own confirms a write once the parent has it, and a checkpoint would then pass lines that a
+ * crash can still lose; this one waits until they are written. A batch of bytes stays whole, and text goes by lines.
+ */
+export function parentStdout(post: (message: FromWorker) => void, answers: Observable<Failure | undefined>): Writable {
+  let unfinished = '';
+  function print(data: Uint8Array | string, done: (error?: Error) => void): void {
+    if (data.length === 0) {
+      done();
+      return;
+    }
+    answers.pipe(take(1)).subscribe((failure) => done(failure && Object.assign(new Error(failure.message), failure)));
+    post({ type: 'print', data });
+  }
+  function wholeLines(more: string): string {
+    const text = unfinished + more;
+    const end = text.length > MAX_UNFINISHED_LINE ? text.length : text.lastIndexOf('\n') + 1;
+    unfinished = text.slice(end);
+    return text.slice(0, end);
+  }
+  return new Writable({
+    decodeStrings: false,
+    // Bytes are copied, or all of the buffer behind them would be.
+    write: (chunk: Buffer | string, _encoding, done) =>
+      print(typeof chunk === 'string' ? wholeLines(chunk) : new Uint8Array(chunk), done),
+    final: (done) => print(unfinished && `${unfinished}\n`, done),
+  });
+}

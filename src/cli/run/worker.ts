@@ -1,0 +1,45 @@
+// The entry point of a worker thread.
+import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
+import { filter, map, Subject } from 'rxjs';
+import { loadConfig } from '../../config/load.js';
+import { startMonitor } from '../monitor/monitor.js';
+import { type FromWorker, failureOf, type ToWorker } from './messages.js';
+import { isModule } from './module-job.js';
+import type { Order } from './order.js';
+import type { Totals } from './outputs.js';
+import { parentStdout } from './parent-stdout.js';
+import { Replica } from './replica.js';
+
+async function work(order: Order, inbox: Subject<ToWorker>): Promise<Totals> {
+  const stop = new AbortController();
+  inbox.subscribe(({ type }) => type === 'drain' && stop.abort());
+  const replica = new Replica(order, isModule(order.file) ? undefined : await loadConfig(order.file, order));
+  const { logger, close } = await startMonitor(order.monitorFlags, () => replica.sources(), { worker: order.worker });
+  const reloads = inbox.pipe(filter(({ type }) => type === 'reload'));
+  return replica.run({ stop: stop.signal, reloads }, logger).finally(close);
+}
+
+async function serve(port: MessagePort, order: Order): Promise<void> {
+  const inbox = new Subject<ToWorker>();
+  port.on('message', (message: ToWorker) => inbox.next(message));
+  const post = (message: FromWorker): void => port.postMessage(message);
+  const answers = inbox.pipe(
+    filter((message) => message.type === 'printed'),
+    map(({ failure }) => failure),
+  );
+  const stdout = parentStdout(post, answers);
+  Object.defineProperty(process, 'stdout', { value: stdout });
+
+  const ending = await work(order, inbox).then(
+    (totals): FromWorker => ({ type: 'done', totals }),
+    (error: unknown): FromWorker => ({ type: 'failed', ...failureOf(error) }),
+  );
+  stdout.on('error', () => {});
+  await new Promise((resolve) => stdout.end(resolve));
+  await new Promise((resolve) => process.stderr.write('', resolve));
+  post(ending);
+  // It ends only this thread, whatever a user's module has left open.
+  process.exit();
+}
+
+if (parentPort) await serve(parentPort, workerData);

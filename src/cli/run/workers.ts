@@ -1,0 +1,86 @@
+import { setMaxListeners } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import { RxhubError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { backoffMs, sleep } from '../../core/retry.js';
+import { forTerminal } from '../../records/encodings/terminal.js';
+import { type FromWorker, failureOf, type ToWorker } from './messages.js';
+import type { Controls, Order } from './order.js';
+import { addReceipt, type Totals } from './outputs.js';
+import { together } from './together.js';
+
+type Ending = Exclude<FromWorker, { type: 'print' }>;
+
+const RESTART_BACKOFF = { initialDelayMs: 500, maxDelayMs: 30_000 };
+/** A worker that lived this long was not failing at its start. */
+const STEADY_MS = 60_000;
+/** A run that is to end must not go round for ever on a record that kills each worker. */
+const MAX_DEATHS_TO_CATCH_UP = 5;
+const SETTINGS_CODES: readonly string[] = ['invalid-config', 'invalid-option'];
+
+/** Runs a replica on each of `order.workers` threads, and restarts any that dies. */
+export async function runWorkers(order: Order, controls: Controls, logger: Logger): Promise<Totals> {
+  const totals: Totals = new Map();
+  const failure = new AbortController();
+  const stop = AbortSignal.any([controls.stop, failure.signal]);
+  setMaxListeners(0, stop);
+  process.setMaxListeners(process.getMaxListeners() + order.workers);
+  // The worker that wrote is told of it.
+  process.stdout.on('error', () => {});
+
+  async function keepAlive(worker: number): Promise<void> {
+    for (let life = 1, deaths = 1; !stop.aborted; life++, deaths++) {
+      const startedAt = performance.now();
+      const ending = await live({ ...order, worker }, { ...controls, stop });
+      if (ending.type === 'done') {
+        for (const [sink, sums] of ending.totals) addReceipt(totals, { sink, ...sums });
+        return;
+      }
+      const { code, message } = ending;
+      if (performance.now() - startedAt > STEADY_MS) deaths = 1;
+      const isHopeless =
+        code === 'output-closed' ||
+        (life === 1 && SETTINGS_CODES.includes(code)) ||
+        (order.untilCaughtUp && deaths === MAX_DEATHS_TO_CATCH_UP);
+      if (isHopeless || stop.aborted) throw new RxhubError(code, message);
+      const delayMs = backoffMs(deaths, RESTART_BACKOFF);
+      logger.error({ type: 'died', worker, code }, `Worker ${worker} died, and restarts in ${delayMs} ms. ${message}`);
+      await sleep(delayMs, stop);
+    }
+  }
+
+  await together(
+    Array.from({ length: order.workers }, (_, index) => keepAlive(index + 1)),
+    failure,
+    logger,
+  );
+  return totals;
+}
+
+/** Resolves when the thread is gone, and its files and links with it. */
+function live(order: Order, { stop, reloads }: Controls): Promise<Ending> {
+  const thread = new Worker(new URL('./worker.js', import.meta.url), { workerData: order });
+  const tell = (message: ToWorker): void => thread.postMessage(message);
+  const drain = (): void => tell({ type: 'drain' });
+  const listening = reloads.subscribe(() => tell({ type: 'reload' }));
+  stop.addEventListener('abort', drain);
+  let ending: Ending | undefined;
+  thread.on('message', (message: FromWorker) => {
+    if (message.type !== 'print') ending = message;
+    else print(message.data, (error) => tell({ type: 'printed', failure: error ? failureOf(error) : undefined }));
+  });
+  thread.on('error', (error) => {
+    ending ??= { type: 'failed', ...failureOf(error) };
+  });
+  return new Promise((resolve) => {
+    thread.once('exit', (code) => {
+      listening.unsubscribe();
+      stop.removeEventListener('abort', drain);
+      resolve(ending ?? { type: 'failed', code: 'worker-exited', message: `Its thread exited with code ${code}.` });
+    });
+  });
+}
+
+function print(data: Uint8Array | string, done: (error?: Error | null) => void): void {
+  process.stdout.write(process.stdout.isTTY ? forTerminal(Buffer.from(data).toString()) : data, done);
+}

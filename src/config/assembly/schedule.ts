@@ -1,0 +1,46 @@
+import { Cron } from 'croner';
+import { messageOf } from '../../core/errors.js';
+import type { Findings } from '../findings.js';
+import type { SinkConfig } from '../schema/sinks.js';
+
+export interface Schedule {
+  /** Equal for equal schedules. */
+  readonly text: string;
+  /** When the first run is due, in milliseconds since 1970. */
+  first(now: number): number;
+  /** When the next is due, after one that ended `now`. */
+  next(now: number): number;
+}
+
+/** Undefined for a sink that is always on. */
+export function scheduleOf(
+  name: string,
+  { intervalMs, cron, timeZone }: SinkConfig,
+  findings: Findings,
+): Schedule | undefined {
+  const refuse = (setting: string, problem: string): undefined => void findings.add(['sinks', name, setting], problem);
+  if (cron === undefined) {
+    if (timeZone !== undefined) return refuse('timeZone', 'goes only beside cron.');
+    if (intervalMs === undefined) return undefined;
+    return { text: `every ${intervalMs} ms`, first: (now) => now, next: (now) => now + intervalMs };
+  }
+  if (intervalMs !== undefined) return refuse('interval', 'cannot be combined with cron. Keep one of the two.');
+  if (!isTimeZone(timeZone)) return refuse('timeZone', 'expected a zone such as UTC or Europe/Oslo.');
+  try {
+    const pattern = new Cron(cron, { timezone: timeZone });
+    const next = (now: number): number => pattern.nextRun(new Date(now))?.getTime() ?? Number.POSITIVE_INFINITY;
+    if (!Number.isFinite(next(Date.now()))) return refuse('cron', 'names a time that never comes.');
+    return { text: [cron, timeZone].join(' ').trim(), first: next, next };
+  } catch (error) {
+    const why = messageOf(error).replace(/^\w+: |\.$/g, '');
+    return refuse('cron', `expected minute, hour, day, month and weekday, such as "0 2 * * 1-5" (${why}).`);
+  }
+}
+
+function isTimeZone(timeZone: string | undefined): boolean {
+  try {
+    return Boolean(new Intl.DateTimeFormat('en', { timeZone }));
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,69 @@
+import { join, resolve } from 'node:path';
+import { identity, type OperatorFunction, pipe } from 'rxjs';
+import type { Delivery } from '../../core/delivery.js';
+import type { Receipt } from '../../core/sender.js';
+import { discarding, type Sink } from '../../core/sink.js';
+import { batchWindow } from '../../operators/batch-window.js';
+import { sendBatches } from '../../operators/send-batches.js';
+import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
+import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
+import { toFile } from '../../sinks/to-file.js';
+import { toStdout } from '../../sinks/to-stdout.js';
+import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema/sinks.js';
+import { fieldsFrom, takeBody } from './from-record.js';
+import type { Site } from './site.js';
+import { buildSteps, filterBy } from './steps.js';
+
+/** A sink with the steps that lead into it. Several sources may share one. */
+export type Branch = OperatorFunction<Delivery<unknown>, Receipt>;
+
+export function buildBranch(name: string, config: SinkConfig, site: Site): Branch | undefined {
+  const path = ['sinks', name];
+  const { when, steps, batchWindow: window, storeAndForward: spool, dryRun } = config;
+  const { timeoutMs, concurrency, retry, propagate } = config;
+  const isSound = !site.findings.hasProblemWithin(path);
+  const ownSteps = buildSteps(steps, [...path, 'steps'], site);
+  let sink = isSound ? site.findings.attempt(path, () => buildSink(config, site)) : undefined;
+  if (!sink) return undefined;
+  if (spool) {
+    const folder = resolve(site.root, spool.path ?? join(site.stateFolder, `${encodeURIComponent(name)}.queue`));
+    sink = storeAndForward(sink, { ...spool, path: folder, logger: site.logger });
+  }
+  const fromRecord = config.type === 'eventHubs' ? config.fromRecord : undefined;
+  const send = sendBatches(dryRun ? discarding(sink) : sink, { timeoutMs, concurrency, retry, propagate });
+  return pipe(
+    when ? filterBy(when, true) : identity,
+    ownSteps,
+    fromRecord ? takeBody(fromRecord, config.encoding) : identity,
+    // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
+    window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), send) : send,
+  );
+}
+
+/** A sink's own caps must not be undercut by the window's defaults. */
+function windowOf(config: SinkConfig): SinkConfig['batchWindow'] {
+  const { maxEvents, maxBytes } = config.type === 'eventHubs' ? config : { maxEvents: undefined, maxBytes: undefined };
+  return { maxEvents, maxBytes, ...config.batchWindow };
+}
+
+type Destination = SinkConfig | Exclude<DeadLetterConfig, { type: 'none' }>;
+
+/** The destination alone, without the settings that every sink has. */
+export function buildSink(given: Destination, site: Site): Sink {
+  const config = Object.fromEntries(Object.entries(given).filter(([key]) => !(key in commonSinkShape))) as Destination;
+  switch (config.type) {
+    case 'file': {
+      const { type: _type, path, ...encoding } = config;
+      return toFile(resolve(site.root, path), encoding);
+    }
+    case 'stdout': {
+      const { type: _type, ...encoding } = config;
+      return toStdout(encoding);
+    }
+    case 'eventHubs': {
+      const { type: _type, fromRecord, ...options } = { fromRecord: undefined, ...config };
+      const fields = fromRecord && fieldsFrom(fromRecord, options);
+      return toEventHubs({ ...options, ...fields, logger: site.logger });
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { resolve } from 'node:path';
+import type { CheckpointStore } from '@azure/event-hubs';
+import { blobCheckpoints } from '../../sources/checkpoints/blob.js';
+import { fileCheckpoints } from '../../sources/checkpoints/file.js';
+import { memoryCheckpoints } from '../../sources/checkpoints/memory.js';
+import type { EventHubsSourceOptions } from '../../sources/event-hubs-options.js';
+import { fromFile } from '../../sources/files/from-file.js';
+import { fromStdin } from '../../sources/files/from-stdin.js';
+import { fromEventHubs } from '../../sources/from-event-hubs.js';
+import { fromValues } from '../../sources/from-values.js';
+import { requireShareable } from '../../sources/hosted.js';
+import type { Source } from '../../sources/source.js';
+import type { HubSourceConfig, SourceConfig } from '../schema/sources.js';
+import { buildSink } from './sinks.js';
+import type { Site } from './site.js';
+
+/** `config` has its defaults. Undefined if the library refuses it, which is then among the findings. */
+export function buildSource(name: string, config: SourceConfig, site: Site): Source<unknown> | undefined {
+  const { findings, logger, workers } = site;
+  const path = ['sources', name];
+  const letters = config.deadLetter?.type === 'none' ? undefined : config.deadLetter;
+  const sink = letters && findings.attempt([...path, 'deadLetter'], () => buildSink(letters, site));
+  const isDry = config.type === 'eventHubs' && config.dryRun;
+  const common = { deadLetter: isDry ? undefined : sink, logger };
+  return findings.attempt(path, () => {
+    if (config.type === 'eventHubs') {
+      const options = hubOptions(name, config, site);
+      requireShareable(options, workers);
+      return fromEventHubs({ ...options, ...common });
+    }
+    requireShareable(undefined, workers);
+    if (config.type === 'stdin') return fromStdin({ ...libraryOptions(config), ...common });
+    if (config.type === 'values') {
+      const { values, ...options } = libraryOptions(config);
+      return fromValues(values, { ...options, ...common, name });
+    }
+    const { path: files, ...options } = libraryOptions(config);
+    return fromFile(
+      [files].flat().map((file) => resolve(site.root, file)),
+      { ...options, ...common },
+    );
+  });
+}
+
+export function hubOptions(name: string, config: HubSourceConfig, site: Site): EventHubsSourceOptions {
+  const { checkpoints, startPosition: start, ...options } = libraryOptions(config);
+  const path = ['sources', name, 'checkpoints'];
+  const store = checkpoints && site.findings.attempt(path, () => buildStore(checkpoints, site.root));
+  const startPosition =
+    typeof start !== 'string' || start === 'earliest' || start === 'latest' ? start : new Date(start);
+  return { ...options, startPosition, checkpoints: store };
+}
+
+function buildStore(config: NonNullable<HubSourceConfig['checkpoints']>, root: string): CheckpointStore {
+  if (config.type === 'memory') return memoryCheckpoints();
+  if (config.type === 'file') return fileCheckpoints({ path: resolve(root, config.path) });
+  const { type: _type, ...options } = config;
+  return blobCheckpoints(options);
+}
+
+function libraryOptions<C extends SourceConfig>(
+  config: C,
+): Omit<C, 'type' | 'description' | 'deadLetter' | 'steps' | 'to'> {
+  const {
+    type: _type,
+    description: _description,
+    deadLetter: _deadLetter,
+    steps: _steps,
+    to: _to,
+    ...options
+  } = config;
+  return options;
+}

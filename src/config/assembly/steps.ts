@@ -1,0 +1,122 @@
+import { isUtf8 } from 'node:buffer';
+import { EMPTY, identity, isObservable, map, startWith } from 'rxjs';
+import { messageOf } from '../../core/errors.js';
+import { addOrigin } from '../../operators/add-origin.js';
+import { decode } from '../../operators/decode.js';
+import { decodeField } from '../../operators/decode-field.js';
+import { groupByKey } from '../../operators/group-by-key.js';
+import { normalize } from '../../operators/normalize.js';
+import { payloadOf, payloadStep } from '../../operators/payload-step.js';
+import { splitRecords } from '../../operators/split-records.js';
+import type { RecordOperator } from '../../operators/step.js';
+import { EVENT_FORMATS } from '../../records/event-formats.js';
+import { BUILT_IN } from '../../records/split/built-in.js';
+import { compileCondition } from '../../records/split/condition.js';
+import { isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
+import type { Path } from '../dialect.js';
+import { choices } from '../findings.js';
+import { ACTIONS, type Step, type Steps } from '../schema/steps.js';
+import type { NamedRules, Site } from './site.js';
+
+export type Operator = RecordOperator<unknown>;
+
+const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map<string, () => Operator>([
+  ['splitRecords', splitRecords],
+  ['addOrigin', addOrigin],
+]);
+
+/** `within` names the lists under `steps` that led here. */
+export function buildSteps(steps: Steps = [], path: Path, site: Site, within: readonly string[] = []): Operator {
+  const operators = steps.map((step, index) => {
+    const at = [...path, index];
+    if (site.findings.hasProblemWithin(at)) return identity;
+    return (typeof step === 'string' ? named(step, at, site, within) : built(step, at, site, within)) ?? identity;
+  });
+  return (records) => operators.reduce((source, operator) => operator(source), records);
+}
+
+/** Keeps the records for which the condition is as `wanted`. */
+export function filterBy(condition: SplitCondition, wanted: boolean): Operator {
+  const { holdsForEvent, holdsForBody } = compileCondition(condition);
+  return payloadStep(wanted ? 'keep' : 'drop', (claim, emit) => {
+    if ((holdsForEvent(claim.event) && holdsForBody(claim.value.bytes)) === wanted) emit(claim);
+    else claim.drop('filtered');
+  });
+}
+
+function built(step: Step, path: Path, site: Site, within: readonly string[]): Operator | undefined {
+  if (step.use !== undefined) {
+    const at = [...path, 'use'];
+    return 'with' in step ? exported(step.use, at, site, { options: step.with }) : named(step.use, at, site, within);
+  }
+  const at = [...path, ...Object.keys(step)];
+  return site.findings.attempt(at, (): Operator | undefined => {
+    if (step.splitRecords) return splitting(step.splitRecords, at, site);
+    if (step.decode) return decode(step.decode);
+    if (step.decodeField) return decodeField(step.decodeField);
+    if (step.keep) return filterBy(step.keep, true);
+    if (step.drop) return filterBy(step.drop, false);
+    if (step.groupByKey) return groupByKey(step.groupByKey);
+    if (step.addOrigin) return addOrigin(step.addOrigin);
+    if (step.normalize) return normalize(step.normalize);
+    if (step.wrap) return wrapIn(step.wrap);
+    const show = EVENT_FORMATS[step.envelope ?? 'json'];
+    return payloadStep('envelope', (claim, emit) => emit(claim.replace(payloadOf(show(claim.value, claim.origin)))));
+  });
+}
+
+function wrapIn(field: string): Operator {
+  return payloadStep('wrap', (claim, emit) => {
+    if (isUtf8(claim.value.bytes)) emit(claim.replace(payloadOf({ [field]: claim.value.text() })));
+    else claim.reject('Bytes that are not UTF-8 text cannot be wrapped.');
+  });
+}
+
+function splitting(options: NonNullable<Step['splitRecords']>, path: Path, site: Site): Operator {
+  const { rules = ['azure_records'], ...limits } = Array.isArray(options) ? { rules: options } : options;
+  const known = [...Object.keys(BUILT_IN), ...site.names.ruleSets];
+  for (const [index, name] of rules.entries()) {
+    if (known.includes(name)) continue;
+    const at = [...path, ...(Array.isArray(options) ? [] : ['rules']), index];
+    site.findings.add(at, `there is no rule set ${name}. ${choices(name, known)}`);
+  }
+  const choose = (own: NamedRules): RuleSets =>
+    rules.flatMap((name): RuleSets => (isBuiltIn(name) ? [name] : own[name] ? [{ name, rules: own[name] }] : []));
+  return splitRecords(site.reloads.pipe(startWith(site.config.ruleSets ?? {}), map(choose)), limits);
+}
+
+function named(name: string, path: Path, site: Site, within: readonly string[]): Operator | undefined {
+  if (within.includes(name)) {
+    site.findings.add(path, `the steps go round in a circle: ${[...within, name].join(', ')}.`);
+    return undefined;
+  }
+  if (site.names.steps.includes(name)) {
+    return buildSteps(site.config.steps?.[name], ['steps', name], site, [...within, name]);
+  }
+  const builtIn = site.exports.has(name) ? undefined : WITHOUT_OPTIONS.get(name);
+  return builtIn ? builtIn() : exported(name, path, site);
+}
+
+/** An export is an operator or, where the step has `with`, a function that makes one of those options. */
+function exported(name: string, path: Path, site: Site, given?: { readonly options: unknown }): Operator | undefined {
+  const found = site.exports.get(name);
+  if (!found) {
+    if (!site.findings.hasProblemWithin(['modules'])) site.findings.add(path, unknownStep(name, site));
+    return undefined;
+  }
+  try {
+    const operator = given ? found(given.options) : found;
+    if (typeof operator === 'function' && isObservable(operator(EMPTY))) return operator as Operator;
+    throw new Error('it gives no Observable');
+  } catch (error) {
+    const cure = `Export mapValue(…), filterValue(…) or the like, or a function that makes one of the step's "with".`;
+    site.findings.add(path, `${name} is not an operator (${messageOf(error)}). ${cure}`);
+    return undefined;
+  }
+}
+
+function unknownStep(name: string, { names, exports }: Site): string {
+  if (ACTIONS.includes(name)) return `${name} needs a value: write "${name}: …".`;
+  const known = [...names.steps, ...exports.keys(), ...WITHOUT_OPTIONS.keys()];
+  return `there is no step ${name}. Define it under steps, or export it from one of the modules. ${choices(name, known)}`;
+}

@@ -1,0 +1,33 @@
+// `rxhub run` runs modules that build their own sources and sinks, so its flags cannot be passed as options. They are
+// plain data under a global symbol, which a module sees even if it imports another copy of rxhub.
+import { basename, dirname, join } from 'node:path';
+import type { Logger } from './logger.js';
+
+export interface Host {
+  /** For sources that name none. */
+  readonly logger: Logger;
+  readonly dryRun: boolean;
+  readonly untilCaughtUp: boolean;
+  readonly workers: number;
+  /** This thread's number among them, from 1. */
+  readonly worker: number;
+  /** Outlives a worker, so that its successor gets the same partitions at once. */
+  readonly runId: string;
+}
+
+const HOST: symbol = Symbol.for('rxhub.host');
+
+/** Undefined where the library is part of the user's own program. */
+export function currentHost(): Host | undefined {
+  return Reflect.get(globalThis, HOST);
+}
+
+export function installHost(host: Host): void {
+  Reflect.set(globalThis, HOST, host);
+}
+
+/** `out.csv` is `out.worker-2.csv` to the second worker. The first keeps the name, so it takes over from a lone run. */
+export function ownPath(path: string): string {
+  const worker = currentHost()?.worker ?? 1;
+  return worker === 1 ? path : join(dirname(path), basename(path).replace(/^\.?[^.]*/, `$&.worker-${worker}`));
+}
