@@ -27,7 +27,7 @@ export function asPayload(claim: Claim<unknown>): Claim<Payload> | undefined {
   }
 }
 
-function payloadOf(value: unknown): Payload {
+export function payloadOf(value: unknown): Payload {
   if (value instanceof Payload) return value;
   const { buffer, start, end } = bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));
   return new Payload(buffer, start, end);

@@ -17,10 +17,14 @@ import { buildSteps, filterBy } from './steps.js';
 /** A sink with the steps that lead into it. Several sources may share one. */
 export type Branch = OperatorFunction<Delivery<unknown>, Receipt>;
 
+/** A write to a slow reader cannot be taken back, so a retry would only print it twice. */
+const PAGER_PATIENCE_MS = 2 ** 31 - 1;
+
 export function buildBranch(name: string, config: SinkConfig, site: Site): Branch | undefined {
   const path = ['sinks', name];
   const { when, steps, batchWindow: window, storeAndForward: spool, dryRun } = config;
-  const { timeoutMs, concurrency, retry, propagate } = config;
+  const { concurrency, retry, propagate } = config;
+  const timeoutMs = config.timeoutMs ?? (config.type === 'stdout' ? PAGER_PATIENCE_MS : undefined);
   const isSound = !site.findings.hasProblemWithin(path);
   const ownSteps = buildSteps(steps, [...path, 'steps'], site);
   let sink = isSound ? site.findings.attempt(path, () => buildSink(config, site)) : undefined;

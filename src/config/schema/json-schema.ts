@@ -1,9 +1,15 @@
+import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
+import { tlsSchema } from '../../azure/tls.js';
+import { encodingShape } from '../../records/encodings/options.js';
 import { withoutUnits } from '../findings.js';
 import { configSchema } from './config.js';
+import { deadLetterSchema } from './sinks.js';
+import { condition, stepsSchema } from './steps.js';
 
 /** The part of JSON Schema that zod makes of ours. */
 export interface Form {
+  readonly $schema?: string;
   readonly type?: string | readonly string[];
   readonly const?: unknown;
   readonly enum?: readonly unknown[];
@@ -18,11 +24,25 @@ export interface Form {
 }
 
 /** The config in the library's terms, as data that can be walked. */
-export const CONFIG_FORM = z.toJSONSchema(configSchema, {
-  io: 'input',
-  unrepresentable: 'any',
-  target: 'draft-7',
-}) as Form;
+export const CONFIG_FORM: Form = formOf(configSchema);
+
+/** What would else be written out many times. */
+const SHARED: Readonly<Record<string, Form>> = Object.fromEntries(
+  Object.entries({
+    steps: stepsSchema,
+    condition,
+    deadLetter: deadLetterSchema,
+    tls: tlsSchema,
+    csv: encodingShape.csv,
+  }).map(([name, schema]) => {
+    const { $schema: _draft, ...form } = formOf(schema);
+    return [name, form];
+  }),
+);
+
+function formOf(schema: z.ZodType): Form {
+  return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' }) as Form;
+}
 
 export function unitOf(setting: string): 'duration' | 'size' | undefined {
   if (setting.endsWith('Ms')) return 'duration';
@@ -48,10 +68,17 @@ const DEFINITIONS = {
 /** What editors check a file against: the config as it is written, with units and references. */
 export function publishedSchema(): object {
   const title = 'rxhub configuration';
-  return { title, ...asWritten(CONFIG_FORM), patternProperties: { '^x-': {} }, definitions: DEFINITIONS };
+  const shared = Object.entries(SHARED).map(([name, form]) => [name, spelledOut(form)]);
+  const definitions = { ...DEFINITIONS, ...Object.fromEntries(shared) };
+  return { title, ...asWritten(CONFIG_FORM), patternProperties: { '^x-': {} }, definitions };
 }
 
 function asWritten(form: Form): object {
+  const [name] = Object.entries(SHARED).find(([, shared]) => isDeepStrictEqual(shared, form)) ?? [];
+  return name === undefined ? spelledOut(form) : definition(name);
+}
+
+function spelledOut(form: Form): object {
   const { properties, additionalProperties, items, type } = form;
   const branches = form.anyOf ?? form.oneOf;
   if (branches) return { anyOf: branches.filter((branch) => isWritable(branch)).map(asWritten) };
