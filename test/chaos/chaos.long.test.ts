@@ -1,0 +1,35 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { text } from 'node:stream/consumers';
+import { fileURLToPath } from 'node:url';
+import { describe, test } from 'vitest';
+import { canRunKafka } from '../support/kafka.mjs';
+
+const MAIN = fileURLToPath(new URL('main.mjs', import.meta.url));
+const PROTOCOLS = canRunKafka('chaos over Kafka') ? ['amqp', 'kafka'] : ['amqp'];
+
+async function chaos(flags, signal) {
+  const child = spawn(process.execPath, [MAIN, '--short', '--seed', '1', ...flags.split(' ')], { signal });
+  const [stdout, stderr, [code]] = await Promise.all([text(child.stdout), text(child.stderr), once(child, 'exit')]);
+  return { code, report: stdout + stderr };
+}
+
+// A run mostly waits, so several go at once.
+describe.concurrent('a short run', () => {
+  test.for(PROTOCOLS)('loses and reorders nothing over %s', async (protocol, { expect, signal }) => {
+    const { code, report } = await chaos(`--protocol ${protocol}`, signal);
+    expect(code, report).toBe(0);
+    expect(report).toMatch(/records +30,000\n +faults +8: .*\n +lost +0\n +duplicated .*\n +out of order +0\n/);
+  });
+
+  test.for([
+    ['loss', 'Records that never arrived: 1.'],
+    ['disorder', 'First arrivals out of order: 1.'],
+    ['stall', 'A stall.'],
+  ])('fails on a planted %s', async ([bug, failure], { expect, signal }) => {
+    const patience = bug === 'stall' ? ' --stall-ms 15000' : '';
+    const { code, report } = await chaos(`--protocol amqp --faults 0 --plant ${bug}${patience}`, signal);
+    expect(report).toContain(failure);
+    expect(code).toBe(1);
+  });
+});
