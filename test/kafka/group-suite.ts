@@ -2,7 +2,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { Coordinator } from '../../src/sources/kafka/coordinator.js';
 import { quietLogger } from '../support/kafka-hubs.js';
 import { until } from '../support/until.js';
-import { drive, position } from './driver.js';
+import { drive, position, values } from './driver.js';
 
 export function groupSuite(kafka) {
   describe('a consumer group', () => {
@@ -47,6 +47,27 @@ export function groupSuite(kafka) {
       const saves = await Promise.allSettled([first.group.save('0', position(4)), first.group.save('1', position(4))]);
       expect([await confirming, ...saves.map(({ status }) => status)]).toEqual([false, 'fulfilled', 'rejected']);
       expect(await hub.committed()).toEqual([5, -1]);
+    });
+
+    test('fetches nothing while it waits in a rebalance, since it could not commit it', async () => {
+      const hub = await kafka.createHub(1);
+      await hub.publish('0', values(3));
+      const waiter = await drive(hub).join();
+      const laggard = await drive(hub, { sessionTimeoutMs: 300_000, heartbeatIntervalMs: 100_000 }).join();
+      await waiter.group.confirm('0');
+      const join = vi.spyOn(Coordinator.prototype, 'join');
+      onTestFinished(() => join.mockRestore());
+      const joining = drive(hub).join();
+      await until(() => new Set(join.mock.contexts).size === 2);
+
+      const held = waiter.read('0');
+      for (const _ of values(3)) {
+        const { events } = laggard.read('0');
+        await until(() => events.length === 3);
+      }
+      expect(held.events).toHaveLength(0);
+      await Promise.all([laggard.group.confirm('0'), joining]);
+      await until(() => held.events.length === 3);
     });
 
     test('gives each hub its own readers when two hubs share a group', async () => {

@@ -3,6 +3,7 @@ import { RxhubError } from '../../core/errors.js';
 import type { Cursor, HubClient, PartitionRange, Position, ReceiverListener } from '../transport.js';
 import { timeOfEvents, wholeBatches } from './batches.js';
 import { fetchExchange } from './fetch.js';
+import type { FetchGate } from './fetch-gate.js';
 import { Fetcher } from './fetcher.js';
 import { KafkaReceiver } from './receiver.js';
 
@@ -31,10 +32,12 @@ export function positionAt(offset: number): Position {
 export class KafkaClient implements HubClient {
   readonly #cluster: KafkaCluster;
   readonly #settings: KafkaClientSettings;
+  readonly #gate: FetchGate;
   readonly #fetchers = new Map<string, Fetcher>();
   readonly #tails = new Map<number, Tail>();
 
-  constructor(cluster: KafkaCluster, settings: KafkaClientSettings) {
+  constructor(cluster: KafkaCluster, settings: KafkaClientSettings, gate: FetchGate) {
+    this.#gate = gate;
     this.#cluster = cluster;
     this.#settings = settings;
   }
@@ -75,6 +78,7 @@ export class KafkaClient implements HubClient {
       new Fetcher(this.#cluster, route, {
         maxBytes: Math.ceil(Math.min(this.#settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
         maxWaitMs: this.#settings.receiveWaitMs,
+        gate: this.#gate,
         onOutOfRange: (receiver) => void this.#skipExpired(receiver).catch((error: Error) => receiver.fail(error)),
       });
     this.#fetchers.set(nameOf(route), fetcher);

@@ -2,6 +2,7 @@ import type { KafkaCluster, Route } from '../../azure/kafka/cluster.js';
 import { errorOfCode } from '../../azure/kafka/kafkajs.js';
 import { wholeBatches } from './batches.js';
 import { type Fetched, fetchExchange } from './fetch.js';
+import type { FetchGate } from './fetch-gate.js';
 import type { KafkaReceiver } from './receiver.js';
 
 const OFFSET_OUT_OF_RANGE = 1;
@@ -13,6 +14,7 @@ export interface FetcherSettings {
   /** The most that one fetch asks for, over all its partitions. */
   readonly maxBytes: number;
   readonly maxWaitMs: number | undefined;
+  readonly gate: FetchGate;
   onOutOfRange(receiver: KafkaReceiver): void;
 }
 
@@ -45,6 +47,7 @@ export class Fetcher {
   }
 
   async #fetch(): Promise<void> {
+    await this.#settings.gate.opened;
     for (const receiver of this.#receivers) if (receiver.isClosed) this.#receivers.delete(receiver);
     const hungry = [...this.#receivers].filter((receiver) => receiver.isHungry);
     const answers = hungry.length === 0 ? [] : await this.#ask(hungry);

@@ -4,6 +4,7 @@ import { coalesce } from '../checkpoints/coalesce.js';
 import type { Checkpoint, ConsumerGroup, GroupListener, Position } from '../transport.js';
 import { Commits } from './commits.js';
 import type { Assignment, Coordinator } from './coordinator.js';
+import type { FetchGate } from './fetch-gate.js';
 import type { GroupTiming } from './options.js';
 import type { PartitionWatch } from './partition-watch.js';
 
@@ -19,13 +20,14 @@ const MAX_JOINS = 8;
 
 /**
  * Membership of a Kafka consumer group. Heartbeats run on their own timer and connection, whatever the pipeline does.
- * Reading goes on through a rebalance, and only the partitions that move are revoked: the coordinator refuses commits
- * from an old generation, so the overlap can repeat events but cannot lose them.
+ * Fetching pauses for a rebalance, and only the partitions that move are revoked: the coordinator refuses commits
+ * from an old generation, so what is in flight can be repeated but cannot be lost.
  */
 export class KafkaGroup implements ConsumerGroup {
   readonly #coordinator: Coordinator;
   readonly #timing: GroupTiming;
   readonly #partitions: PartitionWatch;
+  readonly #gate: FetchGate;
   readonly #leaving = new AbortController();
   readonly #owned = new Set<string>();
   readonly #commits = new Commits((offsets) => this.#commit(offsets));
@@ -38,7 +40,8 @@ export class KafkaGroup implements ConsumerGroup {
   #heardAt = 0;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming) {
+  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming, gate: FetchGate) {
+    this.#gate = gate;
     this.#coordinator = coordinator;
     this.#timing = timing;
     this.#partitions = partitions;
@@ -121,6 +124,7 @@ export class KafkaGroup implements ConsumerGroup {
       return current;
     }
     this.#assignment = undefined;
+    this.#gate.shut();
     const next = await this.#coordinator.join(this.#partitions.count, this.#leaving.signal);
     // Another member may have seen the hub grow before we did.
     if (next.partitionIds.some((id) => Number(id) >= this.#partitions.count)) await this.#partitions.refresh();
@@ -133,6 +137,7 @@ export class KafkaGroup implements ConsumerGroup {
 
   #announce({ partitionIds }: Assignment): void {
     this.#revokeAllBut(partitionIds, 'the group dealt it to another member');
+    this.#gate.open();
     for (const partitionId of partitionIds) {
       if (this.#hasLeft || this.#owned.has(partitionId)) continue;
       this.#owned.add(partitionId);

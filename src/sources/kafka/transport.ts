@@ -5,6 +5,7 @@ import { DEFAULT_BALANCE_INTERVAL_MS } from '../hub/options.js';
 import type { Transport } from '../transport.js';
 import { KafkaClient, type KafkaClientSettings } from './client.js';
 import { Coordinator } from './coordinator.js';
+import { FetchGate } from './fetch-gate.js';
 import { KafkaGroup } from './group.js';
 import { GroupObserver } from './observer.js';
 import { groupTiming, type KafkaSourceOptions } from './options.js';
@@ -33,8 +34,9 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   const cluster = new KafkaCluster({ connection, action: 'receive', clientId: identifier, consumerGroup });
   const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
   const partitions = new PartitionWatch(cluster, settings.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS);
+  const gate = new FetchGate();
   return {
-    client: new KafkaClient(cluster, settings),
-    group: dryRun ? new GroupObserver(partitions, coordinator) : new KafkaGroup(partitions, coordinator, timing),
+    client: new KafkaClient(cluster, settings, gate),
+    group: dryRun ? new GroupObserver(partitions, coordinator) : new KafkaGroup(partitions, coordinator, timing, gate),
   };
 }
