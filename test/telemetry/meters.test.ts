@@ -78,7 +78,7 @@ it('give the lag of a stalled partition as the hub grows, and zero when it is no
   const { hub, source } = await startHub();
   const publish = (count, enqueuedTime) => hub.publish('in', range(count).map(String), { enqueuedTime });
   publish(10, new Date(Date.now() - 3_600_000));
-  const records = source({ maxBufferBytes: 1, balanceIntervalMs: 20, stallTimeoutMs: 40 });
+  const records = source({ maxBufferBytes: 1, stallTimeoutMs: 40 });
   const run = watch(records.pipe(sendBatches(stuck)));
   const lagIs = (events) => async () => (await telemetry.metrics()).total('rxhub.partition.lag.events') === events;
   await until(lagIs(10));
