@@ -2,6 +2,7 @@
 import type { Subscriber } from 'rxjs';
 import type { Account } from '../core/account.js';
 import { type Claim, takeClaim } from '../core/claim.js';
+import { collectGarbage } from '../core/collect-garbage.js';
 import type { Delivery } from '../core/delivery.js';
 import { Queue } from '../core/queue.js';
 import type { Holder } from '../core/stake.js';
@@ -17,12 +18,17 @@ export type SplitEvent = (event: Claim<Payload>, limits: Limits) => Split | unde
 const SMALL: Limits = { maxEventBytes: 4 * 2 ** 20, maxRecordsPerEvent: 10_000 };
 /** What a record costs until it is emitted. */
 const PIECE_BYTES = 100;
-/** A full budget may be full of events that wait here, so this part of it is always allowed to be under way. */
-const UNDER_WAY_FRACTION = 1 / 8;
+/** V8 lets garbage grow in step with what is alive. For an event of this size that is too much, so it is collected. */
+const HUGE_BYTES = 32 * 2 ** 20;
+const RECORDS_PER_COLLECTION = 50_000;
+/** The part of the budget that large events may fill before the next has to wait. */
+const LARGE_FRACTION = 1 / 2;
+/** The same when the budget is full. It is not zero, since what fills the budget may be the events that wait here. */
+const LARGE_FRACTION_WHEN_FULL = 1 / 8;
 
 /**
- * A large event can cost a hundred times what the source was charged for it. So it is split only if the budget has
- * room or no other is under way, and its records are emitted as earlier ones settle. Its partition waits behind it.
+ * A large event can cost a hundred times what the source was charged for it. So it is split only while few others are
+ * under way, and its records are emitted as earlier ones settle. Its partition waits behind it.
  *
  * @param start Called for each subscription. Events wait while its promise, if it gives one, is pending.
  */
@@ -43,6 +49,7 @@ class LargeEvent implements Holder {
   constructor(
     readonly claim: Claim<Payload>,
     readonly pieces: readonly Piece[],
+    readonly bytes: number,
     readonly onSettled: () => void,
   ) {}
 
@@ -52,6 +59,7 @@ class LargeEvent implements Holder {
     for (let piece = pieces[this.#next]; piece && !claim.isLost; piece = pieces[this.#next]) {
       if (this.#holds > SMALL.maxRecordsPerEvent && !claim.flow.budget.hasRoom) return false;
       emitPiece(claim, piece, this.#next++, emit, this);
+      if (this.#next % RECORDS_PER_COLLECTION === 0 && this.bytes >= HUGE_BYTES) collectGarbage();
     }
     this.release();
     return true;
@@ -81,6 +89,7 @@ class Splitting implements Stage<Delivery<unknown>> {
   readonly #lines: Map<Account, Line> = new Map();
   #split: SplitEvent | undefined;
   #underWayBytes: number = 0;
+  #hasHugeGarbage: boolean = false;
   #isAdvancing: boolean = false;
   #hasInputEnded: boolean = false;
 
@@ -115,11 +124,17 @@ class Splitting implements Stage<Delivery<unknown>> {
 
   #splitNow(claim: Claim<Payload>, splitEvent: SplitEvent): void {
     const limits = this.#mayBegin(claim) ? this.limits : this.#smallLimits;
-    const split = splitEvent(claim, limits);
+    const split = this.#splitWithin(limits, claim, splitEvent);
     if (!split) this.#emit(claim);
     else if (split.isPastLimit && limits !== this.limits) this.#lineOf(claim).waiting.push(claim);
     else if (isSmall(split)) this.#emitAll(claim, split);
     else this.#lineOf(claim).current = this.#largeEvent(claim, split);
+  }
+
+  #splitWithin(limits: Limits, claim: Claim<Payload>, splitEvent: SplitEvent): Split | undefined {
+    if (this.#hasHugeGarbage) collectGarbage();
+    this.#hasHugeGarbage = false;
+    return splitEvent(claim, limits);
   }
 
   #lineOf({ received: { account } }: Claim<Payload>): Line {
@@ -141,14 +156,15 @@ class Splitting implements Stage<Delivery<unknown>> {
     claim.charge(bytes);
     claim.flow.tally.repaired += repairs;
     this.#underWayBytes += bytes;
-    return new LargeEvent(claim, pieces, () => {
+    return new LargeEvent(claim, pieces, bytes, () => {
       this.#underWayBytes -= bytes;
+      this.#hasHugeGarbage ||= bytes >= HUGE_BYTES;
       if (this.#lines.size > 0) claim.flow.budget.nextTurn(this.#advance);
     });
   }
 
   #mayBegin({ flow: { budget } }: Claim<Payload>): boolean {
-    return budget.hasRoom || this.#underWayBytes < budget.limitBytes * UNDER_WAY_FRACTION;
+    return this.#underWayBytes < budget.limitBytes * (budget.hasRoom ? LARGE_FRACTION : LARGE_FRACTION_WHEN_FULL);
   }
 
   readonly #begin = (split: SplitEvent): void => {
@@ -180,7 +196,7 @@ class Splitting implements Stage<Delivery<unknown>> {
       if (!claim) break;
       if (!claim.isLost && !this.#mayBegin(claim)) return false;
       line.waiting.shift();
-      const split = claim.isLost ? undefined : splitEvent(claim, this.limits);
+      const split = claim.isLost ? undefined : this.#splitWithin(this.limits, claim, splitEvent);
       if (split) line.current = this.#largeEvent(claim, split);
       else if (claim.isLost) claim.abandon();
       else this.#emit(claim);

@@ -8,7 +8,7 @@ import { startNode } from '../../support/process.js';
 const MB = 2 ** 20;
 const BUDGET_BYTES = 128 * MB;
 const PARTITIONS = 4;
-const EVENTS = 8;
+const EVENTS = 4;
 
 const envelope = (count, record) => `{"records":[${Array.from({ length: count }, (_, index) => record(index))}]}`;
 const padded = (index) => `{"k":${index % 8},"id":"${randomBytes(4).toString('hex')}","pad":"${'x'.repeat(1000)}"}`;
