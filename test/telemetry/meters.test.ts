@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { retry } from 'rxjs';
+import { first, retry } from 'rxjs';
 import { expect, it } from 'vitest';
 import {
   batchWindow,
@@ -26,7 +26,6 @@ it('add up in every collection, through throttling, lost links, bad data and a r
   const { hub, source, sink } = await startHub({ hubs: { in: 2, out: 2 } });
   const events = range(40).map((n) => envelope(...range(10).map((i) => ({ key: `secret-${i % 3}`, n: n * 10 + i }))));
   hub.publish('in', ['{"records":[{"text":"raw\nbreak"},{"cut', envelope(), ...events]);
-  hub.faults.throttle({ times: 2 });
   const records = source({
     stopWhenCaughtUp: true,
     deadLetter: toMemory(),
@@ -34,6 +33,10 @@ it('add up in every collection, through throttling, lost links, bad data and a r
     tags: { team: 'a' },
   });
   let hasFailed = false;
+  // In the second run, since the first may end before it hears the refusals.
+  records.events
+    .pipe(first(({ type }) => hasFailed && type === 'started'))
+    .subscribe(() => hub.faults.throttle({ times: 2 }));
   const keep = (record) => {
     if (record.get('$.n') === 200 && !hasFailed) {
       hasFailed = true;
