@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { EMPTY, identity, isObservable, map, startWith } from 'rxjs';
-import { messageOf } from '../../core/errors.js';
+import { catchError, EMPTY, identity, isObservable, map, pipe, startWith } from 'rxjs';
+import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
@@ -106,13 +106,27 @@ function exported(name: string, path: Path, site: Site, given?: { readonly optio
   }
   try {
     const operator = given ? found(given.options) : found;
-    if (typeof operator === 'function' && isObservable(operator(EMPTY))) return operator as Operator;
+    if (typeof operator === 'function' && isObservable(operator(EMPTY)))
+      return pipe(operator as Operator, catchError(blamingCopy));
     throw new Error('it gives no Observable');
   } catch (error) {
     const cure = `Export mapValue(…), filterValue(…) or the like, or a function that makes one of the step's "with".`;
     site.findings.add(path, `${name} is not an operator (${messageOf(error)}). ${cure}`);
     return undefined;
   }
+}
+
+/** The operators of another copy of the library do not know this one's records. */
+function blamingCopy(cause: unknown): never {
+  if (cause instanceof RxhubError || !hasCode(cause, 'not-a-delivery')) throw cause;
+  throw new RxhubError(
+    'invalid-config',
+    'A module of steps imports another copy of rxhub than the one that is running.',
+    {
+      cure: 'Run the copy that is installed beside it: npx rxhub run.',
+      cause,
+    },
+  );
 }
 
 function unknownStep(name: string, { names, exports }: Site): string {
