@@ -46,7 +46,7 @@ test('a second large event waits for the first, while small ones of other partit
 
 test('events that came while a decoder was loading are not all inflated at once', async () => {
   const source = sourceOf(from(numbers(5).map(inflating)));
-  const held = hold(source.pipe(decode({ encoding: 'json-array' })));
+  const held = hold(source.pipe(decode({ encoding: 'text' })));
   await until(() => held.length > 0);
   expect([held.length, source.snapshot().counts.events]).toEqual([1, 5]);
 });
