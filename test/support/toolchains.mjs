@@ -1,4 +1,5 @@
-// Java and Python libraries for tests and the bench, fetched once and kept in the user's cache folder.
+// Java and Python libraries, and other releases of Node, for tests and the bench. Each is fetched once, and kept in the
+// user's cache folder.
 import { execFile, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, writeSync } from 'node:fs';
@@ -13,11 +14,12 @@ const COPY_DEPENDENCIES = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.
 const PROBES = {
   java: ['javac -version', 'mvn --version'],
   python: ['python3 -m ensurepip --version'],
+  conda: ['micromamba --version'],
 };
 
 /**
- * Whether `'java'` (a JDK and Maven) or `'python'` is installed. If not, it says that `purpose` is left out, and under
- * CI=true it throws.
+ * Whether `'java'` (a JDK and Maven), `'python'` or `'conda'` (micromamba) is installed. If not, it says that `purpose`
+ * is left out, and under CI=true it throws.
  */
 export function hasToolchain(name, purpose) {
   const failed = PROBES[name].find((probe) => {
@@ -51,6 +53,15 @@ export async function pythonWith(packages) {
     await run(interpreterIn(target), ['-m', 'pip', 'install', '--quiet', ...all], target);
   });
   return interpreterIn(folder);
+}
+
+/** Resolves to conda-forge's build of this major version of Node. */
+export async function nodeFromConda(major) {
+  const spec = `nodejs=${major}`;
+  const folder = await cached('conda', [spec], (target) =>
+    run('micromamba', ['create', '-qy', '-p', join(target, 'env'), '-c', 'conda-forge', spec], target),
+  );
+  return join(folder, 'env', 'bin', 'node');
 }
 
 /** One process fills the folder while the others wait. One that was killed halfway leaves no mark, so it is redone. */
