@@ -4,12 +4,13 @@ import type { SourceEvent } from '../core/delivery.js';
 import type { StallCause } from '../core/lifecycle.js';
 import { sizeOf } from '../core/size.js';
 import { Stake } from '../core/stake.js';
-import { SLICE_MS } from '../core/time-slice.js';
 import type { Run } from './run.js';
 import type { PartitionSnapshot, PartitionState } from './status.js';
 
 /** A received batch is the unit of checkpoints and of freeing memory, so it is kept small. */
 export const MAX_RECEIVED_EVENTS = 1000;
+/** Slow steps must not keep the event loop. Long enough that a mere pause of the process seldom cuts a batch. */
+const MAX_ADMISSION_MS = 1000;
 
 export interface Stall {
   readonly cause: StallCause;
@@ -43,7 +44,7 @@ export class Intake<T> {
   /** By count, or by the time that the steps have spent on it. */
   get isBatchFull(): boolean {
     if (this.#batch === undefined) return false;
-    return this.#batchEvents >= MAX_RECEIVED_EVENTS || Date.now() - this.#batch.admittedAt >= SLICE_MS;
+    return this.#batchEvents >= MAX_RECEIVED_EVENTS || Date.now() - this.#batch.admittedAt >= MAX_ADMISSION_MS;
   }
 
   /** Emits the event as part of the current received batch, which nothing can finish until `seal`. */

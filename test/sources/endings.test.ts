@@ -123,7 +123,7 @@ test.each([
     yield* range(1000);
   })();
   expect(await collect(fromValues(values).pipe(...stepsFor(tenMilliseconds)))).toHaveLength(1000);
-  expect(Math.max(...callsByTurn)).toBeLessThan(100);
+  expect(Math.max(...callsByTurn)).toBeLessThan(200);
 });
 
 test("a rejection below a take() is logged, since onReject: 'halt' has no run left to end", async () => {
