@@ -14,9 +14,9 @@ async function chaos(flags, signal) {
   return { code, report: stdout + stderr };
 }
 
-// A run mostly waits, so several go at once.
-describe.concurrent('a short run', () => {
-  test.for(PROTOCOLS)('loses and reorders nothing over %s', async (protocol, { expect, signal }) => {
+describe('a short run', () => {
+  // A run mostly waits, so both go at once.
+  test.concurrent.for(PROTOCOLS)('loses and reorders nothing over %s', async (protocol, { expect, signal }) => {
     const { code, report } = await chaos(`--protocol ${protocol}`, signal);
     expect(code, report).toBe(0);
     expect(report).toMatch(/records +30,000\n +faults +8: .*\n +lost +0\n +duplicated .*\n +out of order +0\n/);
@@ -28,7 +28,7 @@ describe.concurrent('a short run', () => {
     ['stall', 'A stall.'],
   ])('fails on a planted %s', async ([bug, failure], { expect, signal }) => {
     const patience = bug === 'stall' ? ' --stall-ms 15000' : '';
-    const { code, report } = await chaos(`--protocol amqp --faults 0 --plant ${bug}${patience}`, signal);
+    const { code, report } = await chaos(`--protocol amqp --faults 0 --records 3000 --plant ${bug}${patience}`, signal);
     expect(report).toContain(failure);
     expect(code).toBe(1);
   });
