@@ -39,7 +39,7 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const text = await readText(path).catch((error: unknown) => {
     throw new RxhubError('invalid-config', `${path} ${messageOf(error)}.`);
   });
-  const file = new YamlFile(text);
+  const file = new YamlFile(text.replace(/\r\n?/g, '\n'));
   const dialect = isOurs(file.data) ? undefined : DIALECTS.find((candidate) => candidate.recognises(file));
   const mapping = dialect?.map(file, inputs) ?? asOurs(file, inputs);
   const findings = new Findings(path, file, mapping);

@@ -18,7 +18,12 @@ export interface Location {
   readonly typed?: string | undefined;
 }
 
-const UNQUOTED_REFERENCE = /[[{,].*(?<!["'])\$\w*\{/;
+/** Causes that the parser's own message does not name. */
+const HINTS: readonly (readonly [RegExp, string])[] = [
+  [/[[{,].*(?<!["'])\$\w*\{/, ' Inside [ ] or { }, put a reference in quotes.'],
+  [/\u00A0/, ' The line has a no-break space: type an ordinary one.'],
+  [/^```/, ' Remove the ``` lines.'],
+];
 
 /** A file's text, what it holds as YAML, and the line of each value. */
 export class YamlFile implements Written {
@@ -78,7 +83,7 @@ export class YamlFile implements Written {
     const at = { line, field: '' };
     if (code === 'MULTIPLE_DOCS') return { at, message: 'a second YAML document begins here. Keep one in a file.' };
     const text = this.text.slice(this.#lines.lineStarts[line - 1], this.#lines.lineStarts[line]);
-    const hint = UNQUOTED_REFERENCE.test(text) ? ' Inside [ ] or { }, put a reference in quotes.' : '';
+    const hint = HINTS.find(([pattern]) => pattern.test(text))?.[1] ?? '';
     // What follows a colon is the text that was met.
     return { at, message: `not valid YAML: ${message.replace(/: .*/s, '')}.${hint}` };
   }

@@ -43,6 +43,7 @@ describe('a file as people type it', () => {
 
   it.each([
     ['CRLF', (text) => text.replaceAll('\n', '\r\n')],
+    ['CR', (text) => text.replaceAll('\n', '\r')],
     ['a byte order mark', (text) => `\uFEFF${text}`],
     [
       'capitals',
@@ -91,6 +92,8 @@ describe('problems', () => {
     [VERSION_1.replace('version: 1', 'version: 2'), 'expected version: 1'],
     [Buffer.from(`\uFEFF${VERSION_1}`, 'utf16le'), 'is not UTF-8'],
     ['#'.repeat(2 ** 20 + 1), 'limit of 1 MB'],
+    [VERSION_1.replace('version: ', 'version:\u00A0'), 'no-break space'],
+    [`\`\`\`yaml\n${VERSION_1}\`\`\`\n`, 'Remove the ``` lines'],
     [reading({ sasToken: null }), 'sasToken: is empty'],
     [reading({ to: 'c' }, { sinks: { b: { type: 'stdout' }, c: { type: 'stdout' } } }), 'no source sends to it'],
     [reading({}, { steps: { x: ['y'], y: [] }, workers: 2 }), 'needs blob checkpoints'],
