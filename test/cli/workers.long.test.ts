@@ -1,0 +1,68 @@
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { project } from '../config/support.js';
+import { startAzurite } from '../support/azurite.mjs';
+import { rxhub, startRxhub } from '../support/process.js';
+import { until } from '../support/until.js';
+import { LIBRARY, linesOf, startHub } from './run-support.js';
+
+let azurite;
+beforeAll(async () => {
+  azurite = await startAzurite();
+});
+afterAll(() => azurite.close());
+
+const blobs = async () => ({ connectionString: azurite.connectionString, container: await azurite.createContainer() });
+const numbered = (from) => Array.from({ length: 400 }, (_, index) => ({ n: from + index, pad: 'x'.repeat(2000) }));
+const numbersIn = (text) => new Set(linesOf(text).map((line) => JSON.parse(line).n));
+
+it('shares partitions and the budget, restarts a dead worker, and prints whole lines', async () => {
+  const { hub, at, publish } = await startHub(4);
+  const { folder, write } = project('', {
+    'pipeline.mjs': `import * as rx from '${LIBRARY}';
+      import { existsSync, rmSync } from 'node:fs';
+      export default ({ worker }) => {
+        const source = rx.fromEventHubs({
+          ...${JSON.stringify(at('logs'))}, startPosition: 'earliest', maxBufferBytes: 8e6, balanceIntervalMs: 200,
+          checkpoints: rx.blobCheckpoints(${JSON.stringify(await blobs())}),
+        });
+        console.error('budget of', worker, source.snapshot().maxBufferBytes);
+        const die = () => {
+          if (worker === 2 && existsSync('die')) { rmSync('die'); process.exit(3); }
+          return true;
+        };
+        return source.pipe(rx.filterValue(die), rx.sendBatches(rx.toStdout()));
+      };`,
+  });
+  const run = startRxhub(['run', 'pipeline.mjs', '--workers', 2], { cwd: folder });
+  await until(() => /"worker":2.*"type":"started"/.test(run.stderr) && hub.readers().length === 4);
+  write('die', '');
+  let count = 0;
+  for (; !run.stderr.includes('Worker 2 died'); count += 400) {
+    publish(...numbered(count));
+    await until(() => run.stderr.includes('Worker 2 died') || run.stdout.includes(`"n":${count + 399},`));
+  }
+  await until(() => run.stdout.endsWith('\n') && numbersIn(run.stdout).size === count);
+  await until(() => run.stderr.match(/budget of 2 4000000/g)?.length === 2);
+  run.child.kill('SIGTERM');
+  expect((await run.ended).code).toBe(0);
+});
+
+it('gives each worker of a config its own files, and ends when all have caught up', async () => {
+  const { source, publish } = await startHub(4);
+  const logs = { ...source, balanceInterval: '200ms', checkpoints: { type: 'blob', ...(await blobs()) } };
+  const { path, read } = project({
+    workers: 2,
+    sources: { logs },
+    sinks: { out: { type: 'file', path: 'out.ndjson' } },
+  });
+  publish(...numbered(0));
+  expect((await rxhub(['run', path, '--until-caught-up'])).code).toBe(0);
+  expect(numbersIn(read('out.ndjson') + read('out.worker-2.ndjson')).size).toBe(400);
+});
+
+it('refuses workers that could not share', async () => {
+  const { at } = await startHub();
+  const module = `import { fromEventHubs } from '${LIBRARY}'; export default fromEventHubs(${JSON.stringify(at('logs'))});`;
+  const run = await rxhub(['run', 'a.mjs', '--workers', 2], { cwd: project('', { 'a.mjs': module }).folder });
+  expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('needs blob checkpoints') });
+});
