@@ -133,6 +133,14 @@ function resolveNamespace(owner: string, options: Options): Namespace {
     return parsed;
   }
   if (namespace === undefined) {
+    if ('connectionString' in options) {
+      throw invalidOption(
+        owner,
+        'connectionString',
+        'is undefined.',
+        'If it comes from the environment, set that variable.',
+      );
+    }
     throw invalidOption(owner, 'namespace', 'is missing.', 'Give a connectionString, or a namespace and a sign-in.');
   }
   const endpoint = parseNamespace(owner, namespace);

@@ -107,6 +107,7 @@ it('warns when certificates go unchecked', () => {
 
 it.each([
   ['namespace', /is missing/, { eventHub: 'logs' }],
+  ['connectionString', /is undefined.*environment/, { connectionString: undefined, eventHub: 'logs' }],
   ['eventHub', /is missing/, { connectionString: STRING }],
   ['eventHub', /another hub/, { connectionString: `${STRING};EntityPath=audit`, eventHub: 'logs' }],
   ['eventHub', /not the name of a hub/, { ...byString, eventHub: STRING }],
