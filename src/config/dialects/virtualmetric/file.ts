@@ -72,7 +72,7 @@ function running(entries: readonly Field[], kind: string, without: string): Fiel
     const type = entry.get('type').required('Write "type: eventhubs".').text();
     if (type === undefined || type.toLowerCase() === 'eventhubs') return type !== undefined;
     const advice = `Remove this ${kind}, or set its status to false. ${without}.`;
-    return entry.get('type').refuse(`a ${type} ${kind} is not Event Hubs. rxhub runs only type eventhubs. ${advice}`);
+    return entry.get('type').refuse(`${type} is not Event Hubs. rxhub runs only type eventhubs. ${advice}`);
   });
 }
 
