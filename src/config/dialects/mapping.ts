@@ -20,7 +20,7 @@ export function mapping(data: unknown, map: (root: Field) => Part): Mapping {
   const unwrap = (part: unknown, path: Path): unknown => {
     if (part instanceof Field) {
       origins.push([path, part.at]);
-      return unwrap(part.value instanceof Field ? part.value.value : part.value, path);
+      return unwrap(part.value, path);
     }
     if (Array.isArray(part)) return part.map((item, index) => unwrap(item, [...path, index]));
     if (!isMap(part)) return part;

@@ -128,7 +128,7 @@ test.each([
   [signedIn('from: kestra:///a/b.ion'), '4: from: rxhub reads no URI'],
   [signedIn('from:', '  - body: a', '  - contentType: b'), '6: from[1].body: is missing'],
   [signedIn('from: { body: a, from: b }'), "4: from.from: a row's content goes in body"],
-  [signedIn('from: { body: 12345678901234567890 }'), '4: from.body: has more digits'],
+  [signedIn('from: { body: 12345678901234567890 }'), '4: from.body: is a number too large'],
   [signedIn('from: a.ion', 'bodySerializer: AVRO'), '5: bodySerializer: expected one of STRING, BINARY, ION, JSON'],
   [signedIn(), '1: from: is missing'],
   [`${fixture('kestra/rows.yml')}triggers: []`, "23: triggers: rxhub does not run Kestra's triggers"],

@@ -57,7 +57,7 @@ test.each([
   [call('"plant-west", "a", "b", "LATEST", "c"'), '1: argument 5: is not an argument'],
   [call('connection_id: "plant-west", "a"'), '1: event_hub_name: has no name'],
   [call('"plant-west", connection_id: "a"'), '1: connection_id: is given twice'],
-  [call('event_hub: "a"'), '1: event_hub: is not an argument of event_hubs. Did you mean event_hub_name?'],
+  [call('eventhub_name: "a"'), '1: eventhub_name: is not an argument of event_hubs. Did you mean event_hub_name?'],
   [call('"plant-west" "a"'), '1: connection_id: expected one value in double quotes'],
   [call('"east", "a", "b", "LATEST"'), '1: connection_id: the environment variable RXHUB_CONNECTION_EAST is not set'],
   ['| from event_hubs("plant-west"', '1: event_hubs: expected ")"'],

@@ -46,7 +46,12 @@ test.each([
 test('refuses another node, and runs once its work is a step', async () => {
   const hub = await startHub();
   const text = fixture('zephflow/filter.yml');
-  expect(await problemsOf(text)).toEqual(beginningWith("7: dag[1].commandName: rxhub does not run ZephFlow's filter"));
+  expect(await problemsOf(text)).toEqual(
+    beginningWith(
+      '5: dag[0].outputs[0]: there is no sink hot',
+      "7: dag[1].commandName: rxhub does not run ZephFlow's filter",
+    ),
+  );
   const advised = text.replace(/\[hot\].*?\[shelf\]/s, '[shelf]\n    rxhub: { steps: [keep: { contains: hot }] }');
   await run(save(advised), { stdin: '{"state":"hot"}\n{"state":"cold"}\n' });
   expect(bodiesOf(hub, 'archive')).toEqual(['{"state":"hot"}']);

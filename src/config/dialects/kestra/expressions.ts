@@ -46,9 +46,8 @@ export function createRenderer(declarations: Field, given: Inputs, hasSecretStor
     if (isMap(value)) {
       return field.as(Object.fromEntries(field.entries().map(([key, member]) => [key, render(member, kind).value])));
     }
-    if (Number.isInteger(value) && !Number.isSafeInteger(value)) {
-      field.refuse('has more digits than YAML keeps of a number. Put it in quotes, or read the rows from a file.');
-    }
+    // A row is JSON on its way, where bytes are base64.
+    if (value instanceof Uint8Array) return field.as(Buffer.from(value).toString('base64'));
     const isRendered = typeof value === 'string' && (kind === 'data' || value.search(EXPRESSION) >= 0);
     return isRendered ? field.as(renderText(value, field)) : field;
   };

@@ -105,7 +105,7 @@ function rowsOf(from: Field): Part {
       if (body.value === undefined) body.required();
       noteUnused("as in Kestra, only the task's partitionKey is used", partitionKey);
     }
-    return { type: 'values', values: from.as([from.value].flat()) };
+    return { type: 'values', values: from.as(from.items()) };
   }
   if (/^[a-z]+:\/\//i.test(from.value)) {
     from.refuse("rxhub reads no URI, and cannot reach Kestra's storage. Download the file, and give its path.");
