@@ -68,8 +68,10 @@ export function keyAt(root: unknown, path: Path): string | undefined {
   const json = bytesOf(root);
   if (!json) return keyOf(valueAt(root, path));
   const found = sliceAt(json, path);
-  if (!found) return undefined;
-  const { buffer, start, end } = found;
+  return found && keySpelled(found);
+}
+
+export function keySpelled({ buffer, start, end }: ByteSlice): string | undefined {
   if (buffer[start] === QUOTE) return stringOf(buffer, start, end);
   const text = buffer.toString('utf8', start, end);
   if (isOpener(buffer[start])) return jsonOf(Buffer.from(text));

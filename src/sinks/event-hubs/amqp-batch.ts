@@ -76,13 +76,19 @@ export class AmqpBatch {
     let at = put(buffer, 0, EMPTY_HEADER);
     at = put(buffer, at, this.#annotations);
     at = put(buffer, at, EMPTY_PROPERTIES);
-    this.#bodies.forEach(({ buffer: source, start, end }, index) => {
+    // Neighbours mostly come from one event, and asking a buffer for its memory costs a call into the runtime.
+    let last: Buffer = buffer;
+    let memory = last.buffer;
+    for (let index = 0; index < this.#bodies.length; index++) {
+      const { buffer: source, start, end } = this.#bodies[index] as ByteSlice;
+      if (source !== last) memory = source.buffer;
+      last = source;
       const head = this.#heads[index] as Buffer;
       at = openSection(buffer, at, head.length + sectionBytes(end - start));
       at = put(buffer, at, head);
       at = openSection(buffer, at, end - start);
-      at = put(buffer, at, new Uint8Array(source.buffer, source.byteOffset + start, end - start));
-    });
+      at = put(buffer, at, new Uint8Array(memory, source.byteOffset + start, end - start));
+    }
     return buffer.subarray(0, at);
   }
 

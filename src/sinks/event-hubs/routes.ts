@@ -7,6 +7,8 @@ export interface Routes {
 }
 
 const ANY_PARTITION: Target = {};
+/** Hashing a key costs several times what looking it up does. */
+const MAX_KNOWN_KEYS = 2 ** 14;
 
 /** A lane for each key, which the service routes. To the service an empty key is no key. */
 export const serviceRoutes: Routes = {
@@ -28,8 +30,15 @@ export function clientRoutes(partitionIds: readonly string[], rule: KeyRule): Ro
     turn = (turn + 1) % partitionIds.length;
     return partitionIds[turn];
   };
+  const known: Map<string, string | undefined> = new Map();
+  const learn = (key: string): string | undefined => {
+    if (known.size === MAX_KNOWN_KEYS) known.clear();
+    const partitionId = partitionIds[rule(key, partitionIds.length)];
+    known.set(key, partitionId);
+    return partitionId;
+  };
   return {
-    laneOf: (key) => (key ? partitionIds[rule(key, partitionIds.length)] : undefined),
+    laneOf: (key) => (key ? (known.get(key) ?? learn(key)) : undefined),
     targetOf: (lane) => ({ partitionId: lane ?? nextInTurn() }),
   };
 }
