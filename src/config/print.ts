@@ -22,9 +22,9 @@ export function printConfig(loaded: LoadedConfig): string {
     if (isRecord(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => member(key, item, path)));
     if (value === undefined || value === null) return value;
     const text = String(value);
-    if (isSecretSetting(path) || [...hidden].some((secret) => text.includes(secret))) return HIDDEN;
+    if (isSecretSetting(path) || hidden.has(text)) return HIDDEN;
     // Doubled, so that it stays literal if this is saved and run.
-    return typeof value === 'string' ? redact(text).replace(/\$(env|path|secret|)\{/g, '$$$&') : value;
+    return typeof value === 'string' ? redact(text, [...hidden]).replace(/\$(env|path|secret|)\{/g, '$$$&') : value;
   }
 
   function member(key: string, value: unknown, parent: Path): [string, unknown] {

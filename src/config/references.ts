@@ -12,6 +12,8 @@ export type SecretStore = (name: string) => unknown;
 /** A doubled `$` makes it literal. With no braces, as in `$Default`, it is no reference. */
 const REFERENCE = /\$(\$?)(env|path|secret|)\{([^}]*)(\}?)/g;
 const SECRET_FORMS = 'Write $secret{id=NAME} or $secret{store=STORE,ref=NAME}.';
+/** Nobody knows which of a user's own options, properties and records are secret. */
+const USERS_OWN: readonly unknown[] = ['with', 'properties', 'values'];
 
 /** Substitutes references in a parsed document, so that what they give is never read as YAML, or as a reference. */
 export class References {
@@ -47,14 +49,16 @@ export class References {
       }),
     );
     if (failures.length > 0) this.findings.add(path, failures.join(' '));
-    return text.replace(REFERENCE, () => values.shift() ?? '');
+    const isHidden = values.some((value) => this.hidden.has(value));
+    const result = text.replace(REFERENCE, () => values.shift() ?? '');
+    if (isHidden) this.hidden.add(result);
+    return result;
   }
 
   async #lookUp(kind: string, body: string, path: Path): Promise<string> {
     const isVariable = kind === '' || kind === 'env';
     const value = isVariable ? variable(body) : await (kind === 'path' ? this.#file(body, path) : this.#secret(body));
-    // Nobody knows which of a user's own options are secret.
-    if (!isVariable || path.includes('with')) this.hidden.add(value);
+    if (!isVariable || path.some((step) => USERS_OWN.includes(step))) this.hidden.add(value);
     if (this.hidden.has(value) || isSecretSetting(path)) this.findings.secrets.push(value);
     return value;
   }

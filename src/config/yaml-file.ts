@@ -7,6 +7,7 @@ import {
   isSeq,
   LineCounter,
   parseDocument,
+  visit,
   type YAMLError,
 } from 'yaml';
 import { messageOf } from '../core/errors.js';
@@ -37,6 +38,15 @@ export class YamlFile implements Written {
     // Pretty errors quote the line, which may hold a secret.
     this.#document = parseDocument(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
     const faults = [...this.#document.errors, ...this.#document.warnings].map((error) => this.#explain(error));
+    visit(this.#document, {
+      Alias: (_key, alias) => {
+        if (alias.resolve(this.#document)) return;
+        // The parser's own message quotes the name, which may be a password that begins with a star.
+        const message =
+          'a value that begins with * is an alias, and no anchor above has its name. For text, use quotes.';
+        faults.push({ at: { line: this.#lineOf(alias) ?? 1, field: '' }, message });
+      },
+    });
     try {
       if (faults.length === 0) this.data = acyclic(this.#document.toJS());
     } catch (error) {

@@ -104,11 +104,24 @@ describe('problems', () => {
     [reading({}, { sources: { a: { type: 'values', values: [2 ** 60] } } }), 'Put it in quotes'],
     [reading({}, { sinks: { b: { type: 'stdout', interval: '1h' }, c: { type: 'stdout' } } }), 'not its schedule'],
     [{ sources: { a: { type: 'file', path: 'x' } }, sinks: { b: { type: 'file', path: './x' } } }, 'the same file'],
+    [
+      reading({ checkpoints: { type: 'file', path: 'x' } }, { sinks: { b: { type: 'file', path: 'x' } } }),
+      'the same file as sources.a.checkpoints.path',
+    ],
     [writing({ cron: '61 * * * *' }), 'cron: expected minute, hour'],
     [writing({ cron: '0 0 30 2 *' }), 'never comes'],
     [writing({ cron: '* * * * *', timeZone: 'Oslo' }), 'timeZone: expected a zone'],
   ])('%#: one cause is one message', async (config, message) => {
     expect(await problemsOf(load(config))).toEqual([expect.stringContaining(message)]);
+  });
+
+  it('do not quote a password that YAML takes for an alias', async () => {
+    const [problem] = await problemsOf(load('version: 1\ntags:\n  a: *hunter2\n'));
+    expect(problem).toMatch(/^3: a value that begins with \*(?!.*hunter2)/);
+  });
+
+  it("include a warning that a source's dry run still sends", async () => {
+    expect((await load(reading({ dryRun: true }))).warnings).toEqual([expect.stringContaining('still send')]);
   });
 
   it('tell a plain function from a step', async () => {
@@ -145,6 +158,15 @@ describe('references', () => {
     expect(loaded.config.sinks.b).toMatchObject({ properties });
     expect(printConfig(loaded)).not.toMatch(new RegExp(`-secret|${KEY}`));
     expect(printConfig(loaded)).toContain('eventHub: logs');
+  });
+
+  it("hide a variable in a user's own data, however short, and nothing that merely holds its letters", async () => {
+    vi.stubEnv('PIN', 'og');
+    const steps = [{ use: 'lookUp', with: { password: 'hunter2' } }];
+    const config = writing({ properties: { pin: `is ${reference('PIN')}` }, steps }, { modules: 'a.mjs' });
+    const { sinks } = parse(printConfig(await load(config, { 'a.mjs': 'export const lookUp = () => (all) => all;' })));
+    const hidden = { properties: { pin: '[redacted]' }, steps: [{ with: { password: '[redacted]' } }] };
+    expect(sinks.b).toMatchObject({ eventHub: 'logs', ...hidden });
   });
 
   it.each([

@@ -67,6 +67,10 @@ function buildPipeline(
   const schedule = sharedSchedule(name, config, outlets, site);
   // Positions must not move on behalf of sinks that only pretend.
   const isDry = outlets.length > 0 && outlets.every((outlet) => outlet.isDry);
+  if (config.type === 'eventHubs' && config.dryRun && !isDry) {
+    const note = 'this source moves no checkpoint, but its sinks still send. To send nothing, use rxhub run --dry-run.';
+    site.findings.note(['sources', name, 'dryRun'], note);
+  }
   const overrides = config.type === 'eventHubs' && {
     ...(isDry && { dryRun: true }),
     ...(schedule && { stopWhenCaughtUp: true }),

@@ -41,12 +41,18 @@ function checkExclusiveUses({ config, root, findings }: Blueprint): void {
   }
   const useFile = (file: string, path: Path): void => use(resolve(root, file), [...path, 'path'], 'file');
 
+  // Sources may share these, so they come first.
+  for (const [name, source] of Object.entries(config.sources)) {
+    if (source.type === 'file') {
+      for (const file of [source.path].flat()) users.set(resolve(root, file), ['sources', name, 'path']);
+    } else if (source.type === 'eventHubs' && source.checkpoints?.type === 'file') {
+      users.set(resolve(root, source.checkpoints.path), ['sources', name, 'checkpoints', 'path']);
+    }
+  }
   for (const [name, source] of Object.entries(config.sources)) {
     const path = ['sources', name];
     if (findings.hasProblemWithin(path)) continue;
     if (source.type === 'stdin') use('stdin', path, 'input');
-    if (source.type === 'file')
-      for (const file of [source.path].flat()) users.set(resolve(root, file), [...path, 'path']);
     if (source.deadLetter?.type === 'file') useFile(source.deadLetter.path, [...path, 'deadLetter']);
     if (source.type !== 'eventHubs') continue;
     const { protocol, endpoint, eventHub } = resolveConnection(name, source);
