@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { isMainThread } from 'node:worker_threads';
 import type * as Prometheus from '@opentelemetry/exporter-prometheus';
 import type * as Otel from '@opentelemetry/sdk-node';
 import type * as FromEnv from '@opentelemetry/sdk-node/build/src/utils.js';
@@ -32,7 +33,7 @@ let running: RunningTelemetry | undefined;
 export function startSdk({ logger, metricReader, spanProcessor }: SdkExtras): RunningTelemetry {
   if (running) return running;
   const isAskedFor = (['TRACES', 'METRICS', 'LOGS'] as const).some((signal) => exportersOf(signal).length > 0);
-  if (!isAskedFor && !metricReader && !spanProcessor) return { shutdown: async () => {} };
+  if (isSdkDisabled() || (!isAskedFor && !metricReader && !spanProcessor)) return { shutdown: async () => {} };
 
   const { NodeSDK, core, resources } = loadSdk();
   const complain = complainTo(logger);
@@ -54,6 +55,10 @@ export function startSdk({ logger, metricReader, spanProcessor }: SdkExtras): Ru
   return running;
 }
 
+export function isSdkDisabled(): boolean {
+  return process.env.OTEL_SDK_DISABLED?.trim().toLowerCase() === 'true';
+}
+
 /** Left to itself, the SDK would send every signal to a collector on localhost. */
 function exportersOf(signal: 'TRACES' | 'METRICS' | 'LOGS'): string[] {
   const { env } = process;
@@ -64,6 +69,16 @@ function exportersOf(signal: 'TRACES' | 'METRICS' | 'LOGS'): string[] {
 
 function readerFor(exporter: string): Otel.metrics.IMetricReader {
   if (exporter === 'prometheus') {
+    if (!isMainThread) {
+      throw new RxhubError(
+        'invalid-option',
+        'Worker threads cannot share the port of OTEL_METRICS_EXPORTER=prometheus.',
+        {
+          setting: 'OTEL_METRICS_EXPORTER',
+          cure: 'Use otlp, or rxhub run --metrics-port.',
+        },
+      );
+    }
     const { PrometheusExporter }: typeof Prometheus = load('@opentelemetry/exporter-prometheus');
     return new PrometheusExporter({ host: process.env.OTEL_EXPORTER_PROMETHEUS_HOST || '127.0.0.1' });
   }

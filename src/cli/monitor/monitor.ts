@@ -1,7 +1,7 @@
 import { isatty } from 'node:tty';
 import { RxhubError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import { type SdkExtras, startSdk } from '../../telemetry/sdk.js';
+import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
 import { paintFor } from '../support/paint.js';
 import type { MonitorFlags } from './flags.js';
 import { jsonLogger, printJson, printPlain } from './logs.js';
@@ -25,6 +25,7 @@ export interface MonitorOptions extends Pick<SdkExtras, 'spanProcessor'> {
 }
 
 const PROGRESS_MS = 30_000;
+const NO_METRICS = 'There are no metrics, since OTEL_SDK_DISABLED is true.';
 
 /** Shows how the sources are doing. Start it before they are subscribed to, or they miss the OpenTelemetry SDK. */
 export async function startMonitor(
@@ -38,7 +39,8 @@ export async function startMonitor(
   // A worker's own process.stderr is never a terminal, but it ends up on this one.
   const hasTable = flags.table !== false && isatty(2) && process.env.TERM !== 'dumb';
   const logger = jsonLogger(flags.logLevel ?? (hasTable ? 'warn' : 'info'), hasTable ? printPlain : printJson, worker);
-  const scraper = flags.metricsPort === undefined ? undefined : new (await import('./scrape.js')).Scraper();
+  const hasMetrics = flags.metricsPort !== undefined && !isSdkDisabled();
+  const scraper = hasMetrics ? new (await import('./scrape.js')).Scraper() : undefined;
   const sdk = startSdk({ logger, metricReader: scraper?.reader, spanProcessor });
   const own = (): Reading[] => sources().map(read);
   const stop =
@@ -61,13 +63,14 @@ interface Outputs {
 }
 
 async function show(own: () => Reading[], { flags, hasTable, logger, scraper }: Outputs): Promise<() => void> {
-  const { metricsPort = 0, metricsHost = '127.0.0.1' } = flags;
+  const { metricsPort, metricsHost = '127.0.0.1' } = flags;
   const workers = new Workers();
   const readings = (): Reading[] => mergeReplicas([own(), ...workers.readings()]);
+  const metrics = async (): Promise<string> => scraper?.text(workers.samples()) ?? `# ${NO_METRICS}\n`;
   const server =
-    scraper &&
-    (await serveStatus(metricsPort, metricsHost, { readings, metrics: () => scraper.text(workers.samples()) }));
+    metricsPort === undefined ? undefined : await serveStatus(metricsPort, metricsHost, { readings, metrics });
   if (server) {
+    if (!scraper) logger.warn({ type: 'noMetrics' }, NO_METRICS);
     const message = `Serving ${server.url}/metrics, /livez and /readyz.`;
     if (hasTable) console.error(message);
     else logger.info({ type: 'serving', url: server.url }, message);

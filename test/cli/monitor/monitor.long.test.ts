@@ -53,6 +53,12 @@ it('serves and logs for worker threads', async () => {
   expect(drained().sort()).toEqual([1, 2]);
 });
 
+it('keeps its probes and its workers under OTEL_SDK_DISABLED, and says why there are no metrics', async () => {
+  const { get } = await start(true, { OTEL_SDK_DISABLED: 'true' });
+  await until(async () => (await get('/readyz')).status === 200);
+  expect(await get('/metrics')).toEqual({ status: 200, text: expect.stringMatching(/^# .*OTEL_SDK_DISABLED/) });
+});
+
 it('names the flag when the port is taken, or a host has no port', async () => {
   const first = await serveStatus(0, '127.0.0.1', {});
   const metricsPort = Number(new URL(first.url).port);
