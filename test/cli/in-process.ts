@@ -1,6 +1,8 @@
 import { vi } from 'vitest';
 import { main } from '../../src/cli/main.js';
 
+const SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'] as const;
+
 /** As `rxhub` in support/process.ts, without the cost of a process: for runs that need no stdin and no signal. */
 export async function rxhubInProcess(args, { env = {}, cwd = process.cwd() } = {}) {
   const output = { stdout: '', stderr: '' };
@@ -12,7 +14,9 @@ export async function rxhubInProcess(args, { env = {}, cwd = process.cwd() } = {
     }),
   );
   spies.push(vi.spyOn(console, 'error').mockImplementation((line) => process.stderr.write(`${line}\n`)));
+  spies.push(vi.spyOn(console, 'log').mockImplementation((line) => process.stdout.write(`${line}\n`)));
   for (const [name, value] of Object.entries(env)) vi.stubEnv(name, value);
+  const listeners = SIGNALS.flatMap((signal) => process.listeners(signal));
   const before = process.cwd();
   process.chdir(cwd);
   try {
@@ -21,6 +25,10 @@ export async function rxhubInProcess(args, { env = {}, cwd = process.cwd() } = {
   } finally {
     process.exitCode = undefined;
     process.chdir(before);
+    for (const signal of SIGNALS) {
+      for (const listener of process.listeners(signal))
+        if (!listeners.includes(listener)) process.off(signal, listener);
+    }
     vi.unstubAllEnvs();
     for (const spy of spies) spy.mockRestore();
   }

@@ -4,9 +4,10 @@ import { blobCheckpoints, fileCheckpoints, sendBatches } from '../../src/index.j
 import { toMemory } from '../../src/testing/index.js';
 import { startAzurite } from '../support/azurite.mjs';
 import { collect, range, watch } from '../support/pipeline.js';
-import { rxhub, temporaryFolder } from '../support/process.js';
+import { temporaryFolder } from '../support/process.js';
 import { until } from '../support/until.js';
 import { startHub } from '../telemetry/hub.js';
+import { rxhubInProcess as rxhub } from './in-process.js';
 
 const lag = (hub, args, env = {}) =>
   rxhub(['lag', '--event-hub', 'in', ...args], { env: { RXHUB_CONNECTION_STRING: hub.connectionString, ...env } });

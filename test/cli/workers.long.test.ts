@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { project } from '../config/support.js';
 import { startAzurite } from '../support/azurite.mjs';
@@ -60,9 +61,44 @@ it('gives each worker of a config its own files, and ends when all have caught u
   expect(numbersIn(read('out.ndjson') + read('out.worker-2.ndjson')).size).toBe(400);
 });
 
+it('starts a worker for each core at most, and serves the metrics of all', async () => {
+  const { source, publish } = await startHub(4);
+  const logs = { ...source, balanceInterval: '200ms', checkpoints: { type: 'blob', ...(await blobs()) } };
+  const { path } = project({ sources: { logs }, sinks: { out: { type: 'stdout' } } });
+  const cores = availableParallelism();
+  const run = startRxhub(['run', path, '--workers', cores + 1, '--cap-workers', '--metrics-port', 0]);
+  const [url] = await until(() => /http:\/\/127\.0\.0\.1:\d+/.exec(run.stderr));
+  const valuesOf = async (name) => {
+    const text = await (await fetch(`${url}/metrics`)).text();
+    return [...text.matchAll(new RegExp(`^${name}\\{.* (\\d+)$`, 'gm'))].map(([, value]) => Number(value));
+  };
+  const sum = (values) => values.reduce((total, value) => total + value, 0);
+  publish(...numbered(0));
+  await until(async () => sum(await valuesOf('rxhub_records_delivered_total')) >= 400);
+  await until(async () => (await valuesOf('rxhub_buffer_limit')).length === cores);
+  expect(await valuesOf('rxhub_buffer_limit')).toEqual(Array(cores).fill(Math.ceil(2 ** 27 / cores)));
+  run.child.kill('SIGTERM');
+  expect((await run.ended).code).toBe(0);
+});
+
+it('ends the run when a worker halts, and restarts none', async () => {
+  const { hub, source } = await startHub(4);
+  const checkpoints = { type: 'blob', ...(await blobs()) };
+  const logs = { ...source, balanceInterval: '200ms', checkpoints, onReject: 'halt', steps: ['splitRecords'] };
+  const { path } = project({ workers: 2, sources: { logs }, sinks: { out: { type: 'stdout' } } });
+  hub.publish('logs', ['{"records":[{"a":tru}]}']);
+  expect(await rxhub(['run', path])).toMatchObject({ code: 1, stderr: expect.not.stringContaining('restarts') });
+});
+
 it('refuses workers that could not share', async () => {
   const { at } = await startHub();
   const module = `import { fromEventHubs } from '${LIBRARY}'; export default fromEventHubs(${JSON.stringify(at('logs'))});`;
   const run = await rxhub(['run', 'a.mjs', '--workers', 2], { cwd: project('', { 'a.mjs': module }).folder });
   expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('needs blob checkpoints') });
+});
+
+it("refuses the SDK's own Prometheus server, whose port workers cannot share", async () => {
+  const cwd = project('', { 'a.mjs': '' }).folder;
+  const run = await rxhub(['run', 'a.mjs', '--workers', 2], { cwd, env: { OTEL_METRICS_EXPORTER: 'prometheus' } });
+  expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('--metrics-port') });
 });

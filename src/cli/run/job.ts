@@ -1,6 +1,7 @@
-import { lastValueFrom, type Observable } from 'rxjs';
+import { ignoreElements, lastValueFrom, type Observable, takeUntil, tap } from 'rxjs';
 import type { Schedule } from '../../config/assembly/schedule.js';
 import { hasCode, messageOf } from '../../core/errors.js';
+import type { LifecycleEvent } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { backoffMs, sleep } from '../../core/retry.js';
 import type { Source } from '../../sources/source.js';
@@ -12,6 +13,8 @@ export interface Plan {
   readonly schedule?: Schedule | undefined;
   /** Runs once, before the wait for the first run. */
   readonly preparation?: Observable<unknown> | undefined;
+  /** Those of its sources. */
+  readonly events: Observable<LifecycleEvent>;
   sources(): readonly Source<unknown>[];
   /** Whether it would go on from where it was, if it were subscribed to again. */
   canResume(): boolean;
@@ -20,18 +23,24 @@ export interface Plan {
 type State = { readonly name: 'running' | 'resting' | 'done' } | { readonly name: 'refused'; readonly problem: string };
 
 const SIGN_IN_BACKOFF = { initialDelayMs: 1000, maxDelayMs: 30_000 };
+/** A service waits for a key or a role, which may be minutes in coming. A run that is to end must say that it failed. */
+const MAX_REFUSALS_TO_CATCH_UP = 3;
 /** The clock may be set, or the machine suspended, during a long wait. */
 const MAX_NAP_MS = 60_000;
 
 /** Keeps one pipeline going: to its end or on its schedule, and through a refused sign-in. */
 export class Job {
+  readonly #maxRefusals: number;
   #state: State = { name: 'running' };
 
   constructor(
     private readonly plan: Plan,
     private readonly stop: AbortSignal,
     private readonly logger: Logger,
-  ) {}
+    untilCaughtUp: boolean,
+  ) {
+    this.#maxRefusals = untilCaughtUp ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
+  }
 
   /** A source that has stopped on purpose is not unwell. */
   watched(): readonly Watched[] {
@@ -60,12 +69,22 @@ export class Job {
   }
 
   async #runOnce(run: Observable<unknown>): Promise<void> {
+    // A sink tries to open again by itself, so that a source which cannot be read twice loses nothing.
+    let opens = 0;
+    const refusedSink = this.plan.events.pipe(
+      tap((event) => {
+        if (event.type !== 'retrying' || event.operation !== 'open' || !isRefusal(event.error)) return;
+        opens = event.attempt;
+        if (opens >= this.#maxRefusals) throw event.error;
+      }),
+      ignoreElements(),
+    );
     for (let attempt = 1; !this.stop.aborted; attempt++) {
       this.#state = { name: 'running' };
       try {
-        return void (await lastValueFrom(run, { defaultValue: undefined }));
+        return void (await lastValueFrom(run.pipe(takeUntil(refusedSink)), { defaultValue: undefined }));
       } catch (error) {
-        if (!isRefusal(error) || !this.plan.canResume()) throw error;
+        if (!isRefusal(error) || !this.plan.canResume() || Math.max(attempt, opens) >= this.#maxRefusals) throw error;
         const delayMs = backoffMs(attempt, SIGN_IN_BACKOFF);
         this.#state = { name: 'refused', problem: messageOf(error) };
         const fields = { source: this.plan.name, type: 'refused', code: error.code, attempt, delayMs };

@@ -1,7 +1,9 @@
+import type { FailureKind } from '../../core/errors.js';
 import type { Totals } from './outputs.js';
 
 export interface Failure {
   readonly code: string;
+  readonly kind?: FailureKind | undefined;
   readonly message: string;
 }
 
@@ -14,6 +16,6 @@ export type FromWorker =
 
 /** An error crosses threads without its class or its code. */
 export function failureOf(error: unknown): Failure {
-  const { code = 'failed', message = String(error) }: Partial<Failure> = Object(error);
-  return { code: String(code), message };
+  const { code = 'failed', kind, message = String(error) }: Partial<Failure> = Object(error);
+  return { code: String(code), kind, message };
 }

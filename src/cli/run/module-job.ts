@@ -18,6 +18,7 @@ export async function planModule(order: Order, announced: Announced, stop: Abort
   return {
     name: order.file,
     run: pipeline.pipe(takeUntil(stopsWithNoSource)),
+    events: announced.events,
     sources: () => announced.all.map(({ source }) => source),
     canResume: () => announced.all.every(({ isHub }) => isHub),
   };

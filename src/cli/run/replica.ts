@@ -42,7 +42,7 @@ export class Replica {
       const plans: Plan[] = loaded
         ? planConfig(loaded, { order, logger, reloads, totals })
         : [await planModule(order, announced, stop)];
-      this.#jobs = plans.map((plan) => new Job(plan, stop, logger));
+      this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
       await together(
         this.#jobs.map((job) => job.run()),
         failure,
@@ -51,6 +51,7 @@ export class Replica {
       return totals;
     } finally {
       listening.unsubscribe();
+      announced.close();
     }
   }
 }

@@ -17,6 +17,8 @@ const STEADY_MS = 60_000;
 /** A run that is to end must not go round for ever on a record that kills each worker. */
 const MAX_DEATHS_TO_CATCH_UP = 5;
 const SETTINGS_CODES: readonly string[] = ['invalid-config', 'invalid-option'];
+/** The reader has gone, or `onReject: 'halt'` asked for the end. */
+const FINAL_CODES: readonly string[] = ['output-closed', 'record-rejected'];
 
 /** Runs a replica on each of `order.workers` threads, and restarts any that dies. */
 export async function runWorkers(order: Order, controls: Controls, logger: Logger): Promise<Totals> {
@@ -36,10 +38,12 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
         for (const [sink, sums] of ending.totals) addReceipt(totals, { sink, ...sums });
         return;
       }
-      const { code, message } = ending;
+      const { code, kind, message } = ending;
       if (performance.now() - startedAt > STEADY_MS) deaths = 1;
       const isHopeless =
-        code === 'output-closed' ||
+        FINAL_CODES.includes(code) ||
+        // A replica waits out a refusal by itself, wherever waiting is right.
+        kind === 'access' ||
         (life === 1 && SETTINGS_CODES.includes(code)) ||
         (order.untilCaughtUp && deaths === MAX_DEATHS_TO_CATCH_UP);
       if (isHopeless || stop.aborted) throw new RxhubError(code, message);
