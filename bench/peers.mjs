@@ -46,7 +46,7 @@ export const PEERS = {
   rxhub: { title: 'rxhub', prepare: onNode('rxhub.mjs') },
   js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs') },
   buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs') },
-  java: { title: 'Java SDK', prepare: once(prepareJava), warmUpFactor: 8 },
+  java: { title: 'Java SDK', prepare: once(prepareJava), warmUpFactor: 3 },
   python: { title: 'Python SDK', prepare: once(preparePython) },
   kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs') },
   tcp: { title: 'TCP relay (the limit)', prepare: onNode('tcp.mjs'), venue: 'tcp' },

@@ -17,13 +17,13 @@ export const WORKLOADS = [
     title: '1 KB records, 50 to a message, 8 keys',
     measure: 'backlog',
     settings: LOGS,
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000 }), peer('tcp')],
+    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000, warmUps: 1 }), peer('tcp')],
   },
   {
     name: 'keys',
     title: '1 KB records, 10,000 keys, routed by the service',
     measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000, records: 40_000 },
+    settings: { ...LOGS, keys: 10_000, records: 40_000, warmUps: 2 },
     rows: [peer('rxhub'), peer('js')],
   },
   {
@@ -31,7 +31,7 @@ export const WORKLOADS = [
     title: '1 KB records, 10,000 keys, routed by the client',
     measure: 'backlog',
     settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered', { records: 20_000 })],
+    rows: [peer('rxhub'), peer('buffered', { records: 20_000, warmUps: 3 })],
   },
   {
     name: 'small',
@@ -72,7 +72,7 @@ export const WORKLOADS = [
     title: 'Latency at 1,000 records/s',
     extra: true,
     measure: 'latency',
-    settings: { ...LOGS, records: 5000, perSecond: 1000 },
+    settings: { ...LOGS, records: 5000, perSecond: 1000, warmUps: 2 },
     rows: [peer('rxhub'), peer('js'), peer('java'), peer('python')],
   },
   {

@@ -3,8 +3,8 @@ import { errorFields, type Flow, type Transfer, types } from './frames.js';
 import { Link } from './link.js';
 import { Scratch } from './scratch.js';
 
-/** How many messages a client may have unconfirmed on one link. */
-const CREDIT = 300;
+/** How many messages a client may have unconfirmed on one link. Generous, since the JS SDK sleeps when it has none. */
+const CREDIT = 1000;
 const ACCEPTED = 0x24;
 const REJECTED = 0x25;
 
