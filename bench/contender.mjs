@@ -51,7 +51,8 @@ export class Contender {
   }
 
   async warmUp() {
-    const { warmUps = this.#options.warmUps * (this.peer.warmUpFactor ?? 1) } = this.#settings;
+    const { maxWarmUps = Number.POSITIVE_INFINITY } = this.#settings;
+    const warmUps = Math.min(maxWarmUps, this.#options.warmUps * (this.peer.warmUpFactor ?? 1));
     for (let run = 0; run < warmUps; run++) this.result.warmUps.push(await this.#clear(this.#settings.records));
     if (this.#isProfiled()) await this.#relay.ask('start-profile');
   }

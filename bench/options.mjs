@@ -41,7 +41,7 @@ export function readOptions(argv) {
     .option('--workloads <names>', WORKLOAD_NAMES.join(', '), namesAmong(WORKLOAD_NAMES))
     .option('--peers <names>', `beside rxhub: ${PEER_NAMES.slice(1).join(', ')}`, namesAmong(PEER_NAMES))
     .option('--rounds <count>', 'measured runs of each relay (default: 3; 9 for tracing)', count)
-    .option('--warm-ups <count>', 'runs before those, where a workload names no number', count, 5)
+    .option('--warm-ups <count>', 'runs before those; fewer for the slowest relays', count, 5)
     .option('--scale <factor>', 'multiplies the size of every run', factor, 1)
     .option('--linger-ms <ms>', 'how long a relay may wait to fill a batch', count, 20)
     .option('--node <path>', 'the Node binary that runs the relays (default: this one)')

@@ -2,7 +2,7 @@ import { PEERS } from './peers.mjs';
 
 const LOGS = { protocol: 'amqp', partitions: 4, records: 50_000, recordBytes: 1000, perMessage: 50, keys: 8 };
 const KAFKA = { ...LOGS, protocol: 'kafka' };
-const IDLE = { records: 200, warmUps: 1 };
+const IDLE = { records: 200, maxWarmUps: 1 };
 
 const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].title, settings });
 const variant = (name, title, settings) => ({ name, peer: 'rxhub', title: `rxhub, ${title}`, settings });
@@ -17,13 +17,13 @@ export const WORKLOADS = [
     title: '1 KB records, 50 to a message, 8 keys',
     measure: 'backlog',
     settings: LOGS,
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000, warmUps: 1 }), peer('tcp')],
+    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000, maxWarmUps: 1 }), peer('tcp')],
   },
   {
     name: 'keys',
     title: '1 KB records, 10,000 keys, routed by the service',
     measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000, records: 40_000, warmUps: 2 },
+    settings: { ...LOGS, keys: 10_000, records: 40_000, maxWarmUps: 2 },
     rows: [peer('rxhub'), peer('js')],
   },
   {
@@ -31,7 +31,7 @@ export const WORKLOADS = [
     title: '1 KB records, 10,000 keys, routed by the client',
     measure: 'backlog',
     settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered', { records: 20_000, warmUps: 3 })],
+    rows: [peer('rxhub'), peer('buffered', { records: 20_000, maxWarmUps: 3 })],
   },
   {
     name: 'small',
@@ -72,7 +72,7 @@ export const WORKLOADS = [
     title: 'Latency at 1,000 records/s',
     extra: true,
     measure: 'latency',
-    settings: { ...LOGS, records: 5000, perSecond: 1000, warmUps: 2 },
+    settings: { ...LOGS, records: 5000, perSecond: 1000, maxWarmUps: 2 },
     rows: [peer('rxhub'), peer('js'), peer('java'), peer('python')],
   },
   {
