@@ -48,7 +48,7 @@ class LargeEvent implements Holder {
 
   constructor(
     readonly claim: Claim<Payload>,
-    readonly pieces: readonly Piece[],
+    private pieces: readonly Piece[],
     readonly bytes: number,
     readonly onSettled: () => void,
   ) {}
@@ -61,6 +61,8 @@ class LargeEvent implements Holder {
       emitPiece(claim, piece, this.#next++, emit, this);
       if (this.#next % RECORDS_PER_COLLECTION === 0 && this.bytes >= HUGE_BYTES) collectGarbage();
     }
+    // Every record points here, so a single one that outlived its settling would keep them all alive.
+    this.pieces = [];
     this.release();
     return true;
   }

@@ -51,7 +51,7 @@ export interface RuleSet {
 export type RuleSets = readonly (BuiltInRuleSet | RuleSet)[];
 
 export interface SplitLimits {
-  /** The most that an event may hold, and the most that may be inflated or copied from it in all. Default 128 MiB. */
+  /** The most that an event may hold, and the most that may be inflated or copied from it in all. Default 100 MiB. */
   readonly maxEventBytes?: number;
   /** The most records and rejects that one event may give. Default 500,000. */
   readonly maxRecordsPerEvent?: number;
@@ -61,7 +61,8 @@ export interface SplitLimits {
 export const MAX_EVENT_BYTES: number = 500 * 2 ** 20;
 
 export const splitLimitsSchema = z.strictObject({
-  maxEventBytes: positiveInteger.max(MAX_EVENT_BYTES).default(128 * 2 ** 20),
+  // Two such events, one of them garbage, fit in twice the default budget.
+  maxEventBytes: positiveInteger.max(MAX_EVENT_BYTES).default(100 * 2 ** 20),
   maxRecordsPerEvent: positiveInteger.default(500_000),
 });
 

@@ -13,8 +13,8 @@ const EVENTS = 4;
 const envelope = (count, record) => `{"records":[${Array.from({ length: count }, (_, index) => record(index))}]}`;
 const padded = (index) => `{"k":${index % 8},"id":"${randomBytes(4).toString('hex')}","pad":"${'x'.repeat(1000)}"}`;
 
-const small = (index) => `{"k":${index % 8},"pad":"${'x'.repeat(248)}"}`;
-const spaced = (index) => `{"k": ${index % 8}, "pad": "${'x'.repeat(110)}"}`;
+const small = (index) => `{"k":${index % 8},"pad":"${'x'.repeat(192)}"}`;
+const spaced = (index) => `{"k": ${index % 8}, "pad": "${'x'.repeat(82)}"}`;
 
 it.each([
   ['100,000 tiny records', 100_000, () => envelope(100_000, (index) => `{"k":${index % 8}}`)],
