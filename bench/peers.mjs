@@ -17,9 +17,13 @@ function once(make) {
   };
 }
 
+// A relay idles while the others take their turns. V8 would then shrink its heap and discard compiled code, and the next
+// run would measure a warm-up.
+const STAY_WARM = '--no-memory-reducer';
+
 const onNode =
   (file) =>
-  ({ node }) => ({ command: [node, path(`relays/${file}`)] });
+  ({ node }) => ({ command: [node, STAY_WARM, path(`relays/${file}`)] });
 
 /** Says what is missing, if anything. The Kafka broker needs the same. */
 export const missingForJava = once(() =>
