@@ -115,6 +115,28 @@ describe('problems', () => {
     expect(await problemsOf(load(config))).toEqual([expect.stringContaining(message)]);
   });
 
+  const ofA = { source: ['logs', 'A'] };
+  it.each([
+    ['sinks.b.when', writing({ when: ofA })],
+    ['sinks.b.steps[0].keep', writing({ steps: [{ keep: ofA }] })],
+    ['sources.a.steps[0].drop', reading({ steps: [{ drop: ofA }] })],
+    ['steps.x[0].keep', reading({}, { steps: { x: [{ keep: ofA }] } })],
+    ['ruleSets.x[0].when', reading({}, { ruleSets: { x: [{ type: 'lines', when: ofA }] } })],
+  ])("include a source's key in %s, where its hub's name belongs", async (field, config) => {
+    const problem = `${field}.source: takes the name of a hub, and A is only a key of sources. Write logs,`;
+    expect(await problemsOf(load(config))).toEqual([expect.stringContaining(problem)]);
+  });
+
+  it.each([
+    ['logs', { ...hub, eventHub: 'LOGS' }],
+    ['logs', { type: 'eventHubs', connectionString: `${CONNECTION};EntityPath=logs` }],
+    ['samples', { type: 'values', values: [1] }],
+    ['stdin', { type: 'stdin' }],
+  ])("%#: exclude the key %s, which its records have as their hub's name", async (name, source) => {
+    const config = { sources: { [name]: source }, sinks: { b: { type: 'stdout', when: { source: name } } } };
+    expect(await problemsOf(load(config))).toEqual([]);
+  });
+
   it('do not quote a password that YAML takes for an alias', async () => {
     const [problem] = await problemsOf(load('version: 1\ntags:\n  a: *hunter2\n'));
     expect(problem).toMatch(/^3: a value that begins with \*(?!.*hunter2)/);

@@ -3,12 +3,14 @@ import { resolveConnection } from '../../azure/connection.js';
 import { isBuiltIn } from '../../records/split/rules.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
+import { checkConditions } from './conditions.js';
 import type { Blueprint } from './site.js';
 
 /** Finds what is wrong between the parts of a config, though each is sound by itself. */
 export function checkWiring(blueprint: Blueprint): void {
   checkRoutes(blueprint);
   checkExclusiveUses(blueprint);
+  checkConditions(blueprint);
   for (const name of blueprint.names.ruleSets.filter(isBuiltIn)) {
     blueprint.findings.add(['ruleSets', name], 'is the name of a built-in rule set. Choose another.');
   }
