@@ -1,8 +1,11 @@
 /** A range of a buffer. Cheaper than a `subarray`, which is made only if someone asks for `bytes`. */
 export class ByteSlice {
   constructor(
+    /** @internal It holds other records too, and how records share it may change. */
     readonly buffer: Buffer,
+    /** @internal */
     readonly start: number = 0,
+    /** @internal */
     readonly end: number = buffer.length,
   ) {}
 

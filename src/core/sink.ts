@@ -17,7 +17,7 @@ export interface SendContext {
   readonly lane?: string | undefined;
   /** The W3C trace context to write on each event; present only if this send is sampled and is to be propagated. */
   readonly traceparent?: string | undefined;
-  /** Tells the receipt and the metrics of a request that was confirmed. */
+  /** @internal Tells the receipt and the metrics of a request that was confirmed. */
   readonly onPublish?: ((publication: Publication) => void) | undefined;
 }
 
@@ -44,7 +44,7 @@ export interface Sink<T = unknown> {
    */
   laneOf?(key: string | undefined): string | undefined;
   readonly destination?: Destination;
-  /** What it holds in a disk queue, for the metrics. */
+  /** @internal What it holds in a disk queue, for the metrics. */
   readonly spooledBytes?: number | undefined;
 }
 

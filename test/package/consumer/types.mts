@@ -1,6 +1,7 @@
-import { batchWindow, fromEventHubs, mapValue, type Receipt, sendBatches, splitRecords } from 'rxhub';
+import type { Destination, Payload, Receipt, RecordOperator, SendContext, Sink, SpoolSink, TlsOptions } from 'rxhub';
+import { batchWindow, fromEventHubs, mapValue, sendBatches, splitRecords } from 'rxhub';
 import { startTelemetry } from 'rxhub/otel';
-import { type LocalHub, startLocalHub, toMemory } from 'rxhub/testing';
+import { type Faults, type HubStats, type LocalHub, type PublishOptions, startLocalHub, toMemory } from 'rxhub/testing';
 import type { Observable } from 'rxjs';
 
 export const hub: Promise<LocalHub> = startLocalHub();
@@ -18,3 +19,13 @@ export const receipts: Observable<Receipt> = lengths.pipe(sendBatches(toMemory<n
 lengths.subscribe(({ values }) => values[0]?.toUpperCase());
 // @ts-expect-error: there is no such protocol
 fromEventHubs({ namespace: 'acme', eventHub: 'logs', protocol: 'mqtt' });
+
+export type InSignatures = [Destination, Faults, HubStats, PublishOptions, RecordOperator<Payload>, TlsOptions];
+export type Promised = [Payload['bytes'], Payload['byteLength'], SpoolSink<Payload>['spooledBytes']];
+
+type None<T extends never> = T;
+export type Hidden = [
+  None<keyof Payload & ('buffer' | 'start' | 'end')>,
+  None<keyof SendContext & 'onPublish'>,
+  None<keyof Sink & 'spooledBytes'>,
+];
