@@ -23,13 +23,21 @@ interface Flags extends ConnectionFlags {
   readonly json?: true;
 }
 
+/** Scripts match on the codes, so only the table's words may change. */
+const NOTES = {
+  'no-checkpoint': 'no checkpoint',
+  'offset-only': 'at most: the checkpoint is an offset',
+  'past-end': 'checkpoint past the end',
+  expired: 'events expired unread',
+} as const;
+
+/** A line of `--json`. */
 interface PartitionLag {
   readonly partitionId: string;
-  /** Sequence numbers: of the last event processed, and of the last in the hub. */
-  readonly checkpoint: number | null;
-  readonly last: number;
+  readonly checkpointSequenceNumber: number | null;
+  readonly lastSequenceNumber: number;
   readonly lagEvents: number;
-  readonly note?: string | undefined;
+  readonly note?: keyof typeof NOTES | undefined;
 }
 
 const STORAGE_CONNECTION_STRING = 'RXHUB_STORAGE_CONNECTION_STRING';
@@ -63,7 +71,7 @@ async function lag(flags: Flags): Promise<void> {
   try {
     const partitions = await measure(transport);
     console.log((flags.json ? partitions.map((partition) => JSON.stringify(partition)) : table(partitions)).join('\n'));
-    if (partitions.every(({ note }) => note === NO_CHECKPOINT)) {
+    if (partitions.every(({ note }) => note === 'no-checkpoint')) {
       say(`The group ${settings.consumerGroup} has no checkpoint here. Is that its name, and where it keeps them?`);
     }
   } finally {
@@ -92,8 +100,6 @@ async function measure(transport: Transport): Promise<PartitionLag[]> {
   return (await lastValueFrom(lags.pipe(toArray()))).sort((a, b) => Number(a.partitionId) - Number(b.partitionId));
 }
 
-const NO_CHECKPOINT = 'no checkpoint';
-
 async function lagOf({ client, group }: Transport, partitionId: string): Promise<PartitionLag> {
   // In this order, or a busy reader's checkpoint could be past the end that was asked for before it.
   const stored = await group.load(partitionId);
@@ -102,11 +108,16 @@ async function lagOf({ client, group }: Transport, partitionId: string): Promise
   const place = stored ? placeAfter(stored) : earliest;
   const checkpoint = stored?.sequenceNumber ?? null;
   const last = range.last.sequenceNumber;
-  const found = { partitionId, checkpoint, last, lagEvents: backlogOf(place, range) };
-  if (stored === undefined) return { ...found, note: NO_CHECKPOINT };
-  if (checkpoint === null) return { ...found, note: 'at most: the checkpoint is an offset' };
-  if (checkpoint > last) return { ...found, lagEvents: backlogOf(earliest, range), note: 'checkpoint past the end' };
-  return { ...found, note: isOutOfRange(place, range) ? 'events expired unread' : undefined };
+  const found = {
+    partitionId,
+    checkpointSequenceNumber: checkpoint,
+    lastSequenceNumber: last,
+    lagEvents: backlogOf(place, range),
+  };
+  if (stored === undefined) return { ...found, note: 'no-checkpoint' };
+  if (checkpoint === null) return { ...found, note: 'offset-only' };
+  if (checkpoint > last) return { ...found, lagEvents: backlogOf(earliest, range), note: 'past-end' };
+  return { ...found, note: isOutOfRange(place, range) ? 'expired' : undefined };
 }
 
 function table(partitions: readonly PartitionLag[]): string[] {
@@ -116,8 +127,8 @@ function table(partitions: readonly PartitionLag[]): string[] {
     ['partition', 'checkpoint', 'last event', 'lag'],
     ...partitions.map((row) => [
       clip(row.partitionId, 9),
-      position(row.checkpoint),
-      position(row.last),
+      position(row.checkpointSequenceNumber),
+      position(row.lastSequenceNumber),
       exact(row.lagEvents),
     ]),
     ['total', '', '', exact(partitions.reduce((sum, { lagEvents }) => sum + lagEvents, 0))],
@@ -126,6 +137,7 @@ function table(partitions: readonly PartitionLag[]): string[] {
   const widths = [0, 1, 2, 3].map(widthOf);
   return rows.map((cells, row) => {
     const aligned = cells.map((cell, column) => cell.padStart(widths[column] ?? 0));
-    return [...aligned, partitions[row - 1]?.note ?? ''].join('  ').trimEnd();
+    const note = partitions[row - 1]?.note;
+    return [...aligned, note ? NOTES[note] : ''].join('  ').trimEnd();
   });
 }

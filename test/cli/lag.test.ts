@@ -38,6 +38,36 @@ it('prints each partition, and says which have no checkpoint or have lost events
   expect(other.stderr).toContain('The group typo has no checkpoint');
 });
 
+it('gives each note as a code in JSON, with null for no sequence number and -1 for no event', async () => {
+  const azurite = await startAzurite();
+  onTestFinished(() => azurite.close());
+  const container = await azurite.createContainer();
+  const { hub } = await startHub({ hubs: { in: 5 } });
+  for (const partitionId of ['0', '1', '2', '3']) publish(hub, partitionId, 5);
+  hub.ageOut('in', { partitionId: '3', before: 3 });
+  const stored = [
+    { sequencenumber: '-1', offset: '-1' },
+    { offset: '0' },
+    { sequencenumber: '9', offset: '900' },
+    { sequencenumber: '0', offset: '0' },
+  ];
+  for (const [id, metadata] of stored.entries()) {
+    const blob = azurite.containerClient(container).getBlockBlobClient(`127.0.0.1/in/$default/checkpoint/${id}`);
+    await blob.upload('', 0, { metadata });
+  }
+
+  const env = { RXHUB_STORAGE_CONNECTION_STRING: azurite.connectionString };
+  const { stdout } = await lag(hub, ['--checkpoint-container', container, '--json'], env);
+  const lines = stdout.trimEnd().split('\n');
+  expect(lines.map((line) => JSON.parse(line))).toEqual([
+    { partitionId: '0', checkpointSequenceNumber: -1, lastSequenceNumber: 4, lagEvents: 5 },
+    { partitionId: '1', checkpointSequenceNumber: null, lastSequenceNumber: 4, lagEvents: 5, note: 'offset-only' },
+    { partitionId: '2', checkpointSequenceNumber: 9, lastSequenceNumber: 4, lagEvents: 5, note: 'past-end' },
+    { partitionId: '3', checkpointSequenceNumber: 0, lastSequenceNumber: 4, lagEvents: 2, note: 'expired' },
+    { partitionId: '4', checkpointSequenceNumber: null, lastSequenceNumber: -1, lagEvents: 0, note: 'no-checkpoint' },
+  ]);
+});
+
 it('reads blob checkpoints while their owner goes on undisturbed', async () => {
   const azurite = await startAzurite();
   onTestFinished(() => azurite.close());
@@ -54,7 +84,12 @@ it('reads blob checkpoints while their owner goes on undisturbed', async () => {
 
   const env = { RXHUB_STORAGE_CONNECTION_STRING: azurite.connectionString };
   const { stdout } = await lag(hub, ['--checkpoint-container', container, '--json'], env);
-  expect(JSON.parse(stdout)).toEqual({ partitionId: '0', checkpoint: 1, last: 4, lagEvents: 3 });
+  expect(JSON.parse(stdout)).toEqual({
+    partitionId: '0',
+    checkpointSequenceNumber: 1,
+    lastSequenceNumber: 4,
+    lagEvents: 3,
+  });
   expect(events.outputs.filter(({ type }) => type === 'lost' || type === 'retrying')).toEqual([]);
   run.subscription.unsubscribe();
 });

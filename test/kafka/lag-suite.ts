@@ -33,8 +33,8 @@ export function lagSuite(kafka) {
         .split('\n')
         .map((line) => JSON.parse(line)),
     ).toMatchObject([
-      { partitionId: '0', checkpoint: 2, last: 6, lagEvents: 4 },
-      { partitionId: '1', last: 1, lagEvents: 2 },
+      { partitionId: '0', checkpointSequenceNumber: 2, lastSequenceNumber: 6, lagEvents: 4 },
+      { partitionId: '1', lastSequenceNumber: 1, lagEvents: 2 },
     ]);
     expect([await hub.members(), await hub.committed()]).toEqual([[], committed]);
   });
