@@ -17,7 +17,7 @@ export interface Source<T> extends Observable<Delivery<T>> {
   health(): Health;
 }
 
-/** Published on the diagnostics channel `rxhub:source` as a run begins: so a host finds sources that it did not make. */
+/** Published on `SOURCE_CHANNEL` as a run begins, so that `rxhub run` finds the sources of a user's module. */
 export interface SourceAnnouncement {
   readonly source: Source<unknown>;
   /** Only a hub goes on from where it was, if it is subscribed to again. */
@@ -25,6 +25,7 @@ export interface SourceAnnouncement {
   drain(): void;
 }
 
+/** Private, though any code can subscribe to it: its name and its messages may change in any release. */
 export const SOURCE_CHANNEL = 'rxhub:source';
 const announcements = channel(SOURCE_CHANNEL);
 
