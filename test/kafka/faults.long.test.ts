@@ -174,8 +174,8 @@ describe.runIf(canRunKafka('the fault tests over Kafka'))('over Kafka', () => {
     expect(await pair.committedCount()).toBe(0);
     goOn.complete();
     await pair.untilCommitted();
-    await run.drain();
     expect(run.events.filter(({ type }) => type === 'lost')).toEqual([]);
+    await run.drain();
     expect(arrivals).toHaveLength(count);
     expectNothingLost(arrivals, count);
   });

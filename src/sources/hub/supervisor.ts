@@ -63,7 +63,11 @@ export class Supervisor implements Reader {
   }
 
   close(): Promise<void> {
-    this.#closed ??= this.#close();
+    if (this.#closed) return this.#closed;
+    const held = [...this.#partitions.keys()];
+    this.#closed = this.#close();
+    // Only now, since a listener may unsubscribe, which closes again.
+    for (const partitionId of held) this.#reportLost(partitionId, 'the run has ended');
     return this.#closed;
   }
 
@@ -142,6 +146,10 @@ export class Supervisor implements Reader {
     this.#partitions.delete(partitionId);
     this.#finishLine?.withdraw(partitionId);
     this.#closings.set(partitionId, partition.close());
+    this.#reportLost(partitionId, reason);
+  }
+
+  #reportLost(partitionId: string, reason: string): void {
     const message = `Partition ${partitionId} is no longer ours: ${reason.replace(/\.$/, '')}.`;
     this.#run.report({ type: 'lost', partitionId, reason, message });
   }
