@@ -135,3 +135,16 @@ it("give a spool's size", async () => {
   stop.open();
   await until(() => run.isComplete);
 });
+
+it("do not show a spool's writes as sends to a hub that is down", async () => {
+  const telemetry = recordTelemetry();
+  const { hub, sink } = await startHub();
+  hub.faults.throttle();
+  const path = join(temporaryFolder(), 'spool');
+  const spool = storeAndForward(sink(), { path, flushTimeoutMs: 0, logger: recordingLogger() });
+  await collect(fromValues([1]).pipe(sendBatches(spool)));
+  expect(hub.count('out')).toBe(0);
+  expect((await telemetry.metrics()).find('messaging.client.sent.messages')).toMatchObject([
+    { value: 1, attributes: { 'messaging.system': 'spool', 'messaging.destination.name': path } },
+  ]);
+});

@@ -27,7 +27,8 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
   let spool: Spool<T> | undefined;
   let isOpen = false;
   return {
-    destination: sink.destination,
+    // A send succeeds once it is on disk. Under the inner sink's name, an outage would look like deliveries to it.
+    destination: { system: 'spool', name: settings.path },
     get spooledBytes() {
       return spool?.bytes ?? 0;
     },
