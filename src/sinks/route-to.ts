@@ -3,7 +3,7 @@ import { batchOf } from '../core/batch.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { RxhubError } from '../core/errors.js';
 import { callback, parseOptions } from '../core/options.js';
-import { type SendContext, type Sink, sinkSchema } from '../core/sink.js';
+import { type Destination, type SendContext, type Sink, sinkSchema } from '../core/sink.js';
 import { SinkLease } from '../core/sink-lease.js';
 import { laneIn } from './lanes.js';
 import { allOrGravest, closeAll, Leg, settle } from './leg.js';
@@ -50,6 +50,7 @@ export function routeTo<T>(routes: readonly Route<T>[], options: RouteOptions = 
 }
 
 class Router<T> implements Sink<T> {
+  readonly destination: Destination;
   /** Each once, though several routes may name it: two sends at a time would break its order. */
   readonly #sinks: readonly Sink<T>[];
   /** Kept for as long as the record is, so that a retry finds what is left to do. */
@@ -61,6 +62,8 @@ class Router<T> implements Sink<T> {
     private readonly match: 'first' | 'all',
   ) {
     this.#sinks = [...new Set(routes.map(({ sink }) => sink))];
+    const names = this.#sinks.map(({ destination }) => destination?.name ?? 'sink');
+    this.destination = { system: 'rxhub', name: names.join(', ') };
   }
 
   get spooledBytes(): number | undefined {

@@ -9,6 +9,7 @@ import {
   groupByKey,
   handle,
   RxhubError,
+  routeTo,
   sendBatches,
   splitRecords,
 } from '../../src/index.js';
@@ -159,6 +160,14 @@ describe('context on events', () => {
     expect(hub.events('out').map(({ properties }) => properties)).toEqual([{}]);
     expect(telemetry.named('send').map(({ kind }) => kind)).toEqual(kinds);
   });
+});
+
+it("names a router's send after its sinks", async () => {
+  const telemetry = recordTelemetry();
+  const { sink } = await startHub();
+  const router = routeTo([{ sink: sink() }, { sink: { async send() {} } }], { match: 'all' });
+  await collect(fromValues([1]).pipe(sendBatches(router)));
+  expect(telemetry.named('send').map(({ name }) => name)).toEqual(['send out, sink']);
 });
 
 /** One partition whose every received batch the test makes, and whose checkpoint writes it decides. */
