@@ -11,7 +11,10 @@ import type { Stake } from './stake.js';
 export interface RejectOptions {
   /** Gets each rejected record, with its bytes, reason and position. The checkpoint waits for that write. */
   readonly deadLetter?: Sink<DeadLetter> | undefined;
-  /** With no `deadLetter`: `report` logs the position as an error and goes on (the default); `halt` ends the run. */
+  /**
+   * `report`, the default, goes on, and logs the position as an error if there is no `deadLetter`. `halt` ends the run,
+   * and writes no dead letter.
+   */
   readonly onReject?: 'report' | 'halt' | undefined;
 }
 
@@ -29,7 +32,9 @@ export class Rejections {
   constructor(flow: Flow, { deadLetter, onReject }: RejectOptions) {
     this.#flow = flow;
     this.#halts = onReject === 'halt';
-    this.#sender = deadLetter && new Sender(deadLetter, {}, { sent() {}, failed: (error) => flow.fail(error) });
+    // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
+    this.#sender =
+      deadLetter && new Sender(deadLetter, { propagate: false }, { sent() {}, failed: (error) => flow.fail(error) });
   }
 
   add(stake: Stake, reason: string, key: string | undefined): void {

@@ -160,6 +160,15 @@ describe('context on events', () => {
     expect(hub.events('out').map(({ properties }) => properties)).toEqual([{}]);
     expect(telemetry.named('send').map(({ kind }) => kind)).toEqual(kinds);
   });
+
+  it('is not written on a dead letter', async () => {
+    const telemetry = recordTelemetry();
+    const { hub, sink } = await startHub();
+    const source = fromEvents([{ body: '{"records":[{"a":tru}]}' }], { deadLetter: sink(), logger: recordingLogger() });
+    await collect(source.pipe(splitRecords(), sendBatches(toMemory(), { propagate: false })));
+    expect(telemetry.named('send out')).toHaveLength(1);
+    expect(hub.events('out').map(({ properties }) => properties)).toEqual([{}]);
+  });
 });
 
 it("names a router's send after its sinks", async () => {
