@@ -2,6 +2,7 @@ import type { Account } from '../../core/account.js';
 import { hasCode } from '../../core/errors.js';
 import { persist, retryingEvent, sleep } from '../../core/retry.js';
 import type { Checkpoint, ConsumerGroup, Position } from '../transport.js';
+import type { ReadOptions } from './options.js';
 
 /** Writes one partition's checkpoints: one at a time, one an interval at most, and only when its ledger has moved. */
 export class Checkpointer {
@@ -10,16 +11,18 @@ export class Checkpointer {
   readonly #account: Account;
   readonly #group: Pick<ConsumerGroup, 'save'>;
   readonly #intervalMs: number;
+  readonly #isDryRun: boolean;
   readonly #onFailure: (error: unknown) => void;
   readonly #closing: AbortController = new AbortController();
   #hurry: AbortController = new AbortController();
   #writing: Promise<void> | undefined;
   #lastWriteAt: number = 0;
 
-  constructor(account: Account, group: ConsumerGroup, intervalMs: number, onFailure: (error: unknown) => void) {
+  constructor(account: Account, group: ConsumerGroup, options: ReadOptions, onFailure: (error: unknown) => void) {
     this.#account = account;
     this.#group = group;
-    this.#intervalMs = intervalMs;
+    this.#intervalMs = options.checkpointIntervalMs ?? 1000;
+    this.#isDryRun = options.dryRun === true;
     this.#onFailure = onFailure;
   }
 
@@ -86,6 +89,8 @@ export class Checkpointer {
       throw error;
     }
     this.loaded(position);
+    // Its group has stored nothing.
+    if (this.#isDryRun) return;
     const message = `Partition ${partitionId} is checkpointed through event ${position.sequenceNumber}.`;
     flow.report({ type: 'checkpointed', partitionId, position, message });
   }

@@ -68,8 +68,7 @@ export class Partition {
     this.#assignment = assignment;
     this.#intake = run.openIntake(this.#id, () => this.#checkpointer.notify());
     this.#intake.checkLink = () => this.#checkLink();
-    const { checkpointIntervalMs = 1000 } = options;
-    this.#checkpointer = new Checkpointer(this.#intake.account, transport.group, checkpointIntervalMs, (error) =>
+    this.#checkpointer = new Checkpointer(this.#intake.account, transport.group, options, (error) =>
       this.#giveUp(error),
     );
     this.#inbox = new Inbox(run, this.#intake, {

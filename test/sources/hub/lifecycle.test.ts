@@ -1,7 +1,7 @@
 import { finalize, Subject } from 'rxjs';
 import { expect, test } from 'vitest';
 import { handle } from '../../../src/index.js';
-import { watch } from '../../support/pipeline.js';
+import { collect, watch } from '../../support/pipeline.js';
 import { until } from '../../support/until.js';
 import { startHub } from '../../telemetry/hub.js';
 
@@ -46,4 +46,16 @@ test('a partition that another reader takes is lost, and not again when the run 
   expect(lost).toMatchObject({ partitionId: '1', reason: 'another reader has taken it' });
   run.subscription.unsubscribe();
   expect(idsOf('lost')).toEqual(idsOf('assigned'));
+});
+
+test.each([
+  [false, 1],
+  [true, 0],
+])('with dryRun: %s, checkpointed comes %i times', async (dryRun, times) => {
+  const { hub, source } = await startHub();
+  hub.publish('in', ['1']);
+  const records = source({ dryRun, stopWhenCaughtUp: true });
+  const events = watch(records.events).outputs;
+  expect(await collect(records.pipe(handle(() => 'done')))).toEqual(['done']);
+  expect(events.filter(({ type }) => type === 'checkpointed')).toHaveLength(times);
 });
