@@ -88,7 +88,10 @@ async function show(own: () => Reading[], { flags, hasTable, logger, scraper }: 
 
 function logProgress(logger: Logger, readings: readonly Reading[]): void {
   for (const { name, health, counts, bufferedBytes, partitions } of readings) {
-    const lagEvents = partitions.reduce((sum, partition) => sum + (partition.lagEvents ?? 0), 0);
+    const lags = partitions.flatMap((partition) => partition.lagEvents ?? []);
+    // Counted as 0, an unknown lag would read as caught up.
+    const isKnown = lags.length > 0 && lags.length === partitions.length;
+    const lagEvents = isKnown ? lags.reduce((sum, lag) => sum + lag) : undefined;
     const fields = { source: name, type: 'progress', status: health.status, ...counts, lagEvents, bufferedBytes };
     logger.info(fields, `${name} is ${health.status}.`);
   }
