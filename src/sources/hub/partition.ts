@@ -5,9 +5,10 @@ import type { Payload } from '../../records/payload.js';
 import type { Intake, Stall } from '../intake.js';
 import type { Run } from '../run.js';
 import type { PartitionSnapshot, PartitionState } from '../status.js';
-import type { Cursor, HubEvent, PartitionRange, Position, Receiver, Transport } from '../transport.js';
+import type { HubEvent, PartitionRange, Position, Transport } from '../transport.js';
 import { Checkpointer } from './checkpointer.js';
 import { Inbox } from './inbox.js';
+import { Link } from './link.js';
 import { Navigator } from './navigator.js';
 import type { ReadOptions } from './options.js';
 import { placeAfter, type Start, startedEvent, startingPlace } from './place.js';
@@ -33,32 +34,19 @@ export interface Assignment {
   readonly predecessor: Promise<void> | undefined;
 }
 
-/** A link that lasted this long did not fail for the reason that the one before it did. */
-const SOUND_LINK_MS = 30_000;
-
-interface Link {
-  readonly receiver: Receiver;
-  readonly openedAt: number;
-  /** Since when it has had credit and a backlog, and has brought nothing. */
-  silentSince: number | undefined;
-  end(error?: unknown): void;
-}
-
 /** The actor for one partition that is ours: its link, its inbox, its ledger and its checkpoint writes. */
 export class Partition {
   readonly #id: string;
   readonly #context: PartitionContext;
   readonly #assignment: Assignment;
   readonly #intake: Intake<Payload>;
+  readonly #link: Link;
   readonly #inbox: Inbox;
   readonly #checkpointer: Checkpointer;
   readonly #stopping: AbortController = new AbortController();
   #state: Exclude<PartitionState, 'waiting'> = 'starting';
   #navigator: Navigator | undefined;
-  #link: Link | undefined;
-  #linkClosed: Promise<void> | undefined;
   #storing: Promise<void> | undefined;
-  #failures: number = 0;
   #isPolling: boolean = false;
 
   constructor(context: PartitionContext, assignment: Assignment) {
@@ -71,11 +59,17 @@ export class Partition {
     this.#checkpointer = new Checkpointer(this.#intake.account, transport.group, options, (error) =>
       this.#giveUp(error),
     );
+    this.#link = new Link(transport.client, this.#id, {
+      opened: () => {
+        context.hasSucceeded = true;
+      },
+      events: (events) => this.#arrived(events),
+    });
     this.#inbox = new Inbox(run, this.#intake, {
       admitted: () => this.#askForMore(),
       overflowed: (lastKept) => {
         this.#navigator?.moveTo(positionOf(lastKept));
-        this.#link?.end();
+        this.#link.end();
       },
     });
     void this.#live();
@@ -89,11 +83,11 @@ export class Partition {
     this.#isPolling = true;
     try {
       navigator.observe(await this.#context.transport.client.partitionRange(this.#id));
-      if (this.#link && !this.#inbox.first && navigator.backlog() > 0) this.#link.silentSince ??= Date.now();
+      if (!this.#inbox.first && navigator.backlog() > 0) this.#link.expectEvents();
       this.#finishIfCaughtUp();
     } catch (error) {
       // A link that brings events is sound, whatever became of this call.
-      if (events === this.#intake.account.events && !this.#inbox.first) this.#link?.end(error);
+      if (events === this.#intake.account.events && !this.#inbox.first) this.#link.end(error);
     }
     this.#isPolling = false;
   }
@@ -102,7 +96,7 @@ export class Partition {
   stop(): void {
     this.#state = 'finished';
     this.#stopping.abort();
-    this.#link?.end();
+    this.#link.end();
     this.#inbox.clear();
     this.#intake.blockedSince = undefined;
   }
@@ -116,7 +110,7 @@ export class Partition {
   async close(): Promise<void> {
     this.stop();
     this.#intake.account.close('lost', 'partition lost');
-    await Promise.all([this.#checkpointer.close(), this.#linkClosed, this.#assignment.predecessor]);
+    await Promise.all([this.#checkpointer.close(), this.#link.closed, this.#assignment.predecessor]);
   }
 
   snapshot(): PartitionSnapshot {
@@ -135,7 +129,7 @@ export class Partition {
       } catch (error) {
         if (!signal.aborted) await this.#recover(error);
       }
-      await this.#linkClosed;
+      await this.#link.closed;
       await this.#inbox.emptied();
     }
   }
@@ -163,7 +157,8 @@ export class Partition {
     if ((toStore || !isFirst) && !signal.aborted) await this.#confirm();
     this.#finishIfCaughtUp();
     signal.throwIfAborted();
-    await this.#receive(cursor);
+    this.#state = 'reading';
+    await this.#link.receive(cursor, this.#inbox.freeBytes);
   }
 
   /** Whoever owns it after the confirmation looks at the hub later than we did, so we cannot pass what they read. */
@@ -178,35 +173,9 @@ export class Partition {
     if (!(await this.#context.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
   }
 
-  #receive(cursor: Cursor): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const end = (error?: unknown): void => {
-        if (this.#link !== link) return;
-        this.#link = undefined;
-        this.#linkClosed = link.receiver.close();
-        if (Date.now() - link.openedAt > SOUND_LINK_MS) this.#failures = 0;
-        if (error === undefined) resolve();
-        else reject(error);
-      };
-      const receiver = this.#context.transport.client.openReceiver(this.#id, cursor, {
-        opened: () => {
-          this.#context.hasSucceeded = true;
-        },
-        events: (events) => this.#arrived(link, events),
-        failed: end,
-      });
-      const link: Link = { receiver, openedAt: Date.now(), silentSince: undefined, end };
-      this.#link = link;
-      this.#state = 'reading';
-      receiver.request(this.#inbox.freeBytes);
-    });
-  }
-
-  #arrived(link: Link, events: readonly HubEvent[]): void {
+  #arrived(events: readonly HubEvent[]): void {
     const lastWanted = this.#assignment.end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
     this.#context.hasSucceeded = true;
-    this.#failures = 0;
-    link.silentSince = undefined;
     for (const event of this.#navigator?.receive(events) ?? []) {
       if (event.sequenceNumber <= lastWanted) this.#inbox.push(event);
     }
@@ -214,7 +183,7 @@ export class Partition {
   }
 
   #askForMore(): void {
-    this.#link?.receiver.request(this.#inbox.freeBytes);
+    this.#link.request(this.#inbox.freeBytes);
     this.#finishIfCaughtUp();
   }
 
@@ -231,7 +200,7 @@ export class Partition {
     if (hasCode(error, 'position-out-of-range')) this.#navigator?.refused();
     else if (hasCode(error, 'partition-stolen') || !isRetryable(error, hasSucceeded)) return this.#giveUp(error);
     this.#state = 'retrying';
-    const attempt = ++this.#failures;
+    const attempt = this.#link.countFailure();
     const delayMs = backoffMs(attempt, {});
     run.report(retryingEvent('receive', { attempt, delayMs, error }, this.#id));
     await sleep(delayMs, this.#stopping.signal);
@@ -248,10 +217,9 @@ export class Partition {
   }
 
   #checkLink(): Stall | undefined {
-    const link = this.#link;
     const { timeoutMs } = this.#context.run.watchdog;
-    if (link?.silentSince === undefined || Date.now() - link.silentSince < timeoutMs) return undefined;
-    link.end();
+    if (!this.#link.hasBeenSilentFor(timeoutMs)) return undefined;
+    this.#link.end();
     const sequenceNumber = this.#navigator?.nextSequenceNumber ?? 0;
     const silent = `Partition ${this.#id} has a backlog from event ${sequenceNumber}, but its link has brought nothing`;
     return { cause: 'link', sequenceNumber, message: `${silent} for ${timeoutMs} ms. The link is being reopened.` };
