@@ -1,5 +1,7 @@
 import { isatty } from 'node:tty';
+import { Command } from 'commander';
 import { expect, it, onTestFinished, vi } from 'vitest';
+import { addMonitorFlags } from '../../../src/cli/monitor/flags.js';
 import { startMonitor } from '../../../src/cli/monitor/monitor.js';
 import { memoryCheckpoints } from '../../../src/index.js';
 import { gate, watch } from '../../support/pipeline.js';
@@ -10,7 +12,8 @@ import { startHub } from '../../telemetry/hub.js';
 vi.mock('node:tty', async (original) => ({ ...(await original<object>()), isatty: vi.fn() }));
 
 /** What the monitor prints of a source in its first 30 seconds, with one line logged at each of two levels. */
-async function printed(source, { flags = {}, isTerminal = false, term = 'xterm' } = {}) {
+async function printed(source, { args = [], isTerminal = false, term = 'xterm' } = {}) {
+  const flags = addMonitorFlags(new Command()).parse(args, { from: 'user' }).opts();
   let text = '';
   vi.mocked(isatty).mockReturnValue(isTerminal);
   vi.stubEnv('TERM', term);
@@ -60,7 +63,7 @@ it('draws the table on a terminal, under warnings in plain text', async () => {
 
 it.each([
   ['off a terminal', {}],
-  ['with --no-table', { isTerminal: true, flags: { table: false } }],
+  ['with --no-table', { isTerminal: true, args: ['--no-table'] }],
   ['on a dumb terminal', { isTerminal: true, term: 'dumb' }],
 ])('writes JSON lines, and progress, %s', async (_name, setting) => {
   expect(linesOf(await printed(await behind(), setting))).toMatchObject([
