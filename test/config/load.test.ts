@@ -18,6 +18,7 @@ const reading = (source, rest = {}) => ({
   ...rest,
 });
 const writing = (sink, rest = {}) => ({ sources: { a: hub }, sinks: { b: { ...hub, ...sink } }, ...rest });
+const WIDE = readFileSync(new URL('../fixtures/formats/config-v1-wide.yaml', import.meta.url), 'utf8');
 const reference = (name) => `\${${name}}`;
 const load = (config, files = {}) => loadConfig(project(config, files).path);
 const problemsOf = (loading) =>
@@ -39,6 +40,24 @@ describe('a file as people type it', () => {
       checkpointIntervalMs: 250,
     });
     expect(config.sinks.processed).toMatchObject({ timeoutMs: 60_000, batchWindow: { lingerMs: 20 } });
+  });
+
+  it("reads version 1's other sources, stores, sinks and steps", async () => {
+    const { config } = await load(WIDE, {
+      'secrets/signature': 'signed',
+      'steps.mjs': 'export const readVault = () => "audit"; export const stamp = () => (records) => records;',
+    });
+    expect(config.sources).toMatchObject({
+      fleet: { checkpoints: { type: 'blob' }, deadLetter: { eventHub: 'letters' }, ownershipExpiryMs: 60_000 },
+      hourly: { checkpoints: { type: 'file' }, startPosition: { sequenceNumber: 5 } },
+      nightly: { protocol: 'kafka', sessionTimeoutMs: 30_000 },
+      sheets: { path: ['a.csv.gz', 'b.csv.gz'], csv: { delimiter: ';' } },
+    });
+    expect(config.sinks).toMatchObject({
+      queued: { storeAndForward: { maxBytes: 2 ** 30, flushTimeoutMs: 5000 } },
+      archive: { intervalMs: 3_600_000 },
+      kafka: { cron: '0 2 * * 1-5', timeZone: 'Europe/Oslo' },
+    });
   });
 
   it.each([
@@ -236,6 +255,7 @@ describe('the JSON Schema', () => {
   it('takes a file as it is written, and not a misspelt one', () => {
     const accepts = (text) => z.fromJSONSchema(published).safeParse(parse(text, { merge: true })).success;
     expect(accepts(VERSION_1)).toBe(true);
+    expect(accepts(WIDE)).toBe(true);
     expect(accepts(VERSION_1.replace('timeout:', 'timeoutMs:'))).toBe(false);
   });
 });
