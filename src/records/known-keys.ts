@@ -4,6 +4,8 @@ import type { ByteSlice } from '../core/byte-slice.js';
 const SPELLING_WORDS = 2 ** 19;
 const MAX_KEYS = 2 ** 15;
 const MAX_SPELLING_BYTES = 1024;
+/** The last buffer read stays alive, and nobody is charged for it. */
+const MAX_KEPT_BYTES = 2 ** 20;
 
 interface Known {
   /** Where its spelling starts among the words. */
@@ -20,6 +22,7 @@ export class KnownKeys {
   readonly #words: Int32Array = new Int32Array(SPELLING_WORDS);
   readonly #byHash: Map<number, Known> = new Map();
   #used: number = 0;
+  #last: { readonly buffer: Buffer; readonly view: DataView } | undefined;
 
   constructor(private readonly decode: (spelling: ByteSlice) => string | undefined) {}
 
@@ -29,13 +32,14 @@ export class KnownKeys {
     if (this.#used + MAX_SPELLING_BYTES > SPELLING_WORDS || this.#byHash.size === MAX_KEYS) this.#forget();
 
     // It is written after the known ones, where it stays if it proves to be new.
+    const view = this.#viewOf(buffer);
     const words = this.#words;
     const at = this.#used;
     let next = at;
     let hash = end - start;
     words[next++] = hash;
     for (let from = start; from < end; from += 4) {
-      const word = wordAt(buffer, Math.min(from, end - 4));
+      const word = view.getInt32(Math.min(from, end - 4), true);
       words[next++] = word;
       hash = Math.imul(hash ^ word ^ (hash >>> 15), 0x9e3779b1);
     }
@@ -48,14 +52,18 @@ export class KnownKeys {
     return key;
   }
 
+  #viewOf(buffer: Buffer): DataView {
+    if (this.#last?.buffer === buffer) return this.#last.view;
+    const memory = buffer.buffer;
+    const view = new DataView(memory, buffer.byteOffset, buffer.length);
+    if (memory.byteLength <= MAX_KEPT_BYTES) this.#last = { buffer, view };
+    return view;
+  }
+
   #forget(): void {
     this.#byHash.clear();
     this.#used = 0;
   }
-}
-
-function wordAt(bytes: Buffer, at: number): number {
-  return (bytes[at] ?? 0) | ((bytes[at + 1] ?? 0) << 8) | ((bytes[at + 2] ?? 0) << 16) | ((bytes[at + 3] ?? 0) << 24);
 }
 
 function isSame(words: Int32Array, first: number, second: number, count: number): boolean {

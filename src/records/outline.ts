@@ -6,10 +6,18 @@ import { BACKSLASH, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipByteOrderMark, skipSpace
 /** A member's name, with the bytes that spell it in JSON unless it needs escapes. */
 export class Name {
   readonly #spelling: Buffer | undefined;
+  readonly #initial: number | undefined;
 
   constructor(readonly text: string) {
     const json = JSON.stringify(text);
     this.#spelling = json.includes('\\') ? undefined : Buffer.from(json);
+    this.#initial = Buffer.from(json)[1];
+  }
+
+  /** Rules out most other names by their first byte. */
+  mayBeAt(bytes: Buffer, start: number): boolean {
+    const initial = bytes[start + 1];
+    return initial === this.#initial || initial === BACKSLASH;
   }
 
   /** Whether the string at `start`, which need not be valid, is this name with no escapes. */
@@ -53,16 +61,15 @@ export interface Outlined extends ByteSlice {
 
 class ScannedValue extends ByteSlice implements Outlined {
   readonly first = 0;
-  readonly count: number;
 
   constructor(
     buffer: Buffer,
     start: number,
     end: number,
     readonly offsets: readonly number[],
+    readonly count: number,
   ) {
     super(buffer, start, end);
-    this.count = offsets.length;
   }
 }
 
@@ -74,7 +81,7 @@ export function outline(json: ByteSlice | Outlined): Outlined | undefined {
   const scanner = new Scanner(buffer, end);
   const valueEnd = scanner.scan(valueStart);
   if (valueEnd < 0 || skipSpace(buffer, valueEnd, end) < end) return undefined;
-  return new ScannedValue(buffer, valueStart, valueEnd, scanner.outline);
+  return new ScannedValue(buffer, valueStart, valueEnd, scanner.outline, scanner.outlined);
 }
 
 /** The value that the steps lead to. Of two members with one name it finds the last, as `JSON.parse` does. */
@@ -92,7 +99,8 @@ function childOf(parent: Outlined, step: Step): ByteSlice | undefined {
   if (typeof step === 'number') return buffer[start] === OPEN_ARRAY && step < count ? entryOf(parent, step) : undefined;
   if (buffer[start] !== OPEN_OBJECT) return undefined;
   for (let index = count - 1; index >= 0; index--) {
-    const nameEnd = step.endAt(buffer, start + (offsets[first + index] as number));
+    const nameStart = start + (offsets[first + index] as number);
+    const nameEnd = step.mayBeAt(buffer, nameStart) ? step.endAt(buffer, nameStart) : -1;
     if (nameEnd >= 0) return new ByteSlice(buffer, afterColon(buffer, nameEnd), endOfEntry(parent, index));
   }
   return undefined;

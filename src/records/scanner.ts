@@ -10,6 +10,7 @@ export const MAX_DEPTH = 1000;
 /** `lenient` also takes what `mend` can put right: single quotes, and raw control characters in strings. */
 export type Strictness = 'strict' | 'lenient';
 
+const MIN_OUTLINE_ROOM = 8;
 /** What is read past the end: like a NUL, no token takes it. */
 const END_OF_INPUT = 0;
 const IS_SPACE = tableOf(' \t\r\n');
@@ -27,7 +28,9 @@ const outerClosers = new Uint8Array(MAX_DEPTH);
  */
 export class Scanner {
   /** Each scan appends where the members or elements of its value start, counted from the start of the value. */
-  readonly outline: number[] = [];
+  readonly outline: number[];
+  /** How much of the outline is in use. Its room is made ahead, since growing it would triple the garbage. */
+  outlined = 0;
   /** Where a scan last gave up at `MAX_DEPTH`. */
   tooDeepAt = -1;
   protected readonly bytes: Buffer;
@@ -40,7 +43,9 @@ export class Scanner {
     end: number = buffer.length,
     readonly strictness: Strictness = 'strict',
     readonly maxOutline: number = 2 ** 30 - 1,
+    outlineRoom: number = MIN_OUTLINE_ROOM,
   ) {
+    this.outline = new Array(Math.max(MIN_OUTLINE_ROOM, outlineRoom));
     this.bytes = end === buffer.length ? buffer : buffer.subarray(0, end);
     this.view = new DataView(buffer.buffer, buffer.byteOffset, end);
   }
@@ -53,7 +58,7 @@ export class Scanner {
     let depth = 0;
     let closer = 0;
     for (;;) {
-      if (depth === 1 && outline.length < this.maxOutline) outline.push(at - this.base);
+      if (depth === 1 && this.outlined < this.maxOutline) outline[this.outlined++] = at - this.base;
       if (closer === CLOSE_OBJECT) {
         at = this.string(at);
         if (at < 0) return at;
@@ -105,7 +110,7 @@ export class Scanner {
     if (first !== QUOTE) {
       return first === APOSTROPHE && this.strictness === 'lenient' ? this.restOfString(start + 1, first) : ~start;
     }
-    const at = skipPlainText(this.view, start + 1, bytes.length);
+    const at = skipPlainText(this.view, start + 1, bytes.length - 4);
     return peek(bytes, at) === QUOTE ? at + 1 : this.restOfString(at, QUOTE);
   }
 
@@ -117,7 +122,7 @@ export class Scanner {
       if (byte < SPACE && (this.strictness === 'strict' || at === bytes.length)) return ~at;
       at = byte === BACKSLASH ? escapeSequence(bytes, at, quote) : at + 1;
       if (at < 0) return at;
-      if (quote === QUOTE) at = skipPlainText(view, at, bytes.length);
+      if (quote === QUOTE) at = skipPlainText(view, at, bytes.length - 4);
     }
   }
 
@@ -129,15 +134,15 @@ export class Scanner {
 
 const peek = (bytes: Buffer, at: number): number => bytes[at] ?? END_OF_INPUT;
 
-/** Goes eight bytes at a time to the first quote, backslash or control character, or to the last few bytes. */
-const skipPlainText = (view: DataView, start: number, end: number): number => {
-  const lastPair = end - 8;
+/**
+ * Goes four bytes at a time to the first quote, backslash or control character, or to the last few bytes.
+ * Unrolled, it is too long for V8 to inline, and the whole scan takes half as long again.
+ */
+const skipPlainText = (view: DataView, start: number, lastWord: number): number => {
   let at = start;
-  for (; at <= lastPair; at += 8) {
-    const low = specialBytes(view.getInt32(at, true));
-    if (low !== 0) return at + firstMarked(low);
-    const high = specialBytes(view.getInt32(at + 4, true));
-    if (high !== 0) return at + 4 + firstMarked(high);
+  for (; at <= lastWord; at += 4) {
+    const marks = specialBytes(view.getInt32(at, true));
+    if (marks !== 0) return at + firstMarked(marks);
   }
   return at;
 };

@@ -5,6 +5,9 @@ import type { Pieces } from './pieces.js';
 /** Bounds the outlines of one body. A record past it is scanned again when a step reads a field. */
 const MAX_OUTLINE = 2 ** 20;
 const OFFSET_BYTES = 8;
+/** A guess, by which room is made for the outlines of up to a megabyte. */
+const BYTES_PER_MEMBER = 64;
+const MAX_OUTLINE_ROOM = 2 ** 14;
 
 /**
  * Makes records of the values that it scans. One with no whitespace between its tokens is a slice of the body.
@@ -20,7 +23,13 @@ export class CompactingScanner extends Scanner {
     body: Buffer,
     private readonly out?: Pieces,
   ) {
-    super(body, body.length, 'strict', MAX_OUTLINE);
+    super(
+      body,
+      body.length,
+      'strict',
+      MAX_OUTLINE,
+      Math.min(MAX_OUTLINE_ROOM, Math.ceil(body.length / BYTES_PER_MEMBER)),
+    );
   }
 
   /** The memory that its records' outlines keep alive. */
@@ -31,7 +40,7 @@ export class CompactingScanner extends Scanner {
   override scan(start: number): number {
     this.#start = start;
     this.#copiedThrough = start;
-    this.#first = this.outline.length;
+    this.#first = this.outlined;
     return super.scan(start);
   }
 
@@ -39,9 +48,9 @@ export class CompactingScanner extends Scanner {
   record(end: number): Payload {
     const removed = this.base - this.#start;
     const buffer = removed === 0 ? this.bytes : this.#copyThrough(end);
-    const { outline } = this;
-    if (outline.length === MAX_OUTLINE) return new Payload(buffer, this.#start, end - removed);
-    return new JsonRecord(buffer, this.#start, end - removed, outline, this.#first, outline.length - this.#first);
+    const { outline, outlined } = this;
+    if (outlined === MAX_OUTLINE) return new Payload(buffer, this.#start, end - removed);
+    return new JsonRecord(buffer, this.#start, end - removed, outline, this.#first, outlined - this.#first);
   }
 
   protected override gap(start: number): number {
