@@ -178,7 +178,6 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
   [tooLarge, 'amqp:link:message-size-exceeded', 'MessageTooLargeError'],
   [busy, 'com.microsoft:server-busy', 'ServerBusyError'],
   [timedOut, 'com.microsoft:timeout', 'ServiceUnavailableError', 'OperationTimeoutError', 'TimeoutError'],
-  [timedOut, 'SenderBusyError', 'InsufficientCreditError'],
   [lost, 'amqp:connection:forced', 'ConnectionForcedError', 'amqp:link:detach-forced', 'DetachForcedError'],
   [refused, 'amqp:not-allowed', 'InvalidOperationError', 'com.microsoft:publisher-revoked', 'PublisherRevokedError'],
   [refused, 'amqp:decode-error', 'DecodeError', 'amqp:invalid-field', 'InvalidFieldError'],

@@ -1,22 +1,18 @@
-import { setMaxListeners } from 'node:events';
 import type { EventHubProducerClient } from '@azure/event-hubs';
 import type { Connection } from '../../azure/connection.js';
 import { diagnose } from '../../azure/diagnosis.js';
 import { type Connected, createProducerClient } from '../../azure/sdk-client.js';
-import { hasCode, RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../core/errors.js';
 import { notOpen } from '../not-open.js';
 import type { AmqpBatch } from './amqp-batch.js';
 import { BufferPool } from './buffer-pool.js';
-import type { Target } from './publisher.js';
-import { asSdkBatch, watchLink } from './sdk-internals.js';
-
-/** Out of the way: the caller's signal says when an attempt has taken too long. */
-const SDK_TIMEOUT_MS = 3_600_000;
+import { SDK_TIMEOUT_MS, SdkLink } from './sdk-link.js';
+import { writePayloadsUncopied } from './uncopied-frames.js';
 
 interface Link {
   /** Aborted, with the diagnosed reason, when the link or its connection is lost. That ends the sends on it. */
   readonly lifetime: AbortController;
-  readonly attached: Promise<{ readonly client: EventHubProducerClient; readonly maxBytes: number }>;
+  readonly attached: Promise<{ readonly link: SdkLink; readonly maxBytes: number }>;
 }
 
 /**
@@ -51,27 +47,16 @@ export class ProducerConnection {
     return this.#attempt(signal, undefined, () => unlessAborted(ask(), abortSignal));
   }
 
-  send(batch: AmqpBatch, target: Target, signal: AbortSignal): Promise<void> {
-    return this.#attempt(signal, target.partitionId, async () => {
-      const { lifetime, attached } = this.#link(target.partitionId);
-      const { client } = await attached;
+  send(batch: AmqpBatch, partitionId: string | undefined, signal: AbortSignal): Promise<void> {
+    return this.#attempt(signal, partitionId, async () => {
+      const { link } = await this.#link(partitionId).attached;
       let buffer: Buffer | undefined;
-      const sealed = asSdkBatch(batch, target, () => {
+      await link.send(() => {
         buffer = this.#buffers.take(batch.bytes);
-        return buffer;
+        return batch.writeTo(buffer);
       });
-      for (;;) {
-        try {
-          await client.sendBatch(sealed, { abortSignal: lifetime.signal });
-          // Only a confirmed send has been read to its end. The buffer of any other is never used again.
-          if (buffer) this.#buffers.giveBack(buffer);
-          return;
-        } catch (error) {
-          lifetime.signal.throwIfAborted();
-          // The SDK waits a second for credit, and has sent nothing. We wait for as long as the caller does.
-          if (!hasCode(error, 'SenderBusyError')) throw error;
-        }
-      }
+      // Only a confirmed send has been read to its end. The buffer of any other is never used again.
+      if (buffer) this.#buffers.giveBack(buffer);
     });
   }
 
@@ -102,7 +87,6 @@ export class ProducerConnection {
     let link = this.#links.get(partitionId);
     if (!link) {
       const lifetime = new AbortController();
-      setMaxListeners(0, lifetime.signal);
       link = { lifetime, attached: unlessAborted(this.#attach(partitionId, lifetime), lifetime.signal) };
       this.#links.set(partitionId, link);
     }
@@ -113,12 +97,14 @@ export class ProducerConnection {
     try {
       const { client } = await this.#connected;
       const { maxSizeInBytes } = await client.createBatch({ partitionId, abortSignal: lifetime.signal });
-      watchLink(client, partitionId, lifetime.signal, (reason) => {
+      const link = new SdkLink(client, partitionId, lifetime.signal, (reason) => {
         if (lifetime.signal.aborted) return;
         this.#links.delete(partitionId);
         lifetime.abort(this.#diagnose(reason, partitionId));
       });
-      return { client, maxBytes: maxSizeInBytes };
+      // Over WebSockets each write is a message, and the service is only known to take whole frames in those.
+      if (!this.connection.webSockets) writePayloadsUncopied(link.connection);
+      return { link, maxBytes: maxSizeInBytes };
     } catch (error) {
       // The SDK leaves the session of a refused link open, so retries on this connection would pile them up.
       lifetime.abort(this.#diagnose(error, partitionId));

@@ -37,6 +37,6 @@ class AmqpRequest extends AmqpBatch implements PublishRequest {
   }
 
   send(signal: AbortSignal): Promise<void> {
-    return this.live().send(this, this.target, signal);
+    return this.live().send(this, this.target.partitionId, signal);
   }
 }

@@ -183,10 +183,12 @@ describe('bad weather', () => {
     const grant = hub.faults.withholdCredit({ partitionId: '0' });
     // This answer comes behind the news that the credit is gone.
     await attempt(sink, [record('elsewhere')], { lane: '1' });
-    // Past the second after which the SDK gives up.
-    setTimeout(grant, 1200);
-    await attempt(sink, [record('patient')], { lane: '0' });
-    expect(texts(hub)).toEqual(['first', 'patient', 'elsewhere']);
+    const patient = attempt(sink, [record('patient')], { lane: '0' });
+    await attempt(sink, [record('again')], { lane: '1' });
+    expect(texts(hub)).toEqual(['first', 'elsewhere', 'again']);
+    grant();
+    await patient;
+    expect(texts(hub)).toEqual(['first', 'patient', 'elsewhere', 'again']);
     expect(hub.stats().connections).toBe(1);
   });
 

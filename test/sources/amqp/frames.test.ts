@@ -2,30 +2,16 @@
 import { EventHubConsumerClient } from '@azure/event-hubs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { createAmqpClient } from '../../../src/sources/amqp/client.js';
+import { takeFrames } from '../../support/amqp-frames.js';
 import { until } from '../../support/until.js';
 import { openClient, read, startHub, startTap } from './support.js';
 
-const [SASL_INIT, BEGIN, ATTACH, TRANSFER] = [0x41, 0x11, 0x12, 0x14];
-const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/g;
 const NO_CHECKPOINTS = {
   listOwnership: async () => [],
   claimOwnership: async () => [],
   listCheckpoints: async () => [],
   updateCheckpoint: async () => {},
 };
-
-/** The frames written since the last call, as text, equal byte for byte except for random names. */
-function takeFrames(tap) {
-  const bytes = Buffer.concat(tap.written.splice(0));
-  const frames = [];
-  for (let at = 0; at < bytes.length; ) {
-    const size = bytes.toString('latin1', at, at + 4) === 'AMQP' ? 8 : bytes.readUInt32BE(at);
-    const frame = bytes.subarray(at, at + size);
-    if ([SASL_INIT, BEGIN, ATTACH, TRANSFER].includes(frame[10])) frames.push(frame.toString('latin1'));
-    at += size;
-  }
-  return frames.map((frame) => frame.replace(UUID, 'UUID'));
-}
 
 async function start() {
   // A signature covers its expiry, so both must be made in the same second.
