@@ -5,6 +5,7 @@ import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import type { WebSocketImpl } from 'rhea-promise';
 import type { Connection } from './connection.js';
+import { pacedReads } from './paced-reads.js';
 
 const DIAL_TIMEOUT_MS = 15_000;
 /** How long a peer gets to hang up after we have. */
@@ -14,16 +15,20 @@ export interface Dialer {
   /** For the SDK's `webSocketOptions.webSocket`. */
   readonly webSocket: WebSocketImpl;
   readonly destroyed: AbortSignal;
+  /** For a reader that keeps no view of what it is given. It then gets the socket's own buffer, and not a copy. */
+  lendReads(): void;
   /** Cuts every socket at once, with whatever it has not yet written, and opens no more. */
   destroy(): void;
 }
 
-type Dial = (onReady: () => void) => Duplex;
+/** What `onRead` is given may be overwritten once it returns. */
+type Dial = (onReady: () => void, onRead: (chunk: Buffer) => void) => Duplex;
 
 /** `onLost` hears of each socket that fails or ends before `destroy()`. The SDK keeps that to itself. */
 export async function createDialer(connection: Connection, onLost?: (error: Error) => void): Promise<Dialer> {
   const lifetime = new AbortController();
   const dial = connection.webSockets ? await webSocketDial(connection) : directDial(connection);
+  let lends = false;
 
   class AmqpSocket {
     onopen?: () => void;
@@ -34,16 +39,16 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
 
     constructor() {
       lifetime.signal.throwIfAborted();
-      const stream = dial(() => {
+      const onReady = (): void => {
         clearTimeout(this.#timer);
         this.onopen?.();
-      });
+      };
+      const stream = dial(onReady, (chunk) => this.onmessage?.({ data: lends ? chunk : Buffer.from(chunk) }));
       const destroy = (): void => void stream.destroy();
       let reason = socketError('ECONNRESET', 'the connection was closed');
       this.#stream = stream;
       this.#timer = setTimeout(() => stream.destroy(socketError('ETIMEDOUT', 'connect timed out')), DIAL_TIMEOUT_MS);
       lifetime.signal.addEventListener('abort', destroy);
-      stream.on('data', (data: Buffer) => this.onmessage?.({ data }));
       stream.on('end', destroy);
       stream.on('error', (error) => {
         reason = error;
@@ -79,6 +84,9 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
   return {
     webSocket: AmqpSocket as unknown as WebSocketImpl,
     destroyed: lifetime.signal,
+    lendReads() {
+      lends = true;
+    },
     destroy: () => lifetime.abort(),
   };
 }
@@ -87,20 +95,25 @@ function directDial({ address, tls }: Connection): Dial {
   const host = address.host.replace(/^\[|\]$/g, '');
   const { port } = address;
   const servername = isIP(host) ? undefined : host;
-  return (onReady) =>
-    (tls ? connectTls({ host, port, servername, ...tls }, onReady) : connectTcp({ host, port }, onReady)).setNoDelay();
+  return (onReady, onRead) => {
+    const options = { host, port, onread: pacedReads(onRead, () => socket.resume()) };
+    const socket = tls ? connectTls({ ...options, servername, ...tls }, onReady) : connectTcp(options, onReady);
+    return socket.setNoDelay();
+  };
 }
 
 async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial> {
   const { WebSocket, createWebSocketStream } = await import('ws');
   const proxies = proxy === undefined ? undefined : await import('https-proxy-agent');
   const url = `${tls ? 'wss' : 'ws'}://${address.host}:${address.port}/$servicebus/websocket`;
-  return (onReady) => {
+  return (onReady, onRead) => {
     // Until the proxy answers, its socket belongs to the agent, and only this signal can end it.
     const tunnel = new AbortController();
     const agent = proxy && proxies ? new proxies.HttpsProxyAgent(proxy, { signal: tunnel.signal }) : undefined;
     const socket = new WebSocket(url, ['AMQPWSB10'], { ...(tls as object), agent, perMessageDeflate: false });
-    return createWebSocketStream(socket.once('open', onReady)).once('close', () => tunnel.abort());
+    return createWebSocketStream(socket.once('open', onReady))
+      .on('data', onRead)
+      .once('close', () => tunnel.abort());
   };
 }
 

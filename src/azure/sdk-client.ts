@@ -35,6 +35,8 @@ export interface Connected<Client> {
   destroy(): void;
 }
 
+export type AmqpContext = Connected<ConnectionContextBase> & Pick<Dialer, 'lendReads'>;
+
 export interface CbsToken {
   readonly token: string;
   readonly type: TokenType;
@@ -81,7 +83,7 @@ export async function createConsumerClient(
 export async function createAmqpContext(
   connection: Connection,
   { timeoutMs = DEFAULT_TIMEOUT_MS, onLost }: ClientOptions = {},
-): Promise<Connected<ConnectionContextBase>> {
+): Promise<AmqpContext> {
   const { ConnectionConfig, ConnectionContextBase } = await import('@azure/core-amqp');
   const { signIn } = connection;
   const dialer = await createDialer(connection, onLost);
@@ -94,7 +96,7 @@ export async function createAmqpContext(
   // Unheard, rhea prints the first two and throws the third. The socket ends after each, and `onLost` tells of that.
   const events: EventEmitter = context.connection;
   for (const name of ['disconnected', 'protocol_error', 'error']) events.on(name, () => {});
-  return connected(context, dialer, () => context.connection.close());
+  return { ...connected(context, dialer, () => context.connection.close()), lendReads: dialer.lendReads };
 }
 
 /** What `$cbs` and `$management` want to see for `audience`. */

@@ -110,7 +110,7 @@ async function attachOnce(options: AmqpClientOptions, partitionId: string): Prom
   const hub = new HubConnection(options.connection, DEFAULT_TIMEOUT_MS);
   try {
     await hub.authorize(address, hub.lost);
-    const link = hub.attach(attachOptions(address, {}, options), { message() {}, readEnded() {} });
+    const link = hub.attach(attachOptions(address, {}, options), { arrived() {} });
     await hub.inTime(
       new Promise<void>((accepted, refused) => {
         const attachment = new Attachment(link, hub.lost, refused);

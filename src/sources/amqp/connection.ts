@@ -3,13 +3,14 @@ import { setMaxListeners } from 'node:events';
 import { type ConnectionContextBase, Constants, RequestResponseLink } from '@azure/core-amqp';
 import type { EventContext, Receiver, ReceiverOptions, Connection as RheaConnection } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
-import { type Connected, cbsToken, createAmqpContext } from '../../azure/sdk-client.js';
+import { type AmqpContext, cbsToken, createAmqpContext } from '../../azure/sdk-client.js';
 import { keepRenewing } from './renewal.js';
 import { type MessageListener, TransferReader } from './transfers.js';
 
 interface Wire {
   readonly rhea: RheaConnection;
   readonly transfers: TransferReader;
+  lendReads(): void;
 }
 
 /**
@@ -20,7 +21,7 @@ export class HubConnection {
   readonly #settings: Connection;
   readonly #timeoutMs: number;
   readonly #lost = new AbortController();
-  readonly #socket: Promise<Connected<ConnectionContextBase>>;
+  readonly #socket: Promise<AmqpContext>;
   readonly #opened: Promise<ConnectionContextBase>;
   #wire: Wire | undefined;
   #tokenLinkReady: Promise<unknown> = Promise.resolve();
@@ -54,7 +55,9 @@ export class HubConnection {
   /** Starts to attach a link, in a session of its own. Only for after `authorize`, when the connection is open. */
   attach(options: ReceiverOptions, listener: MessageListener): Receiver {
     if (this.#wire === undefined) throw closedError('the connection is not open');
-    const { rhea, transfers } = this.#wire;
+    const { rhea, transfers, lendReads } = this.#wire;
+    // By now rhea holds no part of a frame from before `transfers` took over.
+    lendReads();
     const session = rhea.create_session();
     session.begin();
     const link = session.attach_receiver(options);
@@ -92,7 +95,7 @@ export class HubConnection {
   }
 
   async #open(): Promise<ConnectionContextBase> {
-    const { client: context } = await this.#socket;
+    const { client: context, lendReads } = await this.#socket;
     this.lost.throwIfAborted();
     // rhea-promise has no accessor for the connection that it wraps, and passes its errors on late and in pieces.
     const rhea = (context.connection as unknown as { _connection: RheaConnection })._connection;
@@ -100,7 +103,7 @@ export class HubConnection {
     for (const event of ['error', 'protocol_error']) rhea.on(event, (error: unknown) => this.#lose(error));
     rhea.on('connection_close', ({ error }: EventContext) => this.#lose(error ?? closedError('the hub closed it')));
     await context.connection.open({ abortSignal: this.lost });
-    this.#wire = { rhea, transfers: new TransferReader(rhea) };
+    this.#wire = { rhea, transfers: new TransferReader(rhea), lendReads };
     return context;
   }
 

@@ -20,8 +20,6 @@ export class PartitionLink implements Receiver, MessageListener {
   #waiting: ByteSlice[] = [];
   #waitingBytes = 0;
   #waitTimer: NodeJS.Timeout | undefined;
-  #arrivedEvents = 0;
-  #arrivedBytes = 0;
   #lastSequenceNumber: number;
 
   constructor(
@@ -48,19 +46,15 @@ export class PartitionLink implements Receiver, MessageListener {
     await this.#attachment?.detach();
   }
 
-  message(bytes: ByteSlice): void {
+  arrived(messages: readonly ByteSlice[]): void {
     if (this.#ended.signal.aborted) return;
-    this.#waiting.push(bytes);
-    this.#waitingBytes += bytes.byteLength;
-    this.#arrivedEvents++;
-    this.#arrivedBytes += bytes.byteLength;
-  }
-
-  readEnded(): void {
-    if (this.#ended.signal.aborted || this.#arrivedEvents === 0) return;
-    this.#credit.spend(this.#arrivedEvents, this.#arrivedBytes, Date.now());
-    this.#arrivedEvents = 0;
-    this.#arrivedBytes = 0;
+    let bytes = 0;
+    for (const message of messages) {
+      this.#waiting.push(message);
+      bytes += message.byteLength;
+    }
+    this.#waitingBytes += bytes;
+    this.#credit.spend(messages.length, bytes, Date.now());
     const { receiveWaitMs = 0, maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#options;
     const mayWait = receiveWaitMs > 0 && this.#waiting.length < maxReceiveEvents && this.#credit.freeBytes > 0;
     if (mayWait) this.#waitTimer ??= setTimeout(() => this.#handOver(), receiveWaitMs);

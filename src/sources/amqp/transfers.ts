@@ -4,6 +4,7 @@
 import rhea, { type Connection, type Receiver, type Session } from 'rhea';
 import { codeAt, isList, readValue, sizeWidth, skipValue } from '../../azure/amqp-encoding.js';
 import { ByteSlice } from '../../core/byte-slice.js';
+import { compact } from './compact.js';
 import { joinUnpooled } from './event.js';
 
 const SIZE_BYTES = 4;
@@ -38,18 +39,20 @@ interface LinkInternals {
 }
 
 export interface MessageListener {
-  /** A whole message, still encoded. It may be a view of a far larger buffer. */
-  message(bytes: ByteSlice): void;
-  /** Every message of one socket read has been told. */
-  readEnded(): void;
+  /** The whole messages that one socket read has brought, still encoded. */
+  arrived(messages: readonly ByteSlice[]): void;
 }
 
-/** Cuts what an open connection reads into frames. A throw reaches rhea, which ends the connection. */
+/**
+ * Cuts what an open connection reads into frames. It keeps no view of a chunk, so the socket may read into the same
+ * buffer again. A throw reaches rhea, which ends the connection.
+ */
 export class TransferReader {
   readonly #connection: ConnectionInternals;
   readonly #passOn: (frame: Buffer) => number;
   readonly #assemblers = new WeakMap<Session, Assembler>();
   readonly #heard = new Set<Assembler>();
+  /** The frame that the last read ended in, or only its size, if the read ended in that. */
   #partial: Buffer | undefined;
   #filled = 0;
   #reads = 0;
@@ -71,38 +74,40 @@ export class TransferReader {
     this.#assemblers.set(link.session, new Assembler(link as unknown as LinkInternals, listener));
   }
 
-  /** Returns how much was used. rhea brings the rest back, and that is never more than part of a frame's size. */
+  /** Returns how much was used, which is all. */
   #read(chunk: Buffer): number {
     this.#reads++;
-    let at = this.#fill(chunk, 0);
-    while (chunk.length - at >= SIZE_BYTES) {
-      const size = chunk.readUInt32BE(at);
-      if (size < HEADER_BYTES || size > MAX_MESSAGE_BYTES) throw new Error(`A frame claims to be ${size} bytes long.`);
-      if (at + size <= chunk.length) {
-        this.#frame(chunk, at, at + size);
-        at += size;
-      } else {
-        // A frame that spans reads is copied once, into a buffer that its event can then keep.
-        this.#partial = Buffer.allocUnsafeSlow(size);
-        this.#filled = 0;
-        at = this.#fill(chunk, at);
-      }
-    }
+    for (let at = 0; at < chunk.length; )
+      at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
     // rhea's next turn reopens the session windows, and sends the dispositions that are due.
     if (this.#heard.size > 0) this.#connection._register();
-    for (const { listener } of this.#heard) listener.readEnded();
+    for (const assembler of this.#heard) assembler.readEnded(chunk);
     this.#heard.clear();
+    return chunk.length;
+  }
+
+  #cut(chunk: Buffer, at: number): number {
+    const size = at + SIZE_BYTES <= chunk.length ? sizeAt(chunk, at) : SIZE_BYTES;
+    if (at + size <= chunk.length) {
+      this.#frame(chunk, at, at + size);
+      return at + size;
+    }
+    // A frame that spans reads is copied once, into a buffer that its event can then keep.
+    this.#partial = Buffer.allocUnsafeSlow(size);
+    this.#filled = 0;
     return at;
   }
 
-  #fill(chunk: Buffer, at: number): number {
-    const frame = this.#partial;
-    if (frame === undefined) return at;
-    const copied = chunk.copy(frame, this.#filled, at);
+  #fill(partial: Buffer, chunk: Buffer, at: number): number {
+    const copied = chunk.copy(partial, this.#filled, at);
     this.#filled += copied;
-    if (this.#filled === frame.length) {
+    if (this.#filled < partial.length) return at + copied;
+    if (partial.length === SIZE_BYTES) {
+      this.#partial = Buffer.allocUnsafeSlow(sizeAt(partial, 0));
+      this.#partial.set(partial);
+    } else {
       this.#partial = undefined;
-      this.#frame(frame, 0, frame.length);
+      this.#frame(partial, 0, partial.length);
     }
     return at + copied;
   }
@@ -112,7 +117,7 @@ export class TransferReader {
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
     if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
-      this.#passOn(buffer.subarray(start, end));
+      this.#passOn(Buffer.from(buffer.subarray(start, end)));
       return;
     }
     const fields = skipValue(buffer, performative + 1);
@@ -121,6 +126,12 @@ export class TransferReader {
     this.#heard.add(assembler);
     assembler.transfer(fields, new ByteSlice(buffer, payload, end));
   }
+}
+
+function sizeAt(buffer: Buffer, at: number): number {
+  const size = buffer.readUInt32BE(at);
+  if (size < HEADER_BYTES || size > MAX_MESSAGE_BYTES) throw new Error(`A frame claims to be ${size} bytes long.`);
+  return size;
 }
 
 function isTransfer(buffer: Buffer, descriptor: number): boolean {
@@ -136,7 +147,8 @@ function isTrue(buffer: Buffer, at: number): boolean {
 /** Joins one link's transfers into messages, and keeps the counts that rhea writes into its flow frames. */
 class Assembler {
   readonly #link: LinkInternals;
-  #parts: Buffer[] = [];
+  #arrived: ByteSlice[] = [];
+  #parts: ByteSlice[] = [];
   #partBytes = 0;
   /** Only a delivery's first transfer need carry its id, and any of them may settle it. */
   #deliveryId: unknown;
@@ -144,7 +156,7 @@ class Assembler {
 
   constructor(
     link: LinkInternals,
-    readonly listener: MessageListener,
+    private readonly listener: MessageListener,
   ) {
     this.#link = link;
   }
@@ -170,8 +182,15 @@ class Assembler {
     else this.#finish(payload);
   }
 
+  readEnded(chunk: Buffer): void {
+    const arrived = compact(this.#arrived, chunk);
+    this.#arrived = [];
+    if (this.#parts.length > 0) this.#parts = compact(this.#parts, chunk);
+    if (arrived.length > 0) this.listener.arrived(arrived);
+  }
+
   #keep(part: ByteSlice): void {
-    this.#parts.push(part.bytes);
+    this.#parts.push(part);
     this.#partBytes += part.byteLength;
     if (this.#partBytes > MAX_MESSAGE_BYTES) throw new Error(`An event is over ${MAX_MESSAGE_BYTES} bytes long.`);
   }
@@ -184,11 +203,11 @@ class Assembler {
     if (!this.#isSettled) link.session.incoming.update({ id: this.#deliveryId, link }, true, ACCEPTED);
     this.#deliveryId = undefined;
     this.#isSettled = false;
-    this.listener.message(this.#parts.length === 0 ? last : this.#join(last));
+    this.#arrived.push(this.#parts.length === 0 ? last : this.#join(last));
   }
 
   #join(last: ByteSlice): ByteSlice {
-    const whole = joinUnpooled([...this.#parts, last.bytes]);
+    const whole = joinUnpooled([...this.#parts, last].map(({ bytes }) => bytes));
     this.#parts = [];
     this.#partBytes = 0;
     return new ByteSlice(whole);
