@@ -7,35 +7,46 @@ export class Attempts {
   constructor(readonly timeoutMs: number) {}
 
   run<R>(task: (signal: AbortSignal) => R | PromiseLike<R>): Promise<R> {
-    return new Promise((resolve, reject) => {
-      const controller = new AbortController();
-      const end = (): void => {
-        clearTimeout(timer);
-        this.#running.delete(abort);
-      };
-      const fail = (error: unknown): void => {
-        end();
-        reject(error);
-      };
-      const abort = (reason: Error): void => {
-        fail(reason);
-        controller.abort(reason);
-      };
-      const timer = setTimeout(() => abort(this.#timedOut()), this.timeoutMs);
-      this.#running.add(abort);
-      try {
-        Promise.resolve(task(controller.signal)).then((result) => {
-          end();
-          resolve(result);
-        }, fail);
-      } catch (error) {
-        fail(error);
-      }
-    });
+    const { signal, outcome, succeed, fail } = this.#begin<R>();
+    try {
+      Promise.resolve(task(signal)).then(succeed, fail);
+    } catch (error) {
+      fail(error);
+    }
+    return outcome;
   }
 
   abortAll(): void {
     for (const abort of this.#running) abort(new RxhubError('aborted', 'The subscription ended.'));
+  }
+
+  /** Apart from `run`, or the set's outgrown tables would keep each task's records alive until a full collection. */
+  #begin<R>(): Attempt<R> {
+    const controller = new AbortController();
+    let resolve: (result: R) => void;
+    let reject: (error: unknown) => void;
+    const outcome = new Promise<R>((...settlers) => {
+      [resolve, reject] = settlers;
+    });
+    const end = (): void => {
+      clearTimeout(timer);
+      this.#running.delete(abort);
+    };
+    const succeed = (result: R): void => {
+      end();
+      resolve(result);
+    };
+    const fail = (error: unknown): void => {
+      end();
+      reject(error);
+    };
+    const abort = (reason: Error): void => {
+      fail(reason);
+      controller.abort(reason);
+    };
+    const timer = setTimeout(() => abort(this.#timedOut()), this.timeoutMs);
+    this.#running.add(abort);
+    return { signal: controller.signal, outcome, succeed, fail };
   }
 
   #timedOut(): RxhubError {
@@ -44,4 +55,11 @@ export class Attempts {
       setting: 'timeoutMs',
     });
   }
+}
+
+interface Attempt<R> {
+  readonly signal: AbortSignal;
+  readonly outcome: Promise<R>;
+  succeed(result: R): void;
+  fail(error: unknown): void;
 }

@@ -42,7 +42,7 @@ export function batchWindow<T>(options: BatchWindowOptions = {}): OperatorFuncti
 interface Window<T> {
   readonly key: string | undefined;
   readonly openedAt: number;
-  readonly records: Claim<T>[];
+  records: Claim<T>[];
   bytes: number;
 }
 
@@ -143,7 +143,10 @@ class Windows<T> implements Stage<Delivery<T>> {
     this.#emit(window, reason);
   }
 
-  #emit({ records, key, openedAt }: Window<T>, reason: WindowReason): void {
+  #emit(window: Window<T>, reason: WindowReason): void {
+    const { records, key, openedAt } = window;
+    // A map's outgrown tables point each to the next, so one that V8 has aged would keep every later window's records.
+    window.records = [];
     let previous: ReceivedBatch | undefined;
     for (const claim of records) {
       const { received } = claim.offer();
