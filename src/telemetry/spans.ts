@@ -37,6 +37,8 @@ export class Spans {
   /** In the order of admission. */
   readonly #open: Map<Account, Set<BatchSpan>> = new Map();
   #awaiting: number = 0;
+  /** Set once a span proves that no SDK is registered. */
+  #isOff: boolean = false;
 
   constructor(endpoint: Endpoint, tags: Attributes) {
     this.#endpoint = endpoint;
@@ -45,6 +47,7 @@ export class Spans {
   }
 
   begin(batch: ReceivedBatch): BatchSpan | undefined {
+    if (this.#isOff) return undefined;
     const { account, sequenceNumber } = batch;
     const attributes = {
       ...this.#attributes,
@@ -55,7 +58,8 @@ export class Spans {
     const start = (startTime: number): Span =>
       this.#tracer.startSpan(`process ${this.#endpoint.name}`, { ...options, startTime });
     const batchSpan = new BatchSpan(start, sequenceNumber, this.#tracer, this.#tags);
-    if (!isSpanContextValid(batchSpan.span.spanContext())) return undefined;
+    this.#isOff = !isSpanContextValid(batchSpan.span.spanContext());
+    if (this.#isOff) return undefined;
     if (batchSpan.isSampled) {
       batch.retain(SPAN_BYTES);
       this.#open.set(account, (this.#open.get(account) ?? new Set()).add(batchSpan));
