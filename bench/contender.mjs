@@ -3,8 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { PEERS } from './peers.mjs';
 import { RelayProcess } from './relay-process.mjs';
 
-const TRICKLE_SECONDS = 2;
-const IDLE_SETTLE_MS = 2000;
+const TRICKLE_SECONDS = 3;
+/** For the confirmations and the garbage collection that follow a run's last record. */
+const AFTERMATH_MS = 200;
+/** V8 collects garbage a few times in the first seconds of a silence, and then no more. */
+const IDLE_SETTLE_MS = 30_000;
 /** Long enough to hold the slowest of the timers that rxhub runs while idle. */
 const IDLE_MS = 10_000;
 
@@ -39,7 +42,7 @@ export class Contender {
 
   /** `hubs` are the user's own, if any. */
   async start(hubs) {
-    const { command, missing } = await this.peer.prepare(this.#options);
+    const { command, missing } = await this.peer.prepare({ ...this.#options, ...this.#settings });
     if (missing) {
       Object.assign(this.result, { state: 'not run', reason: missing });
       return;
@@ -66,8 +69,8 @@ export class Contender {
     const { perSecond } = this.#settings;
     await this.#call('trickle', this.#scaled(perSecond * TRICKLE_SECONDS), perSecond);
     await this.#relay.whileAlive(this.#call('finish'));
-    const { p50Ms, p99Ms } = await this.#call('inspect');
-    this.result.runs.push({ p50Ms, p99Ms });
+    const { delaysMs } = await this.#call('inspect');
+    this.result.runs.push({ delaysMs });
   }
 
   async idle() {
@@ -81,6 +84,7 @@ export class Contender {
   }
 
   async conclude() {
+    await this.#call('checkNoMore');
     if (this.#settings.tracing) await this.#weighExports();
     if (this.#isProfiled()) {
       this.result.profile = join(this.#options.profile, `${this.id}.cpuprofile`);
@@ -103,6 +107,8 @@ export class Contender {
     const startMs = performance.now();
     const hubCpuUs = await this.#relay.whileAlive(this.#call('finish'));
     const elapsedMs = performance.now() - startMs;
+    const busyUs = (await this.#relay.ask()) - cpuBeforeUs;
+    await sleep(this.#scaled(AFTERMATH_MS));
     this.#lastCpuUs = await this.#relay.ask();
     const cpuUs = this.#lastCpuUs - cpuBeforeUs;
 
@@ -117,7 +123,7 @@ export class Contender {
       mbPerSecond: (recordsPerSecond * recordBytes) / 1e6,
       cpuUsPerRecord: (cpuUs + gapCpuUs) / records,
       peakMb: this.#relay.peakBytes() / 1e6,
-      coreShare: cpuUs / 1000 / elapsedMs,
+      coreShare: busyUs / 1000 / elapsedMs,
       hubCoreShare: hubCpuUs / 1000 / elapsedMs,
       storedBytes,
     };

@@ -64,6 +64,7 @@ function readSetting() {
     hub: options.hubs ? 'your namespace' : 'the local hub',
     lingerMs: options.lingerMs,
     scale: options.scale,
+    coolDown: options.coolDown === true,
     isProfiled: options.profile !== undefined,
   };
 }

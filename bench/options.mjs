@@ -31,9 +31,6 @@ function hubPairs(text) {
   return pairs.map(([input, output]) => ({ input, output, connectionString: process.env[SECRET] }));
 }
 
-/** Those that need nothing of the local hub's: no fault, no shared clock, no chosen partition count. */
-const suitsAnyNamespace = ({ extra, settings }) => !extra && settings.protocol === 'amqp';
-
 export function readOptions(argv) {
   const program = new Command('npm run bench --')
     .description('Measures rxhub beside its peers. docs/performance.md gives the method.')
@@ -41,9 +38,10 @@ export function readOptions(argv) {
     .option('--workloads <names>', WORKLOAD_NAMES.join(', '), namesAmong(WORKLOAD_NAMES))
     .option('--peers <names>', `beside rxhub: ${PEER_NAMES.slice(1).join(', ')}`, namesAmong(PEER_NAMES))
     .option('--rounds <count>', 'measured runs of each relay (default: 3; 9 for tracing)', count)
-    .option('--warm-ups <count>', 'runs before those; fewer for the slowest relays', count, 5)
+    .option('--warm-ups <count>', 'runs before those; more for the quickest relays, fewer for the slowest', count, 3)
     .option('--scale <factor>', 'multiplies the size of every run', factor, 1)
     .option('--linger-ms <ms>', 'how long a relay may wait to fill a batch', count, 20)
+    .option('--cool-down', 'let V8 discard compiled code between turns, as it does by default')
     .option('--node <path>', 'the Node binary that runs the relays (default: this one)')
     .option('--hubs <in:out,...>', `spare hubs in your own namespace, which ${SECRET} names`, hubPairs)
     .option('--json <file>', 'write every run of every relay')
@@ -53,7 +51,7 @@ export function readOptions(argv) {
   const { full, workloads: names, peers = PEER_NAMES, node = process.execPath, ...options } = program.opts();
 
   if (options.hubs && !process.env[SECRET]) program.error(`error: --hubs needs a connection string in ${SECRET}.`);
-  const isPossible = (workload) => !options.hubs || suitsAnyNamespace(workload);
+  const isPossible = (workload) => !options.hubs || workload.suitsAnyNamespace;
   const isWanted = (workload) => names?.includes(workload.name) ?? ((full || !workload.extra) && isPossible(workload));
   const isPlaying = ({ peer }) => peer === 'rxhub' || (peers.includes(peer) && !(options.hubs && peer === 'tcp'));
   const workloads = WORKLOADS.filter(isWanted).map((each) => ({ ...each, rows: each.rows.filter(isPlaying) }));

@@ -20,10 +20,12 @@ function once(make) {
 // A relay idles while the others take their turns. V8 would then shrink its heap and discard compiled code, and the next
 // run would measure a warm-up.
 const STAY_WARM = '--no-memory-reducer';
+/** Their runs are several times shorter, so they need more of them to give a compiler the same time. */
+const QUICK = { warmUpFactor: 3 };
 
 const onNode =
   (file) =>
-  ({ node }) => ({ command: [node, STAY_WARM, path(`relays/${file}`)] });
+  ({ node, coolDown }) => ({ command: [node, ...(coolDown ? [] : [STAY_WARM]), path(`relays/${file}`)] });
 
 /** Says what is missing, if anything. The Kafka broker needs the same. */
 export const missingForJava = once(() =>
@@ -32,7 +34,8 @@ export const missingForJava = once(() =>
 
 async function prepareJava() {
   if (missingForJava()) return { missing: missingForJava() };
-  const [jars, classes] = [await mavenClasspath([JAVA_SDK]), path('../build/bench')];
+  const [jars, classes] = [await mavenClasspath([JAVA_SDK]).catch(() => {}), path('../build/bench')];
+  if (!jars) return { missing: `Maven could not fetch ${JAVA_SDK}` };
   // Compiled apart, so that the compiler's memory is not the relay's.
   execFileSync('javac', ['-proc:none', '-cp', jars, '-d', classes, path('relays/Relay.java')]);
   // The serial collector has no barriers or background threads to pay for, and CPU is what is compared.
@@ -42,15 +45,16 @@ async function prepareJava() {
 
 async function preparePython() {
   if (!works('python3', '-m', 'ensurepip', '--version')) return { missing: 'needs Python 3 with venv' };
-  return { command: [await pythonWith([PYTHON_SDK]), path('relays/relay.py')] };
+  const python = await pythonWith([PYTHON_SDK]).catch(() => {});
+  return python ? { command: [python, path('relays/relay.py')] } : { missing: `pip could not install ${PYTHON_SDK}` };
 }
 
 /** `prepare` gives the `command` that starts a relay, or says what is `missing`. */
 export const PEERS = {
-  rxhub: { title: 'rxhub', prepare: onNode('rxhub.mjs') },
+  rxhub: { title: 'rxhub', prepare: onNode('rxhub.mjs'), ...QUICK },
   js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs') },
   buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs') },
-  java: { title: 'Java SDK', prepare: once(prepareJava), warmUpFactor: 3 },
+  java: { title: 'Java SDK', prepare: once(prepareJava), ...QUICK },
   python: { title: 'Python SDK', prepare: once(preparePython) },
   kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs') },
   tcp: { title: 'TCP relay (the limit)', prepare: onNode('tcp.mjs'), venue: 'tcp' },

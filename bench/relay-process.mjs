@@ -3,6 +3,7 @@ import { createInterface } from 'node:readline';
 import { peakBytesOf } from './usage.mjs';
 
 const KEPT_STDERR_CHARACTERS = 2000;
+const ANSWER_TIMEOUT_MS = 120_000;
 
 const alive = new Set();
 // A frozen relay cannot see its stdin end.
@@ -42,10 +43,12 @@ export class RelayProcess {
     return Promise.race([work, this.#ended.then(() => Promise.reject(new Error('The relay ended.')))]);
   }
 
-  /** Resolves to its CPU time. Only a Node relay knows other requests: see relays/control.mjs. */
+  /** Resolves to its CPU time, or ends a relay that hangs. Only a Node relay knows other requests: see relays/control.mjs. */
   async ask(request = 'cpu') {
     this.#child.stdin.write(`${request}\n`);
-    const { value } = await this.whileAlive(this.#lines.next().then((line) => (line.done ? this.#ended : line)));
+    const deadline = setTimeout(() => this.#child.kill('SIGKILL'), ANSWER_TIMEOUT_MS);
+    const answer = this.#lines.next().then((line) => (line.done ? this.#ended : line));
+    const { value } = await this.whileAlive(answer).finally(() => clearTimeout(deadline));
     if (!/^\d+$/.test(value)) throw new Error(value === undefined ? 'The relay ended.' : `The relay said: ${value}`);
     return Number(value);
   }

@@ -1,7 +1,9 @@
-import { paired, summaryOf } from './statistics.mjs';
+import { delayAt, paired } from './statistics.mjs';
 
 /** A cost that should not change is allowed this much, for noise. */
 const SAME_COST = 1.1;
+/** A verdict on fewer rounds than this is provisional. */
+const ENOUGH_ROUNDS = 5;
 
 const ratio = (figure) => (one, other) => paired(one, other, figure);
 const cpu = ratio('cpuUsPerRecord');
@@ -31,7 +33,7 @@ const targetsFor = ({ lingerMs }) => [
   {
     title: `p99 latency, with a linger of ${lingerMs} ms`,
     of: ['latency', 'rxhub'],
-    measure: (ours) => summaryOf(ours, 'p99Ms'),
+    measure: (ours) => delayAt(ours, 0.99),
     unit: ' ms',
     atMost: lingerMs + 15,
   },
@@ -55,7 +57,8 @@ export function judge(workloads, options) {
     if (rows.includes(undefined)) return [];
     if (rows.some(({ state }) => state !== 'measured')) return [{ ...target, unit, verdict: 'not measured' }];
     const value = measure(...rows);
-    return [{ ...target, unit, value, verdict: verdictOn(value.median, target) }];
+    const isProvisional = measure !== idle && rows[0].runs.length < ENOUGH_ROUNDS;
+    return [{ ...target, unit, value, verdict: verdictOn(value.median, target), isProvisional }];
   });
 }
 

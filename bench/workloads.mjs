@@ -1,20 +1,24 @@
 import { PEERS } from './peers.mjs';
 
-const LOGS = { protocol: 'amqp', partitions: 4, records: 50_000, recordBytes: 1000, perMessage: 50, keys: 8 };
+/** `maxBatchSize` is the JS SDK's. For each workload it is the cheapest of those tried. */
+const RUN = { protocol: 'amqp', partitions: 4, records: 100_000 };
+const LOGS = { ...RUN, recordBytes: 1000, perMessage: 50, keys: 8, maxBatchSize: 25 };
 const KAFKA = { ...LOGS, protocol: 'kafka' };
-const IDLE = { records: 200, maxWarmUps: 1 };
+const IDLE = { records: 200, maxWarmUps: 1, coolDown: true };
 
 const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].title, settings });
 const variant = (name, title, settings) => ({ name, peer: 'rxhub', title: `rxhub, ${title}`, settings });
 
 /**
  * The rows of a workload take turns. `measure` names the method of Contender that makes one round. Those that are
- * `extra` run only with --full or by name. Kafka comes last, so that its broker is not there for the others.
+ * `extra` run only with --full or by name. One that `suitsAnyNamespace` needs nothing of the local hub's: no fault, no
+ * shared clock, no chosen partition count. Kafka comes last, so that its broker is not there for the others.
  */
 export const WORKLOADS = [
   {
     name: 'logs',
     title: '1 KB records, 50 to a message, 8 keys',
+    suitsAnyNamespace: true,
     measure: 'backlog',
     settings: LOGS,
     rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000, maxWarmUps: 1 }), peer('tcp')],
@@ -22,22 +26,28 @@ export const WORKLOADS = [
   {
     name: 'keys',
     title: '1 KB records, 10,000 keys, routed by the service',
+    extra: true,
+    suitsAnyNamespace: true,
     measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000, records: 40_000, maxWarmUps: 2 },
+    settings: { ...LOGS, keys: 10_000, records: 40_000, maxBatchSize: 200, maxWarmUps: 2 },
     rows: [peer('rxhub'), peer('js')],
   },
   {
     name: 'client-keys',
     title: '1 KB records, 10,000 keys, routed by the client',
+    extra: true,
+    suitsAnyNamespace: true,
     measure: 'backlog',
     settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered', { records: 20_000, maxWarmUps: 3 })],
+    rows: [peer('rxhub'), peer('buffered', { maxWarmUps: 1 })],
   },
   {
     name: 'small',
     title: '200 B events, no splitting',
+    extra: true,
+    suitsAnyNamespace: true,
     measure: 'backlog',
-    settings: { protocol: 'amqp', partitions: 4, records: 50_000, recordBytes: 200 },
+    settings: { ...RUN, recordBytes: 200, maxBatchSize: 1000 },
     rows: [peer('rxhub'), peer('js')],
   },
   {
@@ -45,7 +55,7 @@ export const WORKLOADS = [
     title: '1 KB records, 8 keys, in harder conditions',
     extra: true,
     measure: 'backlog',
-    settings: { ...LOGS, records: 30_000 },
+    settings: { ...LOGS, records: 50_000 },
     rows: [
       peer('rxhub'),
       variant('slow-confirms', '20 ms confirms', { confirmDelayMs: 20 }),
@@ -70,10 +80,9 @@ export const WORKLOADS = [
   {
     name: 'latency',
     title: 'Latency at 1,000 records/s',
-    extra: true,
     measure: 'latency',
-    settings: { ...LOGS, records: 5000, perSecond: 1000, maxWarmUps: 2 },
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python')],
+    settings: { ...LOGS, records: 10_000, perSecond: 1000 },
+    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { maxWarmUps: 1 })],
   },
   {
     name: 'idle',
@@ -86,6 +95,7 @@ export const WORKLOADS = [
   {
     name: 'kafka',
     title: '1 KB records, 8 keys, Kafka to Kafka',
+    extra: true,
     measure: 'backlog',
     settings: KAFKA,
     rows: [peer('rxhub'), peer('kafkajs')],

@@ -1,4 +1,5 @@
-// Plain kafkajs. Partitions run side by side, and a batch's offset is committed once all replicas have its records.
+// Plain kafkajs. Partitions run side by side, and each second the offsets are committed of the batches that all
+// replicas have.
 import '../../test/support/loopback-only.mjs';
 import kafkajs from 'kafkajs';
 import { fail, job, serve } from './control.mjs';
@@ -10,6 +11,7 @@ const RECORD_OVERHEAD_BYTES = 16;
 const kafka = new kafkajs.Kafka(job.kafka.kafkajs);
 const consumer = kafka.consumer({ groupId: job.kafka.group });
 const producer = kafka.producer({ createPartitioner: rememberingPartitioner });
+const delivered = new Map();
 
 /** The default hashes every message's key anew. */
 function rememberingPartitioner() {
@@ -38,10 +40,20 @@ async function eachBatch({ batch }) {
     }
   }
   await producer.send({ topic: job.output, messages });
+  const { topic, partition } = batch;
+  delivered.set(partition, { topic, partition, offset: String(Number(batch.lastOffset()) + 1) });
+}
+
+/** Its own `autoCommit` waits for a commit after every batch, whatever the interval. */
+async function commit() {
+  const offsets = [...delivered.values()];
+  delivered.clear();
+  await consumer.commitOffsets(offsets);
 }
 
 consumer.on(consumer.events.CRASH, ({ payload }) => fail(payload.error));
 await producer.connect();
 await consumer.subscribe({ topic: job.input, fromBeginning: true });
-await consumer.run({ eachBatch, partitionsConsumedConcurrently: job.partitions, autoCommitInterval: 1000 });
+await consumer.run({ eachBatch, partitionsConsumedConcurrently: job.partitions, autoCommit: false });
+setInterval(() => commit().catch(fail), 1000);
 await serve();

@@ -21,7 +21,11 @@ encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def new_consumer():
-    return EventHubConsumerClient.from_connection_string(job["connectionString"], "$Default", eventhub_name=job["input"])
+    # It hands over a short batch only when a read times out, by default after 200 ms.
+    waits = {"socket_timeout": job["lingerMs"] / 1000} if "perSecond" in job else {}
+    return EventHubConsumerClient.from_connection_string(
+        job["connectionString"], "$Default", eventhub_name=job["input"], **waits
+    )
 
 
 def send_all(producer, key, bodies):

@@ -1,10 +1,13 @@
 // Reading and sending as well as @azure/event-hubs allows.
 import { EventHubConsumerClient } from '@azure/event-hubs';
 
+/** The least that any tier takes, and the most that an event adds to its body. */
+const SURELY_FITS_BYTES = 256 * 1024;
+const FRAMING_BYTES = 200;
+
 /** Calls `processEvents` with one batch at a time for each partition. The default batch is a single event. */
-export async function receive({ connectionString, input, sinceMs, perMessage }, processEvents, processError) {
+export async function receive({ connectionString, input, sinceMs, maxBatchSize }, processEvents, processError) {
   const consumer = new EventHubConsumerClient('$Default', connectionString, input);
-  const maxBatchSize = perMessage ? 100 : 1000;
   const options = {
     startPosition: { enqueuedOn: sinceMs },
     maxBatchSize,
@@ -22,6 +25,11 @@ export async function receive({ connectionString, input, sinceMs, perMessage }, 
 
 /** Sends in order, in batches as full as the link allows. */
 export async function sendAll(producer, bodies, route) {
+  // An array costs less than a batch does, but nothing checks its size.
+  if (bodies.reduce((bytes, { length }) => bytes + length + FRAMING_BYTES, 0) <= SURELY_FITS_BYTES) {
+    const events = bodies.map((body) => ({ body }));
+    return producer.sendBatch(events, route);
+  }
   let batch = await producer.createBatch(route);
   for (const body of bodies) {
     if (batch.tryAdd({ body })) continue;
@@ -29,5 +37,5 @@ export async function sendAll(producer, bodies, route) {
     batch = await producer.createBatch(route);
     if (!batch.tryAdd({ body })) throw new Error('An event is too large for an empty batch.');
   }
-  if (batch.count > 0) await producer.sendBatch(batch);
+  await producer.sendBatch(batch);
 }

@@ -1,4 +1,4 @@
-import { summaryOf } from '../statistics.mjs';
+import { delayAt, summaryOf } from '../statistics.mjs';
 
 /** A hub that was at work for this much of a run held the relay back. */
 const SATURATED = 0.8;
@@ -11,6 +11,10 @@ const percent = (share) => (Number.isFinite(share) ? `${Math.round(100 * share)}
 const median = (name) => (result) => figure(summaryOf(result, name).median);
 const spread = (name) => (result) => range(summaryOf(result, name));
 const share = (name) => (result) => percent(summaryOf(result, name).median);
+const delayColumns = (percentile) => [
+  [`p${percentile} ms`, (result) => figure(delayAt(result, percentile / 100).median)],
+  ['range', (result) => range(delayAt(result, percentile / 100))],
+];
 
 const COLUMNS = {
   backlog: [
@@ -23,22 +27,18 @@ const COLUMNS = {
     ['busy', share('coreShare')],
     ['hub busy', share('hubCoreShare')],
   ],
-  latency: [
-    ['p50 ms', median('p50Ms')],
-    ['range', spread('p50Ms')],
-    ['p99 ms', median('p99Ms')],
-    ['range', spread('p99Ms')],
-  ],
+  latency: [...delayColumns(50), ...delayColumns(99)],
   idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],
 };
 
-export function describeSetting({ cpu, cores, loadAverage, node, libraries, hub, lingerMs, scale, isProfiled }) {
+export function describeSetting({ cpu, cores, loadAverage, node, libraries, hub, lingerMs, scale, ...how }) {
   return [
     `rxhub ${libraries.rxhub} on Node ${node}, against ${hub}, with a linger of ${lingerMs} ms`,
     `${cores} cores of ${cpu}. Figures are medians, and ranges run from the least round to the greatest.`,
     loadAverage > cores / 2 && `The machine is busy (load ${loadAverage.toFixed(1)}), so the figures will be noisy.`,
     scale < 1 && `Runs are ${scale} of their usual size, so fixed costs weigh more.`,
-    isProfiled && 'rxhub runs under the profiler, which slows it.',
+    how.coolDown && 'V8 may discard compiled code while a relay waits for its turn.',
+    how.isProfiled && 'rxhub runs under the profiler, which slows it.',
   ]
     .filter(Boolean)
     .join('\n');
@@ -65,14 +65,15 @@ function notesOn(result, measure) {
 }
 
 export function describeTargets(targets) {
-  const rows = targets.map(({ title, value, unit, atLeast, atMost, verdict = '' }) => [
+  const rows = targets.map(({ title, value, unit, atLeast, atMost, verdict = '', isProvisional }) => [
     title,
     value ? `${figure(value.median)}${unit}` : '-',
     value ? range(value) : '',
     (atLeast && `≥ ${atLeast}${unit}`) ?? (atMost && `≤ ${atMost}${unit}`) ?? '',
-    verdict,
+    verdict && isProvisional ? `${verdict}?` : verdict,
   ]);
-  return `Targets\n${table([['', 'measured', 'range', 'goal', ''], ...rows])}`;
+  const notes = rows.some((row) => row.at(-1).endsWith('?')) ? ['  ? On fewer than 5 rounds.'] : [];
+  return ['Targets', table([['', 'measured', 'range', 'goal', ''], ...rows]), ...notes].join('\n');
 }
 
 /** The first column is set left, and the others right. */

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { quantile } from '../statistics.mjs';
+import { tally } from '../statistics.mjs';
 import { Records } from './records.mjs';
 import { verify } from './verify.mjs';
 
@@ -9,7 +9,7 @@ const STALL_MS = 60_000;
  * One relay's input and output, and the run that is passing between them.
  *
  * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (records, ever),
- * `take()` (the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
+ * `take()` (the output since the last call), `hubCpuUs()`, `pollMs`, `close()`, and `showsKeys` if events have a `partitionKey`.
  */
 export class Course {
   #range = { first: 0, count: 0 };
@@ -17,6 +17,7 @@ export class Course {
   #isOpen = true;
 
   constructor(venue, shape) {
+    this.isLabelled = venue.showsKeys && shape.routing !== 'client';
     this.venue = venue;
     this.records = new Records(shape);
   }
@@ -60,12 +61,18 @@ export class Course {
   /** Verifies the run's output, and resolves to what else it shows. */
   async inspect() {
     const events = await this.venue.take(this.records);
-    verify(this.records, this.#range, events);
+    verify(this.records, this.#range, events, this.isLabelled);
     return {
       tracedEvents: events.filter(({ properties }) => properties?.traceparent).length,
       storedBytes: meanStoredBytes(events),
       ...(this.#sentAtMs.length > 0 && this.#latency(events)),
     };
+  }
+
+  /** A late repeat shows in the next run's output, but the last run has no next. */
+  async checkNoMore() {
+    const extra = (await this.venue.delivered()) - this.#range.first - this.#range.count;
+    if (extra > 0) throw new Error(`${extra} events came after the last run was complete.`);
   }
 
   close() {
@@ -83,7 +90,7 @@ export class Course {
   #latency(events) {
     const messageOf = (body) => Math.floor((this.records.idOf(body) - this.#range.first) / this.records.perMessage);
     const delays = events.map(({ body, enqueuedTime }) => enqueuedTime - this.#sentAtMs[messageOf(body)]);
-    return { p50Ms: quantile(delays, 0.5), p99Ms: quantile(delays, 0.99) };
+    return { delaysMs: tally(delays) };
   }
 }
 

@@ -29,6 +29,7 @@ export async function openKafka({ partitions }) {
   return {
     address: { input, output, kafka: { rxhub: broker.options, kafkajs: broker.kafkajsConfig, group: randomUUID() } },
     pollMs: 15,
+    showsKeys: true,
     hubCpuUs: () => cpuUsOf(broker.pid),
     publish: (byPartition) =>
       broker.producer(async (producer) => {
@@ -60,7 +61,9 @@ async function read(consumer, topic, count) {
     consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
     consumer.on(consumer.events.FETCH_START, () => events.length >= count && resolve());
     const eachBatch = async ({ batch }) => {
-      for (const { value } of batch.messages) events.push({ body: value, partitionId: batch.partition });
+      for (const { key, value } of batch.messages) {
+        events.push({ body: value, partitionKey: key?.toString(), partitionId: batch.partition });
+      }
     };
     consumer.run({ eachBatch }).catch(reject);
   }).finally(() => consumer.disconnect());

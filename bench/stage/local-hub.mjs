@@ -8,6 +8,7 @@ export async function openLocalHub({ partitions, confirmDelayMs }) {
   return {
     address: { connectionString: hub.connectionString, input: 'in', output: 'out', sinceMs: Date.now() - 1000 },
     pollMs: 2,
+    showsKeys: true,
     hubCpuUs: ownCpuUs,
     publish(byPartition) {
       for (const [index, bodies] of byPartition.entries()) hub.publish('in', bodies, { partitionId: String(index) });

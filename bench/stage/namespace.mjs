@@ -23,6 +23,7 @@ export async function openNamespace({ connectionString, input, output }) {
       sinceMs: Math.max(0, ...inputs.map(({ lastEnqueuedOnUtc }) => Number(lastEnqueuedOnUtc))) + 1,
     },
     pollMs: 100,
+    showsKeys: true,
     hubCpuUs: () => Number.NaN,
     publish: (byPartition) =>
       Promise.all(byPartition.map((bodies, at) => sendAll(producer, bodies, { partitionId: inputs[at].partitionId }))),
@@ -50,7 +51,7 @@ async function read(consumer, { partitionId, lastEnqueuedSequenceNumber: after }
   let subscription;
   await new Promise((resolve, reject) => {
     const processEvents = async (received) => {
-      for (const { body } of received) events.push({ body, partitionId });
+      for (const { body, partitionKey } of received) events.push({ body, partitionKey, partitionId });
       if (events.length >= count) resolve();
     };
     subscription = consumer.subscribe(

@@ -32,6 +32,10 @@ export class Records {
     return (Math.imul(mixed ^ (mixed >>> 13), 0xc2b2ae35) >>> 8) % this.keys;
   }
 
+  resourceOf(id) {
+    return `${GROUP}/APP-${String(this.keyOf(id)).padStart(5, '0')}`;
+  }
+
   sourceOf(id) {
     return Math.floor(id / this.perMessage) % this.partitions;
   }
@@ -47,7 +51,7 @@ export class Records {
   }
 
   #head(id) {
-    const key = this.keys ? `"resourceId":"${GROUP}/APP-${String(this.keyOf(id)).padStart(5, '0')}",` : '';
+    const key = this.keys ? `"resourceId":"${this.resourceOf(id)}",` : '';
     return `${ID_PREFIX}${String(id).padStart(ID_DIGITS, '0')}",${key}`;
   }
 }

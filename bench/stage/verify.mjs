@@ -1,12 +1,13 @@
 /**
  * Throws unless `events` are exactly the records of `range`: each once and byte for byte, each key on one partition,
  * and in order for each source partition and key. The events of one partition must be given in its order.
+ * With `isLabelled`, each must carry its record's key too.
  */
-export function verify(records, { first, count }, events) {
+export function verify(records, { first, count }, events, isLabelled = false) {
   const seen = new Uint8Array(count);
   const homeOfKey = new Map();
   const latestInLane = new Map();
-  for (const { body, partitionId } of events) {
+  for (const { body, partitionKey, partitionId } of events) {
     const id = records.idOf(body);
     if (!(id >= first && id < first + count)) throw new Error('A record arrived that was not sent in this run.');
     if (body.toString('latin1') !== records.text(id)) throw new Error(`Record ${id} was altered.`);
@@ -14,6 +15,7 @@ export function verify(records, { first, count }, events) {
     if (!records.keys) continue;
 
     const key = records.keyOf(id);
+    if (isLabelled && partitionKey !== records.resourceOf(id)) throw new Error(`Record ${id} has the wrong key.`);
     if ((homeOfKey.get(key) ?? partitionId) !== partitionId) throw new Error(`Key ${key} is on two partitions.`);
     homeOfKey.set(key, partitionId);
     const lane = key * records.partitions + records.sourceOf(id);

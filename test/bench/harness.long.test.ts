@@ -23,7 +23,7 @@ test('it measures the peers that can run, and names those that cannot', async ()
     'kafka.rxhub': 'not run',
     'kafka.kafkajs': 'not run',
   });
-  expect(report().workloads[0].results[0].runs).toMatchObject([{ records: 500, cpuUsPerRecord: expect.any(Number) }]);
+  expect(report().workloads[0].results[0].runs).toMatchObject([{ records: 1000, cpuUsPerRecord: expect.any(Number) }]);
   expect(stdout).toContain('Java SDK: needs a JDK and Maven');
   expect(stdout).toMatch(/JS SDK CPU ÷ ours +[\d.]+× +≥ 6× +(met|missed)/);
   expect(readFileSync(svg, 'utf8').match(/class="(ours|peer)"/g)).toHaveLength(3);
@@ -40,7 +40,7 @@ test('relays take turns on one pair of the user’s hubs, and leave alone what t
 
   expect(code, stdout).toBe(0);
   expect(states()).toEqual({ 'client-keys.rxhub': 'measured', 'client-keys.buffered': 'measured' });
-  expect(hub.count('to')).toBe(2 + 2 * (500 + 200));
+  expect(hub.count('to')).toBe(2 + (3 + 1 + 1 + 1) * 1000);
   expect(stdout + JSON.stringify(report())).not.toContain('SAS_KEY_VALUE');
 });
 

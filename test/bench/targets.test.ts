@@ -15,9 +15,17 @@ test('a target is judged on the median of the ratios within each round', () => {
     { name: 'java', state: 'not run', runs: [] },
   ];
   expect(judge([{ name: 'logs', results }], { lingerMs: 20 })).toMatchObject([
-    { atLeast: 6, value: { median: 7, min: 5, max: 8 }, verdict: 'met' },
+    { atLeast: 6, value: { median: 7, min: 5, max: 8 }, verdict: 'met', isProvisional: true },
     { atLeast: 1.25, verdict: 'not measured' },
     { atMost: 8, value: { median: 10 }, verdict: 'missed' },
     { atMost: 1, value: { median: 1 }, verdict: 'met' },
+  ]);
+});
+
+test('p99 is over all rounds together, so one bad round in five shows', () => {
+  const runs = [{ delaysMs: { 20: 90, 80: 10 } }, ...Array(4).fill({ delaysMs: { 20: 100 } })];
+  const results = [{ name: 'rxhub', state: 'measured', runs }];
+  expect(judge([{ name: 'latency', results }], { lingerMs: 20 })).toMatchObject([
+    { atMost: 35, value: { median: 80, min: 20, max: 80 }, verdict: 'missed', isProvisional: false },
   ]);
 });

@@ -40,6 +40,13 @@ describe('the verifier', () => {
     expect(() => verify(records, range, delivered())).not.toThrow();
   });
 
+  test('catches an event that does not carry its key, where events should', () => {
+    const events = delivered().map((event) => ({ ...event, partitionKey: JSON.parse(event.body).resourceId }));
+    verify(records, range, events, true);
+    events[5].partitionKey = undefined;
+    expect(() => verify(records, range, events, true)).toThrow('Record 405 has the wrong key.');
+  });
+
   test.each([
     ['a lost record', (events) => events.splice(7, 1), 'Record 407 was lost.'],
     ['an empty output', (events) => events.splice(0), 'Record 400 was lost.'],
