@@ -34,6 +34,8 @@ export class Course {
   async trickle(count, perSecond) {
     const { first } = this.#begin(count);
     const { perMessage } = this.records;
+    // Or the hub would stop in mid-round to collect what the last verification left.
+    globalThis.gc();
     const startMs = performance.now();
     for (let sent = 0; sent < count; sent += perMessage) {
       await sleep(Math.max(0, startMs + (sent * 1000) / perSecond - performance.now()));
