@@ -338,6 +338,11 @@ describe("the service's own words", () => {
     expectDiagnosis(diagnoseAttach('amqp:not-found', description), { code });
   });
 
+  it('knows a missing hub by its words, under any condition', () => {
+    const description = "The messaging entity 'sb://ns/in' could not be found.";
+    expectDiagnosis(diagnoseAttach('amqp:internal-error', description), { code: 'hub-not-found' });
+  });
+
   it('tell a blocked address from a bad key', () => {
     const error = diagnoseAttach('amqp:unauthorized-access', 'Ip has been prevented to connect to the endpoint.');
     expectDiagnosis(error, { code: 'address-blocked' });

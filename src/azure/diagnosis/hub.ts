@@ -185,6 +185,8 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
 ];
 
 export function hubFinding({ code, message }: Failure, context: HubContext): Finding {
+  // As the SDK does, believe these words whatever condition they come under.
+  if (/status-code: 404|The messaging entity .* could not be found/i.test(message)) return notFound(context, message);
   const rule = RULES.find((names) => names.includes(code))?.[0];
   if (rule) return rule(context, message);
   // rhea-promise gives some of its timeouts no name.
