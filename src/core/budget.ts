@@ -9,7 +9,7 @@ export interface Share {
 const COMMON_FRACTION = 3 / 4;
 const RESERVED_FRACTION = 1 / 8;
 const INBOX_FRACTION = 1 / 8;
-const MAX_INBOX_BYTES = 2 ** 20;
+const MAX_INBOX_BYTES = 4 * 2 ** 20;
 
 /** Counts the bytes that a source keeps alive. Charging never waits: it may overdraw, which stops admission. */
 export class Budget {

@@ -6,6 +6,8 @@ import type { HubEvent } from '../transport.js';
 
 /** Credit counts events, not bytes, so some overshoot is routine. Only more than this costs a link. */
 const SLACK_BYTES = 256 * 1024;
+/** At 50 ms a round trip this still allows 10 MB/s a partition. More keeps events alive, and dear to collect. */
+const PREFETCH_BYTES = 2 ** 20;
 
 export interface InboxListener {
   /** Events have been admitted, so there is room to ask for more. */
@@ -34,7 +36,7 @@ export class Inbox {
   }
 
   get freeBytes(): number {
-    return Math.max(0, this.#run.budget.inboxBytes - this.#bytes);
+    return Math.max(0, Math.min(PREFETCH_BYTES, this.#run.budget.inboxBytes) - this.#bytes);
   }
 
   push(event: HubEvent): void {
