@@ -39,7 +39,7 @@ export const WORKLOADS = [
     suitsAnyNamespace: true,
     measure: 'backlog',
     settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered', { maxWarmUps: 1 })],
+    rows: [peer('rxhub'), peer('buffered', { maxBatchSize: 100, maxWarmUps: 2 })],
   },
   {
     name: 'small',
