@@ -1,7 +1,7 @@
 import { PEERS } from './peers.mjs';
 
-/** `maxBatchSize` is the JS SDK's. For each workload it is the cheapest of those tried. */
 const RUN = { protocol: 'amqp', partitions: 4, records: 100_000 };
+/** `maxBatchSize` is the JS SDK's. For each workload it is the cheapest of those tried. */
 const LOGS = { ...RUN, recordBytes: 1000, perMessage: 50, keys: 8, maxBatchSize: 25 };
 const KAFKA = { ...LOGS, protocol: 'kafka' };
 const IDLE = { records: 200, maxWarmUps: 1, coolDown: true };

@@ -31,14 +31,25 @@ const COLUMNS = {
   idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],
 };
 
-export function describeSetting({ cpu, cores, loadAverage, node, libraries, hub, lingerMs, scale, ...how }) {
+export function describeSetting({
+  cpu,
+  cores,
+  loadAverage,
+  node,
+  libraries,
+  hub,
+  lingerMs,
+  scale,
+  coolDown,
+  isProfiled,
+}) {
   return [
     `rxhub ${libraries.rxhub} on Node ${node}, against ${hub}, with a linger of ${lingerMs} ms`,
     `${cores} cores of ${cpu}. Figures are medians, and ranges run from the least round to the greatest.`,
     loadAverage > cores / 2 && `The machine is busy (load ${loadAverage.toFixed(1)}), so the figures will be noisy.`,
     scale < 1 && `Runs are ${scale} of their usual size, so fixed costs weigh more.`,
-    how.coolDown && 'V8 may discard compiled code while a relay waits for its turn.',
-    how.isProfiled && 'rxhub runs under the profiler, which slows it.',
+    coolDown && 'V8 may discard compiled code while a relay waits for its turn.',
+    isProfiled && 'rxhub runs under the profiler, which slows it.',
   ]
     .filter(Boolean)
     .join('\n');

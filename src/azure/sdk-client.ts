@@ -8,6 +8,7 @@ import type {
   EventHubConsumerClient,
   EventHubProducerClient,
 } from '@azure/event-hubs';
+import type { Connection as RheaConnection } from 'rhea';
 import type { Connection } from './connection.js';
 import { createDialer, type Dialer } from './dialer.js';
 import { boundManagementRenewal } from './sdk-renewal.js';
@@ -97,6 +98,11 @@ export async function createAmqpContext(
   const events: EventEmitter = context.connection;
   for (const name of ['disconnected', 'protocol_error', 'error']) events.on(name, () => {});
   return { ...connected(context, dialer, () => context.connection.close()), lendReads: dialer.lendReads };
+}
+
+/** rhea-promise has no accessor for the connection that it wraps. */
+export function rheaOf(wrapper: ConnectionContextBase['connection']): RheaConnection {
+  return Reflect.get(wrapper, '_connection');
 }
 
 /** What `$cbs` and `$management` want to see for `audience`. */

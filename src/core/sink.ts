@@ -28,6 +28,9 @@ export interface Destination {
   readonly address?: string | undefined;
 }
 
+/** For a sink that does not say. */
+export const UNNAMED_DESTINATION: Destination = { system: 'rxhub', name: 'sink' };
+
 /** Where batches go. A subscription opens it before the first send, and closes it after the last. */
 export interface Sink<T = unknown> {
   /**

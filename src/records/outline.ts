@@ -9,9 +9,9 @@ export class Name {
   readonly #initial: number | undefined;
 
   constructor(readonly text: string) {
-    const json = JSON.stringify(text);
-    this.#spelling = json.includes('\\') ? undefined : Buffer.from(json);
-    this.#initial = Buffer.from(json)[1];
+    const json = Buffer.from(JSON.stringify(text));
+    this.#spelling = json.includes(BACKSLASH) ? undefined : json;
+    this.#initial = json[1];
   }
 
   /** Rules out most other names by their first byte. */

@@ -3,7 +3,7 @@ import { batchOf } from '../core/batch.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { RxhubError } from '../core/errors.js';
 import { callback, parseOptions } from '../core/options.js';
-import { type Destination, type SendContext, type Sink, sinkSchema } from '../core/sink.js';
+import { type Destination, type SendContext, type Sink, sinkSchema, UNNAMED_DESTINATION } from '../core/sink.js';
 import { SinkLease } from '../core/sink-lease.js';
 import { laneIn } from './lanes.js';
 import { allOrGravest, closeAll, Leg, settle } from './leg.js';
@@ -62,7 +62,7 @@ class Router<T> implements Sink<T> {
     private readonly match: 'first' | 'all',
   ) {
     this.#sinks = [...new Set(routes.map(({ sink }) => sink))];
-    const names = this.#sinks.map(({ destination }) => destination?.name ?? 'sink');
+    const names = this.#sinks.map(({ destination = UNNAMED_DESTINATION }) => destination.name);
     this.destination = { system: 'rxhub', name: names.join(', ') };
   }
 

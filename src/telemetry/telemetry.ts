@@ -3,13 +3,11 @@ import type { Account, ReceivedBatch } from '../core/account.js';
 import type { Job } from '../core/lane.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
 import type { BatchTrace, Outlet, Probe, Traced, WindowReason } from '../core/probe.js';
-import type { Destination } from '../core/sink.js';
+import { UNNAMED_DESTINATION } from '../core/sink.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
 import { Spans } from './spans.js';
 import { writeTraceparent } from './traceparent.js';
-
-const USERS_SINK: Destination = { system: 'rxhub', name: 'sink' };
 
 /** One run's spans and metrics, through whichever OpenTelemetry SDK was registered when the run began. */
 export class Telemetry implements Probe {
@@ -48,7 +46,7 @@ export class Telemetry implements Probe {
     task: (traceparent?: string) => Promise<void>,
   ): Promise<void> {
     if (this.#meters === undefined && records[0]?.received.trace === undefined) return task();
-    const { destination = USERS_SINK } = sink;
+    const { destination = UNNAMED_DESTINATION } = sink;
     const attributes = attributesOf(destination);
     const options = {
       kind: propagates ? SpanKind.PRODUCER : SpanKind.CLIENT,

@@ -3,6 +3,7 @@ import { once, setMaxListeners } from 'node:events';
 import type { EventHubProducerClient } from '@azure/event-hubs';
 import type { Connection } from 'rhea';
 import type { AwaitableSender } from 'rhea-promise';
+import { rheaOf } from '../../azure/sdk-client.js';
 import { type RenewalLoop, stopForGood } from '../../azure/sdk-renewal.js';
 
 /** Out of the way: the caller's signal says when an attempt has taken too long. */
@@ -46,7 +47,7 @@ export class SdkLink {
   }
 
   get connection(): Connection {
-    return Reflect.get(this.#link.connection, '_connection');
+    return rheaOf(this.#link.connection);
   }
 
   /** Asks for the bytes only once the link has credit. */

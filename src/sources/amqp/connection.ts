@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { type ConnectionContextBase, Constants, RequestResponseLink } from '@azure/core-amqp';
 import type { EventContext, Receiver, ReceiverOptions, Connection as RheaConnection } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
-import { type AmqpContext, cbsToken, createAmqpContext } from '../../azure/sdk-client.js';
+import { type AmqpContext, cbsToken, createAmqpContext, rheaOf } from '../../azure/sdk-client.js';
 import { keepRenewing } from './renewal.js';
 import { type MessageListener, TransferReader } from './transfers.js';
 
@@ -97,8 +97,8 @@ export class HubConnection {
   async #open(): Promise<ConnectionContextBase> {
     const { client: context, lendReads } = await this.#socket;
     this.lost.throwIfAborted();
-    // rhea-promise has no accessor for the connection that it wraps, and passes its errors on late and in pieces.
-    const rhea = (context.connection as unknown as { _connection: RheaConnection })._connection;
+    // rhea-promise passes the connection's errors on late and in pieces.
+    const rhea = rheaOf(context.connection);
     // After a frame that it cannot read, rhea would go on with the next chunk, and events between would be skipped.
     for (const event of ['error', 'protocol_error']) rhea.on(event, (error: unknown) => this.#lose(error));
     rhea.on('connection_close', ({ error }: EventContext) => this.#lose(error ?? closedError('the hub closed it')));
