@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PEERS } from './peers.mjs';
 import { RelayProcess } from './relay-process.mjs';
+import { figuresOf } from './statistics.mjs';
 
 const TRICKLE_SECONDS = 3;
 /** For the confirmations and the garbage collection that follow a run's last record. */
@@ -18,6 +19,8 @@ export class Contender {
   #settings;
   #relay;
   #lastCpuUs;
+  /** The laps of each round so far. */
+  #rounds = [];
 
   constructor(stage, options, workload, row) {
     this.#stage = stage;
@@ -56,13 +59,16 @@ export class Contender {
   async warmUp() {
     const { maxWarmUps = Number.POSITIVE_INFINITY } = this.#settings;
     const warmUps = Math.min(maxWarmUps, this.#options.warmUps * (this.peer.warmUpFactor ?? 1));
-    for (let run = 0; run < warmUps; run++) this.result.warmUps.push(await this.#clear(this.#settings.records));
+    for (let run = 0; run < warmUps; run++) {
+      this.result.warmUps.push(figuresOf([await this.#clear(this.#settings.records)]));
+    }
     if (this.#isProfiled()) await this.#relay.ask('start-profile');
   }
 
-  async backlog() {
+  async backlog(round) {
     const { records, backlogFactor = 1 } = this.#settings;
-    this.result.runs.push(await this.#clear(records * backlogFactor));
+    this.#rounds[round] = [...(this.#rounds[round] ?? []), await this.#clear(records * backlogFactor)];
+    this.result.runs = this.#rounds.map(figuresOf);
   }
 
   async latency() {
@@ -98,7 +104,7 @@ export class Contender {
     await this.#call('close');
   }
 
-  /** One run: a backlog appears, the relay clears it, and the output is verified. */
+  /** One lap: a backlog appears, the relay clears it, and the output is verified. */
   async #clear(size) {
     const { recordBytes, tracing, propagate, countsGaps } = this.#settings;
     const cpuBeforeUs = await this.#relay.ask();
@@ -116,17 +122,8 @@ export class Contender {
     if (tracing && tracedEvents !== (propagate ? records : 0)) {
       throw new Error(`${tracedEvents} of ${records} events carry a trace context.`);
     }
-    const recordsPerSecond = (records / elapsedMs) * 1000;
-    return {
-      records,
-      recordsPerSecond,
-      mbPerSecond: (recordsPerSecond * recordBytes) / 1e6,
-      cpuUsPerRecord: (cpuUs + gapCpuUs) / records,
-      peakMb: this.#relay.peakBytes() / 1e6,
-      coreShare: busyUs / 1000 / elapsedMs,
-      hubCoreShare: hubCpuUs / 1000 / elapsedMs,
-      storedBytes,
-    };
+    const [bytes, peakBytes] = [records * recordBytes, this.#relay.peakBytes()];
+    return { records, bytes, elapsedMs, cpuUs: cpuUs + gapCpuUs, busyUs, hubCpuUs, peakBytes, storedBytes };
   }
 
   /** Without this, tracing that had silently failed to start would cost nothing. */

@@ -30,10 +30,12 @@ async function runHeat(heat, workload, options, onProgress) {
     await Promise.all(heat.map((contender) => contender.attempt(() => contender.idle())));
   } else {
     const rounds = options.rounds ?? workload.rounds ?? options.defaultRounds;
-    for (let round = 0; round < rounds; round++) {
-      // Each round starts one further on, so that nobody always runs first.
-      const order = heat.map((_, place) => heat[(place + round) % heat.length]);
-      await inTurn(order, `round ${round + 1} of ${rounds}`, (contender) => contender[workload.measure]());
+    const { laps = 1 } = workload;
+    for (let lap = 0; lap < rounds * laps; lap++) {
+      const round = Math.floor(lap / laps);
+      // Each lap starts one further on, so that nobody always runs first.
+      const order = heat.map((_, place) => heat[(place + lap) % heat.length]);
+      await inTurn(order, `round ${round + 1} of ${rounds}`, (contender) => contender[workload.measure](round));
     }
   }
   await inTurn(heat, 'end', (contender) => contender.conclude());

@@ -12,6 +12,22 @@ export const summarize = (values) => ({
   max: Math.max(...values),
 });
 
+/** A run's figures, from the totals of its laps. */
+export function figuresOf(laps) {
+  const total = (measure) => laps.reduce((sum, lap) => sum + lap[measure], 0);
+  const [records, seconds] = [total('records'), total('elapsedMs') / 1000];
+  return {
+    records,
+    recordsPerSecond: records / seconds,
+    mbPerSecond: total('bytes') / 1e6 / seconds,
+    cpuUsPerRecord: total('cpuUs') / records,
+    peakMb: laps.at(-1).peakBytes / 1e6,
+    coreShare: total('busyUs') / 1e6 / seconds,
+    hubCoreShare: total('hubCpuUs') / 1e6 / seconds,
+    storedBytes: total('storedBytes') / laps.length,
+  };
+}
+
 /** Of one figure, over a relay's rounds. */
 export const summaryOf = (result, figure) => summarize(result.runs.map((run) => run[figure]));
 

@@ -69,6 +69,8 @@ export const WORKLOADS = [
     extra: true,
     measure: 'backlog',
     rounds: 9,
+    // A shared machine changes speed within seconds, by more than tracing costs. So a round is several short turns each.
+    laps: 6,
     // Spans end at a checkpoint and leave later still, so the CPU used between runs counts too.
     settings: { ...LOGS, countsGaps: true },
     rows: [
