@@ -1,6 +1,6 @@
 /** Smaller buffers are cheap to make and to collect. */
 const MIN_POOLED_BYTES = 32 * 1024;
-const MAX_IDLE_BYTES = 8 * 2 ** 20;
+const MAX_IDLE_BYTES = 16 * 2 ** 20;
 
 /** Large buffers, in powers of two. A new one costs a page fault for every 4 KB, and brings a full collection nearer. */
 export class BufferPool {

@@ -10,10 +10,10 @@ test('lends a buffer again only after it was given back, and only where it fits'
   expect([pool.take(90_000) === first, pool.take(90_000) === first]).toEqual([true, false]);
 });
 
-test('keeps at most 8 MiB idle', () => {
+test('keeps at most 16 MiB idle', () => {
   const pool = new BufferPool();
   const takeMany = () => Array.from({ length: 20 }, () => pool.take(2 ** 20));
   const lent = takeMany();
   for (const buffer of lent) pool.giveBack(buffer);
-  expect(takeMany().filter((buffer) => lent.includes(buffer)).length).toBe(8);
+  expect(takeMany().filter((buffer) => lent.includes(buffer)).length).toBe(16);
 });
