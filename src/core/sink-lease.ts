@@ -1,4 +1,4 @@
-import type { Sink } from './sink.js';
+import type { OpenContext, Sink } from './sink.js';
 
 interface SharedUse {
   holders: number;
@@ -26,12 +26,12 @@ export class SinkLease {
   }
 
   /** May be called again after a failure. */
-  open(signal: AbortSignal): Promise<void> {
+  open(signal: AbortSignal, { isPrivate }: Pick<OpenContext, 'isPrivate'> = {}): Promise<void> {
     return this.#inTurn(async (use) => {
       if (use.state === 'open') return;
       signal.throwIfAborted();
       use.state = 'opening';
-      await unlessIgnoring(signal, async () => this.#sink.open?.({ signal }));
+      await unlessIgnoring(signal, async () => this.#sink.open?.({ signal, isPrivate }));
       use.state = 'open';
     });
   }

@@ -10,6 +10,12 @@ export interface Publication {
   readonly maxBytes: number;
 }
 
+export interface OpenContext {
+  readonly signal: AbortSignal;
+  /** @internal The sink keeps dead letters, so a file that it makes is for its owner alone. */
+  readonly isPrivate?: boolean | undefined;
+}
+
 export interface SendContext {
   /** Aborted when the attempt times out or the subscription ends. */
   readonly signal: AbortSignal;
@@ -39,7 +45,7 @@ export interface Sink<T = unknown> {
    */
   send(batch: Batch<T>, context: SendContext): Promise<void>;
   /** A retryable throw is retried, with no `close` in between. */
-  open?(context: { readonly signal: AbortSignal }): Promise<void>;
+  open?(context: OpenContext): Promise<void>;
   close?(): Promise<void>;
   /**
    * Which records must be sent in order, and may share a batch: those given the same lane. Undefined means in no order.
