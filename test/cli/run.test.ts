@@ -59,6 +59,19 @@ describe('rxhub run', () => {
     expect(hub.events('processed').map(({ body }) => JSON.parse(String(body)))).toEqual([{ text: 'say "a"' }]);
   });
 
+  it.each([
+    [{ deadLetter: { type: 'none' } }, 0, '1\n'],
+    [{ dryRun: true }, 0, '1\n'],
+    [{ deadLetter: { type: 'none' }, onReject: 'halt' }, 1, ''],
+    [{ dryRun: true, onReject: 'halt' }, 1, ''],
+  ])('with %j, names a rejected record and exits with %d', async (settings, code, printed) => {
+    const { hub, source } = await startHub(1);
+    const { path } = project({ sources: { logs: { ...source, ...settings, steps: ['splitRecords'] } }, sinks: stdout });
+    hub.publish('logs', ['{"records":[{"a":tru}]}', '{"records":[1]}']);
+    const run = await rxhub(['run', path, '--until-caught-up']);
+    expect(run).toMatchObject({ code, stdout: printed, stderr: expect.stringContaining('Rejected') });
+  });
+
   it.each(['source', 'sink'])(
     'with --until-caught-up, fails when the %s is refused, and loses nothing',
     async (end) => {

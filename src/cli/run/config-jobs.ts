@@ -41,7 +41,7 @@ export function planConfig(loaded: LoadedConfig, { order, logger, reloads, total
  */
 function pinStart({ config, source, schedule }: Pipeline): Observable<unknown> | undefined {
   const now = Date.now();
-  const startsAtEnd = config.type === 'eventHubs' && (config.startPosition ?? 'latest') === 'latest';
+  const startsAtEnd = config.type === 'eventHubs' && config.startPosition === 'latest';
   return startsAtEnd && schedule?.first(now) !== now ? source.pipe(take(1)) : undefined;
 }
 

@@ -21,7 +21,9 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
   const letters = config.deadLetter?.type === 'none' ? undefined : config.deadLetter;
   const sink = letters && findings.attempt([...path, 'deadLetter'], () => buildSink(letters, site));
   const isDry = config.type === 'eventHubs' && config.dryRun;
-  const common = { deadLetter: isDry ? undefined : sink, logger };
+  // To keep no dead letters is to ask for less than the library's default, which would end the run.
+  const rejects = sink && !isDry ? { deadLetter: sink } : { onReject: config.onReject ?? 'report' };
+  const common = { ...rejects, logger };
   return findings.attempt(path, () => {
     if (config.type === 'eventHubs') {
       const options = hubOptions(name, config, site);
