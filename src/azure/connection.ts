@@ -1,7 +1,9 @@
+import { unescape as percentDecoded } from 'node:querystring';
 import type { ConnectionOptions as SecureSocketOptions } from 'node:tls';
 import { z } from 'zod';
 import { type Address, parseAddress, parseConnectionString } from './connection-string.js';
 import { invalidOption } from './invalid-option.js';
+import { hasSpilledPassword } from './redact.js';
 import {
   chosenSignIn,
   filledText,
@@ -50,7 +52,11 @@ export const connectionShape: ShapeOf<ConnectionOptions> = {
   webSockets: z.boolean().optional(),
   proxy: z.url({ protocol: /^https?$/, error: 'expected an address like http://proxy.example:3128' }).optional(),
   brokers: z
-    .array(filledText.regex(/^[^\s/:,]+:\d{1,5}$/, 'expected host:port'))
+    .array(
+      filledText
+        .regex(/^[^\s/:,]+:\d{1,5}$/, { error: 'expected host:port', abort: true })
+        .refine(parseAddress, 'expected host:port'),
+    )
     .min(1)
     .readonly()
     .optional(),
@@ -99,6 +105,7 @@ export function resolveConnection(owner: string, options: Options): Connection {
   const namespace = resolveNamespace(owner, options);
   const { endpoint, signIn, isEmulator } = namespace;
   refuseMisfits(owner, options, namespace);
+  const proxyPassword = proxy && passwordOf(owner, new URL(proxy));
   const webSockets = options.webSockets ?? proxy !== undefined;
   const address = resolveAddress(owner, { ...options, webSockets }, namespace);
   return {
@@ -118,8 +125,14 @@ export function resolveConnection(owner: string, options: Options): Connection {
       signIn.kind === 'sas' ? signIn.token : undefined,
       options.servicePrincipal?.clientSecret,
       options.tls?.passphrase,
+      proxyPassword || undefined,
     ].filter((secret) => secret !== undefined),
   };
+}
+
+function passwordOf(owner: string, proxy: URL): string {
+  if (!hasSpilledPassword(proxy)) return percentDecoded(proxy.password);
+  throw invalidOption(owner, 'proxy', 'has a /, ? or # before its @.', 'In a password, write %2F, %3F and %23.');
 }
 
 function resolveNamespace(owner: string, options: Options): Namespace {

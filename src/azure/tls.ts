@@ -69,7 +69,8 @@ export function readCertificates(owner: string, setting: string, source: string)
   }
 }
 
-function readPem(owner: string, setting: string, source: string): string {
+/** `source` is a file's path, or PEM text. */
+export function readPem(owner: string, setting: string, source: string): string {
   // An environment variable often holds its line ends as a backslash and an n.
   if (source.includes('-----BEGIN')) return source.replaceAll('\\n', '\n');
   try {

@@ -1,10 +1,11 @@
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
 import { type Command, InvalidArgumentError } from 'commander';
+import { readPem } from '../azure/tls.js';
 import { RxhubError } from '../core/errors.js';
 import { parseOptions, periodMs } from '../core/options.js';
-import { parseDuration, parseSize } from '../core/units.js';
+import { parseDuration } from '../core/units.js';
 import type { LocalHub, LocalHubOptions } from '../testing/index.js';
+import { size, wholeNumber } from './support/flag-values.js';
 
 interface Flags {
   readonly port: number;
@@ -44,7 +45,7 @@ export function define(command: Command): void {
 async function run(flags: Flags): Promise<void> {
   const { startLocalHub } = await import('../testing/hub/local-hub.js');
   const { port, hubs, consumerGroups, maxMessageBytes, maxRetainedBytes, geoReplicated } = flags;
-  const tls = await readTls(flags);
+  const tls = readTls(flags);
   const hub = await startLocalHub({
     port,
     hubs,
@@ -72,11 +73,11 @@ function injectFaults({ faults }: LocalHub, { confirmDelay, throttleEvery, detac
   if (dropEvery) setInterval(() => faults.dropConnections(), dropEvery).unref();
 }
 
-async function readTls({ tlsCert, tlsKey, tlsClientCa }: Flags): Promise<LocalHubOptions['tls']> {
+function readTls({ tlsCert, tlsKey, tlsClientCa }: Flags): LocalHubOptions['tls'] {
   if (!tlsCert && !tlsKey && !tlsClientCa) return undefined;
   if (!tlsCert || !tlsKey) throw new RxhubError('invalid-option', 'TLS needs both --tls-cert and --tls-key.');
-  const clientCa = tlsClientCa ? await readFile(tlsClientCa) : undefined;
-  return { cert: await readFile(tlsCert), key: await readFile(tlsKey), clientCa };
+  const clientCa = tlsClientCa ? readPem('hub', '--tls-client-ca', tlsClientCa) : undefined;
+  return { cert: readPem('hub', '--tls-cert', tlsCert), key: readPem('hub', '--tls-key', tlsKey), clientCa };
 }
 
 function items(text: string): string[] {
@@ -92,14 +93,6 @@ function hubList(text: string, earlier: Record<string, number> = {}): Record<str
     hubs[name] = Number(count);
   }
   return hubs;
-}
-
-function wholeNumber(text: string): number {
-  return /^\d+$/.test(text.trim()) ? Number(text) : refuse('Expected a whole number.');
-}
-
-function size(text: string): number {
-  return parseSize(text) ?? refuse('Expected a size, as in 256KB.');
 }
 
 function duration(text: string): number {

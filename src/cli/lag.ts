@@ -84,7 +84,7 @@ function storeOf(flags: Flags, { managedIdentity, servicePrincipal }: Connection
   const { checkpointFile: path, checkpointContainer: container, checkpointUrl: url } = flags;
   if (path !== undefined) return fileCheckpoints({ path });
   if (url !== undefined) {
-    const hasSas = /[?&]sig=/.test(url);
+    const hasSas = URL.parse(url)?.searchParams.has('sig');
     return blobCheckpoints({ url, container, ...(!hasSas && { managedIdentity, servicePrincipal }) });
   }
   if (container === undefined) return undefined;

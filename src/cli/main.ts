@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { redact } from '../azure/redact.js';
 import { messageOf, RxhubError } from '../core/errors.js';
 import { say } from './support/logger.js';
 
@@ -19,6 +20,7 @@ export async function main(argv: readonly string[]): Promise<void> {
     .description('A stream processor for Azure Event Hubs. To see it work with no account, run: rxhub demo')
     .version(version)
     .enablePositionalOptions()
+    .configureOutput({ outputError: (message, write) => write(withoutValues(message, argv.slice(2))) })
     .exitOverride();
   // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
   const asked = COMMANDS.filter((name) => name === argv[2]);
@@ -35,6 +37,16 @@ export async function main(argv: readonly string[]): Promise<void> {
 
 function report(error: unknown): number {
   if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : EXIT_USAGE;
-  say(messageOf(error));
+  say(redact(messageOf(error)));
   return error instanceof RxhubError && USAGE_CODES.includes(error.code) ? EXIT_USAGE : EXIT_FAILED;
+}
+
+/** Commander quotes what it refuses, which may be a secret in the wrong place. Only the name of a flag is kept. */
+function withoutValues(message: string, args: readonly string[]): string {
+  return args
+    .flatMap((arg) => [arg, arg.slice(arg.indexOf('=') + 1)])
+    .reduce((rest, typed) => {
+      const flag = /^(--[\w-]+|-\w)/.exec(typed)?.[0];
+      return rest.replaceAll(` '${typed}'`, flag ? ` '${flag}'` : '');
+    }, message);
 }

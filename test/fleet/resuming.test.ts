@@ -90,5 +90,5 @@ test('the failure of a store of your own is reported without the signature that 
   const fail = () => Promise.reject(new Error('GET https://account.example/leases?sv=1&sig=c2VjcmV0 failed'));
   const checkpoints = { listOwnership: fail, claimOwnership: fail, listCheckpoints: fail, updateCheckpoint: fail };
   const { code, message } = await join('a', { checkpoints }).ended;
-  expect([code, message]).toEqual(['checkpoint-store-failed', expect.stringContaining('sig=[redacted] failed')]);
+  expect([code, message]).toEqual(['checkpoint-store-failed', expect.stringContaining('?[redacted] failed')]);
 });
