@@ -1,9 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { availableParallelism } from 'node:os';
 import { type Command, InvalidArgumentError } from 'commander';
-import { loadConfig } from '../config/load.js';
+import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { MAX_WORKERS } from '../config/schema/config.js';
-import { RxhubError } from '../core/errors.js';
+import { requireNothingStranded, workersForQueues } from '../config/state/leftovers.js';
+import { requireWritableState } from '../config/state/writable.js';
+import { isRetryable, RxhubError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
 import { addMonitorFlags, type MonitorFlags } from './monitor/flags.js';
 import { startMonitor } from './monitor/monitor.js';
 import { exitSoon } from './run/exit-soon.js';
@@ -44,7 +47,8 @@ async function run(file: string, flags: Flags): Promise<void> {
   const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs, workers: asked });
   const config = loaded?.config;
   const most = (capWorkers ?? config?.capWorkers) ? availableParallelism() : MAX_WORKERS;
-  const workers = Math.min(asked ?? config?.workers ?? 1, most);
+  const wanted = Math.min(asked ?? config?.workers ?? 1, most);
+  const workers = loaded && !dryRun ? Math.max(wanted, await workersForQueues(loaded)) : wanted;
   const monitorFlags = { ...monitoring, logLevel: monitoring.logLevel ?? config?.logLevel };
   const order: Order = { file, inputs, untilCaughtUp, dryRun, workers, worker: 1, runId: randomUUID(), monitorFlags };
 
@@ -52,7 +56,12 @@ async function run(file: string, flags: Flags): Promise<void> {
   const { logger, close } = await startMonitor(monitorFlags, () => replica?.sources() ?? []);
   try {
     for (const warning of loaded?.warnings ?? []) logger.warn({ type: 'config' }, warning);
+    if (workers > wanted) {
+      const message = `Starting ${workers} workers, not ${wanted}, since worker ${workers} has records in a disk queue.`;
+      logger.warn({ type: 'config' }, message);
+    }
     if (dryRun) announceDryRun(logger);
+    else if (loaded) await requireSoundState(loaded, logger);
     const controls = listenToSignals(logger);
     const totals = await (replica ? replica.run(controls, logger) : runWorkers(order, controls, logger));
     if (dryRun) announceDryRun(logger, totals);
@@ -60,6 +69,12 @@ async function run(file: string, flags: Flags): Promise<void> {
   } finally {
     await close();
   }
+}
+
+async function requireSoundState(loaded: LoadedConfig, logger: Logger): Promise<void> {
+  // A full disk is waited out by whatever writes to it, and a queue may have to drain to free it.
+  await requireWritableState(loaded).catch((error: unknown) => isRetryable(error, false) || Promise.reject(error));
+  await requireNothingStranded(loaded, logger);
 }
 
 function workerCount(text: string): number {

@@ -1,6 +1,10 @@
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
+import type { Config } from '../schema/config.js';
 import type { SourceConfig } from '../schema/sources.js';
 import type { Blueprint } from './site.js';
+
+export const CHECKPOINT_FILE = 'checkpoints.json';
+export const QUEUE_SUFFIX = '.queue';
 
 /** A source with what a file may leave unsaid. Unlike in the library, checkpoints and dead letters are kept. */
 export function withDefaults(
@@ -16,5 +20,22 @@ export function withDefaults(
     to: source.to ?? [...names.sinks],
   };
   if (source.type !== 'eventHubs' || source.protocol === 'kafka') return { ...source, ...common };
-  return { ...source, checkpoints: source.checkpoints ?? file('checkpoints.json'), ...common };
+  return { ...source, checkpoints: source.checkpoints ?? file(CHECKPOINT_FILE), ...common };
+}
+
+/** Where the first worker keeps a sink's disk queue. */
+export function queueFolder(name: string, path: string | undefined, { root, stateFolder }: Blueprint): string {
+  return resolve(root, path ?? join(stateFolder, encodeURIComponent(name) + QUEUE_SUFFIX));
+}
+
+/** Those of the sinks that send. */
+export function queueFolders(blueprint: Blueprint): string[] {
+  return Object.entries(blueprint.config.sinks).flatMap(([name, { storeAndForward: queue, dryRun }]) =>
+    queue && !dryRun ? [queueFolder(name, queue.path, blueprint)] : [],
+  );
+}
+
+/** Positions must not move on behalf of sinks that only pretend. `source` has its defaults. */
+export function feedsOnlyDrySinks({ to = [] }: SourceConfig, { sinks }: Config): boolean {
+  return to.length > 0 && to.every((name) => sinks[name]?.dryRun);
 }

@@ -2,7 +2,7 @@ import { map, type Observable, pipe } from 'rxjs';
 import type { Receipt } from '../../core/sender.js';
 import type { Source } from '../../sources/source.js';
 import type { SourceConfig } from '../schema/sources.js';
-import { withDefaults } from './defaults.js';
+import { feedsOnlyDrySinks, withDefaults } from './defaults.js';
 import { fanOut } from './fan-out.js';
 import { type Schedule, scheduleOf } from './schedule.js';
 import { type Branch, buildBranch } from './sinks.js';
@@ -29,7 +29,6 @@ interface Outlet {
   readonly name: string;
   readonly branch: Branch | undefined;
   readonly schedule: Schedule | undefined;
-  readonly isDry: boolean;
 }
 
 /** Builds the pipelines, and connects to nothing. What cannot be built is added to the blueprint's findings. */
@@ -39,7 +38,7 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
   for (const [name, steps] of Object.entries(config.steps ?? {})) buildSteps(steps, ['steps', name], site, [name]);
   const outlets = Object.entries(config.sinks).map(([name, sink]): Outlet => {
     const branch = buildBranch(name, sink, site);
-    return { name, branch, schedule: scheduleOf(name, sink, findings), isDry: sink.dryRun ?? false };
+    return { name, branch, schedule: scheduleOf(name, sink, findings) };
   });
   const pipelines = Object.entries(config.sources).flatMap(([name, given]) => {
     const source = withDefaults(name, given, site);
@@ -65,8 +64,7 @@ function buildPipeline(
   const isSound = !site.findings.hasProblemWithin(['sources', name]);
   const steps = buildSteps(config.steps, ['sources', name, 'steps'], site);
   const schedule = sharedSchedule(name, config, outlets, site);
-  // Positions must not move on behalf of sinks that only pretend.
-  const isDry = outlets.length > 0 && outlets.every((outlet) => outlet.isDry);
+  const isDry = feedsOnlyDrySinks(config, site.config);
   if (config.type === 'eventHubs' && config.dryRun && !isDry) {
     const note = 'this source moves no checkpoint, but its sinks still send. To send nothing, use rxhub run --dry-run.';
     site.findings.note(['sources', name, 'dryRun'], note);

@@ -1,4 +1,4 @@
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { identity, type OperatorFunction, pipe } from 'rxjs';
 import type { Delivery } from '../../core/delivery.js';
 import type { Receipt } from '../../core/sender.js';
@@ -10,6 +10,7 @@ import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
 import { toStdout } from '../../sinks/to-stdout.js';
 import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema/sinks.js';
+import { queueFolder } from './defaults.js';
 import { fieldsFrom, takeBody } from './from-record.js';
 import type { Site } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
@@ -30,8 +31,7 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   let sink = isSound ? site.findings.attempt(path, () => buildSink(config, site)) : undefined;
   if (!sink) return undefined;
   if (spool) {
-    const folder = resolve(site.root, spool.path ?? join(site.stateFolder, `${encodeURIComponent(name)}.queue`));
-    sink = storeAndForward(sink, { ...spool, path: folder, logger: site.logger });
+    sink = storeAndForward(sink, { ...spool, path: queueFolder(name, spool.path, site), logger: site.logger });
   }
   const fromRecord = config.type === 'eventHubs' ? config.fromRecord : undefined;
   const send = sendBatches(dryRun ? discarding(sink) : sink, { timeoutMs, concurrency, retry, propagate });

@@ -27,7 +27,7 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
   return findings.attempt(path, () => {
     if (config.type === 'eventHubs') {
       const options = hubOptions(name, config, site);
-      requireShareable(options, workers);
+      if (!findings.hasProblemWithin([...path, 'checkpoints'])) requireShareable(options, workers);
       return fromEventHubs({ ...options, ...common });
     }
     requireShareable(undefined, workers);

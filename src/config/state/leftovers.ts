@@ -1,0 +1,96 @@
+// What earlier runs stored under a name that has changed since: the config's, a sink's or a worker's.
+import { existsSync } from 'node:fs';
+import { readdir } from 'node:fs/promises';
+import { dirname, join, parse } from 'node:path';
+import { resolveConnection } from '../../azure/connection.js';
+import { RxhubError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { Segment } from '../../sinks/spool/segment.js';
+import { fileCheckpoints } from '../../sources/checkpoints/file.js';
+import { CHECKPOINT_FILE, QUEUE_SUFFIX, queueFolders } from '../assembly/defaults.js';
+import type { Blueprint } from '../assembly/site.js';
+
+/** A disk queue that holds records. */
+interface Backlog {
+  readonly folder: string;
+  readonly worker: number;
+}
+
+const WORKER_MARK = /\.worker-(\d+)/;
+
+/** The workers that it takes to open each of the config's queues that holds records. */
+export async function workersForQueues(blueprint: Blueprint): Promise<number> {
+  return Math.max(1, ...(await backlogsOf(blueprint)).map(({ worker }) => worker));
+}
+
+/** Refuses a start that would leave queued records unsent, or skip events that a saved position leads to. */
+export async function requireNothingStranded(blueprint: Blueprint, logger: Logger): Promise<void> {
+  const { config, stateFolder } = blueprint;
+  const isOwnFolder = config.stateFolder === undefined;
+  const queues = queueFolders(blueprint);
+  const isUnused = (queue: string): boolean => queue.endsWith(QUEUE_SUFFIX) && !queues.includes(queue);
+  for (const { folder } of await backlogsIn(stateFolder, isUnused)) {
+    const error = stranded(
+      `${folder} holds records that no sink would send.`,
+      'Give that sink its name and its storeAndForward again until they are sent, or delete the folder.',
+    );
+    if (isOwnFolder) throw error;
+    // Another config may name the same folder, and have that sink.
+    logger.warn({ type: 'config', code: error.code }, error.message);
+  }
+  if (!isOwnFolder || existsSync(stateFolder)) return;
+  for (const folder of await foldersWithNoConfig(blueprint)) {
+    const earlier = { ...blueprint, stateFolder: folder };
+    const hasBacklog = (await backlogsOf(earlier)).some((backlog) => dirname(backlog.folder) === folder);
+    if (!hasBacklog && !(await wouldSkip(earlier))) continue;
+    throw stranded(
+      `${folder} holds ${hasBacklog ? 'queued records' : 'positions'} of this pipeline, under the name of a config that is gone.`,
+      `To go on from there, rename it to ${stateFolder}. To begin anew, delete it or set stateFolder.`,
+    );
+  }
+}
+
+function stranded(problem: string, cure: string): RxhubError {
+  return new RxhubError('state-stranded', problem, { setting: 'stateFolder', cure });
+}
+
+async function backlogsOf(blueprint: Blueprint): Promise<Backlog[]> {
+  const ofQueue = (queue: string): Promise<Backlog[]> => backlogsIn(dirname(queue), (other) => other === queue);
+  return (await Promise.all(queueFolders(blueprint).map(ofQueue))).flat();
+}
+
+/** `isWanted` is given the first worker's path for a queue. */
+async function backlogsIn(parent: string, isWanted: (queue: string) => boolean): Promise<Backlog[]> {
+  const backlogs: Backlog[] = [];
+  for (const name of await namesIn(parent)) {
+    const folder = join(parent, name);
+    if (!isWanted(join(parent, name.replace(WORKER_MARK, '')))) continue;
+    // A queue that cannot be read says so when it is opened.
+    const segments = await Segment.list(folder).catch(() => []);
+    if (segments.length > 0) backlogs.push({ folder, worker: Number(WORKER_MARK.exec(name)?.[1] ?? 1) });
+  }
+  return backlogs;
+}
+
+async function foldersWithNoConfig({ root, stateFolder }: Blueprint): Promise<string[]> {
+  const configs = (await namesIn(root)).map((file) => parse(file).name);
+  const parent = dirname(stateFolder);
+  return (await namesIn(parent)).filter((name) => !configs.includes(name)).map((name) => join(parent, name));
+}
+
+/** Whether a source that would begin at the end of its hub has a position in this state folder. */
+async function wouldSkip({ config, stateFolder }: Blueprint): Promise<boolean> {
+  const path = join(stateFolder, CHECKPOINT_FILE);
+  if (!existsSync(path)) return false;
+  for (const [name, source] of Object.entries(config.sources)) {
+    if (source.type !== 'eventHubs' || source.startPosition !== 'latest' || source.checkpoints) continue;
+    const { protocol, host, eventHub } = resolveConnection(name, source);
+    const saved = await fileCheckpoints({ path }).listCheckpoints(host, eventHub, source.consumerGroup ?? '$Default');
+    if (protocol === 'amqp' && saved.length > 0) return true;
+  }
+  return false;
+}
+
+function namesIn(folder: string): Promise<string[]> {
+  return readdir(folder).catch(() => []);
+}
