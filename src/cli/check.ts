@@ -3,8 +3,10 @@ import { withDefaults } from '../config/assembly/defaults.js';
 import { buildSink } from '../config/assembly/sinks.js';
 import { DRY_BUILD, type Site } from '../config/assembly/site.js';
 import { hubOptions } from '../config/assembly/sources.js';
-import { loadConfig } from '../config/load.js';
+import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { printConfig } from '../config/print.js';
+import { requireNothingStranded } from '../config/state/leftovers.js';
+import { requireWritableState, usesStateFolder } from '../config/state/writable.js';
 import { messageOf, RxhubError } from '../core/errors.js';
 import type { Sink } from '../core/sink.js';
 import { forTerminal } from '../records/encodings/terminal.js';
@@ -12,6 +14,7 @@ import { DEFAULT_TIMEOUT_MS } from '../sources/amqp/options.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
 import { exitSoon } from './run/exit-soon.js';
 import { isModule } from './run/module-job.js';
+import { type Reword, rewordedLogger } from './run/reworded.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { nameAndValue } from './support/flag-values.js';
 import { say, terminalLogger } from './support/logger.js';
@@ -53,23 +56,42 @@ async function checkFile(file: string, { print, input: inputs, ...others }: Flag
   }
   const loaded = await loadConfig(file, { inputs });
   for (const warning of loaded.warnings) say(warning);
-  if (print) return void process.stdout.write(forTerminal(printConfig(loaded)));
+  if (print) process.stdout.write(forTerminal(printConfig(loaded)));
+  else await tryConfig(file, loaded);
+}
 
-  show('', [{ step: 'config', status: 'passed', detail: `${file} is a valid config of ${loaded.dialect ?? 'rxhub'}` }]);
-  const site: Site = { ...loaded, ...DRY_BUILD, logger: terminalLogger };
-  for (const [name, given] of Object.entries(loaded.config.sources)) {
+async function tryConfig(file: string, loaded: LoadedConfig): Promise<void> {
+  const { config, dialect, findings } = loaded;
+  const logger = rewordedLogger(terminalLogger, findings.reword);
+  const site: Site = { ...loaded, ...DRY_BUILD, logger };
+  const tell = (subject: string, ...results: readonly Result[]): void => show(subject, results, findings.reword);
+  show('', [{ step: 'config', status: 'passed', detail: `${file} is a valid config of ${dialect?.name ?? 'rxhub'}` }]);
+  show('', await tryStateFolder(loaded));
+  for (const [name, given] of Object.entries(config.sources)) {
     const source = withDefaults(name, given, site);
     const subject = `source ${name}, `;
     if (source.type === 'eventHubs') {
-      show(subject, await checkConnection({ ...hubOptions(name, source, site), logger: terminalLogger }));
+      tell(subject, ...(await checkConnection({ ...hubOptions(name, source, site), logger })));
     }
     if (source.deadLetter?.type === 'eventHubs') {
-      show(subject, [await tryOpening('dead letters', buildSink(source.deadLetter, site))]);
+      tell(subject, await tryOpening('dead letters', buildSink(source.deadLetter, site)));
     }
   }
-  for (const [name, sink] of Object.entries(loaded.config.sinks)) {
-    if (sink.type === 'eventHubs') show(`sink ${name}, `, [await tryOpening('hub', buildSink(sink, site))]);
+  for (const [name, sink] of Object.entries(config.sinks)) {
+    if (sink.type === 'eventHubs') tell(`sink ${name}, `, await tryOpening('hub', buildSink(sink, site)));
   }
+}
+
+/** No result if nothing is kept there. */
+async function tryStateFolder(loaded: LoadedConfig): Promise<Result[]> {
+  const step = 'state folder';
+  try {
+    await requireWritableState(loaded);
+    await requireNothingStranded(loaded, terminalLogger);
+  } catch (error) {
+    return [{ step, status: 'failed', detail: messageOf(error) }];
+  }
+  return usesStateFolder(loaded) ? [{ step, status: 'passed', detail: `${loaded.stateFolder} can be written` }] : [];
 }
 
 /** Opening signs in and asks for the hub, and sends nothing. */
@@ -86,9 +108,9 @@ async function tryOpening(step: string, sink: Sink): Promise<Result> {
   }
 }
 
-function show(subject: string, results: readonly Result[]): void {
+function show(subject: string, results: readonly Result[], reword: Reword = (detail) => detail): void {
   for (const { step, status, detail } of results) {
-    console.log(forTerminal(`${MARKS[status]} ${subject}${step}: ${detail}`));
+    console.log(forTerminal(`${MARKS[status]} ${subject}${step}: ${reword(detail)}`));
     if (status === 'failed') process.exitCode = 1;
   }
 }

@@ -30,7 +30,15 @@ export interface Mapping {
 /** Another product's config format, as a pure mapping onto ours. */
 export interface Dialect {
   readonly name: string;
+  /** The product's field for each setting of a source or sink that it has one for, by the library's name for it. */
+  readonly fieldNames: Readonly<Record<string, string>>;
+  /** The codes of refusals that fail the product's pipeline, where a run of ours would wait for a cure. */
+  readonly finalCodes?: readonly string[];
+  /** Each source begins when the one before it has ended. */
+  readonly runsInTurn?: boolean;
   recognises(file: Written): boolean;
   /** `inputs` are those of `--input NAME=VALUE`. */
   map(file: Written, inputs: Readonly<Record<string, string>>): Mapping;
+  /** The environment variables that the file calls secrets. */
+  secretVariables?(file: Written): readonly string[];
 }

@@ -7,6 +7,9 @@ import type { YamlFile } from './yaml-file.js';
 
 const MAX_SHOWN = 50;
 
+/** Puts a message of the library's in a file's terms. `within` is the setting whose own options it speaks of. */
+export type Wording = (message: string, within?: Path[number]) => string;
+
 /** Everything that is wrong with a file, as lines of the form `file:line: field: message`. */
 export class ConfigError extends RxhubError {
   constructor(
@@ -33,6 +36,7 @@ export class Findings {
     private readonly name: string,
     private readonly file: YamlFile,
     { problems, notes, origins }: Omit<Mapping, 'document'>,
+    private readonly wording: Wording,
   ) {
     this.#problems = [...problems];
     this.#ofDialect = new Set(problems);
@@ -70,10 +74,13 @@ export class Findings {
       const setting = (error instanceof RxhubError && error.setting) || '';
       const message = messageOf(error).replace(/^\w+: /, '');
       const rest = setting && message.startsWith(setting) ? message.slice(setting.length).replace(/^:? /, '') : message;
-      this.add([...path, ...withoutUnits(setting).split('.').filter(Boolean)], withoutUnits(rest));
+      this.add([...path, ...withoutUnits(setting).split('.').filter(Boolean)], this.wording(rest, path.at(-1)));
       return undefined;
     }
   }
+
+  /** What the library says while the file runs, in the file's terms and without its secrets. */
+  readonly reword = (message: string): string => this.wording(redact(message, this.secrets));
 
   /** The characters of the scalar that a value came from. */
   typedAt(path: Path): string | undefined {
@@ -120,5 +127,12 @@ function startsWith(path: Path, prefix: Path): boolean {
 }
 
 function fieldOf(path: Path): string {
-  return path.map((step, index) => (typeof step === 'number' ? `[${step}]` : index === 0 ? step : `.${step}`)).join('');
+  return path
+    .map((step, at) => (typeof step === 'number' ? `[${step}]` : `${at > 0 ? '.' : ''}${nameIn(step)}`))
+    .join('');
+}
+
+/** Where `: ` was mistyped, YAML takes the value for a part of the key. */
+function nameIn(key: string): string {
+  return key.replace(/[\s:=].*/s, '…');
 }

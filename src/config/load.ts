@@ -2,7 +2,7 @@ import { dirname, join, parse, resolve } from 'node:path';
 import { messageOf, RxhubError } from '../core/errors.js';
 import { assemble } from './assembly/pipelines.js';
 import { type Blueprint, DRY_BUILD } from './assembly/site.js';
-import type { Mapping } from './dialect.js';
+import type { Dialect, Mapping } from './dialect.js';
 import { DIALECTS } from './dialects/index.js';
 import { choices, Findings } from './findings.js';
 import { References } from './references.js';
@@ -11,6 +11,7 @@ import { readSections } from './sections.js';
 import { readText } from './text-file.js';
 import { loadExports, openStore } from './user-code.js';
 import { isRecord } from './values.js';
+import { wordingOf } from './wording.js';
 import { YamlFile } from './yaml-file.js';
 
 export interface LoadOptions {
@@ -24,7 +25,7 @@ export interface LoadOptions {
 export interface LoadedConfig extends Blueprint {
   readonly config: Config;
   /** The product whose format the file has. Undefined for our own. */
-  readonly dialect: string | undefined;
+  readonly dialect: Dialect | undefined;
   readonly warnings: readonly string[];
   /** Values that came from files and secret stores. */
   readonly hidden: ReadonlySet<string>;
@@ -42,14 +43,14 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const file = new YamlFile(text.replace(/\r\n?/g, '\n'));
   const dialect = isOurs(file.data) ? undefined : DIALECTS.find((candidate) => candidate.recognises(file));
   const mapping = dialect?.map(file, inputs) ?? asOurs(file, inputs);
-  const findings = new Findings(path, file, mapping);
+  const findings = new Findings(path, file, mapping, wordingOf(dialect));
   // What a dialect refused is missing from its document, and that is no further problem.
   if (!isRecord(mapping.document)) findings.throwIfAny();
   if (dialect && mapping.problems.length > 0) excuseGaps(mapping.document, findings);
   const document = withKnownKeys(mapping.document, findings);
 
   const root = dirname(resolve(path));
-  const references = new References(root, findings);
+  const references = new References(root, findings, dialect?.secretVariables?.(file) ?? []);
   const read = async (keys: readonly (keyof Config)[]): Promise<Partial<Config>> => {
     const sections = await Promise.all(keys.map(async (key) => [key, await references.resolve(document[key], [key])]));
     return readSections(Object.fromEntries(sections), keys, root, findings);
@@ -74,7 +75,7 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
   assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 });
   findings.throwIfAny();
-  return { ...blueprint, dialect: dialect?.name, warnings: findings.warnings, hidden: references.hidden };
+  return { ...blueprint, dialect, warnings: findings.warnings, hidden: references.hidden };
 }
 
 function isOurs(data: unknown): boolean {

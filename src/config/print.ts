@@ -1,45 +1,138 @@
+// What `check --print` shows. Text is hidden unless it is listed here, so a setting that is added later cannot leak.
 import { stringify } from 'yaml';
-import { redact } from '../azure/redact.js';
+import { parseAddress } from '../azure/connection-string.js';
+import { HIDDEN, redact, redactUrl } from '../azure/redact.js';
 import { withDefaults } from './assembly/defaults.js';
-import type { Path } from './dialect.js';
 import { withoutUnits } from './findings.js';
 import type { LoadedConfig } from './load.js';
-import { isRecord, isSecretSetting } from './values.js';
+import { isRecord } from './values.js';
 
-const HIDDEN = '[redacted]';
-/** Under these, names are the user's own, and say nothing of units. */
-const FREE_FORM: readonly unknown[] = ['values', 'with', 'properties', 'fields', 'tags', 'copy', 'outputs'];
+type Show = (value: unknown) => unknown;
+
 const DURATIONS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const SIZES = { GB: 2 ** 30, MB: 2 ** 20, KB: 2 ** 10 };
 
-/** The config in our own schema, with its references resolved, its files named and its secrets hidden. */
+const hide: Show = () => HIDDEN;
+const asItIs: Show = (value) => value;
+const url: Show = (value) => redactUrl(String(value));
+/** PEM text may hold a private key beside the certificate. */
+const fileName: Show = (value) => (String(value).includes('-----BEGIN') ? HIDDEN : value);
+const address: Show = (value) => {
+  const { host = HIDDEN, port } = parseAddress(String(value)) ?? {};
+  return port === undefined ? host : `${host}:${port}`;
+};
+
+/** The items of a list, or a value alone. */
+const each =
+  (show: Show): Show =>
+  (value) =>
+    Array.isArray(value) ? value.map(show) : show(value);
+
+/** A map whose names are the user's own. */
+const named =
+  (show: Show): Show =>
+  (value) =>
+    Object.fromEntries(Object.entries(Object(value)).map(([name, item]) => [name, show(item)]));
+
+/** A map of settings, or the word that stands for one. Our numbers and switches are never secret. */
+function settings(shown: Readonly<Record<string, Show>>): Show {
+  function member([name, value]: [string, unknown]): [string, unknown] {
+    if (value === undefined) return [name, value];
+    const show = shown[name];
+    if (show) return [name, show(value)];
+    if (typeof value !== 'number') return [name, typeof value === 'boolean' ? value : HIDDEN];
+    if (name.endsWith('Ms')) return [withoutUnits(name), withUnit(value, DURATIONS)];
+    return [name, name.endsWith('Bytes') ? withUnit(value, SIZES) : value];
+  }
+  return (value) => (isRecord(value) ? Object.fromEntries(Object.entries(value).map(member)) : value);
+}
+
+function plain(...names: readonly string[]): Record<string, Show> {
+  return Object.fromEntries(names.map((name) => [name, asItIs]));
+}
+
+const identity = {
+  servicePrincipal: settings({ ...plain('tenantId', 'clientId'), authorityHost: url, authorityCa: fileName }),
+  managedIdentity: settings(plain('clientId')),
+};
+const encoding = { ...plain('encoding', 'charset', 'compression'), csv: settings(plain('delimiter', 'columns')) };
+const endpoint = {
+  ...plain('type', 'description', 'path', 'eventHub', 'protocol'),
+  ...identity,
+  ...encoding,
+  namespace: address,
+  customEndpointAddress: address,
+  brokers: each(address),
+  proxy: url,
+  namedKey: settings(plain('name')),
+  tls: settings({ ...plain('serverName', 'minVersion', 'maxVersion'), ca: fileName, cert: fileName }),
+};
+const destination = {
+  ...endpoint,
+  ...plain('partitionKey', 'routing', 'partitioner', 'batchCompression', 'contentType'),
+  properties: named(hide),
+};
+const condition = settings({ ...plain('source'), properties: named(hide), fields: named(hide) });
+const steps = each(
+  settings({
+    ...plain('decodeField', 'groupByKey', 'envelope', 'wrap', 'use'),
+    splitRecords: settings(plain('rules')),
+    decode: settings(encoding),
+    keep: condition,
+    drop: condition,
+    addOrigin: settings(plain('field')),
+    normalize: settings(plain('format', 'fields')),
+    with: hide,
+  }),
+);
+const retry = settings({});
+
+const source = settings({
+  ...endpoint,
+  ...plain('consumerGroup', 'startPosition', 'onCheckpointOutOfRange', 'ownerId', 'receiver', 'onReject', 'tags', 'to'),
+  checkpoints: settings({ ...plain('type', 'path', 'container'), ...identity, url }),
+  deadLetter: settings(destination),
+  steps,
+});
+const sink = settings({
+  ...destination,
+  ...plain('fromRecord', 'cron', 'timeZone', 'outputs'),
+  when: condition,
+  steps,
+  batchWindow: settings({}),
+  retry,
+  storeAndForward: settings({ ...plain('path'), retry }),
+});
+const harmless = settings({
+  ...plain('description', 'modules', 'stateFolder', 'logLevel', 'tags'),
+  secrets: named(settings(plain('type', 'path', 'use'))),
+  ruleSets: named(each(settings({ ...plain('type', 'path', 'copy', 'as', 'delimiter', 'pattern'), when: condition }))),
+  steps: named(steps),
+  sources: named(source),
+  sinks: named(sink),
+});
+
+/** The config in our own schema, with its references resolved and its files named. */
 export function printConfig(loaded: LoadedConfig): string {
   const { config, dialect, hidden } = loaded;
-  const sources = Object.entries(config.sources).map(([name, source]) => [name, withDefaults(name, source, loaded)]);
+  const sources = Object.entries(config.sources).map(([name, given]) => [name, withDefaults(name, given, loaded)]);
 
-  function show(value: unknown, path: Path): unknown {
-    if (Array.isArray(value)) return value.map((item, index) => show(item, [...path, index]));
-    if (isRecord(value)) return Object.fromEntries(Object.entries(value).map(([key, item]) => member(key, item, path)));
-    if (value === undefined || value === null) return value;
-    const text = String(value);
-    if (isSecretSetting(path) || hidden.has(text)) return HIDDEN;
-    // Doubled, so that it stays literal if this is saved and run.
-    return typeof value === 'string' ? redact(text, [...hidden]).replace(/\$(env|path|secret|)\{/g, '$$$&') : value;
-  }
+  const whole = withoutSecrets({ ...config, sources: Object.fromEntries(sources) }, [...hidden]);
+  const body = stringify(harmless(whole), { lineWidth: 0 });
+  return dialect === undefined ? body : `# Read as a config of ${dialect.name}.\n${body}`;
+}
 
-  function member(key: string, value: unknown, parent: Path): [string, unknown] {
-    if (typeof value === 'number' && !parent.some((step) => FREE_FORM.includes(step))) {
-      if (key.endsWith('Ms')) return [withoutUnits(key), withUnit(value, DURATIONS)];
-      if (key.endsWith('Bytes')) return [key, withUnit(value, SIZES)];
-    }
-    return [key, show(value, [...parent, key])];
-  }
-
-  const body = stringify(show({ ...config, sources: Object.fromEntries(sources) }, []), { lineWidth: 0 });
-  return dialect === undefined ? body : `# Read as a config of ${dialect}.\n${body}`;
+/** What came from a secret is one wherever it is used. */
+function withoutSecrets(value: unknown, secrets: readonly string[]): unknown {
+  const within: Show = (part) => withoutSecrets(part, secrets);
+  if (Array.isArray(value)) return value.map(within);
+  if (isRecord(value)) return named(within)(value);
+  if (typeof value !== 'string') return value;
+  // Doubled, so that it stays literal if this is saved and run.
+  return secrets.includes(value) ? HIDDEN : redact(value, secrets).replace(/\$(env|path|secret|)\{/g, '$$$&');
 }
 
 function withUnit(amount: number, units: Readonly<Record<string, number>>): string | number {
-  const [unit, size] = Object.entries(units).find(([, each]) => amount >= each && amount % each === 0) ?? [];
+  const [unit, size] = Object.entries(units).find(([, one]) => amount >= one && amount % one === 0) ?? [];
   return size === undefined ? amount : `${amount / size}${unit}`;
 }

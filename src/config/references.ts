@@ -24,6 +24,7 @@ export class References {
   constructor(
     private readonly root: string,
     private readonly findings: Findings,
+    private readonly secretVariables: readonly string[],
   ) {}
 
   async resolve(value: unknown, path: Path): Promise<unknown> {
@@ -52,14 +53,17 @@ export class References {
     const isHidden = values.some((value) => this.hidden.has(value));
     const result = text.replace(REFERENCE, () => values.shift() ?? '');
     if (isHidden) this.hidden.add(result);
+    if (isSecretSetting(path) && !isTlsMaterial(path)) this.findings.secrets.push(result);
     return result;
   }
 
   async #lookUp(kind: string, body: string, path: Path): Promise<string> {
     const isVariable = kind === '' || kind === 'env';
     const value = isVariable ? variable(body) : await (kind === 'path' ? this.#file(body, path) : this.#secret(body));
-    if (!isVariable || path.some((step) => USERS_OWN.includes(step))) this.hidden.add(value);
-    if (this.hidden.has(value) || isSecretSetting(path)) this.findings.secrets.push(value);
+    if (!isVariable || this.secretVariables.includes(body)) this.hidden.add(value);
+    const mayBeSecret =
+      this.hidden.has(value) || isSecretSetting(path) || path.some((step) => USERS_OWN.includes(step));
+    if (mayBeSecret) this.findings.secrets.push(value);
     return value;
   }
 

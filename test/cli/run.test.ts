@@ -99,6 +99,7 @@ describe('rxhub check', () => {
     const { code, stdout } = await rxhub(['check', path]);
     expect(linesOf(stdout).map((line) => line.split(':')[0])).toEqual([
       'ok      config',
+      'ok      state folder',
       'ok      source logs, hub',
       'ok      source logs, consumer group',
       'ok      source logs, checkpoints',

@@ -1,4 +1,6 @@
+import { renameSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { project } from '../config/support.js';
 import { startAzurite } from '../support/azurite.mjs';
@@ -88,6 +90,40 @@ it('ends the run when a worker halts, and restarts none', async () => {
   const { path } = project({ workers: 2, sources: { logs }, sinks: { out: { type: 'stdout' } } });
   hub.publish('logs', ['{"records":[{"a":tru}]}']);
   expect(await rxhub(['run', path])).toMatchObject({ code: 1, stderr: expect.not.stringContaining('restarts') });
+});
+
+it('keeps a worker while its disk queue holds records', async () => {
+  const { hub, at, source, publish } = await startHub();
+  const { folder, path } = project({
+    sources: { logs: { ...source, balanceInterval: '200ms', checkpoints: { type: 'blob', ...(await blobs()) } } },
+    sinks: { out: { type: 'eventHubs', ...at('processed'), storeAndForward: { path: 'queue' } } },
+  });
+  const run = () => rxhub(['run', path, '--until-caught-up']);
+  publish(1);
+  const restore = hub.faults.throttle();
+  await run();
+  restore();
+  renameSync(join(folder, 'queue'), join(folder, 'queue.worker-2'));
+  expect((await run()).stderr).toContain('Starting 2 workers, not 1');
+  expect(hub.count('processed')).toBe(1);
+  expect((await run()).stderr).not.toContain('Starting 2 workers');
+});
+
+it("has a file's own field names in each worker's log, and in the last error", async () => {
+  const { at } = await startHub();
+  const { connectionString, container } = await blobs();
+  const properties = {
+    client_connection_string: at('logs').connectionString,
+    event_hub: 'absent',
+    container_connection_string: connectionString,
+    container_name: container,
+    workers: 2,
+    reuse: false,
+  };
+  const { path } = project(JSON.stringify([{ id: 1, name: 'kiln', type: 'eventhubs', properties }]));
+  const { stderr } = await rxhub(['run', path, '--until-caught-up']);
+  expect(stderr).toMatch(/"worker":2.*Correct event_hub,/);
+  expect(linesOf(stderr).at(-1)).toMatch(/^rxhub: .*Correct event_hub,/);
 });
 
 it('refuses workers that could not share', async () => {

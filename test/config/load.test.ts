@@ -116,6 +116,7 @@ describe('problems', () => {
     [reading({ sasToken: null }), 'sasToken: is empty'],
     [reading({ to: 'c' }, { sinks: { b: { type: 'stdout' }, c: { type: 'stdout' } } }), 'no source sends to it'],
     [reading({}, { steps: { x: ['y'], y: [] }, workers: 2 }), 'needs blob checkpoints'],
+    [reading({ checkpoints: { type: 'blob', url: 'a' } }, { workers: 2 }), 'url: expected an address'],
     [reading({}, { steps: { x: ['x'] } }), 'circle: x, x'],
     [reading({ steps: [{ drop: null }] }), 'expected at least one of'],
     [reading({ steps: [{ groupByKey: '$.a', wrap: 'b' }] }), 'a dash of its own'],
@@ -199,15 +200,6 @@ describe('references', () => {
     expect(loaded.config.sinks.b).toMatchObject({ properties });
     expect(printConfig(loaded)).not.toMatch(new RegExp(`-secret|${KEY}`));
     expect(printConfig(loaded)).toContain('eventHub: logs');
-  });
-
-  it("hide a variable in a user's own data, however short, and nothing that merely holds its letters", async () => {
-    vi.stubEnv('PIN', 'og');
-    const steps = [{ use: 'lookUp', with: { password: 'hunter2' } }];
-    const config = writing({ properties: { pin: `is ${reference('PIN')}` }, steps }, { modules: 'a.mjs' });
-    const { sinks } = parse(printConfig(await load(config, { 'a.mjs': 'export const lookUp = () => (all) => all;' })));
-    const hidden = { properties: { pin: '[redacted]' }, steps: [{ with: { password: '[redacted]' } }] };
-    expect(sinks.b).toMatchObject({ eventHub: 'logs', ...hidden });
   });
 
   it.each([

@@ -8,13 +8,13 @@ const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
     code: 'client-secret-invalid',
     problem: 'Microsoft Entra ID does not know this client secret',
     setting: 'servicePrincipal.clientSecret',
-    cure: "Give the secret's value, not its id. If it was rotated, give the new one.",
+    cure: "Give the secret's value as clientSecret, not its id. If it was rotated, give the new one.",
   },
   AADSTS7000222: {
     code: 'client-secret-expired',
     problem: 'The client secret has expired',
     setting: 'servicePrincipal.clientSecret',
-    cure: 'Create a new one under "Certificates & secrets" in the app registration.',
+    cure: 'Create a new one under "Certificates & secrets" in the app registration, and give it as clientSecret.',
   },
   AADSTS700016: {
     code: 'application-not-found',
@@ -26,7 +26,7 @@ const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
     code: 'tenant-not-found',
     problem: 'Microsoft Entra ID does not know this tenant',
     setting: 'servicePrincipal.tenantId',
-    cure: 'Copy the directory (tenant) id from the overview of the app registration.',
+    cure: 'Copy tenantId from the overview of the app registration.',
   },
 };
 
@@ -49,7 +49,7 @@ function signInFinding(failure: Failure, setting: string | undefined): Finding {
       kind: 'access',
       problem: `${setting ? 'The managed identity' : "No sign-in was given, and Azure's default credential"} got no token`,
       setting: 'managedIdentity',
-      cure: 'On Azure, assign a managed identity to this host; name a user-assigned one by its clientId. Elsewhere, give a servicePrincipal or a connectionString.',
+      cure: 'On Azure, assign a managed identity to this host; name a user-assigned one as managedIdentity.clientId. Elsewhere, give a servicePrincipal or a connectionString.',
     };
   }
   if (isUntrusted(failure)) {

@@ -6,6 +6,8 @@ export interface Peer {
   readonly port: number | string;
   /** The option that names the host. */
   readonly setting: string;
+  /** What a cure calls that option, where its bare name could be another's. */
+  readonly fullName?: string | undefined;
   /** How to make this process trust the peer's certificate authority, as the option or variable to set. */
   readonly caSetting: string;
   /** Another way through a firewall, as a sentence. */
@@ -18,7 +20,7 @@ const UNTRUSTED = /SELF_SIGNED|^UNABLE_TO_(GET|VERIFY)|^CERT_|^INVALID_(CA|PURPO
 /** Failures below any protocol: names, routes and TLS. */
 export function networkFinding(failure: Failure, peer: Peer): Finding | undefined {
   const { code, message } = failure;
-  const { host, setting, caSetting } = peer;
+  const { host, setting, fullName = setting, caSetting } = peer;
   const address = `${host}:${peer.port}`;
   if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') {
     return {
@@ -26,7 +28,7 @@ export function networkFinding(failure: Failure, peer: Peer): Finding | undefine
       kind: code === 'ENOTFOUND' ? 'access' : 'weather',
       problem: `The name ${host} does not resolve`,
       setting,
-      cure: `Check its spelling in ${setting}. A private endpoint's name resolves only inside its network.`,
+      cure: `Check its spelling in ${fullName}. A private endpoint's name resolves only inside its network.`,
     };
   }
   if (UNREACHABLE.test(code)) {
@@ -35,7 +37,7 @@ export function networkFinding(failure: Failure, peer: Peer): Finding | undefine
       kind: 'weather',
       problem: `Nothing answers at ${address}`,
       setting,
-      cure: `Check ${setting}, and allow outbound TCP to that port. ${peer.detour ?? ''}`.trim(),
+      cure: `Check ${fullName}, and allow outbound TCP to that port. ${peer.detour ?? ''}`.trim(),
     };
   }
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {

@@ -18,6 +18,8 @@ export function storageFinding(failure: Failure, { url, setting, usesIdentity }:
   const { code, statusCode = 0 } = failure;
   const { origin, pathname, hostname, port, protocol } = new URL(url);
   const container = `checkpoint container ${origin}${pathname}`;
+  // The hub has a connectionString too.
+  const fullName = `checkpoints.${setting}`;
   if (statusCode === 404 || code === 'InvalidResourceName') {
     const cure = 'Correct its name, or create it: rxhub never does, since a typo would then start from nothing.';
     return {
@@ -35,21 +37,21 @@ export function storageFinding(failure: Failure, { url, setting, usesIdentity }:
       const cure = `Give the identity the role "${ROLE}" on the container or its account. ${firewall}`;
       return { ...refusal, code: 'storage-role-missing', setting: ROLE, cure };
     }
-    const cure = `Put the account's current key in ${setting}, or a SAS that may read, write and list. ${firewall}`;
+    const cure = `Put the account's current key in ${fullName}, or a SAS that may read, write and list. ${firewall}`;
     return { ...refusal, code: 'storage-unauthorized', setting, cure };
   }
   if (statusCode === 429 || statusCode === 503) {
     const cure = 'If it lasts, raise checkpointIntervalMs, or give the checkpoints a storage account of their own.';
     return { code: 'storage-busy', kind: 'throttled', problem: `The ${container} is being throttled`, cure };
   }
-  const peer = { host: hostname, port: port || (protocol === 'http:' ? 80 : 443), setting };
+  const peer = { host: hostname, port: port || (protocol === 'http:' ? 80 : 443), setting, fullName };
   return (
     networkFinding(failure, { ...peer, caSetting: 'NODE_EXTRA_CA_CERTS' }) ?? {
       code: 'storage-error',
       kind: statusCode === 400 ? 'access' : 'weather',
       problem: `A request to the ${container} failed`,
       setting,
-      cure: `If it lasts, check ${setting} and the health of the storage account.`,
+      cure: `If it lasts, check ${fullName} and the health of the storage account.`,
     }
   );
 }

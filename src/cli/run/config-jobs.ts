@@ -28,6 +28,7 @@ export function planConfig(loaded: LoadedConfig, { order, logger, reloads, total
       run: receipts.pipe(tap((receipt) => addReceipt(totals, receipt))),
       schedule,
       preparation: schedule && !order.dryRun ? pinStart(pipeline) : undefined,
+      finalCodes: loaded.dialect?.finalCodes,
       events: source.events,
       sources: () => [source],
       canResume: () => config.type === 'eventHubs',

@@ -13,6 +13,8 @@ export interface Plan {
   readonly schedule?: Schedule | undefined;
   /** Runs once, before the wait for the first run. */
   readonly preparation?: Observable<unknown> | undefined;
+  /** The codes of refusals that are not waited out. */
+  readonly finalCodes?: readonly string[] | undefined;
   /** Those of its sources. */
   readonly events: Observable<LifecycleEvent>;
   sources(): readonly Source<unknown>[];
@@ -31,7 +33,7 @@ const MAX_NAP_MS = 60_000;
 /** Keeps one pipeline going: to its end or on its schedule, and through a refused sign-in. */
 export class Job {
   readonly #maxRefusals: number;
-  #state: State = { name: 'running' };
+  #state: State = { name: 'resting' };
 
   constructor(
     private readonly plan: Plan,
@@ -71,9 +73,11 @@ export class Job {
   async #runOnce(run: Observable<unknown>): Promise<void> {
     // A sink tries to open again by itself, so that a source which cannot be read twice loses nothing.
     let opens = 0;
-    const refusedSink = this.plan.events.pipe(
+    const hopeless = this.plan.events.pipe(
       tap((event) => {
-        if (event.type !== 'retrying' || event.operation !== 'open' || !isRefusal(event.error)) return;
+        if (event.type !== 'retrying') return;
+        if (this.#isFinal(event.error)) throw event.error;
+        if (event.operation !== 'open' || !isRefusal(event.error)) return;
         opens = event.attempt;
         if (opens >= this.#maxRefusals) throw event.error;
       }),
@@ -82,9 +86,10 @@ export class Job {
     for (let attempt = 1; !this.stop.aborted; attempt++) {
       this.#state = { name: 'running' };
       try {
-        return void (await lastValueFrom(run.pipe(takeUntil(refusedSink)), { defaultValue: undefined }));
+        return void (await lastValueFrom(run.pipe(takeUntil(hopeless)), { defaultValue: undefined }));
       } catch (error) {
-        if (!isRefusal(error) || !this.plan.canResume() || Math.max(attempt, opens) >= this.#maxRefusals) throw error;
+        if (!isRefusal(error) || this.#isFinal(error) || !this.plan.canResume()) throw error;
+        if (Math.max(attempt, opens) >= this.#maxRefusals) throw error;
         const delayMs = backoffMs(attempt, SIGN_IN_BACKOFF);
         this.#state = { name: 'refused', problem: messageOf(error) };
         const fields = { source: this.plan.name, type: 'refused', code: error.code, attempt, delayMs };
@@ -92,6 +97,10 @@ export class Job {
         await sleep(delayMs, this.stop);
       }
     }
+  }
+
+  #isFinal(error: unknown): boolean {
+    return this.plan.finalCodes?.some((code) => hasCode(error, code)) ?? false;
   }
 
   /** False if there is to be no further run. */

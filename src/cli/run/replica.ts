@@ -1,4 +1,5 @@
 import { ReplaySubject } from 'rxjs';
+import { redact } from '../../azure/redact.js';
 import type { NamedRules } from '../../config/assembly/site.js';
 import type { LoadedConfig } from '../../config/load.js';
 import { installHost } from '../../core/host.js';
@@ -10,23 +11,33 @@ import { Job, type Plan } from './job.js';
 import { planModule } from './module-job.js';
 import type { Controls, Order } from './order.js';
 import type { Totals } from './outputs.js';
+import { type Reword, rewordedError, rewordedHealth, rewordedLogger } from './reworded.js';
 import { together } from './together.js';
 
-/** Runs a file's pipelines on this thread. */
+/** Runs a file's pipelines on this thread. All that they say is put in that file's terms, without its secrets. */
 export class Replica {
+  readonly #reword: Reword;
   #jobs: readonly Job[] = [];
 
   /** @param loaded Undefined for a module. */
   constructor(
     private readonly order: Order,
     private readonly loaded: LoadedConfig | undefined,
-  ) {}
-
-  sources(): readonly Watched[] {
-    return this.#jobs.flatMap((job) => job.watched());
+  ) {
+    this.#reword = loaded?.findings.reword ?? redact;
   }
 
-  async run(controls: Controls, logger: Logger): Promise<Totals> {
+  sources(): readonly Watched[] {
+    return this.#jobs.flatMap((job) => job.watched()).map((source) => rewordedHealth(source, this.#reword));
+  }
+
+  run(controls: Controls, logger: Logger): Promise<Totals> {
+    return this.#run(controls, rewordedLogger(logger, this.#reword)).catch((error: unknown) => {
+      throw rewordedError(error, this.#reword);
+    });
+  }
+
+  async #run(controls: Controls, logger: Logger): Promise<Totals> {
     const { order, loaded } = this;
     installHost({ ...order, logger });
     const failure = new AbortController();
@@ -43,15 +54,16 @@ export class Replica {
         ? planConfig(loaded, { order, logger, reloads, totals })
         : [await planModule(order, announced, stop)];
       this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
-      await together(
-        this.#jobs.map((job) => job.run()),
-        failure,
-        logger,
-      );
+      const tasks = loaded?.dialect?.runsInTurn ? [inTurn(this.#jobs)] : this.#jobs.map((job) => job.run());
+      await together(tasks, failure, logger);
       return totals;
     } finally {
       listening.unsubscribe();
       announced.close();
     }
   }
+}
+
+async function inTurn(jobs: readonly Job[]): Promise<void> {
+  for (const job of jobs) await job.run();
 }

@@ -1,5 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { Worker } from 'node:worker_threads';
+import { redact } from '../../azure/redact.js';
 import { RxhubError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { backoffMs, sleep } from '../../core/retry.js';
@@ -7,6 +8,7 @@ import { forTerminal } from '../../records/encodings/terminal.js';
 import { type FromWorker, failureOf, type ToWorker } from './messages.js';
 import type { Controls, Order } from './order.js';
 import { addReceipt, type Totals } from './outputs.js';
+import { rewordedError } from './reworded.js';
 import { together } from './together.js';
 
 type Ending = Exclude<FromWorker, { type: 'print' }>;
@@ -74,7 +76,7 @@ function live(order: Order, { stop, reloads }: Controls): Promise<Ending> {
     else print(message.data, (error) => tell({ type: 'printed', failure: error ? failureOf(error) : undefined }));
   });
   thread.on('error', (error) => {
-    ending ??= { type: 'failed', ...failureOf(error) };
+    ending ??= { type: 'failed', ...failureOf(rewordedError(error, redact)) };
   });
   return new Promise((resolve) => {
     thread.once('exit', (code) => {

@@ -24,11 +24,16 @@ class Body extends Payload {
 const base64 = z.base64();
 const OF_TEXT: readonly (Encoding | undefined)[] = [undefined, 'text', 'lines', 'binary'];
 
-/** A string is sent as its text, unless the encoding is one of values, such as JSON. For `binary` it is base64. */
-export function takeBody({ body = '$' }: FromRecord, encoding: Encoding | undefined): Operator {
-  const path = compilePath(body);
+/**
+ * Of several paths, the first that the record has is taken. A string is sent as its text, unless the encoding is one of
+ * values, such as JSON. For `binary` it is base64.
+ */
+export function takeBody({ body: given = '$' }: FromRecord, encoding: Encoding | undefined): Operator {
+  const paths = [given].flat().map((text) => (text === '$' ? undefined : compilePath(text)));
+  const body = [given].flat().join(' or ');
   return payloadStep('fromRecord', (claim, emit) => {
-    const found = body === '$' ? claim.value : sliceAt(claim.value, path);
+    let found: ByteSlice | undefined;
+    for (const path of paths) found ??= path ? sliceAt(claim.value, path) : claim.value;
     if (!found) return claim.reject(`The record has no body at ${body}.`);
     const text = OF_TEXT.includes(encoding) && found.buffer[found.start] === QUOTE ? exactText(found) : undefined;
     if (text === undefined) return emit(claim.replace(new Body(found, claim.value)));

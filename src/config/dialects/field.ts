@@ -87,6 +87,9 @@ export class Field {
 
   text(): string | undefined {
     if (!this.isSet) return undefined;
+    if (typeof this.value === 'number' && Math.abs(this.value) > Number.MAX_SAFE_INTEGER) {
+      return this.refuse('is a number too large to keep its digits. Put it in quotes.');
+    }
     return typeof this.value === 'object' ? this.refuse('expected text.') : String(this.value);
   }
 

@@ -56,3 +56,8 @@ export function servicePrincipalOf(tenantId: Field, clientId: Field, clientSecre
     clientSecret: clientSecret.required(hint),
   });
 }
+
+/** For `fieldNames`: the settings that a product calls what we do. */
+export function alike(...names: readonly string[]): Record<string, string> {
+  return Object.fromEntries(names.map((name) => [name, name]));
+}

@@ -20,7 +20,7 @@ const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
 
 const fromRecord = z
   .strictObject({
-    body: recordPath,
+    body: z.union([recordPath, z.array(recordPath).min(1)]),
     contentType: recordPath,
     messageId: recordPath,
     correlationId: recordPath,

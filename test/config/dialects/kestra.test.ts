@@ -78,10 +78,13 @@ test.each([
   ['BINARY', 'from: { body: /wA= }', Buffer.of(0xff, 0)],
   ['BINARY', 'from: { body: !!binary /wA= }', Buffer.of(0xff, 0)],
   ['BINARY', 'from: blob.ion', Buffer.of(0xff, 0)],
+  ['STRING', 'from: { from: é }', Buffer.from('é')],
+  ['STRING', 'from: { from: a, body: b }', Buffer.from('b')],
+  ['STRING', 'from: from.ion', Buffer.from('a')],
   ['JSON', 'from: rows.json', Buffer.from('1.50')],
 ])('writes %s with %s', async (serializer, lines, body) => {
   const hub = await startHub();
-  const files = { 'blob.ion': '{body:{{/wA=}}}', 'rows.json': '[\n{"body": 1.50}\n]' };
+  const files = { 'from.ion': '{from:"a"}', 'blob.ion': '{body:{{/wA=}}}', 'rows.json': '[\n{"body": 1.50}\n]' };
   await run(save(signedIn(`bodySerializer: ${serializer}`, lines), files));
   expect(hub.events('notes').map((event) => event.body)).toEqual([body]);
 });
@@ -97,11 +100,12 @@ test("has the product's defaults, and maps its retries", async () => {
   expect(await sinkOf()).toMatchObject({
     encoding: 'text',
     maxEvents: 1000,
-    retry: { maxAttempts: 6, initialDelayMs: 500, maxDelayMs: 60_000 },
+    retry: { maxAttempts: 6, initialDelayMs: 500, maxDelayMs: 500 },
   });
   expect(await sinkOf('clientMaxRetries: "0"', 'clientRetryDelay: 20')).toMatchObject({
-    retry: { maxAttempts: 1, initialDelayMs: 20 },
+    retry: { maxAttempts: 1, initialDelayMs: 20, maxDelayMs: 20 },
   });
+  expect((await sinkOf('clientRetryDelay: 9000')).retry).toMatchObject({ initialDelayMs: 500, maxDelayMs: 9000 });
 });
 
 test('signs in with a shared key, through a custom endpoint', async () => {
@@ -127,7 +131,7 @@ test.each([
   [signedIn('from: "{{ inputs.file }}"'), '4: from: the input file has no value. Give it with --input file=VALUE.'],
   [signedIn('from: kestra:///a/b.ion'), '4: from: rxhub reads no URI'],
   [signedIn('from:', '  - body: a', '  - contentType: b'), '6: from[1].body: is missing'],
-  [signedIn('from: { body: a, from: b }'), "4: from.from: a row's content goes in body"],
+  [signedIn('from: a.ion', 'eventProperties: { id: 12345678901234567890 }'), '5: eventProperties.id: is a number too'],
   [signedIn('from: { body: 12345678901234567890 }'), '4: from.body: is a number too large'],
   [signedIn('from: a.ion', 'bodySerializer: AVRO'), '5: bodySerializer: expected one of STRING, BINARY, ION, JSON'],
   [signedIn(), '1: from: is missing'],

@@ -16,6 +16,7 @@ test("has the product's defaults", async () => {
     consumerGroup: '$Default',
     startPosition: 'latest',
     maxReceiveEvents: 10_000,
+    stallTimeoutMs: 15_000,
     maxBufferBytes: 128 * 2 ** 20,
     tags: { 'device.id': '21' },
   });
@@ -43,7 +44,7 @@ test("maps a device's other fields", async () => {
   expect(config.sources.kiln_plain).toMatchObject({
     description: 'West',
     tags: { 'device.tags': 'a,b' },
-    receiveWaitMs: 2000,
+    stallTimeoutMs: 2000,
     maxReceiveEvents: 50,
     maxBufferBytes: 32 * 2 ** 20,
     steps: [{ splitRecords: ['json_array'] }],

@@ -34,6 +34,9 @@ test.each([
   ['JSON_ARRAY', 'JSON_OBJECT_LINE', '[{"a":1},{"a":2}]\n', ['{"a":1}', '{"a":2}']],
   ['JSON_OBJECT_LINE', 'CSV', '{"a":1}\n{"a":2}\n', ['a', '1', '2']],
   ['CSV', 'JSON_OBJECT', 'a,b\n1,2\n', ['{"a":"1","b":"2"}']],
+  ['CSV', 'JSON_OBJECT', 'a;b\n1;2\n', ['{"a;b":"1;2"}']],
+  ['CSV', 'JSON_OBJECT', '2025,b\n1,2\n', ['{"2025":"1","b":"2"}']],
+  ['JSON_OBJECT', 'CSV', '{"a":"=1+1"}\n', ['a', '=1+1']],
   ['STRING_LINE', 'JSON_OBJECT', 'say "hi"\n{"a":1}\n', ['{"__raw__":"say \\"hi\\""}', '{"__raw__":"{\\"a\\":1}"}']],
   ['text', 'json_object', 'a\nb\n', ['{"__raw__":"a"}', '{"__raw__":"b"}']],
 ])('reads %s and writes %s', async (read, written, stdin, printed) => {
@@ -41,6 +44,13 @@ test.each([
     - { id: in, commandName: stdin, config: { encodingType: ${read} }, outputs: [out] }
     - { id: out, commandName: stdout, config: { encodingType: ${written} } }`;
   expect((await run(save(text), { stdin })).printed).toEqual(printed);
+});
+
+test("closes a batch at the hub's limit, and not at a number of events", async () => {
+  const hub = await startHub();
+  const text = `${FROM_STDIN}    rxhub: { batchWindow: { linger: 1h } }\n`;
+  const { receipts } = await run(save(text), { stdin: '{}\n'.repeat(2500) });
+  expect([receipts, hub.count('archive')]).toMatchObject([[{ count: 2500, requests: 1 }], 2500]);
 });
 
 test('refuses another node, and runs once its work is a step', async () => {

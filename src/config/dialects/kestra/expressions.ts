@@ -22,7 +22,8 @@ export function createRenderer(declarations: Field, given: Inputs, hasSecretStor
     const [, plainName, , name = plainName] = INPUT.exec(expression) ?? [];
     if (name === undefined) {
       const advice = 'Write the value here, or give it as an input with --input NAME=VALUE.';
-      field.refuse(`${expression} is not evaluated: only {{ secret('NAME') }} and {{ inputs.NAME }} are. ${advice}`);
+      const shown = expression.replace(/(['"]).*\1/s, '…');
+      field.refuse(`${shown} is not evaluated: only {{ secret('NAME') }} and {{ inputs.NAME }} are. ${advice}`);
     } else if (!inputs.has(name)) {
       const nearest = nearestName(name, [...inputs.keys()]);
       const advice = nearest ? `Did you mean ${nearest}?` : `Give it with --input ${name}=VALUE.`;
@@ -54,6 +55,12 @@ export function createRenderer(declarations: Field, given: Inputs, hasSecretStor
   return render;
 }
 
+/** The names that `secret()` is called with, at any depth. */
+export function secretsIn(value: unknown): string[] {
+  if (typeof value === 'string') return value.split(SECRET).filter((_part, index) => index % 2 === 1);
+  return isMap(value) || Array.isArray(value) ? Object.values(value).flatMap(secretsIn) : [];
+}
+
 /** A task alone declares nothing, and takes whatever is given. */
 function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
   const values = new Map(Object.entries(given));
@@ -63,7 +70,7 @@ function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
     if (name === undefined) return [];
     const typed = values.get(name);
     // A path on the command line starts from the working directory, and one in the file from the file's folder.
-    const value = typed && type.text()?.toUpperCase() === 'FILE' ? resolve(typed) : (typed ?? textOf(defaults.value));
+    const value = typed && type.text()?.toUpperCase() === 'FILE' ? resolve(typed) : (typed ?? textOf(defaults));
     if (value !== undefined) values.set(name, value);
     return [name];
   });
@@ -73,9 +80,10 @@ function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
   return values;
 }
 
-function textOf(value: unknown): string | undefined {
+function textOf(field: Field): string | undefined {
+  const { value } = field;
   if (value === undefined || value === null) return undefined;
-  return typeof value === 'object' ? JSON.stringify(value) : String(value);
+  return typeof value === 'object' ? JSON.stringify(value) : (field.text() ?? '');
 }
 
 /** A doubled `$` makes a reference of ours literal, as far as its closing brace. */

@@ -2,8 +2,8 @@ import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema/config.js';
 import { type Field, isMap } from '../field.js';
 import { byName, mapping, type Part } from '../mapping.js';
-import { createRenderer, type Inputs } from './expressions.js';
-import { mapProduce } from './produce.js';
+import { createRenderer, type Inputs, secretsIn } from './expressions.js';
+import { FIELD_NAMES, mapProduce } from './produce.js';
 
 const PRODUCE = 'io.kestra.plugin.azure.eventhubs.Produce';
 const FLOW = ['id', 'namespace', 'description', 'labels', 'inputs', 'tasks', ...SHARED_KEYS] as const;
@@ -19,8 +19,11 @@ const FOREIGN = {
 /** A flow of `Produce` tasks, a list of them, or one alone. */
 export const kestra: Dialect = {
   name: 'Kestra',
+  fieldNames: FIELD_NAMES,
+  runsInTurn: true,
   recognises: ({ data }) => isFlow(data) || [data].flat().some(isTask),
   map: ({ data }, inputs) => mapping(data, (root) => mapFlow(root, inputs)),
+  secretVariables: ({ data }) => secretsIn(data),
 };
 
 function isFlow(data: unknown): boolean {
@@ -38,9 +41,7 @@ function mapFlow(root: Field, inputs: Inputs): Part {
   const all = list.items();
   const enabled = all.filter(isEnabled);
   if (enabled.length === 0) list.refuse('has no task to run.');
-  const ours = enabled.filter(isProduce);
-  ours[1]?.note('runs at the same time as the tasks before it, not after them.');
-  const tasks = ours.map((task) => mapProduce(task, render));
+  const tasks = enabled.filter(isProduce).map((task) => mapProduce(task, render));
   return {
     description: flow.description.optional(),
     tags: { ...labelsOf(flow.labels), 'flow.namespace': flow.namespace.optional(), 'flow.id': flow.id.optional() },

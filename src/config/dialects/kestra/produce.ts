@@ -1,5 +1,6 @@
+import type { Dialect } from '../../dialect.js';
 import { type Field, noteUnused } from '../field.js';
-import { type Named, type Part, withOwn } from '../mapping.js';
+import { alike, type Named, type Part, withOwn } from '../mapping.js';
 import type { Render } from './expressions.js';
 
 const FIELDS = [
@@ -27,7 +28,19 @@ const FIELDS = [
   'rxhub',
 ] as const;
 const ROW = ['body', 'contentType', 'messageId', 'correlationId', 'properties'] as const;
+/** Kestra's reference calls a row's content `from`, and its example `body`. */
+const BODY_PATHS = ['$.body', '$.from'];
+const DEFAULT_RETRY_DELAY_MS = 500;
 const SERIALIZERS = { STRING: 'text', BINARY: 'binary', ION: 'ion', JSON: 'json' };
+
+export const FIELD_NAMES: Dialect['fieldNames'] = {
+  ...alike('connectionString', 'sasToken', 'customEndpointAddress', 'partitionKey', ...ROW),
+  eventHub: 'eventHubName',
+  namedKey: 'sharedKeyAccountAccessKey',
+  maxBytes: 'maxBatchSizeInBytes',
+  maxEvents: 'maxEventsPerBatch',
+  'retry.maxAttempts': 'clientMaxRetries',
+};
 
 type Fields = Record<(typeof FIELDS)[number], Field>;
 
@@ -44,6 +57,7 @@ export function mapProduce(entry: Field, render: Render): Task {
   const task = Object.fromEntries(rendered) as Fields;
   const name = task.id.or('produce');
   const { clientMaxRetries: retries, clientRetryDelay: delay } = task;
+  const maxDelayMs = delay.integer(0) ?? DEFAULT_RETRY_DELAY_MS;
   const maxEvents = task.maxEventsPerBatch.or(1000);
   const sink = {
     type: 'eventHubs',
@@ -52,7 +66,7 @@ export function mapProduce(entry: Field, render: Render): Task {
     eventHub: task.eventHubName.required(),
     customEndpointAddress: task.customEndpointAddress.optional(),
     ...serializerOf(task),
-    fromRecord: Object.fromEntries(ROW.map((key) => [key, `$.${key}`])),
+    fromRecord: { ...Object.fromEntries(ROW.map((key) => [key, `$.${key}`])), body: BODY_PATHS },
     contentType: task.bodyContentType.optional(),
     properties: propertiesOf(task.eventProperties),
     partitionKey: task.partitionKey.optional(),
@@ -63,8 +77,8 @@ export function mapProduce(entry: Field, render: Render): Task {
     concurrency: 1,
     retry: {
       maxAttempts: retries.as((retries.integer(0) ?? 5) + 1),
-      initialDelay: delay.as(`${delay.integer(0) ?? 500}ms`),
-      maxDelay: delay.as('1m'),
+      initialDelay: `${Math.min(maxDelayMs, DEFAULT_RETRY_DELAY_MS)}ms`,
+      maxDelay: delay.as(`${maxDelayMs}ms`),
     },
     outputs: { eventsCount: 'count', sendBatchesCount: 'requests' },
   };
@@ -101,8 +115,9 @@ function propertiesOf(properties: Field): Field {
 function rowsOf(from: Field): Part {
   if (typeof from.value !== 'string') {
     for (const row of from.items()) {
-      const { body, partitionKey } = row.members([...ROW, 'partitionKey'], { from: "a row's content goes in body." });
-      if (body.value === undefined) body.required();
+      const { body, from: content, partitionKey } = row.members([...ROW, 'from', 'partitionKey']);
+      if (body.value !== undefined) noteUnused('body is sent', content);
+      else if (content.value === undefined) body.required();
       noteUnused("as in Kestra, only the task's partitionKey is used", partitionKey);
     }
     return { type: 'values', values: from.as(from.items()) };

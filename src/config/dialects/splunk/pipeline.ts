@@ -3,7 +3,7 @@ import { nearestName } from '../../../core/options.js';
 import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema/config.js';
 import { type Field, isMap } from '../field.js';
-import { mapping, type Part, withOwn } from '../mapping.js';
+import { alike, mapping, type Part, withOwn } from '../mapping.js';
 import { isSign, type Stage, splitAt, statementsOf, type Token } from './syntax.js';
 
 const ARGUMENTS = ['connection_id', 'event_hub_name', 'consumer_group_name', 'starting_position'] as const;
@@ -16,6 +16,14 @@ type Locate = (token: Token, name: string) => Field;
 /** SPL2 text, alone or under `spl` in a YAML file that also has its `connections`. */
 export const splunk: Dialect = {
   name: 'Splunk',
+  fieldNames: {
+    ...alike('namedKey', 'sasToken', 'servicePrincipal', 'managedIdentity.clientId'),
+    connectionString: "connection_id's connection string",
+    eventHub: 'event_hub_name',
+    consumerGroup: 'consumer_group_name',
+    startPosition: 'starting_position',
+  },
+  finalCodes: ['consumer-group-not-found'],
   recognises: ({ text, data }) => isWrapped(data) || isCall(statementsOf(text)[0]?.[0]),
   map: ({ text, data }) =>
     isWrapped(data)
@@ -114,6 +122,9 @@ function sourceOf(call: Arguments, connections: Field): Part {
 /** Splunk keeps connections outside the pipeline. Here they are under `connections`, or else in the environment. */
 function connectionOf(id: Field, connections: Field): Part {
   const name = id.text() ?? '';
+  if (name.includes('=')) {
+    return { connectionString: id.as(id.refuse("takes a connection's id, not its connection string.")) };
+  }
   if (!connections.isSet) {
     return { connectionString: id.as(`$env{RXHUB_CONNECTION_${name.toUpperCase().replace(/\W/g, '_')}}`) };
   }

@@ -1,5 +1,6 @@
 // The fields that a device and a target both have.
 import { nearestName } from '../../../core/options.js';
+import type { Dialect } from '../../dialect.js';
 import { ACTIONS } from '../../schema/steps.js';
 import { type Field, isMap, noteUnused } from '../field.js';
 import { type Part, servicePrincipalOf } from '../mapping.js';
@@ -16,6 +17,33 @@ export const CONNECTION = [
 ] as const;
 
 export type ConnectionFields = Record<(typeof CONNECTION)[number], Field>;
+
+export const FIELD_NAMES: Dialect['fieldNames'] = {
+  eventHub: 'event_hub',
+  connectionString: 'client_connection_string',
+  servicePrincipal: 'tenant_id, client_id and client_secret',
+  tenantId: 'tenant_id',
+  clientId: 'client_id',
+  clientSecret: 'client_secret',
+  'tls.cert': 'tls.cert_name',
+  'tls.key': 'tls.key_name',
+  'tls.passphrase': 'tls.passphrase',
+  'tls.ca': 'tls.ca_name',
+  'tls.serverName': 'tls.server_name',
+  'tls.minVersion': 'tls.min_tls_version',
+  'tls.maxVersion': 'tls.max_tls_version',
+  'tls.insecureSkipVerify': 'tls.insecure_skip_verify',
+  consumerGroup: 'consumer_group',
+  startPosition: 'start_position',
+  'checkpoints.connectionString': 'container_connection_string',
+  'checkpoints.url': 'container_url',
+  maxBufferBytes: 'max_buffer_size',
+  partitionId: 'partition.id',
+  partitionKey: 'partition.key',
+  maxBytes: 'max_bytes',
+  maxEvents: 'max_events',
+  timeoutMs: 'timeout',
+};
 
 const TLS = [
   'status',
@@ -87,9 +115,10 @@ export function pipelinesOf(pipelines: Field, root: Field): Field[] {
   });
 }
 
-/** A duration of ours, from a number of seconds. Undefined for one that is not above zero. */
-export function secondsOf(field: Field): string | undefined {
-  if (field.hasReference) return `${field.value}s`;
-  const seconds = field.integer(Number.NEGATIVE_INFINITY) ?? 0;
-  return seconds > 0 ? `${seconds}s` : undefined;
+/** A duration of ours, from a number of seconds. */
+export function timeoutOf(timeout: Field, defaultSeconds: number): Field {
+  if (timeout.hasReference) return timeout.as(`${timeout.value}s`);
+  const seconds = timeout.integer(Number.NEGATIVE_INFINITY) ?? defaultSeconds;
+  if (seconds <= 0) timeout.note(`is not above 0, so the default of ${defaultSeconds} is used.`);
+  return timeout.as(`${seconds > 0 ? seconds : defaultSeconds}s`);
 }

@@ -7,7 +7,7 @@ import {
   noteUnusedPrincipal,
   pipelinesOf,
   principalOf,
-  secondsOf,
+  timeoutOf,
   tlsOf,
 } from './common.js';
 
@@ -42,7 +42,6 @@ export function mapDevice(entry: Field, root: Field): Device {
   const principal = principalOf(properties);
   const usesUrl = !isKafka && usesContainerUrl(properties);
   if (properties.client_connection_string.isSet && !usesUrl) noteUnusedPrincipal(properties);
-  if (isKafka) noteUnused('a Kafka fetch returns as soon as there are events', timeout);
   const tags = device.tags.items().map((tag) => tag.text());
   const source = {
     type: 'eventHubs',
@@ -57,7 +56,8 @@ export function mapDevice(entry: Field, root: Field): Device {
       : start_position.as(start_position.choice({ latest: 'latest', earliest: 'earliest' }) ?? 'latest'),
     checkpoints: isKafka ? noteUnusedContainer(properties) : containerOf(properties, principal),
     maxReceiveEvents: properties.batch_size.or(10_000),
-    receiveWait: timeout.as(isKafka ? undefined : secondsOf(timeout)),
+    // Events are handed on as they come. A link is ended and opened anew if it brings none of those that are there.
+    stallTimeout: timeoutOf(timeout, 15),
     maxBufferBytes: properties.max_buffer_size.or('128MB'),
   };
   const steps = [...splitOf(properties), ...pipelinesOf(device.pipelines, root)];

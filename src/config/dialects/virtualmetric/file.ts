@@ -2,6 +2,7 @@ import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema/config.js';
 import { type Field, isMap } from '../field.js';
 import { byName, mapping, type Part } from '../mapping.js';
+import { FIELD_NAMES } from './common.js';
 import { DEVICE_ONLY, type Device, mapDevice } from './device.js';
 import { mapTarget } from './target.js';
 
@@ -17,6 +18,7 @@ const FOREIGN = {
 /** A list of `eventhubs` devices and targets, one of them alone, or lists under `devices` and `targets`. */
 export const virtualMetric: Dialect = {
   name: 'VirtualMetric',
+  fieldNames: FIELD_NAMES,
   recognises: ({ data }) => (isMap(data) && ('devices' in data || 'targets' in data)) || [data].flat().some(isEntry),
   map: ({ data }) => mapping(data, mapFile),
 };

@@ -8,7 +8,7 @@ import {
   noteUnusedPrincipal,
   pipelinesOf,
   principalOf,
-  secondsOf,
+  timeoutOf,
   tlsOf,
 } from './common.js';
 
@@ -47,7 +47,7 @@ export function mapTarget(entry: Field, root: Field): Target {
     maxBytes: String(maxBytes.value) === '0' ? undefined : maxBytes.optional(),
     maxEvents,
     batchWindow: { maxEvents },
-    timeout: timeout.as(timeoutOf(timeout)),
+    timeout: timeoutOf(timeout, 30),
     ...scheduleOf(properties.interval, properties.cron),
     dryRun: debug.dont_send_logs.as(isDry || undefined),
   };
@@ -65,11 +65,6 @@ function partitionOf(partition: Field): Part {
   for (const field of [id, key]) if (field.value === '') field.note('is empty, so it counts as not set.');
   if (id.isSet && key.isSet) key.refuse('cannot be combined with partition.id. Keep one of the two.');
   return { partitionId: id.optional(), partitionKey: id.isSet ? undefined : key.optional() };
-}
-
-function timeoutOf(timeout: Field): string {
-  if (timeout.isSet && Number(timeout.value) <= 0) timeout.note('is not above 0, so the default of 30 is used.');
-  return secondsOf(timeout) ?? '30s';
 }
 
 function scheduleOf(interval: Field, cron: Field): Part {

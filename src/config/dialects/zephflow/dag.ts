@@ -2,7 +2,7 @@ import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema/config.js';
 import { type Field, isMap } from '../field.js';
 import { byName, mapping, type Named, type Part } from '../mapping.js';
-import { COMMANDS, type Command } from './nodes.js';
+import { COMMANDS, type Command, FIELD_NAMES } from './nodes.js';
 
 const LOG_LEVELS = { TRACE: 'debug', DEBUG: 'debug', INFO: 'info', WARN: 'warn', ERROR: 'error', FATAL: 'error' };
 
@@ -15,6 +15,7 @@ interface Node extends Record<'id' | 'commandName' | 'config' | 'outputs' | 'rxh
 /** A DAG whose sources lead straight to its sinks. */
 export const zephFlow: Dialect = {
   name: 'ZephFlow',
+  fieldNames: FIELD_NAMES,
   recognises: ({ data }) => isMap(data) && ('dag' in data || 'jobContext' in data),
   map: ({ data }) => mapping(data, mapJob),
 };

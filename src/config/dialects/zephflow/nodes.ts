@@ -1,5 +1,6 @@
+import type { Dialect } from '../../dialect.js';
 import { type Field, noteUnused } from '../field.js';
-import { type Part, servicePrincipalOf, withOwn } from '../mapping.js';
+import { alike, type Part, servicePrincipalOf, withOwn } from '../mapping.js';
 
 export interface Command {
   readonly role: 'source' | 'sink';
@@ -35,21 +36,38 @@ const READING = [
   'commitIntervalMs',
 ] as const;
 
+export const FIELD_NAMES: Dialect['fieldNames'] = {
+  ...alike('connectionString', 'consumerGroup'),
+  eventHub: 'eventHubName',
+  namespace: 'fullyQualifiedNamespace',
+  servicePrincipal: 'tenantId, clientId and clientSecret',
+  startPosition: 'initialPosition',
+  'checkpoints.connectionString': 'checkpointStorageConnectionString',
+  'checkpoints.url': 'checkpointStorageEndpoint',
+  checkpointIntervalMs: 'commitIntervalMs',
+};
+
 type Fields<Names extends readonly string[]> = Record<Names[number], Field>;
 
 const WRITTEN = { JSON_OBJECT: 'json', JSON_ARRAY: 'json-array', JSON_OBJECT_LINE: 'json', CSV: 'csv' };
 const READ = { ...WRITTEN, JSON_OBJECT_LINE: 'json-lines', STRING_LINE: 'lines', TEXT: 'text' };
+/** ZephFlow guesses neither the delimiter nor the header's line, and writes each value as it is. */
+const CSV_READ = { delimiter: ',', skipLines: 0 };
+const CSV_WRITTEN = { escapeFormulas: false };
+/** More than fit in the hub's limit, which alone closes a batch. */
+const MAX_BATCH_EVENTS = 1_000_000;
 
 function mapStdin(config: Field, own: Field): Part {
   const { encodingType } = config.members(['encodingType']);
   const encoding = encodingOf(encodingType, READ);
   // ZephFlow takes each line of its input as a message.
-  const source = { type: 'stdin', encoding: encoding.value === 'text' ? encoding.as('lines') : encoding };
-  return withOwn(own, source, wrapped(encoding));
+  const ofLines = encoding.value === 'text' ? encoding.as('lines') : encoding;
+  return withOwn(own, { type: 'stdin', ...withCsv(ofLines, CSV_READ) }, wrapped(encoding));
 }
 
 function mapStdout(config: Field, own: Field): Part {
-  return withOwn(own, { type: 'stdout', encoding: encodingOf(config.members(['encodingType']).encodingType, WRITTEN) });
+  const { encodingType } = config.members(['encodingType']);
+  return withOwn(own, { type: 'stdout', ...withCsv(encodingOf(encodingType, WRITTEN), CSV_WRITTEN) });
 }
 
 function mapHubSource(config: Field, own: Field): Part {
@@ -67,14 +85,19 @@ function mapHubSource(config: Field, own: Field): Part {
     checkpoints: checkpointsOf(fields, connection.servicePrincipal),
     ...commitsOf(fields),
   };
-  return withOwn(own, source, [encoding.as({ decode: { encoding } }), ...wrapped(encoding)]);
+  return withOwn(own, source, [encoding.as({ decode: withCsv(encoding, CSV_READ) }), ...wrapped(encoding)]);
 }
 
 function mapHubSink(config: Field, own: Field): Part {
   const fields = config.members([...CONNECTION, 'encodingType', 'partitionKeyFieldExpressionStr']);
   const { partitionKeyFieldExpressionStr: key } = fields;
   const path = key.text();
-  const sink = { type: 'eventHubs', ...connectionOf(fields), encoding: encodingOf(fields.encodingType, WRITTEN) };
+  const sink = {
+    type: 'eventHubs',
+    ...connectionOf(fields),
+    ...withCsv(encodingOf(fields.encodingType, WRITTEN), CSV_WRITTEN),
+    maxEvents: MAX_BATCH_EVENTS,
+  };
   return withOwn(own, sink, [], path === undefined ? [] : [key.as({ groupByKey: key.as(pathOf(path)) })]);
 }
 
@@ -117,6 +140,10 @@ function encodingOf(field: Field, encodings: Readonly<Record<string, string>>): 
   if (name !== 'XML' && name !== 'PARQUET') return field.as(field.choice(encodings));
   const instead = 'TEXT' in encodings ? 'Write TEXT, and parse __raw__ in a step of your own' : 'Write JSON_OBJECT';
   return field.as(field.refuse(`rxhub has no ${name} encoding. ${instead}.`));
+}
+
+function withCsv(encoding: Field, csv: Part): Part {
+  return { encoding, csv: encoding.value === 'csv' ? csv : undefined };
 }
 
 /** In ZephFlow every record is an object, so text goes into a field. */

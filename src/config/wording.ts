@@ -1,0 +1,47 @@
+// The library's messages name its options. Whoever wrote a file knows them by that file's names.
+import type { Dialect } from './dialect.js';
+import { type Wording, withoutUnits } from './findings.js';
+import { CONFIG_FORM, type Form } from './schema/json-schema.js';
+
+const ENTRIES: readonly Form[] = ['sources', 'sinks'].flatMap((key) => innerForms(CONFIG_FORM.properties?.[key] ?? {}));
+/** The settings of a source or a sink, and those at any depth. */
+const OUTER_NAMES: ReadonlySet<string> = new Set(ENTRIES.flatMap(namesIn));
+const ALL_NAMES: ReadonlySet<string> = new Set(ENTRIES.flatMap(allNamesIn));
+
+/** Words and the dots between them, unless they are part of a path, an address or a quoted name. */
+const WORDS = /(?<![\w$./\\"'-])[a-z]\w*(?:\.[a-z]\w*)*(?![\w/\\"=-]|\.\w)/g;
+/** With no capital and no dot, as `namespace`, a name is also English. It is a setting only where one must stand. */
+const BEFORE_A_SETTING = /\b(?:check|in) $/i;
+const LIBRARY_FUNCTION = /\b(?:from|to)EventHubs: /g;
+
+/** `dialect` is undefined for a file of our own. */
+export function wordingOf(dialect: Dialect | undefined): Wording {
+  const fieldNames = new Map(Object.entries(dialect?.fieldNames ?? {}));
+
+  function inFile(name: string): string {
+    const [outer = '', ...inner] = name.split('.');
+    if (![outer, ...inner].every((step) => ALL_NAMES.has(step))) return name;
+    return dialect && OUTER_NAMES.has(outer) ? `rxhub.${withoutUnits(name)}` : withoutUnits(name);
+  }
+
+  return (message, within) =>
+    message.replace(LIBRARY_FUNCTION, '').replace(WORDS, (name, at: number, text: string) => {
+      const field = fieldNames.get(`${within}.${name}`) ?? fieldNames.get(name);
+      if (/[A-Z.]/.test(name)) return field ?? inFile(name);
+      return field && BEFORE_A_SETTING.test(text.slice(0, at)) ? field : name;
+    });
+}
+
+/** The alternatives of a value, or the form of its items. */
+function innerForms({ anyOf = [], oneOf = [], items, additionalProperties }: Form): Form[] {
+  return [...anyOf, ...oneOf, items, additionalProperties].filter((form) => typeof form === 'object');
+}
+
+function namesIn(form: Form): string[] {
+  return [...Object.keys(form.properties ?? {}), ...innerForms(form).flatMap(namesIn)];
+}
+
+function allNamesIn(form: Form): string[] {
+  const { properties = {} } = form;
+  return [...Object.keys(properties), ...[...Object.values(properties), ...innerForms(form)].flatMap(allNamesIn)];
+}
