@@ -37,9 +37,10 @@ it.each([
 const ours = (source) => `version: 1\nmodules: [a.mjs]\nsinks: { b: { type: stdout } }\nsources:\n  a: ${source}\n`;
 const withSteps = (steps) => ours(`{ type: values, values: [1], steps: [${steps}] }`);
 const MODULE = `
-  import { tap } from ${JSON.stringify(import.meta.resolve('rxjs'))};
+  import { filter, tap } from ${JSON.stringify(import.meta.resolve('rxjs'))};
   const fail = (options) => { throw new Error('refused: ' + Object.values(options)); };
   export const early = fail;
+  export const rejecting = ({ pin }) => filter((record) => void record.reject('refused: ' + pin));
   export const late = (options) => tap(() => fail(options));`;
 
 it.each([
@@ -59,3 +60,10 @@ it.each([
 ])('a config (%#)', (text, message) =>
   expectToKeepSecret(['run', project(text, { 'a.mjs': MODULE }).path], message, { PIN: SECRET }),
 );
+
+it("the log of a record that a user's step rejects", async () => {
+  const { path } = project(withSteps('{ use: rejecting, with: { pin: "$env{PIN}" } }'), { 'a.mjs': MODULE });
+  const { stderr } = await rxhub(['run', path], { env: { PIN: SECRET } });
+  expect(stderr).toContain('"reason":"refused: [redacted]"');
+  expect(stderr).not.toContain(SECRET);
+});

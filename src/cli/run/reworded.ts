@@ -10,7 +10,10 @@ export function rewordedLogger(logger: Logger, reword: Reword): Logger {
   const at =
     (level: keyof Logger): Logger[typeof level] =>
     (fields, message) =>
-      logger[level](fields, reword(message));
+      logger[level](
+        'reason' in fields ? { ...fields, reason: reword(String(fields.reason)) } : fields,
+        reword(message),
+      );
   return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
 
