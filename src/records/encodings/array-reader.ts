@@ -14,6 +14,8 @@ export class ArrayReader implements Reader {
   readonly #nesting = new Nesting();
   readonly #element: Gatherer;
   #isInElement = false;
+  /** From then on, NUL bytes outside an array are padding. */
+  #hasArray = false;
   #line = 1;
   #rest: Reader | undefined;
 
@@ -33,10 +35,14 @@ export class ArrayReader implements Reader {
     this.#rest.read(chunk.subarray(stop));
   }
 
-  end(): void {
-    if (this.#rest) this.#rest.end();
-    else if (this.#isInElement) this.#element.finish(UNCLOSED);
-    else if (this.#nesting.depth > 0)
+  pause(): void {
+    this.#rest?.pause?.();
+  }
+
+  end(cut?: string): void {
+    if (this.#rest) this.#rest.end(cut);
+    else if (this.#isInElement) this.#element.finish(cut ?? UNCLOSED);
+    else if (this.#nesting.depth > 0 && cut === undefined)
       this.emit({ value: new Payload(Buffer.alloc(0)), line: this.#line, defect: UNCLOSED });
   }
 
@@ -46,10 +52,11 @@ export class ArrayReader implements Reader {
     let start = 0;
     let startLine = this.#line;
     for (let at = 0; at < chunk.length; at++) {
-      const byte = chunk[at];
+      const byte = chunk[at] as number;
       const wasOutside = nesting.depth === 0;
       if (byte === LINE_FEED) this.#line++;
-      if (wasOutside && byte !== OPEN_ARRAY && !isSpace(byte)) return at;
+      if (wasOutside && byte === OPEN_ARRAY) this.#hasArray = true;
+      else if (wasOutside && !isSpace(byte) && !(byte === 0 && this.#hasArray)) return at;
       nesting.step(byte);
       if (wasOutside) continue;
       if (nesting.depth === 0 || (byte === COMMA && nesting.depth === 1 && nesting.place === 'structure')) {

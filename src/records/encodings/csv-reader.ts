@@ -44,15 +44,27 @@ export class CsvReader implements Reader {
     this.#parseAtBytes = rest.length > EAGER_BYTES ? Math.min(2 * rest.length, this.maxEventBytes + 1) : 0;
   }
 
-  end(): void {
-    this.#readRows(Buffer.concat(this.#pending), true);
+  end(cut?: string): void {
+    const text = Buffer.concat(this.#pending);
+    if (cut === undefined) this.#readRows(text, true);
+    else this.#readUpToCut(text, cut);
+  }
+
+  #readUpToCut(text: Buffer, cut: string): void {
+    const lines = text.subarray(0, Math.max(text.lastIndexOf(LINE_FEED), text.lastIndexOf(CARRIAGE_RETURN)) + 1);
+    let at = 0;
+    try {
+      at = this.#readRows(lines, false, true);
+    } finally {
+      if (at < text.length) this.emit({ value: new Payload(text, at), line: this.#line, defect: cut });
+    }
   }
 
   /** Returns how many bytes it has dealt with. */
-  #readRows(text: Buffer, isComplete: boolean): number {
+  #readRows(text: Buffer, isComplete: boolean, isLast: boolean = isComplete): number {
     let at = 0;
     if (!this.#layout) {
-      this.#layout = findLayout(text, this.options, isComplete);
+      this.#layout = findLayout(text, this.options, isLast);
       if (!this.#layout) return 0;
       at = this.#layout.start;
       this.#line += countLines(text.subarray(0, at));

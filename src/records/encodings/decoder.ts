@@ -67,9 +67,11 @@ function fromCharset(charset: Charset, reader: Reader): Reader {
   const decode = charset.decoder();
   return {
     read: (chunk) => reader.read(Buffer.from(decode(chunk))),
-    end(): void {
-      reader.read(Buffer.from(decode()));
-      reader.end();
+    pause: () => reader.pause?.(),
+    end(cut?: string): void {
+      // A cut may fall inside a character, which is no fault of the text.
+      if (cut === undefined) reader.read(Buffer.from(decode()));
+      reader.end(cut);
     },
   };
 }
@@ -85,9 +87,10 @@ function withoutByteOrderMark(reader: Reader): Reader {
       head = isUndecided ? text : undefined;
       if (!isUndecided) reader.read(text.subarray(start));
     },
-    end(): void {
+    pause: () => reader.pause?.(),
+    end(cut?: string): void {
       if (head) reader.read(head);
-      reader.end();
+      reader.end(cut);
     },
   };
 }

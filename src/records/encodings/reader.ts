@@ -15,7 +15,10 @@ export type Emit = (piece: Piece) => void;
 /** Cuts one input into pieces, which do not depend on where its chunks end. Throws if the rest cannot be read. */
 export interface Reader {
   read(chunk: Buffer): void;
-  end(): void;
+  /** A pipe has kept it waiting for about a second. It may stop holding pieces back for what is yet to come. */
+  pause?(): void;
+  /** `cut` says why the input stops before its end. What is unfinished then is no record, and has that defect. */
+  end(cut?: string): void;
 }
 
 export function tooLong(maxEventBytes: number): string {
@@ -84,7 +87,7 @@ export class Gatherer {
 /** Emits the whole input as one piece, unless it is empty. */
 export function wholeReader(maxEventBytes: number, emit: Emit): Reader {
   const whole = new Gatherer(maxEventBytes, emit);
-  return { read: (chunk) => whole.add(chunk, 0, chunk.length, 1), end: () => whole.finish() };
+  return { read: (chunk) => whole.add(chunk, 0, chunk.length, 1), end: (cut) => whole.finish(cut) };
 }
 
 /** Emits each line, with its line break. */
@@ -100,7 +103,7 @@ export function lineReader(maxEventBytes: number, emit: Emit): Reader {
       }
       pending.add(chunk, start, chunk.length, line);
     },
-    end: () => pending.finish(),
+    end: (cut) => pending.finish(cut),
   };
 }
 

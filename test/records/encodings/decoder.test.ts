@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { read, readInChunks, rejected } from './read.js';
+import { createDecoder } from '../../../src/records/encodings/decoder.js';
+import { read, readInChunks, readUpToCut, rejected } from './read.js';
 
 describe('with no encoding', () => {
   test.each([
@@ -12,6 +13,17 @@ describe('with no encoding', () => {
     ['a line torn after a value', ['{"a":[1', '{"b":1}']],
     ['a line torn after a comma', ['{"a":[1,', '{"b":1}', '{"c":1}']],
     ['a line torn after a colon', ['{"a":', '{"b":1}']],
+    ['a line torn before an indented document', ['{"a":[1,', '{\n  "b": 1\n}', '{"c":"x', '{\n  "d": 1\n}']],
+    ['two torn lines', ['{"a":', '{"b":"x', 'text']],
+    ['a stack trace in a string', ['{"a":"Error: \\"x\\"\n   at b\n\n   at c", "n": 1}', 'text']],
+    ['a line break in single quotes', ["{'a':'x \"\ny'}", 'text']],
+    ['a document that closes on an indented line', ['{"a":1,\n "b":2}', 'text']],
+    [
+      'an indented document that lacks a quote',
+      ['[\n  {\n    "a": "x,\n    "b": 1\n  },\n  {\n    "c": 2\n  }\n]', 'text'],
+    ],
+    ['damaged elements', ['[\n{"a":bare},\nword,\n{"a":2}\n]', '{\n  a: 1,\n  b: 2\n}', 'text']],
+    ['an indented document that is cut short', ['{\n  "a": [\n    {"b": 1},\n    {"b": "x', 'text', 'more']],
     ['plain text', ['it is "ajar', '[INFO] 5" {', '[WARN] 6" disk', 'done']],
   ])('cuts %s into documents', async (_name, documents) => {
     expect(await read(documents.join('\n'))).toEqual(documents);
@@ -22,6 +34,73 @@ describe('with no encoding', () => {
     const [first, second] = await readInChunks(Buffer.concat([noise, Buffer.from('{}')]), {}, 2);
     expect([first.value.bytes, first.defect]).toEqual([noise, expect.stringContaining('not UTF-8')]);
     expect([second.value.text(), second.line]).toEqual(['{}', 3]);
+  });
+
+  test('bytes that are not text do not take the text after them along', async () => {
+    const input = Buffer.from('caf\xe9\nok\n\xc3\x01\nline 1\nline 2', 'latin1');
+    const notText = (line) => rejected(line, expect.any(String), 'not UTF-8');
+    expect(await read(input)).toEqual([notText(1), 'ok', notText(3), 'line 1', 'line 2']);
+  });
+
+  test.each([
+    [['line 1', 'line 2']],
+    [['1', '2', '3']],
+    [['user "bob" came', '::1 - - [3/Jun/2025] "GET /" 200', 'it\'s 5"']],
+    [['[INFO] up', '[12] started', '2025-06-03 09:15 done']],
+    [['   at a (b.js:1)', '   at c (d.js:2)', 'Error: x']],
+    [['INFO {"a":"b"}', '{"a":1}', 'text']],
+  ])('a line of JSON that is cut anywhere costs only itself, before %j', async (lines) => {
+    const whole = '{"a":[1,{"b":"x \\"y\\""}],"c":true,"d":-1.5}';
+    for (let length = 1; length < whole.length; length++) {
+      const input = [whole.slice(0, length), ...lines];
+      expect(await read(input.join('\n'))).toEqual(input);
+    }
+  });
+
+  test('text after a cut string is not held back for long, by a quiet input or a busy one', async () => {
+    const texts = [];
+    const reader = (await createDecoder({}, 2 ** 26))(({ value }) => texts.push(value.text()));
+    reader.read(Buffer.from('{"a":"x\none\n'));
+    for (let pauses = 0; pauses < 3; pauses++) reader.pause();
+    expect(texts.splice(0)).toEqual(['{"a":"x', 'one']);
+    reader.read(Buffer.from(`{"a":"x\n${'line\n'.repeat(60_000)}`));
+    expect(texts.length).toBe(60_001);
+  });
+
+  test('valid JSON stays whole through pauses, and at any length', async () => {
+    const texts = [];
+    const reader = (await createDecoder({}, 2 ** 26))(({ value }) => texts.push(value.text()));
+    const parts = ['[\n{"a":1}\n', `,\n[\n${'1,\n'.repeat(60_000)}1\n]\n`, ']'];
+    for (const part of parts) {
+      reader.read(Buffer.from(part));
+      for (let pauses = 0; pauses < 5; pauses++) reader.pause();
+    }
+    reader.end();
+    expect(texts).toEqual([parts.join('')]);
+  });
+
+  test('passes over NUL padding after JSON', async () => {
+    expect(await read('{"a":1}\n\0\0\n\0{\n"b":1\n}\n\0\0')).toEqual(['{"a":1}', '{\n"b":1\n}']);
+    expect(await read('[1]\0\0[2]\n\0', { encoding: 'json-array' })).toEqual(['1', '2']);
+  });
+
+  test('never cuts JSON that has line breaks between any tokens, or raw in its strings', async () => {
+    const gaps = fc.infiniteStream(fc.constantFrom('', '', '\n', '\n ', '\n\n'));
+    const text = fc.stringMatching(/^[a-z0-9 ,:.'\n]{0,300}$/);
+    const document = fc.dictionary(fc.string(), fc.oneof(fc.jsonValue(), text));
+    await fc.assert(
+      fc.asyncProperty(fc.array(document), gaps, async (values, gap) => {
+        const documents = values.map((value) =>
+          JSON.stringify(value).replace(/"(?:[^"\\]|\\.)*"|[^[\]{},:"]+|./g, (token, at) => {
+            const raw = /^"[a-z0-9 ,:.'\\]*"$/.test(token) ? token.replace(/(?<!\\)\\n/g, '\n') : token;
+            return at === 0 ? raw : gap.next().value + raw;
+          }),
+        );
+        const pieces = await readInChunks(documents.join('\n'), {}, 1000);
+        expect(pieces.map(({ value }) => value.text())).toEqual(documents);
+      }),
+      { seed: 1, numRuns: 200 },
+    );
   });
 
   test('never cuts valid JSON, however it is laid out', async () => {
@@ -109,6 +188,29 @@ test.each([undefined, 'json', 'json-lines', 'lines'])(
     }
   },
 );
+
+test.each([
+  [{}, '{"a":1}\ntext\nhal', ['{"a":1}', 'text', rejected(3, 'hal', 'stopped')]],
+  [{}, '{"a":1}\n{"a":2}', ['{"a":1}', '{"a":2}']],
+  [{}, '{\n "a": 1,\n', [rejected(1, '{\n "a": 1,\n', 'stopped')]],
+  [{}, '{"a":"x\none\n', [rejected(1, '{"a":"x\n', 'stopped'), 'one']],
+  [{ encoding: 'json' }, '12\n34', ['12', rejected(2, '34', 'stopped')]],
+  [{ encoding: 'json-array' }, '[1,2,3', ['1', '2', rejected(1, '3', 'stopped')]],
+  [{ encoding: 'json-array' }, '[1,2,', ['1', '2']],
+  [{ encoding: 'lines', charset: 'latin1' }, 'a\nb', ['a', rejected(2, 'b', 'stopped')]],
+  [{ encoding: 'text' }, 'a\nb\n', [rejected(1, 'a\nb\n', 'stopped')]],
+  [{ encoding: 'csv' }, 'a,b\n1,2\n3,4', ['{"a":"1","b":"2"}', rejected(3, '3,4', 'stopped')]],
+  [{ encoding: 'csv' }, 'a,b\n1,2\n3,"x\n5,6\n', ['{"a":"1","b":"2"}', rejected(3, '3,"x\n5,6\n', 'stopped')]],
+])('%j stopped after %j gives what is whole, and rejects the rest', async (options, input, expected) => {
+  expect(await readUpToCut(input, options)).toEqual(expected);
+});
+
+test('no token of a document is too long to read', async () => {
+  const digits = '1'.repeat(2 ** 23);
+  const document = `{"a":\n"${'\\"'.repeat(2 ** 22)}"\n,"b":\n${digits}\n}`;
+  const pieces = await readInChunks(document, { encoding: 'json' }, 2 ** 16);
+  expect(pieces.map(({ value, defect }) => defect ?? value.byteLength)).toEqual([document.length]);
+});
 
 test('lines keeps spaces, and text and binary keep everything', async () => {
   expect(await read('\uFEFF a \r\n\r\nb', { encoding: 'lines' })).toEqual([' a ', 'b']);
