@@ -1,4 +1,3 @@
-import { pipeline } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { RxhubError } from '../../core/errors.js';
 import { type EncodingOptions, isBinary } from './options.js';
@@ -31,11 +30,36 @@ export async function* inflated(input: AsyncIterable<Buffer>, options: EncodingO
     yield head;
     yield* { [Symbol.asyncIterator]: () => iterator };
   }
-  if (!isGzipped(head, options)) return yield* whole();
-  try {
-    // A failure of either stage surfaces in the iteration.
-    yield* pipeline(whole(), createGunzip({ chunkSize: CHUNK_BYTES }), () => {});
-  } catch (error) {
-    throw error instanceof Error && 'code' in error && String(error.code).startsWith('Z_') ? badGzip(error) : error;
+  yield* isGzipped(head, options) ? gunzipped(whole()) : whole();
+}
+
+/** A stream that fails drops what it holds. This gives all that could be inflated first, whichever side failed. */
+async function* gunzipped(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const gunzip = createGunzip({ chunkSize: CHUNK_BYTES });
+  let failure: { readonly error: unknown } | undefined;
+  let resume: (value?: unknown) => void = () => {};
+  gunzip.once('close', () => resume());
+  async function feed(): Promise<void> {
+    try {
+      for await (const chunk of input) {
+        // One at a time, or zlib would find the early end in the last chunk, and keep back that chunk's output.
+        await new Promise<unknown>((resolve) => {
+          resume = resolve;
+          gunzip.write(chunk, resolve);
+        });
+        if (gunzip.destroyed) return;
+      }
+    } catch (error) {
+      failure = { error };
+    }
+    gunzip.end();
   }
+  void feed();
+  try {
+    yield* gunzip;
+  } catch (error) {
+    for (let rest: Buffer | null = gunzip.read(); rest; rest = gunzip.read()) yield rest;
+    failure ??= { error: badGzip(error as Error) };
+  }
+  if (failure) throw failure.error;
 }

@@ -1,18 +1,16 @@
-import { createReadStream } from 'node:fs';
-import { extname } from 'node:path';
+import { createReadStream, statSync } from 'node:fs';
 import { z } from 'zod';
 import { parseOptions } from '../../core/options.js';
-import type { Encoding } from '../../records/encodings/options.js';
+import { encodingOf } from '../../records/encodings/file-name.js';
 import type { Payload } from '../../records/payload.js';
 import type { Source } from '../source.js';
+import { readNamedPipe } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 
 const pathsSchema: z.ZodType = z.union(
   [z.string().min(1), z.array(z.string().min(1))],
   'expected a path, or a list of paths',
 );
-
-const ENCODINGS_BY_EXTENSION: Readonly<Record<string, Encoding>> = { '.csv': 'csv', '.tsv': 'csv', '.ion': 'ion' };
 
 /**
  * Reads a file, or several in turn, only as fast as the budget allows, and completes at the end. Each subscription
@@ -27,15 +25,14 @@ export function fromFile(path: string | readonly string[], options: FileSourceOp
 }
 
 export function fileInput(path: string): Input {
+  const isPipe = (): boolean => statSync(path).isFIFO();
   return {
     name: path,
     path,
-    encoding: ENCODINGS_BY_EXTENSION[extensionOf(path)],
-    open: (signal) => createReadStream(path, { signal }),
+    encoding: encodingOf(path),
+    isPipe,
+    open: (signal) => (isPipe() ? readNamedPipe(path, signal) : createReadStream(path, { signal })),
   };
 }
 
-/** In lower case, and under any `.gz`. */
-export function extensionOf(path: string): string {
-  return extname(path.toLowerCase().replace(/\.gz$/, ''));
-}
+export { extensionOf } from '../../records/encodings/file-name.js';

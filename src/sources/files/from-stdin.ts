@@ -1,14 +1,14 @@
-import { addAbortSignal } from 'node:stream';
 import { parseOptions } from '../../core/options.js';
 import type { Payload } from '../../records/payload.js';
 import type { Source } from '../source.js';
+import { readStdin } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 
-export const STDIN: Input = { name: 'stdin', open: (signal) => addAbortSignal(signal, process.stdin) };
+export const STDIN: Input = { name: 'stdin', isPipe: () => true, open: readStdin };
 
 /**
- * Reads standard input as `fromFile` reads a file, so a slow sink slows the writer. A pipe cannot be read again: what
- * is in flight when the run fails is gone, and the end of the run closes the pipe.
+ * Reads standard input as `fromFile` reads a file, so a slow sink slows the writer. A drain delivers all that was
+ * taken from the pipe, and rejects an unfinished last line. What is in flight when the run fails is gone.
  */
 export function fromStdin(options: FileSourceOptions = {}): Source<Payload> {
   return readInputs([STDIN], parseOptions('fromStdin', fileSourceSchema, options));

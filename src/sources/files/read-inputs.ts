@@ -6,9 +6,10 @@ import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/
 import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
-import { pullSource } from '../pull-source.js';
+import { drainingSource } from '../pull-source.js';
 import type { Source } from '../source.js';
 import { type SourceOptions, sourceShape } from '../source-options.js';
+import { PAUSE } from './pipes.js';
 
 export interface FileSourceOptions extends SourceOptions, EncodingOptions {
   /** The longest line, JSON document or CSV row; for `text`, `binary` and Ion, the whole input. Default 64 MiB. */
@@ -27,16 +28,22 @@ export interface Input {
   readonly path?: string;
   /** What its name suggests, for when the options name no encoding. */
   readonly encoding?: Encoding | undefined;
+  /** Whether what is read from it is gone from it. */
+  isPipe(): boolean;
+  /** Throws the signal's reason once it aborts. A pipe first gives all that it has taken. */
   open(signal: AbortSignal): AsyncIterable<Buffer>;
 }
 
 const NO_PROPERTIES = Object.freeze({});
+const STOPPED = 'Reading was stopped before the end of this record.';
+const BROKEN_OFF = 'The input breaks off before the end of this record.';
 
 /** One source that reads each input in turn. `options` are checked already. */
 export function readInputs(inputs: readonly Input[], options: FileSourceOptions): Source<Payload> {
   const name = inputs.length > 1 ? `${inputs.length} files` : (inputs[0]?.name ?? 'no file');
-  return pullSource(name, options, async function* (signal) {
+  return drainingSource(name, options, async function* (signal) {
     for (const input of inputs) {
+      if (signal.aborted) return;
       try {
         yield* eventsOf(input, options, signal);
       } catch (error) {
@@ -72,13 +79,30 @@ async function* eventsOf(
       systemProperties: NO_PROPERTIES,
     });
   });
+  const isPipe = input.isPipe();
+  let failure: { readonly error: unknown } | undefined;
+  // Apart from the reader's own faults, after which it can be asked nothing more.
+  async function* chunks(): AsyncGenerator<Buffer> {
+    try {
+      yield* inflated(input.open(signal), encoding);
+    } catch (error) {
+      failure = { error };
+    }
+  }
   try {
-    for await (const chunk of inflated(input.open(signal), encoding)) {
+    for await (const chunk of chunks()) {
+      if (signal.aborted && !isPipe) return;
       enqueuedTime = new Date();
-      reader.read(chunk);
+      if (chunk === PAUSE) reader.pause?.();
+      else reader.read(chunk);
       yield events.splice(0);
     }
-    reader.end();
+    if (!failure) return reader.end();
+    // What a stop leaves unread in a file is still there.
+    if (signal.aborted && !isPipe) return;
+    const isStop = failure.error === signal.reason;
+    reader.end(isStop ? STOPPED : BROKEN_OFF);
+    if (!isStop) throw failure.error;
   } finally {
     // What came before a fault is delivered too.
     if (events.length > 0) yield events;

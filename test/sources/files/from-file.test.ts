@@ -1,9 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { gzipSync } from 'node:zlib';
-import { lastValueFrom, tap } from 'rxjs';
+import { constants, gunzipSync, gzipSync } from 'node:zlib';
+import { lastValueFrom, Subject, tap } from 'rxjs';
 import { expect, test } from 'vitest';
 import { fromFile } from '../../../src/index.js';
+import { toMemory } from '../../../src/testing/index.js';
 import { temporaryFolder } from '../../support/process.js';
 import { until } from '../../support/until.js';
 
@@ -50,14 +51,23 @@ test('reads no further than the budget until records are settled', async () => {
   expect(source.snapshot().counts.delivered).toBe(lines);
 });
 
-test('gzip that is cut short fails by name, and its torn last line is not a record', async () => {
-  const lines = Array.from({ length: 100_000 }, (_, i) => `line ${i} ends`);
-  const whole = gzipSync(lines.join('\n'));
-  const seen = [];
-  const reading = drain(fromFile(fileOf('cut.gz', whole.subarray(0, whole.length / 2))), seen);
+test('gzip that is cut short gives every whole line, rejects the torn one, and fails by name', async () => {
+  const whole = gzipSync(Array.from({ length: 100_000 }, (_, i) => `line ${i} ends`).join('\n'));
+  const cut = whole.subarray(0, whole.length / 2);
+  const lines = String(gunzipSync(cut, { finishFlush: constants.Z_SYNC_FLUSH })).split('\n');
+  const [seen, deadLetter] = [[], toMemory()];
+  const reading = drain(fromFile(fileOf('cut.gz', cut), { deadLetter }), seen);
   await expect(reading).rejects.toThrow(/cut\.gz: The gzip data is damaged or cut short/);
-  expect(seen.length).toBeGreaterThan(0);
-  expect(seen.map(([text]) => text)).toEqual(lines.slice(0, seen.length));
+  expect(seen.map(([text]) => text)).toEqual(lines.slice(0, -1));
+  expect(deadLetter.values.map(({ bytes }) => String(bytes))).toEqual(lines.slice(-1));
+});
+
+test('a drain rejects nothing of a file, which keeps what was not read', async () => {
+  const [drainOn, deadLetter] = [new Subject(), toMemory()];
+  const source = fromFile(fileOf('large', 'a line\n'.repeat(100_000)), { drainOn, deadLetter });
+  const seen = await drain(source.pipe(tap(() => drainOn.next(0))));
+  expect(seen.length).toBeLessThan(100_000);
+  expect([new Set(seen.map(([text]) => text)), deadLetter.values]).toEqual([new Set(['a line']), []]);
 });
 
 test('binary is not inflated unless asked', async () => {
