@@ -1,5 +1,6 @@
 // The AMQP 1.0 type system, read in place. A value starts with a format code, whose upper four bits give its layout.
 // `checkValue` walks a value without making anything. The other functions trust that it has passed, and cannot fail.
+import { type Properties, PropertiesBuilder } from '../core/properties.js';
 
 export const DESCRIBED: number = 0x00;
 export const NULL: number = 0x40;
@@ -86,6 +87,14 @@ export function checkValue(buffer: Buffer, at: number, limit: number, depth: num
   return checkContent(buffer, codeAt(buffer, format), format + 1, limit, depth);
 }
 
+export function isOneValue(bytes: Buffer): boolean {
+  try {
+    return checkValue(bytes, 0, bytes.length) === bytes.length;
+  } catch {
+    return false;
+  }
+}
+
 function checkConstructor(buffer: Buffer, at: number, limit: number, depth: number): number {
   if (depth > MAX_DEPTH) throw new Error(`values are nested more than ${MAX_DEPTH} deep`);
   let next = at;
@@ -124,6 +133,44 @@ function checkElements(buffer: Buffer, at: number, limit: number, count: number,
 export function readValue(buffer: Buffer, at: number): unknown {
   const format = skipDescriptors(buffer, at);
   return readContent(buffer, codeAt(buffer, format), format + 1);
+}
+
+/** A map, which remembers the types of its values. */
+export function readMap(buffer: Buffer, at: number): Properties {
+  const properties = new PropertiesBuilder();
+  const end = skipValue(buffer, at);
+  for (let key = firstItem(buffer, at); key < end; ) {
+    const value = skipValue(buffer, key);
+    addValue(properties, keyOf(readValue(buffer, key)), buffer, value);
+    key = skipValue(buffer, value);
+  }
+  return properties.build();
+}
+
+/** A list whose items have these names, without those that are null. It remembers their types too. */
+export function readFields(buffer: Buffer, at: number, names: readonly string[]): Properties {
+  const properties = new PropertiesBuilder();
+  const end = skipValue(buffer, at);
+  let field = firstItem(buffer, at);
+  for (const name of names) {
+    if (field >= end) break;
+    if (buffer[field] !== NULL) addValue(properties, name, buffer, field);
+    field = skipValue(buffer, field);
+  }
+  return properties.build();
+}
+
+export function firstItem(buffer: Buffer, at: number): number {
+  return at + 1 + 2 * sizeWidth(codeAt(buffer, at));
+}
+
+/** Null, booleans, strings and binary, which are written again as the type that they were. */
+const PLAIN_CODES: ReadonlySet<number> = new Set([NULL, 0x41, 0x42, 0x56, 0xa0, 0xb0, 0xa1, 0xb1]);
+
+function addValue(properties: PropertiesBuilder, name: string, buffer: Buffer, at: number): void {
+  const value = readValue(buffer, at);
+  const isExact = PLAIN_CODES.has(codeAt(buffer, at)) && !(typeof value === 'string' && value.includes('\uFFFD'));
+  properties.add(name, value, isExact ? undefined : buffer.toString('hex', at, skipValue(buffer, at)));
 }
 
 function readContent(buffer: Buffer, code: number, at: number): unknown {

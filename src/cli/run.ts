@@ -12,9 +12,9 @@ import { startMonitor } from './monitor/monitor.js';
 import { exitSoon } from './run/exit-soon.js';
 import { isModule } from './run/module-job.js';
 import type { Order } from './run/order.js';
-import { announceDryRun, printOutputs } from './run/outputs.js';
 import { Replica } from './run/replica.js';
 import { listenToSignals } from './run/signals.js';
+import { announceDryRun, noTotals, printOutputs, requireNothingQueued, summaryOf } from './run/totals.js';
 import { runWorkers } from './run/workers.js';
 import { nameAndValue, wholeNumber } from './support/flag-values.js';
 import { untilPrinted } from './support/printing.js';
@@ -53,7 +53,7 @@ async function run(file: string, flags: Flags): Promise<void> {
   const order: Order = { file, inputs, untilCaughtUp, dryRun, workers, worker: 1, runId: randomUUID(), monitorFlags };
 
   const replica = workers === 1 ? new Replica(order, loaded) : undefined;
-  const { logger, close } = await startMonitor(monitorFlags, () => replica?.sources() ?? []);
+  const { logger, announce, close } = await startMonitor(monitorFlags, () => replica?.sources() ?? []);
   try {
     for (const warning of loaded?.warnings ?? []) logger.warn({ type: 'config' }, warning);
     if (workers > wanted) {
@@ -63,7 +63,10 @@ async function run(file: string, flags: Flags): Promise<void> {
     if (dryRun) announceDryRun(logger);
     else if (loaded) await requireSoundState(loaded, logger);
     const controls = listenToSignals(logger);
-    const totals = await (replica ? replica.run(controls, logger) : runWorkers(order, controls, logger));
+    const totals = noTotals();
+    const running = replica ? replica.run(controls, logger, totals) : runWorkers(order, controls, logger, totals);
+    await running.finally(() => announce(...summaryOf(totals)));
+    if (untilCaughtUp || !controls.stop.aborted) requireNothingQueued(totals);
     if (dryRun) announceDryRun(logger, totals);
     else if (config) printOutputs(config, totals);
   } finally {

@@ -9,7 +9,7 @@ import { toStdout } from '../sinks/to-stdout.js';
 import { fromEventHubs } from '../sources/from-event-hubs.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { oneOf, pastMoment, wholeNumber } from './support/flag-values.js';
-import { terminalLogger } from './support/logger.js';
+import { say, terminalLogger } from './support/logger.js';
 import { PATIENCE_MS, untilPrinted } from './support/printing.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
 
@@ -56,7 +56,7 @@ async function tail(flags: Flags): Promise<void> {
     stopAfterEvents: flags.count,
     maxBufferBytes: BUFFER_BYTES,
     drainTimeoutMs: PATIENCE_MS,
-    logger: terminalLogger,
+    logger: { ...terminalLogger, info: (fields, message) => isStart(fields) && say(`${message} ${startOf(flags)}`) },
   });
   const receipts = source.pipe(
     flags.rules ? splitRecords(flags.rules.names) : identity,
@@ -64,4 +64,15 @@ async function tail(flags: Flags): Promise<void> {
     sendBatches(toStdout(), { timeoutMs: PATIENCE_MS }),
   );
   await untilPrinted(lastValueFrom(receipts, { defaultValue: undefined }));
+}
+
+function isStart(fields: object): boolean {
+  return 'type' in fields && fields.type === 'reading';
+}
+
+function startOf({ since, fromStart }: Flags): string {
+  if (since) return `Starting at ${since.toISOString()}.`;
+  return fromStart
+    ? 'Starting at the oldest event.'
+    : 'Starting from now: for earlier events, give --from-start or --since.';
 }

@@ -69,7 +69,7 @@ const endpoint = {
 };
 const destination = {
   ...endpoint,
-  ...plain('partitionKey', 'routing', 'partitioner', 'batchCompression', 'contentType'),
+  ...plain('partitionKey', 'routing', 'inherit', 'partitioner', 'batchCompression', 'contentType'),
   properties: named(hide),
 };
 const condition = settings({ ...plain('source'), properties: named(hide), fields: named(hide) });

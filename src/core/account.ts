@@ -17,6 +17,9 @@ export class ReceivedBatch {
   readonly trace: BatchTrace | undefined;
   /** Its claims that were emitted, and that no step has taken yet. */
   offered: number = 0;
+  /** Its records that are settled, and those of them that were rejected. */
+  settled: number = 0;
+  rejected: number = 0;
   /** Its live records, and one more until admission ends. */
   #holds: number = 1;
   #bytes: number = 0;
@@ -73,6 +76,8 @@ export class Account implements Share {
   events: number = 0;
   /** When `finishedThrough` last moved. */
   movedAt: number = 0;
+  /** For its records that have only their event's key. */
+  readonly lane: string;
   #state: AccountState = 'open';
   #inFlight: number = 0;
   readonly #ledger: Ledger<Position> = new Ledger();
@@ -85,6 +90,7 @@ export class Account implements Share {
     onProgress: () => void,
   ) {
     this.#onProgress = onProgress;
+    this.lane = `${flow.name}/partitions/${partitionId}`;
     flow.budget.join(this);
   }
 
@@ -120,7 +126,7 @@ export class Account implements Share {
     if (this.#state !== 'open') return;
     if (entry.previous === undefined) this.movedAt = Date.now();
     this.#ledger.finish(entry);
-    this.flow.probe.finished(batch);
+    this.flow.finished(batch);
     this.#onProgress();
   }
 

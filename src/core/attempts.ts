@@ -17,7 +17,7 @@ export class Attempts {
   }
 
   abortAll(): void {
-    for (const abort of this.#running) abort(new RxhubError('aborted', 'The subscription ended.'));
+    for (const abort of this.#running) abort(aborted());
   }
 
   /** Apart from `run`, or the set's outgrown tables would keep each task's records alive until a full collection. */
@@ -44,17 +44,18 @@ export class Attempts {
       fail(reason);
       controller.abort(reason);
     };
-    const timer = setTimeout(() => abort(this.#timedOut()), this.timeoutMs);
+    const timer = setTimeout(() => abort(timedOut(this.timeoutMs)), this.timeoutMs);
     this.#running.add(abort);
     return { signal: controller.signal, outcome, succeed, fail };
   }
+}
 
-  #timedOut(): RxhubError {
-    return new RxhubError('timeout', `No answer came within ${this.timeoutMs} ms.`, {
-      kind: 'weather',
-      setting: 'timeoutMs',
-    });
-  }
+export function timedOut(timeoutMs: number): RxhubError {
+  return new RxhubError('timeout', `No answer came within ${timeoutMs} ms.`, { kind: 'weather', setting: 'timeoutMs' });
+}
+
+export function aborted(): RxhubError {
+  return new RxhubError('aborted', 'The subscription ended.');
 }
 
 interface Attempt<R> {

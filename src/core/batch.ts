@@ -10,10 +10,11 @@ export interface BatchLimits {
 export const DEFAULT_LIMITS: BatchLimits = { maxEvents: 1000, maxBytes: 1_000_000 };
 
 class RecordBatch<T, D extends Delivery<T>> implements Batch<T> {
-  constructor(
-    readonly records: readonly D[],
-    readonly key: string | undefined,
-  ) {}
+  readonly key: string | undefined;
+
+  constructor(readonly records: readonly D[]) {
+    this.key = sharedKey(records);
+  }
 
   get values(): readonly T[] {
     return this.records.map((record) => record.value);
@@ -36,15 +37,14 @@ class RecordBatch<T, D extends Delivery<T>> implements Batch<T> {
 export class WindowedBatch<T> extends RecordBatch<T, Claim<T>> {
   constructor(
     records: readonly Claim<T>[],
-    key: string | undefined,
     readonly limits: BatchLimits,
   ) {
-    super(records, key);
+    super(records);
   }
 }
 
-export function batchOf<T>(records: readonly Delivery<T>[], key: string | undefined = sharedKey(records)): Batch<T> {
-  return new RecordBatch(records, key);
+export function batchOf<T>(records: readonly Delivery<T>[]): Batch<T> {
+  return new RecordBatch(records);
 }
 
 function sharedKey(records: readonly Delivery<unknown>[]): string | undefined {

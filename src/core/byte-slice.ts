@@ -17,4 +17,10 @@ export class ByteSlice {
   get bytes(): Buffer {
     return this.buffer.subarray(this.start, this.end);
   }
+
+  /** @internal */
+  equals(other: unknown): boolean {
+    if (other === this) return true;
+    return other instanceof ByteSlice && other.byteLength === this.byteLength && other.bytes.equals(this.bytes);
+  }
 }

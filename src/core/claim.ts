@@ -1,6 +1,6 @@
 import type { ReceivedBatch } from './account.js';
 import type { DropReason, Outcome } from './counts.js';
-import { type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
+import { type Blame, type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
 import { RxhubError } from './errors.js';
 import type { Flow } from './flow.js';
 import { memoryOf, sizeOf } from './size.js';
@@ -17,12 +17,17 @@ export class Claim<T> implements Delivery<T> {
   readonly #stake: Stake;
   #state: ClaimState = 'held';
 
-  /** @param size The value's length in bytes, exact or estimated. */
+  /**
+   * @param size The value's length in bytes, exact or estimated.
+   * @param step The one that took it, as a rejection names it.
+   */
   constructor(
     stake: Stake,
     public value: T,
     public key: string | undefined,
+    public inheritedLane: string | undefined,
     public size: number,
+    readonly step: string,
   ) {
     this.#stake = stake;
   }
@@ -34,6 +39,15 @@ export class Claim<T> implements Delivery<T> {
   /** Cheaper than `origin`, which decodes all of the event's metadata. */
   get event(): SourceEvent<unknown> {
     return this.#stake.event;
+  }
+
+  get index(): number {
+    return this.#stake.index;
+  }
+
+  /** Whether it is still its event's only record. */
+  get isWhole(): boolean {
+    return this.#stake.isWhole;
   }
 
   get received(): ReceivedBatch {
@@ -72,12 +86,17 @@ export class Claim<T> implements Delivery<T> {
   }
 
   /** Undefined if it was rejected on its way here. */
-  take(): Claim<T> | undefined {
+  take(step: string): Claim<T> | undefined {
     if (this.#state === 'rejected') return undefined;
     if (this.#state !== 'offered') throw this.#secondTaker();
     this.#state = 'taken';
     this.#stake.batch.offered--;
-    return new Claim(this.#stake, this.value, this.key, this.size);
+    return new Claim(this.#stake, this.value, this.key, this.inheritedLane, this.size, step);
+  }
+
+  rekey(key: string | undefined): void {
+    this.key = key;
+    this.inheritedLane = undefined;
   }
 
   /** Gives it another value, and charges for that. */
@@ -91,15 +110,21 @@ export class Claim<T> implements Delivery<T> {
     return claim as Claim<U>;
   }
 
-  /** One more record made from this one, with its index and its key. Settle this one when there are no more. */
-  fork<U>(value: U): Claim<U> {
+  /** The same record once more, for another branch. Settle this one when there are no more. */
+  copy(): Claim<T> {
     const stake = this.#stake;
-    return new Claim(stake.fork(stake.index, stake.original), this.value, this.key, this.size).replace(value);
+    return this.#heir(stake.fork(stake.index, stake.original, stake.isWhole), this.value, this.size);
+  }
+
+  /** One more record made from this one. Settle this one when there are no more. */
+  fork<U>(value: U, index: number): Claim<U> {
+    const stake = this.#stake;
+    return this.#heir(stake.fork(index, stake.original, false), this.value, this.size).replace(value);
   }
 
   /** A record found inside this one. Its bytes are not charged again: `retain` any that were copied or inflated. */
   split<U>(value: U, index: number, holder?: Holder): Claim<U> {
-    return new Claim(this.#stake.fork(index, value, holder), value, this.key, sizeOf(value));
+    return this.#heir(this.#stake.fork(index, value, false, holder), value, sizeOf(value));
   }
 
   /** Charges memory that records split from this one share. */
@@ -126,10 +151,15 @@ export class Claim<T> implements Delivery<T> {
     this.#settle('abandoned');
   }
 
-  reject(reason: string): void {
+  reject(reason: string, blame?: Blame): void {
+    const by = blame?.by ?? (this.#state === 'offered' ? 'subscriber' : this.step);
     if (!this.#close('rejected')) return;
     this.#stake.count();
-    this.flow.reject(this.#stake, String(reason), this.key);
+    this.flow.reject(this.#stake, { reason: String(reason), by, key: this.key, cause: blame?.cause });
+  }
+
+  #heir<U>(stake: Stake, value: U, size: number): Claim<U> {
+    return new Claim(stake, value, this.key, this.inheritedLane, size, this.step);
   }
 
   #settle(outcome: Outcome): void {
@@ -155,7 +185,7 @@ export class Claim<T> implements Delivery<T> {
 
 /** Takes what an operator was given. Undefined if it was rejected on its way. */
 export function takeClaim<T>(operator: string, delivery: Delivery<T>): Claim<T> | undefined {
-  if (delivery instanceof Claim) return delivery.take();
+  if (delivery instanceof Claim) return delivery.take(operator);
   throw new RxhubError('not-a-delivery', `${operator} was given something that is not a record of an rxhub source.`, {
     cure: 'Change values with mapValue(), not map(); start from fromValues(); and put batchWindow() just before the last step.',
   });

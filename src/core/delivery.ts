@@ -1,4 +1,4 @@
-export type Properties = Readonly<Record<string, unknown>>;
+import type { Properties } from './properties.js';
 
 /** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
 export interface Position {
@@ -18,33 +18,55 @@ export interface Origin {
   readonly properties: Properties;
   /** `messageId`, `correlationId`, `contentType` and the like, and annotations that have no field above. */
   readonly systemProperties: Properties;
-  /** The record's place among those split from its event, from 0. */
+  /** The record's place among those that a step made from its event, from 0. */
   readonly index: number;
+  /** Tells the record from all others, in at most 128 characters. From a hub it is the same at each reading. */
+  readonly id: string;
 }
 
 /** What a source reads. Any member but `value` and `byteLength` may be a getter that decodes on first use. */
-export interface SourceEvent<T> extends Omit<Origin, 'index'> {
+export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
   readonly value: T;
   /** The memory that the event keeps alive. */
   readonly byteLength: number;
   /** Why the source could not read it. Such an event is rejected, with `value` as its bytes, and is not emitted. */
   readonly defect?: string | undefined;
+  /** Those of its system properties that the sender set, where they cost less to decode than all. */
+  readonly senderProperties?: Properties;
+}
+
+/** What a record can inherit from its event. */
+export type Ancestor = Pick<SourceEvent<unknown>, 'value' | 'properties' | 'systemProperties' | 'senderProperties'>;
+
+/** What is known of a rejection, besides its reason. */
+export interface Blame {
+  /** The step or sink. By default, the one that has the record. */
+  readonly by?: string | undefined;
+  /** What a callback threw. */
+  readonly cause?: unknown;
 }
 
 /** One record on its way through a pipe. The checkpoint waits until it is settled; only the first settling counts. */
 export interface Delivery<T> {
   readonly value: T;
   readonly origin: Origin;
+  /** Its event's partition key, until `groupByKey` gives it another. */
   readonly key: string | undefined;
+  /** @internal Set while its key is only its event's. All such records of one partition share this lane. */
+  readonly inheritedLane?: string | undefined;
+  /** @internal */
+  readonly event?: Ancestor | undefined;
   /** Settles it as delivered. */
   ack(): void;
   /** Settles it as bad data, which goes to the source's dead-letter sink. */
   reject(reason: string): void;
+  /** @internal */
+  reject(reason: string, blame: Blame | undefined): void;
 }
 
 /** Records that travel together, in order. `ack` and `reject` settle each of them that is not settled yet. */
 export interface Batch<T> {
-  /** The key that all the records share; undefined if they have none, or if a sink's `laneOf` mixed several. */
+  /** The key that all the records share; undefined if they have none, or if there are several. */
   readonly key: string | undefined;
   readonly records: readonly Delivery<T>[];
   readonly values: readonly T[];

@@ -11,6 +11,8 @@ import { TimeSlice } from './time-slice.js';
 /** A lane and its queue, with room for garbage. It matters when each record has a key of its own. */
 const LANE_BYTES = 1500;
 
+export const DEFAULT_TIMEOUT_MS = 30_000;
+
 export interface DispatchOptions {
   /** For each attempt. One that passes it is aborted and retried. Default 30,000. */
   readonly timeoutMs?: number | undefined;
@@ -33,6 +35,8 @@ export interface Worker<P, R> {
   /** An attempt settled every record itself, and then failed. */
   settled?(job: Job<P>): void;
   retrying(job: Job<P>, setback: Setback): void;
+  /** Settles records that will not be tried again. Without it, all work ends then, and `failed` is told. */
+  readonly gaveUp?: ((records: readonly P[], error: unknown) => void) | undefined;
   failed(error: unknown): void;
 }
 
@@ -54,7 +58,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
   #namelessJobs: number = 0;
   #onIdle: (() => void) | undefined;
 
-  constructor(worker: Worker<P, R>, { timeoutMs = 30_000, concurrency = 64, retry = {} }: DispatchOptions) {
+  constructor(worker: Worker<P, R>, { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = 64, retry = {} }: DispatchOptions) {
     this.attempts = new Attempts(timeoutMs);
     this.#worker = worker;
     this.#retry = retry;
@@ -169,8 +173,7 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
     try {
       setback = judge(error, job.attempts, this.#retry, this.hasSucceeded);
     } catch (fatal) {
-      this.close();
-      this.#worker.failed(fatal);
+      this.#giveUp(job, fatal);
       return;
     }
     if (error instanceof RxhubError && error.kind === 'throttled') this.#slots.throttled();
@@ -181,6 +184,16 @@ export class Dispatcher<P extends Parcel<unknown>, R> {
     }, setback.delayMs);
     this.#backoffs.add(timer);
     this.#worker.retrying(job, setback);
+  }
+
+  #giveUp(job: Job<P>, error: unknown): void {
+    if (this.#worker.gaveUp) {
+      this.#worker.gaveUp(job.records, error);
+      this.#finish(job);
+      return;
+    }
+    this.close();
+    this.#worker.failed(error);
   }
 }
 

@@ -1,11 +1,24 @@
 import type { Observable } from 'rxjs';
+import type { ReceivedBatch } from './account.js';
 import type { Budget } from './budget.js';
 import type { Tally } from './counts.js';
 import type { LifecycleEvent } from './lifecycle.js';
+import type { Logger } from './logger.js';
+import type { OriginIds } from './origin-id.js';
 import type { Probe } from './probe.js';
+import type { QueueStatus } from './sink.js';
 import type { Stake } from './stake.js';
 
 export type FlushReason = 'pressure' | 'drain';
+
+export interface Rejection {
+  readonly reason: string;
+  /** The step or sink. */
+  readonly by: string;
+  readonly key: string | undefined;
+  /** What a callback threw, if that was the reason. */
+  readonly cause: unknown;
+}
 
 /**
  * One subscription to a source, as its records see it. Steps reach it through their claims, not through the pipe, so
@@ -16,11 +29,16 @@ export interface Flow {
   readonly budget: Budget;
   readonly tally: Tally;
   readonly probe: Probe;
+  readonly logger: Logger;
+  readonly ids: OriginIds;
+  /** The disk queues that its records are known to go to. */
+  readonly queues: Set<QueueStatus>;
   /** Asks windows to let go of what they hold. Completes when the subscription ends. */
   readonly flushes: Observable<FlushReason>;
   readonly isDraining: boolean;
   report(event: LifecycleEvent): void;
   /** Puts the rejection on the record, and then settles the stake. */
-  reject(stake: Stake, reason: string, key: string | undefined): void;
+  reject(stake: Stake, rejection: Rejection): void;
+  finished(batch: ReceivedBatch): void;
   fail(error: unknown): void;
 }

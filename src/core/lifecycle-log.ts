@@ -1,5 +1,5 @@
 import { RxhubError } from './errors.js';
-import type { LifecycleEvent } from './lifecycle.js';
+import { type LifecycleEvent, RUN_ENDED } from './lifecycle.js';
 import type { Logger } from './logger.js';
 
 /** An outage fails every lane at once. The log gets one line a second of each such kind; `events` gets them all. */
@@ -19,8 +19,13 @@ export function createLifecycleLog(logger: Logger, source: string): (event: Life
   return ({ message, ...event }) => {
     const fields = { source, ...event };
     switch (fields.type) {
+      // The supervisor sums these up, or a hub of many partitions would fill the log as it starts and stops.
+      case 'assigned':
+      case 'started':
       case 'checkpointed':
         return logger.debug(fields, message);
+      case 'lost':
+        return fields.reason === RUN_ENDED ? logger.debug(fields, message) : logger.info(fields, message);
       case 'stalled':
       case 'outOfRange':
         return logger.warn(fields, message);
@@ -32,7 +37,7 @@ export function createLifecycleLog(logger: Logger, source: string): (event: Life
         return isDue(fields.operation) ? logger.warn({ ...rest, code }, message) : undefined;
       }
       case 'rejected': {
-        const { origin, ...rest } = fields;
+        const { origin, cause: _cause, ...rest } = fields;
         const { partitionId, offset, sequenceNumber, index } = origin;
         const line = { ...rest, partitionId, offset, sequenceNumber, index };
         // With no dead letter, this line is the only record of it.

@@ -9,7 +9,10 @@ import type { Origin, Position } from './delivery.js';
  */
 export type StallCause = 'link' | 'budget' | 'sink' | 'unsettled';
 
-export type Operation = 'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle';
+export type Operation = 'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle' | 'flatMap';
+
+/** Why each partition is `lost` in the end. */
+export const RUN_ENDED = 'the run has ended';
 
 /** What happens to a source, besides its records. Later releases may add types. */
 export type LifecycleEvent = { readonly message: string } & (
@@ -48,6 +51,15 @@ export type LifecycleEvent = { readonly message: string } & (
       /** The oldest event that is not done. */
       readonly sequenceNumber: number;
     }
-  | { readonly type: 'rejected'; readonly origin: Origin; readonly reason: string; readonly deadLettered: boolean }
+  | {
+      readonly type: 'rejected';
+      readonly origin: Origin;
+      readonly reason: string;
+      /** The step or sink that refused it. */
+      readonly rejectedBy: string;
+      /** What a callback threw, if that was the reason. It may quote the record. */
+      readonly cause?: unknown;
+      readonly deadLettered: boolean;
+    }
   | { readonly type: 'draining' }
 );

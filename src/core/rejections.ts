@@ -1,83 +1,131 @@
 import type { ReceivedBatch } from './account.js';
 import { DEFAULT_LIMITS } from './batch.js';
-import { bytesOf, DeadLetter } from './dead-letter.js';
+import { bytesToKeep, DeadLetter, type SharedPart } from './dead-letter.js';
 import { describeOrigin, type Origin } from './delivery.js';
 import { RxhubError } from './errors.js';
-import type { Flow } from './flow.js';
+import type { Flow, Rejection } from './flow.js';
 import { type Sendable, Sender } from './sender.js';
 import type { Sink } from './sink.js';
+import { sizeOf } from './size.js';
 import type { Stake } from './stake.js';
 
 export interface RejectOptions {
   /** Gets each rejected record, with its bytes, reason and position. The checkpoint waits for that write. */
   readonly deadLetter?: Sink<DeadLetter> | undefined;
   /**
-   * `report`, the default, goes on, and logs the position as an error if there is no `deadLetter`. `halt` ends the run,
-   * and writes no dead letter.
+   * With no `deadLetter`, a hub halts at a rejected record, and any other source errors once it has delivered the rest.
+   * `report` only logs the position, and goes on. `halt` ends any run at once, and writes no dead letter.
    */
   readonly onReject?: 'report' | 'halt' | undefined;
 }
 
-/** A letter's fields besides its bytes. */
-const ENVELOPE_BYTES = 512;
-const NO_SINK_ADVICE = ' With no deadLetter sink, rejected records survive only in their source.';
+const CURE = "To keep such records and go on, give the source a deadLetter sink; to lose them, set onReject: 'report'.";
+/** A part of this size costs about what the rest of a letter does, so each letter may have its own copy. */
+const SMALL_PART_BYTES = 512;
+/** How much of larger parts the letters of one event may repeat. */
+const MAX_REPEATED_BYTES = 256 * 1024;
+
+/** The large parts that an event's letters have held so far, with their sizes. */
+interface Written {
+  readonly parts: Map<unknown, number>;
+  repeatedBytes: number;
+}
 
 /** Puts one subscription's rejected records on the record. Each holds its checkpoint back until then. */
 export class Rejections {
   readonly #flow: Flow;
-  readonly #halts: boolean;
-  readonly #sender: Sender<DeadLetter> | undefined;
-  #advice: string = NO_SINK_ADVICE;
+  readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
+  readonly #cure: string | undefined;
+  readonly #written: WeakMap<object, Written> = new WeakMap();
+  /** Those that are kept nowhere, and were not allowed to be. */
+  #unkept: { readonly first: string; readonly cause: unknown; count: number } | undefined;
 
-  constructor(flow: Flow, { deadLetter, onReject }: RejectOptions) {
+  /** @param hasCheckpoint Whether halting leaves the rest to be read later. */
+  constructor(flow: Flow, { deadLetter, onReject }: RejectOptions, hasCheckpoint: boolean) {
     this.#flow = flow;
-    this.#halts = onReject === 'halt';
-    // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
-    this.#sender =
-      deadLetter && new Sender(deadLetter, { propagate: false }, { sent() {}, failed: (error) => flow.fail(error) });
+    this.#cure = onReject === undefined ? CURE : undefined;
+    if (deadLetter && onReject !== 'halt') {
+      const failed = (error: unknown): void => flow.fail(error);
+      const owner = { name: 'The deadLetter sink', isPrivate: true, sent() {}, failed };
+      // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
+      this.#response = new Sender(deadLetter, { propagate: false }, owner);
+    } else {
+      this.#response = onReject ?? (hasCheckpoint ? 'halt' : 'fail-at-end');
+    }
   }
 
-  add(stake: Stake, reason: string, key: string | undefined): void {
+  add(stake: Stake, rejection: Rejection): void {
     const { origin } = stake;
-    const message = `Rejected ${describeOrigin(origin)}: ${reason.replace(/\.$/, '')}.`;
-    const { state } = stake.batch.account;
-    if (state === 'lost') {
-      stake.settle('abandoned');
-    } else if (this.#halts && state === 'open') {
-      this.#flow.fail(new RxhubError('record-rejected', message, { setting: 'onReject' }));
-    } else if (this.#sender && state === 'open') {
-      const letter = new DeadLetter(reason, origin, key, bytesOf(stake.original));
-      this.#post(this.#sender, stake, letter, message);
-    } else {
-      const advice = this.#sender ? '' : this.#advice;
-      this.#advice = '';
+    const { reason, by: rejectedBy, cause } = rejection;
+    const message = `Rejected ${describeOrigin(origin)} (${rejectedBy}): ${reason.replace(/\.$/, '')}.`;
+    const settle = (deadLettered: boolean): void => {
+      if (this.#response === 'fail-at-end') (this.#unkept ??= { first: message, cause, count: 0 }).count++;
       stake.settle('rejected');
-      this.#flow.report({ type: 'rejected', origin, reason, deadLettered: false, message: message + advice });
-    }
+      this.#flow.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message });
+    };
+    const { state } = stake.batch.account;
+    const response = state === 'open' ? this.#response : 'report';
+    if (state === 'lost') stake.settle('abandoned');
+    else if (response === 'halt') this.#flow.fail(this.#error(message, cause));
+    else if (typeof response === 'string') settle(false);
+    else this.#post(response, stake, this.#letterFor(stake, origin, rejection), message, () => settle(true));
   }
 
   /** Every letter is written by the time that a drain gets here. */
   async close(): Promise<void> {
-    await this.#sender?.close();
+    if (typeof this.#response !== 'string') await this.#response.close();
   }
 
-  #post(sender: Sender<DeadLetter>, stake: Stake, letter: DeadLetter, message: string): void {
-    const { origin, reason } = letter;
-    const written = (): void => {
-      stake.settle('rejected');
-      this.#flow.report({ type: 'rejected', origin, reason, deadLettered: true, message });
-    };
+  /** A run that has lost records must not complete as if it had not. */
+  throwIfUnkept(): void {
+    if (!this.#unkept) return;
+    const { first, cause, count } = this.#unkept;
+    const problem = count === 1 ? first : `${count} records were rejected, and are kept nowhere. The first: ${first}`;
+    throw this.#error(problem, cause);
+  }
+
+  #error(problem: string, cause: unknown): RxhubError {
+    return new RxhubError('record-rejected', problem, { setting: 'onReject', cure: this.#cure, cause });
+  }
+
+  #letterFor({ event, original }: Stake, origin: Origin, { reason, by, key }: Rejection): DeadLetter {
+    const written = this.#written.get(event) ?? { parts: new Map(), repeatedBytes: 0 };
+    this.#written.set(event, written);
+    const inEarlierLetter: SharedPart[] = [];
+    if (!mayWrite(written, event, () => sizeOf([origin.properties, origin.systemProperties]))) {
+      inEarlierLetter.push('properties');
+    }
+    // Each of the records that `flatMapValue` made from one has that one as its original.
+    if (!mayWrite(written, original, () => sizeOf(original))) inEarlierLetter.push('bytes');
+    const bytes = inEarlierLetter.includes('bytes') ? undefined : bytesToKeep(original);
+    return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, inEarlierLetter });
+  }
+
+  #post(sender: Sender<DeadLetter>, stake: Stake, letter: DeadLetter, message: string, written: () => void): void {
     const refused = (why: string): void => {
       if (letter.bytes !== undefined) {
-        this.#post(sender, stake, letter.withoutBytes(), message);
+        this.#post(sender, stake, letter.withoutBytes(), message, written);
         return;
       }
       const problem = `${message} The deadLetter sink refused it too, even without its bytes: ${why}`;
       this.#flow.fail(new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' }));
     };
-    stake.charge(ENVELOPE_BYTES);
+    stake.charge(letter.byteLength);
     sender.push([new Envelope(stake, letter, written, refused)], DEFAULT_LIMITS);
   }
+}
+
+/** Whether one more letter may hold this part, or the letters of one event would outgrow it without limit. */
+function mayWrite(written: Written, part: unknown, measure: () => number): boolean {
+  const bytes = written.parts.get(part);
+  if (bytes === undefined) {
+    const size = measure();
+    if (size > SMALL_PART_BYTES) written.parts.set(part, size);
+    return true;
+  }
+  if (written.repeatedBytes + bytes > MAX_REPEATED_BYTES) return false;
+  written.repeatedBytes += bytes;
+  return true;
 }
 
 /** A dead letter on its way. It is no claim, so rejecting it makes no further letter. */
@@ -112,7 +160,7 @@ class Envelope implements Sendable<DeadLetter> {
   }
 
   get size(): number {
-    return ENVELOPE_BYTES + (this.value.bytes?.length ?? 0);
+    return this.value.byteLength;
   }
 
   get isHeld(): boolean {

@@ -23,6 +23,8 @@ export interface Setback {
   readonly attempt: number;
   readonly delayMs: number;
   readonly error: unknown;
+  /** In place of the error's own message, which may not be safe to log. */
+  readonly problem?: string;
 }
 
 /** Jittered, so that what failed together does not come back together. */
@@ -33,22 +35,24 @@ export function backoffMs(attempt: number, { initialDelayMs = 100, maxDelayMs }:
 }
 
 /** Says when to try again after failed attempt number `attempt`, or throws what ends the run. */
-export function judge(error: unknown, attempt: number, retry: RetryOptions, hasSucceeded: boolean): Setback {
-  if (!isRetryable(error, hasSucceeded)) throw error;
+export function judge(failure: unknown, attempt: number, retry: RetryOptions, hasSucceeded: boolean): Setback {
+  if (!isRetryable(failure, hasSucceeded)) throw failure;
+  const problem = messageOf(failure);
+  const error = failure instanceof RxhubError && failure.code === 'callback-failed' ? failure.cause : failure;
   if (attempt >= (retry.maxAttempts ?? Number.POSITIVE_INFINITY)) {
-    throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${messageOf(error)}`, {
+    throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${problem}`, {
       setting: 'retry.maxAttempts',
       cause: error,
     });
   }
-  return { attempt, delayMs: backoffMs(attempt, retry), error };
+  return { attempt, delayMs: backoffMs(attempt, retry), error, problem };
 }
 
 export function retryingEvent(operation: Operation, setback: Setback, partitionId?: string): LifecycleEvent {
-  const { attempt, delayMs, error } = setback;
+  const { attempt, delayMs, error, problem = messageOf(error) } = setback;
   const where = partitionId === undefined ? '' : ` on partition ${partitionId}`;
-  const message = `Attempt ${attempt} to ${operation}${where} failed; the next is in ${delayMs} ms. ${messageOf(error)}`;
-  return { type: 'retrying', operation, partitionId, ...setback, message };
+  const message = `Attempt ${attempt} to ${operation}${where} failed; the next is in ${delayMs} ms. ${problem}`;
+  return { type: 'retrying', operation, partitionId, attempt, delayMs, error, message };
 }
 
 export interface Persistence {

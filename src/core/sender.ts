@@ -1,13 +1,15 @@
 import type { Attempts } from './attempts.js';
 import { type BatchLimits, batchOf } from './batch.js';
+import { finished, sinkFailed } from './callbacks.js';
 import { Dispatcher, type DispatchOptions } from './dispatcher.js';
 import { hasCode } from './errors.js';
 import type { Flow } from './flow.js';
 import { currentHost } from './host.js';
 import type { Job, Parcel } from './lane.js';
+import type { Operation } from './lifecycle.js';
 import type { Outlet, Traced } from './probe.js';
 import { persist, retryingEvent, type Setback } from './retry.js';
-import type { Publication, Sink } from './sink.js';
+import { laneIn, type OpenContext, type Publication, type Sink } from './sink.js';
 import { SinkLease } from './sink-lease.js';
 
 export interface SendOptions extends DispatchOptions {
@@ -33,7 +35,9 @@ export interface Sendable<T> extends Parcel<T>, Traced {
   charge(bytes: number): void;
 }
 
-export interface SenderListener {
+export interface SenderOwner extends Pick<OpenContext, 'isPrivate'> {
+  /** What errors call the sink. */
+  readonly name: string;
   sent(receipt: Receipt): void;
   failed(error: unknown): void;
 }
@@ -43,23 +47,23 @@ export class Sender<T> {
   readonly #sink: Sink<T>;
   readonly #outlet: Outlet;
   readonly #lease: SinkLease;
-  readonly #listener: SenderListener;
+  readonly #owner: SenderOwner;
   readonly #dispatcher: Dispatcher<Sendable<T>, void>;
   readonly #ending: AbortController = new AbortController();
   readonly #opened: Promise<void>;
   /** What came before the sink was open, and so before it could name lanes. Undefined from then on. */
   #early: [readonly Sendable<T>[], BatchLimits][] | undefined = [];
 
-  constructor(sink: Sink<T>, options: SendOptions, listener: SenderListener) {
+  constructor(sink: Sink<T>, options: SendOptions, owner: SenderOwner) {
     this.#sink = sink;
     this.#outlet = { sink, propagates: options.propagate ?? true };
     this.#lease = new SinkLease(sink);
-    this.#listener = listener;
+    this.#owner = owner;
     this.#dispatcher = new Dispatcher(
       {
         attempt: (records, job, attempts) => this.#attempt(records, job, attempts),
-        succeeded: (job) => listener.sent(this.#receiptOf(job)),
-        settled: (job) => listener.sent(this.#receiptOf(job)),
+        succeeded: (job) => owner.sent(this.#receiptOf(job)),
+        settled: (job) => owner.sent(this.#receiptOf(job)),
         retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
         failed: (error) => this.#fail(error),
       },
@@ -68,13 +72,19 @@ export class Sender<T> {
     this.#opened = this.#open(options).catch((error: unknown) => this.#fail(error));
   }
 
-  /** The records share one key. */
   push(records: readonly Sendable<T>[], limits: BatchLimits): void {
     const [first] = records;
     if (first === undefined) return;
+    for (const queue of this.#sink.queues ?? []) first.flow.queues.add(queue);
     if (this.#early) return void this.#early.push([records, limits]);
-    const lane = this.#sink.laneOf ? this.#sink.laneOf(first.key) : first.key;
-    for (const record of records) this.#dispatcher.push(lane, record, limits);
+    let { key } = first;
+    let lane = laneIn(this.#sink, first);
+    for (const record of records) {
+      // A window's records share their key, unless each has only its event's.
+      if (record.key !== key) lane = laneIn(this.#sink, record);
+      key = record.key;
+      this.#dispatcher.push(lane, record, limits);
+    }
   }
 
   /** Sends what is left, and closes. With nothing left, it does not wait for a sink that is down. */
@@ -97,7 +107,7 @@ export class Sender<T> {
     let isPatient = false;
     const open = (): Promise<void> =>
       this.#dispatcher.attempts
-        .run((signal) => this.#lease.open(signal))
+        .run((signal) => this.#lease.open(signal, this.#owner))
         .catch((error: unknown) => {
           isPatient = host !== undefined && !hasCode(error, 'file-unwritable');
           throw error;
@@ -123,15 +133,15 @@ export class Sender<T> {
   ): Promise<void> {
     // The sink is about to copy them into a request.
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
-    const send = (signal: AbortSignal, traceparent: string | undefined): Promise<void> => {
+    const send = async (signal: AbortSignal, traceparent: string | undefined): Promise<void> => {
       const onPublish = (publication: Publication): void => {
         if (!signal.aborted) job.publications.push(publication);
       };
-      return this.#sink.send(batchOf(records), { signal, lane: job.lane, traceparent, onPublish });
+      await finished(this.#sink.send(batchOf(records), { signal, lane: job.lane, traceparent, onPublish }), signal);
     };
-    return records[0].flow.probe.send(this.#outlet, job, records, (traceparent) =>
-      attempts.run((signal) => send(signal, traceparent)),
-    );
+    return records[0].flow.probe
+      .send(this.#outlet, job, records, (traceparent) => attempts.run((signal) => send(signal, traceparent)))
+      .catch((error: unknown) => Promise.reject(sinkFailed(this.#owner.name, records, error)));
   }
 
   #receiptOf({ records, attempts, publications }: Job<Sendable<T>>): Receipt {
@@ -151,14 +161,14 @@ export class Sender<T> {
   }
 
   #fail(error: unknown): void {
-    if (!this.#ending.signal.aborted) this.#listener.failed(error);
+    if (!this.#ending.signal.aborted) this.#owner.failed(error);
   }
 }
 
 /** Tells each source that has records among those held up. */
 export function reportSetback(
   records: readonly { readonly flow: Flow }[],
-  operation: 'open' | 'send' | 'handle',
+  operation: Operation,
   setback: Setback,
 ): void {
   for (const flow of new Set(records.map((record) => record.flow))) flow.report(retryingEvent(operation, setback));

@@ -1,3 +1,4 @@
+import { finished } from './callbacks.js';
 import type { OpenContext, Sink } from './sink.js';
 
 interface SharedUse {
@@ -31,7 +32,7 @@ export class SinkLease {
       if (use.state === 'open') return;
       signal.throwIfAborted();
       use.state = 'opening';
-      await unlessIgnoring(signal, async () => this.#sink.open?.({ signal, isPrivate }));
+      await unlessIgnoring(signal, async () => finished(this.#sink.open?.({ signal, isPrivate }), signal));
       use.state = 'open';
     });
   }
@@ -46,7 +47,7 @@ export class SinkLease {
     return this.#inTurn(async (use) => {
       if (use.state === 'closed') return;
       use.state = 'closed';
-      await this.#sink.close?.();
+      await finished(this.#sink.close?.());
     });
   }
 
@@ -57,7 +58,7 @@ export class SinkLease {
   }
 }
 
-function unlessIgnoring(signal: AbortSignal, open: () => Promise<void>): Promise<void> {
+function unlessIgnoring(signal: AbortSignal, open: () => Promise<unknown>): Promise<unknown> {
   return new Promise((resolve, reject) => {
     let timer: NodeJS.Timeout | undefined;
     const onAbort = (): void => {

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
-import type { Batch } from './delivery.js';
+import type { Work } from './callbacks.js';
+import type { Batch, Delivery } from './delivery.js';
 import { implementing } from './options.js';
 
 /** One request on the wire. A sink may split a batch into several. */
@@ -40,21 +41,42 @@ export const UNNAMED_DESTINATION: Destination = { system: 'rxhub', name: 'sink' 
 /** Where batches go. A subscription opens it before the first send, and closes it after the last. */
 export interface Sink<T = unknown> {
   /**
-   * Resolving means that the batch is durable. A throw is retried only if it has `retryable: true`.
+   * Resolving, or completing, means that the batch is durable. A throw is retried only if it has `retryable: true`.
    * A sink may `reject` single records, and `ack` those that are durable already: a retry gets only the others.
    */
-  send(batch: Batch<T>, context: SendContext): Promise<void>;
+  send(batch: Batch<T>, context: SendContext): Work;
   /** A retryable throw is retried, with no `close` in between. */
-  open?(context: OpenContext): Promise<void>;
-  close?(): Promise<void>;
+  open?(context: OpenContext): Work;
+  close?(): Work;
   /**
    * Which records must be sent in order, and may share a batch: those given the same lane. Undefined means in no order.
    * By default each key is a lane. Asked only while the sink is open.
    */
   laneOf?(key: string | undefined): string | undefined;
+  /** @internal */
+  laneOf?(key: string | undefined, record: Keyed): string | undefined;
   readonly destination?: Destination;
-  /** @internal What it holds in a disk queue, for the metrics. */
-  readonly spooledBytes?: number | undefined;
+  /** @internal The disk queues behind it. */
+  readonly queues?: readonly QueueStatus[];
+}
+
+/** A disk queue, as the sources that feed it show it in their health and metrics. */
+export interface QueueStatus {
+  readonly destination: Destination;
+  readonly bytes: number;
+  /** Set while records wait in it, or the sink behind it is down. */
+  readonly problem: string | undefined;
+}
+
+export type Keyed = Pick<Delivery<unknown>, 'key' | 'inheritedLane'>;
+
+export function laneIn(sink: Pick<Sink, 'laneOf'>, record: Keyed): string | undefined {
+  return sink.laneOf ? sink.laneOf(record.key, record) : (record.inheritedLane ?? record.key);
+}
+
+/** What errors and dead letters call it. */
+export function nameOf({ destination }: Pick<Sink, 'destination'>): string {
+  return destination ? `sink ${destination.name}` : 'sink';
 }
 
 export function sinkSchema<T>(): z.ZodType<Sink<T>, Sink<T>> {

@@ -20,12 +20,16 @@ export class Stake {
   /** False once a record made from this one has taken its place in the counts. */
   #isCounted: boolean = true;
 
-  /** @param original What the source or a split gave, before any step changed it. A dead letter holds this. */
+  /**
+   * @param original What the source or a split gave, before any step changed it. A dead letter holds this.
+   * @param isWhole Whether it is still its event's only record.
+   */
   constructor(
     readonly batch: ReceivedBatch,
     readonly event: SourceEvent<unknown>,
     readonly index: number,
     readonly original: unknown,
+    readonly isWhole: boolean,
     readonly holder?: Holder,
   ) {
     batch.hold();
@@ -47,6 +51,7 @@ export class Stake {
       properties,
       systemProperties,
       index,
+      id: this.batch.account.flow.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, index }),
     };
   }
 
@@ -57,10 +62,10 @@ export class Stake {
   }
 
   /** The first record made from this one takes over its count, so an event split in fifty counts as fifty. */
-  fork(index: number, original: unknown, holder: Holder | undefined = this.holder): Stake {
+  fork(index: number, original: unknown, isWhole: boolean, holder: Holder | undefined = this.holder): Stake {
     this.count();
     this.#isCounted = false;
-    return new Stake(this.batch, this.event, index, original, holder);
+    return new Stake(this.batch, this.event, index, original, isWhole, holder);
   }
 
   /** Makes it a record of its own again, if it gave its count away. */
@@ -71,7 +76,11 @@ export class Stake {
 
   settle(outcome: Outcome): void {
     const { account } = this.batch;
-    if (this.#isCounted) account.countSettled(outcome);
+    if (this.#isCounted) {
+      account.countSettled(outcome);
+      this.batch.settled++;
+      if (outcome === 'rejected') this.batch.rejected++;
+    }
     account.flow.budget.free(account, this.#bytes);
     this.batch.release();
     this.holder?.release();

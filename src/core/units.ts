@@ -24,3 +24,8 @@ function whole(amount: number): number | undefined {
   const rounded = Math.round(amount);
   return Number.isSafeInteger(rounded) ? rounded : undefined;
 }
+
+/** `1 event`, `2,000 batches`. */
+export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
+  return `${count.toLocaleString('en-US')} ${count === 1 ? noun : plural}`;
+}

@@ -26,7 +26,8 @@ export const batchWindowSchema: z.ZodType<BatchWindowOptions, BatchWindowOptions
 
 /**
  * Gathers each key's records into batches. A window closes when it is full, when its linger is over, when the source
- * has run out of budget, and when it drains. What it holds is bounded by that budget.
+ * has run out of budget, and when it drains. What it holds is bounded by that budget. Records that have only their
+ * event's key are gathered by partition, which keeps their order in fewer batches.
  *
  * @example batchWindow({ maxEvents: 500, lingerMs: 250 })
  */
@@ -36,7 +37,7 @@ export function batchWindow<T>(options: BatchWindowOptions = {}): OperatorFuncti
     maxBytes = DEFAULT_LIMITS.maxBytes,
     lingerMs = 100,
   } = parseOptions('batchWindow', batchWindowSchema, options);
-  return stage((subscriber) => new Windows({ maxEvents, maxBytes }, lingerMs, subscriber));
+  return stage('batchWindow', (subscriber) => new Windows({ maxEvents, maxBytes }, lingerMs, subscriber));
 }
 
 interface Window<T> {
@@ -70,7 +71,8 @@ class Windows<T> implements Stage<Delivery<T>> {
   next(delivery: Delivery<T>): void {
     const claim = takeClaim('batchWindow', delivery);
     if (!claim) return;
-    const { flow, key, size } = claim;
+    const { flow, size } = claim;
+    const key = claim.inheritedLane ?? claim.key;
     if (flow !== this.#lastFlow) this.#listenTo(flow);
     if (flow.isDraining) this.#flushSoon();
 
@@ -144,7 +146,7 @@ class Windows<T> implements Stage<Delivery<T>> {
   }
 
   #emit(window: Window<T>, reason: WindowReason): void {
-    const { records, key, openedAt } = window;
+    const { records, openedAt } = window;
     // A map's outgrown tables point each to the next, so one that V8 has aged would keep every later window's records.
     window.records = [];
     let previous: ReceivedBatch | undefined;
@@ -154,6 +156,6 @@ class Windows<T> implements Stage<Delivery<T>> {
       previous = received;
     }
     previous?.account.flow.probe.windowClosed(reason);
-    this.#subscriber.next(new WindowedBatch(records, key, this.#limits));
+    this.#subscriber.next(new WindowedBatch(records, this.#limits));
   }
 }

@@ -1,6 +1,7 @@
+import { refusePending } from '../core/callbacks.js';
 import type { Delivery } from '../core/delivery.js';
 import { callback, parseOptions } from '../core/options.js';
-import { type RecordOperator, refusePromise, step } from './step.js';
+import { type RecordOperator, step } from './step.js';
 
 /**
  * Keeps the records that pass, and settles the others as dropped. A stock `filter` would hold the checkpoint back.
@@ -14,7 +15,7 @@ export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolea
 export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolean): RecordOperator<T> {
   parseOptions('filterValue', callback(), keep);
   return step('filterValue', (claim, emit) => {
-    if (refusePromise('filterValue', keep(claim.value, claim))) emit(claim);
+    if (refusePending(claim.step, keep(claim.value, claim))) emit(claim);
     else claim.drop('filtered');
   });
 }

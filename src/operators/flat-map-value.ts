@@ -1,44 +1,55 @@
-import { defer, type ObservableInput, type Observer, type Subscriber } from 'rxjs';
-import { z } from 'zod';
+import type { Observable, Subscriber } from 'rxjs';
 import type { Account } from '../core/account.js';
-import { type Claim, takeClaim } from '../core/claim.js';
+import { takeClaim } from '../core/claim.js';
 import type { Delivery } from '../core/delivery.js';
-import { callback, parseOptions, positiveInteger } from '../core/options.js';
+import { DEFAULT_TIMEOUT_MS } from '../core/dispatcher.js';
+import { callback, parseOptions } from '../core/options.js';
 import { Queue } from '../core/queue.js';
 import { TimeSlice } from '../core/time-slice.js';
+import { asyncStepSchema, type HandleOptions } from './async-step.js';
+import { Call, type Caller, type Project } from './flat-map-call.js';
+import { Numbering } from './numbering.js';
 import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';
 
-export interface FlatMapOptions {
+export interface FlatMapOptions extends HandleOptions {
+  /** An attempt that gives no result, and does not end, for this long is aborted and retried. Default 30,000. */
+  readonly timeoutMs?: number | undefined;
   /** Calls that may be running at once. Default 16. */
   readonly concurrency?: number | undefined;
 }
 
-type Project<T, U> = (value: T, delivery: Delivery<T>) => ObservableInput<U>;
+/** The records that a callback's result comes to. */
+export type Flattened<R> =
+  R extends PromiseLike<infer V>
+    ? Results<V, readonly unknown[] | Generator>
+    : Results<R, Exclude<R & Iterable<unknown>, string | ArrayBufferView>>;
 
-const schema: z.ZodType<FlatMapOptions> = z.strictObject({ concurrency: positiveInteger.optional() });
+type Results<R, Listed> = Exclude<
+  R extends Observable<infer V> | AsyncIterable<infer V> ? V : R extends Listed & Iterable<infer V> ? V : R,
+  // biome-ignore lint/suspicious/noConfusingVoidType: what a callback gives on a path that only rejects its record
+  undefined | void
+>;
 
 /**
- * Makes none, one or many records of each, with any RxJS or async code. No result is a drop. Results leave in input
- * order for each source partition; those that wait for their turn are charged to the budget.
+ * Makes none, one or many records of each, with any RxJS or async code. A promise is awaited, and then an array, an
+ * Observable or an async iterable is flattened; `undefined` is no record. Results leave in input order for each source
+ * partition, and those that wait for their turn are charged to the budget. Failures are dealt with as by `handle`.
  *
- * @example flatMapValue(async (record) => ({ user: await lookUp(record.get('$.userId')) }), { concurrency: 8 })
+ * @example flatMapValue(async (record, { signal }) => ({ user: await lookUp(record.get('$.userId'), { signal }) }))
  */
-export function flatMapValue<T, U>(project: Project<T, U>, options: FlatMapOptions = {}): RecordOperator<T, U> {
+export function flatMapValue<T, R>(
+  project: Project<T, R>,
+  options: FlatMapOptions = {},
+): RecordOperator<T, Flattened<R>> {
   parseOptions('flatMapValue', callback(), project);
-  const { concurrency = 16 } = parseOptions('flatMapValue', schema, options);
-  return stage((subscriber) => new Expansion(project, concurrency, subscriber));
+  const checked = parseOptions('flatMapValue', asyncStepSchema, options);
+  return stage('flatMapValue', (subscriber, name) => new Expansion(name, project, checked, subscriber));
 }
 
-interface Call<T, U> {
-  readonly claim: Claim<T>;
-  readonly results: Queue<Claim<U>>;
-  isDone: boolean;
-}
-
-class Expansion<T, U> implements Stage<Delivery<T>> {
-  readonly #project: Project<T, U>;
-  readonly #subscriber: Subscriber<Delivery<U>>;
-  readonly #emit: Emit<U>;
+class Expansion<T, U> implements Stage<Delivery<T>>, Caller<T, U> {
+  readonly timeoutMs: number;
+  readonly numbering: Numbering = new Numbering();
+  readonly emit: Emit<U>;
   readonly #waiting: Queue<Call<T, U>> = new Queue();
   /** Each partition's calls in input order. Only the first may emit. */
   readonly #lines: Map<Account, Queue<Call<T, U>>> = new Map();
@@ -47,18 +58,22 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
   #isStarting: boolean = false;
   #hasInputEnded: boolean = false;
 
-  constructor(project: Project<T, U>, concurrency: number, subscriber: Subscriber<Delivery<U>>) {
-    this.#project = project;
-    this.#freeSlots = concurrency;
-    this.#subscriber = subscriber;
-    this.#emit = emitTo(subscriber);
+  constructor(
+    private readonly name: string,
+    readonly project: Project<T, unknown>,
+    readonly options: FlatMapOptions,
+    readonly subscriber: Subscriber<Delivery<U>>,
+  ) {
+    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
+    this.emit = emitTo(subscriber);
+    this.#freeSlots = options.concurrency ?? 16;
     subscriber.add(() => this.#slice.close());
   }
 
   next(delivery: Delivery<T>): void {
-    const claim = takeClaim('flatMapValue', delivery);
+    const claim = takeClaim(this.name, delivery);
     if (!claim) return;
-    const call: Call<T, U> = { claim, results: new Queue(), isDone: false };
+    const call = new Call(claim, this);
     const { account } = claim.received;
     const line = this.#lines.get(account) ?? new Queue();
     this.#lines.set(account, line);
@@ -72,49 +87,32 @@ class Expansion<T, U> implements Stage<Delivery<T>> {
     this.#startCalls();
   }
 
+  hasResults(account: Account): void {
+    const line = this.#lines.get(account);
+    for (let call = line?.first; line && call?.emitResults(); call = line.first) {
+      if (line.first === call) line.shift();
+      if (line.length === 0) this.#lines.delete(account);
+    }
+  }
+
+  ended(account: Account): void {
+    this.#freeSlots++;
+    this.hasResults(account);
+    this.#startCalls();
+  }
+
   /** A loop, since calls that finish at once would otherwise nest without limit. */
   #startCalls(): void {
     if (this.#isStarting) return;
     this.#isStarting = true;
-    while (this.#freeSlots > 0 && !this.#subscriber.closed) {
+    while (this.#freeSlots > 0 && !this.subscriber.closed) {
       const call = this.#waiting.first;
       if (!call || !this.#slice.hasTimeLeft()) break;
       this.#waiting.shift();
-      this.#start(call);
+      this.#freeSlots--;
+      call.start();
     }
     this.#isStarting = false;
-    if (this.#hasInputEnded && this.#lines.size === 0) this.#subscriber.complete();
-  }
-
-  #start(call: Call<T, U>): void {
-    const { claim, results } = call;
-    this.#freeSlots--;
-    const observer: Observer<U> = {
-      next: (value) => {
-        if (!claim.isHeld) return;
-        results.push(claim.fork(value));
-        this.#advance(claim.received.account);
-      },
-      error: (error: unknown) => this.#subscriber.error(error),
-      complete: () => {
-        call.isDone = true;
-        this.#freeSlots++;
-        claim.drop('empty');
-        this.#advance(claim.received.account);
-        this.#startCalls();
-      },
-    };
-    const work = defer(() => (claim.isLost ? [] : this.#project(claim.value, claim)));
-    this.#subscriber.add(claim.within(() => work.subscribe(observer)));
-  }
-
-  #advance(account: Account): void {
-    const line = this.#lines.get(account);
-    for (let call = line?.first; line && call; call = line.first) {
-      const result = call.results.shift();
-      if (result) this.#emit(result);
-      else if (!call.isDone) return;
-      else if (line.shift() && line.length === 0) this.#lines.delete(account);
-    }
+    if (this.#hasInputEnded && this.#lines.size === 0) this.subscriber.complete();
   }
 }

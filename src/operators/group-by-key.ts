@@ -1,11 +1,13 @@
 import { z } from 'zod';
 import { ByteSlice } from '../core/byte-slice.js';
+import { refusePending } from '../core/callbacks.js';
 import type { Delivery } from '../core/delivery.js';
 import { type KeyValue, toKey } from '../core/key.js';
 import { callback, parseOptions } from '../core/options.js';
+import { counted } from '../core/units.js';
 import { KnownKeys } from '../records/known-keys.js';
 import { compilePath, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
-import { type RecordOperator, step } from './step.js';
+import { type Doubt, type RecordOperator, step } from './step.js';
 
 export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => KeyValue);
 
@@ -14,16 +16,32 @@ export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => KeyV
  * record, so there may be any number of keys. A missing or null key means no key.
  *
  * @example groupByKey('$.resourceId')
- * @example groupByKey((_record, { origin }) => origin.partitionKey)
+ * @example groupByKey((_record, { origin }) => origin.partitionId)
  */
 export function groupByKey<T>(selector: KeySelector<T>): RecordOperator<T> {
   parseOptions('groupByKey', z.union([z.string(), callback()], 'expected a path or a function'), selector);
   const keyOf: KeyReader<T> =
-    typeof selector === 'string' ? readerOf(compilePath(selector)) : (value, claim) => toKey(selector(value, claim));
-  return step('groupByKey', (claim, emit) => {
-    claim.key = keyOf(claim.value, claim);
-    emit(claim);
-  });
+    typeof selector === 'string'
+      ? readerOf(compilePath(selector))
+      : (value, claim) => toKey(refusePending('groupByKey', selector(value, claim)));
+  return step<T, T>(
+    'groupByKey',
+    (claim, emit) => {
+      claim.rekey(keyOf(claim.value, claim));
+      emit(claim);
+    },
+    typeof selector === 'string' ? doubtAbout(selector) : undefined,
+  );
+}
+
+function doubtAbout(path: string): Doubt<unknown> {
+  return {
+    isDispelledBy: ({ key }) => key !== undefined,
+    afterRecords: 1000,
+    warning: (records) =>
+      `groupByKey: ${path} matched nothing in ${counted(records, 'record')}, so they have no key and keep no order. ` +
+      'Check the path, and that events are split before it.',
+  };
 }
 
 type KeyReader<T> = (value: T, delivery: Delivery<T>) => string | undefined;

@@ -1,51 +1,60 @@
-import type { OperatorFunction } from 'rxjs';
-import { z } from 'zod';
+import type { Observable, OperatorFunction } from 'rxjs';
 import { type BatchLimits, batchOf } from '../core/batch.js';
+import { callbackFailed, finished } from '../core/callbacks.js';
 import type { Claim } from '../core/claim.js';
 import type { Batch, Delivery } from '../core/delivery.js';
-import { Dispatcher, type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
+import { Dispatcher } from '../core/dispatcher.js';
 import { RxhubError } from '../core/errors.js';
 import { currentHost } from '../core/host.js';
 import { callback, parseOptions } from '../core/options.js';
 import { reportSetback } from '../core/sender.js';
+import { asyncStepSchema, type HandleContext, type HandleOptions, rejectAll } from './async-step.js';
 import { takeAll } from './last-step.js';
 import { stage } from './step.js';
 
-export interface HandleContext {
-  /** Aborted when the attempt times out or the subscription ends. */
-  readonly signal: AbortSignal;
-  /** From 1. */
-  readonly attempt: number;
-}
+/** What work comes to once it has run: the value of a promise, the last of an Observable, or an array of those. */
+export type Finished<R> =
+  R extends PromiseLike<infer V>
+    ? Finished<V>
+    : R extends Observable<infer V> | AsyncGenerator<infer V> | Generator<infer V>
+      ? V
+      : R extends readonly (PromiseLike<unknown> | Observable<unknown>)[]
+        ? Finished<R[number]>[]
+        : R;
 
 const ONE_RECORD: BatchLimits = { maxEvents: 1, maxBytes: Number.POSITIVE_INFINITY };
 
 /**
  * Runs your own work on each record, or on each batch after `batchWindow`, in order per key, and emits its result.
- * Returning settles the input as delivered. A throw is retried if it has `retryable: true`, and otherwise ends the run.
+ * The input is delivered when the promise that you return resolves, or the Observable completes. A throw is retried if
+ * it has `retryable: true`, and otherwise ends the run.
  *
  * @example handle(({ value }, { signal }) => database.insert(value.json(), { signal }), { concurrency: 8 })
  */
 export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
-  work: (input: I, context: HandleContext) => R | PromiseLike<R>,
-  options: DispatchOptions = {},
-): OperatorFunction<I, R> {
+  work: (input: I, context: HandleContext) => R,
+  options: HandleOptions = {},
+): OperatorFunction<I, Finished<R>> {
   parseOptions('handle', callback(), work);
-  const checked = parseOptions('handle', z.strictObject(dispatchShape), options);
+  const checked = parseOptions('handle', asyncStepSchema, options);
   if (currentHost()?.dryRun) {
     const cure = 'Only a pipeline that ends in sendBatches can have a dry run.';
     throw new RxhubError('invalid-option', 'handle: a dry run cannot know what your function would send.', { cure });
   }
-  return stage((subscriber) => {
-    const dispatcher = new Dispatcher<Claim<unknown>, R>(
+  return stage('handle', (subscriber, name) => {
+    const dispatcher = new Dispatcher<Claim<unknown>, unknown>(
       {
         attempt(claims, job, attempts) {
           const input = job.limits === ONE_RECORD ? claims[0] : batchOf(claims);
-          const run = (signal: AbortSignal): R | PromiseLike<R> => work(input as I, { signal, attempt: job.attempts });
-          return claims[0].flow.probe.handle(job, claims, () => attempts.run(run));
+          const run = (signal: AbortSignal): Promise<unknown> =>
+            finished(work(input as I, { signal, attempt: job.attempts }), signal);
+          return claims[0].flow.probe
+            .handle(job, claims, () => attempts.run(run))
+            .catch((error: unknown) => Promise.reject(callbackFailed(name, claims, error)));
         },
-        succeeded: (_job, result) => subscriber.next(result),
+        succeeded: (_job, result) => subscriber.next(result as Finished<R>),
         retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
+        gaveUp: checked.onError === 'reject' ? rejectAll : undefined,
         failed: (error) => subscriber.error(error),
       },
       checked,
@@ -53,8 +62,10 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
     subscriber.add(() => dispatcher.close());
     return {
       next(input) {
-        const { claims, limits = ONE_RECORD } = takeAll('handle', input);
-        for (const claim of claims) dispatcher.push(claim.key, claim, limits);
+        const { claims, limits = ONE_RECORD } = takeAll(name, input);
+        for (const claim of claims) {
+          dispatcher.push(limits === ONE_RECORD ? claim.key : (claim.inheritedLane ?? claim.key), claim, limits);
+        }
       },
       complete: () => dispatcher.whenIdle(() => subscriber.complete()),
     };

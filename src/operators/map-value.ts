@@ -1,16 +1,18 @@
+import { refusePending } from '../core/callbacks.js';
 import type { Delivery } from '../core/delivery.js';
 import { callback, parseOptions } from '../core/options.js';
-import { type RecordOperator, refusePromise, step } from './step.js';
+import { type RecordOperator, step } from './step.js';
 
 /**
- * Gives each record a new value, which is charged to the budget. For async work, use `flatMapValue`.
+ * Gives each record a new value, which is charged to the budget. A throw rejects that record. For async work, use
+ * `flatMapValue`.
  *
  * @example mapValue((record) => ({ id: record.get('$.id'), seenAt: Date.now() }))
  */
 export function mapValue<T, U>(project: (value: T, delivery: Delivery<T>) => U): RecordOperator<T, U> {
   parseOptions('mapValue', callback(), project);
   return step('mapValue', (claim, emit) => {
-    const value = refusePromise('mapValue', project(claim.value, claim));
+    const value = refusePending(claim.step, project(claim.value, claim));
     if (claim.isHeld) emit(claim.replace(value));
   });
 }

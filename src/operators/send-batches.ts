@@ -1,12 +1,13 @@
-import type { OperatorFunction } from 'rxjs';
+import { type OperatorFunction, pipe } from 'rxjs';
 import { z } from 'zod';
 import { DEFAULT_LIMITS } from '../core/batch.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { dispatchShape } from '../core/dispatcher.js';
 import { currentHost } from '../core/host.js';
 import { parseOptions } from '../core/options.js';
+import { feeding } from '../core/queues-below.js';
 import { type Receipt, Sender, type SendOptions } from '../core/sender.js';
-import { discarding, type Sink, sinkSchema } from '../core/sink.js';
+import { discarding, nameOf, type Sink, sinkSchema } from '../core/sink.js';
 import { takeAll } from './last-step.js';
 import { stage } from './step.js';
 
@@ -24,9 +25,10 @@ export function sendBatches<T>(
 ): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
   parseOptions('sendBatches', sinkSchema(), sink);
   const checked = parseOptions('sendBatches', schema, options);
-  return stage((subscriber) => {
+  const send = stage<Delivery<T> | Batch<T>, Receipt>(nameOf(sink), (subscriber, name) => {
     const failed = (error: unknown): void => subscriber.error(error);
     const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
+      name,
       sent: (receipt) => subscriber.next(receipt),
       failed,
     });
@@ -34,7 +36,7 @@ export function sendBatches<T>(
     subscriber.add(() => void sender.close().catch(() => {}));
     return {
       next(input) {
-        const { claims, limits = DEFAULT_LIMITS } = takeAll('sendBatches', input);
+        const { claims, limits = DEFAULT_LIMITS } = takeAll(name, input);
         sender.push(claims, limits);
       },
       complete() {
@@ -42,4 +44,5 @@ export function sendBatches<T>(
       },
     };
   });
+  return pipe(feeding(sink.queues ?? []), send);
 }

@@ -1,13 +1,15 @@
 // What splitRecords and decode share: turning events into records no faster than memory allows.
 import type { Subscriber } from 'rxjs';
 import type { Account } from '../core/account.js';
+import { describeThrow } from '../core/callbacks.js';
 import { type Claim, takeClaim } from '../core/claim.js';
 import { collectGarbage } from '../core/collect-garbage.js';
 import type { Delivery } from '../core/delivery.js';
 import { Queue } from '../core/queue.js';
 import type { Holder } from '../core/stake.js';
 import type { Payload } from '../records/payload.js';
-import { type Limits, type Piece, Rejected, type Split } from '../records/split/pieces.js';
+import { type Limits, type Piece, Rejected, rejectWhole, type Split } from '../records/split/pieces.js';
+import { Numbering } from './numbering.js';
 import { asPayload } from './payload-step.js';
 import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';
 
@@ -33,11 +35,11 @@ const LARGE_FRACTION_WHEN_FULL = 1 / 8;
  * @param start Called for each subscription. Events wait while its promise, if it gives one, is pending.
  */
 export function splitStep(
-  name: string,
+  ownName: string,
   limits: Limits,
   start: () => SplitEvent | Promise<SplitEvent>,
 ): RecordOperator<unknown, Payload> {
-  return stage((subscriber) => new Splitting(name, limits, start(), subscriber));
+  return stage(ownName, (subscriber, name) => new Splitting(name, limits, start(), subscriber));
 }
 
 /** A large event that is split. It keeps its claim, and the charge for its memory, until its records are settled. */
@@ -49,6 +51,7 @@ class LargeEvent implements Holder {
   constructor(
     readonly claim: Claim<Payload>,
     private pieces: readonly Piece[],
+    private readonly firstIndex: number,
     readonly bytes: number,
     readonly onSettled: () => void,
   ) {}
@@ -58,7 +61,7 @@ class LargeEvent implements Holder {
     const { claim, pieces } = this;
     for (let piece = pieces[this.#next]; piece && !claim.isLost; piece = pieces[this.#next]) {
       if (this.#holds > SMALL.maxRecordsPerEvent && !claim.flow.budget.hasRoom) return false;
-      emitPiece(claim, piece, this.#next++, emit, this);
+      emitPiece(claim, piece, this.firstIndex + this.#next++, emit, this);
       if (this.#next % RECORDS_PER_COLLECTION === 0 && this.bytes >= HUGE_BYTES) collectGarbage();
     }
     // Every record points here, so a single one that outlived its settling would keep them all alive.
@@ -89,6 +92,7 @@ class Splitting implements Stage<Delivery<unknown>> {
   readonly #emit: Emit<Payload>;
   readonly #smallLimits: Limits;
   readonly #lines: Map<Account, Line> = new Map();
+  readonly #numbering: Numbering = new Numbering();
   #split: SplitEvent | undefined;
   #underWayBytes: number = 0;
   #hasHugeGarbage: boolean = false;
@@ -127,7 +131,7 @@ class Splitting implements Stage<Delivery<unknown>> {
   #splitNow(claim: Claim<Payload>, splitEvent: SplitEvent): void {
     const limits = this.#mayBegin(claim) ? this.limits : this.#smallLimits;
     const split = this.#splitWithin(limits, claim, splitEvent);
-    if (!split) this.#emit(claim);
+    if (!split) this.#emitWhole(claim);
     else if (split.isPastLimit && limits !== this.limits) this.#lineOf(claim).waiting.push(claim);
     else if (isSmall(split)) this.#emitAll(claim, split);
     else this.#lineOf(claim).current = this.#largeEvent(claim, split);
@@ -136,7 +140,25 @@ class Splitting implements Stage<Delivery<unknown>> {
   #splitWithin(limits: Limits, claim: Claim<Payload>, splitEvent: SplitEvent): Split | undefined {
     if (this.#hasHugeGarbage) collectGarbage();
     this.#hasHugeGarbage = false;
-    return splitEvent(claim, limits);
+    try {
+      return splitEvent(claim, limits);
+    } catch (error) {
+      // It would be thrown again at each restart, and nothing after this event would ever be read.
+      return rejectWhole(claim.value, describeThrow(error, [claim]));
+    }
+  }
+
+  #number(claim: Claim<Payload>, records: number): number {
+    const first = this.#numbering.first(claim);
+    this.#numbering.usedBelow(first + records, claim);
+    return first;
+  }
+
+  #emitWhole(claim: Claim<Payload>): void {
+    const index = this.#number(claim, 1);
+    if (index === claim.index) return this.#emit(claim);
+    this.#emit(claim.fork(claim.value, index));
+    claim.drop('empty');
   }
 
   #lineOf({ received: { account } }: Claim<Payload>): Line {
@@ -148,7 +170,7 @@ class Splitting implements Stage<Delivery<unknown>> {
   #emitAll(claim: Claim<Payload>, { pieces, madeBytes, repairs }: Split): void {
     claim.retain(madeBytes);
     claim.flow.tally.repaired += repairs;
-    let index = 0;
+    let index = this.#number(claim, pieces.length);
     for (const piece of pieces) emitPiece(claim, piece, index++, this.#emit);
     claim.drop('empty');
   }
@@ -158,7 +180,7 @@ class Splitting implements Stage<Delivery<unknown>> {
     claim.charge(bytes);
     claim.flow.tally.repaired += repairs;
     this.#underWayBytes += bytes;
-    return new LargeEvent(claim, pieces, bytes, () => {
+    return new LargeEvent(claim, pieces, this.#number(claim, pieces.length), bytes, () => {
       this.#underWayBytes -= bytes;
       this.#hasHugeGarbage ||= bytes >= HUGE_BYTES;
       if (this.#lines.size > 0) claim.flow.budget.nextTurn(this.#advance);
@@ -201,7 +223,7 @@ class Splitting implements Stage<Delivery<unknown>> {
       const split = claim.isLost ? undefined : this.#splitWithin(this.limits, claim, splitEvent);
       if (split) line.current = this.#largeEvent(claim, split);
       else if (claim.isLost) claim.abandon();
-      else this.#emit(claim);
+      else this.#emitWhole(claim);
     }
     return true;
   }

@@ -1,7 +1,8 @@
 import { Observable, type OperatorFunction, type Subscriber } from 'rxjs';
+import { rejectForThrow } from '../core/callbacks.js';
 import { type Claim, takeClaim } from '../core/claim.js';
 import type { Delivery } from '../core/delivery.js';
-import { RxhubError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
 
 export type RecordOperator<T, U = T> = OperatorFunction<Delivery<T>, Delivery<U>>;
 
@@ -15,11 +16,31 @@ export interface Stage<I> {
   complete?(): void;
 }
 
+/** Set only while `labelled` applies its operator. */
+let label: string | undefined;
+
+/** Makes errors and dead letters call an operator by the name that a config gave it, whatever steps it is made of. */
+export function labelled<I, O>(name: string, operator: OperatorFunction<I, O>): OperatorFunction<I, O> {
+  return (source) => {
+    const outer = label;
+    label = name;
+    try {
+      return operator(source);
+    } finally {
+      label = outer;
+    }
+  };
+}
+
 /** An operator whose state `start` makes anew for each subscription. It adds its teardown to the subscriber. */
-export function stage<I, O>(start: (subscriber: Subscriber<O>) => Stage<I>): OperatorFunction<I, O> {
-  return (source) =>
-    new Observable((subscriber) => {
-      const current = start(subscriber);
+export function stage<I, O>(
+  ownName: string,
+  start: (subscriber: Subscriber<O>, name: string) => Stage<I>,
+): OperatorFunction<I, O> {
+  return (source) => {
+    const name = label ?? ownName;
+    return new Observable((subscriber) => {
+      const current = start(subscriber, name);
       return source.subscribe({
         next(input) {
           if (subscriber.closed) return;
@@ -33,16 +54,40 @@ export function stage<I, O>(start: (subscriber: Subscriber<O>) => Stage<I>): Ope
         complete: () => (current.complete ? current.complete() : subscriber.complete()),
       });
     });
+  };
 }
 
-/** An operator that deals with each record at once. On every path, `process` emits its claim or settles it. */
-export function step<T, U>(name: string, process: (claim: Claim<T>, emit: Emit<U>) => void): RecordOperator<T, U> {
-  return stage((subscriber) => {
-    const emit = emitTo(subscriber);
+/** For a step that is probably set up wrongly if it never finds what it looks for. */
+export interface Doubt<U> {
+  /** Whether a record that the step emits shows that it is not. */
+  isDispelledBy(claim: Claim<U>): boolean;
+  /** How many records make it worth saying before the run ends. */
+  readonly afterRecords: number;
+  warning(records: number): string;
+}
+
+/**
+ * An operator that deals with each record at once. On every path, `process` emits its claim or settles it. If it
+ * throws, that record is rejected.
+ */
+export function step<T, U>(
+  ownName: string,
+  process: (claim: Claim<T>, emit: Emit<U>) => void,
+  doubt?: Doubt<U>,
+): RecordOperator<T, U> {
+  return stage(ownName, (subscriber, name) => {
+    const watch = doubt && new Watch(doubt, subscriber);
+    const emit = watch?.emit ?? emitTo(subscriber);
     return {
       next(delivery) {
         const claim = takeClaim(name, delivery);
-        if (claim) process(claim, emit);
+        if (!claim) return;
+        try {
+          process(claim, emit);
+        } catch (error) {
+          rejectForThrow(claim, error);
+        }
+        watch?.count(claim);
       },
     };
   });
@@ -54,11 +99,34 @@ export function emitTo<U>(subscriber: Subscriber<Delivery<U>>): Emit<U> {
   };
 }
 
-/** A promise would pass any filter, and be sent as `{}`. */
-export function refusePromise<R>(operator: string, result: R): R {
-  if (!(result instanceof Promise)) return result;
-  result.catch(() => {});
-  throw new RxhubError('async-callback', `The callback of ${operator} returned a promise.`, {
-    cure: 'Use flatMapValue() for async work.',
-  });
+/** Follows a doubt through one subscription, and warns once if it stands. */
+class Watch<U> {
+  readonly emit: Emit<U>;
+  #isOver: boolean = false;
+  #records: number = 0;
+  #source: { readonly name: string; readonly logger: Logger } | undefined;
+
+  constructor(
+    private readonly doubt: Doubt<U>,
+    subscriber: Subscriber<Delivery<U>>,
+  ) {
+    const emit = emitTo(subscriber);
+    this.emit = (claim) => {
+      this.#isOver ||= doubt.isDispelledBy(claim);
+      emit(claim);
+    };
+    subscriber.add(() => this.#warn());
+  }
+
+  count(claim: Claim<unknown>): void {
+    if (this.#isOver || claim.isRejected) return;
+    this.#source = claim.flow;
+    if (++this.#records === this.doubt.afterRecords) this.#warn();
+  }
+
+  #warn(): void {
+    const source = this.#isOver ? undefined : this.#source;
+    this.#isOver = true;
+    source?.logger.warn({ source: source.name, type: 'noMatch' }, this.doubt.warning(this.#records));
+  }
 }

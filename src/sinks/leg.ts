@@ -1,14 +1,23 @@
-import type { Delivery, Origin } from '../core/delivery.js';
+import { batchOf } from '../core/batch.js';
+import { finished, sinkFailed } from '../core/callbacks.js';
+import type { Ancestor, Blame, Delivery, Origin } from '../core/delivery.js';
 import { isRetryable, RxhubError } from '../core/errors.js';
+import { nameOf, type SendContext, type Sink } from '../core/sink.js';
+
+export type Carried<T> = Omit<Delivery<T>, 'ack' | 'reject'>;
+
+export interface Refusal extends Blame {
+  readonly reason: string;
+}
 
 /** A record as one inner sink sees it. The sink that wraps that one decides what settling it means. */
 export class Leg<T> implements Delivery<T> {
   #isSettled = false;
 
-  /** @param onSettled Called once, with the reason if it was rejected. */
+  /** @param onSettled Called once, with the refusal if it was rejected. */
   constructor(
-    private readonly record: Pick<Delivery<T>, 'value' | 'key' | 'origin'>,
-    private readonly onSettled: (reason: string | undefined) => void,
+    private readonly record: Carried<T>,
+    private readonly onSettled: (refusal: Refusal | undefined) => void,
   ) {}
 
   get value(): T {
@@ -23,6 +32,14 @@ export class Leg<T> implements Delivery<T> {
     return this.record.origin;
   }
 
+  get inheritedLane(): string | undefined {
+    return this.record.inheritedLane;
+  }
+
+  get event(): Ancestor | undefined {
+    return this.record.event;
+  }
+
   get isSettled(): boolean {
     return this.#isSettled;
   }
@@ -31,20 +48,30 @@ export class Leg<T> implements Delivery<T> {
     this.#settle(undefined);
   }
 
-  reject(reason: string): void {
-    this.#settle(String(reason));
+  reject(reason: string, blame?: Blame): void {
+    this.#settle({ ...blame, reason: String(reason) });
   }
 
-  #settle(reason: string | undefined): void {
+  #settle(refusal: Refusal | undefined): void {
     if (this.#isSettled) return;
     this.#isSettled = true;
-    this.onSettled(reason);
+    this.onSettled(refusal);
   }
 }
 
-export function settle(record: Delivery<unknown>, reason: string | undefined): void {
-  if (reason === undefined) record.ack();
-  else record.reject(reason);
+/** One attempt on an inner sink. What that has not rejected by the end is delivered. */
+export async function sendTo<T>(sink: Sink<T>, legs: readonly Leg<T>[], context: SendContext): Promise<void> {
+  try {
+    await finished(sink.send(batchOf(legs), context), context.signal);
+  } catch (error) {
+    throw sinkFailed(nameOf(sink), legs, error);
+  }
+  for (const leg of legs) leg.ack();
+}
+
+export function settle(record: Delivery<unknown>, refusal: Refusal | undefined): void {
+  if (refusal === undefined) record.ack();
+  else record.reject(refusal.reason, refusal);
 }
 
 /**

@@ -1,12 +1,22 @@
 import { z } from 'zod';
-import { batchOf } from '../core/batch.js';
+import { refusePending, rejectForThrow } from '../core/callbacks.js';
 import type { Batch, Delivery } from '../core/delivery.js';
 import { RxhubError } from '../core/errors.js';
 import { callback, parseOptions } from '../core/options.js';
-import { type Destination, type SendContext, type Sink, sinkSchema, UNNAMED_DESTINATION } from '../core/sink.js';
+import {
+  type Destination,
+  type Keyed,
+  laneIn,
+  nameOf,
+  type OpenContext,
+  type QueueStatus,
+  type SendContext,
+  type Sink,
+  sinkSchema,
+  UNNAMED_DESTINATION,
+} from '../core/sink.js';
 import { SinkLease } from '../core/sink-lease.js';
-import { laneIn } from './lanes.js';
-import { allOrGravest, closeAll, Leg, settle } from './leg.js';
+import { allOrGravest, closeAll, Leg, type Refusal, sendTo, settle } from './leg.js';
 
 export interface Route<T> {
   /** Asked once for each record. Without it, the route matches every record. */
@@ -19,6 +29,9 @@ export interface RouteOptions {
   readonly match?: 'first' | 'all' | undefined;
 }
 
+const OWNER = 'routeTo';
+const ASYNC_CURE = 'Do async work in flatMapValue, and route on its result.';
+
 const schema = z.strictObject({
   routes: z.array(z.strictObject({ when: callback().optional(), sink: sinkSchema() })).min(1),
   match: z.enum(['first', 'all']).default('first'),
@@ -28,13 +41,13 @@ const schema = z.strictObject({
  * A sink that passes each record to other sinks, by condition.
  *
  * A record is delivered when each of its sinks has it, and a retry goes only to those that do not. One that matches no
- * route is rejected. One that a sink rejects still goes to its other sinks, and is rejected after that. Each key keeps
+ * route, or makes a condition throw, is rejected. One that a sink rejects still goes to its other sinks, and is rejected after that. Each key keeps
  * its order in every sink, so a sink that is down holds up the keys that it shares with the others.
  *
  * @example routeTo([{ when: (log) => log.get('$.level') === 'Error', sink: alerts }, { sink: archive }], { match: 'all' })
  */
 export function routeTo<T>(routes: readonly Route<T>[], options: RouteOptions = {}): Sink<T> {
-  const { match } = parseOptions('routeTo', schema, { ...options, routes });
+  const { match } = parseOptions(OWNER, schema, { ...options, routes });
   const catchAll = routes.findIndex(({ when }) => when === undefined);
   if (match === 'first' && catchAll >= 0 && catchAll < routes.length - 1) {
     throw new RxhubError(
@@ -51,6 +64,7 @@ export function routeTo<T>(routes: readonly Route<T>[], options: RouteOptions = 
 
 class Router<T> implements Sink<T> {
   readonly destination: Destination;
+  readonly queues: readonly QueueStatus[];
   /** Each once, though several routes may name it: two sends at a time would break its order. */
   readonly #sinks: readonly Sink<T>[];
   /** Kept for as long as the record is, so that a retry finds what is left to do. */
@@ -64,21 +78,17 @@ class Router<T> implements Sink<T> {
     this.#sinks = [...new Set(routes.map(({ sink }) => sink))];
     const names = this.#sinks.map(({ destination = UNNAMED_DESTINATION }) => destination.name);
     this.destination = { system: 'rxhub', name: names.join(', ') };
+    this.queues = this.#sinks.flatMap(({ queues = [] }) => queues);
   }
 
-  get spooledBytes(): number | undefined {
-    const sizes = this.#sinks.flatMap((sink) => sink.spooledBytes ?? []);
-    return sizes.length === 0 ? undefined : sizes.reduce((sum, bytes) => sum + bytes);
-  }
-
-  open({ signal }: { readonly signal: AbortSignal }): Promise<void> {
+  open(context: OpenContext): Promise<void> {
     this.#leases ??= this.#sinks.map((sink) => new SinkLease(sink));
-    return allOrGravest(this.#leases.map((lease) => lease.open(signal)));
+    return allOrGravest(this.#leases.map((lease) => lease.open(context.signal, context)));
   }
 
   /** Records share a batch only if every sink would let them. */
-  laneOf(key: string | undefined): string | undefined {
-    const lanes = this.#sinks.map((sink) => laneIn(sink, key));
+  laneOf(key: string | undefined, record: Keyed = { key }): string | undefined {
+    const lanes = this.#sinks.map((sink) => laneIn(sink, record));
     return lanes.every((lane) => lane === undefined) ? undefined : JSON.stringify(lanes);
   }
 
@@ -88,9 +98,8 @@ class Router<T> implements Sink<T> {
       const pending = legs.map((each) => each[index]).filter((leg): leg is Leg<T> => leg?.isSettled === false);
       const [first] = pending;
       if (!first) return;
-      const lane = context.lane === undefined ? undefined : laneIn(sink, first.key);
-      await sink.send(batchOf(pending), { ...context, lane });
-      for (const leg of pending) leg.ack();
+      const lane = context.lane === undefined ? undefined : laneIn(sink, first);
+      await sendTo(sink, pending, { ...context, lane });
     });
     await allOrGravest(sends);
   }
@@ -104,31 +113,31 @@ class Router<T> implements Sink<T> {
   /** Gives the record a leg for each sink that it goes to. */
   #route(record: Delivery<T>): readonly (Leg<T> | undefined)[] {
     const chosen = this.#choose(record);
-    if (chosen.length === 0) record.reject('No route matches it.');
-    let firstReason: string | undefined;
-    const onSettled = (reason: string | undefined): void => {
-      firstReason ??= reason;
-      if (legs.every((leg) => leg?.isSettled ?? true)) settle(record, firstReason);
-    };
-    const legs = this.#sinks.map((sink) => (chosen.includes(sink) ? new Leg(record, onSettled) : undefined));
+    let firstRefusal: Refusal | undefined;
+    const legTo = (sink: Sink<T>): Leg<T> =>
+      new Leg(record, (refusal) => {
+        firstRefusal ??= refusal && { ...refusal, by: refusal.by ?? nameOf(sink) };
+        if (legs.every((leg) => leg?.isSettled ?? true)) settle(record, firstRefusal);
+      });
+    const legs = this.#sinks.map((sink) => (chosen.includes(sink) ? legTo(sink) : undefined));
     this.#legs.set(record, legs);
     return legs;
   }
 
+  /** With none, the record is rejected. */
   #choose(record: Delivery<T>): Sink<T>[] {
     const chosen: Sink<T>[] = [];
-    for (const { when, sink } of this.routes) {
-      const verdict: unknown = when ? when(record.value, record) : true;
-      if (verdict instanceof Promise) {
-        throw new RxhubError('invalid-option', 'routeTo: a condition returned a promise, which would always match.', {
-          setting: 'when',
-          cure: 'Do async work in flatMapValue, and route on its result.',
-        });
+    try {
+      for (const { when, sink } of this.routes) {
+        if (when && !refusePending(OWNER, when(record.value, record), ASYNC_CURE)) continue;
+        chosen.push(sink);
+        if (this.match === 'first') break;
       }
-      if (!verdict) continue;
-      chosen.push(sink);
-      if (this.match === 'first') break;
+    } catch (error) {
+      rejectForThrow(record, error, OWNER);
+      return [];
     }
+    if (chosen.length === 0) record.reject('No route matches it.', { by: OWNER });
     return chosen;
   }
 }

@@ -3,6 +3,7 @@ import { z } from 'zod';
 import type { SourceEvent } from '../core/delivery.js';
 import { RxhubError } from '../core/errors.js';
 import { parseOptions } from '../core/options.js';
+import { NO_PROPERTIES } from '../core/properties.js';
 import { memoryOf, sizeOf } from '../core/size.js';
 import { LocalReader } from './local-reader.js';
 import { pullSource } from './pull-source.js';
@@ -13,7 +14,7 @@ import { type SourceOptions, sourceShape } from './source-options.js';
 export interface ValuesOptions extends SourceOptions {
   /** Stands for the hub's name in origins, logs and metrics. Default `values`. */
   readonly name?: string | undefined;
-  /** An Observable cannot be slowed. Past the budget the source errors (the default), or drops and counts. */
+  /** An Observable cannot be slowed. Past the budget the source delivers what it has and errors, or drops and counts. */
   readonly onOverflow?: 'error' | 'drop' | undefined;
 }
 
@@ -54,8 +55,6 @@ function closedOn<T>(signal: AbortSignal, values: AsyncIterable<T>): AsyncIterab
   signal.addEventListener('abort', () => void close().catch(() => {}));
   return { [Symbol.asyncIterator]: () => ({ next: () => iterator.next() }) };
 }
-
-const NO_PROPERTIES = Object.freeze({});
 
 function eventOf<T>(hub: string, value: T, index: number): SourceEvent<T> {
   return {
@@ -114,7 +113,7 @@ class PushReader<T> extends LocalReader<T> {
     const problem = `The Observable given to fromValues has outrun the budget of ${run.budget.limitBytes} bytes.`;
     if (this.#onOverflow === 'error') {
       const cure = "Raise maxBufferBytes, give an async iterable, which can be slowed, or set onOverflow: 'drop'.";
-      run.fail(new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure }));
+      run.finish({ error: new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure }) });
       return;
     }
     intake.account.countMade();

@@ -12,7 +12,7 @@ export function hostedOptions(options: SourceOptions, isHub: boolean): SourceOpt
   return {
     ...options,
     logger: options.logger ?? host.logger,
-    deadLetter: host.dryRun ? undefined : options.deadLetter,
+    ...(host.dryRun && { deadLetter: undefined, onReject: options.onReject ?? 'report' }),
   };
 }
 

@@ -9,7 +9,9 @@ export function hubSource(
   name: string,
   options: ReadOptions,
   connect: Connect,
-  where: Omit<Endpoint, 'name'> = { system: 'eventhubs', consumerGroup: '$Default' },
+  where: Omit<Endpoint, 'name'> = { system: 'eventhubs', address: 'localhost', consumerGroup: '$Default' },
 ): Source<Payload> {
-  return createSource({ ...where, name }, options, (run) => new Supervisor(run, options, connect));
+  // A dry run moves no checkpoint, so it can lose nothing.
+  const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
+  return createSource({ ...where, name }, { ...options, onReject }, (run) => new Supervisor(run, options, connect));
 }

@@ -60,7 +60,10 @@ export class Intake<T> {
     account.events++;
     account.countMade();
     const { value, defect } = event;
-    const claim = new Claim(new Stake(this.#batch, event, 0, value), value, undefined, sizeOf(value));
+    // To the service an empty key is no key.
+    const key = event.partitionKey || undefined;
+    const stake = new Stake(this.#batch, event, 0, value, true);
+    const claim = new Claim(stake, value, key, key && account.lane, sizeOf(value), 'source');
     if (defect === undefined) this.#run.emit(claim.offer());
     else claim.reject(defect);
   }

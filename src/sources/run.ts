@@ -1,15 +1,19 @@
+import { randomUUID } from 'node:crypto';
 import { from, type Observer, Subject, type Subscriber, take } from 'rxjs';
+import type { ReceivedBatch } from '../core/account.js';
 import { Budget } from '../core/budget.js';
 import type { Tally } from '../core/counts.js';
 import type { Delivery } from '../core/delivery.js';
 import { RxhubError } from '../core/errors.js';
-import type { Flow, FlushReason } from '../core/flow.js';
+import type { Flow, FlushReason, Rejection } from '../core/flow.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
 import { createLifecycleLog } from '../core/lifecycle-log.js';
 import { defaultLogger, type Logger } from '../core/logger.js';
+import { OriginIds } from '../core/origin-id.js';
 import { Rejections } from '../core/rejections.js';
+import type { QueueStatus } from '../core/sink.js';
 import type { Stake } from '../core/stake.js';
-import type { Endpoint } from '../telemetry/conventions.js';
+import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { Telemetry } from '../telemetry/telemetry.js';
 import { Intake } from './intake.js';
 import { DEFAULT_BUFFER_BYTES, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './source-options.js';
@@ -36,10 +40,12 @@ export class Run<T> implements Flow {
   readonly name: string;
   readonly budget: Budget;
   readonly logger: Logger;
+  readonly ids: OriginIds;
   readonly flushes: Subject<FlushReason> = new Subject();
   readonly closed: Promise<void>;
   readonly watchdog: Watchdog;
   readonly probe: Telemetry;
+  readonly #hasCheckpoint: boolean;
   readonly #options: SourceOptions;
   readonly #events: Observer<LifecycleEvent>;
   readonly #log: (event: LifecycleEvent) => void;
@@ -60,10 +66,13 @@ export class Run<T> implements Flow {
     endpoint: Endpoint,
     options: SourceOptions,
     readonly tally: Tally,
+    readonly queues: Set<QueueStatus>,
     events: Observer<LifecycleEvent>,
     subscriber: Subscriber<Delivery<T>>,
   ) {
     this.name = endpoint.name;
+    this.ids = new OriginIds(endpoint.address ?? randomUUID());
+    this.#hasCheckpoint = isHub(endpoint);
     this.#options = options;
     this.#events = events;
     this.#subscriber = subscriber;
@@ -98,7 +107,7 @@ export class Run<T> implements Flow {
   start(startReader: StartReader<T>): void {
     if (!this.isReading) return;
     try {
-      this.#rejections = new Rejections(this, this.#options);
+      this.#rejections = new Rejections(this, this.#options, this.#hasCheckpoint);
       this.#reader = startReader(this);
       this.#reader.start();
     } catch (error) {
@@ -140,8 +149,13 @@ export class Run<T> implements Flow {
     this.#events.next(event);
   }
 
-  reject(stake: Stake, reason: string, key: string | undefined): void {
-    this.#rejections?.add(stake, reason, key);
+  reject(stake: Stake, rejection: Rejection): void {
+    this.#rejections?.add(stake, rejection);
+  }
+
+  finished(batch: ReceivedBatch): void {
+    this.watchdog.finished(batch);
+    this.probe.finished(batch);
   }
 
   partitions(): PartitionSnapshot[] {
@@ -184,6 +198,7 @@ export class Run<T> implements Flow {
       await this.#reader?.close();
       await this.#rejections?.close();
       if (failure) throw failure.error;
+      this.#rejections?.throwIfUnkept();
       this.askedDrain &&= 'done';
       this.#subscriber.complete();
     } catch (error) {

@@ -1,9 +1,11 @@
 import { channel } from 'node:diagnostics_channel';
-import { Observable, Subject } from 'rxjs';
+import { Observable, Subject, type Subscriber } from 'rxjs';
 import { Tally } from '../core/counts.js';
 import type { Delivery } from '../core/delivery.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
-import type { Endpoint } from '../telemetry/conventions.js';
+import { withQueuesBelow } from '../core/queues-below.js';
+import type { QueueStatus } from '../core/sink.js';
+import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { hostedOptions } from './hosted.js';
 import { Run, type StartReader } from './run.js';
 import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
@@ -35,21 +37,24 @@ export function localEndpoint(name: string): Endpoint {
 }
 
 export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startReader: StartReader<T>): Source<T> {
-  const isHub = endpoint.system !== 'rxhub';
-  const options = hostedOptions(given, isHub);
+  const options = hostedOptions(given, isHub(endpoint));
   const events = new Subject<LifecycleEvent>();
   const tally = new Tally();
+  const queues: Set<QueueStatus> = new Set();
   const runs: Set<Run<T>> = new Set();
+  let latest: Run<T> | undefined;
   /** A signal comes only once, so `retry()` would undo a drain that an error cut short. */
   let owesDrain = false;
 
-  const records = new Observable<Delivery<T>>((subscriber) => {
+  const subscribe = (subscriber: Subscriber<Delivery<T>>, below: readonly QueueStatus[]): (() => void) => {
+    for (const queue of below) queues.add(queue);
     // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
     const closing = [...runs].filter((run) => run.state === 'stopped').map((run) => run.closed);
-    const run = new Run(endpoint, options, tally, events, subscriber);
+    const run = new Run(endpoint, options, tally, queues, events, subscriber);
     runs.add(run);
+    latest = run;
     void run.closed.then(() => runs.delete(run));
-    announcements.publish({ source, isHub, drain: () => run.drain() } satisfies SourceAnnouncement);
+    announcements.publish({ source, isHub: isHub(endpoint), drain: () => run.drain() } satisfies SourceAnnouncement);
     const begin = (): void => {
       if (owesDrain) run.drain();
       else run.start(startReader);
@@ -59,7 +64,8 @@ export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startR
     return () => {
       if (run.askedDrain) owesDrain = run.askedDrain === 'pending';
     };
-  });
+  };
+  const records = new Observable<Delivery<T>>((subscriber) => withQueuesBelow((below) => subscribe(subscriber, below)));
 
   const liveRuns = (): Run<T>[] => [...runs].filter((run) => run.state !== 'stopped');
   const snapshot = (): Snapshot => {
@@ -75,10 +81,9 @@ export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startR
   };
   const health = (): Health => {
     const live = liveRuns();
-    return healthOf(
-      live.at(-1)?.state ?? 'stopped',
-      live.flatMap((run) => run.watchdog.problems()),
-    );
+    const problems =
+      live.length > 0 ? live.flatMap((run) => run.watchdog.problems()) : latest?.watchdog.lastingProblems();
+    return healthOf(live.at(-1)?.state ?? 'stopped', problems ?? []);
   };
 
   const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health });

@@ -16,7 +16,7 @@ export interface PartitionSnapshot {
   readonly events: number;
   /** Records. */
   readonly inFlight: number;
-  /** Events in the hub that are not done yet, and the age of the oldest of them. Only hubs have these. */
+  /** Events in the hub that are not done yet, and the age of the oldest of them. Undefined while the hub is silent. */
   readonly lagEvents?: number | undefined;
   readonly lagMs?: number | undefined;
   readonly checkpoint?: Partial<Position> | undefined;
@@ -37,7 +37,7 @@ export interface Snapshot {
 }
 
 export interface Health {
-  /** `degraded` means that something is stalled or is being retried. */
+  /** `degraded`: something is stalled, retried or queued on disk, events have expired, or most records are rejected. */
   readonly status: 'starting' | 'healthy' | 'degraded' | 'draining' | 'stopped';
   /** A sentence for each. */
   readonly problems: readonly string[];

@@ -58,8 +58,8 @@ export interface HubClient {
 }
 
 export interface GroupListener {
-  /** All of the hub's partitions, ours or not: before the first `assigned`, and again when some are added. */
-  discovered(partitionIds: readonly string[]): void;
+  /** How many partitions the hub had at the group's first start. It is told before the first `assigned`. */
+  began(partitionCount: number): void;
   assigned(partitionId: string): void;
   /** Someone else has it, or may have it by now. */
   revoked(partitionId: string, reason: string): void;

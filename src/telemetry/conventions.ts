@@ -15,6 +15,10 @@ export interface Endpoint extends Destination {
   readonly consumerGroup?: string | undefined;
 }
 
+export function isHub({ system }: Endpoint): boolean {
+  return system !== 'rxhub';
+}
+
 export function attributesOf({ system, name, address, consumerGroup }: Endpoint): Attributes {
   return {
     'messaging.system': system,

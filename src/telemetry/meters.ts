@@ -5,12 +5,11 @@ import type { Flow } from '../core/flow.js';
 import type { Job } from '../core/lane.js';
 import type { LifecycleEvent } from '../core/lifecycle.js';
 import type { Traced, WindowReason } from '../core/probe.js';
-import type { Sink } from '../core/sink.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
 import { Gauges, type Observe } from './gauges.js';
 import type { Instruments } from './instruments.js';
 
-export interface Measured extends Pick<Flow, 'budget' | 'tally'> {
+export interface Measured extends Pick<Flow, 'budget' | 'tally' | 'queues'> {
   partitions(): readonly {
     readonly partitionId: string;
     readonly lagEvents?: number | undefined;
@@ -35,7 +34,8 @@ export class Meters {
   readonly #tags: Attributes;
   readonly #attributes: Attributes;
   readonly #windows: Map<WindowReason, number> = new Map();
-  readonly #spools: Map<Sink<never>, Attributes> = new Map();
+  /** Partitions whose lag has been known. */
+  readonly #measured: Set<string> = new Set();
 
   constructor(meter: Meter, run: Measured, endpoint: Endpoint, tags: Attributes) {
     this.#gauges = Gauges.of(meter);
@@ -70,15 +70,8 @@ export class Meters {
     if (error instanceof RxhubError && error.kind === 'throttled') throttles.add(1, attributes);
   }
 
-  async send(
-    sink: Sink<never>,
-    destination: Attributes,
-    job: Job<Traced>,
-    count: number,
-    work: Promise<void>,
-  ): Promise<void> {
+  async send(destination: Attributes, job: Job<Traced>, count: number, work: Promise<void>): Promise<void> {
     const attributes = { ...this.#tags, ...destination, ...operation('send', 'send') };
-    if (sink.spooledBytes !== undefined) this.#spools.set(sink, { ...this.#tags, ...destination });
     await this.#timed(attributes, work, (outcome) => this.#instruments.sent.add(count, outcome));
     for (const fill of fillsOf(job)) this.#instruments.fill.record(fill, attributes);
   }
@@ -107,11 +100,17 @@ export class Meters {
     this.#addCounts();
     observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
     observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
-    for (const [sink, attributes] of this.#spools) observe(gauges.spoolSize, sink.spooledBytes ?? 0, attributes);
+    for (const { bytes, destination } of this.#run.queues) {
+      observe(gauges.spoolSize, bytes, { ...this.#tags, ...attributesOf(destination) });
+    }
     for (const { partitionId, lagEvents, lagMs, checkpointAgeMs } of this.#run.partitions()) {
       const attributes = { ...this.#attributes, [PARTITION_ID]: partitionId };
-      if (lagEvents !== undefined) observe(gauges.lagEvents, lagEvents, attributes);
-      if (lagMs !== undefined) observe(gauges.lagTime, lagMs / 1000, attributes);
+      if (lagEvents !== undefined) this.#measured.add(partitionId);
+      // A series cannot be withdrawn, and zero would read as caught up.
+      if (this.#measured.has(partitionId)) {
+        observe(gauges.lagEvents, lagEvents ?? Number.NaN, attributes);
+        observe(gauges.lagTime, (lagMs ?? Number.NaN) / 1000, attributes);
+      }
       if (checkpointAgeMs !== undefined) observe(gauges.checkpointAge, checkpointAgeMs / 1000, attributes);
     }
   };

@@ -55,7 +55,7 @@ export class Telemetry implements Probe {
     const work = this.#spans.attempt(`send ${destination.name}`, options, records, (span) =>
       task(span && propagates ? writeTraceparent(span.spanContext()) : undefined),
     );
-    return this.#meters?.send(sink, attributes, job, records.length, work) ?? work;
+    return this.#meters?.send(attributes, job, records.length, work) ?? work;
   }
 
   handle<R>(job: Job<Traced>, records: readonly Traced[], task: () => Promise<R>): Promise<R> {

@@ -21,11 +21,11 @@ export function drive(hub, settings = {}) {
     await client.close();
   };
   onTestFinished(close);
-  const member = { client, group, close, owned: new Set(), revoked: [], discovered: [], failures: [] };
+  const member = { client, group, close, owned: new Set(), revoked: [], failures: [] };
   return Object.assign(member, {
     async join() {
       await group.join({
-        discovered: (ids) => member.discovered.push(ids),
+        began: (count) => Object.assign(member, { firstPartitionCount: count }),
         assigned: (id) => member.owned.add(id),
         revoked: (id) => member.owned.delete(id) && member.revoked.push(id),
         failed: (error) => member.failures.push(error),

@@ -87,7 +87,7 @@ export function groupSuite(kafka) {
       );
       await until(() => leader.owned.size === 2 && follower.owned.size === 2);
       expect([...follower.owned, ...leader.owned]).toEqual([...'0123']);
-      expect(leader.discovered).toEqual([[...'01'], [...'0123']]);
+      expect(leader.firstPartitionCount).toBe(2);
     });
 
     test('is neither joined nor moved by a dry run', async () => {

@@ -148,7 +148,7 @@ export class Replica {
     const join = group.join.bind(group);
     group.join = (listener) =>
       join({
-        discovered: (partitionIds) => listener.discovered(partitionIds),
+        began: (partitionCount) => listener.began(partitionCount),
         failed: (error) => listener.failed(error),
         assigned: (partitionId) => {
           this.lose(this.tenures.get(partitionId));

@@ -195,7 +195,7 @@ async function scriptedPartition(save, pipe) {
     },
     group: {
       async join(group) {
-        group.discovered(['0']);
+        group.began(1);
         group.assigned('0');
       },
       async load() {},

@@ -1,8 +1,10 @@
 // Kafka's headers are bytes. Event Hubs writes an AMQP sender's properties into them AMQP-encoded, with no mark to say
 // so, and some plain text is valid AMQP too: `abc` is the number 25187.
 import { isUtf8 } from 'node:buffer';
-import type { Properties } from '../../core/delivery.js';
-import { checkValue, readValue } from '../amqp-encoding.js';
+import { encodingsOf, NO_PROPERTIES, type Properties, PropertiesBuilder } from '../../core/properties.js';
+import { isOneValue, readValue } from '../amqp-encoding.js';
+import { AmqpWriter } from '../amqp-writer.js';
+import type { MessageFields } from '../message-fields.js';
 
 export type Header = readonly [name: string, value: Buffer | null];
 
@@ -12,15 +14,11 @@ export interface EventMetadata {
   readonly systemProperties: Properties;
 }
 
-type PropertyValue = string | number | boolean | Date | Uint8Array | null;
-
-export interface OutgoingFields {
-  readonly contentType?: string | undefined;
-  readonly messageId?: string | number | Buffer | undefined;
-  readonly correlationId?: string | number | Buffer | undefined;
-  readonly properties?: Readonly<Record<string, PropertyValue>> | undefined;
-}
-
+const NO_METADATA: EventMetadata = {
+  partitionKey: undefined,
+  properties: NO_PROPERTIES,
+  systemProperties: NO_PROPERTIES,
+};
 const PARTITION_KEY = 'x-opt-partition-key';
 const ANNOTATION_PREFIX = 'x-opt-';
 /** The service writes these as plain text. They go by the names that they have over AMQP. */
@@ -34,39 +32,40 @@ const SYSTEM_NAMES: ReadonlyMap<string, string> = new Map([
   ['content-encoding', 'contentEncoding'],
   ['creation-time', 'creationTime'],
 ]);
+const writer = new AmqpWriter();
 const CONTROL_CHARACTER = /[^\P{Cc}\t\n\r]/u;
 
 /** Of headers with one name, the last counts. */
 export function decodeHeaders(headers: readonly Header[]): EventMetadata {
+  if (headers.length === 0) return NO_METADATA;
   const allEncoded = areAllEncoded(headers.filter(([name]) => !SYSTEM_NAMES.has(name)));
-  const properties: [string, unknown][] = [];
-  const systemProperties: [string, unknown][] = [];
+  const properties = new PropertiesBuilder();
+  const systemProperties = new PropertiesBuilder();
   let partitionKey: string | undefined;
   for (const [name, bytes] of headers) {
     const systemName = SYSTEM_NAMES.get(name);
-    const value = decodeValue(bytes, allEncoded && systemName === undefined);
+    const isEncoded =
+      bytes !== null && ((allEncoded && systemName === undefined) || !isText(bytes)) && isOneValue(bytes);
+    const value = isEncoded ? readValue(bytes, 0) : plainValue(bytes);
+    const encoding = isEncoded ? bytes.toString('hex') : undefined;
     if (name === PARTITION_KEY) partitionKey = value === null ? undefined : String(value);
-    else if (systemName === 'creationTime') systemProperties.push([systemName, asTime(value)]);
-    else if (systemName !== undefined) systemProperties.push([systemName, value]);
-    else (name.startsWith(ANNOTATION_PREFIX) ? systemProperties : properties).push([name, value]);
+    else if (systemName === 'creationTime') systemProperties.add(systemName, asTime(value), undefined);
+    else if (systemName !== undefined) systemProperties.add(systemName, value, encoding);
+    else (name.startsWith(ANNOTATION_PREFIX) ? systemProperties : properties).add(name, value, encoding);
   }
-  return {
-    partitionKey,
-    properties: Object.fromEntries(properties),
-    systemProperties: Object.fromEntries(systemProperties),
-  };
+  return { partitionKey, properties: properties.build(), systemProperties: systemProperties.build() };
 }
 
 /** An AMQP sender's properties are all encoded, so one that cannot be text settles the doubt about the others. */
 function areAllEncoded(headers: readonly Header[]): boolean {
   const values = headers.map(([, value]) => value);
-  return values.every((value) => value !== null && isAmqp(value)) && values.some((value) => value && !isText(value));
+  return (
+    values.every((value) => value !== null && isOneValue(value)) && values.some((value) => value && !isText(value))
+  );
 }
 
-function decodeValue(bytes: Buffer | null, isKnownEncoded: boolean): unknown {
-  if (bytes === null) return null;
-  if (!isKnownEncoded && isText(bytes)) return bytes.toString();
-  return isAmqp(bytes) ? readValue(bytes, 0) : Buffer.from(bytes);
+function plainValue(bytes: Buffer | null): unknown {
+  return bytes && (isText(bytes) ? bytes.toString() : Buffer.from(bytes));
 }
 
 function asTime(value: unknown): unknown {
@@ -78,51 +77,37 @@ function isText(bytes: Buffer): boolean {
   return isUtf8(bytes) && !CONTROL_CHARACTER.test(bytes.toString());
 }
 
-function isAmqp(bytes: Buffer): boolean {
-  try {
-    return checkValue(bytes, 0, bytes.length) === bytes.length;
-  } catch {
-    return false;
-  }
-}
-
 /** Text and bytes go as they are, as Kafka's consumers expect, unless `decodeHeaders` would then misread them. */
-export function encodeHeaders({ contentType, messageId, correlationId, properties = {} }: OutgoingFields): Header[] {
-  const system = Object.entries({
-    'content-type': contentType,
-    'message-id': messageId,
-    'correlation-id': correlationId,
+export function encodeHeaders({ system, properties = NO_PROPERTIES }: MessageFields): Header[] {
+  const fields: Properties = system;
+  const systemHeaders = [...SYSTEM_NAMES].flatMap(([header, name]): Header[] => {
+    if (fields[name] === undefined) return [];
+    // The service gives these as plain text, and over AMQP they are symbols.
+    return [[header, name.startsWith('content') ? Buffer.from(String(fields[name])) : encodeMember(fields, name)]];
   });
-  const entries = Object.entries(properties);
-  const plain = entries.map(([name, value]): Header => [name, encodeValue(value)]);
-  return [
-    ...system.flatMap(([name, value]): Header[] => (value === undefined ? [] : [[name, encodeValue(value)]])),
-    ...(areAllEncoded(plain) ? entries.map(([name, value]): Header => [name, toAmqp(value)]) : plain),
-  ];
+  const plain = Object.keys(properties).map((name): Header => [name, encodeMember(properties, name)]);
+  if (!areAllEncoded(plain)) return [...systemHeaders, ...plain];
+  return [...systemHeaders, ...plain.map(([name]): Header => [name, toAmqp(properties, name)])];
 }
 
-function encodeValue(value: PropertyValue): Buffer | null {
-  if (value === null) return null;
-  if (typeof value !== 'string' && !(value instanceof Uint8Array)) return toAmqp(value);
+function encodeMember(properties: Properties, name: string): Buffer | null {
+  const value = properties[name];
+  const isRead = encodingsOf(properties).has(name);
+  if (value === null && !isRead) return null;
+  if (isRead || (typeof value !== 'string' && !(value instanceof Uint8Array))) return toAmqp(properties, name);
   const bytes = Buffer.from(value);
-  const readsBack = isText(bytes) || (typeof value !== 'string' && !isAmqp(bytes));
-  return readsBack ? bytes : toAmqp(value);
+  const readsBack = isText(bytes) || (typeof value !== 'string' && !isOneValue(bytes));
+  return readsBack ? bytes : toAmqp(properties, name);
 }
 
-/** Always in a form that cannot be taken for text. */
-function toAmqp(value: PropertyValue): Buffer | null {
-  if (value === null) return null;
+/** As it was read, unless that could be taken for text: then in a wider form, which cannot. */
+function toAmqp(properties: Properties, name: string): Buffer {
+  const hex = encodingsOf(properties).get(name);
+  const asRead = hex === undefined ? undefined : Buffer.from(hex, 'hex');
+  if (asRead && !isText(asRead)) return asRead;
+  const value = properties[name];
   if (typeof value === 'boolean') return Buffer.of(0x56, Number(value));
-  if (typeof value === 'string' || value instanceof Uint8Array) {
-    const bytes = Buffer.from(value);
-    const head = Buffer.of(typeof value === 'string' ? 0xb1 : 0xb0, 0, 0, 0, 0);
-    head.writeUInt32BE(bytes.length, 1);
-    return Buffer.concat([head, bytes]);
-  }
-  const encoded = Buffer.alloc(9);
-  const isWhole = Number.isSafeInteger(Number(value)) && !Object.is(value, -0);
-  if (isWhole) encoded.writeBigInt64BE(BigInt(Number(value)), 1);
-  else encoded.writeDoubleBE(Number(value), 1);
-  encoded[0] = value instanceof Date ? 0x83 : isWhole ? 0x81 : 0x82;
-  return encoded;
+  if (typeof value !== 'number') return writer.value(value).take();
+  if (Number.isSafeInteger(value) && !Object.is(value, -0)) return writer.value(BigInt(value)).take();
+  return writer.double(value).take();
 }

@@ -66,13 +66,18 @@ export interface Apis {
   Heartbeat: [Member & { groupGenerationId: number }, unknown];
   LeaveGroup: [Member, unknown];
   OffsetCommit: [
-    Member & { groupGenerationId: number; topics: ByTopic<{ partition: number; offset: number }>[] },
+    Member & {
+      groupGenerationId: number;
+      topics: ByTopic<{ partition: number; offset: number; metadata: string | undefined }>[];
+    },
     unknown,
   ];
-  OffsetFetch: [
-    { groupId: string; topics: ByTopic<{ partition: number }>[] },
-    { responses: ByTopic<{ offset: string }>[] },
-  ];
+  OffsetFetch: [{ groupId: string; topics: ByTopic<{ partition: number }>[] }, { responses: ByTopic<StoredOffset>[] }];
+}
+
+export interface StoredOffset {
+  readonly offset: string;
+  readonly metadata: string | null;
 }
 
 /** The part of kafkajs's `Encoder` that a connection reads. */

@@ -15,7 +15,7 @@ export interface BatchRecord {
   readonly headers: Buffer;
 }
 
-export function encodeKey(key: string | undefined): Buffer {
+export function encodeKey(key: string | Buffer | undefined): Buffer {
   return withLength(key === undefined ? null : Buffer.from(key));
 }
 

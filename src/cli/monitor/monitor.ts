@@ -15,6 +15,8 @@ import { reportToMain, Workers } from './workers.js';
 export interface Monitor {
   /** For the sources, the sinks and the command itself. */
   readonly logger: Logger;
+  /** For a line that a person at a terminal wants too, where the table stands in for the log. */
+  announce(fields: object, message: string): void;
   /** Clears the table, stops the server, and flushes what OpenTelemetry still holds. Never rejects. */
   close(): Promise<void>;
 }
@@ -42,27 +44,31 @@ export async function startMonitor(
   const hasMetrics = flags.metricsPort !== undefined && !isSdkDisabled();
   const scraper = hasMetrics ? new (await import('./scrape.js')).Scraper() : undefined;
   const sdk = startSdk({ logger, metricReader: scraper?.reader, spanProcessor });
+  const announce: Monitor['announce'] = (fields, message) =>
+    hasTable ? console.error(message) : logger.info(fields, message);
   const own = (): Reading[] => sources().map(read);
   const stop =
     worker === undefined
-      ? await show(own, { flags, hasTable, logger, scraper })
+      ? await show(own, { flags, hasTable, logger, announce, scraper })
       : reportToMain(worker, async () => ({ readings: own(), samples: (await scraper?.samples()) ?? [] }));
   let closed: Promise<void> | undefined;
   const close = (): Promise<void> => {
     stop();
     return sdk.shutdown();
   };
-  return { logger, close: () => (closed ??= close()) };
+  return { logger, announce, close: () => (closed ??= close()) };
 }
 
-interface Outputs {
+interface Outputs extends Pick<Monitor, 'logger' | 'announce'> {
   readonly flags: MonitorFlags;
   readonly hasTable: boolean;
-  readonly logger: Logger;
   readonly scraper: Scraper | undefined;
 }
 
-async function show(own: () => Reading[], { flags, hasTable, logger, scraper }: Outputs): Promise<() => void> {
+async function show(
+  own: () => Reading[],
+  { flags, hasTable, logger, announce, scraper }: Outputs,
+): Promise<() => void> {
   const { metricsPort, metricsHost = '127.0.0.1' } = flags;
   const workers = new Workers();
   const readings = (): Reading[] => mergeReplicas([own(), ...workers.readings()]);
@@ -71,9 +77,7 @@ async function show(own: () => Reading[], { flags, hasTable, logger, scraper }: 
     metricsPort === undefined ? undefined : await serveStatus(metricsPort, metricsHost, { readings, metrics });
   if (server) {
     if (!scraper) logger.warn({ type: 'noMetrics' }, NO_METRICS);
-    const message = `Serving ${server.url}/metrics, /livez and /readyz.`;
-    if (hasTable) console.error(message);
-    else logger.info({ type: 'serving', url: server.url }, message);
+    announce({ type: 'serving', url: server.url }, `Serving ${server.url}/metrics, /livez and /readyz.`);
   }
   const table = new Table(paintFor(process.stderr));
   const screen = hasTable ? new Screen((room) => table.lines(readings(), room, performance.now())) : undefined;

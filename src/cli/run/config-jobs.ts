@@ -7,7 +7,7 @@ import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import type { Plan } from './job.js';
 import type { Order } from './order.js';
-import { addReceipt, type Totals } from './outputs.js';
+import { addReceipt, type Totals } from './totals.js';
 
 export interface Setting {
   readonly order: Order;

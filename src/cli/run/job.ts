@@ -5,6 +5,7 @@ import type { LifecycleEvent } from '../../core/lifecycle.js';
 import type { Logger } from '../../core/logger.js';
 import { backoffMs, sleep } from '../../core/retry.js';
 import type { Source } from '../../sources/source.js';
+import { healthOf } from '../../sources/status.js';
 import type { Watched } from '../monitor/reading.js';
 
 export interface Plan {
@@ -44,16 +45,16 @@ export class Job {
     this.#maxRefusals = untilCaughtUp ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
   }
 
-  /** A source that has stopped on purpose is not unwell. */
+  /** A source that has stopped on purpose is not unwell for that. */
   watched(): readonly Watched[] {
     const state = this.#state;
     if (state.name === 'running') return this.plan.sources();
-    return this.plan.sources().map(({ snapshot }) => ({
+    return this.plan.sources().map(({ snapshot, health }) => ({
       snapshot,
       health: () =>
         state.name === 'refused'
           ? { status: 'starting', problems: [state.problem] }
-          : { status: 'healthy', problems: [] },
+          : healthOf('running', health().problems),
     }));
   }
 

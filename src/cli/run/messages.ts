@@ -1,5 +1,5 @@
 import type { FailureKind } from '../../core/errors.js';
-import type { Totals } from './outputs.js';
+import type { Totals } from './totals.js';
 
 export interface Failure {
   readonly code: string;
@@ -12,7 +12,7 @@ export type ToWorker = { readonly type: 'drain' | 'reload' } | { readonly type: 
 export type FromWorker =
   | { readonly type: 'print'; readonly data: Uint8Array | string }
   | { readonly type: 'done'; readonly totals: Totals }
-  | ({ readonly type: 'failed' } & Failure);
+  | ({ readonly type: 'failed'; readonly totals?: Totals } & Failure);
 
 /** An error crosses threads without its class or its code. */
 export function failureOf(error: unknown): Failure {

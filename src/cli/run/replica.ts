@@ -10,9 +10,9 @@ import { planConfig, reloadedRules } from './config-jobs.js';
 import { Job, type Plan } from './job.js';
 import { planModule } from './module-job.js';
 import type { Controls, Order } from './order.js';
-import type { Totals } from './outputs.js';
 import { type Reword, rewordedError, rewordedHealth, rewordedLogger } from './reworded.js';
 import { together } from './together.js';
+import type { Totals } from './totals.js';
 
 /** Runs a file's pipelines on this thread. All that they say is put in that file's terms, without its secrets. */
 export class Replica {
@@ -31,19 +31,19 @@ export class Replica {
     return this.#jobs.flatMap((job) => job.watched()).map((source) => rewordedHealth(source, this.#reword));
   }
 
-  run(controls: Controls, logger: Logger): Promise<Totals> {
-    return this.#run(controls, rewordedLogger(logger, this.#reword)).catch((error: unknown) => {
+  /** Adds to the totals, however it ends. */
+  run(controls: Controls, logger: Logger, totals: Totals): Promise<void> {
+    return this.#run(controls, rewordedLogger(logger, this.#reword), totals).catch((error: unknown) => {
       throw rewordedError(error, this.#reword);
     });
   }
 
-  async #run(controls: Controls, logger: Logger): Promise<Totals> {
+  async #run(controls: Controls, logger: Logger, totals: Totals): Promise<void> {
     const { order, loaded } = this;
     installHost({ ...order, logger });
     const failure = new AbortController();
     const stop = AbortSignal.any([controls.stop, failure.signal]);
-    const announced = new Announced(stop);
-    const totals: Totals = new Map();
+    const announced = new Announced(stop, totals);
     // Replayed, for a run that begins after the reload.
     const reloads = new ReplaySubject<NamedRules>(1);
     const listening = loaded
@@ -56,10 +56,9 @@ export class Replica {
       this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
       const tasks = loaded?.dialect?.runsInTurn ? [inTurn(this.#jobs)] : this.#jobs.map((job) => job.run());
       await together(tasks, failure, logger);
-      return totals;
     } finally {
       listening.unsubscribe();
-      announced.close();
+      await announced.close();
     }
   }
 }

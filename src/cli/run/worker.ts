@@ -6,17 +6,17 @@ import { startMonitor } from '../monitor/monitor.js';
 import { type FromWorker, failureOf, type ToWorker } from './messages.js';
 import { isModule } from './module-job.js';
 import type { Order } from './order.js';
-import type { Totals } from './outputs.js';
 import { parentStdout } from './parent-stdout.js';
 import { Replica } from './replica.js';
+import { noTotals, type Totals } from './totals.js';
 
-async function work(order: Order, inbox: Subject<ToWorker>): Promise<Totals> {
+async function work(order: Order, inbox: Subject<ToWorker>, totals: Totals): Promise<void> {
   const stop = new AbortController();
   inbox.subscribe(({ type }) => type === 'drain' && stop.abort());
   const replica = new Replica(order, isModule(order.file) ? undefined : await loadConfig(order.file, order));
   const { logger, close } = await startMonitor(order.monitorFlags, () => replica.sources(), { worker: order.worker });
   const reloads = inbox.pipe(filter(({ type }) => type === 'reload'));
-  return replica.run({ stop: stop.signal, reloads }, logger).finally(close);
+  return replica.run({ stop: stop.signal, reloads }, logger, totals).finally(close);
 }
 
 async function serve(port: MessagePort, order: Order): Promise<void> {
@@ -30,9 +30,10 @@ async function serve(port: MessagePort, order: Order): Promise<void> {
   const stdout = parentStdout(post, answers);
   Object.defineProperty(process, 'stdout', { value: stdout });
 
-  const ending = await work(order, inbox).then(
-    (totals): FromWorker => ({ type: 'done', totals }),
-    (error: unknown): FromWorker => ({ type: 'failed', ...failureOf(error) }),
+  const totals = noTotals();
+  const ending = await work(order, inbox, totals).then(
+    (): FromWorker => ({ type: 'done', totals }),
+    (error: unknown): FromWorker => ({ type: 'failed', totals, ...failureOf(error) }),
   );
   stdout.on('error', () => {});
   await new Promise((resolve) => stdout.end(resolve));

@@ -7,9 +7,9 @@ import { backoffMs, sleep } from '../../core/retry.js';
 import { forTerminal } from '../../records/encodings/terminal.js';
 import { type FromWorker, failureOf, type ToWorker } from './messages.js';
 import type { Controls, Order } from './order.js';
-import { addReceipt, type Totals } from './outputs.js';
 import { rewordedError } from './reworded.js';
 import { together } from './together.js';
+import { addTotals, type Totals } from './totals.js';
 
 type Ending = Exclude<FromWorker, { type: 'print' }>;
 
@@ -19,12 +19,11 @@ const STEADY_MS = 60_000;
 /** A run that is to end must not go round for ever on a record that kills each worker. */
 const MAX_DEATHS_TO_CATCH_UP = 5;
 const SETTINGS_CODES: readonly string[] = ['invalid-config', 'invalid-option'];
-/** The reader has gone, or `onReject: 'halt'` asked for the end. */
+/** The reader has gone, or a record can be neither delivered nor kept. */
 const FINAL_CODES: readonly string[] = ['output-closed', 'record-rejected'];
 
 /** Runs a replica on each of `order.workers` threads, and restarts any that dies. */
-export async function runWorkers(order: Order, controls: Controls, logger: Logger): Promise<Totals> {
-  const totals: Totals = new Map();
+export async function runWorkers(order: Order, controls: Controls, logger: Logger, totals: Totals): Promise<void> {
   const failure = new AbortController();
   const stop = AbortSignal.any([controls.stop, failure.signal]);
   setMaxListeners(0, stop);
@@ -36,10 +35,8 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
     for (let life = 1, deaths = 1; !stop.aborted; life++, deaths++) {
       const startedAt = performance.now();
       const ending = await live({ ...order, worker }, { ...controls, stop });
-      if (ending.type === 'done') {
-        for (const [sink, sums] of ending.totals) addReceipt(totals, { sink, ...sums });
-        return;
-      }
+      if (ending.totals) addTotals(totals, ending.totals);
+      if (ending.type === 'done') return;
       const { code, kind, message } = ending;
       if (performance.now() - startedAt > STEADY_MS) deaths = 1;
       const isHopeless =
@@ -60,7 +57,6 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
     failure,
     logger,
   );
-  return totals;
 }
 
 /** Resolves when the thread is gone, and its files and links with it. */

@@ -10,11 +10,11 @@ import { stage } from '../../operators/step.js';
 export function fanOut<T, R>(branches: readonly OperatorFunction<Delivery<T>, R>[]): OperatorFunction<Delivery<T>, R> {
   const [only] = branches;
   if (only && branches.length === 1) return only;
-  const fork = stage<Delivery<T>, Claim<T>[]>((subscriber) => ({
+  const fork = stage<Delivery<T>, Claim<T>[]>('to', (subscriber, name) => ({
     next(delivery) {
-      const claim = takeClaim('to', delivery);
+      const claim = takeClaim(name, delivery);
       if (!claim) return;
-      const copies = branches.map(() => claim.fork(claim.value));
+      const copies = branches.map(() => claim.copy());
       claim.drop('empty');
       subscriber.next(copies);
     },

@@ -1,4 +1,5 @@
 import { map, type Observable, pipe } from 'rxjs';
+import { feeding } from '../../core/queues-below.js';
 import type { Receipt } from '../../core/sender.js';
 import type { Source } from '../../sources/source.js';
 import type { SourceConfig } from '../schema/sources.js';
@@ -79,13 +80,13 @@ function buildPipeline(
     branch
       ? [
           pipe(
-            branch,
+            branch.send,
             map((receipt) => ({ ...receipt, sink })),
           ),
         ]
       : [],
   );
-  const receipts = source.pipe(steps, fanOut(branches));
+  const receipts = source.pipe(feeding(outlets.flatMap(({ branch }) => branch?.queues ?? [])), steps, fanOut(branches));
   return { name, config, source, receipts, schedule };
 }
 

@@ -2,9 +2,10 @@ import { resolve } from 'node:path';
 import { identity, type OperatorFunction, pipe } from 'rxjs';
 import type { Delivery } from '../../core/delivery.js';
 import type { Receipt } from '../../core/sender.js';
-import { discarding, type Sink } from '../../core/sink.js';
+import { discarding, type QueueStatus, type Sink } from '../../core/sink.js';
 import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
+import { labelled } from '../../operators/step.js';
 import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
@@ -16,7 +17,10 @@ import type { Site } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
 
 /** A sink with the steps that lead into it. Several sources may share one. */
-export type Branch = OperatorFunction<Delivery<unknown>, Receipt>;
+export interface Branch {
+  readonly send: OperatorFunction<Delivery<unknown>, Receipt>;
+  readonly queues: readonly QueueStatus[];
+}
 
 /** A write to a slow reader cannot be taken back, so a retry would only print it twice. */
 const PAGER_PATIENCE_MS = 2 ** 31 - 1;
@@ -34,14 +38,16 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
     sink = storeAndForward(sink, { ...spool, path: queueFolder(name, spool.path, site), logger: site.logger });
   }
   const fromRecord = config.type === 'eventHubs' ? config.fromRecord : undefined;
-  const send = sendBatches(dryRun ? discarding(sink) : sink, { timeoutMs, concurrency, retry, propagate });
-  return pipe(
-    when ? filterBy(when, true) : identity,
+  if (dryRun) sink = discarding(sink);
+  const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
+  const send = pipe(
+    when ? labelled(`when of sink ${name}`, filterBy(when, true)) : identity,
     ownSteps,
     fromRecord ? takeBody(fromRecord, config.encoding) : identity,
     // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
-    window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), send) : send,
+    window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), lastStep) : lastStep,
   );
+  return { send, queues: sink.queues ?? [] };
 }
 
 /** A sink's own caps must not be undercut by the window's defaults. */

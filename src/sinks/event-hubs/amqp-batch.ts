@@ -1,12 +1,14 @@
 // A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
 // here are those that the SDK's `tryAdd` would make, and a test holds them equal.
-import rhea, { type Message } from 'rhea';
+import { AmqpWriter } from '../../azure/amqp-writer.js';
+import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../core/byte-slice.js';
-import type { MessageFields } from './publisher.js';
 
-const NO_BODY = rhea.message.data_sections([]);
 const DESCRIBED = 0x00;
 const SMALL_ULONG = 0x53;
+const ANNOTATIONS_SECTION = 0x72;
+const PROPERTIES_SECTION = 0x73;
+const APPLICATION_PROPERTIES_SECTION = 0x74;
 const DATA_SECTION = 0x75;
 const DESCRIPTOR_BYTES = 3;
 const SHORT_BINARY = 0xa0;
@@ -18,17 +20,16 @@ const EMPTY_HEADER = Buffer.from('00537045', 'hex');
 const DURABLE_HEADER = Buffer.from('005370d0000000050000000141', 'hex');
 const EMPTY_PROPERTIES = Buffer.from('00537345', 'hex');
 const NO_ANNOTATIONS = Buffer.from('005372d10000000400000000', 'hex');
-/** A map of one entry, up to its value. The map's size, at `MAP_SIZE_AT`, is yet to be filled in. */
-const KEY_ANNOTATION = Buffer.concat([
-  Buffer.from('005372d10000000000000002a313', 'hex'),
-  Buffer.from('x-opt-partition-key'),
-]);
-const MAP_SIZE_AT = 4;
-const SHORT_STRING = 0xa1;
-const LONG_STRING = 0xb1;
+const PARTITION_KEY = 'x-opt-partition-key';
+/** Where the properties section has the fields that are sent. */
+const FIELDS: readonly (keyof SystemFields | undefined)[] = Object.assign([], {
+  0: 'messageId',
+  5: 'correlationId',
+  6: 'contentType',
+  7: 'contentEncoding',
+});
 
-/** The encoded sections of each set of fields in use: most sinks have one, and encoding costs more than a send. */
-const encodedFields = new WeakMap<MessageFields, Buffer>();
+const writer = new AmqpWriter();
 
 /** Collects events up to a size, and copies each body once, when the batch is written. */
 export class AmqpBatch {
@@ -94,33 +95,27 @@ export class AmqpBatch {
 
   #headOf(fields: MessageFields): Buffer {
     if (fields !== this.#lastFields) {
-      this.#lastHead = Buffer.concat([this.#header, this.#annotations, fieldSections(fields)]);
+      this.#lastHead = headOf(this.#header, this.#annotations, fields);
       this.#lastFields = fields;
     }
     return this.#lastHead;
   }
 }
 
-function fieldSections(fields: MessageFields): Buffer {
-  const known = encodedFields.get(fields);
-  if (known) return known;
-  const message: Message = { body: NO_BODY, application_properties: fields.properties };
-  // rhea would write a null for a member that is there but undefined.
-  if (fields.messageId !== undefined) message.message_id = fields.messageId;
-  if (fields.correlationId !== undefined) message.correlation_id = fields.correlationId;
-  if (fields.contentType !== undefined) message.content_type = fields.contentType;
-  const sections = rhea.message.encode(message).subarray(EMPTY_HEADER.length);
-  encodedFields.set(fields, sections);
-  return sections;
+function headOf(header: Buffer, annotations: Buffer, { system, properties }: MessageFields): Buffer {
+  const count = FIELDS.findLastIndex((name) => name !== undefined && system[name] !== undefined) + 1;
+  writer.section(PROPERTIES_SECTION).list(count, (index) => writeField(system, FIELDS[index]));
+  if (properties) writer.section(APPLICATION_PROPERTIES_SECTION).map(properties);
+  return Buffer.concat([header, annotations, writer.take()]);
+}
+
+function writeField(fields: SystemFields, name: keyof SystemFields | undefined): void {
+  if (name === undefined || fields[name] === undefined) writer.value(null);
+  else writer.member(fields, name, (value) => (name.endsWith('Id') ? writer.id(value) : writer.symbol(String(value))));
 }
 
 function keyAnnotation(key: string): Buffer {
-  const keyBytes = Buffer.byteLength(key);
-  const buffer = Buffer.allocUnsafe(KEY_ANNOTATION.length + prefixBytes(keyBytes) + keyBytes);
-  const at = putPrefix(buffer, put(buffer, 0, KEY_ANNOTATION), keyBytes, SHORT_STRING, LONG_STRING);
-  buffer.write(key, at);
-  buffer.writeUInt32BE(buffer.length - MAP_SIZE_AT - 4, MAP_SIZE_AT);
-  return buffer;
+  return writer.section(ANNOTATIONS_SECTION).annotation(PARTITION_KEY, key).take();
 }
 
 /** A type code, and a length of one byte or four. */

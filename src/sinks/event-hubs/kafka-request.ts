@@ -1,22 +1,23 @@
 import { encodeHeaders } from '../../azure/kafka/headers.js';
 import { type BatchRecord, encodeHeaderList, encodeKey, recordBytes } from '../../azure/kafka/record-batch.js';
+import type { MessageFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../core/byte-slice.js';
-import type { MessageFields, PublishRequest } from './publisher.js';
+import type { EventKey, PublishRequest } from './publisher.js';
 
 /** Keys repeat, but need not be few. */
 const MAX_KEPT_KEYS = 1024;
 
 /** Keeps the encoded form of recent keys and of the last fields. */
 export class RecordMaker {
-  readonly #keys = new Map<string | undefined, Buffer>();
+  readonly #keys = new Map<EventKey, Buffer>();
   #last: { readonly fields: MessageFields; readonly headers: Buffer } | undefined;
 
-  make(value: ByteSlice, fields: MessageFields, key: string | undefined): BatchRecord {
+  make(value: ByteSlice, fields: MessageFields, key: EventKey): BatchRecord {
     if (this.#last?.fields !== fields) this.#last = { fields, headers: encodeHeaderList(encodeHeaders(fields)) };
     return { key: this.#keys.get(key) ?? this.#encodeKey(key), value, headers: this.#last.headers };
   }
 
-  #encodeKey(key: string | undefined): Buffer {
+  #encodeKey(key: EventKey): Buffer {
     if (this.#keys.size === MAX_KEPT_KEYS) this.#keys.clear();
     // To the service an empty key is no key.
     const encoded = encodeKey(key || undefined);
@@ -44,7 +45,7 @@ export class KafkaRequest implements PublishRequest {
     this.bytes = settings.emptyBytes;
   }
 
-  tryAdd(body: ByteSlice, fields: MessageFields, key: string | undefined): boolean {
+  tryAdd(body: ByteSlice, fields: MessageFields, key: EventKey): boolean {
     const record = this.#settings.maker.make(body, fields, key);
     const bytes = this.bytes + recordBytes(record, this.#records.length);
     if (bytes > this.#settings.maxBytes) return false;
@@ -53,7 +54,7 @@ export class KafkaRequest implements PublishRequest {
     return true;
   }
 
-  bytesWith(body: ByteSlice, fields: MessageFields, key: string | undefined): number {
+  bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number {
     return this.bytes + recordBytes(this.#settings.maker.make(body, fields, key), this.#records.length);
   }
 

@@ -1,11 +1,13 @@
+import type { MessageFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../core/byte-slice.js';
+import { rejectForThrow } from '../../core/callbacks.js';
 import type { Batch, Delivery } from '../../core/delivery.js';
-import { messageOf } from '../../core/errors.js';
-import type { SendContext } from '../../core/sink.js';
+import { KAFKA_KEY } from '../../core/properties.js';
+import type { Keyed, SendContext } from '../../core/sink.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
 import { byLane } from '../lanes.js';
-import { type FieldReader, withTraceContext } from './fields.js';
-import type { MessageFields, Publisher, PublishRequest } from './publisher.js';
+import { type FieldReader, type Fields, withTraceContext } from './fields.js';
+import type { EventKey, Publisher, PublishRequest } from './publisher.js';
 import type { Routes } from './routes.js';
 
 /** All that an open sink needs to turn batches into requests. */
@@ -13,19 +15,29 @@ export interface Packing<T> {
   readonly publisher: Publisher;
   readonly routes: Routes;
   readonly encode: Encoder;
-  readonly fieldsOf: FieldReader<T>;
+  readonly fields: FieldReader<T>;
   /** The key of every event, in place of the records' own. */
   readonly fixedKey: string | undefined;
+  readonly inheritsKey: boolean;
   readonly maxBytes: number;
   readonly maxEvents: number;
+}
+
+/** The key that a record is sent by. */
+export function keyOf({ inheritsKey }: Pick<Packing<never>, 'inheritsKey'>, record: Keyed): string | undefined {
+  return inheritsKey || record.inheritedLane === undefined ? record.key : undefined;
 }
 
 /** Sends a batch in as few requests as the limits allow, one after another, so that its order holds. */
 export async function publishBatch<T>(packing: Packing<T>, batch: Batch<T>, context: SendContext): Promise<void> {
   const { lane } = context;
-  if (lane !== undefined) return new Packer(packing, lane, context).publish(batch.records, 'last');
-  // With no lane named, the batch may come from a caller that never asked, and so may mix keys.
-  const lanes = byLane(packing.routes, batch.records);
+  const [first] = batch.records;
+  const laneOf = (record: Keyed): string | undefined => packing.routes.laneOf(keyOf(packing, record));
+  if (first && lane !== undefined && lane === laneOf(first)) {
+    return new Packer(packing, lane, context).publish(batch.records, 'last');
+  }
+  // The batch may come from a caller that never asked for its lane, and so may mix keys.
+  const lanes = byLane(batch.records, laneOf);
   let left = lanes.size;
   for (const [name, records] of lanes) {
     await new Packer(packing, name, context).publish(records, --left === 0 ? 'last' : 'more');
@@ -39,7 +51,7 @@ type Place = 'more' | 'last';
 class Packer<T> {
   #request: PublishRequest;
   #packed: Delivery<T>[] = [];
-  #lastTraced: { readonly plain: MessageFields; readonly traced: MessageFields } | undefined;
+  #lastTraced: { readonly plain: Fields; readonly traced: MessageFields } | undefined;
 
   constructor(
     private readonly packing: Packing<T>,
@@ -50,16 +62,18 @@ class Packer<T> {
   }
 
   async publish(records: readonly Delivery<T>[], place: Place): Promise<void> {
-    const { fieldsOf, fixedKey, maxEvents } = this.packing;
+    const { encode, maxEvents } = this.packing;
     for (const record of records) {
-      const fields = fieldsOf(record);
-      if (typeof fields === 'string') {
-        record.reject(fields);
+      let body: ByteSlice;
+      let fields: Fields;
+      try {
+        body = encode(record.value);
+        fields = this.packing.fields.read(record, body);
+      } catch (error) {
+        rejectForThrow(record, error);
         continue;
       }
-      const body = this.#encode(record);
-      if (!body) continue;
-      const key = fixedKey ?? record.key;
+      const key = this.#keyOf(record);
       const traced = this.#traced(fields);
       if (this.#packed.length >= maxEvents || !this.#request.tryAdd(body, traced, key)) {
         const next = this.#beginWith(record, body, fields, key);
@@ -79,7 +93,7 @@ class Packer<T> {
   }
 
   /** Starts a request with the record, or rejects the record if even an empty one cannot hold it. */
-  #beginWith(record: Delivery<T>, body: ByteSlice, fields: MessageFields, key?: string): PublishRequest | undefined {
+  #beginWith(record: Delivery<T>, body: ByteSlice, fields: Fields, key: EventKey): PublishRequest | undefined {
     const request = this.#begin();
     // Being sampled must not make a record too large, so the trace context gives way.
     if (request.tryAdd(body, this.#traced(fields), key) || request.tryAdd(body, fields, key)) return request;
@@ -88,16 +102,14 @@ class Packer<T> {
     return undefined;
   }
 
-  #encode(record: Delivery<T>): ByteSlice | undefined {
-    try {
-      return this.packing.encode(record.value);
-    } catch (error) {
-      record.reject(messageOf(error));
-      return undefined;
-    }
+  #keyOf(record: Delivery<T>): EventKey {
+    const key = this.packing.fixedKey ?? keyOf(this.packing, record);
+    if (record.inheritedLane === undefined || !key?.includes('\uFFFD')) return key;
+    const bytes = record.event?.systemProperties[KAFKA_KEY];
+    return Buffer.isBuffer(bytes) && bytes.toString() === key ? bytes : key;
   }
 
-  #traced(plain: MessageFields): MessageFields {
+  #traced(plain: Fields): MessageFields {
     const { traceparent } = this.context;
     if (traceparent === undefined) return plain;
     if (this.#lastTraced?.plain !== plain) this.#lastTraced = { plain, traced: withTraceContext(plain, traceparent) };

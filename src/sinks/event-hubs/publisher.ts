@@ -1,17 +1,8 @@
+import type { MessageFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../core/byte-slice.js';
 
-export type PropertyValue = string | number | boolean | Date | Uint8Array | null;
-
-/**
- * What an event carries beside its body, checked already. Events with the same fields share one object, so a publisher
- * can keep what it made of the last one. Trace headers are among the properties.
- */
-export interface MessageFields {
-  readonly contentType?: string | undefined;
-  readonly messageId?: string | number | Buffer | undefined;
-  readonly correlationId?: string | number | Buffer | undefined;
-  readonly properties?: Readonly<Record<string, PropertyValue>> | undefined;
-}
+/** What labels an event, for protocols that label each. Only a Kafka producer can have given bytes. */
+export type EventKey = string | Buffer | undefined;
 
 /** Where a request goes. It never has both members; with neither, the service chooses. Kafka always gets a partition. */
 export interface Target {
@@ -23,10 +14,10 @@ export interface Target {
 export interface PublishRequest {
   /** Its size as the wire counts it, with the events added so far. */
   readonly bytes: number;
-  /** Adds the event unless `bytes` would then pass the request's limit. `key` is for protocols that label each event. */
-  tryAdd(body: ByteSlice, fields: MessageFields, key: string | undefined): boolean;
+  /** Adds the event unless `bytes` would then pass the request's limit. */
+  tryAdd(body: ByteSlice, fields: MessageFields, key: EventKey): boolean;
   /** What `bytes` would be with the event added. */
-  bytesWith(body: ByteSlice, fields: MessageFields, key: string | undefined): number;
+  bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number;
   /** Resolves when the service has confirmed it. Rejects with a diagnosed `RxhubError`, and soon after an abort. */
   send(signal: AbortSignal): Promise<void>;
 }

@@ -1,3 +1,4 @@
+import { toKey } from '../../core/key.js';
 import type { KeyRule, Target } from './publisher.js';
 
 /** Which records share a lane, and where a lane's requests go. */
@@ -10,10 +11,10 @@ const ANY_PARTITION: Target = {};
 /** Hashing a key costs several times what looking it up does. */
 const MAX_KNOWN_KEYS = 2 ** 14;
 
-/** A lane for each key, which the service routes. To the service an empty key is no key. */
+/** A lane for each key, which the service routes. To the service an empty key is no key, and Kafka's may be too long. */
 export const serviceRoutes: Routes = {
   laneOf: (key) => key || undefined,
-  targetOf: (partitionKey) => (partitionKey === undefined ? ANY_PARTITION : { partitionKey }),
+  targetOf: (key) => (key === undefined ? ANY_PARTITION : { partitionKey: toKey(key) }),
 };
 
 /** One lane, so every record keeps its order. */

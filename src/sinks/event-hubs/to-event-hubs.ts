@@ -2,24 +2,26 @@ import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
 import { RxhubError } from '../../core/errors.js';
-import { defaultLogger } from '../../core/logger.js';
-import type { Sink } from '../../core/sink.js';
+import { defaultLogger, type Logger } from '../../core/logger.js';
+import type { Keyed, Sink } from '../../core/sink.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
 import { notOpen } from '../not-open.js';
-import { createFieldReader } from './fields.js';
+import { FieldReader, inherits } from './fields.js';
 import { kafkaKeyRule } from './kafka-options.js';
 import { checkOptions, OWNER, type ToEventHubsOptions } from './options.js';
-import { type Packing, publishBatch } from './packer.js';
+import { keyOf, type Packing, publishBatch } from './packer.js';
 import type { Publisher } from './publisher.js';
 import { clientRoutes, fixedRoutes, type Routes, serviceRoutes } from './routes.js';
 
 const DEFAULT_MAX_EVENTS = 1000;
+const MANY_KEYS = 200;
 
 /**
  * A sink that sends each record to a hub as one event.
  *
  * A batch that is too large for one request is split, in order. A record that is too large for any request, or cannot
- * be encoded, is rejected alone. Retries and timeouts are those of `sendBatches`.
+ * be encoded, is rejected alone. Each keeps the key and the properties of the event that it came from. Retries and
+ * timeouts are those of `sendBatches`.
  *
  * @example
  * source.pipe(groupByKey('$.resourceId'), sendBatches(toEventHubs({ connectionString, eventHub: 'processed' })));
@@ -27,7 +29,9 @@ const DEFAULT_MAX_EVENTS = 1000;
 export function toEventHubs<T = unknown>(given: ToEventHubsOptions<T>): Sink<T> {
   const options = checkOptions(given);
   const connection = resolveConnection(OWNER, options);
-  for (const warning of connection.warnings) (options.logger ?? defaultLogger).warn({}, warning);
+  const { logger = defaultLogger } = options;
+  for (const warning of connection.warnings) logger.warn({}, warning);
+  const noteInherited = adviseOnKeys(connection.eventHub, logger);
   let packing: Packing<T> | undefined;
   const opened = (): Packing<T> => {
     if (!packing) throw notOpen(OWNER);
@@ -45,13 +49,30 @@ export function toEventHubs<T = unknown>(given: ToEventHubsOptions<T>): Sink<T> 
       packing = next;
       await previous?.publisher.close();
     },
-    laneOf: (key) => opened().routes.laneOf(key),
+    laneOf(key: string | undefined, record: Keyed = { key }) {
+      const { routes } = opened();
+      const lane = routes.laneOf(keyOf(opened(), record));
+      if (record.inheritedLane !== undefined && routes === serviceRoutes && !options.routing) noteInherited(lane);
+      return lane;
+    },
     send: async (batch, context) => publishBatch(opened(), batch, context),
     async close() {
       const publisher = packing?.publisher;
       packing = undefined;
       await publisher?.close();
     },
+  };
+}
+
+/** Nobody asked for these keys, so nobody knows that they are why a relay is slow. */
+function adviseOnKeys(eventHub: string, logger: Logger): (key: string | undefined) => void {
+  const keys = new Set<string | undefined>();
+  return (key) => {
+    if (keys.size === MANY_KEYS || keys.add(key).size < MANY_KEYS) return;
+    const message =
+      `The events for ${eventHub} came with many partition keys, which they keep, and each key needs requests of its ` +
+      "own. For more throughput in the same order, set routing: 'client'.";
+    logger.warn({ sink: eventHub, type: 'manyKeys' }, message);
   };
 }
 
@@ -63,7 +84,7 @@ async function prepare<T>(
 ): Promise<Packing<T>> {
   const { maxBytes, maxEvents = DEFAULT_MAX_EVENTS, partitionKey: fixedKey } = options;
   const encode = await createEncoder(options);
-  const fieldsOf = createFieldReader(options);
+  const labelling = { fields: new FieldReader(options), fixedKey, inheritsKey: inherits(options, 'key') };
   const publisher = await createPublisher(connection, options);
   try {
     const limit = await publisher.open(signal);
@@ -73,7 +94,7 @@ async function prepare<T>(
     }
     const routes = await chooseRoutes(connection, options, () => publisher.partitionIds(signal));
     signal.throwIfAborted();
-    return { publisher, routes, encode, fieldsOf, fixedKey, maxBytes: maxBytes ?? limit, maxEvents };
+    return { publisher, routes, encode, ...labelling, maxBytes: maxBytes ?? limit, maxEvents };
   } catch (error) {
     await publisher.close();
     throw error;

@@ -1,6 +1,6 @@
 import { RxhubError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
-import { FORMAT_VERSION, firstPiece, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
+import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
 import { Segment } from './segment.js';
 
 /** A segment is read in one piece, so this also bounds the memory that replay takes. */
@@ -110,6 +110,18 @@ export class DiskQueue {
       this.segments.shift();
       this.#bytes -= segment.bytes;
       this.#readAhead = NOTHING;
+    });
+  }
+
+  /** Reads the whole queue to say. */
+  countRecords(): Promise<number> {
+    return this.#inTurn(async () => {
+      let count = 0;
+      for (const segment of this.segments) {
+        for (const piece of piecesOf(await segment.read(segment.position)))
+          count += piece.kind === 'frame' ? piece.count : 0;
+      }
+      return count;
     });
   }
 

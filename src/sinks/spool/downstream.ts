@@ -1,9 +1,8 @@
 import { Attempts } from '../../core/attempts.js';
-import { batchOf } from '../../core/batch.js';
-import type { SendContext, Sink } from '../../core/sink.js';
+import { laneIn, type OpenContext, type SendContext, type Sink } from '../../core/sink.js';
 import { SinkLease } from '../../core/sink-lease.js';
 import { byLane } from '../lanes.js';
-import { allOrGravest, type Leg } from '../leg.js';
+import { allOrGravest, type Leg, sendTo } from '../leg.js';
 import type { SpoolSettings } from './options.js';
 
 /** A sink behind the queue. It may be down from the start, so any send opens it if need be. */
@@ -15,8 +14,9 @@ export class Downstream<T> {
   #hasSucceeded = false;
 
   constructor(
-    private readonly sink: Sink<T>,
+    readonly sink: Sink<T>,
     { timeoutMs, concurrency }: SpoolSettings,
+    private readonly role: Pick<OpenContext, 'isPrivate'>,
   ) {
     this.#lease = new SinkLease(sink);
     this.#timeoutMs = timeoutMs;
@@ -30,7 +30,7 @@ export class Downstream<T> {
 
   async open(signal: AbortSignal): Promise<void> {
     if (this.#isOpen) return;
-    await this.#under(signal, (attempts) => attempts.run((attempt) => this.#lease.open(attempt)));
+    await this.#under(signal, (attempts) => attempts.run((attempt) => this.#lease.open(attempt, this.role)));
     this.#isOpen = true;
     this.#hasSucceeded ||= this.sink.open !== undefined;
   }
@@ -39,15 +39,14 @@ export class Downstream<T> {
   async send(legs: readonly Leg<T>[], context: SendContext): Promise<void> {
     await this.open(context.signal);
     const pending = legs.filter((leg) => !leg.isSettled);
-    const lanes = [...byLane(this.sink, pending)].reverse();
+    const lanes = [...byLane(pending, (leg) => laneIn(this.sink, leg))].reverse();
     const work = async (attempts: Attempts): Promise<void> => {
       try {
         for (let next = lanes.pop(); next; next = lanes.pop()) {
           const [lane, records] = next;
           context.signal.throwIfAborted();
-          await attempts.run((signal) => this.sink.send(batchOf(records), { ...context, signal, lane }));
+          await attempts.run((signal) => sendTo(this.sink, records, { ...context, signal, lane }));
           this.#hasSucceeded = true;
-          for (const record of records) record.ack();
         }
       } finally {
         lanes.length = 0;

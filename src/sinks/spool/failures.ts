@@ -2,16 +2,15 @@ import { type FailureKind, hasCode, messageOf, RxhubError } from '../../core/err
 
 const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];
 
-export function queueFull(path: string, maxBytes: number, outage: unknown): RxhubError {
-  const why = outage === undefined ? '' : ` The sink behind it is failing: ${messageOf(outage)}`;
+export function queueFull(path: string, maxBytes: number, outage: string | undefined): RxhubError {
+  const why = outage === undefined ? '' : ` The sink behind it is failing: ${outage}`;
   return new RxhubError(
     'spool-full',
     `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`,
     {
       kind: 'weather',
       setting: 'maxBytes',
-      cure: 'Mend that sink, or raise maxBytes.',
-      cause: outage,
+      cure: 'Mend that sink, or raise storeAndForward.maxBytes.',
     },
   );
 }

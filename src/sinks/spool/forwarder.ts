@@ -1,8 +1,9 @@
 import { join } from 'node:path';
-import { bytesOf, DeadLetter } from '../../core/dead-letter.js';
+import { bytesToKeep, DeadLetter } from '../../core/dead-letter.js';
 import { describeOrigin } from '../../core/delivery.js';
 import { messageOf, RxhubError } from '../../core/errors.js';
 import { persist } from '../../core/retry.js';
+import { nameOf } from '../../core/sink.js';
 import { Leg } from '../leg.js';
 import { toFile } from '../to-file.js';
 import type { DiskQueue } from './disk-queue.js';
@@ -14,10 +15,15 @@ import { restoreRecords } from './stored-record.js';
 const REJECTED_FILE = 'rejected.ndjson';
 
 export type ForwarderState =
-  { readonly name: 'idle' | 'replaying' } | { readonly name: 'backing-off' | 'failed'; readonly error: unknown };
+  | { readonly name: 'idle' | 'replaying' }
+  | { readonly name: 'backing-off'; readonly problem: string }
+  | { readonly name: 'failed'; readonly error: unknown };
 
 /** Replays the queue, oldest first. A frame leaves it only when all its records are delivered or dead-lettered. */
 export class Forwarder<T> {
+  /** Records that have left the queue. */
+  delivered = 0;
+  rejected = 0;
   readonly #ending = new AbortController();
   readonly #deadLetters: Downstream<DeadLetter>;
   readonly #watchers = new Set<() => void>();
@@ -29,7 +35,8 @@ export class Forwarder<T> {
     private readonly downstream: Downstream<T>,
     private readonly settings: SpoolSettings,
   ) {
-    this.#deadLetters = new Downstream(settings.deadLetter ?? toFile(join(settings.path, REJECTED_FILE)), settings);
+    const sink = settings.deadLetter ?? toFile(join(settings.path, REJECTED_FILE));
+    this.#deadLetters = new Downstream(sink, settings, { isPrivate: true });
   }
 
   get state(): ForwarderState {
@@ -71,10 +78,7 @@ export class Forwarder<T> {
     } catch (error) {
       if (this.#ending.signal.aborted) return;
       this.#enter({ name: 'failed', error });
-      logger.error(
-        { path, err: error },
-        `Replay from ${path} has stopped, and its records stay there. ${messageOf(error)}`,
-      );
+      logger.error({ path }, `Replay from ${path} has stopped, and its records stay there. ${messageOf(error)}`);
     }
   }
 
@@ -83,14 +87,17 @@ export class Forwarder<T> {
     const letters: DeadLetter[] = [];
     const legs = front.contents.flatMap(restoreRecords<T>).map(
       (record) =>
-        new Leg(record, (reason) => {
-          if (reason !== undefined)
-            letters.push(new DeadLetter(reason, record.origin, record.key, bytesOf(record.value)));
+        new Leg(record, (refusal) => {
+          if (!refusal) return;
+          const { reason, by: rejectedBy = nameOf(this.downstream.sink) } = refusal;
+          letters.push(new DeadLetter({ ...record, reason, rejectedBy, bytes: bytesToKeep(record.value) }));
         }),
     );
     if (legs.length > 0) await this.#deliver(this.downstream, legs);
     if (letters.length > 0) await this.#post(letters);
     await this.#onDisk(() => this.queue.remove(front));
+    this.delivered += legs.length - letters.length;
+    this.rejected += letters.length;
     this.#enter({ name: 'replaying' });
   }
 
@@ -116,8 +123,8 @@ export class Forwarder<T> {
     const refused: DeadLetter[] = [];
     const legs = letters.map(
       (value) =>
-        new Leg({ value, key: undefined, origin: value.origin }, (reason) => {
-          if (reason !== undefined) refused.push(value);
+        new Leg({ value, key: undefined, origin: value.origin }, (refusal) => {
+          if (refusal) refused.push(value);
         }),
     );
     if (legs.length > 0) await this.#deliver(this.#deadLetters, legs);
@@ -147,12 +154,12 @@ export class Forwarder<T> {
       retry,
       signal: this.#ending.signal,
       hasSucceeded,
-      onSetback: ({ attempt, delayMs, error }) => {
-        this.#enter({ name: 'backing-off', error });
+      onSetback: ({ attempt, delayMs, error, problem = messageOf(error) }) => {
+        this.#enter({ name: 'backing-off', problem });
         // A long outage is logged ever more rarely: at attempts 1, 2, 4, 8 and so on.
         if (!Number.isInteger(Math.log2(attempt))) return;
         const { bytes } = this.queue;
-        const message = `Attempt ${attempt} to replay from ${path} failed, with ${bytes} bytes there. ${messageOf(error)}`;
+        const message = `Attempt ${attempt} to replay from ${path} failed, with ${bytes} bytes there. ${problem}`;
         logger.warn({ path, attempt, delayMs, bytes }, message);
       },
     });

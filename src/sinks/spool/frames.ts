@@ -51,13 +51,17 @@ export function firstPiece(rest: Buffer): Piece {
   return { kind: 'damaged', byteLength: next < 0 ? rest.length : next };
 }
 
+export function* piecesOf(segment: Buffer): Generator<Piece> {
+  for (let rest = segment; rest.length > 0; ) {
+    const piece = firstPiece(rest);
+    yield piece;
+    rest = rest.subarray(piece.byteLength);
+  }
+}
+
 /** How many bytes at the end of a segment were never confirmed, and can be cut off. */
 export function tornBytes(segment: Buffer): number {
-  for (let rest = segment; rest.length > 0; ) {
-    const { kind, byteLength } = firstPiece(rest);
-    if (kind === 'torn') return byteLength;
-    rest = rest.subarray(byteLength);
-  }
+  for (const { kind, byteLength } of piecesOf(segment)) if (kind === 'torn') return byteLength;
   return 0;
 }
 

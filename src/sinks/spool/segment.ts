@@ -85,7 +85,7 @@ export class Segment {
 
   /** What someone has cut off or deleted reads as zeros, and so is found as damage. */
   async read(start: number, end: number = this.#bytes): Promise<Buffer> {
-    const buffer = Buffer.alloc(end - start);
+    const buffer = Buffer.alloc(Math.max(0, end - start));
     try {
       await using(open(this.path), (file) => file.read(buffer, 0, buffer.length, start));
     } catch (error) {

@@ -1,8 +1,9 @@
+import { channel } from 'node:diagnostics_channel';
 import { mkdir } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import type { Delivery } from '../../core/delivery.js';
 import { isRetryable, messageOf } from '../../core/errors.js';
-import type { SendContext, Sink } from '../../core/sink.js';
+import type { OpenContext, SendContext, Sink } from '../../core/sink.js';
 import { closeAll, Leg, settle } from '../leg.js';
 import { DiskQueue } from './disk-queue.js';
 import { Downstream } from './downstream.js';
@@ -14,26 +15,45 @@ import type { SpoolSettings } from './options.js';
 import { syncFolder } from './segment.js';
 import { storeRecord } from './stored-record.js';
 
+/** What went through a queue while it was open, in records. */
+export interface QueueReport {
+  readonly path: string;
+  readonly stored: number;
+  /** Of those that were replayed, which an earlier run may have stored. */
+  readonly delivered: number;
+  readonly rejected: number;
+  readonly left: number;
+}
+
+/** Private. As a queue begins to close, a promise of its report is published here, for the totals of `rxhub run`. */
+export const QUEUE_CHANNEL = 'rxhub:queue';
+const reports = channel(QUEUE_CHANNEL);
+
 /** One opening of `storeAndForward`. A batch goes straight to the sink only while nothing older is on disk. */
 export class Spool<T> {
   readonly #downstream: Downstream<T>;
   readonly #forwarder: Forwarder<T>;
   /** The caller gave up on a send before our own timeout did. Tried again the same way, it would never reach the disk. */
   #wasCutShort = false;
+  /** Why the sink could not be opened at the start, until a send shows how it is now. */
+  #outage: string | undefined;
+  #stored = 0;
 
   private constructor(
     sink: Sink<T>,
     private readonly settings: SpoolSettings,
+    context: OpenContext,
     private readonly queue: DiskQueue,
     private readonly unlock: Unlock,
   ) {
-    this.#downstream = new Downstream(sink, settings);
+    this.#downstream = new Downstream(sink, settings, { isPrivate: context.isPrivate });
     this.#forwarder = new Forwarder(queue, this.#downstream, settings);
   }
 
   /** A sink that is down does not hold up the start. One that refuses its settings fails it. */
-  static async open<T>(sink: Sink<T>, settings: SpoolSettings, signal: AbortSignal): Promise<Spool<T>> {
-    const spool = new Spool(sink, settings, ...(await openFolder(settings)));
+  static async open<T>(sink: Sink<T>, settings: SpoolSettings, context: OpenContext): Promise<Spool<T>> {
+    const { signal } = context;
+    const spool = new Spool(sink, settings, context, ...(await openFolder(settings)));
     try {
       await spool.#downstream.open(signal);
     } catch (error) {
@@ -41,6 +61,7 @@ export class Spool<T> {
         await spool.#release().catch(() => {});
         throw error;
       }
+      if (spool.queue.isEmpty) spool.#outage = messageOf(error);
     }
     spool.#forwarder.wake();
     return spool;
@@ -50,20 +71,36 @@ export class Spool<T> {
     return this.queue.bytes;
   }
 
+  get problem(): string | undefined {
+    const { state } = this.#forwarder;
+    const { path } = this.settings;
+    if (this.queue.isEmpty) return this.#outage && `The sink behind ${path} could not be opened. ${this.#outage}`;
+    const why = state.name === 'failed' ? messageOf(state.error) : 'problem' in state ? state.problem : '';
+    return `${this.queue.bytes} bytes wait in ${path} for the sink behind it. ${why}`.trimEnd();
+  }
+
   async send(records: readonly Delivery<T>[], context: SendContext): Promise<void> {
     this.#throwIfFailed();
-    const legs = records.map((record) => new Leg(record, (reason) => settle(record, reason)));
+    const legs = records.map((record) => new Leg(record, (refusal) => settle(record, refusal)));
     const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(legs, context) : undefined;
     this.#wasCutShort = false;
+    this.#outage = undefined;
     const pending = legs.filter((leg) => !leg.isSettled);
     for (const { frame, members } of framesOf(pending, this.queue.segmentBytes / 2, this.settings.maxEvents)) {
       await this.#store(frame, context.signal, outage);
+      this.#stored += members.length;
       for (const leg of members) leg.ack();
     }
   }
 
   /** Throws if replay has failed for good, since a pipeline with no more to send would not hear of that otherwise. */
   async close(): Promise<void> {
+    const closing = this.#close();
+    if (reports.hasSubscribers) reports.publish(Promise.allSettled([closing]).then(() => this.#report()));
+    await closing;
+  }
+
+  async #close(): Promise<void> {
     const { flushTimeoutMs, logger, path } = this.settings;
     const patience = new AbortController();
     const timer = setTimeout(() => patience.abort(), flushTimeoutMs);
@@ -78,25 +115,26 @@ export class Spool<T> {
   }
 
   /** Gives the failure, if it is one that the disk is there for. */
-  async #sendDirectly(legs: readonly Leg<T>[], context: SendContext): Promise<unknown> {
+  async #sendDirectly(legs: readonly Leg<T>[], context: SendContext): Promise<string | undefined> {
     const onAbort = (): void => {
       this.#wasCutShort = true;
     };
     context.signal.addEventListener('abort', onAbort);
     try {
-      return await this.#downstream.send(legs, context);
+      await this.#downstream.send(legs, context);
+      return undefined;
     } catch (error) {
       if (context.signal.aborted || !isRetryable(error, this.#downstream.hasSucceeded)) throw error;
       const { logger, path } = this.settings;
       logger.warn({ path }, `The sink failed, so batches go to ${path} until it is back. ${messageOf(error)}`);
-      return error;
+      return messageOf(error);
     } finally {
       context.signal.removeEventListener('abort', onAbort);
     }
   }
 
   /** While replay is making room, it waits for that. Otherwise it throws, so that the wait is reported with its cause. */
-  async #store(frame: Buffer, signal: AbortSignal, outage: unknown): Promise<void> {
+  async #store(frame: Buffer, signal: AbortSignal, outage: string | undefined): Promise<void> {
     const { path, maxBytes } = this.settings;
     for (;;) {
       signal.throwIfAborted();
@@ -107,7 +145,7 @@ export class Spool<T> {
       if (isStored) return;
       this.#throwIfFailed();
       const { state } = this.#forwarder;
-      if (state.name !== 'replaying') throw queueFull(path, maxBytes, 'error' in state ? state.error : outage);
+      if (state.name !== 'replaying') throw queueFull(path, maxBytes, 'problem' in state ? state.problem : outage);
       if (!signal.aborted) await this.#forwarder.nextChange(signal);
     }
   }
@@ -122,12 +160,23 @@ export class Spool<T> {
     const closed = stopped.catch(() => {}).then(() => this.#downstream.close());
     await closeAll([stopped, closed, this.queue.settled()]).finally(this.unlock);
   }
+
+  async #report(): Promise<QueueReport> {
+    const { delivered, rejected } = this.#forwarder;
+    return {
+      path: this.settings.path,
+      stored: this.#stored,
+      delivered,
+      rejected,
+      left: await this.queue.countRecords(),
+    };
+  }
 }
 
 async function openFolder({ path, maxBytes, logger }: SpoolSettings): Promise<[DiskQueue, Unlock]> {
   let unlock: Unlock | undefined;
   try {
-    const outermost = await mkdir(path, { recursive: true });
+    const outermost = await mkdir(path, { recursive: true, mode: 0o700 });
     // A new folder's name must survive a power cut too.
     for (let made = path; outermost && made.length >= outermost.length; made = dirname(made)) {
       await syncFolder(dirname(made));

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { ownPath } from '../../core/host.js';
 import { parseOptions } from '../../core/options.js';
-import { type Sink, sinkSchema } from '../../core/sink.js';
+import { type QueueStatus, type Sink, sinkSchema } from '../../core/sink.js';
 import { notOpen } from '../not-open.js';
 import { type SpoolOptions, spoolSchema } from './options.js';
 import { Spool } from './spool.js';
@@ -26,17 +26,27 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
   const settings = { ...checked, path: ownPath(resolve(checked.path)) };
   let spool: Spool<T> | undefined;
   let isOpen = false;
-  return {
+  const status: QueueStatus = {
     // A send succeeds once it is on disk. Under the inner sink's name, an outage would look like deliveries to it.
     destination: { system: 'spool', name: settings.path },
-    get spooledBytes() {
+    get bytes() {
       return spool?.bytes ?? 0;
+    },
+    get problem() {
+      return spool?.problem;
+    },
+  };
+  return {
+    destination: status.destination,
+    queues: [status, ...(sink.queues ?? [])],
+    get spooledBytes() {
+      return status.bytes;
     },
     // The inner sink cannot name lanes while it is down, and lanes that changed in mid-run would break order. So there
     // is one, and each of its batches is dealt into the inner sink's lanes when it is sent.
     laneOf: () => OWNER,
-    async open({ signal }) {
-      spool = await Spool.open(sink, settings, signal);
+    async open(context) {
+      spool = await Spool.open(sink, settings, context);
       isOpen = true;
     },
     async send({ records }, context) {

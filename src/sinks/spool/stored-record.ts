@@ -1,14 +1,27 @@
 // A stored record is two big-endian 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the
 // key, the origin and the value. In it every array starts with a tag, so that what JSON lacks survives too.
 import { ByteSlice } from '../../core/byte-slice.js';
-import type { Delivery, Origin } from '../../core/delivery.js';
+import type { Origin } from '../../core/delivery.js';
+import { OriginIds } from '../../core/origin-id.js';
+import { type Encodings, encodingsOf, withEncodings } from '../../core/properties.js';
 import { bytesOf, unencodable } from '../../records/encodings/values.js';
 import { Payload } from '../../records/payload.js';
+import type { Carried } from '../leg.js';
 
 const LENGTHS_BYTES = 8;
-const MAX_DEPTH = 512;
+/** Two levels more than a record may have, for what is stored around its value. */
+const MAX_DEPTH = 1002;
 
-export type StoredRecord<T> = Pick<Delivery<T>, 'value' | 'key' | 'origin'>;
+/** What the JSON holds. Only `key`, `value` and an `origin` with no `id` are in every record. */
+interface Stored<T> extends Pick<Carried<T>, 'key' | 'value' | 'inheritedLane'> {
+  readonly origin: Omit<Origin, 'id'> & { readonly id?: string };
+  /** Of the properties, and of the system properties. */
+  readonly encodings?: readonly [Encodings, Encodings];
+  /** Whether the value is its event's body, as it came. */
+  readonly isBody?: true;
+  /** Set if it is no part of an event, as a dead letter is not. */
+  readonly isOrphan?: true;
+}
 
 type Tagged =
   | null
@@ -23,16 +36,19 @@ type Tagged =
   | readonly ['object', { readonly [name: string]: Tagged }];
 
 /** Throws for a value that cannot be stored. */
-export function storeRecord({ key, origin, value }: StoredRecord<unknown>): Buffer {
-  // Named one by one, since any of them may be a getter.
-  const { hub, partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties, index } =
-    origin;
-  const place = { hub, partitionId, offset, sequenceNumber, index };
+export function storeRecord({ key, inheritedLane, origin, event, value }: Carried<unknown>): Buffer {
+  const encodings = [encodingsOf(origin.properties), encodingsOf(origin.systemProperties)] as const;
+  const record: Stored<unknown> = {
+    key,
+    origin,
+    value,
+    ...(inheritedLane !== undefined && { inheritedLane }),
+    ...(encodings.some(({ size }) => size > 0) && { encodings }),
+    ...(value instanceof ByteSlice && value.equals(event?.value) && { isBody: true }),
+    ...(event === undefined && { isOrphan: true }),
+  };
   const tagger = new Tagger();
-  const tagged = tagger.tag(
-    { key, origin: { ...place, enqueuedTime, partitionKey, properties, systemProperties }, value },
-    0,
-  );
+  const tagged = tagger.tag(record, 0);
   const json = Buffer.from(JSON.stringify(tagged));
   const stored = Buffer.concat([Buffer.alloc(LENGTHS_BYTES), json, ...tagger.raw]);
   stored.writeUInt32BE(json.length, 0);
@@ -41,18 +57,26 @@ export function storeRecord({ key, origin, value }: StoredRecord<unknown>): Buff
 }
 
 /** The records of a frame. Their bytes are views of it. */
-export function restoreRecords<T>(content: Buffer): StoredRecord<T>[] {
-  const records: StoredRecord<T>[] = [];
+export function restoreRecords<T>(content: Buffer): Carried<T>[] {
+  const records: Carried<T>[] = [];
   for (let at = 0; at < content.length; ) {
     const rawStart = at + LENGTHS_BYTES + content.readUInt32BE(at);
     const end = rawStart + content.readUInt32BE(at + 4);
     const tagged: Tagged = JSON.parse(content.toString('utf8', at + LENGTHS_BYTES, rawStart));
-    records.push(
-      untag(tagged, content.subarray(rawStart, end)) as { value: T; key: string | undefined; origin: Origin },
-    );
+    records.push(revive(untag(tagged, content.subarray(rawStart, end)) as Stored<T>));
     at = end;
   }
   return records;
+}
+
+function revive<T>({ key, inheritedLane, value, origin, encodings, isBody, isOrphan }: Stored<T>): Carried<T> {
+  const { properties, systemProperties, id = new OriginIds('').of(origin) } = origin;
+  if (encodings) {
+    withEncodings(properties, encodings[0]);
+    withEncodings(systemProperties, encodings[1]);
+  }
+  const event = isOrphan ? undefined : { value: isBody && value, properties, systemProperties };
+  return { key, inheritedLane, value, origin: { ...origin, id }, event };
 }
 
 class Tagger {

@@ -2,23 +2,26 @@ import {
   checkValue,
   codeAt,
   DESCRIBED,
+  firstItem,
   isBytes,
   isList,
   isMap,
   NULL,
+  readFields,
+  readMap,
   readValue,
   sizeWidth,
   skipValue,
   toJson,
 } from '../../azure/amqp-encoding.js';
-import type { Properties } from '../../core/delivery.js';
 import { messageOf } from '../../core/errors.js';
+import { encodingsOf, NO_PROPERTIES, type Properties, withEncodings } from '../../core/properties.js';
 import { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 import {
   ENQUEUED_TIME,
-  NO_PROPERTIES,
   OFFSET,
+  PROPERTY_NAMES,
   partitionKeyOf,
   SEQUENCE_NUMBER,
   systemPropertiesOf,
@@ -46,10 +49,6 @@ const SECTION_NAMES: readonly unknown[] = [
 const SMALL_ULONG = 0x53;
 const ABSENT = -1;
 
-const SEQUENCE_NUMBER_KEY = Buffer.from(SEQUENCE_NUMBER);
-const OFFSET_KEY = Buffer.from(OFFSET);
-const ENQUEUED_TIME_KEY = Buffer.from(ENQUEUED_TIME);
-
 /** What all the events of one link have in common. */
 export interface PartitionName {
   readonly hub: string;
@@ -71,6 +70,7 @@ export class AmqpEvent implements HubEvent {
   #fieldsAt = ABSENT;
   #propertiesAt = ABSENT;
   #properties: Properties | undefined;
+  #senderProperties: Properties | undefined;
   #systemProperties: Properties | undefined;
 
   /** `expected` stands in for a sequence number that cannot be read. */
@@ -84,7 +84,7 @@ export class AmqpEvent implements HubEvent {
       this.defect = `The event is not a valid AMQP message: ${messageOf(error)}.`;
     }
     this.byteLength = end - start + (this.value.buffer === buffer ? 0 : this.value.byteLength);
-    const sequenceNumber = this.#annotation(SEQUENCE_NUMBER_KEY);
+    const sequenceNumber = this.#annotation(SEQUENCE_NUMBER);
     this.sequenceNumber = typeof sequenceNumber === 'number' ? sequenceNumber : expected;
     if (typeof sequenceNumber !== 'number') this.defect ??= 'The event has no sequence number.';
   }
@@ -99,29 +99,36 @@ export class AmqpEvent implements HubEvent {
 
   /** Empty if it cannot be read, so that a reader resumes by the sequence number. */
   get offset(): string {
-    const offset = this.#annotation(OFFSET_KEY);
+    const offset = this.#annotation(OFFSET);
     return typeof offset === 'string' ? offset : '';
   }
 
   get enqueuedTime(): Date {
-    const time = this.#annotation(ENQUEUED_TIME_KEY);
+    const time = this.#annotation(ENQUEUED_TIME);
     return time instanceof Date ? time : new Date(typeof time === 'number' ? time : 0);
   }
 
   get partitionKey(): string | undefined {
-    return partitionKeyOf(this.#map(this.#annotationsAt));
+    return partitionKeyOf((name) => this.#annotation(name));
   }
 
   get properties(): Properties {
-    this.#properties ??= this.#map(this.#propertiesAt);
+    if (this.#propertiesAt === ABSENT) return NO_PROPERTIES;
+    this.#properties ??= readMap(this.#buffer, this.#propertiesAt);
     return this.#properties;
   }
 
+  get senderProperties(): Properties {
+    if (this.#fieldsAt === ABSENT) return NO_PROPERTIES;
+    this.#senderProperties ??= readFields(this.#buffer, this.#fieldsAt, PROPERTY_NAMES);
+    return this.#senderProperties;
+  }
+
   get systemProperties(): Properties {
-    this.#systemProperties ??= systemPropertiesOf(
-      this.#map(this.#annotationsAt),
-      this.#fieldsAt === ABSENT ? [] : (readValue(this.#buffer, this.#fieldsAt) as unknown[]),
-    );
+    if (this.#systemProperties) return this.#systemProperties;
+    const annotations = this.#annotationsAt === ABSENT ? {} : readValue(this.#buffer, this.#annotationsAt);
+    const fields = this.senderProperties;
+    this.#systemProperties = withEncodings(systemPropertiesOf(annotations as Properties, fields), encodingsOf(fields));
     return this.#systemProperties;
   }
 
@@ -161,17 +168,13 @@ export class AmqpEvent implements HubEvent {
     else this.#propertiesAt = at;
   }
 
-  #map(at: number): Properties {
-    return at === ABSENT ? NO_PROPERTIES : (readValue(this.#buffer, at) as Properties);
-  }
-
   /** One annotation, found without decoding the others. */
-  #annotation(key: Buffer): unknown {
+  #annotation(key: string): unknown {
     const buffer = this.#buffer;
     const map = this.#annotationsAt;
     if (map === ABSENT) return undefined;
     const end = skipValue(buffer, map);
-    for (let at = map + 1 + 2 * sizeWidth(codeAt(buffer, map)); at < end; ) {
+    for (let at = firstItem(buffer, map); at < end; ) {
       const value = skipValue(buffer, at);
       if (isKey(buffer, at, value, key)) return readValue(buffer, value);
       at = skipValue(buffer, value);
@@ -185,12 +188,12 @@ function sectionKind(descriptor: unknown): number {
   return SECTION_NAMES.includes(descriptor) ? HEADER + SECTION_NAMES.indexOf(descriptor) : ABSENT;
 }
 
-/** A loop, since a call to `Buffer.compare` costs more than these few bytes do. */
-function isKey(buffer: Buffer, at: number, end: number, key: Buffer): boolean {
+/** For an ASCII key. A loop, since a call into the runtime costs more than these few bytes do. */
+function isKey(buffer: Buffer, at: number, end: number, key: string): boolean {
   const code = codeAt(buffer, at);
   const start = at + 1 + sizeWidth(code);
   if (!isBytes(code) || end - start !== key.length) return false;
-  for (let index = 0; index < key.length; index++) if (buffer[start + index] !== key[index]) return false;
+  for (let index = 0; index < key.length; index++) if (buffer[start + index] !== key.charCodeAt(index)) return false;
   return true;
 }
 

@@ -1,11 +1,10 @@
 // How an AMQP message's annotations and properties appear on an event, whichever receiver decoded them.
-import type { Properties } from '../../core/delivery.js';
+import { KAFKA_KEY, type Properties } from '../../core/properties.js';
 
 export const SEQUENCE_NUMBER: string = 'x-opt-sequence-number';
 export const OFFSET: string = 'x-opt-offset';
 export const ENQUEUED_TIME: string = 'x-opt-enqueued-time';
 const PARTITION_KEY = 'x-opt-partition-key';
-const KAFKA_KEY = 'x-opt-kafka-key';
 
 const HAS_OWN_FIELD: ReadonlySet<string> = new Set([SEQUENCE_NUMBER, OFFSET, ENQUEUED_TIME, PARTITION_KEY]);
 
@@ -26,18 +25,13 @@ export const PROPERTY_NAMES: readonly string[] = [
   'replyToGroupId',
 ];
 
-export const NO_PROPERTIES: Properties = Object.freeze({});
-
 /** An event that came in through the Kafka endpoint has its key as bytes, under another name. */
-export function partitionKeyOf(annotations: Properties): string | undefined {
-  const key = annotations[PARTITION_KEY] ?? annotations[KAFKA_KEY];
+export function partitionKeyOf(annotation: (name: string) => unknown): string | undefined {
+  const key = annotation(PARTITION_KEY) ?? annotation(KAFKA_KEY);
   return typeof key === 'string' || Buffer.isBuffer(key) ? key.toString() : undefined;
 }
 
-/** `fields` is the properties section, in the order of `PROPERTY_NAMES`. */
-export function systemPropertiesOf(annotations: Properties, fields: readonly unknown[]): Properties {
-  return Object.fromEntries([
-    ...Object.entries(annotations).filter(([name]) => !HAS_OWN_FIELD.has(name)),
-    ...PROPERTY_NAMES.map((name, index) => [name, fields[index] ?? null]).filter(([, value]) => value !== null),
-  ]);
+/** `fields` are those of the properties section. */
+export function systemPropertiesOf(annotations: Properties, fields: Properties): Properties {
+  return { ...Object.fromEntries(Object.entries(annotations).filter(([name]) => !HAS_OWN_FIELD.has(name))), ...fields };
 }

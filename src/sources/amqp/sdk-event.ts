@@ -1,9 +1,9 @@
 import type { ReceivedEventData } from '@azure/event-hubs';
-import type { Properties } from '../../core/delivery.js';
+import { NO_PROPERTIES, type Properties } from '../../core/properties.js';
 import type { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 import { jsonBody, ownedBody, type PartitionName } from './event.js';
-import { NO_PROPERTIES, PROPERTY_NAMES, partitionKeyOf, systemPropertiesOf } from './metadata.js';
+import { PROPERTY_NAMES, partitionKeyOf, systemPropertiesOf } from './metadata.js';
 
 /** About what the SDK's decoded form of an event with few properties takes up. */
 const DECODED_BYTES = 512;
@@ -12,9 +12,10 @@ const DECODED_BYTES = 512;
 export function fromSdkEvent(partition: PartitionName, event: ReceivedEventData): HubEvent {
   const { messageAnnotations = {}, applicationProperties, properties, bodyType } = event.getRawAmqpMessage();
   const value = bodyOf(event.body, bodyType);
-  const fields = PROPERTY_NAMES.map((name) => {
+  const fields = PROPERTY_NAMES.flatMap((name) => {
     const field = (properties as Properties | undefined)?.[name] ?? event.systemProperties?.[name];
-    return name.endsWith('Time') && typeof field === 'number' ? new Date(field) : field;
+    if (field === undefined || field === null) return [];
+    return [[name, name.endsWith('Time') && typeof field === 'number' ? new Date(field) : field]];
   });
   return {
     ...partition,
@@ -23,9 +24,9 @@ export function fromSdkEvent(partition: PartitionName, event: ReceivedEventData)
     offset: event.offset,
     sequenceNumber: event.sequenceNumber,
     enqueuedTime: event.enqueuedTimeUtc,
-    partitionKey: partitionKeyOf(messageAnnotations),
+    partitionKey: partitionKeyOf((name) => messageAnnotations[name]),
     properties: applicationProperties ?? NO_PROPERTIES,
-    systemProperties: systemPropertiesOf(messageAnnotations, fields),
+    systemProperties: systemPropertiesOf(messageAnnotations, Object.fromEntries(fields)),
   };
 }
 

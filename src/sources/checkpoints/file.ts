@@ -5,12 +5,12 @@ import { z } from 'zod';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import { parseOptions } from '../../core/options.js';
 import { coalesce } from './coalesce.js';
-import { partitionKeyOf } from './group-name.js';
+import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
 import { LocalStore } from './local-store.js';
 import { updateFile } from './update-file.js';
 
 export interface FileCheckpointsOptions {
-  /** A JSON file, made with its folders at the first checkpoint. Several hubs and consumer groups may share it. */
+  /** A JSON file, made with its folders at the first start. Several hubs and consumer groups may share it. */
   readonly path: string;
 }
 
@@ -21,15 +21,20 @@ const VERSION = 1;
 const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
 
 const optionsSchema = z.strictObject({ path: z.string().min(1) });
+const groupShape = { fullyQualifiedNamespace: z.string(), eventHubName: z.string(), consumerGroup: z.string() };
 const entrySchema = z.object({
-  fullyQualifiedNamespace: z.string(),
-  eventHubName: z.string(),
-  consumerGroup: z.string(),
+  ...groupShape,
   partitionId: z.string(),
   sequenceNumber: z.int().min(-1),
   offset: z.string(),
 });
-const fileSchema = z.object({ version: z.literal(VERSION), checkpoints: z.array(entrySchema) });
+const fileSchema = z.object({
+  version: z.literal(VERSION),
+  checkpoints: z.array(entrySchema),
+  firstStarts: z.array(z.object({ ...groupShape, partitionCount: z.int().min(1) })).optional(),
+});
+
+type Content = z.output<typeof fileSchema>;
 
 /** Keeps positions in a file, for a single reader: it reads every partition, and starts at once after a crash. */
 export function fileCheckpoints(options: FileCheckpointsOptions): CheckpointStore {
@@ -53,16 +58,24 @@ class FileStore extends LocalStore {
     await this.#flush();
   }
 
-  protected override async allCheckpoints(): Promise<Iterable<Checkpoint>> {
-    return (await this.#read()).values();
+  override async firstPartitionCount(group: GroupName): Promise<number | undefined> {
+    const { firstStarts = [] } = await this.#read();
+    return firstStarts.find((start) => groupKey(start) === groupKey(group))?.partitionCount;
   }
 
-  async #read(): Promise<Checkpoints> {
+  override recordFirstPartitionCount(group: GroupName, partitionCount: number): Promise<void> {
+    return this.#update(({ firstStarts = [] }) => ({ firstStarts: [...firstStarts, { ...group, partitionCount }] }));
+  }
+
+  protected override async allCheckpoints(): Promise<Iterable<Checkpoint>> {
+    return byPartition((await this.#read()).checkpoints).values();
+  }
+
+  async #read(): Promise<Content> {
     try {
-      const entries = parse(this.#path, await readFile(this.#path));
-      return new Map(entries.map((entry) => [partitionKeyOf(entry), entry]));
+      return parse(this.#path, await readFile(this.#path));
     } catch (error) {
-      if (hasCode(error, 'ENOENT')) return new Map();
+      if (hasCode(error, 'ENOENT')) return { version: VERSION, checkpoints: [] };
       throw diagnose(this.#path, error);
     }
   }
@@ -70,15 +83,22 @@ class FileStore extends LocalStore {
   async #write(): Promise<void> {
     const updates = this.#unwritten;
     this.#unwritten = new Map();
-    try {
-      await updateFile(this.#path, async () => this.#merge(await this.#read(), updates));
-    } catch (error) {
-      throw diagnose(this.#path, error);
-    }
+    await this.#update(({ checkpoints }) => ({ checkpoints: this.#merge(byPartition(checkpoints), updates) }));
     for (const [key, { sequenceNumber }] of updates) this.#expected.set(key, [sequenceNumber]);
   }
 
-  #merge(checkpoints: Checkpoints, updates: Checkpoints): string {
+  async #update(change: (content: Content) => Partial<Content>): Promise<void> {
+    try {
+      await updateFile(this.#path, async () => {
+        const content = await this.#read();
+        return `${JSON.stringify({ ...content, ...change(content) }, undefined, 2)}\n`;
+      });
+    } catch (error) {
+      throw diagnose(this.#path, error);
+    }
+  }
+
+  #merge(checkpoints: Checkpoints, updates: Checkpoints): Checkpoint[] {
     for (const [key, update] of updates) {
       const stored = checkpoints.get(key)?.sequenceNumber;
       const isForeign = stored !== undefined && this.#expected.get(key)?.includes(stored) === false;
@@ -91,11 +111,15 @@ class FileStore extends LocalStore {
       this.#expected.set(key, [stored, update.sequenceNumber]);
       checkpoints.set(key, update);
     }
-    return `${JSON.stringify({ version: VERSION, checkpoints: [...checkpoints.values()] }, undefined, 2)}\n`;
+    return [...checkpoints.values()];
   }
 }
 
-function parse(path: string, bytes: Buffer): readonly Checkpoint[] {
+function byPartition(checkpoints: readonly Checkpoint[]): Checkpoints {
+  return new Map(checkpoints.map((checkpoint) => [partitionKeyOf(checkpoint), checkpoint]));
+}
+
+function parse(path: string, bytes: Buffer): Content {
   let content: unknown;
   try {
     content = JSON.parse(new TextDecoder().decode(bytes));
@@ -111,7 +135,7 @@ function parse(path: string, bytes: Buffer): readonly Checkpoint[] {
     });
   }
   const result = fileSchema.safeParse(content);
-  if (result.success) return result.data.checkpoints;
+  if (result.success) return result.data;
   throw damaged(path, `${result.error.issues[0]?.path.join('.') || 'its content'} is missing or wrong`);
 }
 

@@ -9,10 +9,17 @@ import { isRetryable, messageOf, RxhubError } from '../../core/errors.js';
 import type { Checkpoint, Position } from '../transport.js';
 import { coalesce } from './coalesce.js';
 import type { GroupName } from './group-name.js';
+import { LocalStore } from './local-store.js';
 import { usablePosition } from './stored-position.js';
 
 /** Longer than the blob store's own limit, whose error says more. */
 const CALL_TIMEOUT_MS = 15_000;
+
+/**
+ * An SDK store holds only checkpoints and ownership. So a group's first start is kept as an ownership record of another
+ * group, which no processor lists, and whose name no real group can have. Its owner is the count of partitions.
+ */
+const FIRST_START = { groupSuffix: '~rxhub', partitionId: 'first-partitions-v1' };
 
 /** One consumer group's part of any SDK store. Every call ends in time, and fails with a diagnosed error. */
 export class GroupStore {
@@ -46,6 +53,27 @@ export class GroupStore {
   async claim(partitionId: string, ownerId: string, etag: string | undefined): Promise<boolean> {
     const claim = { ...this.#name, partitionId, ownerId, etag };
     return (await this.#call((options) => this.#store.claimOwnership([claim], options))).length > 0;
+  }
+
+  /** How many partitions the hub had at the group's first start, if that is on record. */
+  async firstPartitionCount(): Promise<number | undefined> {
+    const store = this.#store;
+    if (store instanceof LocalStore) return this.#call(() => store.firstPartitionCount(this.#name));
+    const { fullyQualifiedNamespace: namespace, eventHubName, consumerGroup, partitionId } = this.#firstStart;
+    const records = await this.#call((options) => store.listOwnership(namespace, eventHubName, consumerGroup, options));
+    return Number(records.find((record) => record.partitionId === partitionId)?.ownerId) || undefined;
+  }
+
+  async recordFirstPartitionCount(count: number): Promise<void> {
+    const store = this.#store;
+    if (store instanceof LocalStore) await this.#call(() => store.recordFirstPartitionCount(this.#name, count));
+    else
+      await this.#call((options) => store.claimOwnership([{ ...this.#firstStart, ownerId: String(count) }], options));
+  }
+
+  get #firstStart(): GroupName & { readonly partitionId: string } {
+    const { groupSuffix, partitionId } = FIRST_START;
+    return { ...this.#name, consumerGroup: this.#name.consumerGroup + groupSuffix, partitionId };
   }
 
   /** Ends the calls in flight, and refuses later ones. */

@@ -12,6 +12,8 @@ export abstract class LocalStore implements CheckpointStore {
   #claimCount: number = 0;
 
   abstract updateCheckpoint(checkpoint: Checkpoint): Promise<void>;
+  abstract firstPartitionCount(group: GroupName): Promise<number | undefined>;
+  abstract recordFirstPartitionCount(group: GroupName, count: number): Promise<void>;
   protected abstract allCheckpoints(): Promise<Iterable<Checkpoint>>;
 
   async listCheckpoints(namespace: string, eventHubName: string, consumerGroup: string): Promise<Checkpoint[]> {

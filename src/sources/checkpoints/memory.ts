@@ -1,12 +1,21 @@
 import type { Checkpoint, CheckpointStore } from '@azure/event-hubs';
-import { partitionKeyOf } from './group-name.js';
+import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
 import { LocalStore } from './local-store.js';
 
 class MemoryStore extends LocalStore {
   readonly #checkpoints: Map<string, Checkpoint> = new Map();
+  readonly #firstPartitionCounts: Map<string, number> = new Map();
 
   override async updateCheckpoint(checkpoint: Checkpoint): Promise<void> {
     this.#checkpoints.set(partitionKeyOf(checkpoint), { ...checkpoint });
+  }
+
+  override async firstPartitionCount(group: GroupName): Promise<number | undefined> {
+    return this.#firstPartitionCounts.get(groupKey(group));
+  }
+
+  override async recordFirstPartitionCount(group: GroupName, count: number): Promise<void> {
+    this.#firstPartitionCounts.set(groupKey(group), count);
   }
 
   protected override async allCheckpoints(): Promise<Iterable<Checkpoint>> {

@@ -52,7 +52,8 @@ class StoreGroup implements ConsumerGroup {
     const assignments = new Assignments(this.#options, listener);
     this.#assignments = assignments;
     this.#partitionIds = [];
-    await this.#discover(listener);
+    await this.#discover();
+    listener.began(await this.#firstPartitionCount());
     try {
       await this.#assign(assignments);
     } catch (error) {
@@ -60,7 +61,7 @@ class StoreGroup implements ConsumerGroup {
       listener.failed(error as Error);
     }
     // Apart, so that a hub that is slow to answer costs no ownership.
-    this.#repeat(() => this.#discover(listener), listener);
+    this.#repeat(() => this.#discover(), listener);
     this.#repeat(() => this.#assign(assignments), listener);
   }
 
@@ -112,11 +113,17 @@ class StoreGroup implements ConsumerGroup {
     this.#store.close();
   }
 
-  async #discover(listener: GroupListener): Promise<void> {
+  async #discover(): Promise<void> {
     const partitionIds = await this.#options.client.partitionIds();
-    if (this.#leaving || partitionIds.length <= this.#partitionIds.length) return;
-    this.#partitionIds = partitionIds;
-    listener.discovered(partitionIds);
+    if (!this.#leaving && partitionIds.length > this.#partitionIds.length) this.#partitionIds = partitionIds;
+  }
+
+  /** Checkpoints cannot tell: replicas start side by side, so one may have written before another has begun. */
+  async #firstPartitionCount(): Promise<number> {
+    const recorded = await this.#store.firstPartitionCount();
+    const { length } = this.#partitionIds;
+    if (recorded === undefined && !this.#options.dryRun) await this.#store.recordFirstPartitionCount(length);
+    return Math.min(recorded ?? length, length);
   }
 
   async #assign(assignments: Assignments): Promise<void> {

@@ -1,5 +1,5 @@
 import type { PartitionRange, Transport } from '../transport.js';
-import { backlogOf, placeAfter, type StartPosition, startingPlace } from './place.js';
+import { backlogOf, placeAfter, type Start, startingPlace } from './place.js';
 
 /** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
 export class FinishLine {
@@ -38,14 +38,14 @@ export class FinishLine {
   }
 
   /** Another replica's partition has crossed when its checkpoint has. If that replica dies, we take over. */
-  async checkOthers(isOurs: (partitionId: string) => boolean, start: StartPosition): Promise<void> {
+  async checkOthers(isOurs: (partitionId: string) => boolean, startOf: (partitionId: string) => Start): Promise<void> {
     if (this.#isChecking) return;
     this.#isChecking = true;
     try {
       for (const [id, end] of this.#ends) {
         if (isOurs(id) || this.#crossed.has(id)) continue;
         const checkpoint = await this.#transport.group.load(id);
-        const place = checkpoint ? placeAfter(checkpoint) : startingPlace(start, end);
+        const place = checkpoint ? placeAfter(checkpoint) : startingPlace(startOf(id), end);
         if (backlogOf(place, end) === 0 && !isOurs(id)) this.cross(id);
       }
     } catch {

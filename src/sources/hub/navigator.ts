@@ -6,7 +6,7 @@ import { backlogOf, describePosition, fallbackPlace, isOutOfRange, type Place, p
 
 export interface Lag {
   readonly lagEvents: number;
-  readonly lagMs: number;
+  readonly lagMs: number | undefined;
 }
 
 /** Knows how far one partition has been received, and decides where each of its links starts. It does no I/O. */
@@ -18,6 +18,7 @@ export class Navigator {
   /** About when the oldest event that has not been received was enqueued. */
   #backlogSince: Date | undefined;
   #wasRefused: boolean = false;
+  #isRangeCurrent: boolean = true;
 
   constructor(
     account: Account,
@@ -55,17 +56,24 @@ export class Navigator {
     return this.#place.toStore;
   }
 
-  /** `oldest` is the first event that was received and is not done. */
-  lag(oldest: { readonly sequenceNumber: number; readonly enqueuedTime: Date } | undefined): Lag {
+  /** `oldest` is the first event that was received and is not done. Undefined while the hub does not answer. */
+  lag(oldest: { readonly sequenceNumber: number; readonly enqueuedTime: Date } | undefined): Lag | undefined {
+    if (!this.#isRangeCurrent) return undefined;
     const received = oldest ? this.#place.through - oldest.sequenceNumber + 1 : 0;
     const lagEvents = Math.max(0, received) + this.backlog();
     const since = oldest?.enqueuedTime ?? this.#backlogSince;
-    return { lagEvents, lagMs: lagEvents > 0 && since ? Math.max(0, Date.now() - since.getTime()) : 0 };
+    return { lagEvents, lagMs: lagEvents === 0 ? 0 : since && Math.max(0, Date.now() - since.getTime()) };
+  }
+
+  /** The hub has not said where the partition ends now. */
+  loseSight(): void {
+    this.#isRangeCurrent = false;
   }
 
   /** Takes what the hub says of the partition now. */
   observe(range: PartitionRange): void {
     this.#range = range;
+    this.#isRangeCurrent = true;
     if (this.backlog() > 0) this.#backlogSince ??= range.lastEnqueuedTime;
   }
 

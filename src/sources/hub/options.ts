@@ -5,7 +5,7 @@ export const DEFAULT_BALANCE_INTERVAL_MS = 10_000;
 
 /** How a hub is read, whatever the protocol. */
 export interface ReadOptions extends SourceOptions {
-  /** Only for a partition with no checkpoint. Default `latest`. */
+  /** Only for a partition with no checkpoint. Default `earliest`. */
   readonly startPosition?: StartPosition | undefined;
   /** Drains once every partition has been read to where it ended as the run began. */
   readonly stopWhenCaughtUp?: boolean | undefined;

@@ -12,6 +12,7 @@ import { Link } from './link.js';
 import { Navigator } from './navigator.js';
 import type { ReadOptions } from './options.js';
 import { placeAfter, type Start, startedEvent, startingPlace } from './place.js';
+import type { Beginning } from './start-log.js';
 
 /** What a partition is given by its supervisor, and tells it. */
 export interface PartitionContext {
@@ -20,7 +21,7 @@ export interface PartitionContext {
   readonly options: ReadOptions;
   /** Whether any link of this run has been accepted. */
   hasSucceeded: boolean;
-  startedFresh(): void;
+  started(beginning: Beginning): void;
   caughtUp(partitionId: string): void;
   lost(partitionId: string, reason: string): void;
 }
@@ -78,6 +79,7 @@ export class Partition {
   /** Asks the hub where the partition ends, which a stalled link would never tell. */
   async poll(): Promise<void> {
     const navigator = this.#navigator;
+    if (this.#isPolling) navigator?.loseSight();
     if (navigator === undefined || this.#isPolling) return;
     const { events } = this.#intake.account;
     this.#isPolling = true;
@@ -86,6 +88,7 @@ export class Partition {
       if (!this.#inbox.first && navigator.backlog() > 0) this.#link.expectEvents();
       this.#finishIfCaughtUp();
     } catch (error) {
+      navigator.loseSight();
       // A link that brings events is sound, whatever became of this call.
       if (events === this.#intake.account.events && !this.#inbox.first) this.#link.end(error);
     }
@@ -147,7 +150,9 @@ export class Partition {
     this.#navigator ??= new Navigator(this.#intake.account, place, range, options);
     if (isFirst) {
       run.report(startedEvent(this.#id, checkpoint, start));
-      if (!checkpoint) this.#context.startedFresh();
+      const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
+      const backlog = this.#navigator.backlog();
+      this.#context.started({ partitionId: this.#id, start: checkpoint ? undefined : start, backlog, retained });
     }
     const cursor = this.#navigator.nextCursor(range);
     const { toStore } = this.#navigator;
@@ -200,6 +205,7 @@ export class Partition {
     if (hasCode(error, 'position-out-of-range')) this.#navigator?.refused();
     else if (hasCode(error, 'partition-stolen') || !isRetryable(error, hasSucceeded)) return this.#giveUp(error);
     this.#state = 'retrying';
+    this.#navigator?.loseSight();
     const attempt = this.#link.countFailure();
     const delayMs = backoffMs(attempt, {});
     run.report(retryingEvent('receive', { attempt, delayMs, error }, this.#id));

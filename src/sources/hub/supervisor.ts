@@ -1,4 +1,5 @@
 import { isRetryable } from '../../core/errors.js';
+import { RUN_ENDED } from '../../core/lifecycle.js';
 import { persist, retryingEvent, sleep } from '../../core/retry.js';
 import type { Payload } from '../../records/payload.js';
 import type { Reader, Run } from '../run.js';
@@ -8,16 +9,13 @@ import { FinishLine } from './finish-line.js';
 import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from './options.js';
 import { Partition, type PartitionContext } from './partition.js';
 import type { Start } from './place.js';
+import { StartLog } from './start-log.js';
 
 export type Connect = () => Promise<Transport>;
 
 const MAX_POLL_INTERVAL_MS = 5000;
 /** How long a stop waits for a checkpoint write in flight before it gives up ownership all the same. */
 const LAST_WRITE_TIMEOUT_MS = 2000;
-
-const NO_POSITION =
-  'has no saved position for some partitions, which begin at startPosition. ' +
-  'Positions do not carry over between AMQP and Kafka, nor between consumer groups.';
 
 /** The actor for one subscription to a hub. It keeps a `Partition` running for each that the group says is ours. */
 export class Supervisor implements Reader {
@@ -27,10 +25,10 @@ export class Supervisor implements Reader {
   readonly #partitions: Map<string, Partition> = new Map();
   readonly #closings: Map<string, Promise<void>> = new Map();
   readonly #stopping: AbortController = new AbortController();
+  readonly #starts: StartLog;
   #transport: Promise<Transport> | undefined;
   #finishLine: FinishLine | undefined;
-  /** Those that the hub had when we joined. */
-  #firstPartitionIds: readonly string[] | undefined;
+  #firstPartitionCount: number = Number.POSITIVE_INFINITY;
   #poller: NodeJS.Timeout | undefined;
   #closed: Promise<void> | undefined;
   #groupFailures: number = 0;
@@ -39,6 +37,7 @@ export class Supervisor implements Reader {
     this.#run = run;
     this.#options = options;
     this.#connect = connect;
+    this.#starts = new StartLog(run, options);
   }
 
   start(): void {
@@ -53,6 +52,7 @@ export class Supervisor implements Reader {
   stop(): void {
     this.#stopping.abort();
     clearInterval(this.#poller);
+    this.#starts.flush();
     for (const partition of this.#partitions.values()) partition.stop();
     // A failure to connect is dealt with in `start`.
     this.#transport?.then(({ group }) => group.windDown?.()).catch(() => {});
@@ -67,7 +67,7 @@ export class Supervisor implements Reader {
     const held = [...this.#partitions.keys()];
     this.#closed = this.#close();
     // Only now, since a listener may unsubscribe, which closes again.
-    for (const partitionId of held) this.#reportLost(partitionId, 'the run has ended');
+    for (const partitionId of held) this.#reportLost(partitionId, RUN_ENDED);
     return this.#closed;
   }
 
@@ -93,20 +93,17 @@ export class Supervisor implements Reader {
     });
     signal.throwIfAborted();
     run.started();
+    this.#starts.joined();
     this.#poller = setInterval(() => this.#poll(), Math.min(MAX_POLL_INTERVAL_MS, run.watchdog.timeoutMs / 4));
   }
 
   #listenerFor(transport: Transport): GroupListener {
-    let hasSaidFresh = this.#options.dryRun === true;
     const context: PartitionContext = {
       run: this.#run,
       transport,
       options: this.#options,
       hasSucceeded: false,
-      startedFresh: () => {
-        if (!hasSaidFresh) this.#run.logger.warn({ source: this.#run.name }, `${this.#run.name} ${NO_POSITION}`);
-        hasSaidFresh = true;
-      },
+      started: (beginning) => this.#starts.started(beginning),
       caughtUp: (partitionId) => this.#finishLine?.cross(partitionId),
       lost: (partitionId, reason) => {
         this.#release(partitionId, reason);
@@ -114,8 +111,8 @@ export class Supervisor implements Reader {
       },
     };
     return {
-      discovered: (partitionIds) => {
-        this.#firstPartitionIds ??= partitionIds;
+      began: (partitionCount) => {
+        this.#firstPartitionCount = partitionCount;
       },
       assigned: (partitionId) => this.#adopt(context, partitionId),
       revoked: (partitionId, reason) => this.#release(partitionId, reason),
@@ -126,6 +123,7 @@ export class Supervisor implements Reader {
   #adopt(context: PartitionContext, partitionId: string): void {
     if (!this.#run.isReading || this.#partitions.has(partitionId)) return;
     this.#groupFailures = 0;
+    this.#starts.assigned(partitionId);
     const start = this.#startOf(partitionId);
     const end = this.#finishLine?.endOf(partitionId);
     const predecessor = this.#closings.get(partitionId);
@@ -133,10 +131,10 @@ export class Supervisor implements Reader {
     this.#run.report({ type: 'assigned', partitionId, message: `Partition ${partitionId} is ours.` });
   }
 
-  /** All of a partition that was added in mid-run is new, so `latest` would skip its first events. */
+  /** All of a partition that was added since the group began is new, so any other start would skip events. */
   #startOf(partitionId: string): Start {
-    const { startPosition = 'latest' } = this.#options;
-    const isAdded = this.#firstPartitionIds?.includes(partitionId) === false;
+    const { startPosition = 'earliest' } = this.#options;
+    const isAdded = Number(partitionId) >= this.#firstPartitionCount;
     return isAdded && startPosition !== 'earliest' ? 'beginning' : startPosition;
   }
 
@@ -144,6 +142,7 @@ export class Supervisor implements Reader {
     const partition = this.#partitions.get(partitionId);
     if (partition === undefined) return;
     this.#partitions.delete(partitionId);
+    this.#starts.lost(partitionId);
     this.#finishLine?.withdraw(partitionId);
     this.#closings.set(partitionId, partition.close());
     this.#reportLost(partitionId, reason);
@@ -164,7 +163,10 @@ export class Supervisor implements Reader {
 
   #poll(): void {
     for (const partition of this.#partitions.values()) void partition.poll();
-    void this.#finishLine?.checkOthers((id) => this.#partitions.has(id), this.#options.startPosition ?? 'latest');
+    void this.#finishLine?.checkOthers(
+      (id) => this.#partitions.has(id),
+      (id) => this.#startOf(id),
+    );
   }
 
   async #close(): Promise<void> {

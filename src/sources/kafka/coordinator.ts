@@ -1,7 +1,14 @@
 import type { CallOptions, KafkaCluster } from '../../azure/kafka/cluster.js';
 import { failureType } from '../../azure/kafka/diagnosis.js';
 import type { Address } from '../../azure/kafka/endpoint.js';
-import { type Apis, type Exchange, exchangeOf, type Joined, type Versions } from '../../azure/kafka/kafkajs.js';
+import {
+  type Apis,
+  type Exchange,
+  exchangeOf,
+  type Joined,
+  type StoredOffset,
+  type Versions,
+} from '../../azure/kafka/kafkajs.js';
 import type { Checkpoint } from '../transport.js';
 import { assign, assignedPartitions, STRATEGY, subscription } from './assignor.js';
 import { positionAt } from './client.js';
@@ -9,6 +16,8 @@ import { positionAt } from './client.js';
 const MIN_REBALANCE_TIMEOUT_MS = 60_000;
 const JOIN_MARGIN_MS = 5_000;
 const LEAVE_TIMEOUT_MS = 2_000;
+/** A group stores nothing but offsets, so each that we commit has this as its metadata, and then the count. */
+const FIRST_PARTITIONS = 'rxhub-first-partitions-v1=';
 
 export interface Assignment {
   readonly generation: number;
@@ -24,6 +33,7 @@ export class Coordinator {
   readonly #sessionTimeoutMs: number;
   #address: Address | undefined;
   #memberId = '';
+  #metadata: string | undefined;
 
   constructor(cluster: KafkaCluster, groupId: string, sessionTimeoutMs: number) {
     this.#cluster = cluster;
@@ -64,18 +74,32 @@ export class Coordinator {
 
   /** The coordinator refuses it unless `generation` is current. */
   async commit(generation: number, lastOffsets: ReadonlyMap<string, number>): Promise<void> {
-    const partitions = [...lastOffsets].map(([id, offset]) => ({ partition: Number(id), offset: offset + 1 }));
+    const metadata = this.#metadata;
+    const partitions = [...lastOffsets].map(([id, offset]) => ({
+      partition: Number(id),
+      offset: offset + 1,
+      metadata,
+    }));
     const topics = [{ topic: this.#cluster.hub, partitions }];
     const parameters = { ...this.#member, groupGenerationId: generation, topics };
     await this.#call('OffsetCommit', parameters, { timeoutMs: this.#sessionTimeoutMs / 2 });
   }
 
-  /** Not on the member's connection, where it could wait behind a join. */
   async committed(partitionId: string): Promise<Checkpoint | undefined> {
-    const topics = [{ topic: this.#cluster.hub, partitions: [{ partition: Number(partitionId) }] }];
-    const { responses } = await this.#call('OffsetFetch', { groupId: this.#groupId, topics }, { channel: 'control' });
-    const next = Number(responses[0]?.partitions[0]?.offset);
+    const [stored] = await this.#fetchOffsets([Number(partitionId)]);
+    const next = Number(stored?.offset);
     return next >= 0 ? positionAt(next - 1) : undefined;
+  }
+
+  /** How many partitions the hub had at the group's first start, which may be now. Later commits put it on record. */
+  async firstPartitionCount(countNow: number): Promise<number> {
+    const stored = await this.#fetchOffsets(Array.from({ length: countNow }, (_, partition) => partition));
+    const counts = stored.map(
+      ({ metadata }) => metadata?.startsWith(FIRST_PARTITIONS) && Number(metadata.slice(FIRST_PARTITIONS.length)),
+    );
+    const count = Math.min(...counts.map((recorded) => recorded || countNow), countNow);
+    this.#metadata = FIRST_PARTITIONS + count;
+    return count;
   }
 
   /** If this fails, the others take over when the session times out. */
@@ -87,6 +111,13 @@ export class Coordinator {
       this.#call('LeaveGroup', this.#member, {}).then(resolve, resolve);
     });
     clearTimeout(timer);
+  }
+
+  /** Not on the member's connection, where it could wait behind a join. */
+  async #fetchOffsets(partitions: readonly number[]): Promise<readonly StoredOffset[]> {
+    const topics = [{ topic: this.#cluster.hub, partitions: partitions.map((partition) => ({ partition })) }];
+    const { responses } = await this.#call('OffsetFetch', { groupId: this.#groupId, topics }, { channel: 'control' });
+    return responses[0]?.partitions ?? [];
   }
 
   get #member(): { groupId: string; memberId: string } {

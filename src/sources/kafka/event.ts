@@ -1,6 +1,7 @@
+import { isUtf8 } from 'node:buffer';
 import { decodeHeaders, type EventMetadata, type Header } from '../../azure/kafka/headers.js';
 import { WireReader } from '../../azure/kafka/wire.js';
-import type { Properties } from '../../core/delivery.js';
+import { encodingsOf, KAFKA_KEY, type Properties, withEncodings } from '../../core/properties.js';
 import type { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 
@@ -71,8 +72,16 @@ export class KafkaEvent implements HubEvent {
     return this.#decoded().properties;
   }
 
-  get systemProperties(): Properties {
+  get senderProperties(): Properties {
     return this.#decoded().systemProperties;
+  }
+
+  /** A key that is not text is among them, as it is over AMQP, since `partitionKey` cannot hold it. */
+  get systemProperties(): Properties {
+    const { keyAt, keyLength } = this.#layout;
+    const key = this.value.buffer.subarray(keyAt, keyAt + Math.max(0, keyLength));
+    const headers = this.senderProperties;
+    return isUtf8(key) ? headers : withEncodings({ ...headers, [KAFKA_KEY]: Buffer.from(key) }, encodingsOf(headers));
   }
 
   #decoded(): EventMetadata {

@@ -50,6 +50,7 @@ export class KafkaGroup implements ConsumerGroup {
   async join(listener: GroupListener): Promise<void> {
     this.#listener = listener;
     await this.#partitions.start(listener);
+    listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
     await this.#settle();
     this.#scheduleHeartbeat();
   }

@@ -12,16 +12,16 @@ export class GroupObserver implements ConsumerGroup {
     this.#partitions = partitions;
   }
 
-  join(listener: GroupListener): Promise<void> {
-    let announced = 0;
-    return this.#partitions.start({
-      discovered(partitionIds): void {
-        listener.discovered(partitionIds);
-        for (const partitionId of partitionIds.slice(announced)) listener.assigned(partitionId);
-        announced = partitionIds.length;
-      },
-      failed: (error) => listener.failed(error),
-    });
+  async join(listener: GroupListener): Promise<void> {
+    let announced: number | undefined;
+    const announce = (): void => {
+      for (; announced !== undefined && announced < this.#partitions.count; announced++)
+        listener.assigned(String(announced));
+    };
+    await this.#partitions.start({ grew: announce, failed: (error) => listener.failed(error) });
+    listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
+    announced = 0;
+    announce();
   }
 
   async confirm(): Promise<boolean> {

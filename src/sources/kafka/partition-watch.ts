@@ -1,9 +1,11 @@
 import type { KafkaCluster } from '../../azure/kafka/cluster.js';
 import type { GroupListener } from '../transport.js';
 
-type Listener = Pick<GroupListener, 'discovered' | 'failed'>;
+interface Listener extends Pick<GroupListener, 'failed'> {
+  grew?(): void;
+}
 
-/** Tells a listener of the hub's partitions, and again when some are added. */
+/** Knows how many partitions the hub has, and tells a listener when there are more. */
 export class PartitionWatch {
   readonly #cluster: KafkaCluster;
   readonly #intervalMs: number;
@@ -32,7 +34,7 @@ export class PartitionWatch {
     const partitionIds = await this.#cluster.partitionIds();
     if (partitionIds.length === this.#count) return;
     this.#count = partitionIds.length;
-    this.#listener?.discovered(partitionIds);
+    this.#listener?.grew?.();
   }
 
   stop(): void {

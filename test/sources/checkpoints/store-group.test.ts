@@ -42,7 +42,7 @@ function fleet(partitionCount) {
       ...options,
     });
     await replica.group.join({
-      discovered() {},
+      began() {},
       assigned: (id) => replica.reading.add(id),
       revoked: (id, reason) => replica.reading.delete(id) && replica.losses.push(reason),
       failed: (error) => replica.failures.push(error.code),

@@ -44,6 +44,7 @@ export function mapTarget(entry: Field, root: Field): Target {
     ...connectionOf(properties, principalOf(properties)),
     tls: tlsOf(properties.tls),
     ...partitionOf(properties.partition),
+    inherit: false,
     maxBytes: String(maxBytes.value) === '0' ? undefined : maxBytes.optional(),
     maxEvents,
     batchWindow: { maxEvents },

@@ -97,6 +97,7 @@ function mapHubSink(config: Field, own: Field): Part {
     ...connectionOf(fields),
     ...withCsv(encodingOf(fields.encodingType, WRITTEN), CSV_WRITTEN),
     maxEvents: MAX_BATCH_EVENTS,
+    inherit: false,
   };
   return withOwn(own, sink, [], path === undefined ? [] : [key.as({ groupByKey: key.as(pathOf(path)) })]);
 }

@@ -1,0 +1,92 @@
+import type { SinkReceipt } from '../../config/assembly/pipelines.js';
+import type { Config } from '../../config/schema/config.js';
+import type { Counts } from '../../core/counts.js';
+import { RxhubError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { counted } from '../../core/units.js';
+import type { QueueReport } from '../../sinks/spool/spool.js';
+
+const MEASURES = ['count', 'rejected', 'requests', 'bytes'] as const;
+const OUTCOMES = ['read', 'delivered', 'dropped', 'rejected', 'abandoned'] as const;
+
+type Sums = Record<(typeof MEASURES)[number], number>;
+
+/** What a run came to. Plain data, since it crosses threads. */
+export interface Totals {
+  /** Events that were read, and what became of the records. One that went to a disk queue counts when it leaves. */
+  readonly records: Record<(typeof OUTCOMES)[number], number>;
+  /** The sums of each sink's receipts. */
+  readonly sinks: Map<string, Sums>;
+  /** The records that are left in each disk queue. */
+  readonly queued: Map<string, number>;
+}
+
+export function noTotals(): Totals {
+  return {
+    records: { read: 0, delivered: 0, dropped: 0, rejected: 0, abandoned: 0 },
+    sinks: new Map(),
+    queued: new Map(),
+  };
+}
+
+export function addReceipt({ sinks }: Totals, receipt: Pick<SinkReceipt, 'sink' | keyof Sums>): void {
+  const sums = sinks.get(receipt.sink) ?? { count: 0, rejected: 0, requests: 0, bytes: 0 };
+  for (const measure of MEASURES) sums[measure] += receipt[measure];
+  sinks.set(receipt.sink, sums);
+}
+
+export function addCounts({ records }: Totals, counts: Counts, addedBefore: Counts | undefined): void {
+  for (const outcome of OUTCOMES) {
+    const name = outcome === 'read' ? 'events' : outcome;
+    records[outcome] += counts[name] - (addedBefore?.[name] ?? 0);
+  }
+}
+
+export function addQueue({ records, queued }: Totals, { path, stored, delivered, rejected, left }: QueueReport): void {
+  records.delivered += delivered - stored;
+  records.rejected += rejected;
+  queued.set(path, left);
+}
+
+export function addTotals(totals: Totals, { records, sinks, queued }: Totals): void {
+  for (const outcome of OUTCOMES) totals.records[outcome] += records[outcome];
+  for (const [sink, sums] of sinks) addReceipt(totals, { sink, ...sums });
+  for (const [path, left] of queued) totals.queued.set(path, left);
+}
+
+/** The fields and the message of a run's last log line. */
+export function summaryOf(totals: Totals): [object, string] {
+  // A record that `routeTo` put in two queues was delivered only once.
+  const records = { ...totals.records, delivered: Math.max(0, totals.records.delivered) };
+  const queued = [...totals.queued.values()].reduce((sum, left) => sum + left, 0);
+  const { read, abandoned, ...settled } = records;
+  const outcomes = Object.entries({ ...settled, 'still queued': queued, ...(abandoned > 0 && { abandoned }) });
+  const fates = outcomes.map(([outcome, count]) => `${outcome} ${count.toLocaleString('en-US')}`).join(', ');
+  return [{ type: 'totals', ...records, queued }, `Read ${counted(read, 'event')}. Records ${fates}.`];
+}
+
+/** For a run that was meant to finish its work. */
+export function requireNothingQueued({ queued }: Totals): void {
+  const waiting = [...queued].flatMap(([path, left]) => (left > 0 ? `${counted(left, 'record')} in ${path}` : []));
+  if (waiting.length === 0) return;
+  const cure = 'They are forwarded by the next run that finds their sink working.';
+  throw new RxhubError('records-queued', `Not all was delivered. Still queued: ${waiting.join(', ')}.`, { cure });
+}
+
+/** A line of JSON for each sink that has `outputs`. */
+export function printOutputs(config: Config, { sinks }: Totals): void {
+  for (const [sink, { outputs }] of Object.entries(config.sinks)) {
+    if (!outputs) continue;
+    const members = Object.entries(outputs).map(([name, measure]) => [name, sinks.get(sink)?.[measure] ?? 0]);
+    console.log(JSON.stringify(Object.fromEntries(members)));
+  }
+}
+
+/** At the highest level, so that no log level hides it. */
+export function announceDryRun(logger: Logger, totals?: Totals): void {
+  const counts = [...(totals?.sinks ?? [])].map(([sink, { count }]) => ` Records for ${sink}: ${count}.`).join('');
+  const message = totals
+    ? `nothing was sent, and no checkpoint moved.${counts}`
+    : 'nothing will be sent, and no checkpoint will move.';
+  logger.error({ type: 'dryRun' }, `DRY RUN: ${message}`);
+}

@@ -1,0 +1,31 @@
+// What handle and flatMapValue share: how they call async code, and what they do when it fails.
+import { z } from 'zod';
+import type { Delivery } from '../core/delivery.js';
+import { type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
+import { messageOf } from '../core/errors.js';
+
+export interface HandleContext {
+  /** Aborted when the attempt times out or the subscription ends. */
+  readonly signal: AbortSignal;
+  /** From 1. */
+  readonly attempt: number;
+}
+
+export interface HandleOptions extends DispatchOptions {
+  /**
+   * For a failure that is not retried, or not any more. `halt`, the default, ends the run, since an outage must not
+   * empty the hub into dead letters. `reject` rejects the records of that call.
+   */
+  readonly onError?: 'halt' | 'reject' | undefined;
+}
+
+export const asyncStepSchema: z.ZodType<HandleOptions> = z.strictObject({
+  ...dispatchShape,
+  onError: z.enum(['halt', 'reject']).optional(),
+});
+
+/** For `onError: 'reject'`. */
+export function rejectAll(records: readonly Delivery<unknown>[], failure: unknown): void {
+  const { cause = failure } = Object(failure);
+  for (const record of records) record.reject(messageOf(failure), { cause });
+}
