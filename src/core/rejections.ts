@@ -37,8 +37,9 @@ export class Rejections {
   readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
   readonly #cure: string | undefined;
   readonly #written: WeakMap<object, Written> = new WeakMap();
-  /** Those that are kept nowhere, and were not allowed to be. */
-  #unkept: { readonly first: string; readonly cause: unknown; count: number } | undefined;
+  /** The first record that is kept nowhere, unless that was asked for. */
+  #unkept: { readonly first: string; readonly cause: unknown } | undefined;
+  #count: number = 0;
 
   /** @param hasCheckpoint Whether halting leaves the rest to be read later. */
   constructor(flow: Flow, { deadLetter, onReject }: RejectOptions, hasCheckpoint: boolean) {
@@ -59,7 +60,8 @@ export class Rejections {
     const { reason, by: rejectedBy, cause } = rejection;
     const message = `Rejected ${describeOrigin(origin)} (${rejectedBy}): ${reason.replace(/\.$/, '')}.`;
     const settle = (deadLettered: boolean): void => {
-      if (this.#response === 'fail-at-end') (this.#unkept ??= { first: message, cause, count: 0 }).count++;
+      if (this.#response === 'fail-at-end') this.#unkept ??= { first: message, cause };
+      this.#count++;
       stake.settle('rejected');
       this.#flow.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message });
     };
@@ -79,7 +81,8 @@ export class Rejections {
   /** A run that has lost records must not complete as if it had not. */
   throwIfUnkept(): void {
     if (!this.#unkept) return;
-    const { first, cause, count } = this.#unkept;
+    const { first, cause } = this.#unkept;
+    const count = this.#count;
     const problem = count === 1 ? first : `${count} records were rejected, and are kept nowhere. The first: ${first}`;
     throw this.#error(problem, cause);
   }

@@ -1,5 +1,5 @@
 // One record's way through flatMapValue: its attempts, and the results that wait for their turn.
-import { from, isObservable, mergeMap, type Observable, of, type Subscriber, Subscription } from 'rxjs';
+import { from, isObservable, mergeMap, type Observable, of, type Subscriber, Subscription, tap } from 'rxjs';
 import type { Account } from '../core/account.js';
 import { aborted, timedOut } from '../core/attempts.js';
 import { callbackFailed, isGenerator, isThenable, refusePending } from '../core/callbacks.js';
@@ -47,20 +47,9 @@ export class Call<T, U> {
   ) {}
 
   start(): void {
-    const { claim, caller } = this;
-    if (claim.isLost || !claim.isHeld) return this.#end();
-    const attempt = new Attempt(claim, (this.#attempt?.attempt ?? 0) + 1);
-    this.#attempt = attempt;
-    this.#state = 'holding';
-    this.#emitted = 0;
-    try {
-      const results = claim.within(() => resultsOf(caller.project(claim.value, attempt)));
-      if (!Array.isArray(results)) return claim.within(() => this.#follow(results, attempt));
-      for (const value of results) this.#add(value, attempt);
-    } catch (error) {
-      return this.#fail(error, attempt);
-    }
-    this.#end();
+    const { claim } = this;
+    if (claim.isLost || !claim.isHeld) this.#end();
+    else claim.within(() => this.#attemptAnew());
   }
 
   /** Call while it is the first of its partition. Returns whether there will be no more. */
@@ -80,49 +69,51 @@ export class Call<T, U> {
     return true;
   }
 
+  #attemptAnew(): void {
+    const attempt = new Attempt(this.claim, (this.#attempt?.attempt ?? 0) + 1);
+    this.#attempt = attempt;
+    this.#state = 'holding';
+    this.#emitted = 0;
+    let results: unknown[] | Observable<unknown>;
+    try {
+      results = resultsOf(this.caller.project(this.claim.value, attempt));
+      if (Array.isArray(results)) for (const value of results) this.#add(value, attempt);
+    } catch (error) {
+      this.#fail(error, attempt);
+      return;
+    }
+    if (Array.isArray(results)) this.#end();
+    else this.#follow(results, attempt);
+  }
+
   #follow(results: Observable<unknown>, attempt: Attempt<T>): void {
     const { subscriber, timeoutMs } = this.caller;
-    const following = new Subscription();
-    let deadline: NodeJS.Timeout | undefined;
+    let timeout: Error | undefined;
     let hold: NodeJS.Timeout | undefined;
-    let isOver = false;
-    const over = (): void => {
-      isOver = true;
+    const deadline = setTimeout(() => {
+      timeout = timedOut(timeoutMs);
       following.unsubscribe();
-    };
-    const fail = (error: unknown): void => {
-      over();
-      this.#fail(error, attempt);
-    };
-    const next = (value: unknown): void => {
-      if (isOver) return;
-      deadline?.refresh();
-      try {
-        this.#add(value, attempt);
-      } catch (error) {
-        return fail(error);
-      }
-      if (!isOver) hold ??= setTimeout(() => this.#flow(), MAX_HOLD_MS);
-    };
-    const complete = (): void => {
-      if (isOver) return;
-      over();
-      this.#end();
-    };
-    following.add(() => {
-      clearTimeout(deadline);
-      clearTimeout(hold);
-      if (!isOver) attempt.abort(aborted());
-      isOver = true;
+      this.#fail(timeout, attempt);
+    }, timeoutMs);
+    const watched = results.pipe(
+      tap({
+        next: (value) => {
+          deadline.refresh();
+          hold ??= setTimeout(() => this.#flow(), MAX_HOLD_MS);
+          this.#add(value, attempt);
+        },
+        unsubscribe: () => attempt.abort(timeout ?? aborted()),
+        finalize() {
+          clearTimeout(deadline);
+          clearTimeout(hold);
+        },
+      }),
+    );
+    const following = watched.subscribe({
+      error: (error: unknown) => this.#fail(error, attempt),
+      complete: () => this.#end(),
     });
     subscriber.add(following);
-    following.add(results.subscribe({ next, error: (error: unknown) => isOver || fail(error), complete }));
-    if (isOver) return;
-    deadline = setTimeout(() => {
-      const error = timedOut(timeoutMs);
-      fail(error);
-      attempt.abort(error);
-    }, timeoutMs);
   }
 
   #add(value: unknown, attempt: Attempt<T>): void {
@@ -157,9 +148,8 @@ export class Call<T, U> {
     try {
       setback = judge(callbackFailed(claim.step, [claim], error), attempt, caller.options.retry ?? {}, false);
     } catch (fatal) {
-      if (caller.options.onError !== 'reject') return caller.subscriber.error(fatal);
-      rejectAll([claim], fatal);
-      return this.#end();
+      this.#giveUp(fatal);
+      return;
     }
     const timer = setTimeout(() => {
       waiting.unsubscribe();
@@ -168,6 +158,13 @@ export class Call<T, U> {
     const waiting = new Subscription(() => clearTimeout(timer));
     caller.subscriber.add(waiting);
     reportSetback([claim], 'flatMap', setback);
+  }
+
+  #giveUp(error: unknown): void {
+    if (this.caller.options.onError === 'reject') {
+      rejectAll([this.claim], error);
+      this.#end();
+    } else this.caller.subscriber.error(error);
   }
 }
 

@@ -156,9 +156,11 @@ class Splitting implements Stage<Delivery<unknown>> {
 
   #emitWhole(claim: Claim<Payload>): void {
     const index = this.#number(claim, 1);
-    if (index === claim.index) return this.#emit(claim);
-    this.#emit(claim.fork(claim.value, index));
-    claim.drop('empty');
+    if (index === claim.index) this.#emit(claim);
+    else {
+      this.#emit(claim.fork(claim.value, index));
+      claim.drop('empty');
+    }
   }
 
   #lineOf({ received: { account } }: Claim<Payload>): Line {
