@@ -22,7 +22,7 @@ it('relays the sample, checks it, and draws a batch with its retry', async () =>
     .trim()
     .split('\n')
     .map((line) => JSON.parse(line).type);
-  expect(types).toEqual(expect.arrayContaining(['assigned', 'retrying', 'draining']));
+  expect(types).toEqual(expect.arrayContaining(['reading', 'retrying', 'draining']));
 });
 
 it("relays a user's file, names the line of a bad record, and lets none of it drive the terminal", async () => {

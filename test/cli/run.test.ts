@@ -51,11 +51,15 @@ describe('rxhub run', () => {
     const restore = hub.faults.throttle();
     const first = await run();
     expect(JSON.parse(first.stdout)).toMatchObject({ partitionId: '0', sequenceNumber: 0, text: 'say "a"' });
-    expect([first.code, hub.count('processed')]).toEqual([0, 0]);
+    expect([first.code, hub.count('processed')]).toEqual([1, 0]);
+    expect(first.stderr).toContain('Read 1 event. Records delivered 1, dropped 0, rejected 0, still queued 1.');
     expect(existsSync(join(folder, '.rxhub/pipeline/queued.queue'))).toBe(true);
 
     restore();
-    expect(await run()).toMatchObject({ code: 0, stdout: '' });
+    const stderr = expect.stringContaining(
+      'Read 0 events. Records delivered 1, dropped 0, rejected 0, still queued 0.',
+    );
+    expect(await run()).toMatchObject({ code: 0, stdout: '', stderr });
     expect(hub.events('processed').map(({ body }) => JSON.parse(String(body)))).toEqual([{ text: 'say "a"' }]);
   });
 

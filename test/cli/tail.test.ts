@@ -21,7 +21,7 @@ test('follows from now, with no epoch, and shows any body on one line', async ()
   expect(await run.ended).toMatchObject({
     code: 0,
     stdout: 'plain\n{"n":1.0}\n"two\\nlines"\nbase64:/w==\n',
-    stderr: '',
+    stderr: expect.stringMatching(/^rxhub: Reading 1 partition of in, .* Starting from now.*\n$/),
   });
 });
 

@@ -9,6 +9,7 @@ import { diagnosisSuite } from './diagnosis-suite.js';
 import { groupSuite } from './group-suite.js';
 import { lagSuite } from './lag-suite.js';
 import { readingSuite } from './reading-suite.js';
+import { relaySuite } from './relay-suite.js';
 
 describe.runIf(canRunKafka('the source, sink, group and diagnosis suites over Kafka'))('Apache Kafka', () => {
   const kafka = useKafka();
@@ -21,6 +22,7 @@ describe.runIf(canRunKafka('the source, sink, group and diagnosis suites over Ka
     },
   });
   readingSuite(kafka);
+  relaySuite(kafka);
   groupSuite(kafka);
   diagnosisSuite(kafka);
   lagSuite(kafka);

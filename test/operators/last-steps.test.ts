@@ -60,7 +60,7 @@ describe('sendBatches', () => {
       records[1].reject('bad');
       throw weather();
     };
-    const receipts = await collect(quiet(of(0, 1, 2)).pipe(sendBatches({ send }, atOnce)));
+    const receipts = await collect(quiet(of(0, 1, 2), { onReject: 'report' }).pipe(sendBatches({ send }, atOnce)));
     expect(seen).toEqual([[0, 1, 2], [2]]);
     expect(receipts).toMatchObject([{ count: 2, rejected: 1, attempts: 2 }]);
   });
@@ -74,7 +74,7 @@ describe('sendBatches', () => {
 
   test.each([
     ['an ordinary error', () => new Error('bug'), {}, 1, 'bug'],
-    ['the last allowed attempt', weather, { maxAttempts: 3 }, 3, 'Gave up after attempt 3: passing trouble'],
+    ['the last allowed attempt', weather, { maxAttempts: 3 }, 3, /^Gave up after attempt 3: .*passing trouble/],
     ['a refusal before any success', () => new RxhubError('denied', 'No.', { kind: 'access' }), {}, 1, 'No.'],
   ])('ends the run on %s', async (_case, failure, limits, attempts, message) => {
     const send = vi.fn(() => Promise.reject(failure()));

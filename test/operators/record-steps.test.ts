@@ -32,15 +32,6 @@ describe.each([
     await expect(collect(source.pipe(idle(), values()))).rejects.toThrow('upstream');
   });
 
-  test('errors when its callback throws, and delivers nothing of that record', async () => {
-    const source = fromValues([1]);
-    const broken = stepThat(() => {
-      throw new Error('bug');
-    });
-    await expect(collect(source.pipe(broken, values()))).rejects.toThrow('bug');
-    expect(source.snapshot().counts).toMatchObject({ made: 1, delivered: 0, abandoned: 1, inFlight: 0 });
-  });
-
   test('lets its callback reject one record', async () => {
     const deadLetter = toMemory();
     const source = fromValues([1, 2, 3], { deadLetter, logger: recordingLogger() });

@@ -65,7 +65,8 @@ export class Replica {
       }),
       splitRecords(['azure_records']),
       random.chance(0.3) ? flatMapValue(lookUp, { concurrency: random.pick([1, 16]) }) : identity,
-      filterValue((record) => this.#keeps(record)),
+      tap(() => this.#mayThrow()),
+      filterValue((record) => record.get('$.fate') !== 'drop'),
       groupByKey('$.key'),
       random.chance(0.8) ? batchWindow(window) : identity,
       sendBatches(simulatedSink(world, this, 'deliver'), {
@@ -112,12 +113,10 @@ export class Replica {
     this.#world.endingTenures.push(tenure);
   }
 
-  #keeps(record) {
-    if (this.#hasBug && this.#world.weather.isStormy) {
-      this.#hasBug = false;
-      throw BUG;
-    }
-    return record.get('$.fate') !== 'drop';
+  #mayThrow() {
+    if (!this.#hasBug || !this.#world.weather.isStormy) return;
+    this.#hasBug = false;
+    throw BUG;
   }
 
   /** Emits to subscribe again at once, or completes. */

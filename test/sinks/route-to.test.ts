@@ -1,8 +1,17 @@
 import { lastValueFrom, toArray } from 'rxjs';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { fromValues, groupByKey, RxhubError, routeTo, sendBatches, toEventHubs } from '../../src/index.js';
-import { startLocalHub } from '../../src/testing/index.js';
+import {
+  fromValues,
+  groupByKey,
+  RxhubError,
+  routeTo,
+  sendBatches,
+  storeAndForward,
+  toEventHubs,
+} from '../../src/index.js';
+import { startLocalHub, toMemory } from '../../src/testing/index.js';
 import { attempt, opened, record } from '../suites/sink-driver.js';
+import { collect, recordingLogger } from '../support/pipeline.js';
 
 const weather = () => Object.assign(new Error('down'), { retryable: true });
 const isEven = (n) => n % 2 === 0;
@@ -90,7 +99,7 @@ test('throws a bug at once, though another branch hangs, and throttling before o
         { match: 'all' },
       ),
     );
-  await expect(attempt(await both(hanging, failingOnce(bug)), records(1))).rejects.toBe(bug);
+  await expect(attempt(await both(hanging, failingOnce(bug)), records(1))).rejects.toMatchObject({ cause: bug });
   const busy = new RxhubError('server-busy', 'Busy.', { kind: 'throttled' });
   await expect(attempt(await both(failingOnce(), failingOnce(busy)), records(1))).rejects.toBe(busy);
 });
@@ -131,10 +140,21 @@ test('keeps the order of each key in each hub, through throttling of one', async
   expect(stored('even')).toEqual(byKey(values.filter(isEven)));
 });
 
-test('adds up the queues behind it, if there are any', () => {
-  const over = (...sizes) =>
-    routeTo(sizes.map((spooledBytes) => ({ when: isEven, sink: { ...collector(), spooledBytes } })));
-  expect([over(3, undefined, 4).spooledBytes, over(undefined).spooledBytes]).toEqual([7, undefined]);
+test('shows the queues behind it', () => {
+  const queued = ['a', 'b'].map((path) => storeAndForward(collector(), { path }));
+  const router = routeTo([...queued, collector()].map((sink) => ({ when: isEven, sink })));
+  expect(router.queues.map(({ destination }) => destination)).toEqual(queued.map(({ destination }) => destination));
+});
+
+test('a condition that throws costs one record, and its dead letter names who refused it', async () => {
+  const picky = { ...collector((batch) => batch.reject('no')), destination: { system: 'test', name: 'picky' } };
+  const [kept, deadLetter] = [collector(), toMemory()];
+  const router = routeTo([{ when: (value) => value.to.length > 0, sink: picky }, { sink: kept }]);
+  await collect(
+    fromValues([{}, { to: 'x' }, { to: '' }], { deadLetter, logger: recordingLogger() }).pipe(sendBatches(router)),
+  );
+  expect(kept.got).toEqual([{ to: '' }]);
+  expect(deadLetter.values.map(({ rejectedBy }) => rejectedBy)).toEqual(['routeTo', 'sink picky']);
 });
 
 test('refuses routes that cannot work', async () => {

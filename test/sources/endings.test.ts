@@ -94,7 +94,10 @@ test('a logger that throws stops nothing, and its warnings and errors go to stde
     throw new Error('the log is closed');
   };
   const sink = toMemory();
-  const source = fromValues([1, 2], { logger: { debug: fail, info: fail, warn: fail, error: fail } });
+  const source = fromValues([1, 2], {
+    onReject: 'report',
+    logger: { debug: fail, info: fail, warn: fail, error: fail },
+  });
   const rejectFirst = filterValue((value, delivery) => value === 2 || delivery.reject('odd'));
   await collect(source.pipe(rejectFirst, sendBatches(sink)));
   expect(sink.values).toEqual([2]);
@@ -104,7 +107,7 @@ test('a logger that throws stops nothing, and its warnings and errors go to stde
 // Ownership, heartbeats, checkpoints and signals all need the event loop to turn.
 test.each([
   ['mapValue', (work) => [mapValue(work), handle(() => {})]],
-  ['flatMapValue', (work) => [flatMapValue(async () => work(await undefined)), handle(() => {})]],
+  ['flatMapValue', (work) => [flatMapValue(async () => [work(await undefined), 1]), handle(() => {})]],
   ['handle', (work) => [handle(work)]],
 ])('work in %s that never waits for I/O still lets the event loop turn', async (_step, stepsFor) => {
   useFakeTimers({ toFake: ['Date'] });

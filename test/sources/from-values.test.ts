@@ -1,6 +1,6 @@
 import { concat, merge, NEVER, of, range as rangeOf, Subject, tap, throwError } from 'rxjs';
 import { describe, expect, test } from 'vitest';
-import { fromValues, handle, sendBatches } from '../../src/index.js';
+import { batchWindow, filterValue, fromValues, handle, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
 import { collect, gate, range, recordingLogger, watch } from '../support/pipeline.js';
 import { until } from '../support/until.js';
@@ -69,9 +69,14 @@ test('completes, with nothing read, when the drain was asked for already', async
 describe('an Observable that outruns the budget', () => {
   const flood = rangeOf(0, 1000);
 
-  test('is an error', async () => {
-    const run = fromValues(flood, { maxBufferBytes: 10_000 }).pipe(sendBatches(toMemory()));
-    await expect(collect(run)).rejects.toMatchObject({ code: 'buffer-overflow' });
+  test('is an error, once what was accepted is delivered', async () => {
+    const sink = toMemory();
+    const source = fromValues(flood, { maxBufferBytes: 10_000 });
+    await expect(collect(source.pipe(batchWindow(), sendBatches(sink)))).rejects.toMatchObject({
+      code: 'buffer-overflow',
+    });
+    expect(sink.values.length).toBeGreaterThan(0);
+    expect(source.snapshot().counts).toMatchObject({ made: sink.values.length, delivered: sink.values.length });
   });
 
   test('or has its excess dropped, counted and warned of', async () => {
@@ -94,12 +99,26 @@ describe('an Observable that outruns the budget', () => {
 describe('a rejection with no dead-letter sink', () => {
   const rejectAll = () => handle((delivery) => delivery.reject('not wanted'));
 
-  test('is logged as an error with its position, and the first says where the record survives', async () => {
+  test('is an error, once all the rest is delivered', async () => {
+    const sink = toMemory();
+    const rejectOdd = filterValue((n, delivery) => n % 2 === 0 || delivery.reject('odd'));
+    const run = fromValues(range(3000), { logger: recordingLogger() }).pipe(
+      rejectOdd,
+      batchWindow(),
+      sendBatches(sink),
+    );
+    await expect(collect(run)).rejects.toMatchObject({
+      code: 'record-rejected',
+      message: expect.stringMatching(/^1500 records .* event 1 in values.*deadLetter/),
+    });
+    expect(sink.values).toHaveLength(1500);
+  });
+
+  test("is only logged, as an error with its position, under onReject: 'report'", async () => {
     const logger = recordingLogger();
-    await collect(fromValues(range(2), { logger }).pipe(rejectAll()));
+    await collect(fromValues(range(2), { logger, onReject: 'report' }).pipe(rejectAll()));
     const errors = logger.lines.filter(({ level }) => level === 'error');
     expect(errors).toMatchObject([{ sequenceNumber: 0, reason: 'not wanted' }, { sequenceNumber: 1 }]);
-    expect(errors.map(({ message }) => message.includes('survive only in their source'))).toEqual([true, false]);
   });
 
   test("ends the run under onReject: 'halt'", async () => {

@@ -15,6 +15,7 @@ export function record(value, key = undefined, origin = {}) {
       properties: {},
       systemProperties: {},
       index: 0,
+      id: 'localhost/in/0/0/0/0',
       ...origin,
     },
     outcome: undefined,

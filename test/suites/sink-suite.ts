@@ -155,16 +155,12 @@ export function sinkSuite(name: string, harness: SinkHarness): void {
         ]);
       });
 
-      test('lets the throw of a callback end the send, with nothing settled', async () => {
-        const bug = new TypeError('a bug');
-        const { send } = await start({
-          messageId: () => {
-            throw bug;
-          },
-        });
-        const only = record('a');
-        await expect(send([only])).rejects.toBe(bug);
-        expect(only.outcome).toBeUndefined();
+      test('rejects alone a record whose callback throws', async () => {
+        const { send, read } = await start({ partitionId: '0', messageId: (value) => value.id.toString() });
+        const records = [record({ id: 1 }), record({}), record({ id: 3 })];
+        await send(records);
+        expect(texts(await read())).toEqual(['{"id":1}', '{"id":3}']);
+        expect(records[1].outcome).toContain('It threw TypeError');
       });
     });
 

@@ -15,6 +15,8 @@ export interface SourceHub {
   publish(partitionId: string, events: OutgoingEvent[]): Promise<void>;
   /** Stores one event under a partition key, on any partition. */
   publishKeyed(partitionKey: string, event: OutgoingEvent): Promise<void>;
+  /** Resolves once it takes events. */
+  addPartition(): Promise<void>;
   /** Cuts every socket of the readers, without a goodbye. New ones are accepted at once. */
   dropConnections(): void | Promise<void>;
 }

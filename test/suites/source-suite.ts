@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import { lastValueFrom, retry, Subject, take, toArray } from 'rxjs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { batchWindow, fromEventHubs, groupByKey, handle, mapValue, sendBatches } from '../../src/index.js';
+import { recordingLogger } from '../support/pipeline.js';
 import { until } from '../support/until.js';
 import type { SourceHarness } from './source-harness.js';
 
@@ -74,6 +75,7 @@ export function sourceSuite(name: string, harness: SourceHarness): void {
           enqueuedTime: expect.toSatisfy((time) => time.getTime() >= before && time.getTime() <= Date.now()),
           systemProperties: expect.any(Object),
           index: 0,
+          id: expect.stringMatching(new RegExp(`^[\\w.]+/${hub.options.eventHub}/0/[01]/\\d{13}/0$`)),
         };
         const properties = { colour: 'blå', empty: '' };
         expect(keyed).toEqual({ ...common, sequenceNumber: 0, partitionKey: 'clé', properties });
@@ -83,14 +85,36 @@ export function sourceSuite(name: string, harness: SourceHarness): void {
     });
 
     describe('start position', () => {
-      test('is the end by default, and stays fixed from then on', async () => {
+      test('is the first event by default, and a first start says how large the backlog is', async () => {
+        const { hub, catchUp } = await start(2);
+        const logger = recordingLogger();
+        await hub.publish('0', numbered(0, 3));
+        await hub.publish('1', numbered(3, 5));
+        expect((await catchUp({ startPosition: undefined, logger })).sort()).toEqual([0, 1, 2, 3, 4]);
+        const starts = logger.lines.filter(({ type }) => type === 'reading');
+        expect(starts).toMatchObject([{ level: 'warn', backlog: 5, partitionIds: ['0', '1'] }]);
+      });
+
+      test('may be the end, which stays fixed from then on', async () => {
         const { hub, catchUp } = await start(2);
         await hub.publish('0', numbered(0, 5));
-        expect(await catchUp({ startPosition: undefined })).toEqual([]);
+        expect(await catchUp({ startPosition: 'latest' })).toEqual([]);
         await hub.publish('0', numbered(5, 7));
         await hub.publish('1', numbered(7, 9));
-        expect((await catchUp({ startPosition: undefined })).sort()).toEqual([5, 6, 7, 8]);
+        expect((await catchUp({ startPosition: 'latest' })).sort()).toEqual([5, 6, 7, 8]);
       });
+
+      test.each(['latest', 'earliest'])(
+        'does not hold for a partition added since a first start at the %s',
+        async (first) => {
+          const { hub, catchUp } = await start(1);
+          await hub.publish('0', numbered(0, 2));
+          await catchUp({ startPosition: first });
+          await hub.addPartition();
+          await hub.publish('1', numbered(2, 5));
+          expect(await catchUp({ startPosition: 'latest' })).toEqual([2, 3, 4]);
+        },
+      );
 
       test('may be a sequence number', async () => {
         const { hub, catchUp } = await start();

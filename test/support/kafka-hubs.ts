@@ -48,6 +48,12 @@ async function createHub({ broker, dropConnections }, partitionCount) {
     produce,
     publish: (id, events) => produce(events.map((event) => ({ ...toMessage(event), partition: Number(id) }))),
     publishKeyed: (key, event) => produce([{ ...toMessage(event), key }]),
+    async addPartition() {
+      const count = ++partitionCount;
+      await broker.admin((admin) => admin.createPartitions({ topicPartitions: [{ topic, count }] }));
+      const listed = () => broker.admin((admin) => admin.fetchTopicOffsets(topic)).catch(() => []);
+      await until(async () => (await listed()).length === count);
+    },
     dropConnections,
     read: () => readAll(broker, topic),
     /** The next offset to read, by partition; -1 where none is committed. */
@@ -98,5 +104,11 @@ function toStoredEvent(partition, { key, value, headers }) {
     ...properties
   } = Object.fromEntries(Object.entries(headers).map(([name, bytes]) => [name, String(bytes)]));
   const fields = { contentType, messageId, correlationId, properties };
-  return { partitionId: String(partition), key: key?.toString(), body: value, ...fields };
+  return {
+    partitionId: String(partition),
+    key: key?.toString(),
+    body: value,
+    ...fields,
+    message: { key, value, headers },
+  };
 }

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { first, retry } from 'rxjs';
+import { first, retry, tap } from 'rxjs';
 import { expect, it } from 'vitest';
 import {
   batchWindow,
@@ -37,15 +37,20 @@ it('add up in every collection, through throttling, lost links, bad data and a r
   records.events
     .pipe(first(({ type }) => hasFailed && type === 'started'))
     .subscribe(() => hub.faults.throttle({ times: 2 }));
-  const keep = (record) => {
-    if (record.get('$.n') === 200 && !hasFailed) {
-      hasFailed = true;
-      hub.faults.detachLinks({ only: 'writers' });
-      throw new Error('a bug, once');
-    }
-    return record.get('$.n') % 10 !== 9;
-  };
-  const steps = [splitRecords(), filterValue(keep), groupByKey('$.key'), batchWindow({ maxEvents: 20, lingerMs: 1 })];
+  const failOnce = tap(({ value }) => {
+    if (value.get('$.n') !== 200 || hasFailed) return;
+    hasFailed = true;
+    hub.faults.detachLinks({ only: 'writers' });
+    throw new Error('a bug, once');
+  });
+  const keep = (record) => record.get('$.n') % 10 !== 9;
+  const steps = [
+    splitRecords(),
+    failOnce,
+    filterValue(keep),
+    groupByKey('$.key'),
+    batchWindow({ maxEvents: 20, lingerMs: 1 }),
+  ];
   const run = watch(records.pipe(...steps, sendBatches(sink(), { retry: { initialDelayMs: 1 } }), retry(1)));
   const seen = [];
   await until(async () => {

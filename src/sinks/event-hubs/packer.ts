@@ -33,7 +33,7 @@ export async function publishBatch<T>(packing: Packing<T>, batch: Batch<T>, cont
   const { lane } = context;
   const [first] = batch.records;
   const laneOf = (record: Keyed): string | undefined => packing.routes.laneOf(keyOf(packing, record));
-  if (first && lane !== undefined && lane === laneOf(first)) {
+  if (lane !== undefined && (first?.key === undefined || lane === laneOf(first))) {
     return new Packer(packing, lane, context).publish(batch.records, 'last');
   }
   // The batch may come from a caller that never asked for its lane, and so may mix keys.

@@ -57,7 +57,7 @@ test('other bytes are copied, the last of a name counts, and __proto__ is a name
 
 test('text is written as it is, for other Kafka consumers', () => {
   const properties = { traceparent: '00-ab-cd-01', word: 'abc' };
-  expect(encodeHeaders({ contentType: 'text/csv', properties })).toEqual(
+  expect(encodeHeaders({ system: { contentType: 'text/csv' }, properties })).toEqual(
     asText({ 'content-type': 'text/csv', ...properties }),
   );
 });
@@ -84,7 +84,7 @@ test('whatever is written reads back, alone or mixed', () => {
   );
   fc.assert(
     fc.property(fc.dictionary(fc.constantFrom('a', 'b', 'c'), value), (properties) => {
-      expect(decodeHeaders(encodeHeaders({ properties })).properties).toEqual({ ...properties });
+      expect(decodeHeaders(encodeHeaders({ system: {}, properties })).properties).toEqual({ ...properties });
     }),
     { numRuns: 300 },
   );

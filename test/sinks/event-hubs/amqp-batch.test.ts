@@ -22,6 +22,8 @@ const id = fc.oneof(
 const property = fc.oneof(
   text(100),
   fc.maxSafeInteger(),
+  fc.integer(),
+  fc.integer({ min: -300, max: 300 }),
   fc.double({ min: -1e9, max: 1e9, noNaN: true }),
   fc.boolean(),
   fc.date({ noInvalidDate: true }),
@@ -47,7 +49,9 @@ function expectSameAsSdk(key, maxBytes, events) {
   const ours = new AmqpBatch(key, maxBytes);
   const theirs = sdkBatch(key, maxBytes);
   for (const [slice, eventFields] of events) {
-    expect(ours.tryAdd(slice, eventFields)).toBe(theirs.tryAdd({ ...eventFields, body: slice.bytes }));
+    expect(ours.tryAdd(slice, { system: eventFields, properties: eventFields.properties })).toBe(
+      theirs.tryAdd({ ...eventFields, body: slice.bytes }),
+    );
   }
   expect(ours.count).toBe(theirs.count);
   if (ours.count === 0) return;
@@ -66,7 +70,7 @@ test('takes the events that the SDK takes, and writes the same bytes', () => {
 test.each([undefined, 'k', 'é'.repeat(128)])('agrees at every length where a size field widens, with key %#', (key) => {
   for (let length = 0; length <= 260; length++) {
     const events = [[new ByteSlice(Buffer.alloc(length, length)), {}]];
-    const exact = new AmqpBatch(key, 0).bytesWith(...events[0]);
+    const exact = new AmqpBatch(key, 0).bytesWith(events[0][0], { system: {} });
     expectSameAsSdk(key, exact, events);
     expectSameAsSdk(key, exact - 1, events);
   }

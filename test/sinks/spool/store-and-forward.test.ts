@@ -287,7 +287,7 @@ describe('a restart', () => {
     expect(text).toBe('héllo');
     expect(inner.got.map(({ key }) => key)).toEqual(['device-1', undefined, 'device-2']);
     expect(inner.got[0].origin).toEqual(
-      record(0, undefined, { sequenceNumber: 41, properties: { a: 'b' }, index: 2 }).origin,
+      record(0, undefined, { sequenceNumber: 41, properties: { a: 'b' }, index: 2, id: '/in/0/41/0/2' }).origin,
     );
   });
 
@@ -402,8 +402,8 @@ describe('a record that cannot go on', () => {
     await send([1]);
     inner.isUp = true;
     await until(() => logger.error.mock.calls.length > 0);
-    await expect(send([2])).rejects.toBe(bug);
-    await expect(sink.close()).rejects.toBe(bug);
+    await expect(send([2])).rejects.toMatchObject({ code: 'callback-failed', cause: bug });
+    await expect(sink.close()).rejects.toMatchObject({ cause: bug });
     expect(await (await start({ path })).drained()).toEqual([1]);
   });
 });

@@ -9,6 +9,7 @@ const harness = (options) => ({
       options: { connectionString: hub.connectionString, eventHub: 'in', checkpoints: memoryCheckpoints(), ...options },
       publish: async (partitionId, events) => hub.publish('in', events, { partitionId }),
       publishKeyed: async (partitionKey, event) => hub.publish('in', [event], { partitionKey }),
+      addPartition: async () => hub.addPartitions('in', 1),
       dropConnections: () => hub.faults.dropConnections(),
     };
   },

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { fromEventHubs, sendBatches } from '../../../src/index.js';
+import { fromEventHubs, memoryCheckpoints, sendBatches } from '../../../src/index.js';
 import { startLocalHub, toMemory } from '../../../src/testing/index.js';
-import { gate, range, recordingLogger, watch } from '../../support/pipeline.js';
+import { collect, gate, range, recordingLogger, watch } from '../../support/pipeline.js';
 import { until } from '../../support/until.js';
 
 async function start(options, sink, backlog = []) {
@@ -57,9 +57,30 @@ test('events that expire unread are reported', async () => {
   await until(() => source.snapshot().partitions[0].state === 'waiting');
   hub.ageOut('in', { before: 1900 });
   sink.open();
-  await until(() => source.snapshot().partitions[0].checkpoint.sequenceNumber === 1999);
+  await until(() => source.snapshot().partitions[0].checkpoint?.sequenceNumber === 1999);
   const [{ firstSequenceNumber, lastSequenceNumber }] = ofType('gap');
   expect(source.snapshot().counts.events + (lastSequenceNumber - firstSequenceNumber + 1)).toBe(2000);
+  expect(source.health()).toEqual({ status: 'degraded', problems: [expect.stringContaining('gone before')] });
+});
+
+test('lag is unknown while the hub cannot be asked', async () => {
+  const { hub, source } = await start({ stallTimeoutMs: 200 }, toMemory());
+  const lag = () => source.snapshot().partitions[0].lagEvents;
+  await until(() => lag() === 0);
+  const restore = hub.faults.disableHub('in');
+  await until(() => lag() === undefined);
+  restore();
+  await until(() => lag() === 0);
+});
+
+test('a calm start and stop are a few lines, however many partitions there are', async () => {
+  const hub = await startLocalHub({ hubs: { in: 32 } });
+  onTestFinished(() => hub.close());
+  const logger = recordingLogger();
+  const options = { connectionString: hub.connectionString, eventHub: 'in', checkpoints: memoryCheckpoints(), logger };
+  await collect(fromEventHubs({ ...options, stopWhenCaughtUp: true }));
+  const shown = logger.lines.filter(({ level }) => level !== 'debug');
+  expect(shown.map(({ type }) => type).sort()).toEqual(['draining', 'reading']);
 });
 
 test('stopWhenCaughtUp does not wait for a backlog that has expired, and reports it', async () => {
