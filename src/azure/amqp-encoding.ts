@@ -141,7 +141,7 @@ export function readMap(buffer: Buffer, at: number): Properties {
   const end = skipValue(buffer, at);
   for (let key = firstItem(buffer, at); key < end; ) {
     const value = skipValue(buffer, key);
-    addValue(properties, keyOf(readValue(buffer, key)), buffer, value);
+    addValue(properties, keyOf(readValue(buffer, key)), buffer, value, PLAIN_CODES);
     key = skipValue(buffer, value);
   }
   return properties.build();
@@ -154,7 +154,7 @@ export function readFields(buffer: Buffer, at: number, names: readonly string[])
   let field = firstItem(buffer, at);
   for (const name of names) {
     if (field >= end) break;
-    if (buffer[field] !== NULL) addValue(properties, name, buffer, field);
+    if (buffer[field] !== NULL) addValue(properties, name, buffer, field, PLAIN_FIELD_CODES);
     field = skipValue(buffer, field);
   }
   return properties.build();
@@ -166,10 +166,18 @@ export function firstItem(buffer: Buffer, at: number): number {
 
 /** Null, booleans, strings and binary, which are written again as the type that they were. */
 const PLAIN_CODES: ReadonlySet<number> = new Set([NULL, 0x41, 0x42, 0x56, 0xa0, 0xb0, 0xa1, 0xb1]);
+/** Not binary, since 16 bytes are written as a UUID there. The symbols are the content type and encoding. */
+const PLAIN_FIELD_CODES: ReadonlySet<number> = new Set([0xa1, 0xb1, 0xa3, 0xb3]);
 
-function addValue(properties: PropertiesBuilder, name: string, buffer: Buffer, at: number): void {
+function addValue(
+  properties: PropertiesBuilder,
+  name: string,
+  buffer: Buffer,
+  at: number,
+  plain: ReadonlySet<number>,
+): void {
   const value = readValue(buffer, at);
-  const isExact = PLAIN_CODES.has(codeAt(buffer, at)) && !(typeof value === 'string' && value.includes('\uFFFD'));
+  const isExact = plain.has(codeAt(buffer, at)) && !(typeof value === 'string' && value.includes('\uFFFD'));
   properties.add(name, value, isExact ? undefined : buffer.toString('hex', at, skipValue(buffer, at)));
 }
 

@@ -53,7 +53,8 @@ export class AmqpWriter {
   /** A message's id, where a number is unsigned and 16 bytes are a UUID. */
   id(id: unknown): this {
     if (typeof id === 'bigint') return this.#wide(0x80, id);
-    if (typeof id === 'number') return this.#unsigned(id, 0x44, SMALL_ULONG) ?? this.#wide(0x80, BigInt(id));
+    if (typeof id === 'number' && Number.isSafeInteger(id) && id >= 0)
+      return this.#unsigned(id, 0x44, SMALL_ULONG) ?? this.#wide(0x80, BigInt(id));
     if (!(id instanceof Uint8Array) || id.length !== 16) return this.value(id);
     this.#put(0x98).#room(id.length).set(id, this.#at);
     this.#at += id.length;

@@ -41,10 +41,20 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
   const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
   if (isObservable(values))
     return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
+  let isSpent = false;
   return pullSource(name, common, async function* (signal) {
+    if (isSpent) throw inputSpent(name);
+    isSpent = 'next' in Object(values);
     let index = 0;
     const input = Symbol.asyncIterator in Object(values) ? closedOn(signal, values as AsyncIterable<T>) : values;
     for await (const value of input) yield [eventOf<T>(name, value, index++)];
+  });
+}
+
+/** To complete with nothing would let `retry()` hide the error, and what was lost with it. */
+function inputSpent(name: string): RxhubError {
+  return new RxhubError('input-spent', `The iterator behind ${name} can be read only once, and has been.`, {
+    cure: 'To subscribe again, make it anew: defer(() => fromValues(generate())).',
   });
 }
 

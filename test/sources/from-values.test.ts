@@ -1,4 +1,4 @@
-import { concat, merge, NEVER, of, range as rangeOf, Subject, tap, throwError } from 'rxjs';
+import { concat, merge, NEVER, of, range as rangeOf, retry, Subject, tap, throwError } from 'rxjs';
 import { describe, expect, test } from 'vitest';
 import { batchWindow, filterValue, fromValues, handle, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
@@ -126,6 +126,14 @@ describe('a rejection with no dead-letter sink', () => {
     await expect(collect(source.pipe(rejectAll()))).rejects.toMatchObject({ code: 'record-rejected' });
     expect(source.snapshot().counts).toMatchObject({ rejected: 0, abandoned: 1 });
   });
+});
+
+test('retry() does not turn the failure of a run over a generator into a clean end', async () => {
+  const run = fromValues(range(3).values()).pipe(
+    sendBatches({ send: () => Promise.reject(new Error('bug')) }),
+    retry(1),
+  );
+  await expect(collect(run)).rejects.toMatchObject({ code: 'input-spent' });
 });
 
 test('health follows the run', async () => {

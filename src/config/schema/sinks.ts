@@ -50,7 +50,7 @@ export const sinkSchema = z.discriminatedUnion('type', [
 ]);
 
 export const deadLetterSchema = z.discriminatedUnion('type', [
-  eventHubs,
+  eventHubs.omit({ inherit: true }),
   file.pick({ type: true, path: true }),
   stdout.pick({ type: true }),
   z.strictObject({ type: z.literal('none') }),

@@ -125,7 +125,7 @@ export class FieldReader<T> {
   #system(record: Delivery<T>, inherited: Properties): Properties {
     const system = new PropertiesBuilder();
     const inherit = (name: SystemFieldName, part: Inheritable): void => {
-      if (inherited[name] !== undefined && inherits(this.#options, part)) system.copy(inherited, name);
+      if ((inherited[name] ?? null) !== null && inherits(this.#options, part)) system.copy(inherited, name);
     };
     inherit('contentEncoding', 'contentType');
     for (const name of SYSTEM_NAMES) {

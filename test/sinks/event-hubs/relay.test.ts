@@ -60,7 +60,8 @@ describe('every AMQP type', () => {
     body: 'x',
     properties,
     messageId: types.Uuid(Buffer.alloc(16, 9)),
-    correlationId: types.wrap_binary(Buffer.of(1)),
+    correlationId: types.wrap_binary(Buffer.alloc(16, 1)),
+    contentType: 'text/plain',
   };
 
   function expectKept(hub) {
