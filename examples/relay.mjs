@@ -7,6 +7,7 @@ import {
   sendBatches,
   splitRecords,
   toEventHubs,
+  toFile,
 } from 'rxhub';
 import { fromEvent, merge } from 'rxjs';
 
@@ -15,8 +16,8 @@ const connectionString = process.env.RXHUB_CONNECTION_STRING;
 fromEventHubs({
   connectionString,
   eventHub: 'logs',
-  startPosition: 'earliest', // only where no checkpoint exists
   checkpoints: fileCheckpoints({ path: 'checkpoints.json' }), // blobCheckpoints for several replicas
+  deadLetter: toFile('dead-letters.ndjson'), // without it, a bad record halts the run
   drainOn: merge(fromEvent(process, 'SIGINT'), fromEvent(process, 'SIGTERM')),
 })
   .pipe(

@@ -5,7 +5,6 @@ sources:
     type: eventHubs
     connectionString: ${RXHUB_CONNECTION_STRING}
     eventHub: logs
-    startPosition: earliest
     steps:
       - splitRecords: [azure_records]
       - drop: { fields: { $.level: Verbose } }

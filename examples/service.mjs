@@ -12,7 +12,6 @@ const books = await open('orders.ndjson', 'a');
 const orders = fromEventHubs({
   connectionString: process.env.RXHUB_CONNECTION_STRING,
   eventHub: 'orders',
-  startPosition: 'earliest',
   checkpoints: fileCheckpoints({ path: 'checkpoints.json' }),
   // A drain delivers all that has been read, so slow work wants a small budget.
   maxBufferBytes: 2 ** 20,
@@ -33,7 +32,7 @@ const bookings$ = orders.pipe(
   groupByKey('$.customer'),
   // One order at a time for each customer. The checkpoint passes an order only when this has resolved.
   handle(async ({ value }) => {
-    await books.write(`${value.text()}\n`);
+    await books.appendFile(`${value.text()}\n`);
     await books.datasync();
   }),
   // After the last step, any operator is safe.

@@ -37,7 +37,6 @@ export function relay(connectionString: string, events: number, logger: Logger):
   const source = fromEventHubs({
     connectionString,
     eventHub: INPUT,
-    startPosition: 'earliest',
     stopAfterEvents: events,
     checkpoints: memoryCheckpoints(),
     checkpointIntervalMs: 250,
