@@ -61,7 +61,7 @@ async function send(paths: readonly string[], flags: Flags): Promise<void> {
     ...{ partitionKey, partitionId, contentType, properties },
     encoding: flags.bodyEncoding,
   });
-  // The rules repair damaged JSON, so with them it must not be rejected as it is read.
+  // The rules salvage the sound records of a damaged document, so with them it must not be rejected as it is read.
   const inputs = inputsOf([...paths, ...(rules?.files ?? [])], flags).map(rules ? identity : checkingJson);
   await sendInputs(inputs, sourceOptionsOf(flags), (source) =>
     source.pipe(

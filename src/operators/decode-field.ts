@@ -3,7 +3,7 @@ import { exactText } from '../records/outline.js';
 import { compilePath, sliceAt } from '../records/path.js';
 import type { Payload } from '../records/payload.js';
 import { ValueReader } from '../records/split/value-reader.js';
-import { isOpener, QUOTE, skipSpace } from '../records/syntax.js';
+import { isOpener, QUOTE, skipPadding, skipSpace } from '../records/syntax.js';
 import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
 
@@ -29,7 +29,7 @@ function decode(text: Buffer): { json: Buffer; isMended: boolean } | undefined {
   if (!isOpener(text[start])) return undefined;
   const reader = new ValueReader(text);
   const value = reader.read(start);
-  return value && skipSpace(text, reader.end) === text.length
+  return value && skipPadding(text, reader.end) === text.length
     ? { json: value.bytes, isMended: reader.isMended }
     : undefined;
 }

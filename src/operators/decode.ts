@@ -3,6 +3,7 @@ import { parseOptions } from '../core/options.js';
 import { createBodyDecoder } from '../records/encodings/body-decoder.js';
 import { ENCODINGS, type Encoding, type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import type { Payload } from '../records/payload.js';
+import { splitEmpty } from '../records/split/pieces.js';
 import { type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
 import { splitStep } from './split-step.js';
 import type { RecordOperator } from './step.js';
@@ -18,6 +19,13 @@ export const decodeSchema = z.strictObject({
   maxRecordsPerEvent: z.number().optional(),
 });
 
+/** Lower defaults where a library reads the body, and may take fifty times its size in memory. */
+const MAX_BYTES_BY_ENCODING: Readonly<Partial<Record<Encoding, number>>> = {
+  csv: 32 * 2 ** 20,
+  ion: 16 * 2 ** 20,
+  'ion-binary': 16 * 2 ** 20,
+};
+
 /**
  * Reads each event's body in an encoding, as `fromFile` reads a file. CSV rows and Ion values become JSON, and text
  * becomes UTF-8. A bad line or row is rejected alone; a body that cannot be read at all is rejected whole.
@@ -25,10 +33,11 @@ export const decodeSchema = z.strictObject({
  * @example decode({ encoding: 'csv', charset: 'windows-1252' })
  */
 export function decode(options: DecodeOptions): RecordOperator<unknown, Payload> {
-  const { maxEventBytes, maxRecordsPerEvent, ...encoding } = parseOptions('decode', decodeSchema, options);
+  const checked = parseOptions('decode', decodeSchema, options);
+  const { maxEventBytes = MAX_BYTES_BY_ENCODING[checked.encoding], maxRecordsPerEvent, ...encoding } = checked;
   const limits = parseOptions('decode', splitLimitsSchema, { maxEventBytes, maxRecordsPerEvent });
   return splitStep('decode', limits, async () => {
     const decodeBody = await createBodyDecoder(encoding, limits.maxEventBytes);
-    return ({ value }, within) => decodeBody(value, within);
+    return ({ value, event }, within) => (value.byteLength === 0 ? splitEmpty(event) : decodeBody(value, within));
   });
 }

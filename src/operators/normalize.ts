@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { parseOptions } from '../core/options.js';
 import { type FieldMoves, isSourcePath, isTargetPath, movesFor } from '../records/normalize/moves.js';
-import { rename } from '../records/normalize/rename.js';
+import { Renamer } from '../records/normalize/rename.js';
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
 import { payloadStep } from './payload-step.js';
@@ -36,9 +36,9 @@ const schema = z.strictObject(normalizeShape);
  */
 export function normalize(options: NormalizeOptions): RecordOperator<unknown, Payload> {
   const { format, fields = {} } = parseOptions('normalize', schema, options);
-  const moves = movesFor(format, fields);
+  const renamer = new Renamer(movesFor(format, fields));
   return payloadStep('normalize', (claim, emit) => {
-    const renamed = rename(claim.value, moves);
+    const renamed = renamer.rename(claim.value);
     emit(renamed ? claim.replace(renamed) : claim);
   });
 }

@@ -1,8 +1,8 @@
+import { rejectForThrow } from '../core/callbacks.js';
 import type { Claim } from '../core/claim.js';
-import { hasCode, messageOf } from '../core/errors.js';
-import { jsonOf } from '../records/encodings/json-text.js';
 import { bytesOf, toUtf8 } from '../records/encodings/values.js';
 import { Payload } from '../records/payload.js';
+import { stringify } from '../records/stringify.js';
 import { type Emit, type RecordOperator, step } from './step.js';
 
 /** A step that works on bytes. */
@@ -21,14 +21,13 @@ export function asPayload(claim: Claim<unknown>): Claim<Payload> | undefined {
   try {
     return claim.replace(payloadOf(claim.value));
   } catch (error) {
-    if (!hasCode(error, 'unencodable')) throw error;
-    claim.reject(messageOf(error));
+    rejectForThrow(claim, error);
     return undefined;
   }
 }
 
 export function payloadOf(value: unknown): Payload {
   if (value instanceof Payload) return value;
-  const { buffer, start, end } = bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));
+  const { buffer, start, end } = bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : stringify(value));
   return new Payload(buffer, start, end);
 }

@@ -1,9 +1,9 @@
 // Edits a record as text, so that every token that is not touched stays as it was spelled.
-import { isUtf8 } from 'node:buffer';
 import type { ByteSlice } from '../core/byte-slice.js';
-import { afterColon, endOfString, entryOf, outline, stringOf } from './outline.js';
+import { compact, endOfEntry, nameOfMember, type Outlined, startOfEntry } from './outline.js';
 import { Payload } from './payload.js';
 import { OPEN_OBJECT } from './syntax.js';
+import { endOfString } from './tokens.js';
 
 export class Member {
   constructor(
@@ -12,24 +12,56 @@ export class Member {
     readonly json: string,
     readonly quotedName: string = JSON.stringify(name),
   ) {}
-}
 
-/** In order, repeated names too. Undefined unless the bytes are a JSON object in UTF-8. */
-export function membersOf(json: ByteSlice): Member[] | undefined {
-  const object = outline(json);
-  if (!object || object.buffer[object.start] !== OPEN_OBJECT || !isUtf8(object.bytes)) return undefined;
-  const members: Member[] = [];
-  for (let index = 0; index < object.count; index++) {
-    const { buffer, start, end } = entryOf(object, index);
-    const nameEnd = endOfString(buffer, start);
-    const value = buffer.toString('utf8', afterColon(buffer, nameEnd), end);
-    members.push(new Member(stringOf(buffer, start, nameEnd), value, buffer.toString('utf8', start, nameEnd)));
+  get text(): string {
+    return `${this.quotedName}:${this.json}`;
   }
-  return members;
 }
 
-export function objectOf(members: readonly Member[]): Payload {
-  return new Payload(Buffer.from(`{${members.map(({ quotedName, json }) => `${quotedName}:${json}`).join(',')}}`));
+/** Members in a row that nobody asked for. They stay one text, since an object may have millions. */
+export interface OtherMembers {
+  readonly name?: undefined;
+  readonly text: string;
+}
+
+/**
+ * In order, repeated names too. Undefined unless the bytes are a JSON object in UTF-8.
+ *
+ * @param isWanted Is asked from the last member to the first.
+ */
+export function membersOf(
+  json: ByteSlice,
+  isWanted: (name: string) => boolean = () => true,
+): (Member | OtherMembers)[] | undefined {
+  const object = compact(json);
+  if (!object || object.buffer[object.start] !== OPEN_OBJECT) return undefined;
+  const members: (Member | OtherMembers)[] = [];
+  let lastOther = object.count - 1;
+  for (let index = lastOther; index >= 0; index--) {
+    const name = nameOfMember(object, index);
+    if (!isWanted(name)) continue;
+    if (lastOther > index) members.push(othersOf(object, index + 1, lastOther));
+    members.push(memberOf(object, index, name));
+    lastOther = index - 1;
+  }
+  if (lastOther >= 0) members.push(othersOf(object, 0, lastOther));
+  return members.reverse();
+}
+
+function memberOf(object: Outlined, index: number, name: string): Member {
+  const { buffer } = object;
+  const start = startOfEntry(object, index);
+  const colon = endOfString(buffer, start);
+  const json = buffer.toString('utf8', colon + 1, endOfEntry(object, index));
+  return new Member(name, json, buffer.toString('utf8', start, colon));
+}
+
+function othersOf(object: Outlined, first: number, last: number): OtherMembers {
+  return { text: object.buffer.toString('utf8', startOfEntry(object, first), endOfEntry(object, last)) };
+}
+
+export function objectOf(members: readonly (Member | OtherMembers)[]): Payload {
+  return new Payload(Buffer.from(`{${members.map(({ text }) => text).join(',')}}`));
 }
 
 /** A copy of `json` with `replacement` in the place of `part`, which is a range of it. */

@@ -1,9 +1,12 @@
 import type { ByteSlice } from '../core/byte-slice.js';
 import { RxhubError } from '../core/errors.js';
-import { jsonOf } from './encodings/json-text.js';
 import { bytesOf } from './encodings/values.js';
-import { locate, Name, type Step, stringOf } from './outline.js';
+import { Name, type Step } from './name.js';
+import { compact, locate } from './outline.js';
+import { parseValue } from './parse.js';
+import { stringify } from './stringify.js';
 import { isOpener, QUOTE } from './syntax.js';
+import { stringOf } from './tokens.js';
 
 /** Member names and array indexes, from the root down. */
 export interface Path {
@@ -22,9 +25,10 @@ export const PATH_SYNTAX = 'Start with $, then write .name, ["any.name"] or [0] 
 export function parsePath(text: string): Path | undefined {
   const matches = [...text.slice(1).matchAll(STEP)];
   if (`$${matches.map(([step]) => step).join('')}` !== text) return undefined;
-  const steps = matches.map(([, name, index, quoted = '']) =>
-    index === undefined ? new Name(name ?? JSON.parse(quoted)) : Number(index),
-  );
+  const steps = matches.map(([, name, index, quoted = '']): Step => {
+    if (index !== undefined) return Number(index);
+    return name === undefined ? new Name(JSON.parse(quoted), 'exact') : new Name(name, 'any-case');
+  });
   return { text, steps };
 }
 
@@ -58,9 +62,7 @@ export function valueAt(root: unknown, path: Path): unknown {
   const json = bytesOf(root);
   if (!json) return path.steps.reduce(childOf, root);
   const found = sliceAt(json, path);
-  if (!found) return undefined;
-  const { buffer, start, end } = found;
-  return buffer[start] === QUOTE ? stringOf(buffer, start, end) : JSON.parse(buffer.toString('utf8', start, end));
+  return found && parseValue(found);
 }
 
 /** The key at the path: a string's text, or any other value's JSON, digit for digit. Missing or null is no key. */
@@ -71,25 +73,34 @@ export function keyAt(root: unknown, path: Path): string | undefined {
   return found && keySpelled(found);
 }
 
-export function keySpelled({ buffer, start, end }: ByteSlice): string | undefined {
+export function keySpelled(json: ByteSlice): string | undefined {
+  const { buffer, start, end } = json;
   if (buffer[start] === QUOTE) return stringOf(buffer, start, end);
+  if (isOpener(buffer[start])) return (compact(json) ?? json).bytes.toString();
   const text = buffer.toString('utf8', start, end);
-  if (isOpener(buffer[start])) return jsonOf(Buffer.from(text));
   return text === 'null' ? undefined : text;
 }
 
-function keyOf(value: unknown): string | undefined {
+export function keyOf(value: unknown): string | undefined {
   if (value === undefined || value === null) return undefined;
   if (value instanceof Date) return value.toJSON() ?? undefined;
-  return typeof value === 'object' ? jsonOf(value) : String(value);
+  return typeof value === 'object' ? stringify(value) : String(value);
 }
 
 function childOf(parent: unknown, step: Step): unknown {
   if (typeof parent !== 'object' || parent === null) return undefined;
   if (Array.isArray(parent)) return typeof step === 'number' ? parent[step] : undefined;
   if (typeof step === 'number') return undefined;
-  if (parent instanceof Map) return parent.get(step.text);
+  const exact = memberOf(parent, step.text);
+  if (exact !== undefined || step.casing === 'exact') return exact;
+  const names: unknown[] = parent instanceof Map ? [...parent.keys()] : Object.keys(parent);
+  const name = names.findLast((other): other is string => typeof other === 'string' && step.fits(other));
+  return name === undefined ? undefined : memberOf(parent, name);
+}
+
+function memberOf(parent: object, name: string): unknown {
+  if (parent instanceof Map) return parent.get(name);
   // A class's getters count as members; what every object inherits does not.
-  const isInherited = step.text in Object.prototype && !Object.hasOwn(parent, step.text);
-  return isInherited ? undefined : Reflect.get(parent, step.text);
+  const isInherited = name in Object.prototype && !Object.hasOwn(parent, name);
+  return isInherited ? undefined : Reflect.get(parent, name);
 }

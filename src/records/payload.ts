@@ -2,9 +2,8 @@ import { isUtf8 } from 'node:buffer';
 import { type InspectOptions, inspect } from 'node:util';
 import { ByteSlice } from '../core/byte-slice.js';
 import type { Outlined } from './outline.js';
+import { parseJson, parseQuotingLargeNumbers } from './parse.js';
 import { cachedPath, valueAt } from './path.js';
-
-const utf8 = new TextDecoder();
 
 /** The bytes of an event, or of a record split from one. They are parsed only when a step asks. */
 export class Payload extends ByteSlice {
@@ -12,13 +11,15 @@ export class Payload extends ByteSlice {
     return this.buffer.toString('utf8', this.start, this.end);
   }
 
+  /** An integer past 2^53 is a `bigint`. Throws a `SyntaxError` if the payload is not JSON. */
   json(): unknown {
-    return JSON.parse(utf8.decode(this.bytes));
+    return parseJson(this);
   }
 
   /**
-   * The value at a path such as `$.a.b`, `$["any.key"]` or `$.a[0]`, parsing nothing else.
-   * Undefined if there is none, or if the payload is not JSON.
+   * The value at a path such as `$.a.b`, `$["any.key"]` or `$.a[0]`, parsing nothing else, as `json` would give it.
+   * With no exact match, `.name` finds a member in another letter case. Undefined if there is none, or if the payload
+   * is not JSON.
    */
   get(path: string): unknown {
     return valueAt(this, cachedPath(path));
@@ -28,11 +29,14 @@ export class Payload extends ByteSlice {
     return this.text();
   }
 
-  /** What `JSON.stringify` writes: the record's value, its text if it is not JSON, or base64 if it is not text. */
+  /**
+   * What `JSON.stringify` writes: the record's value, its text if it is not JSON, or base64 if it is not text.
+   * An integer past 2^53 is a string of its digits.
+   */
   toJSON(): unknown {
     if (!isUtf8(this.bytes)) return this.bytes.toString('base64');
     try {
-      return this.json();
+      return parseQuotingLargeNumbers(this);
     } catch {
       return this.text();
     }
@@ -50,10 +54,13 @@ export class JsonRecord extends Payload implements Outlined {
     buffer: Buffer,
     start: number,
     end: number,
-    readonly offsets: readonly number[],
+    readonly offsets: ArrayLike<number>,
     readonly first: number,
     readonly count: number,
   ) {
     super(buffer, start, end);
   }
 }
+
+/** A record that was not valid JSON until it was mended. */
+export class MendedRecord extends Payload {}

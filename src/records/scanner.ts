@@ -6,6 +6,8 @@ const { APOSTROPHE, BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, OPEN_ARR
   syntax;
 
 export const MAX_DEPTH = 1000;
+/** The most offsets that an outline holds on the heap. */
+export const MAX_OUTLINE: number = 2 ** 20;
 
 /** `lenient` also takes what `mend` can put right: single quotes, and raw control characters in strings. */
 export type Strictness = 'strict' | 'lenient';
@@ -17,8 +19,8 @@ const IS_SPACE = tableOf(' \t\r\n');
 const IS_ESCAPE = tableOf('"\\/bfnrt');
 const IS_HEX = tableOf('0123456789abcdefABCDEF');
 
-/** For each level of nesting, the bracket that closes the level above. Scans never overlap, so they share it. */
-const outerClosers = new Uint8Array(MAX_DEPTH);
+/** Scans never overlap, so they share it. */
+const sharedClosers = new Uint8Array(MAX_DEPTH);
 
 /**
  * Finds the end of a JSON value without building it. It accepts what `JSON.parse` accepts, up to `MAX_DEPTH`.
@@ -28,21 +30,25 @@ const outerClosers = new Uint8Array(MAX_DEPTH);
  */
 export class Scanner {
   /** Each scan appends where the members or elements of its value start, counted from the start of the value. */
-  readonly outline: number[];
+  outline: number[] | Uint32Array;
   /** How much of the outline is in use. Its room is made ahead, since growing it would triple the garbage. */
   outlined = 0;
   /** Where a scan last gave up at `MAX_DEPTH`. */
   tooDeepAt = -1;
+  /** Whether there was whitespace between any two tokens. */
+  hasMetGap = false;
   protected readonly bytes: Buffer;
   protected readonly view: DataView;
   /** The position that the outline counts from. */
   protected base = 0;
+  /** For each level of nesting, the bracket that closes the level above. */
+  private outerClosers: Uint8Array = sharedClosers;
 
   constructor(
     buffer: Buffer,
     end: number = buffer.length,
     readonly strictness: Strictness = 'strict',
-    readonly maxOutline: number = 2 ** 30 - 1,
+    private maxOutline: number = MAX_OUTLINE,
     outlineRoom: number = MIN_OUTLINE_ROOM,
   ) {
     this.outline = new Array(Math.max(MIN_OUTLINE_ROOM, outlineRoom));
@@ -52,7 +58,7 @@ export class Scanner {
 
   /** Reads the value whose first byte is at `start`. */
   scan(start: number): number {
-    const { bytes, outline } = this;
+    const { bytes, outline, outerClosers } = this;
     this.base = start;
     let at = start;
     let depth = 0;
@@ -71,7 +77,7 @@ export class Scanner {
 
       const first = peek(bytes, at);
       if (first === OPEN_OBJECT || first === OPEN_ARRAY) {
-        if (depth === MAX_DEPTH) return this.tooDeep(at);
+        if (depth === outerClosers.length) return this.tooDeep(at);
         outerClosers[depth++] = closer;
         closer = first === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
         if (peek(bytes, ++at) <= SPACE) at = this.gap(at);
@@ -96,10 +102,23 @@ export class Scanner {
     }
   }
 
+  /** As the first `scan`, however deep or wide the value. The rare one that needs it gets room outside the heap. */
+  scanUnbounded(start: number): number {
+    const end = this.scan(start);
+    if (this.tooDeepAt < 0 && this.outlined < this.maxOutline) return end;
+    // Pages that are never written take no memory.
+    this.maxOutline = this.bytes.length - start;
+    this.outline = new Uint32Array(this.maxOutline);
+    this.outerClosers = new Uint8Array(this.maxOutline);
+    this.outlined = 0;
+    return this.scan(start);
+  }
+
   /** Reads the whitespace, if any, between two tokens. */
   protected gap(start: number): number {
     let at = start;
     while (IS_SPACE[peek(this.bytes, at)] === 1) at++;
+    this.hasMetGap = true;
     return at;
   }
 

@@ -34,6 +34,23 @@ export function trimSpace(bytes: Buffer, start: number, end: number): number {
   return at;
 }
 
+/** As `skipSpace`, after a value: senders written in C leave the NULs that end or fill their buffers. */
+export function skipPadding(bytes: Buffer, start: number, end: number = bytes.length): number {
+  let at = start;
+  while (at < end && isPadding(bytes[at])) at++;
+  return at;
+}
+
+export function trimPadding(bytes: Buffer, start: number, end: number): number {
+  let at = end;
+  while (at > start && isPadding(bytes[at - 1])) at--;
+  return at;
+}
+
+function isPadding(byte: number | undefined): boolean {
+  return byte === 0 || isSpace(byte);
+}
+
 export function skipByteOrderMark(bytes: Buffer, start: number, end: number): number {
   const hasMark = end - start >= 3 && bytes[start] === 0xef && bytes[start + 1] === 0xbb && bytes[start + 2] === 0xbf;
   return hasMark ? start + 3 : start;

@@ -43,6 +43,12 @@ test('sends the elements of a JSON file under their keys, and rejects a bad one 
   expect([code, stderr]).toEqual([1, expect.stringContaining('a.json, line 2: The record is not valid JSON')]);
 });
 
+test.each(['a.json', 'a.ndjson'])('mends the JSON of %s as split would', async (name) => {
+  const { hub: _hub, bodies, ...where } = await setUp({ [name]: `{"properties":{'levelId':2}}\n{"n": 1.0}\0` });
+  const { code } = await rxhubInProcess(['send', name], where);
+  expect([code, bodies()]).toEqual([0, ['{"properties":{"levelId":2}}', '{"n": 1.0}']]);
+});
+
 test('an event too large for the hub goes to the dead-letter file, and the rest are sent', async () => {
   const { hub: _hub, bodies, ...where } = await setUp();
   const large = 'x'.repeat(2 ** 21);

@@ -9,6 +9,7 @@ it.each([
   ['{ "id": 9007199254740993, "é": "\\u00e9" }\n', '{"id":9007199254740993,"é":"\\u00e9"}', 0],
   ["{'a': 'it\\'s'}", '{"a":"it\'s"}', 1],
   ['[1]', '[1]', 0],
+  ['[1]\0', '[1]', 0],
 ])('decodes %j, and keeps every other token', async (text, json, repaired) => {
   const { texts, counts } = await runStep([holding(text)], decodeField('$.p.log'));
   expect([texts, counts.repaired]).toEqual([[`{"n":1.0,"p":{"log":${json}},"s":"\\/"}`], repaired]);

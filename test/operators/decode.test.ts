@@ -27,6 +27,11 @@ test('makes a record of each row, rejects a bad row alone, and the counts add up
   expect(bufferedBytes).toBe(0);
 });
 
+test('mends JSON as the splitter does, and counts that', async () => {
+  const { records, counts } = await run([`{'a':1}\n{"b": 2}`], { encoding: 'json' });
+  expect([records, counts.repaired]).toEqual([['{"a":1}', '{"b": 2}'], 1]);
+});
+
 test('reads a named charset', async () => {
   const { records } = await run([Buffer.from('é\r\nü', 'latin1')], { encoding: 'lines', charset: 'latin1' });
   expect(records).toEqual(['é', 'ü']);

@@ -47,6 +47,9 @@ it('keeps every token of what it moves and of what it leaves', async () => {
 
 it.each([
   ['a name in another letter case', '{"Level":4}', '{"log":{"level":4}}'],
+  ['the time of a gateway', '{"timeStamp":"T"}', '{"@timestamp":"T"}'],
+  ['the time of Log Analytics', '{"TimeGenerated":"T"}', '{"@timestamp":"T"}'],
+  ['the usual time before another', '{"TimeGenerated":1,"time":2}', '{"TimeGenerated":1,"@timestamp":2}'],
   ['the exact name before another', '{"level":"a","Level":4}', '{"log":{"level":"a"},"Level":4}'],
   [
     'the user among the claims',
@@ -79,6 +82,11 @@ it("adds the user's fields to the table, and lets them override it", async () =>
   expect(await renamed(record, { fields })).toBe(
     `{"tags":["C"],"identity":{"claim":{"${UPN}":"u"}},"user_agent":{"original":"curl"},"properties":{},"extra":{"inner":{"n":1.0}},"log":{"level":"L"}}`,
   );
+});
+
+it('takes a quoted name of the user exactly', async () => {
+  const fields = { '$["Level"]': '$.a', '$["site"]': '$.b' };
+  expect(await renamed('{"Level":1,"Site":2}', { fields })).toBe('{"a":1,"Site":2}');
 });
 
 it('loses no value, whatever is in the way', async () => {

@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { BehaviorSubject, EMPTY, lastValueFrom, Subject, take, tap, throwError } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import {
+  decode,
   fromEventHubs,
   fromValues,
   memoryCheckpoints,
@@ -9,9 +10,12 @@ import {
   splitRecords,
   toEventHubs,
 } from '../../src/index.js';
-import { startLocalHub } from '../../src/testing/index.js';
+import { ENCODINGS } from '../../src/records/encodings/options.js';
+import { BUILT_IN } from '../../src/records/split/built-in.js';
+import { fromEvents, startLocalHub } from '../../src/testing/index.js';
 import { payloadCases } from '../records/payload-cases.js';
 import { letterBox, quiet, runStep } from '../records/run-step.js';
+import { collect } from '../support/pipeline.js';
 import { until } from '../support/until.js';
 
 const ndjsonOf = (texts) => texts.map((text) => `${text}\n`).join('');
@@ -53,12 +57,25 @@ describe('bodies as they really arrive', () => {
   });
 });
 
+it.each([
+  ...Object.keys(BUILT_IN).map((name) => [name, splitRecords([name])]),
+  ...ENCODINGS.map((encoding) => [`decode as ${encoding}`, decode({ encoding })]),
+])('an event with properties and no body is one empty record under %s', async (_name, step) => {
+  const records = await collect(
+    fromEvents([{ body: '', properties: { action: 'restart' } }], { onReject: 'report', logger: quiet }).pipe(
+      step,
+      tap((record) => record.ack()),
+    ),
+  );
+  expect(records.map(({ value, origin }) => [value.text(), origin.properties])).toEqual([['', { action: 'restart' }]]);
+});
+
 describe('splitRecords', () => {
   it('numbers records and rejects by their place in the event', async () => {
     const { records, letters } = await runStep(['[{"a":0},{"a":bad},{"a":2}]'], splitRecords());
     expect(records.map(({ origin }) => origin.index)).toEqual([0, 2]);
     expect(letters.map(({ origin, bytes, reason }) => [origin.index, String(bytes), reason])).toEqual([
-      [1, '{"a":bad}', 'Not valid JSON at byte 14 of the body.'],
+      [1, '{"a":bad}', 'The record is not valid JSON: a bare word at byte 14 of the body.'],
     ]);
   });
 

@@ -9,6 +9,15 @@ it('renames one member, and leaves the others as they were spelled', () => {
   expect(objectOf(renamed).text()).toBe('{"\\u0061":1.0,"n\\"ew":9007199254740993,"a":"\\/"}');
 });
 
+it('leaves the members that nobody asks for in one piece', () => {
+  const members = membersOf(new Payload(Buffer.from('{"a":1, "b":[2], "c":3, "d":4}')), (name) => name === 'c');
+  expect(members.map(({ name, text }) => [name, text])).toEqual([
+    [undefined, '"a":1,"b":[2]'],
+    ['c', '"c":3'],
+    [undefined, '"d":4'],
+  ]);
+});
+
 it.each(['[1]', '7', '{"a":', '{"a":"\xff"}'])('finds no members in %j', (text) => {
   expect(membersOf(new Payload(Buffer.from(text, 'latin1')))).toBeUndefined();
 });

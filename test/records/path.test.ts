@@ -21,11 +21,11 @@ function* pathsOf(value, path = '$') {
 }
 
 describe('a path', () => {
-  it('finds what JSON.parse finds: in an event, in a record split from one, and in a plain value', () => {
+  it('finds what json() has: in an event, in a record split from one, and in a plain value', () => {
     const splitter = new Splitter(['json_array']);
     fc.assert(
       fc.property(jsonText, ({ spaced }) => {
-        const parsed = JSON.parse(spaced);
+        const parsed = payload(spaced).json();
         const record = splitter.split(payload(`[{"a":0},${spaced},1]`), {}).pieces[1];
         for (const [path, expected] of pathsOf(parsed)) {
           const found = [payload(spaced).get(path), record.get(path), valueAt(parsed, compilePath(path))];
@@ -34,6 +34,21 @@ describe('a path', () => {
       }),
       { seed: 2, numRuns: 150 },
     );
+  });
+
+  it.each([
+    ['$.level', '{"Level":1}', 1],
+    ['$.level', '{"LEVEL":1,"level":2,"Level":3}', 2],
+    ['$.level', '{"level":null,"Level":3}', null],
+    ['$.level', '{"Level":1,"LEVEL":2,"levels":3}', 2],
+    ['$.a.resourceId', '{"A":{"\\u0052esource\\u0049D":1}}', 1],
+    ['$["level"]', '{"Level":1}', undefined],
+    ['$.é', '{"É":1}', undefined],
+    ['$.@k', '{"`k":1,"@\u212a":2}', undefined],
+  ])('%s finds in %s the value %j, in any letter case only if none is exact', (path, json, expected) => {
+    const plain = JSON.parse(json);
+    const roots = [payload(json), plain, new Map(Object.entries(plain))];
+    expect(roots.map((root) => valueAt(root, compilePath(path)))).toEqual([expected, expected, expected]);
   });
 
   it('has three kinds of step', () => {

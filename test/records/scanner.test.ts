@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { ByteSlice } from '../../src/core/byte-slice.js';
 import { outline } from '../../src/records/outline.js';
-import { MAX_DEPTH } from '../../src/records/scanner.js';
+import { MAX_DEPTH, Scanner } from '../../src/records/scanner.js';
 import { isJson, jsonText, mutate, mutation } from './json-arbitraries.js';
 
 function accepts(bytes, before = '', after = '') {
@@ -17,7 +17,7 @@ describe('the scanner', () => {
     fc.assert(
       fc.property(jsonText, fc.array(mutation, { maxLength: 2 }), around, around, (json, mutations, before, after) => {
         const bytes = mutations.reduce(mutate, Buffer.from(json.spaced));
-        const expected = isJson(bytes.toString());
+        const expected = isJson(bytes.toString().replace(/[\0 \t\r\n]+$/, ''));
         verdicts[String(expected)]++;
         return accepts(bytes, before, after) === expected;
       }),
@@ -59,8 +59,11 @@ describe('the scanner', () => {
     expect(texts.filter((text) => accepts(text))).toEqual(texts.filter(isJson));
   });
 
-  it('stops at its nesting limit, and uses no stack for depth', () => {
-    const nested = (depth) => '['.repeat(depth) + ']'.repeat(depth);
-    expect([MAX_DEPTH, MAX_DEPTH + 1, 1_000_000].map((depth) => accepts(nested(depth)))).toEqual([true, false, false]);
+  it('stops at its nesting limit unless it is unbounded, and uses no stack for depth', () => {
+    const texts = [MAX_DEPTH, MAX_DEPTH + 1, 1_000_000].map((depth) => '['.repeat(depth) + ']'.repeat(depth));
+    expect(texts.map((text) => new Scanner(Buffer.from(text)).scan(0) > 0)).toEqual([true, false, false]);
+    expect(texts.map((text) => [accepts(text), accepts(`${text.slice(0, -1)}}`)])).toEqual(
+      Array(3).fill([true, false]),
+    );
   });
 });

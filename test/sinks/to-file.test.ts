@@ -73,7 +73,7 @@ test('a table has one header, and a later run keeps its columns', async () => {
   await write(path, { encoding: 'csv' }, [{ '@t': 1 }, { b: '=x' }], [{ b: 2, '@t': 3 }]);
   const reasons = await write(path, { encoding: 'csv' }, [{ b: 4, '@t': 5 }, { c: 6 }]);
   expect(textOf(path)).toBe("'@t,b\n1,\n,'=x\n3,2\n5,4\n");
-  expect(reasons).toEqual([expect.stringContaining('no column "c"')]);
+  expect(reasons).toEqual([expect.stringContaining('no column for field')]);
   await expect(write(path, { encoding: 'csv', csv: { columns: ['b'] } })).rejects.toMatchObject({
     setting: 'csv.columns',
   });

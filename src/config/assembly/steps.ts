@@ -11,7 +11,7 @@ import { splitRecords } from '../../operators/split-records.js';
 import type { RecordOperator } from '../../operators/step.js';
 import { EVENT_FORMATS } from '../../records/event-formats.js';
 import { BUILT_IN } from '../../records/split/built-in.js';
-import { compileCondition } from '../../records/split/condition.js';
+import { compileFilter } from '../../records/split/condition.js';
 import { isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
@@ -35,11 +35,11 @@ export function buildSteps(steps: Steps = [], path: Path, site: Site, within: re
   return (records) => operators.reduce((source, operator) => operator(source), records);
 }
 
-/** Keeps the records for which the condition is as `wanted`. */
+/** Keeps the records for which the condition is as `wanted`, and rejects those that it cannot judge. */
 export function filterBy(condition: SplitCondition, wanted: boolean): Operator {
-  const { holdsForEvent, holdsForBody } = compileCondition(condition);
+  const holds = compileFilter(condition);
   return payloadStep(wanted ? 'keep' : 'drop', (claim, emit) => {
-    if ((holdsForEvent(claim.event) && holdsForBody(claim.value.bytes)) === wanted) emit(claim);
+    if (holds(claim.value, claim.event) === wanted) emit(claim);
     else claim.drop('filtered');
   });
 }

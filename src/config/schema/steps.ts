@@ -8,11 +8,7 @@ import { conditionSchema, splitLimitsSchema } from '../../records/split/rules.js
 export const name: z.ZodString = z.string().min(1, 'is empty');
 export const recordPath: z.ZodString = z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`);
 
-/** An empty one would hold for every record. */
-export const condition = conditionSchema.refine(
-  (parts) => Object.keys(parts).length > 0,
-  'expected at least one of source, properties, contains, matches, fields',
-);
+export const condition = conditionSchema;
 
 const ruleSetNames = z.array(name);
 

@@ -1,5 +1,5 @@
 import { RxhubError } from '../../core/errors.js';
-import type { Payload } from '../payload.js';
+import { MendedRecord, type Payload } from '../payload.js';
 import { type Limits, Pieces, Rejected, rejectFor, type Split } from '../split/pieces.js';
 import { inflate, isGzip } from '../split/unwrap.js';
 import { createDecoder } from './decoder.js';
@@ -21,6 +21,7 @@ export async function createBodyDecoder(options: EncodingOptions, maxEventBytes:
       const bytes = unwrap(body.bytes, options, out);
       const reader = decoder(({ value, defect }) => {
         if (value.buffer.buffer !== bytes.buffer) out.reserve(value.byteLength);
+        if (value instanceof MendedRecord) out.repairs++;
         out.add(defect === undefined ? value : new Rejected(value, defect));
       });
       for (let at = 0; at < bytes.length; at += chunkBytes) reader.read(bytes.subarray(at, at + chunkBytes));
@@ -33,7 +34,7 @@ export async function createBodyDecoder(options: EncodingOptions, maxEventBytes:
 }
 
 function unwrap(bytes: Buffer, options: EncodingOptions, out: Pieces): Buffer {
-  if (bytes.length === 0 || !isGzipped(bytes, options)) return bytes;
+  if (!isGzipped(bytes, options)) return bytes;
   if (isGzip(bytes)) return inflate(bytes, out);
   throw new RxhubError('undecodable', 'The body is not gzip data.');
 }

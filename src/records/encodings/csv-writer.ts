@@ -1,22 +1,58 @@
 import { stringify } from 'csv-stringify/sync';
+import { ByteSlice } from '../../core/byte-slice.js';
 import { RxhubError } from '../../core/errors.js';
+import { entryOf, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
+import { OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { parseRows } from './csv-rows.js';
-import { elementsOf, fieldsOf } from './json-text.js';
 import type { CsvOptions } from './options.js';
-import { unencodable } from './values.js';
+import { limitSize, unencodable } from './values.js';
 
 /** It starts as a formula does, but is none. */
 const NEGATIVE_NUMBER = /^-\d+([.,]\d+)?(e[-+]?\d+)?$/i;
+
+const MAX_RECORD_MIB = 16;
+/** Bounds the table of one record, which grows with the square of its size if its rows share no names. */
+const MAX_CELLS = 2_000_000;
 
 /** A record's fields: their names, and their values as JSON text. */
 export type Row = ReadonlyMap<string, string>;
 
 /** The rows of a JSON object, or of an array of them. */
 export function rowsOf(json: string): Row[] {
-  return elementsOf(json).map((element) => {
-    if (!element.startsWith('{')) throw unencodable('Only an object, or an array of objects, can be written as CSV.');
-    return fieldsOf(element);
-  });
+  const bytes = new ByteSlice(Buffer.from(json));
+  limitSize(bytes.buffer, 'CSV', MAX_RECORD_MIB);
+  const array = bytes.buffer[0] === OPEN_ARRAY ? outline(bytes) : undefined;
+  if (!array) return [rowOf(objectIn(bytes))];
+  const rows: Row[] = [];
+  const names = new Set<string>();
+  for (let index = 0; index < array.count; index++) {
+    const row = rowOf(objectIn(entryOf(array, index)));
+    for (const name of row.keys()) names.add(name);
+    limitCells(array.count * Math.max(1, names.size));
+    rows.push(row);
+  }
+  return rows;
+}
+
+function objectIn(json: ByteSlice): Outlined {
+  const object = json.buffer[json.start] === OPEN_OBJECT ? outline(json) : undefined;
+  if (!object) throw unencodable('Only an object, or an array of objects, can be written as CSV.');
+  return object;
+}
+
+function rowOf(object: Outlined): Row {
+  limitCells(object.count);
+  const row = new Map<string, string>();
+  for (let index = 0; index < object.count; index++) {
+    const { buffer, start, end } = valueOfMember(object, index);
+    row.set(nameOfMember(object, index), buffer.toString('utf8', start, end));
+  }
+  return row;
+}
+
+function limitCells(count: number): void {
+  if (count <= MAX_CELLS) return;
+  throw unencodable(`As CSV the record has more cells than the limit of ${MAX_CELLS}.`, 'Split it first.');
 }
 
 export function columnsOf(rows: readonly Row[]): string[] {
@@ -96,8 +132,10 @@ export class CsvTable {
 
   format(row: Row): string {
     const columns = this.#columns ?? new Set(columnsOf([row]));
-    const extra = this.options.columns ? undefined : [...row.keys()].find((name) => !columns.has(name));
-    if (extra === undefined) return formatRow(row, [...columns], this.options);
-    throw unencodable(`The CSV header has no column ${JSON.stringify(extra)}.`, 'Name the columns with csv.columns.');
+    const extra = this.options.columns ? -1 : [...row.keys()].findIndex((name) => !columns.has(name));
+    if (extra < 0) return formatRow(row, [...columns], this.options);
+    // A name may be data too, such as an address.
+    const problem = `The CSV header has no column for field ${extra + 1} of the record.`;
+    throw unencodable(problem, 'Name the columns with csv.columns.');
   }
 }

@@ -1,8 +1,10 @@
 import { gzipSync } from 'node:zlib';
 import { ByteSlice } from '../../core/byte-slice.js';
-import { JsonRecord } from '../payload.js';
+import { startOfEntry } from '../outline.js';
+import { refuseToWritePending } from '../pending.js';
+import { LINE_FEED, OPEN_ARRAY } from '../syntax.js';
 import { loadCharset } from './charset.js';
-import { elementsOf, jsonOf } from './json-text.js';
+import { jsonOf, outlinedJsonOf } from './json-text.js';
 import { type EncodingOptions, isBinary } from './options.js';
 import { bytesOf, fromUtf8, toUtf8, unencodable } from './values.js';
 
@@ -31,11 +33,11 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
     case 'lines':
       return (value) => toUtf8((Array.isArray(value) ? value : [value]).map(lineOf).join('\n'));
     case 'json':
-      return (value) => (value instanceof JsonRecord ? value : toUtf8(jsonOf(value)));
+      return (value) => (bytesOf(value) ? outlinedJsonOf(value) : toUtf8(jsonOf(value)));
     case 'json-array':
-      return (value) => toUtf8(`[${elementsOf(jsonOf(value)).join(',')}]`);
+      return (value) => toUtf8(asArray(jsonOf(value)));
     case 'json-lines':
-      return (value) => toUtf8(elementsOf(jsonOf(value)).join('\n'));
+      return asJsonLines;
     case 'csv': {
       const { formatTable } = await import('./csv-writer.js');
       return (value) => toUtf8(formatTable(jsonOf(value), csv));
@@ -43,7 +45,7 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
     case 'ion':
     case 'ion-binary': {
       const { jsonToIon } = await import('./ion.js');
-      return (value) => new ByteSlice(jsonToIon(jsonOf(value), encoding === 'ion' ? 'text' : 'binary'));
+      return (value) => new ByteSlice(jsonToIon(outlinedJsonOf(value).bytes, encoding === 'ion' ? 'text' : 'binary'));
     }
   }
 }
@@ -52,10 +54,24 @@ function asItIs(value: unknown): ByteSlice {
   return bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));
 }
 
+function asArray(json: string): string {
+  return json.startsWith('[') ? json : `[${json}]`;
+}
+
+/** An array's elements, with line breaks for the commas between them; any other value alone. */
+function asJsonLines(value: unknown): ByteSlice {
+  const json = outlinedJsonOf(value);
+  if (json.buffer[json.start] !== OPEN_ARRAY) return json;
+  const lines = Buffer.from(json.bytes);
+  for (let index = 1; index < json.count; index++) lines[startOfEntry(json, index) - json.start - 1] = LINE_FEED;
+  return new ByteSlice(lines, 1, lines.length - 1);
+}
+
 function asBinary(value: unknown): ByteSlice {
   const bytes = bytesOf(value);
-  if (!bytes) throw unencodable(`The binary encoding takes only bytes, not a value of type ${typeof value}.`);
-  return bytes;
+  if (bytes) return bytes;
+  refuseToWritePending(value);
+  throw unencodable(`The binary encoding takes only bytes, not a value of type ${typeof value}.`);
 }
 
 function textOf(value: unknown): string {

@@ -1,29 +1,37 @@
 import { isUtf8 } from 'node:buffer';
 import type { Reader, Writer } from 'ion-js';
 import { Decimal, type IonType, IonTypes, makeBinaryWriter, makeReader, makeTextWriter } from 'ion-js';
+import { isInteger, MAX_DIGITS } from '../numbers.js';
 import { Payload } from '../payload.js';
 import { MAX_DEPTH } from '../scanner.js';
+import { forEachToken } from '../tokens.js';
 import { NOT_UTF8 } from './charset.js';
-import { tokensOf } from './json-text.js';
 import type { Emit } from './reader.js';
+import { limitSize, unencodable } from './values.js';
 
 const BINARY_MARKER: Buffer = Buffer.from([0xe0, 0x01, 0x00, 0xea]);
+const MAX_RECORD_MIB = { text: 16, binary: 4 };
+/** Well short of where the library starts to write Ion that cannot be read. */
+const MAX_EXPONENT = 1_000_000;
 const TOO_DEEP = new RangeError(`The record is nested deeper than the limit of ${MAX_DEPTH}.`);
 
 /** Valid JSON as one Ion value. A fraction becomes a decimal, not a float, so that it keeps its digits. */
-export function jsonToIon(json: string, form: 'text' | 'binary'): Buffer {
+export function jsonToIon(json: Buffer, form: 'text' | 'binary'): Buffer {
+  limitSize(json, `${form} Ion`, MAX_RECORD_MIB[form]);
   const writer = form === 'text' ? makeTextWriter() : makeBinaryWriter();
   const containers: IonType[] = [];
   let isName = false;
-  for (const [token] of tokensOf(json)) {
+  forEachToken(json, (start, end) => {
+    const token = json.toString('utf8', start, end);
     if (token === '}' || token === ']') {
       writer.stepOut();
       containers.pop();
     } else if (isName) {
       writer.writeFieldName(JSON.parse(token));
       isName = false;
-      continue;
+      return;
     } else if (token === '{' || token === '[') {
+      if (containers.length === MAX_DEPTH) throw TOO_DEEP;
       const type = token === '{' ? IonTypes.STRUCT : IonTypes.LIST;
       writer.stepIn(type);
       containers.push(type);
@@ -31,7 +39,7 @@ export function jsonToIon(json: string, form: 'text' | 'binary'): Buffer {
       writeScalar(writer, token);
     }
     isName = containers.at(-1) === IonTypes.STRUCT;
-  }
+  });
   writer.close();
   return Buffer.from(writer.getBytes());
 }
@@ -40,7 +48,15 @@ function writeScalar(writer: Writer, token: string): void {
   if (token.startsWith('"')) writer.writeString(JSON.parse(token));
   else if (token === 'null') writer.writeNull(IonTypes.NULL);
   else if (token === 'true' || token === 'false') writer.writeBoolean(token === 'true');
-  else if (/^(0|-?[1-9]\d*)$/.test(token)) writer.writeInt(BigInt(token));
+  else writeNumber(writer, token);
+}
+
+function writeNumber(writer: Writer, token: string): void {
+  const [digits = '', exponent = '0'] = token.split(/e/i);
+  if (digits.length > MAX_DIGITS || Math.abs(Number(exponent)) > MAX_EXPONENT) {
+    throw unencodable(`A number has more than ${MAX_DIGITS} digits, or an exponent past ${MAX_EXPONENT}.`);
+  }
+  if (isInteger(token) && token !== '-0') writer.writeInt(BigInt(token));
   else writer.writeDecimal(Decimal.parse(token.replace(/e/i, 'd')));
 }
 

@@ -6,6 +6,12 @@ export function unencodable(problem: string, cure?: string): RxhubError {
   return new RxhubError('unencodable', problem, { setting: 'encoding', cure });
 }
 
+/** The libraries that write CSV and Ion take many times a record's size in memory, and running out would end the run. */
+export function limitSize(json: Buffer, form: string, maxMiB: number): void {
+  if (json.length <= maxMiB * 2 ** 20) return;
+  throw unencodable(`The record is larger than the limit of ${maxMiB} MiB for ${form}.`, 'Split it first.');
+}
+
 /** The value's own bytes, if it is bytes. Nothing is copied. */
 export function bytesOf(value: unknown): ByteSlice | undefined {
   if (value instanceof ByteSlice) return value;

@@ -1,3 +1,4 @@
+import { isSameStep, type Name } from '../name.js';
 import { compilePath, parsePath } from '../path.js';
 import { type FieldFormat, TABLE } from './table.js';
 
@@ -5,8 +6,7 @@ import { type FieldFormat, TABLE } from './table.js';
 export type Place = string | 0;
 
 export interface Move {
-  /** In lower case too, since Azure's services do not agree on letter case. */
-  readonly from: readonly { readonly name: string; readonly lowered: string }[];
+  readonly from: readonly Name[];
   readonly to: readonly Place[];
   /** The table's targets hold text or numbers, so it leaves objects, arrays and nulls where they are. */
   readonly takes: 'scalars' | 'anything';
@@ -30,7 +30,7 @@ export function movesFor(format: FieldFormat, fields: FieldMoves): Move[] {
   const own = Object.entries(fields).flatMap(([from, to]) => (to === null ? [] : move(from, to, 'anything')));
   const named = Object.keys(fields).map(namesOf);
   const isNamed = ({ from }: Move): boolean =>
-    named.some((names) => names.every(({ lowered }, depth) => lowered === from[depth]?.lowered));
+    named.some((names) => names.every((name, depth) => isSameStep(from[depth], name)));
   const builtIn = TABLE.flatMap(({ from, to: { [format]: to } }) =>
     to === undefined ? [] : from.map((path) => move(path, to, 'scalars')),
   );
@@ -41,8 +41,8 @@ function move(from: string, to: string, takes: Move['takes']): Move {
   return { from: namesOf(from), to: placesOf(to), takes };
 }
 
-function namesOf(path: string): Move['from'] {
-  return placesOf(path).map((place) => ({ name: String(place), lowered: String(place).toLowerCase() }));
+function namesOf(path: string): Name[] {
+  return compilePath(path).steps.filter((step) => typeof step !== 'number');
 }
 
 function placesOf(path: string): Place[] {

@@ -1,6 +1,7 @@
 // Moves members as text: an object is opened only if a move reaches into it, and no value is parsed.
 import { ByteSlice } from '../../core/byte-slice.js';
-import { membersOf } from '../members.js';
+import { Member, membersOf, type OtherMembers } from '../members.js';
+import type { Name } from '../name.js';
 import { Payload } from '../payload.js';
 import type { Move, Place } from './moves.js';
 
@@ -13,54 +14,88 @@ interface Entry {
 
 interface Container {
   readonly kind: 'object' | 'array';
-  readonly entries: Entry[];
+  readonly entries: (Entry | OtherMembers)[];
 }
 
-/** Undefined if the record is not a JSON object, or if nothing moved. A move never overwrites: the field stays. */
-export function rename(record: ByteSlice, moves: readonly Move[]): Payload | undefined {
-  const root = objectIn(record);
-  if (!root) return undefined;
-  let hasMoved = false;
-  for (const move of moves) hasMoved = apply(root, move) || hasMoved;
-  return hasMoved ? new Payload(Buffer.from(jsonOf(root))) : undefined;
-}
+/** Applies moves to records. A move never overwrites: the field stays. */
+export class Renamer {
+  /** Every name that a move has, in lower case. */
+  readonly #names: ReadonlySet<string>;
 
-function apply(root: Container, { from, to, takes }: Move): boolean {
-  let parent: Container | undefined = root;
-  let entry: Entry | undefined;
-  let position = -1;
-  for (const { name, lowered } of from) {
-    if (entry) parent = open(entry);
-    entry = parent?.entries.findLast((other) => other.name === name) ?? inAnyCase(parent, lowered);
-    if (!entry) return false;
-    if (position < 0) position = root.entries.indexOf(entry);
+  constructor(private readonly moves: readonly Move[]) {
+    const places = moves.flatMap(({ from, to }) => [...from.map(({ text }) => text), ...to]);
+    this.#names = new Set(places.map((place) => String(place).toLowerCase()));
   }
-  if (!parent || !entry || (takes === 'scalars' && !isScalar(entry.value))) return false;
-  const index = parent.entries.indexOf(entry);
-  parent.entries.splice(index, 1);
-  if (put(root, to, entry.value, position)) return true;
-  parent.entries.splice(index, 0, entry);
-  return false;
+
+  /** Undefined if the record is not a JSON object, or if nothing moved. */
+  rename(record: ByteSlice): Payload | undefined {
+    const root = this.#objectIn(record);
+    if (!root) return undefined;
+    let hasMoved = false;
+    for (const move of this.moves) hasMoved = this.#apply(root, move) || hasMoved;
+    return hasMoved ? new Payload(Buffer.from(jsonOf(root))) : undefined;
+  }
+
+  #apply(root: Container, { from, to, takes }: Move): boolean {
+    let parent: Container | undefined = root;
+    let entry: Entry | undefined;
+    let position = -1;
+    for (const name of from) {
+      if (entry) parent = this.#open(entry);
+      entry = parent && (entryAt(parent, name.text) ?? entryFitting(parent, name));
+      if (!entry) return false;
+      if (position < 0) position = root.entries.indexOf(entry);
+    }
+    if (!parent || !entry || (takes === 'scalars' && !isScalar(entry.value))) return false;
+    const index = parent.entries.indexOf(entry);
+    parent.entries.splice(index, 1);
+    if (this.#put(root, to, entry.value, position)) return true;
+    parent.entries.splice(index, 0, entry);
+    return false;
+  }
+
+  /** False, with nothing changed, if the place is taken or something else is in the way. */
+  #put(parent: Container, [name, ...rest]: readonly Place[], value: Entry['value'], position: number): boolean {
+    if (name === undefined || parent.kind !== kindHolding(name)) return false;
+    const existing = entryAt(parent, name);
+    if (!existing) {
+      parent.entries.splice(position, 0, entryOf(name, rest.reduceRight(wrap, value)));
+      return true;
+    }
+    const child = rest.length > 0 ? this.#open(existing) : undefined;
+    return child !== undefined && this.#put(child, rest, value, child.entries.length);
+  }
+
+  /** The record's own arrays stay closed. */
+  #open(entry: Entry): Container | undefined {
+    if (typeof entry.value !== 'string') return entry.value;
+    const object = entry.value.startsWith('{') ? this.#objectIn(new ByteSlice(Buffer.from(entry.value))) : undefined;
+    if (object) entry.value = object;
+    return object;
+  }
+
+  /** Of a name that is repeated, only the last member counts. */
+  #objectIn(json: ByteSlice): Container | undefined {
+    const met = new Set<string>();
+    const isWanted = (name: string): boolean =>
+      this.#names.has(name.toLowerCase()) && !met.has(name) && Boolean(met.add(name));
+    const entries = membersOf(json, isWanted)?.map((member) =>
+      member instanceof Member ? { name: member.name, quotedName: member.quotedName, value: member.json } : member,
+    );
+    return entries && { kind: 'object', entries };
+  }
 }
 
-function inAnyCase(parent: Container | undefined, lowered: string): Entry | undefined {
-  return parent?.entries.findLast(({ name }) => name !== 0 && name.toLowerCase() === lowered);
+function entryAt({ entries }: Container, place: Place): Entry | undefined {
+  return entries.findLast((entry): entry is Entry => entry.name === place);
+}
+
+function entryFitting({ entries }: Container, name: Name): Entry | undefined {
+  return entries.findLast((entry): entry is Entry => typeof entry.name === 'string' && name.fits(entry.name));
 }
 
 function isScalar(value: Entry['value']): boolean {
   return typeof value === 'string' && !'{[n'.includes(value.charAt(0));
-}
-
-/** False, with nothing changed, if the place is taken or something else is in the way. */
-function put(parent: Container, [name, ...rest]: readonly Place[], value: Entry['value'], position: number): boolean {
-  if (name === undefined || parent.kind !== kindHolding(name)) return false;
-  const existing = parent.entries.findLast((entry) => entry.name === name);
-  if (!existing) {
-    parent.entries.splice(position, 0, entryOf(name, rest.reduceRight(wrap, value)));
-    return true;
-  }
-  const child = rest.length > 0 ? open(existing) : undefined;
-  return child !== undefined && put(child, rest, value, child.entries.length);
 }
 
 function wrap(value: Entry['value'], name: Place): Entry['value'] {
@@ -75,21 +110,13 @@ function entryOf(name: Place, value: Entry['value']): Entry {
   return { name, quotedName: JSON.stringify(name), value };
 }
 
-/** The record's own arrays stay closed. */
-function open(entry: Entry): Container | undefined {
-  if (typeof entry.value !== 'string') return entry.value;
-  const object = entry.value.startsWith('{') ? objectIn(new ByteSlice(Buffer.from(entry.value))) : undefined;
-  if (object) entry.value = object;
-  return object;
-}
-
-function objectIn(json: ByteSlice): Container | undefined {
-  const entries = membersOf(json)?.map(({ name, quotedName, json: value }) => ({ name, quotedName, value }));
-  return entries && { kind: 'object', entries };
-}
-
 function jsonOf(value: Entry['value']): string {
   if (typeof value === 'string') return value;
-  if (value.kind === 'array') return `[${value.entries.map((entry) => jsonOf(entry.value)).join(',')}]`;
-  return `{${value.entries.map((entry) => `${entry.quotedName}:${jsonOf(entry.value)}`).join(',')}}`;
+  const entries = value.entries.map(textOf).join(',');
+  return value.kind === 'array' ? `[${entries}]` : `{${entries}}`;
+}
+
+function textOf(entry: Entry | OtherMembers): string {
+  if (entry.name === undefined) return entry.text;
+  return entry.name === 0 ? jsonOf(entry.value) : `${entry.quotedName}:${jsonOf(entry.value)}`;
 }

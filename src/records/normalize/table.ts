@@ -16,7 +16,8 @@ const UPN_CLAIM = '["http://schemas.xmlsoap.org/ws/2005/05/identity/claims/upn"]
 
 export const TABLE: readonly Row[] = [
   {
-    from: ['$.time'],
+    // Application Gateway writes the second, and an export of Log Analytics the third.
+    from: ['$.time', '$.timeStamp', '$.TimeGenerated'],
     to: {
       ecs: '$.@timestamp',
       ocsf: '$.time',

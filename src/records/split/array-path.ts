@@ -1,3 +1,4 @@
+import { isSameStep, type Step } from '../name.js';
 import { type Path, parsePath } from '../path.js';
 
 /** `[*]`, unless it is inside a quoted name. */
@@ -19,11 +20,18 @@ export function parseArrayPath(text: string): Path[] | undefined {
 
 /** Whether `field` is in one of the values that hold the innermost of `arrays`. */
 export function isParentField(field: readonly Path[], arrays: readonly Path[]): boolean {
-  const spell = (path: Path | undefined): string | undefined => JSON.stringify(path?.steps);
   const level = field.length - 1;
-  const array = arrays[level];
-  if (!array || !field.slice(0, level).every((path, index) => spell(path) === spell(arrays[index]))) return false;
-  const steps = field[level]?.steps ?? [];
-  const shared = Math.min(steps.length, array.steps.length);
-  return JSON.stringify(steps.slice(0, shared)) !== JSON.stringify(array.steps.slice(0, shared));
+  return field.every(({ steps }, index) => {
+    const way = arrays[index]?.steps;
+    if (!way) return false;
+    const fork = forkOf(steps, way);
+    if (index < level) return fork === steps.length && fork === way.length;
+    return fork < steps.length && fork < way.length;
+  });
+}
+
+/** How many steps a path goes along the way to an array. */
+export function forkOf(steps: readonly Step[], way: readonly Step[]): number {
+  const fork = steps.findIndex((step, depth) => !isSameStep(step, way[depth]));
+  return fork < 0 ? steps.length : fork;
 }

@@ -1,9 +1,7 @@
 import { JsonRecord, Payload } from '../payload.js';
-import { Scanner } from '../scanner.js';
+import { MAX_OUTLINE, Scanner } from '../scanner.js';
 import type { Pieces } from './pieces.js';
 
-/** Bounds the outlines of one body. A record past it is scanned again when a step reads a field. */
-const MAX_OUTLINE = 2 ** 20;
 const OFFSET_BYTES = 8;
 /** A guess, by which room is made for the outlines of up to a megabyte. */
 const BYTES_PER_MEMBER = 64;
@@ -49,6 +47,7 @@ export class CompactingScanner extends Scanner {
     const removed = this.base - this.#start;
     const buffer = removed === 0 ? this.bytes : this.#copyThrough(end);
     const { outline, outlined } = this;
+    // A record past the bound is scanned again when a step reads a field.
     if (outlined === MAX_OUTLINE) return new Payload(buffer, this.#start, end - removed);
     return new JsonRecord(buffer, this.#start, end - removed, outline, this.#first, outlined - this.#first);
   }

@@ -1,37 +1,125 @@
-import { ByteSlice } from '../../core/byte-slice.js';
+import type { ByteSlice } from '../../core/byte-slice.js';
 import type { Origin } from '../../core/delivery.js';
-import { outline } from '../outline.js';
-import { compilePath, keyAt } from '../path.js';
-import type { SplitCondition } from './rules.js';
+import { RxhubError } from '../../core/errors.js';
+import { canonicalNumber } from '../numbers.js';
+import { compilePath, keyOf, keySpelled, sliceAt } from '../path.js';
+import { isOpener, QUOTE } from '../syntax.js';
+import { Content } from './content.js';
+import { matching } from './matching.js';
+import { NOT_UTF8 } from './pieces.js';
+import { DEFAULT_LIMITS, type Scalar, type SplitCondition } from './rules.js';
 
 /** What a condition can read of an event, besides its body. */
 export type EventFacts = Pick<Origin, 'hub' | 'properties'>;
 
+/** The body is not the kind of thing that the condition asks about: JSON, or text. */
+export interface OtherKind {
+  readonly reason: string;
+}
+
 /** In two parts, so that a body is inflated only if a rule may apply to it. */
 export interface Condition {
+  readonly readsBody: boolean;
   holdsForEvent(event: EventFacts): boolean;
-  holdsForBody(body: Buffer): boolean;
+  /** Throws for a body of the right kind that it cannot judge. */
+  holdsForBody(content: Content): boolean | OtherKind;
 }
 
 export function compileCondition({ source, properties = {}, contains, matches, fields }: SplitCondition): Condition {
   const hubs = source === undefined ? undefined : [source].flat().map((hub) => hub.toLowerCase());
-  const expectedProperties = Object.entries(properties);
-  const needle = contains === undefined ? undefined : Buffer.from(contains);
-  const pattern = matches === undefined ? undefined : new RegExp(matches);
-  const expectedFields = Object.entries(fields ?? {}).map(([path, value]) => ({ path: compilePath(path), value }));
-
-  function hasFields(body: Buffer): boolean {
-    const json = outline(new ByteSlice(body));
-    return expectedFields.every(({ path, value }) => keyAt(json, path) === String(value));
-  }
-
+  const expectedProperties = Object.entries(properties).map(([name, value]) => ({ name, value: new Expected(value) }));
+  const tests = [
+    ...(contains === undefined ? [] : [containsTest(contains)]),
+    ...(matches === undefined ? [] : [matchesTest(matches)]),
+    ...(fields === undefined ? [] : [fieldsTest(fields)]),
+  ];
   return {
+    readsBody: tests.length > 0,
     holdsForEvent: (event) =>
       (!hubs || hubs.includes(event.hub.toLowerCase())) &&
       expectedProperties.every(
-        ([name, value]) => Object.hasOwn(event.properties, name) && String(event.properties[name]) === String(value),
+        ({ name, value }) => Object.hasOwn(event.properties, name) && value.isProperty(event.properties[name]),
       ),
-    holdsForBody: (body) =>
-      (!needle || body.includes(needle)) && (!pattern || pattern.test(body.toString())) && (!fields || hasFields(body)),
+    holdsForBody(content: Content): boolean | OtherKind {
+      for (const test of tests) {
+        const verdict = test(content);
+        if (verdict !== true) return verdict;
+      }
+      return true;
+    },
   };
+}
+
+/** Whether the condition holds for a record. There is no later rule to ask, so it throws for any that it cannot judge. */
+export function compileFilter(condition: SplitCondition): (record: ByteSlice, event: EventFacts) => boolean {
+  const { readsBody, holdsForEvent, holdsForBody } = compileCondition(condition);
+  return (record, event) => {
+    const verdict = holdsForEvent(event) && (!readsBody || holdsForBody(Content.ofRecord(record, DEFAULT_LIMITS)));
+    if (typeof verdict === 'boolean') return verdict;
+    throw cannotJudge(verdict.reason);
+  };
+}
+
+function cannotJudge(reason: string): RxhubError {
+  return new RxhubError('undecodable', `The condition cannot be judged. ${reason}`);
+}
+
+type BodyTest = Condition['holdsForBody'];
+
+function containsTest(text: string): BodyTest {
+  const needle = Buffer.from(text);
+  return (content) => content.body.bytes.includes(needle) || notFoundIn(content);
+}
+
+function matchesTest(source: string): BodyTest {
+  const pattern = new RegExp(source);
+  return (content) => matching('matches', () => pattern.test(content.body.bytes.toString())) || notFoundIn(content);
+}
+
+/** What is not UTF-8 may have the text all the same, in another charset or compressed. */
+function notFoundIn(content: Content): false | OtherKind {
+  return content.isText ? false : { reason: NOT_UTF8 };
+}
+
+function fieldsTest(fields: Readonly<Record<string, Scalar>>): BodyTest {
+  const expected = Object.entries(fields).map(([at, value]) => ({ path: compilePath(at), value: new Expected(value) }));
+  const holdsFor = (json: ByteSlice): boolean => expected.every(({ path, value }) => value.isJson(sliceAt(json, path)));
+  return ({ values: read }) => {
+    if (read.kind === 'not-json') return read;
+    if (read.kind === 'damaged') throw cannotJudge(read.reason);
+    let held = 0;
+    for (const value of read.values) if (holdsFor(value)) held++;
+    if (held === 0 || held === read.values.length) return held > 0;
+    throw cannotJudge("It holds for only some of the body's JSON values. Put splitRecords before it.");
+  };
+}
+
+/** A value in a condition. Text equals it if it is spelled the same, and a number or a boolean if it means the same. */
+class Expected {
+  readonly #text: string;
+  readonly #meaning: string;
+
+  constructor(value: Scalar) {
+    this.#text = String(value);
+    this.#meaning = meaningOf(this.#text);
+  }
+
+  isJson(json: ByteSlice | undefined): boolean {
+    const text = json && keySpelled(json);
+    if (!json || text === undefined) return false;
+    const first = json.buffer[json.start];
+    return text === this.#text || (first !== QUOTE && !isOpener(first) && meaningOf(text) === this.#meaning);
+  }
+
+  isProperty(value: unknown): boolean {
+    if (typeof value === 'object' && value !== null && !Buffer.isBuffer(value)) return keyOf(value) === this.#text;
+    const text = String(value);
+    return typeof value === 'string' || Buffer.isBuffer(value)
+      ? text === this.#text
+      : meaningOf(text) === this.#meaning;
+  }
+}
+
+function meaningOf(scalar: string): string {
+  return canonicalNumber(scalar) ?? scalar.toLowerCase();
 }

@@ -1,5 +1,6 @@
 import type { ByteSlice } from '../../core/byte-slice.js';
-import { locate, type Step } from '../outline.js';
+import type { Name, Step } from '../name.js';
+import { locate } from '../outline.js';
 import type { Payload } from '../payload.js';
 import {
   CLOSE_ARRAY,
@@ -12,19 +13,29 @@ import {
   QUOTE,
   skipSpace,
 } from '../syntax.js';
+import { afterColon } from '../tokens.js';
 import { type Pieces, Rejected } from './pieces.js';
 import { endOfElement, endOfValue, isName } from './salvage.js';
+import type { Field, Level } from './unnest.js';
 import type { ValueReader } from './value-reader.js';
 
-/** A value beside the way to the array, `depth` steps along it. */
+/** A value beside the way to the array. */
 interface Sibling {
-  readonly depth: number;
-  readonly key: Payload | number;
   readonly value: Payload;
+  /** Whether its name is the field's in letter case too. */
+  readonly isExact: boolean;
+}
+
+/** An object or an array on the way, `depth` steps along it. */
+interface Parent {
+  readonly depth: number;
+  /** Whether a member has exactly the next step's name. Unknown until one is met that differs only in letter case. */
+  hasExact: boolean | undefined;
 }
 
 /**
- * Reads one value of a body along a path, and adds the elements of the array there. Each byte is scanned once.
+ * Reads one value of a body along a path, and adds the elements of the array there. Each byte is scanned once, or
+ * twice if a name on the way is in another letter case.
  * A method that takes a position returns the position after what it read or, negative, `~position` of the fault.
  */
 export class Envelope {
@@ -33,14 +44,13 @@ export class Envelope {
   /** Set while the last piece is a record of the array being read. */
   #lastRecordStart: number | undefined;
   #repairs = 0;
-  readonly #siblings: Sibling[] = [];
+  #siblings: Map<Field, Sibling> | undefined;
   readonly #body: Buffer;
 
   constructor(
     readonly reader: ValueReader,
-    readonly steps: readonly Step[],
+    readonly level: Level,
     readonly out: Pieces,
-    readonly keepsSiblings: boolean,
   ) {
     this.#body = reader.body;
   }
@@ -56,15 +66,14 @@ export class Envelope {
     return restEnd;
   }
 
-  /** The value at a path that leaves the way to the array. It may come after the array, so ask once that is split. */
-  find(path: readonly Step[]): ByteSlice | undefined {
-    const fork = path.findIndex((step, depth) => textOf(step) !== textOf(this.steps[depth]));
-    const sibling = this.#siblings.findLast(({ depth, key }) => depth === fork && isKey(key, path[fork]));
-    return sibling && locate(sibling.value, path.slice(fork + 1));
+  /** One of the level's fields. It may come after the array, so ask once that is split. */
+  find(field: Field): ByteSlice | undefined {
+    const sibling = this.#siblings?.get(field);
+    return sibling && locate(sibling.value, field.steps.slice(field.fork + 1));
   }
 
   #value(start: number, depth: number): number {
-    const step = this.steps[depth];
+    const step = this.level.steps[depth];
     const opener = step === undefined || typeof step === 'number' ? OPEN_ARRAY : OPEN_OBJECT;
     if (this.#body[start] === opener) return step === undefined ? this.#elements(start) : this.#parent(start, depth);
     return depth > 0 && this.#read(start) ? this.reader.end : ~start;
@@ -73,9 +82,10 @@ export class Envelope {
   #parent(start: number, depth: number): number {
     const body = this.#body;
     const closer = body[start] === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
+    const parent: Parent = { depth, hasExact: undefined };
     let at = skipSpace(body, start + 1);
     for (let index = 0; body[at] !== closer; index++) {
-      const end = closer === CLOSE_OBJECT ? this.#member(at, depth) : this.#child(index, at, depth);
+      const end = closer === CLOSE_OBJECT ? this.#member(at, parent) : this.#child(index, at, parent);
       if (end < 0) return end;
       at = skipSpace(body, end);
       if (body[at] === closer) break;
@@ -86,19 +96,52 @@ export class Envelope {
     return at + 1;
   }
 
-  #member(start: number, depth: number): number {
+  #member(start: number, parent: Parent): number {
     const name = this.#read(start);
     if (!name || name.buffer[name.start] !== QUOTE) return ~start;
     const colon = skipSpace(this.#body, this.reader.end);
-    return this.#body[colon] === COLON ? this.#child(name, skipSpace(this.#body, colon + 1), depth) : ~colon;
+    return this.#body[colon] === COLON ? this.#child(name, skipSpace(this.#body, colon + 1), parent) : ~colon;
   }
 
-  #child(key: Payload | number, start: number, depth: number): number {
-    if (isKey(key, this.steps[depth])) return this.#value(start, depth + 1);
+  #child(key: Payload | number, start: number, parent: Parent): number {
+    if (this.#isOnTheWay(key, start, parent)) return this.#value(start, parent.depth + 1);
     const value = this.#read(start);
     if (!value) return ~this.reader.end;
-    if (this.keepsSiblings) this.#siblings.push({ depth, key, value });
+    for (const field of this.level.fields) if (field.fork === parent.depth) this.#noteSibling(field, key, value);
     return this.reader.end;
+  }
+
+  #isOnTheWay(key: Payload | number, valueStart: number, parent: Parent): boolean {
+    const step = this.level.steps[parent.depth];
+    if (isKey(key, step)) {
+      parent.hasExact = true;
+      return true;
+    }
+    if (!fitsKey(key, step)) return false;
+    parent.hasExact ??= this.#hasLaterMember(step, valueStart);
+    return !parent.hasExact;
+  }
+
+  /** Looks ahead from a member's value, as far as its object is sound. */
+  #hasLaterMember(name: Name, valueStart: number): boolean {
+    const { reader } = this;
+    const body = this.#body;
+    for (let end = reader.skip(valueStart); end >= 0; ) {
+      const comma = skipSpace(body, end);
+      const key = body[comma] === COMMA ? reader.read(skipSpace(body, comma + 1)) : undefined;
+      if (!key || key.buffer[key.start] !== QUOTE) break;
+      if (name.isAt(key.buffer, key.start)) return true;
+      end = reader.skip(afterColon(body, reader.end));
+    }
+    return false;
+  }
+
+  #noteSibling(field: Field, key: Payload | number, value: Payload): void {
+    const step = field.steps[field.fork];
+    const isExact = isKey(key, step);
+    if (!isExact && (!fitsKey(key, step) || this.#siblings?.get(field)?.isExact)) return;
+    this.#siblings ??= new Map();
+    this.#siblings.set(field, { value, isExact });
   }
 
   #read(start: number): Payload | undefined {
@@ -163,11 +206,11 @@ export class Envelope {
   }
 }
 
-function textOf(step: Step | undefined): string | number | undefined {
-  return typeof step === 'object' ? step.text : step;
-}
-
 function isKey(key: Payload | number, step: Step | undefined): boolean {
   if (typeof key === 'number' || typeof step !== 'object') return key === step;
-  return step.endAt(key.buffer, key.start) >= 0;
+  return step.isAt(key.buffer, key.start);
+}
+
+function fitsKey(key: Payload | number, step: Step | undefined): step is Name {
+  return typeof key !== 'number' && typeof step === 'object' && step.fitsAt(key.buffer, key.start);
 }

@@ -1,8 +1,10 @@
+import { isUtf8 } from 'node:buffer';
 import type { ByteSlice } from '../../core/byte-slice.js';
 import { locate } from '../outline.js';
-import { COMMA, isOpener, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, skipSpace } from '../syntax.js';
+import { Payload } from '../payload.js';
+import { COMMA, isOpener, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, skipPadding, skipSpace } from '../syntax.js';
 import { Envelope } from './envelope.js';
-import { type Piece, type Pieces, Rejected } from './pieces.js';
+import { type Limits, NOT_UTF8, type Piece, Pieces, Rejected } from './pieces.js';
 import { endOfValue } from './salvage.js';
 import { type ArrayPlan, copiesOf, unnest } from './unnest.js';
 import { ValueReader } from './value-reader.js';
@@ -39,9 +41,9 @@ export class JsonBody {
 
   #separator(start: number): number {
     const { body } = this;
-    const at = skipSpace(body, start);
+    const at = skipPadding(body, start);
     if (body[at] !== COMMA) return at;
-    const next = skipSpace(body, at + 1);
+    const next = skipPadding(body, at + 1);
     if (next < body.length && body[next] !== OPEN_OBJECT) return at;
     this.out.repairs++;
     return next;
@@ -68,11 +70,11 @@ export class JsonBody {
   #opens(start: number, { outer: { steps } }: ArrayPlan): boolean {
     const [step] = steps;
     if (typeof step !== 'object') return this.body[start] === OPEN_ARRAY;
-    return this.body[start] === OPEN_OBJECT && step.isSpelledAt(this.body, skipSpace(this.body, start + 1));
+    return this.body[start] === OPEN_OBJECT && step.seemsAt(this.body, skipSpace(this.body, start + 1));
   }
 
   #endsLine(end: number): boolean {
-    const next = skipSpace(this.body, end);
+    const next = skipPadding(this.body, end);
     return next === this.body.length || this.body.subarray(end, next).includes(LINE_FEED);
   }
 
@@ -80,7 +82,7 @@ export class JsonBody {
     const { out } = this;
     const first = out.pieces.length;
     for (const plan of this.plans) {
-      const envelope = new Envelope(this.#reader, plan.outer.steps, out, plan.outer.fields.length > 0);
+      const envelope = new Envelope(this.#reader, plan.outer, out);
       const end = envelope.split(start);
       if (end === undefined) continue;
       this.#kind = 'array';
@@ -91,7 +93,7 @@ export class JsonBody {
   }
 
   #unnest(elements: readonly Piece[], plan: ArrayPlan, envelope: Envelope): void {
-    const copies = copiesOf(plan.outer.fields, (path) => envelope.find(path));
+    const copies = copiesOf(plan.outer.fields, (field) => envelope.find(field));
     for (const element of elements) {
       if (element instanceof Rejected) this.out.add(element);
       else unnest(element, plan, copies, this.out);
@@ -103,6 +105,26 @@ export class JsonBody {
     this.out.add(this.#reader.damaged(start, end, fault));
     return end;
   }
+}
+
+/** All the values of a body, mended, or else why it cannot be read as a whole. */
+export type JsonValues<Value = Payload> =
+  | { readonly kind: 'values'; readonly values: readonly Value[] }
+  | { readonly kind: 'damaged'; readonly reason: string }
+  | { readonly kind: 'not-json'; readonly reason: string };
+
+/** Throws past a limit. */
+export function readValues(body: ByteSlice, limits: Limits): JsonValues {
+  const out = new Pieces(body, limits);
+  if (new JsonBody(body.bytes, [], out).split() === 'not-json')
+    return { kind: 'not-json', reason: notJson(body.bytes) };
+  const damage = out.pieces.find((piece) => piece instanceof Rejected);
+  if (damage) return { kind: 'damaged', reason: damage.reason };
+  return { kind: 'values', values: out.pieces.filter((piece) => piece instanceof Payload) };
+}
+
+export function notJson(body: Buffer): string {
+  return isUtf8(body) ? 'The body is not JSON.' : NOT_UTF8;
 }
 
 function hasArray(record: ByteSlice, plan: ArrayPlan): boolean {

@@ -1,6 +1,8 @@
 import { ByteSlice } from '../../core/byte-slice.js';
-import { RxhubError } from '../../core/errors.js';
+import type { Origin } from '../../core/delivery.js';
+import { hasCode, RxhubError } from '../../core/errors.js';
 import type { Payload } from '../payload.js';
+import { reasonOf } from '../reason.js';
 import type { SplitLimits } from './rules.js';
 
 /** Bytes that cannot be made a record. The reason never quotes them. */
@@ -40,10 +42,13 @@ export function rejectWhole(event: ByteSlice, reason: string): Split {
   return { pieces: [new Rejected(event, reason)], repairs: 0, madeBytes: 0 };
 }
 
-/** For a failure that came of reading the event. Anything else is a bug, and is thrown again. */
+/** An event with no body gives no record, unless it has properties: those are then its message, and it stays whole. */
+export function splitEmpty({ properties }: Pick<Origin, 'properties'>): Split | undefined {
+  return Object.keys(properties).length > 0 ? undefined : { pieces: [], repairs: 0, madeBytes: 0 };
+}
+
 export function rejectFor(error: unknown, event: ByteSlice): Split {
-  if (!(error instanceof RxhubError)) throw error;
-  return { ...rejectWhole(event, error.message), isPastLimit: error.code === PAST_LIMIT };
+  return { ...rejectWhole(event, reasonOf(error)), isPastLimit: hasCode(error, PAST_LIMIT) };
 }
 
 /** Collects the split of one event, within the limits. */

@@ -4,19 +4,19 @@ import { PATH_SYNTAX, parsePath } from '../path.js';
 import { isParentField, parseArrayPath, parseLevels } from './array-path.js';
 import { BUILT_IN, type BuiltInRuleSet } from './built-in.js';
 
-type Scalar = string | number | boolean;
+export type Scalar = string | number | boolean;
 
-/** Holds when all of its parts do. */
+/** Holds when all of its parts do. Text matches if it is spelled the same, and a number if it is equal. */
 export interface SplitCondition {
   /** The hub's name, or one of several, in any letter case. */
   readonly source?: string | readonly string[];
-  /** Properties that the event must have, compared as text. */
+  /** Properties that the event must have. */
   readonly properties?: Readonly<Record<string, Scalar>>;
   /** Text that the body must contain. */
   readonly contains?: string;
   /** A regular expression that the body must match. */
   readonly matches?: string;
-  /** Values that the body must have at these paths, compared as text. */
+  /** Values that the body must have at these paths. */
   readonly fields?: Readonly<Record<string, Scalar>>;
 }
 
@@ -66,6 +66,8 @@ export const splitLimitsSchema = z.strictObject({
   maxRecordsPerEvent: positiveInteger.default(500_000),
 });
 
+export const DEFAULT_LIMITS: Required<SplitLimits> = splitLimitsSchema.parse({});
+
 const text = z.string().min(1);
 const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text, a number, true or false');
 const notAPath = `not a path. ${PATH_SYNTAX}`;
@@ -78,13 +80,27 @@ const pattern = text.superRefine((source, context) => {
   }
 });
 
-export const conditionSchema: z.ZodType<SplitCondition, SplitCondition> = z.strictObject({
+function valuesBy(key: z.ZodString): z.ZodType<Record<string, Scalar>, Record<string, Scalar>> {
+  return z.record(key, scalar, { error: explainKey }).refine((values) => Object.keys(values).length > 0, 'is empty');
+}
+
+const conditionShape = {
   source: z.union([text, z.array(text).min(1)], 'expected the name of a hub, or a list of them').optional(),
-  properties: z.record(z.string(), scalar).optional(),
+  properties: valuesBy(z.string()).optional(),
   contains: text.optional(),
   matches: pattern.optional(),
-  fields: z.record(z.string().refine(parsePath), scalar, { error: explainKey }).optional(),
-});
+  fields: valuesBy(z.string().refine(parsePath)).optional(),
+};
+
+export const CONDITION_PARTS: readonly string[] = Object.keys(conditionShape);
+
+/** An empty one would hold for every record. */
+export const conditionSchema: z.ZodType<SplitCondition, SplitCondition> = z
+  .strictObject(conditionShape)
+  .refine(
+    (parts) => Object.values(parts).some((part) => part !== undefined),
+    `expected at least one of ${CONDITION_PARTS.join(', ')}`,
+  );
 const when = conditionSchema.optional();
 
 function explainKey(issue: z.core.$ZodRawIssue): string | undefined {

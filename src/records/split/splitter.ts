@@ -1,14 +1,13 @@
-import { isUtf8 } from 'node:buffer';
 import type { ByteSlice } from '../../core/byte-slice.js';
 import { parseOptions } from '../../core/options.js';
-import { skipByteOrderMark } from '../syntax.js';
 import { type Condition, compileCondition, type EventFacts } from './condition.js';
-import { JsonBody } from './json-body.js';
-import { type Limits, NOT_UTF8, Pieces, rejectFor, rejectWhole, type Split } from './pieces.js';
-import { type RuleSets, ruleSetsSchema, type SplitRule, splitLimitsSchema } from './rules.js';
+import { Content } from './content.js';
+import { JsonBody, notJson } from './json-body.js';
+import { type Limits, Pieces, rejectFor, rejectWhole, type Split, splitEmpty } from './pieces.js';
+import { DEFAULT_LIMITS, type RuleSets, ruleSetsSchema, type SplitRule } from './rules.js';
 import { planText, type TextPlan } from './text-body.js';
 import { type ArrayPlan, planArray } from './unnest.js';
-import { inflate, isGzip, unquote } from './unwrap.js';
+import { unquote, unwrap } from './unwrap.js';
 
 type Rule = { readonly condition: Condition | undefined } & (
   | { readonly type: 'array'; readonly plan: ArrayPlan }
@@ -23,9 +22,6 @@ interface Choice {
   otherwise: TextPlan | 'whole' | undefined;
 }
 
-const DEFAULT_LIMITS: Limits = splitLimitsSchema.parse({});
-const NOTHING: Split = { pieces: [], repairs: 0, madeBytes: 0 };
-
 /** Splits the bodies of events. It does no I/O, keeps nothing between events, and throws for no body. */
 export class Splitter {
   readonly #rules: readonly Rule[];
@@ -34,20 +30,18 @@ export class Splitter {
 
   constructor(ruleSets: RuleSets) {
     this.#rules = parseOptions('splitRecords', ruleSetsSchema, ruleSets).flatMap(({ rules }) => rules.map(compile));
-    this.#onlyChoice = this.#rules.some(({ condition }) => condition)
-      ? undefined
-      : choose(this.#rules, Buffer.alloc(0));
+    this.#onlyChoice = this.#rules.some(({ condition }) => condition) ? undefined : choose(this.#rules);
   }
 
   /** Undefined if the event stays whole. */
   split(received: ByteSlice, event: EventFacts, limits: Limits = DEFAULT_LIMITS): Split | undefined {
-    const rules = this.#onlyChoice
-      ? this.#rules
-      : this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
-    const first = rules[0];
-    if (!first || (first.type === 'whole' && !first.condition)) return undefined;
-    if (received.byteLength === 0) return NOTHING;
     try {
+      const rules = this.#onlyChoice
+        ? this.#rules
+        : this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
+      const first = rules[0];
+      if (!first || (first.type === 'whole' && !first.condition)) return undefined;
+      if (received.byteLength === 0) return splitEmpty(event);
       return this.#unwrapAndSplit(received, rules, new Pieces(received, limits));
     } catch (error) {
       return rejectFor(error, received);
@@ -55,20 +49,17 @@ export class Splitter {
   }
 
   #unwrapAndSplit(received: ByteSlice, rules: readonly Rule[], out: Pieces): Split | undefined {
-    const { bytes } = received;
-    const body = withoutByteOrderMark(isGzip(bytes) ? inflate(bytes, out) : bytes);
+    const body = unwrap(received.bytes, out);
     const unquoted = unquote(body, out);
-    if (unquoted && splitJson(unquoted, this.#onlyChoice ?? choose(rules, unquoted), out)) return out;
-
-    const choice = this.#onlyChoice ?? choose(rules, body);
-    if (splitJson(body, choice, out)) return out;
+    const choice = this.#onlyChoice ?? choose(rules, Content.ofUnwrapped(body, unquoted, out.limits));
+    if ((unquoted && splitJson(unquoted, choice, out)) || splitJson(body, choice, out)) return out;
     const { takesValues, otherwise } = choice;
     if (typeof otherwise === 'function') {
       otherwise(body, out);
       return out;
     }
     if (otherwise === 'whole' || !takesValues) return undefined;
-    return rejectWhole(received, isUtf8(body) ? 'The body is not JSON.' : NOT_UTF8);
+    return rejectWhole(received, notJson(body));
   }
 }
 
@@ -94,11 +85,12 @@ function compile(rule: SplitRule): Rule {
   }
 }
 
-function choose(rules: readonly Rule[], body: Buffer): Choice {
+/** A body of another kind than a condition asks about is left to later rules, as it is by a rule for JSON. */
+function choose(rules: readonly Rule[], content?: Content): Choice {
   const choice: Choice = { arrays: [], takesValues: false, otherwise: undefined };
   let takesArrays = true;
   for (const rule of rules) {
-    if (rule.condition && !rule.condition.holdsForBody(body)) continue;
+    if (content && rule.condition && rule.condition.holdsForBody(content) !== true) continue;
     if (rule.type === 'array') {
       if (takesArrays) choice.arrays.push(rule.plan);
     } else if (rule.type === 'values') {
@@ -111,9 +103,4 @@ function choose(rules: readonly Rule[], body: Buffer): Choice {
     }
   }
   return choice;
-}
-
-function withoutByteOrderMark(body: Buffer): Buffer {
-  const start = skipByteOrderMark(body, 0, body.length);
-  return start === 0 ? body : body.subarray(start);
 }

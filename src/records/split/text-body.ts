@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED, skipSpace } from '../syntax.js';
+import { matching } from './matching.js';
 import { NOT_UTF8, type Pieces, Rejected } from './pieces.js';
 import type { TextRule } from './rules.js';
 
@@ -41,13 +42,15 @@ function splitAtMatches(pattern: string): TextPlan {
     const text = body.toString();
     let start = 0;
     let textStart = 0;
-    for (const { 0: match, index } of text.matchAll(separator)) {
-      if (isInsidePair(text, index) || isInsidePair(text, index + match.length)) continue;
-      const end = start + Buffer.byteLength(text.slice(textStart, index));
-      addUnlessBlank(body, start, end, out);
-      start = end + Buffer.byteLength(match);
-      textStart = index + match.length;
-    }
+    matching('pattern', () => {
+      for (const { 0: match, index } of text.matchAll(separator)) {
+        if (isInsidePair(text, index) || isInsidePair(text, index + match.length)) continue;
+        const end = start + Buffer.byteLength(text.slice(textStart, index));
+        addUnlessBlank(body, start, end, out);
+        start = end + Buffer.byteLength(match);
+        textStart = index + match.length;
+      }
+    });
     addUnlessBlank(body, start, body.length, out);
   };
 }

@@ -1,19 +1,25 @@
 import type { ByteSlice } from '../../core/byte-slice.js';
 import { Member, membersOf, objectOf } from '../members.js';
-import { entryOf, locate, outline, type Step } from '../outline.js';
+import type { Step } from '../name.js';
+import { entryOf, locate, outline } from '../outline.js';
 import { Payload } from '../payload.js';
 import { OPEN_ARRAY } from '../syntax.js';
-import { parseArrayPath, parseLevels } from './array-path.js';
+import { forkOf, parseArrayPath, parseLevels } from './array-path.js';
 import type { Pieces } from './pieces.js';
 import type { ArrayRule } from './rules.js';
 
-interface Field {
+/** The member that holds an element that is not an object. */
+const WRAPPED = 'value';
+
+export interface Field {
   readonly name: string;
   readonly steps: readonly Step[];
+  /** The step at which it leaves the way to the array. */
+  readonly fork: number;
 }
 
 /** One of the arrays on a rule's path, and the fields to copy from the value that holds it. */
-interface Level {
+export interface Level {
   readonly steps: readonly Step[];
   readonly fields: readonly Field[];
 }
@@ -30,18 +36,19 @@ export function planArray({ path = '$', copy = {}, as }: ArrayRule): ArrayPlan {
   const copies = Object.entries(copy).map(([name, from]) => ({ name, levels: parseLevels(from) ?? [] }));
   const [outer = { steps: [], fields: [] }, ...inner] = (parseArrayPath(path) ?? []).map(({ steps }, level) => ({
     steps,
-    fields: copies.flatMap(({ name, levels }) =>
-      levels.length === level + 1 ? [{ name, steps: levels[level]?.steps ?? [] }] : [],
-    ),
+    fields: copies.flatMap(({ name, levels }) => {
+      const own = levels.length === level + 1 ? levels[level]?.steps : undefined;
+      return own ? [{ name, steps: own, fork: forkOf(own, steps) }] : [];
+    }),
   }));
   return { outer, inner, as, isFlat: inner.length === 0 && copies.length === 0 && as === undefined };
 }
 
 /** The fields that `find` finds, as members. */
-export function copiesOf(fields: readonly Field[], find: (steps: readonly Step[]) => ByteSlice | undefined): Member[] {
-  return fields.flatMap(({ name, steps }) => {
-    const found = find(steps);
-    return found ? [new Member(name, found.bytes.toString())] : [];
+export function copiesOf(fields: readonly Field[], find: (field: Field) => ByteSlice | undefined): Member[] {
+  return fields.flatMap((field) => {
+    const found = find(field);
+    return found ? [new Member(field.name, found.bytes.toString())] : [];
   });
 }
 
@@ -55,7 +62,7 @@ export function unnest(element: ByteSlice, plan: ArrayPlan, copies: readonly Mem
     addRecord(element, copies, level ? undefined : plan.as, out);
     return;
   }
-  const inherited = [...copies, ...copiesOf(level.fields, (steps) => locate(parent, steps))];
+  const inherited = [...copies, ...copiesOf(level.fields, ({ steps }) => locate(parent, steps))];
   for (let index = 0; index < array.count; index++) unnest(entryOf(array, index), plan, inherited, out, depth + 1);
 }
 
@@ -64,9 +71,13 @@ function addRecord(element: ByteSlice, copies: readonly Member[], as: string | u
     out.add(element instanceof Payload ? element : new Payload(element.buffer, element.start, element.end));
     return;
   }
-  const own = (as === undefined && membersOf(element)) || [new Member(as ?? 'value', element.bytes.toString())];
-  const added = copies.filter((copy) => !own.some(({ name }) => name === copy.name));
-  const record = objectOf([...added, ...own]);
+  const lacking = new Set(copies.map(({ name }) => name));
+  let own = as === undefined ? membersOf(element, (name) => lacking.delete(name)) : undefined;
+  if (!own) {
+    own = [new Member(as ?? WRAPPED, element.bytes.toString())];
+    lacking.delete(as ?? WRAPPED);
+  }
+  const record = objectOf([...copies.filter(({ name }) => lacking.has(name)), ...own]);
   out.reserve(record.byteLength);
   out.add(record);
 }

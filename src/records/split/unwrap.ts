@@ -3,13 +3,20 @@ import { gunzipSync } from 'node:zlib';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
 import { exactText, outline } from '../outline.js';
-import { QUOTE, skipSpace } from '../syntax.js';
+import { QUOTE, skipByteOrderMark, skipSpace } from '../syntax.js';
 import { type Pieces, pastLimit } from './pieces.js';
 
 const MAX_DEFLATE_RATIO = 1032;
 const MIN_CHUNK_BYTES = 64;
 const QUOTED_JSON = /^"(?: |\\[nrt])*(?:[{[]|\\u00[57]b)/i;
 const SNIFFED_BYTES = 256;
+
+/** The body, inflated if it is gzip, and without a byte order mark. */
+export function unwrap(received: Buffer, out: Pieces): Buffer {
+  const body = isGzip(received) ? inflate(received, out) : received;
+  const start = skipByteOrderMark(body, 0, body.length);
+  return start === 0 ? body : body.subarray(start);
+}
 
 export function isGzip(body: Buffer): boolean {
   return body.length >= 4 && body[0] === 0x1f && body[1] === 0x8b;

@@ -1,7 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../core/byte-slice.js';
+import { faultAt } from '../fault.js';
 import { mend } from '../mend.js';
-import { Payload } from '../payload.js';
+import { MendedRecord, type Payload } from '../payload.js';
 import { MAX_DEPTH, Scanner } from '../scanner.js';
 import { trimSpace } from '../syntax.js';
 import { CompactingScanner } from './compacting-scanner.js';
@@ -50,29 +51,37 @@ export class ValueReader {
     return new Rejected(new ByteSlice(this.body, start, this.end), NOT_UTF8);
   }
 
-  #mend(start: number): Payload | undefined {
+  /** Where the value at `start` ends, mended or not, or negative, `~position` of its fault. It makes no record. */
+  skip(start: number): number {
     this.#lenient ??= new Scanner(this.body, this.body.length, 'lenient', 0);
     const end = this.#lenient.scan(start);
-    if (end < 0) {
-      this.#wastedBytes += ~end - start;
-      return undefined;
-    }
+    if (end < 0) this.#wastedBytes += ~end - start;
+    return end;
+  }
+
+  #mend(start: number): Payload | undefined {
+    const end = this.skip(start);
+    if (end < 0) return undefined;
     const mended = mend(this.body.subarray(start, end), (bytes) => this.out?.reserve(bytes));
     this.isMended = true;
     this.end = end;
-    return new Payload(mended);
+    return new MendedRecord(mended);
   }
 
   /** The bytes from `start` to `end`, which stopped being JSON at `fault`. */
   damaged(start: number, end: number, fault: number): Rejected {
     const piece = new ByteSlice(this.body, start, trimSpace(this.body, start, end));
-    const reason = isUtf8(piece.bytes) ? this.#explain(fault, end) : NOT_UTF8;
+    const reason = isUtf8(piece.bytes) ? this.#explain(start, end, fault) : NOT_UTF8;
     return new Rejected(piece, this.isExhausted ? `${reason} The rest of the body is too damaged to salvage.` : reason);
   }
 
-  #explain(fault: number, end: number): string {
-    if (fault === this.#strict.tooDeepAt) return `The JSON is nested more than ${MAX_DEPTH} deep.`;
-    const problem = fault >= end ? 'The JSON is cut short' : 'Not valid JSON';
-    return `${problem} at byte ${Math.min(fault, end)} of the body.`;
+  #explain(start: number, end: number, strictFault: number): string {
+    // What could have been mended is not to blame.
+    const lenient = new Scanner(this.body, end, 'lenient', 0);
+    const position = Math.max(strictFault, ~lenient.scan(start));
+    if (position === lenient.tooDeepAt) return `The JSON is nested deeper than the limit of ${MAX_DEPTH}.`;
+    const fault = faultAt(new ByteSlice(this.body, 0, end), position);
+    if (!fault) return `The JSON is cut short at byte ${end} of the body.`;
+    return `The record is not valid JSON: ${fault.token} at byte ${fault.at} of the body.`;
   }
 }

@@ -129,8 +129,8 @@ describe.each(['json', 'json-lines', 'json-array'])('%s', (encoding) => {
     expect(await read('\n{"a":1}\n{"a":x}\n2025-10-11\n1,2\n{"a":2}', { encoding })).toEqual([
       '{"a":1}',
       rejected(3, '{"a":x}', 'not valid JSON'),
-      rejected(4, '2025-10-11', 'not valid JSON'),
-      rejected(5, '1,2', 'not valid JSON'),
+      rejected(4, '2025-10-11', 'not JSON'),
+      rejected(5, '1,2', 'not JSON'),
       '{"a":2}',
     ]);
   });
@@ -138,11 +138,12 @@ describe.each(['json', 'json-lines', 'json-array'])('%s', (encoding) => {
   test('reads a named charset, and without the name blames the charset', async () => {
     const input = Buffer.from('\uFEFF{"a":"é"}\n', 'utf16le');
     expect(await read(input, { encoding, charset: 'utf-16' })).toEqual(['{"a":"é"}']);
-    expect(await read(input, { encoding })).toEqual(
-      [rejected(1, expect.any(String), 'charset')].concat(
-        encoding === 'json-lines' ? [rejected(2, '\0', 'charset')] : [],
-      ),
-    );
+    expect(await read(input, { encoding })).toEqual([rejected(1, expect.any(String), 'charset')]);
+  });
+
+  test('mends what the splitter would, and takes NULs after a value as whitespace', async () => {
+    const input = `{'a':"x\ty"}\n{"b": 1}\0\n2\0\n\0\0`;
+    expect(await read(input, { encoding })).toEqual(['{"a":"x\\ty"}', '{"b": 1}', '2']);
   });
 
   test('names the limit on nesting', async () => {

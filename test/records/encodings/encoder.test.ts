@@ -1,6 +1,7 @@
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { createEncoder } from '../../../src/records/encodings/encoder.js';
+import { ENCODINGS } from '../../../src/records/encodings/options.js';
 import { Payload } from '../../../src/records/payload.js';
 import { read } from './read.js';
 
@@ -50,6 +51,21 @@ test.each(['json', 'json-array', 'json-lines', 'ion', 'ion-binary'])(
   },
 );
 
+test.each(ENCODINGS.filter((encoding) => encoding !== 'binary'))(
+  '%s writes a bigint as its digits',
+  async (encoding) => {
+    const [record] = await read(await encode({ id: 2n ** 64n + 1n }, { encoding }), { encoding });
+    expect(record).toBe(encoding === 'csv' ? '{"id":"18446744073709551617"}' : '{"id":18446744073709551617}');
+  },
+);
+
+test.each(['json', 'json-array', 'json-lines', 'csv', 'ion'])(
+  '%s takes NULs after JSON as whitespace',
+  async (encoding) => {
+    expect(await encode(payload('{"a":1}\0'), { encoding })).toEqual(await encode({ a: 1 }, { encoding }));
+  },
+);
+
 test('a charset and gzip apply to any text', async () => {
   const bytes = await encode({ a: 'é€' }, { encoding: 'csv', charset: 'windows-1252', compression: 'gzip' });
   expect([...gunzipSync(bytes)]).toEqual([0x61, 0x0a, 0xe9, 0x80, 0x0a]);
@@ -65,7 +81,7 @@ test.each([
   [{}, circular, 'circular'],
   [{}, '\ud800', 'surrogate'],
   [{}, Promise.resolve(), 'flatMapValue'],
-  [{ encoding: 'json' }, payload('{secret'), /^The record is not valid JSON\.$/],
+  [{ encoding: 'json' }, payload('{secret'), /^The record is not valid JSON: a bare word at byte 1\.$/],
   [{ encoding: 'text' }, Buffer.from([0xff]), 'not UTF-8'],
   [{ encoding: 'lines' }, 'a\nb', 'line break'],
   [{ encoding: 'binary' }, 'text', 'only bytes'],

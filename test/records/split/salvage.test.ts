@@ -19,6 +19,19 @@ describe('repair', () => {
   });
 });
 
+it.each([
+  [`${A}\0`, [A]],
+  [`{"records":[${A}]}\r\n\0\0${B}\0\n`, [A, B]],
+  ['4.5\0', ['4.5']],
+  [`${JSON.stringify(`[${A}]`)}\0`, [A]],
+])('takes the NULs of %j as whitespace', (body, records) => {
+  expect(split(body)).toMatchObject({ records, rejects: [], repairs: 0 });
+});
+
+it.each(['\0\0\0\0', '\0\0\x001', '1\x002\0'])('does not take the bytes %j for JSON', (body) => {
+  expect(split(body, ['azure_records', 'whole'])).toBeUndefined();
+});
+
 describe('salvage', () => {
   it.each([
     `{"t":'it's'}`,
@@ -66,7 +79,7 @@ describe('salvage', () => {
 
   it('rejects a record that is nested too deep, and names the limit', () => {
     const deep = `${'{"t":'.repeat(100_000)}1${'}'.repeat(100_000)}`;
-    const reasons = ['The JSON is nested more than 1000 deep.'];
+    const reasons = ['The JSON is nested deeper than the limit of 1000.'];
     expect(split(`{"records":[${A},${deep},${B}]}`)).toMatchObject({ records: [A, B], reasons });
   });
 

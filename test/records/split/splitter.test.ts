@@ -35,12 +35,33 @@ describe('an array rule', () => {
     ['$[*][*]', '[[1],[],[2]]'],
     ['$.a[*].b', '{"a":[{"b":[1]},{"b":[]},{"b":[ 2 ]}]}'],
     ['$.a', '{"a":[1],"a":[2]}'],
+    ['$.records', '{"Records":[1,2]}'],
+    ['$.records', '{"x":0,"Records":[1],"RECORDS":[2]}'],
+    ['$.records', `{"Records":[0],'x':{},"records":[1,2],"RECORDS":[3]}`],
+    ['$.a.b[*].c', '{"A":{"B":[{"C":[1]},{"C":[0],"c":[2]}]}}'],
   ])('splits %s of %s', (path, body) => {
     expect(recordsOf(body, at(path))).toEqual(['1', '2']);
   });
 
   it.each(['{ "a": 1 }', '{"b":[1]}', '[1]', 'text', '{"a"'])('leaves %s whole', (body) => {
     expect(split(body, at('$.a'))).toBeUndefined();
+  });
+
+  it('leaves whole a body whose array has the name in another case, if the exact name is meant or is there', () => {
+    expect([split('{"A":[1]}', at('$["a"]')), split('{"A":[1],"a":2}', at('$.a'))]).toEqual([undefined, undefined]);
+  });
+
+  it('salvages an array whose name is in another case', () => {
+    expect(split('{"Records":[{"n":1},{"n":oops},{"n":3},{"n"')).toMatchObject({
+      records: ['{"n":1}', '{"n":3}'],
+      rejects: ['{"n":oops}', '{"n"'],
+    });
+  });
+
+  it('copies a field in another case, unless the exact one is there', () => {
+    const copy = { id: '$.id', site: '$.Data.site', none: '$["data"]["site"]' };
+    const body = '{"id":1,"ID":2,"data":{"rows":[{}],"Site":3}}';
+    expect(recordsOf(body, at('$.data.rows', { copy }))).toEqual(['{"id":1,"site":3}']);
   });
 
   it('copies fields from before and after the array, digit for digit, and overwrites none', () => {
@@ -199,6 +220,8 @@ it.each([
   [custom({ type: 'array', path: 'records' }), '0.rules.0.path: not a path'],
   [custom({ type: 'array', path: '$.a', copy: { x: '$.b[*].c' } }), 'copy.x'],
   [custom({ type: 'array', path: '$.a.b', copy: { x: '$.a' } }), 'copy.x'],
+  [custom({ type: 'array', path: '$.a', copy: { x: '$.A' } }), 'copy.x'],
+  [custom({ type: 'lines', when: { contains: undefined } }), 'when: expected at least one of'],
   [custom({ type: 'regex', pattern: '(' }), 'Invalid regular expression'],
   [custom({ type: 'delimiter', delimiter: '' }), '0.rules.0.delimiter'],
   [custom({ type: 'lines', when: { fields: { kind: 1 } } }), 'fields.kind: not a path'],

@@ -1,0 +1,63 @@
+import { isUtf8 } from 'node:buffer';
+import { ByteSlice } from '../core/byte-slice.js';
+import { bytesOf, unencodable } from './encodings/values.js';
+import { compact } from './outline.js';
+import { refuseToWritePending } from './pending.js';
+import { MAX_DEPTH } from './scanner.js';
+
+/**
+ * A value as one line of JSON, as rxhub's sinks write it. Unlike `JSON.stringify`, it writes a `bigint` as its digits,
+ * a payload token for token, a `Map` as an object, a `Set` as an array and bytes as base64. It throws for what would be
+ * lost: `NaN`, `Infinity`, and a value that is still to come, such as a promise.
+ *
+ * @example fetch(url, { method: 'POST', body: stringify({ ...record.json(), region: 'eu' }) })
+ */
+export function stringify(value: unknown): string {
+  const json: string | undefined = isPlain(value, 0) ? JSON.stringify(value) : write(value, 0);
+  if (json === undefined) throw unencodable(`A value of type ${typeof value} has no JSON form.`);
+  return json;
+}
+
+/** Whether `JSON.stringify`, which is several times faster than `write`, would lose nothing. */
+function isPlain(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return Number.isFinite(value);
+  if (typeof value !== 'object' || value === null) return typeof value !== 'bigint' && typeof value !== 'function';
+  if (depth >= MAX_DEPTH || 'toJSON' in value) return false;
+  const isArray = Array.isArray(value);
+  if (!isArray && (Object.getPrototypeOf(value) !== Object.prototype || Symbol.asyncIterator in value)) return false;
+  for (const member of isArray ? value : Object.values(value)) if (!isPlain(member, depth + 1)) return false;
+  return true;
+}
+
+function write(value: unknown, depth: number): string | undefined {
+  if (typeof value === 'bigint') return String(value);
+  if (typeof value === 'number' && !Number.isFinite(value)) throw unencodable(`${value} has no JSON form.`);
+  refuseToWritePending(value);
+  if (typeof value !== 'object' || value === null) return JSON.stringify(value);
+  if (depth >= MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
+  if (value instanceof ByteSlice && isUtf8(value.bytes)) return embed(value);
+  const bytes = bytesOf(value);
+  if (bytes) return `"${bytes.bytes.toString('base64')}"`;
+  if ('toJSON' in value && typeof value.toJSON === 'function') return write(value.toJSON(), depth + 1);
+  if (Array.isArray(value) || value instanceof Set) {
+    return `[${Array.from(value, (element) => write(element, depth + 1) ?? 'null').join(',')}]`;
+  }
+  if (isSpreadPayload(value))
+    throw unencodable('A payload was spread into an object.', 'Spread payload.json() instead.');
+  const members: string[] = [];
+  for (const [name, member] of value instanceof Map ? value : Object.entries(value)) {
+    const json = write(member, depth + 1);
+    if (json !== undefined) members.push(`${JSON.stringify(String(name))}:${json}`);
+  }
+  return `{${members.join(',')}}`;
+}
+
+/** A payload's JSON, digit for digit, or else its text. */
+function embed(text: ByteSlice): string {
+  return compact(text)?.bytes.toString() ?? JSON.stringify(text.bytes.toString());
+}
+
+/** `{ ...payload }` holds the whole received buffer, with other records in it, and none of the record's fields. */
+function isSpreadPayload(value: object): boolean {
+  return 'buffer' in value && Buffer.isBuffer(value.buffer) && 'start' in value && 'end' in value;
+}

@@ -1,0 +1,101 @@
+import { gzipSync } from 'node:zlib';
+import { describe, expect, it } from 'vitest';
+import { filterBy } from '../../../src/config/assembly/steps.js';
+import { Payload } from '../../../src/records/payload.js';
+import { compileFilter } from '../../../src/records/split/condition.js';
+import { runStep } from '../run-step.js';
+import { custom, split } from './support.js';
+
+const holds = (condition, body, properties = {}) =>
+  compileFilter(condition)(new Payload(Buffer.from(body)), { hub: 'logs', properties });
+
+const isError = { fields: { '$.level': 'Error' } };
+const ERROR = '{"level":"Error"}';
+
+describe('a condition reads a body as the splitter would', () => {
+  it.each([
+    ['gzip', (json) => gzipSync(json)],
+    ['a byte order mark', (json) => `\uFEFF${json}`],
+    ['single quotes', (json) => json.replaceAll('"', "'")],
+    ['a raw tab', (json) => json.replace('}', ',"note":"a\tb"}')],
+    ['a string that holds the JSON', (json) => JSON.stringify(json)],
+    ['NUL padding', (json) => `${json}\0\0`],
+    ['several values that agree', (json) => `${json}\n${json}`],
+    ['all of them', (json) => gzipSync(`\uFEFF${JSON.stringify(`${json.replaceAll('"', "'")}\n${json}`)}\0`)],
+  ])('through %s', (_name, wrap) => {
+    const bodies = [wrap(ERROR), wrap('{"level":"Verbose"}')];
+    for (const when of [isError, { contains: 'Error' }, { matches: '^\\{.level.:.E' }]) {
+      expect(bodies.map((body) => holds(when, body))).toEqual([true, false]);
+      const rules = [...custom({ when, type: 'whole' }), 'azure_records'];
+      expect(bodies.map((body) => split(body, rules) === undefined)).toEqual([true, false]);
+    }
+  });
+
+  it('and finds no field in an empty one', () => {
+    expect([holds(isError, ''), holds({ contains: 'a' }, '')]).toEqual([false, false]);
+  });
+
+  it('but not if it need not', () => {
+    const damaged = gzipSync(ERROR).subarray(0, 12);
+    expect([holds({ source: 'logs' }, damaged), holds({ ...isError, source: 'other' }, damaged)]).toEqual([
+      true,
+      false,
+    ]);
+    expect(holds({ ...isError, contains: 'level' }, 'plain text')).toBe(false);
+  });
+});
+
+describe('a body that a condition cannot judge', () => {
+  const unsound = [
+    ['NaN at byte 21', isError, '{"level":"Error","n":NaN}'],
+    ['cut short', isError, '{"level":"Error","n'],
+    ['Not UTF-8', { fields: { '$.site': 'café' } }, Buffer.from('{"site":"café"}', 'latin1')],
+    ['only some', isError, `${ERROR}\n{"level":"Verbose"}`],
+    ['gzip data is damaged', { contains: 'Error' }, gzipSync(ERROR).subarray(0, 12)],
+    ['overflowed', { matches: '^(a|b)*$' }, 'ab'.repeat(5_000_000)],
+  ].map(([reason, when, body]) => ({ reason, when, body }));
+  const ofOtherKind = [
+    { reason: 'not JSON', when: isError, body: 'level=Error' },
+    { reason: 'Not UTF-8', when: { contains: 'Error' }, body: Buffer.from('\uFEFFError', 'utf16le') },
+  ];
+
+  it.each([...unsound, ...ofOtherKind])('is rejected by keep and by drop: $reason', async ({ reason, when, body }) => {
+    for (const wanted of [true, false]) {
+      const { letters, counts } = await runStep([Buffer.from(body)], filterBy(when, wanted));
+      expect(letters.map((letter) => letter.reason)).toEqual([expect.stringContaining(reason)]);
+      expect(counts).toMatchObject({ delivered: 0, dropped: 0, inFlight: 0 });
+    }
+  });
+
+  it.each(unsound)('is rejected by a split rule: $reason', ({ reason, when, body }) => {
+    const { records, reasons } = split(body, [...custom({ when, type: 'values' }), 'lines']);
+    expect([records, reasons]).toEqual([[], [expect.stringContaining(reason)]]);
+  });
+
+  it.each(ofOtherKind)('is left to the next split rule if it is of another kind: $reason', ({ when, body }) => {
+    expect(split(body, [...custom({ when, type: 'values' }), 'whole'])).toBeUndefined();
+  });
+});
+
+describe('a value in a condition', () => {
+  it.each([
+    [1, ['1', '1.0', '10e-1', '"1"'], ['"1.0"', '1.0000000000000000001', '[1]', 'true', 'null']],
+    ['1.10', ['1.1', '"1.10"'], ['"1.1"']],
+    ['1234567890123456789', ['1234567890123456789'], ['1234567890123456788', '1234567890123456800']],
+    ['True', ['true', '"True"'], ['"true"', 'false']],
+    ['[1,2]', ['[1, 2]'], ['[1]']],
+  ])('%j matches the fields %j, and not %j', (value, equal, others) => {
+    const matched = [...equal, ...others].filter((json) => holds({ fields: { '$.a': value } }, `{"a":${json}}`));
+    expect(matched).toEqual(equal);
+  });
+
+  it.each([
+    ['1234567890123456789', 1234567890123456789n, 1234567890123456788n],
+    ['2.0', 2, '2'],
+    ['007', Buffer.from('007'), Buffer.from('7')],
+    [true, true, 1],
+    ['1970-01-01T00:00:00.000Z', new Date(0), { toString: 1 }],
+  ])('%j matches the property %o, and not %o', (value, equal, other) => {
+    expect([equal, other].map((a) => holds({ properties: { a: value } }, '', { a }))).toEqual([true, false]);
+  });
+});
