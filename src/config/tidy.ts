@@ -2,6 +2,8 @@
 // `LATEST`, a quoted number, one value for a list. What it cannot read is reported and left out.
 import { nearestName } from '../core/options.js';
 import { parseDuration, parseSize } from '../core/units.js';
+import { canonicalNumber, isInteger } from '../records/numbers.js';
+import { CONDITION_PARTS } from '../records/split/rules.js';
 import type { Path } from './dialect.js';
 import { choices, type Findings, withoutUnits } from './findings.js';
 import { type Form, isWritable, unitOf } from './schema/json-schema.js';
@@ -48,17 +50,14 @@ function read(value: unknown, form: Form, path: Path, findings: Findings): unkno
     const branch = form.oneOf ? branchByType(value, branches) : branchByKind(value, branches);
     return branch instanceof Unreadable ? branch : read(value, branch, path, findings);
   }
+  if (isCondition(form)) return readObject(conditionAsTyped(value ?? {}, path, findings), form, path, findings);
   if (form.type === 'object') return readObject(value ?? {}, form, path, findings);
   if (form.type === 'array') {
     return [value].flat().map((item, index) => tidy(item, form.items ?? {}, [...path, index], findings));
   }
-  if (typeof value === 'number' && form.type === 'string') {
-    const typed = findings.typedAt(path);
-    return readScalar(Number(typed) === value ? typed : String(value), form);
-  }
+  if (form.type === 'string') return readScalar(asTyped(value, path, findings), form);
   if (typeof form.type === 'string') return readScalar(value, form);
-  requireExact(value, path, findings);
-  return value;
+  return mapScalars(value, path, (scalar, at) => reported(readExactly(scalar, at, form, findings), at, findings));
 }
 
 function readObject(value: unknown, form: Form, path: Path, findings: Findings): unknown {
@@ -149,13 +148,44 @@ function wordIn(text: string, words: readonly string[]): string | undefined {
   return words.find((word) => plain(word) === plain(text));
 }
 
-/** Values that pass on as they are must not have lost digits on their way in. */
-function requireExact(value: unknown, path: Path, findings: Findings): void {
-  if (typeof value === 'number' && !(Math.abs(value) <= Number.MAX_SAFE_INTEGER)) {
-    findings.add(path, 'is a number too large to keep its digits. Put it in quotes.');
-  }
-  if (typeof value !== 'object' || value === null) return;
-  for (const [key, item] of Array.isArray(value) ? value.entries() : Object.entries(value)) {
-    requireExact(item, [...path, key], findings);
-  }
+function isCondition({ properties = {} }: Form): boolean {
+  return CONDITION_PARTS.every((part) => part in properties);
+}
+
+function conditionAsTyped(condition: unknown, path: Path, findings: Findings): unknown {
+  return mapScalars(condition, path, (scalar, at) => {
+    // Left out, a part would let the condition hold for more records.
+    if (scalar === null) findings.add(at, 'is empty. For the text null, use quotes.');
+    return asTyped(scalar, at, findings);
+  });
+}
+
+/** What YAML took for a number or a boolean, as the text that was typed: `007`, `1.10` or `True`. */
+function asTyped(value: unknown, path: Path, findings: Findings): unknown {
+  return typeof value === 'number' || typeof value === 'boolean' ? spellingOf(value, path, findings) : value;
+}
+
+function spellingOf(value: number | boolean, path: Path, findings: Findings): string {
+  const typed = findings.typedAt(path) ?? '';
+  // A dialect may have made the value of another.
+  const isItsOwn =
+    typeof value === 'number' ? typed !== '' && Number(typed) === value : typed.toLowerCase() === `${value}`;
+  return isItsOwn ? typed : String(value);
+}
+
+/** A number that passes on as a number must be the one that was typed. Where any value will do, so will a `bigint`. */
+function readExactly(value: unknown, path: Path, form: Form, findings: Findings): unknown {
+  if (typeof value !== 'number') return value;
+  const typed = spellingOf(value, path, findings).replace(/^\+/, '');
+  if (/^-?0\d/.test(typed))
+    return new Unreadable('is a number that would lose its leading zero. Put it in quotes, or leave the zero out.');
+  if (isInteger(typed) && !Number.isSafeInteger(value) && form.type === undefined) return BigInt(typed);
+  const isKept = Number.isFinite(value) && canonicalNumber(typed) === canonicalNumber(String(value));
+  return isKept ? value : new Unreadable('is a number that would not keep its digits. Put it in quotes.');
+}
+
+function mapScalars(value: unknown, path: Path, map: (scalar: unknown, path: Path) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => mapScalars(item, [...path, index], map));
+  if (!isRecord(value) || Object.getPrototypeOf(value) !== Object.prototype) return map(value, path);
+  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapScalars(item, [...path, key], map)]));
 }

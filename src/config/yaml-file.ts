@@ -39,6 +39,10 @@ export class YamlFile implements Written {
     this.#document = parseDocument(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
     const faults = [...this.#document.errors, ...this.#document.warnings].map((error) => this.#explain(error));
     visit(this.#document, {
+      Pair: (_key, { key }) => {
+        // A name is text, so `007` and `1.10` stay as they were typed.
+        if (isScalar(key) && ['number', 'boolean'].includes(typeof key.value)) key.value = key.source;
+      },
       Alias: (_key, alias) => {
         if (alias.resolve(this.#document)) return;
         // The parser's own message quotes the name, which may be a password that begins with a star.

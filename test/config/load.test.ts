@@ -121,7 +121,7 @@ describe('problems', () => {
     [reading({ steps: [{ drop: null }] }), 'expected at least one of'],
     [reading({ steps: [{ groupByKey: '$.a', wrap: 'b' }] }), 'a dash of its own'],
     [reading({}, { sources: { a: hub, c: hub } }), 'same hub and consumer group as sources.a'],
-    [reading({}, { sources: { a: { type: 'values', values: [2 ** 60] } } }), 'Put it in quotes'],
+    [reading({}, { sources: { a: { type: 'values', values: [Number.NaN] } } }), 'Put it in quotes'],
     [reading({}, { sinks: { b: { type: 'stdout', interval: '1h' }, c: { type: 'stdout' } } }), 'not its schedule'],
     [{ sources: { a: { type: 'file', path: 'x' } }, sinks: { b: { type: 'file', path: './x' } } }, 'the same file'],
     [

@@ -132,7 +132,7 @@ test.each([
   [signedIn('from: kestra:///a/b.ion'), '4: from: rxhub reads no URI'],
   [signedIn('from:', '  - body: a', '  - contentType: b'), '6: from[1].body: is missing'],
   [signedIn('from: a.ion', 'eventProperties: { id: 12345678901234567890 }'), '5: eventProperties.id: is a number too'],
-  [signedIn('from: { body: 12345678901234567890 }'), '4: from.body: is a number too large'],
+  [signedIn('from: { body: 0.12345678901234567890 }'), '4: from.body: is a number that would not keep'],
   [signedIn('from: a.ion', 'bodySerializer: AVRO'), '5: bodySerializer: expected one of STRING, BINARY, ION, JSON'],
   [signedIn(), '1: from: is missing'],
   [`${fixture('kestra/rows.yml')}triggers: []`, "23: triggers: rxhub does not run Kestra's triggers"],

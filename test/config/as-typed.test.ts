@@ -1,0 +1,61 @@
+import { expect, it } from 'vitest';
+import { loadConfig } from '../../src/config/load.js';
+import { project } from './support.js';
+
+const HUB = 'connectionString: "Endpoint=sb://127.0.0.1:9/;SharedAccessKeyName=a;SharedAccessKey=Yg==", eventHub: b';
+
+async function load({ values = '[0]', step = 'addOrigin', sink = 'type: stdout', rule = 'type: lines' }) {
+  const text = `version: 1
+ruleSets: { own: [{ ${rule} }] }
+sources: { a: { type: values, values: ${values}, steps: [${step}] } }
+sinks: { b: { ${sink} } }`;
+  return (await loadConfig(project(text).path)).config;
+}
+
+it.each(['1234567890123456789', '1.10', '01234', '1e400', '0x1F', 'True'])(
+  'a condition has %s as it was typed, wherever it stands',
+  async (typed) => {
+    const when = `{ fields: { $.a: ${typed} }, properties: { ${typed}: ${typed} }, contains: ${typed} }`;
+    const { sources, sinks, ruleSets } = await load({
+      step: `{ drop: ${when} }`,
+      sink: `type: stdout, when: ${when}`,
+      rule: `type: lines, when: ${when}`,
+    });
+    const expected = { fields: { '$.a': typed }, properties: { [typed]: typed }, contains: typed };
+    expect([sources.a.steps[0].drop, sinks.b.when, ruleSets.own[0].when]).toEqual([expected, expected, expected]);
+  },
+);
+
+it.each([
+  '{}',
+  '{ fields: {} }',
+  '{ properties: {} }',
+  '{ fields: { $.a: null } }',
+  '{ contains: a, fields: {} }',
+  '{ contains: a, matches: null }',
+  '{ fields: { $.a: 1, $.b: } }',
+])('the condition %s is refused, wherever it stands', async (when) => {
+  const places = [
+    { step: `{ drop: ${when} }` },
+    { sink: `type: stdout, when: ${when}` },
+    { rule: `type: lines, when: ${when}` },
+  ];
+  for (const place of places) {
+    await expect(load(place)).rejects.toMatchObject({ problems: [expect.stringMatching(/is empty|at least one of/)] });
+  }
+});
+
+it('values keep their digits, and so do their names', async () => {
+  const { sources } = await load({ values: '[{ 007: [-1234567890123456789, 1.50, 0, 0.1, 0x1F, 6.02e23, null] }]' });
+  expect(sources.a.values).toEqual([{ '007': [-1234567890123456789n, 1.5, 0, 0.1, 31, 6.02e23, null] }]);
+});
+
+it.each(['01234', '0.12345678901234567890', '1e-400', '1e400', '.nan'])(
+  'a value or a property of %s, which would be sent as another, is refused',
+  async (typed) => {
+    const places = [{ values: `[{ a: ${typed} }]` }, { sink: `type: eventHubs, ${HUB}, properties: { a: ${typed} }` }];
+    for (const place of places) {
+      await expect(load(place)).rejects.toMatchObject({ problems: [expect.stringContaining('Put it in quotes')] });
+    }
+  },
+);
