@@ -77,7 +77,8 @@ export function sourceOptionsOf(flags: InputFlags): FileSourceOptions {
     csv: { delimiter, header, columns, skipLines },
     maxEventBytes,
     maxBufferBytes: BUFFER_BYTES,
-    deadLetter: deadLetter === undefined ? undefined : toFile(deadLetter),
+    // The job names each rejected record, and sets the exit code.
+    ...(deadLetter === undefined ? { onReject: 'report' } : { deadLetter: toFile(deadLetter) }),
   });
 }
 
