@@ -27,6 +27,7 @@ export type { RecordOperator } from './operators/step.js';
 export type { CsvOptions, Encoding, EncodingOptions } from './records/encodings/options.js';
 export type { Payload } from './records/payload.js';
 export type { RuleSet, RuleSets, SplitCondition, SplitLimits, SplitRule } from './records/split/rules.js';
+export { stringify } from './records/stringify.js';
 export type { ToEventHubsOptions } from './sinks/event-hubs/options.js';
 export { toEventHubs } from './sinks/event-hubs/to-event-hubs.js';
 export { type Route, type RouteOptions, routeTo } from './sinks/route-to.js';

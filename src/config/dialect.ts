@@ -14,6 +14,8 @@ export interface Written {
   readonly text: string;
   /** The text as YAML, with its references unresolved. Undefined if it is not YAML. */
   readonly data: unknown;
+  /** For a scalar, `typed` is its characters: `007` where YAML reads the number 7. */
+  locate(path: Path): { readonly typed?: string | undefined };
 }
 
 export interface Mapping {

@@ -26,6 +26,12 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
   [/^```/, ' Remove the ``` lines.'],
 ];
 
+/** In place of the parser's messages that have a part of the value in them. */
+const UNQUOTED: Readonly<Partial<Record<YAMLError['code'], string>>> = {
+  BAD_DQ_ESCAPE: 'a backslash in double quotes starts no known escape. Use single quotes',
+  TAG_RESOLVE_FAILED: 'a value that begins with ! is a tag. For text, use quotes',
+};
+
 /** A file's text, what it holds as YAML, and the line of each value. */
 export class YamlFile implements Written {
   readonly data: unknown;
@@ -35,8 +41,13 @@ export class YamlFile implements Written {
   readonly #document: Document;
 
   constructor(readonly text: string) {
-    // Pretty errors quote the line, which may hold a secret.
-    this.#document = parseDocument(text, { lineCounter: this.#lines, merge: true, prettyErrors: false });
+    // Pretty errors quote the line, which may hold a secret, and so do the warnings that it would print itself.
+    this.#document = parseDocument(text, {
+      lineCounter: this.#lines,
+      merge: true,
+      prettyErrors: false,
+      logLevel: 'error',
+    });
     const faults = [...this.#document.errors, ...this.#document.warnings].map((error) => this.#explain(error));
     visit(this.#document, {
       Pair: (_key, { key }) => {
@@ -99,7 +110,7 @@ export class YamlFile implements Written {
     const text = this.text.slice(this.#lines.lineStarts[line - 1], this.#lines.lineStarts[line]);
     const hint = HINTS.find(([pattern]) => pattern.test(text))?.[1] ?? '';
     // What follows a colon is the text that was met.
-    return { at, message: `not valid YAML: ${message.replace(/: .*/s, '')}.${hint}` };
+    return { at, message: `not valid YAML: ${UNQUOTED[code] ?? message.replace(/: .*/s, '')}.${hint}` };
   }
 }
 

@@ -25,7 +25,8 @@ export function toKey(value: KeyValue): string | undefined {
 function digestOf(key: string): string {
   const known = digests.get(key);
   if (known !== undefined) return known;
-  const upperCased = key.replace(/[a-z]+/g, (letters) => letters.toUpperCase());
+  // Byte by byte, since a regular expression's matches in a huge key can fill the heap.
+  const upperCased = Buffer.from(key).map((byte) => (byte >= 0x61 && byte <= 0x7a ? byte - 0x20 : byte));
   const digest = createHash('sha256').update(upperCased).digest('hex');
   if (digests.size === MAX_CACHED_KEYS) digests.clear();
   if (key.length <= MAX_CACHED_KEY_LENGTH) digests.set(key, digest);

@@ -34,7 +34,7 @@ export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z
 export function addOrigin(options: AddOriginOptions = {}): RecordOperator<unknown, Payload> {
   const { field } = parseOptions('addOrigin', addOriginSchema, options);
   return payloadStep('addOrigin', (claim, emit) => {
-    const members = membersOf(claim.value) ?? wrap(claim.value);
+    const members = membersOf(claim.value, (name) => name === field) ?? wrap(claim.value);
     if (!members) {
       claim.reject('An origin cannot be added to bytes that are not UTF-8 text.');
       return;

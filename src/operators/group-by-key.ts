@@ -39,7 +39,7 @@ function doubtAbout(path: string): Doubt<unknown> {
     isDispelledBy: ({ key }) => key !== undefined,
     afterRecords: 1000,
     warning: (records) =>
-      `groupByKey: ${path} matched nothing in ${counted(records, 'record')}, so they have no key and keep no order. ` +
+      `${path} matched nothing in ${counted(records, 'record')}, so they have no key and keep no order. ` +
       'Check the path, and that events are split before it.',
   };
 }

@@ -3,17 +3,22 @@ import type { Claim } from '../core/claim.js';
 import { bytesOf, toUtf8 } from '../records/encodings/values.js';
 import { Payload } from '../records/payload.js';
 import { stringify } from '../records/stringify.js';
-import { type Emit, type RecordOperator, step } from './step.js';
+import { type Doubt, type Emit, type RecordOperator, step } from './step.js';
 
 /** A step that works on bytes. */
 export function payloadStep(
   name: string,
   process: (claim: Claim<Payload>, emit: Emit<Payload>) => void,
+  doubt?: Doubt<Payload>,
 ): RecordOperator<unknown, Payload> {
-  return step(name, (taken, emit) => {
-    const claim = asPayload(taken);
-    if (claim) process(claim, emit);
-  });
+  return step(
+    name,
+    (taken, emit) => {
+      const claim = asPayload(taken);
+      if (claim) process(claim, emit);
+    },
+    doubt,
+  );
 }
 
 /** Takes text as UTF-8 and any other value as its JSON. A value that has none is rejected. */

@@ -76,7 +76,7 @@ export function step<T, U>(
   doubt?: Doubt<U>,
 ): RecordOperator<T, U> {
   return stage(ownName, (subscriber, name) => {
-    const watch = doubt && new Watch(doubt, subscriber);
+    const watch = doubt && new Watch(name, doubt, subscriber);
     const emit = watch?.emit ?? emitTo(subscriber);
     return {
       next(delivery) {
@@ -107,6 +107,7 @@ class Watch<U> {
   #source: { readonly name: string; readonly logger: Logger } | undefined;
 
   constructor(
+    private readonly step: string,
     private readonly doubt: Doubt<U>,
     subscriber: Subscriber<Delivery<U>>,
   ) {
@@ -127,6 +128,6 @@ class Watch<U> {
   #warn(): void {
     const source = this.#isOver ? undefined : this.#source;
     this.#isOver = true;
-    source?.logger.warn({ source: source.name, type: 'noMatch' }, this.doubt.warning(this.#records));
+    source?.logger.warn({ source: source.name, type: 'noMatch' }, `${this.step}: ${this.doubt.warning(this.#records)}`);
   }
 }

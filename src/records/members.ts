@@ -29,10 +29,7 @@ export interface OtherMembers {
  *
  * @param isWanted Is asked from the last member to the first.
  */
-export function membersOf(
-  json: ByteSlice,
-  isWanted: (name: string) => boolean = () => true,
-): (Member | OtherMembers)[] | undefined {
+export function membersOf(json: ByteSlice, isWanted: (name: string) => boolean): (Member | OtherMembers)[] | undefined {
   const object = compact(json);
   if (!object || object.buffer[object.start] !== OPEN_OBJECT) return undefined;
   const members: (Member | OtherMembers)[] = [];

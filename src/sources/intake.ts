@@ -4,6 +4,7 @@ import type { SourceEvent } from '../core/delivery.js';
 import type { StallCause } from '../core/lifecycle.js';
 import { sizeOf } from '../core/size.js';
 import { Stake } from '../core/stake.js';
+import { MendedRecord } from '../records/payload.js';
 import type { Run } from './run.js';
 import type { PartitionSnapshot, PartitionState } from './status.js';
 
@@ -59,6 +60,7 @@ export class Intake<T> {
     this.blockedSince = undefined;
     account.events++;
     account.countMade();
+    if (event.value instanceof MendedRecord) this.#run.tally.repaired++;
     const { value, defect } = event;
     // To the service an empty key is no key.
     const key = event.partitionKey || undefined;

@@ -54,5 +54,6 @@ export function oneOf<T extends string>(choices: readonly T[]): (text: string) =
 
 /** A path as it is, or a bare name as the path of that field: a shell mangles `$`. */
 export function fieldPath(text: string): string {
-  return text.startsWith('$') ? text : `$[${JSON.stringify(text)}]`;
+  if (text.startsWith('$')) return text;
+  return /^\w+$/.test(text) ? `$.${text}` : `$[${JSON.stringify(text)}]`;
 }

@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { catchError, EMPTY, identity, isObservable, map, pipe, startWith } from 'rxjs';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { counted } from '../../core/units.js';
 import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
@@ -8,7 +9,7 @@ import { groupByKey } from '../../operators/group-by-key.js';
 import { normalize } from '../../operators/normalize.js';
 import { payloadOf, payloadStep } from '../../operators/payload-step.js';
 import { splitRecords } from '../../operators/split-records.js';
-import type { RecordOperator } from '../../operators/step.js';
+import { type Doubt, labelled, type RecordOperator } from '../../operators/step.js';
 import { EVENT_FORMATS } from '../../records/event-formats.js';
 import { BUILT_IN } from '../../records/split/built-in.js';
 import { compileFilter } from '../../records/split/condition.js';
@@ -25,6 +26,14 @@ const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map<string, () 
   ['addOrigin', addOrigin],
 ]);
 
+/** Only at the end: a condition may rightly wait long for its first match. */
+const DROPS_ALL: Doubt<unknown> = {
+  isDispelledBy: () => true,
+  afterRecords: Number.POSITIVE_INFINITY,
+  warning: (records) =>
+    `its condition dropped everything, ${counted(records, 'record')} in all. Check its paths and values, and that events are split before it.`,
+};
+
 /** `within` names the lists under `steps` that led here. */
 export function buildSteps(steps: Steps = [], path: Path, site: Site, within: readonly string[] = []): Operator {
   const operators = steps.map((step, index) => {
@@ -38,10 +47,14 @@ export function buildSteps(steps: Steps = [], path: Path, site: Site, within: re
 /** Keeps the records for which the condition is as `wanted`, and rejects those that it cannot judge. */
 export function filterBy(condition: SplitCondition, wanted: boolean): Operator {
   const holds = compileFilter(condition);
-  return payloadStep(wanted ? 'keep' : 'drop', (claim, emit) => {
-    if (holds(claim.value, claim.event) === wanted) emit(claim);
-    else claim.drop('filtered');
-  });
+  return payloadStep(
+    wanted ? 'keep' : 'drop',
+    (claim, emit) => {
+      if (holds(claim.value, claim.event) === wanted) emit(claim);
+      else claim.drop('filtered');
+    },
+    DROPS_ALL,
+  );
 }
 
 function built(step: Step, path: Path, site: Site, within: readonly string[]): Operator | undefined {
@@ -107,7 +120,7 @@ function exported(name: string, path: Path, site: Site, given?: { readonly optio
   try {
     const operator = given ? found(given.options) : found;
     if (typeof operator === 'function' && isObservable(operator(EMPTY)))
-      return pipe(operator as Operator, catchError(blamingCopy));
+      return pipe(labelled(name, operator as Operator), catchError(blamingCopy));
     throw new Error('it gives no Observable');
   } catch (error) {
     const cure = `Export mapValue(…), filterValue(…) or the like, or a function that makes one of the step's "with".`;

@@ -1,5 +1,5 @@
 import { nearestName } from '../../core/options.js';
-import type { Path, Place, Remark } from '../dialect.js';
+import type { Path, Place, Remark, Written } from '../dialect.js';
 
 /** What a mapping has to say about a file. */
 export interface Remarks {
@@ -20,7 +20,7 @@ export class Field {
   constructor(
     readonly value: unknown,
     readonly at: Place,
-    private readonly remarks: Remarks,
+    private readonly remarks: Remarks & { readonly file: Pick<Written, 'locate'> },
   ) {}
 
   /** The products' consoles save a field that was left blank as null or as empty text. */
@@ -85,16 +85,17 @@ export class Field {
     return this.isSet ? [this] : [];
   }
 
+  /** A number is as it was typed. */
   text(): string | undefined {
+    const { value, at } = this;
     if (!this.isSet) return undefined;
-    if (typeof this.value === 'number' && Math.abs(this.value) > Number.MAX_SAFE_INTEGER) {
-      return this.refuse('is a number too large to keep its digits. Put it in quotes.');
-    }
-    return typeof this.value === 'object' ? this.refuse('expected text.') : String(this.value);
+    if (typeof value === 'object') return this.refuse('expected text.');
+    const { typed } = typeof value === 'number' && !('line' in at) ? this.remarks.file.locate(at) : {};
+    return typed !== undefined && Number(typed) === value ? typed : String(value);
   }
 
   integer(least: number): number | undefined {
-    const text = this.text()?.trim();
+    const text = typeof this.value === 'number' ? String(this.value) : this.text()?.trim();
     if (text === undefined) return undefined;
     if (/^[-+]?\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
     return this.#unexpected(Number.isFinite(least) ? `a whole number from ${least}` : 'a whole number');

@@ -1,5 +1,5 @@
 // What all dialects share: building our document from fields, and the settings of ours that their files may carry.
-import type { Mapping, Path, Place } from '../dialect.js';
+import type { Mapping, Path, Place, Written } from '../dialect.js';
 import { CONFIG_VERSION, SHARED_KEYS } from '../schema/config.js';
 import { Field, isMap, type Remarks } from './field.js';
 
@@ -12,9 +12,9 @@ export interface Named {
   readonly entry: Field;
 }
 
-export function mapping(data: unknown, map: (root: Field) => Part): Mapping {
+export function mapping(file: Pick<Written, 'data' | 'locate'>, map: (root: Field) => Part): Mapping {
   const remarks: Remarks = { problems: [], notes: [] };
-  const root = new Field(data, [], remarks);
+  const root = new Field(file.data, [], { ...remarks, file });
   const shared = Object.fromEntries(SHARED_KEYS.map((key) => [key, root.get(key)]));
   const origins: [Path, Place][] = [];
   const unwrap = (part: unknown, path: Path): unknown => {

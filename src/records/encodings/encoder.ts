@@ -1,5 +1,6 @@
 import { gzipSync } from 'node:zlib';
 import { ByteSlice } from '../../core/byte-slice.js';
+import { DeadLetter } from '../../core/dead-letter.js';
 import { startOfEntry } from '../outline.js';
 import { refuseToWritePending } from '../pending.js';
 import { LINE_FEED, OPEN_ARRAY } from '../syntax.js';
@@ -51,6 +52,8 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
 }
 
 function asItIs(value: unknown): ByteSlice {
+  // As a string, a large one would be copied several times over.
+  if (value instanceof DeadLetter) return new ByteSlice(value.toBytes());
   return bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));
 }
 

@@ -6,6 +6,7 @@ import { OriginIds } from '../../core/origin-id.js';
 import { type Encodings, encodingsOf, withEncodings } from '../../core/properties.js';
 import { bytesOf, unencodable } from '../../records/encodings/values.js';
 import { Payload } from '../../records/payload.js';
+import { refuseToWritePending } from '../../records/pending.js';
 import type { Carried } from '../leg.js';
 
 const LENGTHS_BYTES = 8;
@@ -114,7 +115,7 @@ class Tagger {
     if (Array.isArray(value)) return ['array', tagAll(value)];
     if (value instanceof Set) return ['set', tagAll(value)];
     if (value instanceof Map) return ['map', tagAll(value)];
-    if (value instanceof Promise) throw unencodable('A promise cannot be stored.', 'Use flatMapValue for async code.');
+    refuseToWritePending(value);
     if ('toJSON' in value && typeof value.toJSON === 'function') return this.tag(value.toJSON(), depth);
     return ['object', mapMembers(value, (member) => this.tag(member, depth))];
   }

@@ -95,6 +95,13 @@ test('fails on a row that is too large, as the task does', async () => {
   await expect(run(path)).rejects.toThrow('Too large');
 });
 
+test('takes a number where it wants text as it was typed', async () => {
+  const { config } = await load(
+    signedIn('from: { body: a }', 'eventProperties: { id: 12345678901234567890, v: 1.10, zip: 007 }'),
+  );
+  expect(config.sinks.produce.properties).toEqual({ id: '12345678901234567890', v: '1.10', zip: '007' });
+});
+
 test("has the product's defaults, and maps its retries", async () => {
   const sinkOf = async (...lines) => (await load(signedIn('from: { body: a }', ...lines))).config.sinks.produce;
   expect(await sinkOf()).toMatchObject({
@@ -131,7 +138,6 @@ test.each([
   [signedIn('from: "{{ inputs.file }}"'), '4: from: the input file has no value. Give it with --input file=VALUE.'],
   [signedIn('from: kestra:///a/b.ion'), '4: from: rxhub reads no URI'],
   [signedIn('from:', '  - body: a', '  - contentType: b'), '6: from[1].body: is missing'],
-  [signedIn('from: a.ion', 'eventProperties: { id: 12345678901234567890 }'), '5: eventProperties.id: is a number too'],
   [signedIn('from: { body: 0.12345678901234567890 }'), '4: from.body: is a number that would not keep'],
   [signedIn('from: a.ion', 'bodySerializer: AVRO'), '5: bodySerializer: expected one of STRING, BINARY, ION, JSON'],
   [signedIn(), '1: from: is missing'],

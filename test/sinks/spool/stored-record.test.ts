@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { of } from 'rxjs';
 import { expect, test } from 'vitest';
 import { Payload } from '../../../src/records/payload.js';
 import { restoreRecords, storeRecord } from '../../../src/sinks/spool/stored-record.js';
@@ -35,6 +36,10 @@ test('an instance of a class comes back as what its JSON would hold', () => {
   }
   const [{ value }] = throughDisk(record([new Point(), new URL('http://localhost/a')]));
   expect(value).toStrictEqual([{ x: 1 }, 'http://localhost/a']);
+});
+
+test('a value that is still to come is refused, however deep it lies', () => {
+  expect(() => storeRecord(record({ a: [of(1)] }))).toThrow('An Observable');
 });
 
 test('a circular value is refused', () => {

@@ -22,7 +22,7 @@ export const kestra: Dialect = {
   fieldNames: FIELD_NAMES,
   runsInTurn: true,
   recognises: ({ data }) => isFlow(data) || [data].flat().some(isTask),
-  map: ({ data }, inputs) => mapping(data, (root) => mapFlow(root, inputs)),
+  map: (file, inputs) => mapping(file, (root) => mapFlow(root, inputs)),
   secretVariables: ({ data }) => secretsIn(data),
 };
 

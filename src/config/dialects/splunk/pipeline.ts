@@ -25,10 +25,10 @@ export const splunk: Dialect = {
   },
   finalCodes: ['consumer-group-not-found'],
   recognises: ({ text, data }) => isWrapped(data) || isCall(statementsOf(text)[0]?.[0]),
-  map: ({ text, data }) =>
-    isWrapped(data)
-      ? mapping(data, (root) => mapFile(root, linesAboveSpl(text)))
-      : mapping({ spl: text }, (root) => mapFile(root, 0)),
+  map: (file) =>
+    isWrapped(file.data)
+      ? mapping(file, (root) => mapFile(root, linesAboveSpl(file.text)))
+      : mapping({ data: { spl: file.text }, locate: () => ({}) }, (root) => mapFile(root, 0)),
 };
 
 function linesAboveSpl(yaml: string): number {

@@ -20,7 +20,7 @@ export const virtualMetric: Dialect = {
   name: 'VirtualMetric',
   fieldNames: FIELD_NAMES,
   recognises: ({ data }) => (isMap(data) && ('devices' in data || 'targets' in data)) || [data].flat().some(isEntry),
-  map: ({ data }) => mapping(data, mapFile),
+  map: (file) => mapping(file, mapFile),
 };
 
 function isEntry(value: unknown): boolean {

@@ -17,7 +17,7 @@ export const zephFlow: Dialect = {
   name: 'ZephFlow',
   fieldNames: FIELD_NAMES,
   recognises: ({ data }) => isMap(data) && ('dag' in data || 'jobContext' in data),
-  map: ({ data }) => mapping(data, mapJob),
+  map: (file) => mapping(file, mapJob),
 };
 
 function mapJob(root: Field): Part {

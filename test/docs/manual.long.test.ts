@@ -1,0 +1,187 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import { expect, onTestFinished, test } from 'vitest';
+import { startLocalHub } from '../../src/testing/index.js';
+import { ROOT, run } from '../package/install.js';
+import { rxhub, startNode } from '../support/process.js';
+import { until } from '../support/until.js';
+import { BLOCKS, blockWith, runTypeScript, userProject } from './manual.js';
+
+const covered = new Set();
+
+/** A test of the blocks that have these texts. */
+function shown(name, texts, check) {
+  const blocks = texts.map(blockWith);
+  for (const block of blocks) covered.add(block);
+  test(name, () => check(...blocks));
+}
+
+async function startHub(hubs) {
+  const hub = await startLocalHub({ hubs });
+  onTestFinished(() => hub.close());
+  const bodies = (name) => hub.events(name).map(({ body }) => String(body));
+  return { hub, bodies, env: { HUB: hub.connectionString, HUB_CONNECTION: hub.connectionString } };
+}
+
+const LOGS = ['{"resourceId":"a","level":"Error"}', '{"resourceId":"b","level":"Verbose"}'];
+const SOURCE = "const source = fromEventHubs({ connectionString, eventHub: 'logs', stopWhenCaughtUp: true });";
+const RECORDS = `const records = fromValues(${JSON.stringify(LOGS)}).pipe(splitRecords());`;
+const printing = (step) =>
+  `console.log(stringify(await lastValueFrom(records.pipe(${step}, handle(({ value }) => value), toArray()))));`;
+
+shown('the first commands are those that CI runs', ['npm ci && npm start'], (commands) => {
+  const ci = readFileSync(join(ROOT, '.ci/run'), 'utf8').split('\n');
+  expect(ci).toEqual(expect.arrayContaining(commands.match(/npm \w+/g)));
+});
+
+shown('the installs are those that the tests of the package make', ['npm init -y'], (commands) => {
+  const { version } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const specs = commands.match(/(?<=^npm install )\S+/gm);
+  expect(specs).toEqual([`/path/to/rxhub-${version}.tgz`, 'git+file:///path/to/rxhub']);
+});
+
+shown(
+  "the README's walk delivers the record once for each of its two pipelines",
+  [
+    'rxhub hub --hubs',
+    'rxhub send',
+    "from 'rxjs';\n\nconst connectionString",
+    'RXHUB_CONNECTION_STRING}',
+    'rxhub tail',
+    'smoke-test.mjs',
+  ],
+  async (startHubCommand, send, script, config, tail, smokeTest) => {
+    const cwd = userProject({ 'relay.mjs': script, 'relay.yaml': config });
+    const hub = spawn('bash', ['-c', `${startHubCommand.trim()},scratch:2 --port 0`], { cwd, detached: true });
+    onTestFinished(() => void process.kill(-hub.pid));
+    const [connectionString] = String((await once(hub.stdout, 'data'))[0]).match(/Endpoint=[^'\s]+/);
+    const env = { RXHUB_CONNECTION_STRING: connectionString };
+    const shell = (commands) => run('bash', ['-ec', commands.replace('Endpoint=sb://…', connectionString)], cwd, env);
+
+    await shell(send);
+    const relay = startNode(['relay.mjs'], { cwd, env });
+    await until(() => relay.stdout === 'Sent 1 for shop\n');
+    relay.child.kill('SIGINT');
+    expect(await relay.ended).toMatchObject({ code: 0 });
+    await shell('npx rxhub run relay.yaml --until-caught-up');
+    expect(await shell(tail)).toBe('{"resourceId":"shop","level":"Error"}\n'.repeat(2));
+    expect(await shell(smokeTest)).toContain('1000 of 1000 events');
+  },
+);
+
+shown('an async step enriches', ['const withOwner'], async (code) => {
+  const lookUp = 'const lookUp = async (id: unknown, signal: AbortSignal) => `${id}, ${signal.aborted}`;';
+  const { stdout } = await runTypeScript(RECORDS + lookUp + code + printing('withOwner'));
+  expect(JSON.parse(stdout)[1]).toEqual({ record: JSON.parse(LOGS[1]), owner: 'b, false' });
+});
+
+shown('stock operators drop inside flatMapValue', ['const enriched'], async (code) => {
+  const given = `const isWanted = (log: Payload) => log.get('$.level') === 'Error';
+    const enrich = async (log: Payload) => log.get('$.resourceId');`;
+  expect((await runTypeScript(RECORDS + given + code + printing('enriched'))).stdout).toBe('["a"]\n');
+});
+
+shown('the unit test passes, and can fail', ['assert.deepEqual'], async (code) => {
+  await runTypeScript(code);
+  await expect(runTypeScript(code.replace('{ id: 1 }', '{ id: 2 }'))).rejects.toThrow('AssertionError');
+});
+
+shown('a hub sink relays', ['const receipts'], async (code) => {
+  const { hub, env } = await startHub({ logs: 1, processed: 1 });
+  hub.publish('logs', [LOGS[0]]);
+  await runTypeScript(`${SOURCE}${code} await lastValueFrom(receipts);`, env);
+  expect(hub.events('processed')).toMatchObject([{ partitionKey: 'a', contentType: 'application/json' }]);
+});
+
+shown('fields come from the origin', ['const traceable'], async (code) => {
+  const { hub, env } = await startHub({ logs: 1, processed: 1 });
+  hub.publish('logs', [{ body: 'x', properties: { a: 'b' } }]);
+  await runTypeScript(`${SOURCE}${code} await lastValueFrom(source.pipe(sendBatches(traceable)));`, env);
+  const messageId = expect.stringMatching(/\/logs\/0\/0\/\d+\/0$/);
+  expect(hub.events('processed')).toMatchObject([{ messageId, properties: { a: 'b', from: 'logs' } }]);
+});
+
+shown('a router sends errors to both of its sinks', ['const routed'], async (code) => {
+  const { bodies, env } = await startHub({ alerts: 1 });
+  const { folder } = await runTypeScript(
+    `${RECORDS}${code} await lastValueFrom(records.pipe(sendBatches(routed)));`,
+    env,
+  );
+  expect([bodies('alerts'), readFileSync(join(folder, 'all.ndjson'), 'utf8')]).toEqual([
+    [LOGS[0]],
+    `${LOGS.join('\n')}\n`,
+  ]);
+});
+
+shown('a queue takes what its hub refuses', ['const queued'], async (code) => {
+  const { hub, env } = await startHub({ processed: 1 });
+  hub.faults.throttle();
+  const send = 'await lastValueFrom(records.pipe(sendBatches(queued))); console.log(queued.spooledBytes);';
+  expect(Number((await runTypeScript(RECORDS + code + send, env)).stdout)).toBeGreaterThan(0);
+});
+
+shown(
+  'the HTTP sink outlasts a reset and an outage, keeps digits, and follows no redirect',
+  ['const toApi'],
+  async (code) => {
+    const answers = ['reset', 503, 200, 302];
+    const stored = [];
+    const server = createServer(async (request, response) => {
+      const [body, answer] = [await text(request), answers.shift()];
+      if (answer === 200) stored.push(body);
+      if (answer === 'reset') request.socket.resetAndDestroy();
+      else response.writeHead(answer ?? 200, { location: '/login' }).end();
+    });
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void server.close());
+    const script = `const url = 'http://127.0.0.1:${server.address().port}'; ${code}
+    await lastValueFrom(fromValues([{ id: 2n ** 63n }]).pipe(sendBatches(toApi)));`;
+    await runTypeScript(script);
+    expect(stored).toEqual(['[{"id":9223372036854775808}]']);
+    await expect(runTypeScript(script)).rejects.toThrow('HTTP 302');
+  },
+);
+
+shown('the first config feeds both of its sinks', ['HUB_CONNECTION}\n    eventHub: insights'], async (config) => {
+  const { hub, bodies, env } = await startHub({ 'insights-logs': 1, processed: 1 });
+  hub.publish('insights-logs', [`{"records":[${LOGS},{"category":"AppServiceHTTPLogs"}]}`]);
+  const cwd = userProject({ 'logs.yaml': config });
+  expect(await rxhub(['run', 'logs.yaml', '--until-caught-up'], { cwd, env })).toMatchObject({ code: 0 });
+  expect([bodies('processed').sort(), readFileSync(join(cwd, 'errors.ndjson'), 'utf8')]).toEqual([
+    LOGS,
+    `${LOGS[0]}\n`,
+  ]);
+});
+
+shown('the steps of a module can be chained in any order, and keep digits', ['export const stamp'], async (module) => {
+  const config = `version: 1
+modules: [steps.mjs]
+sources: { in: { type: stdin, steps: [{ use: stamp, with: { region: eu } }, onlyErrors, { use: stamp, with: { region: us } }] } }
+sinks: { out: { type: stdout } }`;
+  const cwd = userProject({ 'steps.mjs': module, 'logs.yaml': config });
+  const input = `{"id":9223372036854775809,"level":"Error"}\n${LOGS[1]}\n`;
+  const stdout = '{"id":9223372036854775809,"level":"Error","region":"us"}\n';
+  expect(await rxhub(['run', 'logs.yaml'], { cwd, input })).toMatchObject({ code: 0, stdout });
+});
+
+shown('both kinds of secret store answer', ['use: readVault'], async (stores) => {
+  const config = `${stores.replace('/run/secrets', 'mounted')}version: 1
+modules: [vault.mjs]
+sources: { in: { type: values, values: ['$secret{id=one}', '$secret{store=vault,ref=two}'] } }
+sinks: { out: { type: stdout } }`;
+  const cwd = userProject({
+    'logs.yaml': config,
+    'vault.mjs': 'export const readVault = async (name) => name + name;',
+  });
+  mkdirSync(join(cwd, 'mounted'));
+  writeFileSync(join(cwd, 'mounted/one'), 'mounted\n');
+  expect(await rxhub(['run', 'logs.yaml'], { cwd })).toMatchObject({ code: 0, stdout: 'mounted\ntwotwo\n' });
+});
+
+test('no block of code is left out', () => {
+  expect(BLOCKS.filter(({ code }) => !covered.has(code))).toEqual([]);
+});
