@@ -3,6 +3,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FileHandle, mkdir, open, readdir, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { makeFolder, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../../core/disk.js';
 import { hasCode } from '../../core/errors.js';
 
 /** How long another writer's draft may stand before it counts as left by a crash. */
@@ -23,8 +24,9 @@ export async function updateFile(path: string, compose: () => Promise<string>): 
   for (;;) {
     const name = randomUUID();
     try {
-      await mkdir(folder, { recursive: true });
-      await withHandle(open(join(folder, name), 'wx'), async (draft) => {
+      await makeFolder(dirname(path), PRIVATE_FOLDER);
+      await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
+      await withHandle(open(join(folder, name), 'wx', PRIVATE_FILE), async (draft) => {
         await requireAlone(folder, name, firstSeen);
         await draft.writeFile(await compose());
         await draft.sync();
@@ -54,11 +56,6 @@ async function requireAlone(folder: string, ownName: string, firstSeen: Map<stri
     if (Date.now() - since > PATIENCE_MS) await rm(join(folder, name), { force: true });
   }
   if (others.length > 0) throw new Contended('other processes keep writing to it');
-}
-
-/** Makes the rename durable. Windows cannot sync a folder. */
-async function syncFolder(folder: string): Promise<void> {
-  if (process.platform !== 'win32') await withHandle(open(folder, 'r'), (handle) => handle.sync());
 }
 
 async function withHandle(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<void>): Promise<void> {

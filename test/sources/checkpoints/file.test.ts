@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { fileCheckpoints } from '../../../src/sources/checkpoints/file.js';
@@ -29,6 +29,12 @@ test('writes version 1, makes its folders, and leaves nothing else', async () =>
   for (const entry of IN_VERSION_1) await store.updateCheckpoint(entry);
   expect(readFileSync(path, 'utf8')).toBe(VERSION_1);
   expect(readdirSync(dirname(path))).toEqual(['checkpoints.json']);
+});
+
+test('the file and its new folders are private, and so is an older file once it is written', async () => {
+  const [made, older] = [join(temporaryFolder(), 'state', 'checkpoints.json'), file(VERSION_1)];
+  for (const path of [made, older]) await fileCheckpoints({ path }).updateCheckpoint(checkpoint('0', 42));
+  expect([dirname(made), made, older].map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600, 0o600]);
 });
 
 test.each([
