@@ -5,39 +5,64 @@ import { hasCode, messageOf, RxhubError } from '../core/errors.js';
 import { ownPath } from '../core/host.js';
 import { parseOptions } from '../core/options.js';
 import type { Sink } from '../core/sink.js';
+import { writingOptionsOf } from '../records/encodings/file-name.js';
 import { type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import { createStreamEncoder } from '../records/encodings/stream-encoder.js';
-import { AppendFile } from './files/append-file.js';
 import { oneAtATime } from './files/one-at-a-time.js';
+import { OutputPath, statIfThere } from './files/output-path.js';
+import { STDERR, STDOUT, type StandardStream } from './files/standard-stream.js';
+import { printTo } from './to-stdout.js';
 
 const schema = z.strictObject({ path: z.string().min(1), ...encodingShape });
 const PASSING_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EIO', 'EMFILE', 'ENFILE', 'EBUSY', 'EAGAIN', 'ESTALE'];
+/** Opened by these names, a socket could not be written, and a file would be overwritten by the process's own prints. */
+const STANDARD_STREAMS: Readonly<Record<string, StandardStream>> = {
+  '/dev/stdout': STDOUT,
+  '/dev/fd/1': STDOUT,
+  '/proc/self/fd/1': STDOUT,
+  '/dev/stderr': STDERR,
+  '/dev/fd/2': STDERR,
+  '/proc/self/fd/2': STDERR,
+};
 
 /**
- * Appends records to a file, by default one to a line. A batch is on disk before it is confirmed, and what a crash
- * left half written is removed at the next start. A full disk is retried. One process may write a file at a time.
+ * Appends records to a file, by default one to a line. Its name means what it does to `fromFile`. A batch is on disk
+ * before it is confirmed, and what a crash left half written is moved aside at the next start. A full disk is retried.
+ * A second process that would write the file is refused, and so is a file that holds another format.
  */
 export function toFile(path: string, options: EncodingOptions = {}): Sink {
   const { path: given, ...encoding } = parseOptions('toFile', schema, { ...options, path });
-  const absolute = ownPath(resolve(given));
-  let file: Promise<AppendFile> | undefined;
+  const absolute = resolve(given);
+  const destination = { system: 'file', name: given };
+  const stream = STANDARD_STREAMS[absolute];
+  if (stream) return { destination, ...printTo(stream, encoding) };
+  const own = ownPath(absolute);
+  let output: Promise<OutputPath> | undefined;
 
-  async function append(records: readonly Delivery<unknown>[]): Promise<void> {
-    file ??= createStreamEncoder(encoding).then((encoder) => new AppendFile(absolute, encoder, encoding));
+  async function prepare(isPrivate: boolean): Promise<OutputPath> {
+    const named = writingOptionsOf(absolute, encoding);
+    // Dead letters differ in their fields, so a table would refuse some, and `replay` reads only JSON.
+    const encoder = await createStreamEncoder(isPrivate ? { ...named, encoding: encoding.encoding } : named);
+    const isShared = own !== absolute && (await statIfThere(absolute))?.isCharacterDevice();
+    return new OutputPath(isShared ? absolute : own, encoder, isPrivate);
+  }
+
+  async function append(records: readonly Delivery<unknown>[], isPrivate = false): Promise<void> {
+    output ??= prepare(isPrivate);
     try {
-      await (await file).append(records);
+      await (await output).append(records);
     } catch (error) {
       throw error instanceof RxhubError ? error : unwritable(given, error);
     }
   }
 
   return {
-    destination: { system: 'file', name: given },
+    destination,
     ...oneAtATime(append),
-    open: () => append([]),
+    open: ({ isPrivate }) => append([], isPrivate),
     async close(): Promise<void> {
-      const closing = file?.catch(() => undefined);
-      file = undefined;
+      const closing = output?.catch(() => undefined);
+      output = undefined;
       await (await closing)?.close();
     },
   };

@@ -1,8 +1,11 @@
+import { isUtf8 } from 'node:buffer';
 import { Writable } from 'node:stream';
 import { type Observable, take } from 'rxjs';
-import type { Failure, FromWorker } from './messages.js';
+import { STDOUT } from '../../sinks/files/standard-stream.js';
+import { type Failure, type FromWorker, failureOf } from './messages.js';
 
 const MAX_UNFINISHED_LINE = 2 ** 20;
+const LINE_BREAK: Buffer = Buffer.from('\n');
 
 /**
  * A worker's stdout. Node's own confirms a write once the parent has it, and a checkpoint would then pass lines that a
@@ -31,4 +34,11 @@ export function parentStdout(post: (message: FromWorker) => void, answers: Obser
       print(typeof chunk === 'string' ? wholeLines(chunk) : new Uint8Array(chunk), done),
     final: (done) => print(unfinished && `${unfinished}\n`, done),
   });
+}
+
+/** The parent's half: prints what a worker has posted. Resolves to the answer for that worker. */
+export async function printForWorker(data: Uint8Array | string): Promise<Failure | undefined> {
+  const bytes = typeof data === 'string' ? Buffer.from(data) : Buffer.from(data.buffer, data.byteOffset, data.length);
+  const isText = bytes.at(-1) === LINE_BREAK[0] && isUtf8(bytes);
+  return STDOUT.write(bytes, isText ? LINE_BREAK : undefined).then(() => undefined, failureOf);
 }

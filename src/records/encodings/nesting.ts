@@ -50,3 +50,7 @@ export class Nesting {
     return token === COLON || token === COMMA || token === OPEN_OBJECT || token === OPEN_ARRAY;
   }
 }
+
+export function isCloser(byte: number | undefined): boolean {
+  return byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
+}

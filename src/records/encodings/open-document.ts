@@ -4,7 +4,6 @@ import type { Payload } from '../payload.js';
 import {
   APOSTROPHE,
   BACKSLASH,
-  CLOSE_ARRAY,
   CLOSE_OBJECT,
   COLON,
   COMMA,
@@ -17,7 +16,7 @@ import {
   skipSpace,
 } from '../syntax.js';
 import { NOT_UTF8 } from './charset.js';
-import { Nesting } from './nesting.js';
+import { isCloser, Nesting } from './nesting.js';
 
 /**
  * - `part`: it belongs to the document, and so do the lines that were in doubt.
@@ -210,10 +209,6 @@ function isQuote(byte: number | undefined): boolean {
 
 function endsWord(byte: number | undefined): boolean {
   return isSpace(byte) || isPunctuation(byte) || byte === 0;
-}
-
-function isCloser(byte: number | undefined): boolean {
-  return byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
 }
 
 function isPunctuation(byte: number | undefined): boolean {

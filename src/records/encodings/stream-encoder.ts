@@ -15,13 +15,20 @@ export type Encodable = Pick<Delivery<unknown>, 'value' | 'reject'>;
 
 /** Encodes batch after batch into one file or pipe. */
 export interface StreamEncoder {
-  /** Whether the output is UTF-8 text, so that it can be shown. */
-  readonly isText: boolean;
-  /** Whether it is also true that the output can be cut at any line break without tearing a value. */
+  readonly options: EncodingOptions;
+  /** Undefined for UTF-8, and for a binary encoding. */
+  readonly charset: Charset | undefined;
+  /** What follows each record, before any compression. */
+  readonly lineBreak: Buffer;
+  /** Whether the output is UTF-8 text in which each line is read by itself, so that a torn one spoils no other. */
   readonly isLines: boolean;
   /** Rejects the records that cannot be encoded. `isFirst` asks for what starts a file, such as a CSV header. */
   encode(records: readonly Encodable[], isFirst: boolean): Promise<Buffer>;
-  /** Present if going on with a file depends on how it began. Takes its first bytes, inflated. */
+  /** What to append to a file whose last line has no line break. */
+  endLine(): Promise<Buffer>;
+  /** The first bytes of a file, inflated, as UTF-8. */
+  toUtf8(head: Buffer): Buffer;
+  /** Present if going on with a file depends on how it began. Takes what `toUtf8` does. */
   readonly resume?: ((head: Buffer) => void) | undefined;
 }
 
@@ -37,21 +44,26 @@ export async function createStreamEncoder(options: EncodingOptions): Promise<Str
   const charset = isBinary(encoding) ? undefined : await loadCharset(options.charset);
   const layout = encoding === 'csv' ? await tableLayout(options.csv ?? {}) : await plainLayout(options);
   const inCharset = (text: string): Buffer => charset?.encode(text) ?? Buffer.from(text);
-  const separator = inCharset(isBinary(encoding) ? '' : '\n');
+  const lineBreak = inCharset(isBinary(encoding) ? '' : '\n');
   const isText = !isBinary(encoding) && !charset && compression !== 'gzip';
+  // Gzip members in a row are one valid file.
+  const pack = async (bytes: Buffer): Promise<Buffer> => (compression === 'gzip' ? promisify(gzip)(bytes) : bytes);
+  const decode = (head: Buffer): Buffer => Buffer.from(charset?.decoder()(head) ?? new TextDecoder().decode(head));
   const { resume } = layout;
   return {
-    isText,
-    isLines: isText && encoding !== 'csv' && encoding !== 'text',
+    options,
+    charset,
+    lineBreak,
+    isLines: isText && encoding !== 'csv' && encoding !== 'text' && encoding !== 'ion',
     async encode(records: readonly Encodable[], isFirst: boolean): Promise<Buffer> {
       const bodies = layout.format(records, (text) => (charset ? transcode(text, charset) : text));
       if (bodies.length === 0) return Buffer.alloc(0);
       const opening = isFirst ? [charset?.preamble ?? Buffer.alloc(0), inCharset(layout.header?.() ?? '')] : [];
-      const bytes = join(Buffer.concat(opening), bodies, separator);
-      // Gzip members in a row are one valid file.
-      return compression === 'gzip' ? promisify(gzip)(bytes) : bytes;
+      return pack(join(Buffer.concat(opening), bodies, lineBreak));
     },
-    resume: resume && ((head) => resume(Buffer.from(charset?.decoder()(head) ?? new TextDecoder().decode(head)))),
+    endLine: () => pack(lineBreak),
+    toUtf8: decode,
+    resume: resume && ((head) => resume(decode(head))),
   };
 }
 

@@ -1,111 +1,124 @@
-import { createReadStream } from 'node:fs';
-import { type FileHandle, mkdir, open } from 'node:fs/promises';
+import { type FileHandle, open, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { inflated } from '../../records/encodings/gzip.js';
-import type { EncodingOptions } from '../../records/encodings/options.js';
+import { syncFolder } from '../../core/disk.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
-import { LINE_FEED } from '../../records/syntax.js';
-import { intentRecovery, lastLineRecovery, type Recovery, readRange } from './recovery.js';
+import { inspect } from './existing-content.js';
+import type { Unlock } from './lock.js';
+import { isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
+import { Pool, type Share, Turns } from './sharing.js';
+import { lockWriter, type Target } from './target.js';
 
-const MAX_HEADER_BYTES = 2 ** 20;
+/** A file's place in its folder. It stays ours while the file is rotated, so that no one else starts the next. */
+interface Place {
+  readonly folder: string;
+  readonly note: Note;
+  close(): Promise<void>;
+}
 
-/** The last task of each file that is in use. Several sinks may name one file, as sources that share dead letters do. */
-const lastTasks = new Map<string, Promise<unknown>>();
+/** A file that is whole, and that this encoder may append to. */
+interface Readiness {
+  readonly encoder: StreamEncoder;
+  readonly size: number;
+  /** An empty archive has a size too. */
+  readonly isEmpty: boolean;
+}
 
-/** A file that grows by whole batches. It is opened anew for each, so it can be moved away or deleted at any time. */
-export class AppendFile {
-  readonly #recovery: Recovery;
-  /** `suspect` while the file may end in a write that did not finish. */
-  #state: 'suspect' | 'whole' = 'suspect';
-  /** A device has no size to tell whether it has had its header. */
-  #deviceBytes = 0;
+const places: Pool<Place> = new Pool();
 
-  constructor(
+/** A regular file, which grows by whole batches. Being open keeps its inode, and so its lock, from passing to another. */
+export class AppendFile implements Target {
+  readonly #turns = new Turns();
+  /** How the last batch left it. A file found otherwise may end in a torn write, or be in another format. */
+  #left: Readiness | undefined;
+
+  private constructor(
     private readonly path: string,
-    private readonly encoder: StreamEncoder,
-    private readonly options: EncodingOptions,
-  ) {
-    this.#recovery = encoder.isLines ? lastLineRecovery(path) : intentRecovery(path);
-  }
+    private readonly file: FileHandle,
+    private readonly place: Share<Place>,
+    private readonly unlock: Unlock,
+  ) {}
 
-  /** Resolves once the records are on disk. With none, it only makes sure that the file is there and whole. */
-  append(records: readonly Encodable[]): Promise<void> {
-    return this.#inTurn(async () => {
-      await mkdir(dirname(this.path), { recursive: true });
-      const file = await open(this.path, 'a+');
-      try {
-        // A device, such as /dev/null, can be neither synced nor cut.
-        if ((await file.stat()).isFile()) await this.#appendDurably(file, records);
-        else await this.#appendToDevice(file, records);
-      } finally {
-        await file.close();
-      }
-    });
-  }
-
-  close(): Promise<void> {
-    return this.#inTurn(async () => {
-      if (this.#state === 'whole') await this.#recovery.release?.();
-    });
-  }
-
-  async #appendToDevice(file: FileHandle, records: readonly Encodable[]): Promise<void> {
-    const bytes = await this.encoder.encode(records, this.#deviceBytes === 0);
-    await file.appendFile(bytes);
-    this.#deviceBytes += bytes.length;
-  }
-
-  async #appendDurably(file: FileHandle, records: readonly Encodable[]): Promise<void> {
-    if (this.#state === 'suspect') await this.#resume(file);
-    const { size } = await file.stat();
-    const bytes = await this.encoder.encode(records, size === 0);
-    if (bytes.length === 0) return;
-    await this.#recovery.beforeWrite?.(size, size + bytes.length);
+  static async open(path: string, identity: string): Promise<AppendFile> {
+    const place = await sharePlace(path);
+    let unlock: Unlock | undefined;
     try {
-      await file.appendFile(bytes);
-      await file.datasync();
-      if (size === 0) await syncFolder(dirname(this.path));
+      unlock = await lockWriter(identity, path);
+      return new AppendFile(path, await open(path, 'a+'), place, unlock);
     } catch (error) {
-      this.#state = 'suspect';
-      await file.truncate(size);
+      await unlock?.();
+      await place.release();
       throw error;
     }
   }
 
-  async #resume(file: FileHandle): Promise<void> {
-    await this.#recovery.recover(file);
-    const { size } = await file.stat();
-    if (size > 0) {
-      this.encoder.resume?.(await this.#readHead());
-      // A table that a person saved may lack its last line break.
-      const [last] = await readRange(file, size - 1, size);
-      if (this.encoder.isText && last !== LINE_FEED) await file.appendFile('\n');
-    }
-    this.#state = 'whole';
-  }
-
-  async #readHead(): Promise<Buffer> {
-    let head: Buffer = Buffer.alloc(0);
-    for await (const chunk of inflated(createReadStream(this.path), this.options)) {
-      head = Buffer.concat([head, chunk]);
-      if (head.length >= MAX_HEADER_BYTES) break;
-    }
-    return head;
-  }
-
-  #inTurn(task: () => Promise<void>): Promise<void> {
-    const result = (lastTasks.get(this.path) ?? Promise.resolve()).then(task);
-    const last = Promise.allSettled([result]).then(() => {
-      if (lastTasks.get(this.path) === last) lastTasks.delete(this.path);
+  append(records: readonly Encodable[], encoder: StreamEncoder): Promise<void> {
+    return this.#turns.take(async () => {
+      const { size, mode } = await this.file.stat();
+      const left = this.#left;
+      this.#left = undefined;
+      const found = left?.size === size && left.encoder === encoder ? left : await this.#resume(size, mode, encoder);
+      const bytes = await encoder.encode(records, found.isEmpty);
+      if (bytes.length > 0) await this.#write(bytes, found.size, mode, encoder);
+      this.#left = { encoder, size: found.size + bytes.length, isEmpty: found.isEmpty && bytes.length === 0 };
     });
-    lastTasks.set(this.path, last);
-    return result;
+  }
+
+  close(): Promise<void> {
+    return this.#turns.take(async () => {
+      await this.unlock();
+      await this.file.close().finally(this.place.release);
+    });
+  }
+
+  async #resume(size: number, mode: number, encoder: StreamEncoder): Promise<Readiness> {
+    const { file, path } = this;
+    const { note } = this.place.value;
+    const noted = await note.tornFrom(size);
+    const end = encoder.isLines ? await startOfTornLine(file, size, noted !== undefined) : (noted ?? size);
+    const { head, endsLine } = await inspect(file, path, end, encoder);
+    // A header that a person saved may lack its line break.
+    if (head.length > 0) encoder.resume?.(endsLine ? head : Buffer.concat([head, encoder.lineBreak]));
+    if (end < size) await moveAside(file, path, end);
+    // A note that outlived its write could be taken for that of a later one.
+    note.isSpent = true;
+    await note.remove();
+    const lineEnd = endsLine ? undefined : await encoder.endLine();
+    if (lineEnd) await this.#write(lineEnd, end, mode, encoder);
+    return { encoder, size: end + (lineEnd?.length ?? 0), isEmpty: head.length === 0 };
+  }
+
+  async #write(bytes: Buffer, start: number, mode: number, { isLines }: StreamEncoder): Promise<void> {
+    const { file } = this;
+    const { note, folder } = this.place.value;
+    const isNoted = !isLines || !isJsonLines(bytes);
+    // Half a line spoils no other, so its note is worth neither a sync nor a failure.
+    const announce = (end: number, flush: boolean): Promise<void> =>
+      isLines ? note.write(start, end, { mode }).catch(() => {}) : note.write(start, end, { mode, flush });
+    if (isNoted) await announce(start + bytes.length, true);
+    note.isSpent = false;
+    try {
+      for (let at = 0; at < bytes.length; ) at += (await file.write(bytes, at)).bytesWritten;
+      await Promise.all([file.datasync(), start === 0 && syncFolder(folder)]);
+      // Or a file that someone shortens after a crash would pass for a torn one.
+      if (isNoted) await announce(start, false);
+    } catch (error) {
+      await file.truncate(start);
+      note.isSpent = true;
+      throw error;
+    }
+    note.isSpent = true;
   }
 }
 
-/** A new file's name is durable only once its folder is. Windows cannot sync a folder, and does not need to. */
-async function syncFolder(path: string): Promise<void> {
-  if (process.platform === 'win32') return;
-  const folder = await open(path, 'r');
-  await folder.sync().finally(() => folder.close());
+async function sharePlace(path: string): Promise<Share<Place>> {
+  const real = await realpath(path);
+  const folder = dirname(real);
+  // Containers that share their locks may each have a folder of that name.
+  const { dev, ino } = await stat(folder, { bigint: true });
+  const key = `${dev}:${ino}:${real}`;
+  return places.share(key, async () => {
+    const unlock = await lockWriter(key, path);
+    const note = new Note(path);
+    return { folder, note, close: () => note.remove().finally(unlock) };
+  });
 }

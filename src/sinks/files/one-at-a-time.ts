@@ -1,5 +1,6 @@
 import type { Batch, Delivery } from '../../core/delivery.js';
 import type { SendContext, Sink } from '../../core/sink.js';
+import { Turns } from './sharing.js';
 
 /**
  * The sending half of a sink that is one stream of bytes: a single lane, and one write at a time.
@@ -9,18 +10,16 @@ export function oneAtATime(
   write: (records: readonly Delivery<unknown>[]) => Promise<void>,
 ): Required<Pick<Sink, 'send' | 'laneOf'>> {
   const writtenLate = new WeakSet<Delivery<unknown>>();
-  let previous: Promise<unknown> = Promise.resolve();
+  const turns = new Turns();
   return {
     laneOf: () => '',
     send(batch: Batch<unknown>, { signal }: SendContext): Promise<void> {
-      const attempt = previous.then(async () => {
+      return turns.take(async () => {
         signal.throwIfAborted();
         const records = batch.records.filter((record) => !writtenLate.has(record));
         await write(records);
         if (signal.aborted) for (const record of records) writtenLate.add(record);
       });
-      previous = Promise.allSettled([attempt]);
-      return attempt;
     },
   };
 }

@@ -1,87 +1,89 @@
-// How a file is brought back to whole records after a crash in the middle of a write.
-import { createReadStream, createWriteStream } from 'node:fs';
-import { appendFile, type FileHandle, readFile, rm, writeFile } from 'node:fs/promises';
-import { pipeline } from 'node:stream/promises';
+// How the part of a file is found that a crash left half written. Only what is shown to be ours counts: a person may
+// have saved the file without its last line break.
+import { constants } from 'node:fs';
+import { type FileHandle, readFile, rm, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { hasCode } from '../../core/errors.js';
+import { isCloser } from '../../records/encodings/nesting.js';
 import { Scanner } from '../../records/scanner.js';
 import { isOpener, LINE_FEED } from '../../records/syntax.js';
+import { blocksOf, findLast, readRange } from './blocks.js';
 
-export interface Recovery {
-  /** Before the first write of a run. */
-  recover(file: FileHandle): Promise<void>;
-  beforeWrite?(start: number, end: number): Promise<void>;
-  /** After the last write of a run. */
-  release?(): Promise<void>;
-}
-
-const BLOCK_BYTES = 64 * 1024;
 const MAX_CHECKED_LINE_BYTES = 64 * 2 ** 20;
+/** Every note is as long, so that one overwrites another in place. */
+const NOTE_BYTES = 64;
+const UNFINISHED_ESCAPE = /^(?:\\(?:u[\da-f]{0,3})?)?$/i;
 
-/**
- * For a file of lines: a last line with no line break was never confirmed. But a person may have typed it, so it is
- * moved to `PATH.torn` and not deleted, and if it is a whole JSON object or array it only gets its line break.
- */
-export function lastLineRecovery(path: string): Recovery {
-  return {
-    async recover(file: FileHandle): Promise<void> {
-      const { size } = await file.stat();
-      const start = await startOfLastLine(file, size);
-      if (start === size) return;
-      if (await isWholeJson(file, start, size)) return file.appendFile('\n');
-      await pipeline(createReadStream(path, { start }), createWriteStream(`${path}.torn`, { flags: 'a' }));
-      await appendFile(`${path}.torn`, '\n', { flush: true });
-      await file.truncate(start);
-    },
-  };
+const noteSchema = z.object({ version: z.literal(1), start: z.int(), end: z.int() });
+
+export function companionsOf(path: string): { readonly note: string; readonly torn: string } {
+  return { note: `${path}.writing`, torn: `${path}.torn` };
 }
 
-async function startOfLastLine(file: FileHandle, size: number): Promise<number> {
-  for (let end = size; end > 0; end -= BLOCK_BYTES) {
-    const start = Math.max(0, end - BLOCK_BYTES);
-    const found = (await readRange(file, start, end)).lastIndexOf(LINE_FEED);
-    if (found >= 0) return start + found + 1;
+/** `PATH.writing`, which says what range is being written. Lines of JSON need none, since a torn one shows. */
+export class Note {
+  readonly #path: string;
+  /** Whether the file is known to be whole, so that the note has no more to say. */
+  isSpent = false;
+
+  constructor(path: string) {
+    this.#path = companionsOf(path).note;
   }
-  return 0;
-}
 
-async function isWholeJson(file: FileHandle, start: number, end: number): Promise<boolean> {
-  if (end - start > MAX_CHECKED_LINE_BYTES) return false;
-  const line = await readRange(file, start, end);
-  return isOpener(line[0]) && new Scanner(line).scan(0) === line.length;
-}
-
-export async function readRange(file: FileHandle, start: number, end: number): Promise<Buffer> {
-  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(end - start), 0, end - start, start);
-  return buffer.subarray(0, bytesRead);
-}
-
-const intentSchema = z.object({ version: z.literal(1), start: z.int(), end: z.int() });
-
-/**
- * For a file whose end does not show whether it is whole, such as gzip or CSV: `PATH.writing` says which range is about
- * to be written. A file that ends inside that range is cut back to its start.
- */
-export function intentRecovery(path: string): Recovery {
-  const intentPath = `${path}.writing`;
-  return {
-    async recover(file: FileHandle): Promise<void> {
-      const intent = await readIntent(intentPath);
-      const { size } = await file.stat();
-      if (intent && intent.start < size && size < intent.end) await file.truncate(intent.start);
-    },
-    beforeWrite: (start, end) =>
-      writeFile(intentPath, `${JSON.stringify({ version: 1, start, end })}\n`, { flush: true }),
-    release: () => rm(intentPath, { force: true }),
-  };
-}
-
-async function readIntent(path: string): Promise<z.infer<typeof intentSchema> | undefined> {
-  try {
-    return intentSchema.parse(JSON.parse(await readFile(path, 'utf8')));
-  } catch (error) {
-    // If the note is itself torn, the write that it announces never began.
-    if (hasCode(error, 'ENOENT') || error instanceof SyntaxError) return undefined;
-    throw error;
+  /** Where the unfinished write began, if a file of this size ends inside it. */
+  async tornFrom(size: number): Promise<number | undefined> {
+    try {
+      const { start, end } = noteSchema.parse(JSON.parse(await readFile(this.#path, 'utf8')));
+      return start < size && size < end ? start : undefined;
+    } catch (error) {
+      // If the note is itself torn, the write that it announces never began.
+      if (hasCode(error, 'ENOENT') || error instanceof SyntaxError) return undefined;
+      throw error;
+    }
   }
+
+  write(start: number, end: number, options: { readonly mode: number; readonly flush?: boolean }): Promise<void> {
+    const text = `${JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1)}\n`;
+    return writeFile(this.#path, text, { ...options, flag: constants.O_WRONLY | constants.O_CREAT });
+  }
+
+  async remove(): Promise<void> {
+    if (this.isSpent) await rm(this.#path, { force: true });
+  }
+}
+
+export function isJsonLines(bytes: Buffer): boolean {
+  for (let start = 0; start < bytes.length; ) {
+    const end = bytes.indexOf(LINE_FEED, start);
+    if (!isOpener(bytes[start]) || !isCloser(bytes[end - 1])) return false;
+    start = end + 1;
+  }
+  return true;
+}
+
+/** In a file of lines, where the torn one starts; `size` if there is none. */
+export async function startOfTornLine(file: FileHandle, size: number, isNoted: boolean): Promise<number> {
+  const start = (await findLast(file, Buffer.of(LINE_FEED), size)) + 1;
+  if (start === size || isNoted) return start;
+  const followsJson = start === 0 || (start > 1 && isCloser((await readRange(file, start - 2, start))[0]));
+  const line = await readRange(file, start, Math.min(size, start + MAX_CHECKED_LINE_BYTES));
+  // After a power cut, what never reached the disk may read as NULs.
+  const written = line.subarray(0, line.findLastIndex((byte) => byte !== 0) + 1);
+  return followsJson && (written.length === 0 ? start > 0 : isUnfinishedJson(written)) ? start : size;
+}
+
+function isUnfinishedJson(line: Buffer): boolean {
+  const end = isOpener(line[0]) ? new Scanner(line, line.length, 'lenient').scan(0) : 0;
+  return end < 0 && UNFINISHED_ESCAPE.test(line.toString('latin1', ~end, ~end + 6));
+}
+
+/** It was never confirmed, but a pipe cannot give it again, so it is kept in `PATH.torn`. */
+export async function moveAside(file: FileHandle, path: string, start: number): Promise<void> {
+  const { size, mode } = await file.stat();
+  async function* torn(): AsyncGenerator<Buffer> {
+    yield* blocksOf(file, start, size);
+    yield Buffer.of(LINE_FEED);
+  }
+  await writeFile(companionsOf(path).torn, torn(), { flag: 'a', mode, flush: true });
+  await file.truncate(start);
 }
