@@ -216,7 +216,8 @@ test.each([
     `await send('first');
      const file = Object.getPrototypeOf(await (await import('node:fs/promises')).open(process.execPath));
      const { write } = file;
-     file.write = async function (bytes) {
+     file.write = async function (bytes, at) {
+       if (typeof bytes === 'string') return write.call(this, bytes, at);
        await write.call(this, bytes.subarray(0, -3));
        process.kill(process.pid, 'SIGKILL');
      };

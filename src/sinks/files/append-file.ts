@@ -81,7 +81,7 @@ export class AppendFile implements Target {
     if (end < size) await moveAside(file, path, end);
     // A note that outlived its write could be taken for that of a later one.
     note.isSpent = true;
-    await note.remove();
+    await note.close();
     const lineEnd = endsLine ? undefined : await encoder.endLine();
     if (lineEnd) await this.#write(lineEnd, end, mode, encoder);
     return { encoder, size: end + (lineEnd?.length ?? 0), isEmpty: head.length === 0 };
@@ -92,15 +92,16 @@ export class AppendFile implements Target {
     const { note, folder } = this.place.value;
     const isNoted = !isLines || !isJsonLines(bytes);
     // Half a line spoils no other, so its note is worth neither a sync nor a failure.
-    const announce = (end: number, flush: boolean): Promise<void> =>
-      isLines ? note.write(start, end, { mode }).catch(() => {}) : note.write(start, end, { mode, flush });
-    if (isNoted) await announce(start + bytes.length, true);
+    const announce = (end: number): Promise<void> =>
+      isLines ? note.write(start, end, mode).catch(() => {}) : note.write(start, end, mode);
+    if (isNoted) await announce(start + bytes.length);
+    if (!isLines) await note.sync();
     note.isSpent = false;
     try {
       for (let at = 0; at < bytes.length; ) at += (await file.write(bytes, at)).bytesWritten;
       await Promise.all([file.datasync(), start === 0 && syncFolder(folder)]);
       // Or a file that someone shortens after a crash would pass for a torn one.
-      if (isNoted) await announce(start, false);
+      if (isNoted) await announce(start);
     } catch (error) {
       await file.truncate(start);
       note.isSpent = true;
@@ -119,6 +120,6 @@ async function sharePlace(path: string): Promise<Share<Place>> {
   return places.share(key, async () => {
     const unlock = await lockWriter(key, path);
     const note = new Note(path);
-    return { folder, note, close: () => note.remove().finally(unlock) };
+    return { folder, note, close: () => note.close().finally(unlock) };
   });
 }

@@ -1,7 +1,6 @@
 // How the part of a file is found that a crash left half written. Only what is shown to be ours counts: a person may
 // have saved the file without its last line break.
-import { constants } from 'node:fs';
-import { type FileHandle, readFile, rm, writeFile } from 'node:fs/promises';
+import { type FileHandle, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { hasCode } from '../../core/errors.js';
 import { isCloser } from '../../records/encodings/nesting.js';
@@ -23,6 +22,7 @@ export function companionsOf(path: string): { readonly note: string; readonly to
 /** `PATH.writing`, which says what range is being written. Lines of JSON need none, since a torn one shows. */
 export class Note {
   readonly #path: string;
+  #file: FileHandle | undefined;
   /** Whether the file is known to be whole, so that the note has no more to say. */
   isSpent = false;
 
@@ -42,12 +42,23 @@ export class Note {
     }
   }
 
-  write(start: number, end: number, options: { readonly mode: number; readonly flush?: boolean }): Promise<void> {
-    const text = `${JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1)}\n`;
-    return writeFile(this.#path, text, { ...options, flag: constants.O_WRONLY | constants.O_CREAT });
+  async write(start: number, end: number, mode: number): Promise<void> {
+    this.#file ??= await open(this.#path, 'w', mode);
+    const { bytesWritten } = await this.#file.write(
+      `${JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1)}\n`,
+      0,
+    );
+    if (bytesWritten < NOTE_BYTES) throw new Error(`${this.#path} took only a part of a note`);
   }
 
-  async remove(): Promise<void> {
+  async sync(): Promise<void> {
+    await this.#file?.sync();
+  }
+
+  /** Removes it too, if it is spent. */
+  async close(): Promise<void> {
+    await this.#file?.close();
+    this.#file = undefined;
     if (this.isSpent) await rm(this.#path, { force: true });
   }
 }
