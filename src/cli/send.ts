@@ -4,9 +4,9 @@ import { batchWindow } from '../operators/batch-window.js';
 import { groupByKey } from '../operators/group-by-key.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
+import { extensionOf } from '../records/encodings/file-name.js';
 import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
-import { extensionOf } from '../sources/files/from-file.js';
 import type { Input } from '../sources/files/read-inputs.js';
 import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
 import {

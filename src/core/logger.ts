@@ -12,7 +12,8 @@ export interface Logger {
 }
 
 // A reason or a name may hold users' text, which must not drive their terminal.
-const toStderr: Log = (_fields, message) => console.error(`rxhub: ${message.replace(/\p{Cc}/gu, ' ')}`);
+const toStderr: Log = (_fields, message) =>
+  console.error(`rxhub: ${message.replace(/[\p{Cc}\p{Bidi_Control}]/gu, ' ')}`);
 
 /** For a host that gives no logger: trouble must not be silent, and routine must not be noise. */
 export const defaultLogger: Logger = { debug() {}, info() {}, warn: toStderr, error: toStderr };

@@ -9,7 +9,7 @@ import type { Job, Parcel } from './lane.js';
 import type { Operation } from './lifecycle.js';
 import type { Outlet, Traced } from './probe.js';
 import { persist, retryingEvent, type Setback } from './retry.js';
-import { laneIn, type OpenContext, type Publication, type Sink } from './sink.js';
+import { laneIn, type Publication, type Sink } from './sink.js';
 import { SinkLease } from './sink-lease.js';
 
 export interface SendOptions extends DispatchOptions {
@@ -35,9 +35,11 @@ export interface Sendable<T> extends Parcel<T>, Traced {
   charge(bytes: number): void;
 }
 
-export interface SenderOwner extends Pick<OpenContext, 'isPrivate'> {
+export interface SenderOwner {
   /** What errors call the sink. */
   readonly name: string;
+  /** Whether it keeps dead letters. */
+  readonly isPrivate?: boolean;
   sent(receipt: Receipt): void;
   failed(error: unknown): void;
 }

@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import type { Work } from './callbacks.js';
-import type { Batch, Delivery } from './delivery.js';
+import type { Batch } from './delivery.js';
 import { implementing } from './options.js';
 
 /** One request on the wire. A sink may split a batch into several. */
@@ -68,7 +68,11 @@ export interface QueueStatus {
   readonly problem: string | undefined;
 }
 
-export type Keyed = Pick<Delivery<unknown>, 'key' | 'inheritedLane'>;
+/** What decides a record's lane. */
+export interface Keyed {
+  readonly key: string | undefined;
+  readonly inheritedLane?: string | undefined;
+}
 
 export function laneIn(sink: Pick<Sink, 'laneOf'>, record: Keyed): string | undefined {
   return sink.laneOf ? sink.laneOf(record.key, record) : (record.inheritedLane ?? record.key);

@@ -38,7 +38,8 @@ export function outline(json: ByteSlice | Outlined): Outlined | undefined {
 }
 
 /** The one JSON value of the bytes or, if they have none, the position in their buffer of the fault. */
-export function scan({ buffer, start, end }: ByteSlice): Outlined | number {
+export function scan(json: ByteSlice): Outlined | number {
+  const { buffer, start, end } = json;
   const valueStart = skipSpace(buffer, skipByteOrderMark(buffer, start, end), end);
   const scanner = new Scanner(buffer, end);
   const valueEnd = scanner.scanUnbounded(valueStart);

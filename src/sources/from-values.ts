@@ -42,7 +42,7 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
   if (isObservable(values))
     return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
   let isSpent = false;
-  return pullSource(name, common, async function* (signal) {
+  return pullSource(localEndpoint(name), common, async function* (signal) {
     if (isSpent) throw inputSpent(name);
     isSpent = 'next' in Object(values);
     let index = 0;

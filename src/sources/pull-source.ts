@@ -1,29 +1,29 @@
-import { ReceivedBatch } from '../core/account.js';
 import type { SourceEvent } from '../core/delivery.js';
+import type { Endpoint } from '../telemetry/conventions.js';
 import { LocalReader } from './local-reader.js';
-import type { Run } from './run.js';
-import { createSource, localEndpoint, type Source } from './source.js';
+import type { Failure, Run } from './run.js';
+import { createSource, type Source } from './source.js';
 import type { SourceOptions } from './source-options.js';
 
 /** Called for each subscription. Each array is read whole, so keep it small. The signal aborts when reading stops. */
 export type Read<T> = (signal: AbortSignal) => AsyncIterable<readonly SourceEvent<T>[]>;
 
-type Failure = { readonly error: unknown };
-
 /** A source that asks for more only while the budget has room. `options` are checked already. */
-export function pullSource<T>(name: string, options: SourceOptions, read: Read<T>): Source<T> {
-  return createSource(localEndpoint(name), options, (run) => new PullReader(run, read));
+export function pullSource<T>(endpoint: Endpoint, options: SourceOptions, read: Read<T>): Source<T> {
+  return createSource(endpoint, options, (run) => new PullReader(run, read));
 }
 
 /**
  * For a `read` that has taken more from its input than it has given. When the signal aborts it must give the rest and
  * end, without waiting for further input. A drain waits for that.
  */
-export function drainingSource<T>(name: string, options: SourceOptions, read: Read<T>): Source<T> {
-  return createSource(localEndpoint(name), options, (run) => new DrainingReader(run, read));
+export function drainingSource<T>(endpoint: Endpoint, options: SourceOptions, read: Read<T>): Source<T> {
+  return createSource(endpoint, options, (run) => new DrainingReader(run, read));
 }
 
 class PullReader<T> extends LocalReader<T> {
+  /** Resolves when the input has ended, with the failure that ended it. */
+  protected ended: Promise<Failure | undefined> | undefined;
   readonly #read: Read<T>;
   readonly #stopping: AbortController = new AbortController();
   #pulled: Iterable<SourceEvent<T>> = [];
@@ -34,10 +34,11 @@ class PullReader<T> extends LocalReader<T> {
   }
 
   override start(): void {
-    this.#pull().then(
-      () => this.ended(),
-      (error: unknown) => this.ended({ error }),
+    this.ended = this.#pull().then(
+      () => undefined,
+      (error: unknown) => ({ error }),
     );
+    void this.ended.then((failure) => this.run.finish(failure));
   }
 
   /** What was pulled is nowhere else, so a drain takes it in without waiting for room. */
@@ -48,10 +49,6 @@ class PullReader<T> extends LocalReader<T> {
 
   protected get wantsMore(): boolean {
     return this.run.isReading;
-  }
-
-  protected ended(failure?: Failure): void {
-    this.run.finish(failure);
   }
 
   async #pull(): Promise<void> {
@@ -76,35 +73,11 @@ class PullReader<T> extends LocalReader<T> {
 }
 
 class DrainingReader<T> extends PullReader<T> {
-  #hasEnded = false;
-  #failure: Failure | undefined;
-  /** An empty batch, which keeps the drain from finding everything settled while the rest is on its way. */
-  #placeholder: ReceivedBatch | undefined;
-
-  override stop(): void {
-    super.stop();
-    if (this.#hasEnded || !this.run.isDraining) return;
-    this.#placeholder = new ReceivedBatch(this.intake.account, noEvent(this.run.name));
-  }
-
-  /** The run takes no failure once it is draining. */
-  async commit(): Promise<void> {
-    if (this.#placeholder && this.#failure) throw this.#failure.error;
+  get rest(): Promise<Failure | undefined> | undefined {
+    return this.ended;
   }
 
   protected override get wantsMore(): boolean {
     return this.run.state !== 'stopped';
   }
-
-  protected override ended(failure?: Failure): void {
-    this.#hasEnded = true;
-    this.#failure = failure;
-    this.#placeholder?.release();
-    super.ended(failure);
-  }
-}
-
-function noEvent(hub: string): SourceEvent<undefined> {
-  const place = { hub, partitionId: '0', offset: '-1', sequenceNumber: -1, enqueuedTime: new Date() };
-  return { ...place, value: undefined, byteLength: 0, partitionKey: undefined, properties: {}, systemProperties: {} };
 }

@@ -20,12 +20,18 @@ import { DEFAULT_BUFFER_BYTES, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } fr
 import type { PartitionSnapshot, SourceState } from './status.js';
 import { describeUnsettled, Watchdog } from './watchdog.js';
 
+export interface Failure {
+  readonly error: unknown;
+}
+
 /** The part of a run that is particular to a kind of source. */
 export interface Reader {
   /** Calls `run.started()` once it is reading. */
   start(): void;
   /** Reads no more. */
   stop(): void;
+  /** Resolves, after `stop`, when it has admitted all that it had taken from its input. */
+  readonly rest?: Promise<Failure | undefined> | undefined;
   /** Everything is settled: write the last checkpoints. */
   commit?(): Promise<void>;
   /** Follows `stop`, and leaves nothing running. Never rejects. */
@@ -168,7 +174,7 @@ export class Run<T> implements Flow {
   }
 
   /** Ends the run because its input has ended. If that was by an error, what was read before it is still delivered. */
-  finish(failure?: { readonly error: unknown }): void {
+  finish(failure?: Failure): void {
     void this.#drain('ended', failure);
   }
 
@@ -177,7 +183,7 @@ export class Run<T> implements Flow {
     this.#subscriber.error(error);
   }
 
-  async #drain(why: 'asked' | 'ended', failure?: { readonly error: unknown }): Promise<void> {
+  async #drain(why: 'asked' | 'ended', failure?: Failure): Promise<void> {
     if (this.#state === 'stopped') return;
     if (why === 'asked' && !this.askedDrain) {
       this.askedDrain = 'pending';
@@ -192,6 +198,7 @@ export class Run<T> implements Flow {
       await undefined;
       this.#stopReading();
       this.flushes.next('drain');
+      if (this.#reader?.rest) failure ??= await this.#reader.rest;
       await this.#allSettled();
       await this.#reader?.commit?.();
       clearTimeout(this.#drainDeadline);

@@ -24,6 +24,8 @@ export interface SourceAnnouncement {
   readonly source: Source<unknown>;
   /** Only a hub goes on from where it was, if it is subscribed to again. */
   readonly isHub: boolean;
+  /** Resolves when the run has ended, and has given up its partitions. */
+  readonly closed: Promise<void>;
   drain(): void;
 }
 
@@ -54,7 +56,12 @@ export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startR
     runs.add(run);
     latest = run;
     void run.closed.then(() => runs.delete(run));
-    announcements.publish({ source, isHub: isHub(endpoint), drain: () => run.drain() } satisfies SourceAnnouncement);
+    announcements.publish({
+      source,
+      isHub: isHub(endpoint),
+      closed: run.closed,
+      drain: () => run.drain(),
+    } satisfies SourceAnnouncement);
     const begin = (): void => {
       if (owesDrain) run.drain();
       else run.start(startReader);

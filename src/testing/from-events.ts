@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { parseOptions } from '../core/options.js';
 import { Payload } from '../records/payload.js';
 import { pullSource } from '../sources/pull-source.js';
-import type { Source } from '../sources/source.js';
+import { localEndpoint, type Source } from '../sources/source.js';
 import { type SourceOptions, sourceShape } from '../sources/source-options.js';
 import type { HubEvent } from '../sources/transport.js';
 import { bytesOf, type EventToPublish } from './hub/events.js';
@@ -26,7 +26,8 @@ const schema: z.ZodType<TestSourceOptions> = z.strictObject({ ...sourceShape, ev
  */
 export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptions = {}): Source<Payload> {
   const { eventHub = 'test', ...common } = parseOptions('fromEvents', schema, options);
-  return pullSource(eventHub, common, async function* () {
+  // With an address, its records have the same ids in each run, as those of a hub do.
+  return pullSource({ ...localEndpoint(eventHub), address: 'localhost' }, common, async function* () {
     let sequenceNumber = 0;
     for (const event of events) yield [toHubEvent(event, eventHub, sequenceNumber++)];
   });

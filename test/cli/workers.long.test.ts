@@ -1,3 +1,5 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import { renameSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
@@ -37,7 +39,7 @@ it('shares partitions and the budget, restarts a dead worker, and prints whole l
       };`,
   });
   const run = startRxhub(['run', 'pipeline.mjs', '--workers', 2], { cwd: folder });
-  await until(() => /"worker":2.*"type":"started"/.test(run.stderr) && hub.readers().length === 4);
+  await until(() => /"worker":2.*"type":"reading"/.test(run.stderr) && hub.readers().length === 4);
   write('die', '');
   let count = 0;
   for (; !run.stderr.includes('Worker 2 died'); count += 400) {
@@ -62,6 +64,33 @@ it('gives each worker of a config its own files, and ends when all have caught u
   expect((await rxhub(['run', path, '--until-caught-up'])).code).toBe(0);
   expect(numbersIn(read('out.ndjson') + read('out.worker-2.ndjson')).size).toBe(400);
 });
+
+it.each([{ type: 'stdout' }, { type: 'file', path: '/dev/stdout' }])(
+  'loses nothing when the file behind %j fills up',
+  async (out) => {
+    const { source, publish } = await startHub(2);
+    const logs = {
+      ...source,
+      balanceInterval: '200ms',
+      ownershipExpiry: '2s',
+      checkpoints: { type: 'blob', ...(await blobs()) },
+    };
+    const { path, folder, read } = project({ workers: 2, sources: { logs }, sinks: { out } });
+    publish(...numbered(0).slice(0, 20));
+    const app = new URL('../../dist/app.js', import.meta.url).pathname;
+    const runWithin = async (blocks) => {
+      const script = `ulimit -f ${blocks}; exec "$@" --until-caught-up >> out`;
+      const child = spawn('sh', ['-c', script, 'sh', process.execPath, app, 'run', path], {
+        cwd: folder,
+        stdio: 'ignore',
+      });
+      return (await once(child, 'exit'))[0];
+    };
+    expect([await runWithin(1), await runWithin('unlimited')]).toEqual([1, 0]);
+    const [torn, ...lines] = linesOf(read('out'));
+    expect([torn.length, numbersIn(lines.join('\n')).size]).toEqual([512, 20]);
+  },
+);
 
 it('starts a worker for each core at most, and serves the metrics of all', async () => {
   const { source, publish } = await startHub(4);

@@ -74,9 +74,9 @@ shown(
 );
 
 shown('an async step enriches', ['const withOwner'], async (code) => {
-  const lookUp = 'const lookUp = async (id: unknown, signal: AbortSignal) => `${id}, ${signal.aborted}`;';
+  const lookUp = 'const lookUp = async (id: unknown, signal: AbortSignal) => [id, signal.aborted].join();';
   const { stdout } = await runTypeScript(RECORDS + lookUp + code + printing('withOwner'));
-  expect(JSON.parse(stdout)[1]).toEqual({ record: JSON.parse(LOGS[1]), owner: 'b, false' });
+  expect(JSON.parse(stdout)[1]).toEqual({ record: JSON.parse(LOGS[1]), owner: 'b,false' });
 });
 
 shown('stock operators drop inside flatMapValue', ['const enriched'], async (code) => {

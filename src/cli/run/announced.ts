@@ -43,6 +43,8 @@ export class Announced {
     unsubscribe(SOURCE_CHANNEL, this.#hear);
     unsubscribe(QUEUE_CHANNEL, this.#hearQueue);
     for (const { source } of this.#all) this.#count(source);
+    // A worker's thread ends after this, and others would wait for its ownership to expire.
+    for (const { source, closed } of this.#all) if (source.snapshot().state === 'stopped') await closed;
     await this.#queuesClosed;
   }
 

@@ -4,9 +4,9 @@ import { redact } from '../../azure/redact.js';
 import { RxhubError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { backoffMs, sleep } from '../../core/retry.js';
-import { forTerminal } from '../../records/encodings/terminal.js';
 import { type FromWorker, failureOf, type ToWorker } from './messages.js';
 import type { Controls, Order } from './order.js';
+import { printForWorker } from './parent-stdout.js';
 import { rewordedError } from './reworded.js';
 import { together } from './together.js';
 import { addTotals, type Totals } from './totals.js';
@@ -19,8 +19,8 @@ const STEADY_MS = 60_000;
 /** A run that is to end must not go round for ever on a record that kills each worker. */
 const MAX_DEATHS_TO_CATCH_UP = 5;
 const SETTINGS_CODES: readonly string[] = ['invalid-config', 'invalid-option'];
-/** The reader has gone, or a record can be neither delivered nor kept. */
-const FINAL_CODES: readonly string[] = ['output-closed', 'record-rejected'];
+/** The output cannot be written, or a record can be neither delivered nor kept. */
+const FINAL_CODES: readonly string[] = ['output-closed', 'file-unwritable', 'file-in-use', 'record-rejected'];
 
 /** Runs a replica on each of `order.workers` threads, and restarts any that dies. */
 export async function runWorkers(order: Order, controls: Controls, logger: Logger, totals: Totals): Promise<void> {
@@ -69,7 +69,7 @@ function live(order: Order, { stop, reloads }: Controls): Promise<Ending> {
   let ending: Ending | undefined;
   thread.on('message', (message: FromWorker) => {
     if (message.type !== 'print') ending = message;
-    else print(message.data, (error) => tell({ type: 'printed', failure: error ? failureOf(error) : undefined }));
+    else void printForWorker(message.data).then((failure) => tell({ type: 'printed', failure }));
   });
   thread.on('error', (error) => {
     ending ??= { type: 'failed', ...failureOf(rewordedError(error, redact)) };
@@ -81,8 +81,4 @@ function live(order: Order, { stop, reloads }: Controls): Promise<Ending> {
       resolve(ending ?? { type: 'failed', code: 'worker-exited', message: `Its thread exited with code ${code}.` });
     });
   });
-}
-
-function print(data: Uint8Array | string, done: (error?: Error | null) => void): void {
-  process.stdout.write(process.stdout.isTTY ? forTerminal(Buffer.from(data).toString()) : data, done);
 }

@@ -82,12 +82,13 @@ function byFit(a: Pick<Sample, 'width' | 'agreeing'>, b: Pick<Sample, 'width' | 
 }
 
 function checkUnique(columns: readonly string[], line: number): void {
-  const seen = new Set<string>();
-  for (const name of columns) {
+  const seen = new Map<string, number>();
+  for (const [index, name] of columns.entries()) {
+    // By number, since a row that is taken for the header may be data.
     if (seen.has(name) && name !== '') {
-      const problem = `The CSV header on line ${line} has the name ${JSON.stringify(name)} twice.`;
+      const problem = `The CSV header on line ${line} has one name twice, in columns ${seen.get(name)} and ${index + 1}.`;
       throw unreadable(`${problem} Rename one, or name them all with the columns option.`, 'csv.columns');
     }
-    seen.add(name);
+    seen.set(name, index + 1);
   }
 }

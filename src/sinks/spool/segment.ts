@@ -1,11 +1,10 @@
 import { constants, type FileHandle, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
+import { PRIVATE_FILE, syncFolder } from '../../core/disk.js';
 import { hasCode } from '../../core/errors.js';
 import { SEGMENT_HEADER } from './frames.js';
 
 const NAME = /^(\d{12})-(\d+)\.spool$/;
-/** Records may be confidential. */
-const OWNER_ONLY = 0o600;
 
 /**
  * One file of the queue, named `<number>-<position>.spool`. The position is where forwarding goes on. Kept in the
@@ -124,7 +123,7 @@ export class Segment {
 
 async function createDurably(folder: string, path: string, content: Buffer): Promise<void> {
   try {
-    await writeDurably(open(path, 'w', OWNER_ONLY), content);
+    await writeDurably(open(path, 'w', PRIVATE_FILE), content);
     await syncFolder(folder);
   } catch (error) {
     await rm(path, { force: true });
@@ -134,11 +133,6 @@ async function createDurably(folder: string, path: string, content: Buffer): Pro
 
 function writeDurably(opening: Promise<FileHandle>, content: Buffer): Promise<void> {
   return using(opening, (file) => file.writeFile(content).then(() => file.datasync()));
-}
-
-/** Windows cannot sync a folder. */
-export async function syncFolder(folder: string): Promise<void> {
-  if (process.platform !== 'win32') await using(open(folder), (handle) => handle.sync());
 }
 
 async function using(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<unknown>): Promise<void> {

@@ -1,7 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
-import { mkdir } from 'node:fs/promises';
-import { dirname } from 'node:path';
 import type { Delivery } from '../../core/delivery.js';
+import { makeFolder, PRIVATE_FOLDER } from '../../core/disk.js';
 import { isRetryable, messageOf } from '../../core/errors.js';
 import type { OpenContext, SendContext, Sink } from '../../core/sink.js';
 import { closeAll, Leg, settle } from '../leg.js';
@@ -12,7 +11,6 @@ import { lockFolder, type Unlock } from './folder-lock.js';
 import { Forwarder } from './forwarder.js';
 import { frameOf } from './frames.js';
 import type { SpoolSettings } from './options.js';
-import { syncFolder } from './segment.js';
 import { storeRecord } from './stored-record.js';
 
 /** What went through a queue while it was open, in records. */
@@ -176,11 +174,7 @@ export class Spool<T> {
 async function openFolder({ path, maxBytes, logger }: SpoolSettings): Promise<[DiskQueue, Unlock]> {
   let unlock: Unlock | undefined;
   try {
-    const outermost = await mkdir(path, { recursive: true, mode: 0o700 });
-    // A new folder's name must survive a power cut too.
-    for (let made = path; outermost && made.length >= outermost.length; made = dirname(made)) {
-      await syncFolder(dirname(made));
-    }
+    await makeFolder(path, PRIVATE_FOLDER);
     unlock = await lockFolder(path);
     return [await DiskQueue.open(path, maxBytes, logger), unlock];
   } catch (error) {

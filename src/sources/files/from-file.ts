@@ -34,5 +34,3 @@ export function fileInput(path: string): Input {
     open: (signal) => (isPipe() ? readNamedPipe(path, signal) : createReadStream(path, { signal })),
   };
 }
-
-export { extensionOf } from '../../records/encodings/file-name.js';

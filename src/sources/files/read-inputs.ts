@@ -7,7 +7,7 @@ import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
 import { drainingSource } from '../pull-source.js';
-import type { Source } from '../source.js';
+import { localEndpoint, type Source } from '../source.js';
 import { type SourceOptions, sourceShape } from '../source-options.js';
 import { PAUSE } from './pipes.js';
 
@@ -41,7 +41,7 @@ const BROKEN_OFF = 'The input breaks off before the end of this record.';
 /** One source that reads each input in turn. `options` are checked already. */
 export function readInputs(inputs: readonly Input[], options: FileSourceOptions): Source<Payload> {
   const name = inputs.length > 1 ? `${inputs.length} files` : (inputs[0]?.name ?? 'no file');
-  return drainingSource(name, options, async function* (signal) {
+  return drainingSource(localEndpoint(name), options, async function* (signal) {
     for (const input of inputs) {
       if (signal.aborted) return;
       try {

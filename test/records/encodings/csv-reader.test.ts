@@ -56,7 +56,7 @@ test.each([
   ['a,b;c\n1,2;3\n', 'could be "," or ";"'],
   ['1,Zoë\n2,Jo\n', 'may not be a header'],
   ['2025-06-03 09:15;on\n', 'may not be a header'],
-  ['a,b,a\n1,2,3\n', 'the name "a" twice'],
+  ['a,b,a\n1,2,3\n', 'twice, in columns 1 and 3'],
   ['"a,b\n1,2\n', 'quotes of the CSV header on line 1'],
   [Buffer.from('\uFEFFa,b\n1,2\n', 'utf16le'), 'not UTF-8'],
 ])('%j is refused, not guessed at', async (input, cause) => {
