@@ -108,8 +108,8 @@ export function entryOf(parent: Outlined, index: number): ByteSlice {
   return new ByteSlice(parent.buffer, startOfEntry(parent, index), endOfEntry(parent, index));
 }
 
-export function startOfEntry({ start, offsets, first }: Outlined, index: number): number {
-  return start + (offsets[first + index] as number);
+export function startOfEntry(parent: Outlined, index: number): number {
+  return parent.start + (parent.offsets[parent.first + index] as number);
 }
 
 export function endOfEntry(parent: Outlined, index: number): number {
