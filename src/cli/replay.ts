@@ -5,6 +5,7 @@ import { type Ancestor, describeOrigin, type Origin } from '../core/delivery.js'
 import { RxhubError } from '../core/errors.js';
 import { encodingsOf, type Properties } from '../core/properties.js';
 import type { Sink } from '../core/sink.js';
+import { sizeOf } from '../core/size.js';
 import { batchWindow } from '../operators/batch-window.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
@@ -16,19 +17,17 @@ import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sink
 
 type Flags = SendingFlags & Pick<InputFlags, 'deadLetter'>;
 
-/** An event's letters are written close together, so only the last few events are remembered. */
-const MAX_REMEMBERED_EVENTS = 256;
+/** What is remembered of earlier letters. Past it, the events that were met longest ago are forgotten. */
+const MAX_REMEMBERED_BYTES = 128 * 2 ** 20;
+const ORIGIN_BYTES = 1000;
 
-/** A dead letter's bytes, as the body of the event that they came in. */
-class Replayed extends Payload implements Ancestor {
-  readonly value: Payload = this;
+/** A dead letter's bytes, and the event that they came in. */
+class Replayed extends Payload {
+  readonly event: Ancestor;
 
-  constructor(
-    bytes: Buffer,
-    readonly properties: Properties,
-    readonly systemProperties: Properties,
-  ) {
+  constructor(bytes: Buffer, { properties, systemProperties }: Origin, isPart: boolean) {
     super(bytes);
+    this.event = { value: isPart ? undefined : this, properties, systemProperties };
   }
 }
 
@@ -57,7 +56,7 @@ function asTheyCame(hub: Sink): Sink<Replayed> {
     send({ records }, context) {
       const legs = records.map((record) => {
         const { value, key, origin } = record;
-        return new Leg({ value, key, origin, event: value }, (refusal) => settle(record, refusal));
+        return new Leg({ value, key, origin, event: value.event }, (refusal) => settle(record, refusal));
       });
       return sendTo(hub, legs, context);
     },
@@ -69,35 +68,48 @@ function openLetters(): RecordOperator<Payload, Replayed> {
   return step('replay', (claim, emit) => {
     const letter = parseDeadLetter(claim.value.json());
     const { bytes, key, origin, inEarlierLetter } = letter;
-    const { properties, systemProperties } = earlier.complete(letter);
+    const whole = earlier.complete(letter);
     // That letter's record makes this one again.
     if (inEarlierLetter.includes('bytes')) return claim.drop('filtered');
     if (!bytes) return claim.reject(`The dead letter was written without its bytes. See ${describeOrigin(origin)}.`);
-    if (![properties, systemProperties].every(isWellEncoded)) return claim.reject('Its amqp member is damaged.');
+    if (![whole.properties, whole.systemProperties].every(isWellEncoded))
+      return claim.reject('Its amqp member is damaged.');
     claim.rekey(key ?? origin.partitionKey);
-    emit(claim.replace(new Replayed(bytes, properties, systemProperties)));
+    emit(claim.replace(new Replayed(bytes, whole, letter.isPart)));
   });
 }
 
 class EarlierLetters {
   readonly #origins: Map<string, Origin> = new Map();
+  #bytes: number = 0;
 
   /** The letter's origin, with the properties that it may have left to an earlier one. */
   complete({ origin, inEarlierLetter }: DeadLetter): Origin {
-    const event = origin.id.slice(0, origin.id.lastIndexOf('/'));
+    const event = [origin.hub, origin.partitionId, origin.sequenceNumber, origin.enqueuedTime.getTime()].join();
     const known = this.#origins.get(event);
     if (inEarlierLetter.length > 0 && !known) {
       const problem = `An earlier letter of its event has the ${inEarlierLetter.join(' and ')} of ${describeOrigin(origin)}.`;
       const cure = 'Put that letter before it, or delete its inEarlierLetter member to do without.';
       throw new RxhubError('invalid-dead-letter', problem, { cure });
     }
-    const whole = known && inEarlierLetter.includes('properties') ? known : origin;
+    if (!known) this.#bytes += bytesOf(origin);
     this.#origins.delete(event);
-    this.#origins.set(event, whole);
-    const [oldest = ''] = this.#origins.keys();
-    if (this.#origins.size > MAX_REMEMBERED_EVENTS) this.#origins.delete(oldest);
-    return whole;
+    this.#origins.set(event, known ?? origin);
+    if (this.#bytes > MAX_REMEMBERED_BYTES) this.#forgetHalf();
+    return known && inEarlierLetter.includes('properties') ? known : origin;
   }
+
+  #forgetHalf(): void {
+    for (const [event, origin] of this.#origins) {
+      if (this.#bytes <= MAX_REMEMBERED_BYTES / 2) return;
+      this.#origins.delete(event);
+      this.#bytes -= bytesOf(origin);
+    }
+  }
+}
+
+function bytesOf({ properties, systemProperties }: Origin): number {
+  return ORIGIN_BYTES + sizeOf([properties, systemProperties]);
 }
 
 /** A letter may have been edited, and these bytes go on the wire as they are. */

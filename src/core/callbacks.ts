@@ -1,6 +1,6 @@
 // How users' own code is waited for, and how its failures are told.
 import { isUtf8 } from 'node:buffer';
-import { from, fromEvent, isObservable, lastValueFrom, type Observable, takeUntil } from 'rxjs';
+import { from, fromEvent, isObservable, lastValueFrom, mergeMap, NEVER, type Observable, takeUntil } from 'rxjs';
 import { bytesToKeep } from './dead-letter.js';
 import { type Delivery, describeOrigin } from './delivery.js';
 import { isRetryable, RxhubError } from './errors.js';
@@ -15,9 +15,12 @@ const MAX_MESSAGE_LENGTH = 300;
 const MAX_SEARCHED_BYTES = 4 * 2 ** 20;
 /** A shorter word turns up inside others by chance. */
 const MIN_PART_LENGTH = 4;
-const WORD = /[\p{L}\p{N}]+/gu;
+/** From the first quote to the last, since the text that a parser quotes may have its own. */
+const QUOTATION = /"(?:.*"|.*)/s;
+const WORD = /\p{L}+|\p{N}+/gu;
 const ESCAPE = /\\(?:u[\da-fA-F]{4}|[bfnrt])/g;
-const WORD_CHARACTER = /[\p{L}\p{N}]/u;
+const LETTER = /\p{L}/u;
+const DIGIT = /\p{N}/u;
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof value === 'object' && value !== null && 'then' in value && typeof value.then === 'function';
@@ -32,17 +35,25 @@ function isPending(value: unknown): boolean {
   return typeof value === 'object' && (isThenable(value) || isObservable(value) || isGenerator(value));
 }
 
+/** An array of arrays is what nested calls of `map` give. */
+function holdsPending(value: unknown, depth: number = 2): boolean {
+  return isPending(value) || (depth > 0 && Array.isArray(value) && value.some((each) => holdsPending(each, depth - 1)));
+}
+
 /**
- * Waits until what a callback returned has run to its end, and gives its last value. An Observable does nothing until
- * it is subscribed to, so taking it for a result would acknowledge work that never ran.
+ * Waits until what a callback returned has run to its end, with any work that it gives in turn, and gives its last
+ * value. An Observable does nothing until it is subscribed to, so taking it for a result would acknowledge work that
+ * never ran.
  */
 export async function finished(returned: unknown, signal?: AbortSignal): Promise<unknown> {
   const result = await returned;
-  if (typeof result !== 'object') return result;
-  if (Array.isArray(result) && result.some(isPending)) return Promise.all(result.map((each) => finished(each, signal)));
-  if (!isObservable(result) && !isGenerator(result)) return result;
+  if (!holdsPending(result)) return result;
+  if (Array.isArray(result)) return Promise.all(result.map((each) => finished(each, signal)));
   signal?.throwIfAborted();
-  const values = signal ? from(result).pipe(takeUntil(fromEvent(signal, 'abort'))) : from(result);
+  const values = from(result as Observable<unknown>).pipe(
+    mergeMap((value) => (holdsPending(value) ? finished(value, signal) : [value])),
+    takeUntil(signal ? fromEvent(signal, 'abort') : NEVER),
+  );
   const last = await lastValueFrom(values, { defaultValue: undefined });
   signal?.throwIfAborted();
   return last;
@@ -56,15 +67,19 @@ export function refusePending<R>(step: string, result: R, cure: string = 'Use fl
   throw new RxhubError('async-callback', `The callback of ${step} returned ${what}.`, { cure });
 }
 
+export function isWronglyAsync(error: unknown): boolean {
+  return error instanceof RxhubError && error.code === 'async-callback';
+}
+
 /** A synchronous callback threw, which costs that record alone. One that is wrongly async would cost them all. */
 export function rejectForThrow(record: Delivery<unknown>, cause: unknown, by?: string): void {
-  if (cause instanceof RxhubError && cause.code === 'async-callback') throw cause;
+  if (isWronglyAsync(cause)) throw cause;
   record.reject(describeThrow(cause, [record]), { by, cause });
 }
 
 /** An async callback threw. Our own errors say enough, unless they end the run and so must name the place. */
 export function callbackFailed(step: string, records: readonly Seen[], cause: unknown): unknown {
-  if (cause instanceof RxhubError && cause.kind !== 'fatal') return cause;
+  if (cause instanceof RxhubError && (cause.kind !== 'fatal' || isWronglyAsync(cause))) return cause;
   const { origin } = records[0] as Seen;
   const others = records.length > 1 ? `, and ${records.length - 1} more` : '';
   const problem = `${step} failed on ${describeOrigin(origin)}${others}. ${describeThrow(cause, records)}`;
@@ -89,7 +104,7 @@ export function describeThrow(thrown: unknown, records: readonly Seen[]): string
 function withoutQuotations(message: string, records: readonly Seen[]): string {
   const text = textOf(records)?.toLowerCase();
   if (text === undefined) return '';
-  return message.replace(WORD, (word) => (hasWord(text, word.toLowerCase()) ? '…' : word));
+  return message.replace(QUOTATION, '"…"').replace(WORD, (word) => (hasWord(text, word.toLowerCase()) ? '…' : word));
 }
 
 /** Undefined if there is no telling what the callback saw, as with a compressed body. */
@@ -114,8 +129,9 @@ function textOf(records: readonly Seen[]): string | undefined {
 
 function hasWord(text: string, word: string): boolean {
   if (word.length >= MIN_PART_LENGTH) return text.includes(word);
+  const kind = DIGIT.test(word) ? DIGIT : LETTER;
   for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
-    if (!WORD_CHARACTER.test(text.charAt(at - 1) + text.charAt(at + word.length))) return true;
+    if (!kind.test(text.charAt(at - 1) + text.charAt(at + word.length))) return true;
   }
   return false;
 }

@@ -47,7 +47,7 @@ export class Claim<T> implements Delivery<T> {
 
   /** Whether it is still its event's only record. */
   get isWhole(): boolean {
-    return this.#stake.isWhole;
+    return this.#stake.ancestry === undefined;
   }
 
   get received(): ReceivedBatch {
@@ -112,19 +112,18 @@ export class Claim<T> implements Delivery<T> {
 
   /** The same record once more, for another branch. Settle this one when there are no more. */
   copy(): Claim<T> {
-    const stake = this.#stake;
-    return this.#heir(stake.fork(stake.index, stake.original, stake.isWhole), this.value, this.size);
+    return this.#heir(this.#stake.copy(), this.value, this.size);
   }
 
   /** One more record made from this one. Settle this one when there are no more. */
-  fork<U>(value: U, index: number): Claim<U> {
+  fork<U>(value: U, firstIndex: number, ordinal: number): Claim<U> {
     const stake = this.#stake;
-    return this.#heir(stake.fork(index, stake.original, false), this.value, this.size).replace(value);
+    return this.#heir(stake.fork(firstIndex, ordinal, stake.original), this.value, this.size).replace(value);
   }
 
   /** A record found inside this one. Its bytes are not charged again: `retain` any that were copied or inflated. */
-  split<U>(value: U, index: number, holder?: Holder): Claim<U> {
-    return this.#heir(this.#stake.fork(index, value, false, holder), value, sizeOf(value));
+  split<U>(value: U, firstIndex: number, ordinal: number, holder?: Holder): Claim<U> {
+    return this.#heir(this.#stake.fork(firstIndex, ordinal, value, holder), value, sizeOf(value));
   }
 
   /** Charges memory that records split from this one share. */

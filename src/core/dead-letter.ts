@@ -22,7 +22,7 @@ const ESCAPED_BYTES = Uint8Array.from(
 /** What the letters of one event may share. */
 export type SharedPart = 'properties' | 'bytes';
 
-type Contents = Pick<DeadLetter, 'reason' | 'rejectedBy' | 'origin' | 'key' | 'bytes'> &
+type Contents = Pick<DeadLetter, 'reason' | 'rejectedBy' | 'origin' | 'key' | 'bytes' | 'isPart'> &
   Partial<Pick<DeadLetter, 'rejectedAt' | 'inEarlierLetter'>>;
 
 /** A rejected record, as the `deadLetter` sink gets it. As JSON it is one line of a dead-letter file. */
@@ -36,19 +36,31 @@ export class DeadLetter {
   readonly key: string | undefined;
   /** The record as it was read, before any step changed it. Undefined if they were left out. */
   readonly bytes: Buffer | undefined;
+  /** Whether the bytes are only a part of the event, or were inflated or mended from it. */
+  readonly isPart: boolean;
   /** What was left out because it is large, and an earlier letter of the same event has it. */
   readonly inEarlierLetter: readonly SharedPart[];
   readonly #head: Buffer;
   readonly #body: { readonly form: 'text' | 'base64'; readonly byteLength: number } | undefined;
 
   /** @internal */
-  constructor({ reason, rejectedBy, rejectedAt = new Date(), origin, key, bytes, inEarlierLetter = [] }: Contents) {
+  constructor({
+    reason,
+    rejectedBy,
+    rejectedAt = new Date(),
+    origin,
+    key,
+    bytes,
+    isPart,
+    inEarlierLetter = [],
+  }: Contents) {
     this.reason = reason;
     this.rejectedBy = rejectedBy;
     this.rejectedAt = rejectedAt;
     this.origin = inEarlierLetter.includes('properties') ? withoutProperties(origin) : origin;
     this.key = key;
     this.bytes = bytes;
+    this.isPart = isPart;
     this.inEarlierLetter = inEarlierLetter;
     this.#body = bytes && formOf(bytes);
     const head = stringify(this.#headMembers());
@@ -99,6 +111,7 @@ export class DeadLetter {
       key,
       origin,
       amqp: amqp.properties || amqp.systemProperties ? amqp : undefined,
+      isPart: this.isPart || undefined,
       inEarlierLetter: inEarlierLetter.length > 0 ? inEarlierLetter : undefined,
       bytesOmitted: bytes === undefined || undefined,
     };
@@ -125,7 +138,14 @@ function formOf(bytes: Buffer): { form: 'text' | 'base64'; byteLength: number } 
 }
 
 function stringify(value: unknown): string {
-  return JSON.stringify(value, (_name, part: unknown) => (typeof part === 'bigint' ? String(part) : part)) ?? 'null';
+  return JSON.stringify(value, (_name, part: unknown) => writable(part)) ?? 'null';
+}
+
+/** In place of what `JSON.stringify` refuses, or writes as `{}`. */
+function writable(part: unknown): unknown {
+  if (part instanceof Map) return Object.fromEntries(part);
+  if (part instanceof Set) return [...part];
+  return typeof part === 'bigint' ? String(part) : part;
 }
 
 /** What a dead letter keeps of any value. It must not fail: being impossible to encode may be why it is here. */
@@ -167,6 +187,7 @@ const lineSchema = z.object({
     id: z.string().optional(),
   }),
   amqp: z.object({ properties: encodings, systemProperties: encodings }).default({}),
+  isPart: z.boolean().optional(),
   inEarlierLetter: z.array(z.enum(['properties', 'bytes'])).optional(),
   text: z.string().optional(),
   base64: z.base64().optional(),
@@ -183,6 +204,8 @@ export function parseDeadLetter(line: unknown): DeadLetter {
   const encoded = text ?? base64;
   return new DeadLetter({
     ...rest,
+    // Version 1 does not say, but only the first record of an event can be all of it.
+    isPart: rest.isPart ?? (rest.version === 1 && origin.index > 0),
     key,
     bytes: encoded === undefined ? undefined : Buffer.from(encoded, text === undefined ? 'base64' : 'utf8'),
     origin: {
@@ -190,7 +213,7 @@ export function parseDeadLetter(line: unknown): DeadLetter {
       partitionKey: origin.partitionKey,
       properties: revive(origin.properties, amqp.properties),
       systemProperties: revive(origin.systemProperties, amqp.systemProperties),
-      id: origin.id ?? new OriginIds('').of(origin),
+      id: origin.id ?? new OriginIds('').of(origin, origin.index),
     },
   });
 }

@@ -1,5 +1,6 @@
 import type { ReceivedBatch } from './account.js';
 import { DEFAULT_LIMITS } from './batch.js';
+import { ByteSlice } from './byte-slice.js';
 import { bytesToKeep, DeadLetter, type SharedPart } from './dead-letter.js';
 import { describeOrigin, type Origin } from './delivery.js';
 import { RxhubError } from './errors.js';
@@ -101,7 +102,8 @@ export class Rejections {
     // Each of the records that `flatMapValue` made from one has that one as its original.
     if (!mayWrite(written, original, () => sizeOf(original))) inEarlierLetter.push('bytes');
     const bytes = inEarlierLetter.includes('bytes') ? undefined : bytesToKeep(original);
-    return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, inEarlierLetter });
+    const isPart = original instanceof ByteSlice && !original.equals(event.value);
+    return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, isPart, inEarlierLetter });
   }
 
   #post(sender: Sender<DeadLetter>, stake: Stake, letter: DeadLetter, message: string, written: () => void): void {

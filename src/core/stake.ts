@@ -22,14 +22,16 @@ export class Stake {
 
   /**
    * @param original What the source or a split gave, before any step changed it. A dead letter holds this.
-   * @param isWhole Whether it is still its event's only record.
+   * @param ordinal Its place among the records that were made from its parent.
+   * @param ancestry The ordinals above its own, each followed by a dot. Undefined while it is the whole event.
    */
   constructor(
     readonly batch: ReceivedBatch,
     readonly event: SourceEvent<unknown>,
     readonly index: number,
     readonly original: unknown,
-    readonly isWhole: boolean,
+    readonly ordinal: number,
+    readonly ancestry: string | undefined,
     readonly holder?: Holder,
   ) {
     batch.hold();
@@ -51,8 +53,13 @@ export class Stake {
       properties,
       systemProperties,
       index,
-      id: this.batch.account.flow.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, index }),
+      id: this.batch.account.flow.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime }, this.#lineage),
     };
+  }
+
+  /** Without trailing zeros, so that a step which makes one record of each changes no id. */
+  get #lineage(): string | number {
+    return this.ancestry ? `${this.ancestry}${this.ordinal}`.replace(/(\.0)+$/, '') : this.ordinal;
   }
 
   charge(bytes: number): void {
@@ -61,11 +68,21 @@ export class Stake {
     account.flow.budget.charge(account, bytes);
   }
 
+  fork(firstIndex: number, ordinal: number, original: unknown, holder: Holder | undefined = this.holder): Stake {
+    const ancestry = this.ancestry === undefined ? '' : `${this.ancestry}${this.ordinal}.`;
+    this.#handOverCount();
+    return new Stake(this.batch, this.event, firstIndex + ordinal, original, ordinal, ancestry, holder);
+  }
+
+  copy(): Stake {
+    this.#handOverCount();
+    return new Stake(this.batch, this.event, this.index, this.original, this.ordinal, this.ancestry, this.holder);
+  }
+
   /** The first record made from this one takes over its count, so an event split in fifty counts as fifty. */
-  fork(index: number, original: unknown, isWhole: boolean, holder: Holder | undefined = this.holder): Stake {
+  #handOverCount(): void {
     this.count();
     this.#isCounted = false;
-    return new Stake(this.batch, this.event, index, original, isWhole, holder);
   }
 
   /** Makes it a record of its own again, if it gave its count away. */

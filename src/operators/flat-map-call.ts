@@ -2,7 +2,7 @@
 import { from, isObservable, mergeMap, type Observable, of, type Subscriber, Subscription, tap } from 'rxjs';
 import type { Account } from '../core/account.js';
 import { aborted, timedOut } from '../core/attempts.js';
-import { callbackFailed, isGenerator, isThenable, refusePending } from '../core/callbacks.js';
+import { callbackFailed, isGenerator, isThenable, isWronglyAsync, refusePending } from '../core/callbacks.js';
 import type { Claim } from '../core/claim.js';
 import type { Delivery, Origin } from '../core/delivery.js';
 import { Queue } from '../core/queue.js';
@@ -37,7 +37,7 @@ export class Call<T, U> {
   #results: Queue<{ readonly value: U; readonly bytes: number }> = new Queue();
   #state: 'holding' | 'flowing' | 'ended' = 'holding';
   #firstIndex: number | undefined;
-  /** By this attempt. A retry repeats those of the last, under the same indexes. */
+  /** By this attempt. A retry repeats those of the last, under the same ids. */
   #emitted: number = 0;
   #mostEmitted: number = 0;
 
@@ -59,11 +59,10 @@ export class Call<T, U> {
     this.#firstIndex ??= caller.numbering.first(claim);
     for (let result = this.#takeResult(); result; result = this.#takeResult()) {
       this.#mostEmitted = Math.max(this.#mostEmitted, ++this.#emitted);
-      if (claim.isHeld) caller.emit(claim.fork(result.value, this.#firstIndex + this.#emitted - 1));
+      if (claim.isHeld) caller.emit(claim.fork(result.value, this.#firstIndex, this.#emitted - 1));
     }
     if (this.#state !== 'ended') return false;
-    // One that gave nothing takes a number too, or the others' would depend on whether it failed.
-    caller.numbering.usedBelow(this.#firstIndex + Math.max(1, this.#mostEmitted), claim);
+    caller.numbering.usedBelow(this.#firstIndex + this.#mostEmitted, claim);
     if (this.#attempt?.isAcked) claim.ack();
     else claim.drop('empty');
     return true;
@@ -161,7 +160,7 @@ export class Call<T, U> {
   }
 
   #giveUp(error: unknown): void {
-    if (this.caller.options.onError === 'reject') {
+    if (this.caller.options.onError === 'reject' && !isWronglyAsync(error)) {
       rejectAll([this.claim], error);
       this.#end();
     } else this.caller.subscriber.error(error);
@@ -170,7 +169,7 @@ export class Call<T, U> {
 
 /** An array, if that is all there is to it: most calls then need no subscription. */
 function resultsOf(returned: unknown): unknown[] | Observable<unknown> {
-  if (Array.isArray(returned)) return returned;
+  if (Array.isArray(returned)) return heeded(returned);
   if (isThenable(returned)) return from(returned).pipe(mergeMap((value) => streamOf(value) ?? of(value)));
   // A Set is a list here, as it is to RxJS. Text and bytes are each one record.
   const isList = typeof returned === 'object' && Symbol.iterator in Object(returned) && !ArrayBuffer.isView(returned);
@@ -179,8 +178,15 @@ function resultsOf(returned: unknown): unknown[] | Observable<unknown> {
 
 function streamOf(value: unknown): Observable<unknown> | undefined {
   if (typeof value !== 'object' || value === null) return undefined;
-  const isStream = isObservable(value) || Symbol.asyncIterator in value || isGenerator(value) || Array.isArray(value);
+  if (Array.isArray(value)) return from(heeded(value));
+  const isStream = isObservable(value) || Symbol.asyncIterator in value || isGenerator(value);
   return isStream ? from(value as Iterable<unknown>) : undefined;
+}
+
+/** The first promise among them is refused. A failure of any other must not end the process before that is told. */
+function heeded(results: unknown[]): unknown[] {
+  for (const result of results) if (result instanceof Promise) result.catch(() => {});
+  return results;
 }
 
 /** The record, as one attempt of the callback sees it. */

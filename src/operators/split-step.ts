@@ -61,7 +61,7 @@ class LargeEvent implements Holder {
     const { claim, pieces } = this;
     for (let piece = pieces[this.#next]; piece && !claim.isLost; piece = pieces[this.#next]) {
       if (this.#holds > SMALL.maxRecordsPerEvent && !claim.flow.budget.hasRoom) return false;
-      emitPiece(claim, piece, this.firstIndex + this.#next++, emit, this);
+      emitPiece(claim, piece, this.firstIndex, this.#next++, emit, this);
       if (this.#next % RECORDS_PER_COLLECTION === 0 && this.bytes >= HUGE_BYTES) collectGarbage();
     }
     // Every record points here, so a single one that outlived its settling would keep them all alive.
@@ -158,7 +158,7 @@ class Splitting implements Stage<Delivery<unknown>> {
     const index = this.#number(claim, 1);
     if (index === claim.index) this.#emit(claim);
     else {
-      this.#emit(claim.fork(claim.value, index));
+      this.#emit(claim.fork(claim.value, index, 0));
       claim.drop('empty');
     }
   }
@@ -172,8 +172,9 @@ class Splitting implements Stage<Delivery<unknown>> {
   #emitAll(claim: Claim<Payload>, { pieces, madeBytes, repairs }: Split): void {
     claim.retain(madeBytes);
     claim.flow.tally.repaired += repairs;
-    let index = this.#number(claim, pieces.length);
-    for (const piece of pieces) emitPiece(claim, piece, index++, this.#emit);
+    const firstIndex = this.#number(claim, pieces.length);
+    let ordinal = 0;
+    for (const piece of pieces) emitPiece(claim, piece, firstIndex, ordinal++, this.#emit);
     claim.drop('empty');
   }
 
@@ -235,7 +236,14 @@ function isSmall({ pieces, madeBytes }: Split): boolean {
   return pieces.length <= SMALL.maxRecordsPerEvent && madeBytes <= SMALL.maxEventBytes;
 }
 
-function emitPiece(event: Claim<Payload>, piece: Piece, index: number, emit: Emit<Payload>, holder?: Holder): void {
-  if (piece instanceof Rejected) event.split(piece, index, holder).reject(piece.reason);
-  else emit(event.split(piece, index, holder));
+function emitPiece(
+  event: Claim<Payload>,
+  piece: Piece,
+  firstIndex: number,
+  ordinal: number,
+  emit: Emit<Payload>,
+  holder?: Holder,
+): void {
+  if (piece instanceof Rejected) event.split(piece, firstIndex, ordinal, holder).reject(piece.reason);
+  else emit(event.split(piece, firstIndex, ordinal, holder));
 }

@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
 import { z } from 'zod';
 import type { SourceEvent } from '../core/delivery.js';
@@ -43,7 +44,8 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
     return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
   let isSpent = false;
   return pullSource(localEndpoint(name), common, async function* (signal) {
-    if (isSpent) throw inputSpent(name);
+    // After a turn, or a `retry()` would keep the event loop for ever.
+    if (isSpent) throw await setImmediate(inputSpent(name));
     isSpent = 'next' in Object(values);
     let index = 0;
     const input = Symbol.asyncIterator in Object(values) ? closedOn(signal, values as AsyncIterable<T>) : values;

@@ -64,7 +64,7 @@ export class Intake<T> {
     const { value, defect } = event;
     // To the service an empty key is no key.
     const key = event.partitionKey || undefined;
-    const stake = new Stake(this.#batch, event, 0, value, true);
+    const stake = new Stake(this.#batch, event, 0, value, 0, undefined);
     const claim = new Claim(stake, value, key, key && account.lane, sizeOf(value), 'source');
     if (defect === undefined) this.#run.emit(claim.offer());
     else claim.reject(defect);

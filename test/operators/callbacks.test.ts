@@ -21,6 +21,9 @@ describe('work that a callback returns', () => {
     ['an Observable', (work) => defer(work)],
     ['an Observable in a promise', async (work) => defer(work)],
     ['an array of Observables', (work) => [defer(work)]],
+    ['an array of arrays of them', (work) => [[defer(work)]]],
+    ['an Observable of Observables', (work) => of(defer(work))],
+    ['an Observable of promises', (work) => defer(() => of(work()))],
     [
       'a generator',
       async function* (work) {
@@ -88,7 +91,9 @@ describe('flatMapValue', () => {
   });
 
   test('refuses an array of promises', async () => {
-    const run = quiet([0]).pipe(flatMapValue((n) => [Promise.resolve(n)]));
+    const run = quiet([0]).pipe(
+      flatMapValue(() => range(2).map(async () => fail(new Error('bug'))), { onError: 'reject' }),
+    );
     await expect(collect(run)).rejects.toThrow('Promise.all()');
   });
 
@@ -205,6 +210,12 @@ describe('what a callback throws never quotes a record', () => {
     ['a parser', 'pw=hunter2, and so on', [mapValue((record) => JSON.parse(record.text()))]],
     ['a step', '{"pw":"hunter2"}', [mapValue((record) => quoting(record))]],
     ['a step, in another case', '{"pw":"\\u0068unter2"}', [mapValue((record) => fail(record.json().pw.toUpperCase()))]],
+    ['a parser of what was decoded', btoa('pw=hunter2'), [mapValue((record) => JSON.parse(atob(record.text())))]],
+    [
+      'a step that is given a Map',
+      'hunter2',
+      [mapValue((record) => new Map([['pw', `${record}`]])), mapValue((map) => fail(new Error(`No ${map.get('pw')}`)))],
+    ],
     ['a step that inflates', gzipSync('hunter2'.repeat(9)), [mapValue(() => fail(new Error('hunter2')))]],
     ['flatMapValue', '{"pw":"hunter2"}', [flatMapValue((record) => quoting(record, true), once)]],
     ['handle', '{"pw":"hunter2"}', [batchWindow(), handle(({ values }) => quoting(values[0], true), once)]],

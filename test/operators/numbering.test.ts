@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decode, filterValue, flatMapValue, fromValues, handle, splitRecords } from '../../src/index.js';
-import { fromEvents } from '../../src/testing/index.js';
-import { collect, range } from '../support/pipeline.js';
+import { fromEvents, toMemory } from '../../src/testing/index.js';
+import { collect, range, recordingLogger } from '../support/pipeline.js';
 
 const origins = () => handle(({ origin }) => origin, { concurrency: 1 });
 const enqueuedTime = new Date(1e12);
@@ -45,6 +45,23 @@ test('no two records share an id, and each has the same at every reading, howeve
     expect(await read(events, second)).toEqual(ids);
   };
   await fc.assert(fc.asyncProperty(few(few(few(fc.nat(3)))), turns, turns, holds), { seed: 1 });
+});
+
+test("a record's id does not depend on what became of its neighbours", async () => {
+  const read = async (failing) => {
+    const deadLetter = toMemory();
+    const expand = (record) =>
+      record.json() === failing ? Promise.reject(new Error('bug')) : [0, 1, 2].map((n) => `${record}${n}`);
+    const source = fromEvents([{ body: [1, 2], enqueuedTime }], { deadLetter, logger: recordingLogger() });
+    const run = source.pipe(
+      splitRecords(),
+      flatMapValue(expand, { onError: 'reject' }),
+      handle(({ value, origin }) => [value, origin.id.split('/').at(-1)]),
+    );
+    return Object.fromEntries(await collect(run));
+  };
+  const second = { 20: '1', 21: '1.1', 22: '1.2' };
+  expect([await read(undefined), await read(1)]).toEqual([{ 10: '0', 11: '0.1', 12: '0.2', ...second }, second]);
 });
 
 test('a source with no log gives other ids in each run, and none is too long for a message id', async () => {

@@ -117,6 +117,12 @@ describe('the letters of one event', () => {
     });
   });
 
+  test("are replayed without its ids and its content type, which are not a part's", async () => {
+    const path = await lettersOf({ body: '{"records":[{x},{y}]}', messageId: 'm', contentType: 'a/b' });
+    const bare = expect.objectContaining({ messageId: undefined, contentType: undefined });
+    expect((await replay(path)).events).toEqual([bare, bare]);
+  });
+
   test('do not each repeat the large record that they were all made from', async () => {
     const rejectAll = filterValue((_value, delivery) => delivery.reject('no'));
     const path = await lettersOf(

@@ -85,6 +85,8 @@ export function encodeHeaders({ system, properties = NO_PROPERTIES }: MessageFie
     // The service gives these as plain text, and over AMQP they are symbols.
     return [[header, name.startsWith('content') ? Buffer.from(String(fields[name])) : encodeMember(fields, name)]];
   });
+  const asRead = Object.keys(properties).map((name): Header => [name, bytesAsRead(properties, name)]);
+  if (areAllEncoded(asRead)) return [...systemHeaders, ...asRead];
   const plain = Object.keys(properties).map((name): Header => [name, encodeMember(properties, name)]);
   if (!areAllEncoded(plain)) return [...systemHeaders, ...plain];
   return [...systemHeaders, ...plain.map(([name]): Header => [name, toAmqp(properties, name)])];
@@ -100,10 +102,14 @@ function encodeMember(properties: Properties, name: string): Buffer | null {
   return readsBack ? bytes : toAmqp(properties, name);
 }
 
+function bytesAsRead(properties: Properties, name: string): Buffer | null {
+  const hex = encodingsOf(properties).get(name);
+  return hex === undefined ? null : Buffer.from(hex, 'hex');
+}
+
 /** As it was read, unless that could be taken for text: then in a wider form, which cannot. */
 function toAmqp(properties: Properties, name: string): Buffer {
-  const hex = encodingsOf(properties).get(name);
-  const asRead = hex === undefined ? undefined : Buffer.from(hex, 'hex');
+  const asRead = bytesAsRead(properties, name);
   if (asRead && !isText(asRead)) return asRead;
   const value = properties[name];
   if (typeof value === 'boolean') return Buffer.of(0x56, Number(value));

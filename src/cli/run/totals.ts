@@ -42,10 +42,11 @@ export function addCounts({ records }: Totals, counts: Counts, addedBefore: Coun
   }
 }
 
-export function addQueue({ records, queued }: Totals, { path, stored, delivered, rejected, left }: QueueReport): void {
-  records.delivered += delivered - stored;
-  records.rejected += rejected;
-  queued.set(path, left);
+export function addQueue({ records, queued }: Totals, report: QueueReport): void {
+  queued.set(report.path, report.left);
+  if (report.holdsDeadLetters) return;
+  records.delivered += report.delivered - report.stored;
+  records.rejected += report.rejected;
 }
 
 export function addTotals(totals: Totals, { records, sinks, queued }: Totals): void {

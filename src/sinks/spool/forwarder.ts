@@ -90,7 +90,8 @@ export class Forwarder<T> {
         new Leg(record, (refusal) => {
           if (!refusal) return;
           const { reason, by: rejectedBy = nameOf(this.downstream.sink) } = refusal;
-          letters.push(new DeadLetter({ ...record, reason, rejectedBy, bytes: bytesToKeep(record.value) }));
+          const isPart = record.event?.value !== record.value;
+          letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, bytes: bytesToKeep(record.value) }));
         }),
     );
     if (legs.length > 0) await this.#deliver(this.downstream, legs);

@@ -1,7 +1,9 @@
 import { channel } from 'node:diagnostics_channel';
+import { describeThrow } from '../../core/callbacks.js';
 import type { Delivery } from '../../core/delivery.js';
 import { makeFolder, PRIVATE_FOLDER } from '../../core/disk.js';
 import { isRetryable, messageOf } from '../../core/errors.js';
+import { backoffMs, sleep } from '../../core/retry.js';
 import type { OpenContext, SendContext, Sink } from '../../core/sink.js';
 import { closeAll, Leg, settle } from '../leg.js';
 import { DiskQueue } from './disk-queue.js';
@@ -16,6 +18,7 @@ import { storeRecord } from './stored-record.js';
 /** What went through a queue while it was open, in records. */
 export interface QueueReport {
   readonly path: string;
+  readonly holdsDeadLetters: boolean;
   readonly stored: number;
   /** Of those that were replayed, which an earlier run may have stored. */
   readonly delivered: number;
@@ -33,14 +36,15 @@ export class Spool<T> {
   readonly #forwarder: Forwarder<T>;
   /** The caller gave up on a send before our own timeout did. Tried again the same way, it would never reach the disk. */
   #wasCutShort = false;
-  /** Why the sink could not be opened at the start, until a send shows how it is now. */
+  /** Why the sink could not be opened at the start, until it has been. */
   #outage: string | undefined;
+  readonly #ending = new AbortController();
   #stored = 0;
 
   private constructor(
     sink: Sink<T>,
     private readonly settings: SpoolSettings,
-    context: OpenContext,
+    private readonly context: OpenContext,
     private readonly queue: DiskQueue,
     private readonly unlock: Unlock,
   ) {
@@ -59,7 +63,7 @@ export class Spool<T> {
         await spool.#release().catch(() => {});
         throw error;
       }
-      if (spool.queue.isEmpty) spool.#outage = messageOf(error);
+      if (spool.queue.isEmpty) void spool.#openLater(error);
     }
     spool.#forwarder.wake();
     return spool;
@@ -82,7 +86,6 @@ export class Spool<T> {
     const legs = records.map((record) => new Leg(record, (refusal) => settle(record, refusal)));
     const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(legs, context) : undefined;
     this.#wasCutShort = false;
-    this.#outage = undefined;
     const pending = legs.filter((leg) => !leg.isSettled);
     for (const { frame, members } of framesOf(pending, this.queue.segmentBytes / 2, this.settings.maxEvents)) {
       await this.#store(frame, context.signal, outage);
@@ -110,6 +113,17 @@ export class Spool<T> {
     const { bytes, isEmpty } = this.queue;
     if (!isEmpty) logger.warn({ path, bytes }, `${bytes} bytes stay in ${path}, and are forwarded at the next start.`);
     this.#throwIfFailed();
+  }
+
+  /** With nothing to send, nothing else would notice that the sink is back. */
+  async #openLater(error: unknown): Promise<void> {
+    const { signal } = this.#ending;
+    this.#outage = messageOf(error);
+    for (let attempt = 1; this.#outage !== undefined && !signal.aborted; attempt++) {
+      await sleep(backoffMs(attempt, this.settings.retry), signal);
+      this.#outage = await this.#downstream.open(signal).then(() => undefined, messageOf);
+    }
+    this.#outage = undefined;
   }
 
   /** Gives the failure, if it is one that the disk is there for. */
@@ -154,6 +168,7 @@ export class Spool<T> {
   }
 
   async #release(): Promise<void> {
+    this.#ending.abort();
     const stopped = this.#forwarder.stop();
     const closed = stopped.catch(() => {}).then(() => this.#downstream.close());
     await closeAll([stopped, closed, this.queue.settled()]).finally(this.unlock);
@@ -163,6 +178,7 @@ export class Spool<T> {
     const { delivered, rejected } = this.#forwarder;
     return {
       path: this.settings.path,
+      holdsDeadLetters: this.context.isPrivate ?? false,
       stored: this.#stored,
       delivered,
       rejected,
@@ -210,7 +226,7 @@ function storeOrReject(leg: Leg<unknown>): Buffer | undefined {
   try {
     return storeRecord(leg);
   } catch (error) {
-    leg.reject(`It cannot be stored on disk: ${messageOf(error)}`);
+    leg.reject(`It cannot be stored on disk: ${describeThrow(error, [leg])}`, { cause: error });
     return undefined;
   }
 }

@@ -71,7 +71,7 @@ export function restoreRecords<T>(content: Buffer): Carried<T>[] {
 }
 
 function revive<T>({ key, inheritedLane, value, origin, encodings, isBody, isOrphan }: Stored<T>): Carried<T> {
-  const { properties, systemProperties, id = new OriginIds('').of(origin) } = origin;
+  const { properties, systemProperties, id = new OriginIds('').of(origin, origin.index) } = origin;
   if (encodings) {
     withEncodings(properties, encodings[0]);
     withEncodings(systemProperties, encodings[1]);

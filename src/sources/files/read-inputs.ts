@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { SourceEvent } from '../../core/delivery.js';
 import { messageOf, RxhubError } from '../../core/errors.js';
 import { positiveInteger } from '../../core/options.js';
+import { NO_PROPERTIES } from '../../core/properties.js';
 import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
@@ -34,7 +35,6 @@ export interface Input {
   open(signal: AbortSignal): AsyncIterable<Buffer>;
 }
 
-const NO_PROPERTIES = Object.freeze({});
 const STOPPED = 'Reading was stopped before the end of this record.';
 const BROKEN_OFF = 'The input breaks off before the end of this record.';
 

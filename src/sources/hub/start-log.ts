@@ -58,7 +58,7 @@ export class StartLog {
     const partitionIds = begun.map(({ partitionId }) => partitionId).sort((a, b) => Number(a) - Number(b));
     const fields = { source: name, type: 'reading', partitionIds, backlog };
     if (fresh.length === 0 || this.options.dryRun) logger.info(fields, reading);
-    else logger.warn(fields, `${reading} ${describeFresh(fresh)} ${NO_CARRY_OVER}`);
+    else logger.warn(fields, `${reading} ${describeFresh(fresh)}`);
   }
 
   #flushIfAllBegun(): void {
@@ -67,11 +67,15 @@ export class StartLog {
 }
 
 function describeFresh(fresh: readonly Beginning[]): string {
-  const places = new Set(fresh.map(({ start }) => (start === 'beginning' ? '"earliest"' : JSON.stringify(start))));
+  const { start } = fresh.find((each) => each.start !== 'beginning') ?? {};
+  const added = fresh.filter((each) => each.start === 'beginning').length;
   const passed = sum(fresh, ({ retained, backlog }) => retained - backlog);
   const passing = passed > 0 ? `, past ${counted(passed, 'earlier event')}` : '';
-  const which = counted(fresh.length, 'partition');
-  return `There is no saved position for ${which}, so startPosition applies: ${[...places].join(', ')}${passing}.`;
+  const unsaved = `There is no saved position for ${counted(fresh.length - added, 'partition')}`;
+  return [
+    ...(start ? [`${unsaved}, so startPosition applies: ${JSON.stringify(start)}${passing}.`, NO_CARRY_OVER] : []),
+    ...(added > 0 ? [`${counted(added, 'added partition')} will be read from the first event.`] : []),
+  ].join(' ');
 }
 
 function sum(beginnings: readonly Beginning[], amountOf: (beginning: Beginning) => number): number {

@@ -62,6 +62,14 @@ test('text is written as it is, for other Kafka consumers', () => {
   );
 });
 
+test('headers that were all read as AMQP are written as they came, though some look like text', () => {
+  const headers = [
+    ['yes', Buffer.from('A')],
+    ['word', Buffer.from('a10161', 'hex')],
+  ];
+  expect(encodeHeaders({ system: {}, properties: decodeHeaders(headers).properties })).toEqual(headers);
+});
+
 test('whatever is written reads back, alone or mixed', () => {
   const value = fc.oneof(
     fc.constantFrom(

@@ -408,6 +408,17 @@ describe('a record that cannot go on', () => {
   });
 });
 
+test('a sink that is down at the start is a problem until it opens, though no record comes', async () => {
+  let isUp = false;
+  const open = async () => isUp || Promise.reject(Object.assign(new Error('down'), { retryable: true }));
+  const sink = await opened(
+    storeAndForward({ open, async send() {} }, { path: temporaryFolder(), retry: { maxDelayMs: 1 } }),
+  );
+  expect(sink.queues[0].problem).toContain('down');
+  isUp = true;
+  await until(() => sink.queues[0].problem === undefined);
+});
+
 test('refuses bad options by name', () => {
   const sink = { async send() {} };
   expect(() => storeAndForward(sink, {})).toThrow(/path/);
