@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { redact } from '../azure/redact.js';
-import { messageOf, RxhubError } from '../core/errors.js';
+import { hasCode, messageOf, RxhubError } from '../core/errors.js';
 import { say } from './support/logger.js';
 
 /** Each command's file exports `define`, which gives the command its description, flags and action. */
@@ -16,18 +16,22 @@ const EXIT_USAGE = 2;
 
 export async function main(argv: readonly string[]): Promise<void> {
   const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');
+  // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
+  const asked = COMMANDS.filter((name) => name === argv[2]);
   const program = new Command('rxhub')
     .description('A stream processor for Azure Event Hubs. To see it work with no account, run: rxhub demo')
     .version(version)
     .enablePositionalOptions()
-    .configureOutput({ outputError: (message, write) => write(withoutValues(message, argv.slice(2))) })
+    .configureOutput({ outputError: (message, write) => write(withoutValues(message, argv.slice(2 + asked.length))) })
     .exitOverride();
-  // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
-  const asked = COMMANDS.filter((name) => name === argv[2]);
   for (const name of asked.length > 0 ? asked : COMMANDS) {
     const module: CommandModule = await import(/* @vite-ignore */ `./${name}.js`);
     module.define(program.command(name));
   }
+  // A reader such as `head` may leave early. A sink hears of that from its own write.
+  process.stdout.on('error', (error) => {
+    if (!hasCode(error, 'EPIPE')) process.exitCode = report(error);
+  });
   try {
     await program.parseAsync(argv);
   } catch (error) {

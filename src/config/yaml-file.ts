@@ -88,6 +88,8 @@ export class YamlFile implements Written {
     const node = this.#resolve(parent);
     if (isSeq(node))
       return Object.hasOwn(node.items, step) ? { key: node.get(step, true), value: node.get(step, true) } : undefined;
+    // One value may stand for a list of one.
+    if (step === 0 && isNode(node) && !(isMap(node) && node.has('0'))) return { key: undefined, value: node };
     if (!isMap(node)) return undefined;
     const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step));
     const merged = node.items.find(({ key }) => isScalar(key) && key.source === '<<')?.value;

@@ -10,6 +10,7 @@ export type Work<R = unknown> = PromiseLike<R | Observable<R>> | Observable<R>;
 
 type Seen = Pick<Delivery<unknown>, 'value' | 'key' | 'origin'>;
 
+const CURE = 'To have the call made again, give the error retryable: true. To go on without a record, reject it.';
 const MAX_MESSAGE_LENGTH = 300;
 /** Past this much, the records are not searched, and none of a message is shown. */
 const MAX_SEARCHED_BYTES = 4 * 2 ** 20;
@@ -83,7 +84,8 @@ export function callbackFailed(step: string, records: readonly Seen[], cause: un
   const { origin } = records[0] as Seen;
   const others = records.length > 1 ? `, and ${records.length - 1} more` : '';
   const problem = `${step} failed on ${describeOrigin(origin)}${others}. ${describeThrow(cause, records)}`;
-  return new RxhubError('callback-failed', problem, { kind: isRetryable(cause, false) ? 'weather' : 'fatal', cause });
+  if (isRetryable(cause, false)) return new RxhubError('callback-failed', problem, { kind: 'weather', cause });
+  return new RxhubError('callback-failed', problem, { cure: cause instanceof RxhubError ? undefined : CURE, cause });
 }
 
 /** A sink's own errors are diagnosed already, if they are ours. */

@@ -37,6 +37,7 @@ export class Rejections {
   readonly #flow: Flow;
   readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
   readonly #cure: string | undefined;
+  readonly #keptIn: string;
   readonly #written: WeakMap<object, Written> = new WeakMap();
   /** The first record that is kept nowhere, unless that was asked for. */
   #unkept: { readonly first: string; readonly cause: unknown } | undefined;
@@ -46,6 +47,7 @@ export class Rejections {
   constructor(flow: Flow, { deadLetter, onReject }: RejectOptions, hasCheckpoint: boolean) {
     this.#flow = flow;
     this.#cure = onReject === undefined ? CURE : undefined;
+    this.#keptIn = deadLetter?.destination ? ` Its dead letter is in ${deadLetter.destination.name}.` : '';
     if (deadLetter && onReject !== 'halt') {
       const failed = (error: unknown): void => flow.fail(error);
       const owner = { name: 'The deadLetter sink', isPrivate: true, sent() {}, failed };
@@ -64,7 +66,8 @@ export class Rejections {
       if (this.#response === 'fail-at-end') this.#unkept ??= { first: message, cause };
       this.#count++;
       stake.settle('rejected');
-      this.#flow.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message });
+      const told = deadLettered ? message + this.#keptIn : message;
+      this.#flow.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message: told });
     };
     const { state } = stake.batch.account;
     const response = state === 'open' ? this.#response : 'report';

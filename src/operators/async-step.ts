@@ -1,8 +1,9 @@
 // What handle and flatMapValue share: how they call async code, and what they do when it fails.
 import { z } from 'zod';
+import { describeThrow } from '../core/callbacks.js';
 import type { Delivery } from '../core/delivery.js';
 import { type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
-import { messageOf } from '../core/errors.js';
+import { hasCode, messageOf } from '../core/errors.js';
 
 export interface HandleContext {
   /** Aborted when the attempt times out or the subscription ends. */
@@ -27,5 +28,7 @@ export const asyncStepSchema: z.ZodType<HandleOptions> = z.strictObject({
 /** For `onError: 'reject'`. */
 export function rejectAll(records: readonly Delivery<unknown>[], failure: unknown): void {
   const { cause = failure } = Object(failure);
-  for (const record of records) record.reject(messageOf(failure), { cause });
+  // A reject names its step and its position itself.
+  const reason = hasCode(failure, 'callback-failed') ? describeThrow(cause, records) : messageOf(failure);
+  for (const record of records) record.reject(reason, { cause });
 }

@@ -20,7 +20,7 @@ const KINDS: readonly (readonly [start: RegExp, kind: string])[] = [
   [/^\/[/*]/, 'a comment'],
 ];
 
-export interface Fault {
+interface Fault {
   /** Where the token starts, counted from the start of the JSON. */
   readonly at: number;
   readonly token: string;

@@ -5,7 +5,7 @@ import { endOfString, stringOf } from './tokens.js';
 const { BACKSLASH, QUOTE } = syntax;
 
 /** A name of `any-case` stands for a member that differs in ASCII letter case, but only where none is exact. */
-export type Casing = 'exact' | 'any-case';
+type Casing = 'exact' | 'any-case';
 
 const CASE_BIT = 0x20;
 
@@ -25,10 +25,7 @@ export class Name {
 
   /** Whether it may stand for a member of that name. */
   fits(text: string): boolean {
-    if (this.casing === 'exact' || text.length !== this.text.length) return text === this.text;
-    let same = 0;
-    while (same < text.length && lowered(text.charCodeAt(same)) === lowered(this.text.charCodeAt(same))) same++;
-    return same === text.length;
+    return this.casing === 'exact' ? text === this.text : isSameButForCase(text, this.text);
   }
 
   /** Rules out most other names by their first byte. */
@@ -88,6 +85,13 @@ function sameLetters(expected: Buffer, bytes: Buffer, start: number): number {
   let same = 1;
   while (same < expected.length && lowered(bytes[start + same]) === lowered(expected[same])) same++;
   return same;
+}
+
+export function isSameButForCase(one: string, other: string): boolean {
+  if (one.length !== other.length) return false;
+  let same = 0;
+  while (same < one.length && lowered(one.charCodeAt(same)) === lowered(other.charCodeAt(same))) same++;
+  return same === one.length;
 }
 
 function lowered(code = 0): number {

@@ -1,7 +1,7 @@
 import { unencodable } from './encodings/values.js';
 
 /** What kind of value that is still to come this is, as in "A promise". Undefined for any other value. */
-export function pendingKindOf(value: unknown): string | undefined {
+function pendingKindOf(value: unknown): string | undefined {
   if (typeof value !== 'function' && (typeof value !== 'object' || value === null)) return undefined;
   const has = (method: PropertyKey): boolean => typeof Reflect.get(value, method) === 'function';
   if (has('then')) return 'A promise';

@@ -7,8 +7,8 @@ import { MAX_DEPTH } from './scanner.js';
 
 /**
  * A value as one line of JSON, as rxhub's sinks write it. Unlike `JSON.stringify`, it writes a `bigint` as its digits,
- * a payload token for token, a `Map` as an object, a `Set` as an array and bytes as base64. It throws for what would be
- * lost: `NaN`, `Infinity`, and a value that is still to come, such as a promise.
+ * a payload token for token, a `Map` as an object, a `Set` as an array, an `Error` with its name and message, and bytes
+ * as base64. It throws for what would be lost: `NaN`, `Infinity`, and a value still to come, such as a promise.
  *
  * @example fetch(url, { method: 'POST', body: stringify({ ...record.json(), region: 'eu' }) })
  */
@@ -45,11 +45,18 @@ function write(value: unknown, depth: number): string | undefined {
   if (isSpreadPayload(value))
     throw unencodable('A payload was spread into an object.', 'Spread payload.json() instead.');
   const members: string[] = [];
-  for (const [name, member] of value instanceof Map ? value : Object.entries(value)) {
+  for (const [name, member] of membersOf(value)) {
     const json = write(member, depth + 1);
     if (json !== undefined) members.push(`${JSON.stringify(String(name))}:${json}`);
   }
   return `{${members.join(',')}}`;
+}
+
+function membersOf(value: object): Iterable<readonly [unknown, unknown]> {
+  if (value instanceof Map) return value;
+  return Object.entries(
+    value instanceof Error ? Object.assign({ name: value.name, message: value.message }, value) : value,
+  );
 }
 
 /** A payload's JSON, digit for digit, or else its text. */

@@ -20,6 +20,10 @@ export function isOpener(byte: number | undefined): boolean {
   return byte === OPEN_OBJECT || byte === OPEN_ARRAY;
 }
 
+export function isCloser(byte: number | undefined): boolean {
+  return byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
+}
+
 /** The first position from `start` on that is not whitespace, or `end`. */
 export function skipSpace(bytes: Buffer, start: number, end: number = bytes.length): number {
   let at = start;

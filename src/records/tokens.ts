@@ -2,7 +2,7 @@
 import * as syntax from './syntax.js';
 
 // Copies, as in the scanner: V8 looks up an import on each use.
-const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, isOpener, isSpace, QUOTE, SPACE, skipSpace } = syntax;
+const { BACKSLASH, COLON, COMMA, isCloser, isOpener, isSpace, QUOTE, SPACE, skipSpace } = syntax;
 
 /** Visits the brackets, strings, numbers and literals. */
 export function forEachToken(json: Buffer, visit: (start: number, end: number) => void): void {
@@ -20,7 +20,7 @@ function isSeparator(byte: number | undefined): boolean {
 }
 
 function isBracket(byte: number | undefined): boolean {
-  return isOpener(byte) || byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
+  return isOpener(byte) || isCloser(byte);
 }
 
 /** A copy with no whitespace between the tokens. */
@@ -41,9 +41,11 @@ export function afterColon(bytes: Buffer, nameEnd: number): number {
   return skipSpace(bytes, skipSpace(bytes, nameEnd) + 1);
 }
 
-export function endOfString(bytes: Buffer, start: number): number {
+/** Just after the quote that pairs with the one at `start`; past `end` if there is none. */
+export function endOfString(bytes: Buffer, start: number, end: number = bytes.length): number {
+  const quote = bytes[start];
   let at = start + 1;
-  while (bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  while (at < end && bytes[at] !== quote) at += bytes[at] === BACKSLASH ? 2 : 1;
   return at + 1;
 }
 

@@ -29,6 +29,20 @@ test('it ends with its totals, and warns of a condition and a key that matched n
   ]);
 });
 
+test('it says where a dead letter is, and that a condition comes before the split', async () => {
+  const steps = [{ drop: { contains: 'noise' } }, 'splitRecords'];
+  const { path } = project({ sources: { a: { type: 'values', values: ['text'], steps } }, sinks: { stdout } });
+  const { stderr } = await rxhub(['run', path]);
+  expect(stderr).toMatch(/steps\[0]: judges whole events.*Its dead letter is in \S+\.ndjson/s);
+});
+
+test('a reader that leaves early is no failure', async () => {
+  const { path } = project({ sources: { a: { type: 'values', values: [1] } }, sinks: { stdout } });
+  const { child, ended } = startRxhub(['check', path, '--print']);
+  child.stdout.destroy();
+  expect(await ended).toMatchObject({ code: 0, stderr: '' });
+});
+
 test('it gives its totals after a failure too', async () => {
   const { path } = project({
     sources: { a: { type: 'values', values: ['text'], steps: ['splitRecords'], onReject: 'halt' } },

@@ -23,7 +23,7 @@ it.each([
   [['tail', `--connection-string ${CONNECTION}`], "unknown option '--connection-string'\n"],
   [['tail', `-p${SECRET}`], "unknown option '-p'\n"],
   [['tail', '--pasword', SECRET], "unknown option '--pasword'\n"],
-  [['tail', SECRET], 'too many arguments'],
+  [['tail', SECRET], "too many arguments for 'tail'"],
   [[SECRET], 'unknown command\n'],
   [['run', 'a.yaml', '--input', SECRET], "option '--input <name=value>' argument is invalid. Expected NAME=VALUE."],
   [['tail', `--protocol=${CONNECTION}`], "option '--protocol <name>' argument is invalid."],

@@ -50,6 +50,16 @@ it('values keep their digits, and so do their names', async () => {
   expect(sources.a.values).toEqual([{ '007': [-1234567890123456789n, 1.5, 0, 0.1, 31, 6.02e23, null] }]);
 });
 
+it('one value that stands for a list keeps its digits too', async () => {
+  const { path } = project(`version: 1
+sources: { a: { type: values, values: { n: 12345678901234567891 }, steps: { drop: { fields: { $.code: 007 } } } } }
+sinks: { b: { type: stdout } }`);
+  expect((await loadConfig(path)).config.sources.a).toMatchObject({
+    values: [{ n: 12345678901234567891n }],
+    steps: [{ drop: { fields: { '$.code': '007' } } }],
+  });
+});
+
 it.each(['01234', '0.12345678901234567890', '1e-400', '1e400', '.nan'])(
   'a value or a property of %s, which would be sent as another, is refused',
   async (typed) => {

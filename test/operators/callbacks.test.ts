@@ -184,7 +184,8 @@ describe.each([
   test('ends the run, naming the step and the position, and makes no dead letter', async () => {
     const deadLetter = toMemory();
     const run = quiet([1, 2], { deadLetter }).pipe(...stepsFor((n) => (n === 2 ? fail(bug) : n)));
-    const message = `${name} failed on record 0 of event 1 in values, partition 0. It threw Error: bug.`;
+    const problem = `${name} failed on record 0 of event 1 in values, partition 0. It threw Error: bug.`;
+    const message = expect.stringContaining(`${problem} To have the call made again`);
     await expect(collect(run)).rejects.toMatchObject({ code: 'callback-failed', message, cause: bug });
     expect(deadLetter.values).toEqual([]);
   });
@@ -198,6 +199,7 @@ describe.each([
     const options = { onError: 'reject', retry: { maxAttempts: 2, initialDelayMs: 0 } };
     expect(await collect(quiet([1, 2, 3], { deadLetter }).pipe(...stepsFor(work, options)))).toEqual([1, 3]);
     expect([work.mock.calls.length - 2, deadLetter.values]).toMatchObject([attempts, [{ rejectedBy: name }]]);
+    expect(deadLetter.values[0].reason).not.toContain('made again');
   });
 });
 

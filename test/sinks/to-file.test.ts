@@ -82,6 +82,26 @@ test.each([
   expect([textOf(path), textOf(`${path}.torn`)]).toEqual([`${whole}{"b":2}\n`, `${torn}\n`]);
 });
 
+test.each([
+  ['half a character', Buffer.from('one\nwö').subarray(0, -1)],
+  ['NULs', Buffer.from('one\nw\0\0')],
+  ['only NULs', Buffer.alloc(9)],
+])('text that a power cut left with %s gets a line break', async (_name, left) => {
+  const path = newPath();
+  writeFileSync(path, left);
+  await write(path, { encoding: 'lines' }, ['two']);
+  await write(path, { encoding: 'lines' }, ['three']);
+  expect(readFileSync(path)).toEqual(Buffer.concat([left, Buffer.from('\ntwo\nthree\n')]));
+});
+
+test('a line that is too long to check is not cut', async () => {
+  const path = newPath();
+  const line = JSON.stringify(['x'.repeat(2 ** 26)]);
+  writeFileSync(path, line);
+  await write(path, {}, [1]);
+  expect(statSync(path).size).toBe(line.length + '\n1\n'.length);
+});
+
 test.each(['{"a":1}', '12', 'notes\nlast line', '{"a":1}\n[TODO more', 'notes\n{'])(
   'a file that a person saved as %j only gets its last line break',
   async (text) => {
@@ -136,11 +156,16 @@ test.each([
   ['UTF-16 with no mark', 'out', {}, Buffer.from(JSON_LINES, 'utf16le'), 'charset'],
   ['the other byte order', 'out', { charset: 'utf-16be' }, Buffer.from(JSON_LINES, 'utf16le'), 'charset'],
   ['ASCII', 'out', { charset: 'utf-16le' }, JSON_LINES, 'charset'],
-  ['UTF-8', 'out', { charset: 'windows-1252' }, 'café\n', 'charset'],
   ['windows-1252', 'out.csv', {}, Buffer.from('café\n1\n', 'latin1'), 'charset'],
   ['an image', 'out', {}, Buffer.from('89504e470d0a1a0a0000000d49484452', 'hex'), 'not UTF-8'],
   ['an indented document', 'out.json', {}, '{\n  "a": 1\n}', 'spans lines'],
-  ['a long one', 'out.json', {}, `${JSON.stringify(Array(300_000).fill('é'), null, 2)}\n`, 'spans lines'],
+  [
+    'a long one',
+    'out.json',
+    { encoding: 'json' },
+    `${JSON.stringify(Array(300_000).fill('é'), null, 2)}\n`,
+    'spans lines',
+  ],
   ['text', 'out', { encoding: 'ion-binary' }, JSON_LINES, 'not binary Ion'],
 ])('leaves %s in %s as it is, with %j', async (_what, name, options, content, words) => {
   const path = join(temporaryFolder(), name);
@@ -152,6 +177,13 @@ test.each([
 
 test.each([
   [{}, [Buffer.from([0xff, 0, 1]), '{"a":', '[']],
+  [{}, [gzipSync('{"a":1}'), 'text']],
+  [{}, [Buffer.from('\uFEFF{}', 'utf16le')]],
+  [{}, [Buffer.from([0xe0, 1, 0, 0xea])]],
+  [{}, ['{', '  "a": 1', '}']],
+  [{ charset: 'gbk' }, ['{"u":"状态"}']],
+  [{ encoding: 'csv', csv: { header: false } }, [{ a: '[1] started' }]],
+  [{ encoding: 'csv', csv: { header: false } }, [{ a: 'x;\ny', b: 1 }]],
   [{ encoding: 'text' }, ['{\n "a": 1\n}']],
   [{ encoding: 'binary' }, [Buffer.from([0x1f, 0x8b, 0])]],
   [{ encoding: 'ion-binary' }, [{ a: 1 }]],
@@ -177,6 +209,18 @@ test('a table has one header, and a later run keeps its columns', async () => {
   await expect(write(path, { encoding: 'csv', csv: { columns: ['b'] } })).rejects.toMatchObject({
     setting: 'csv.columns',
   });
+});
+
+test('a named column finds its field in any letter case, and an exact one first', async () => {
+  const path = newPath();
+  await write(path, { encoding: 'csv', csv: { columns: ['level'] } }, [{ Level: 1 }, { level: 2, Level: 3 }]);
+  expect(textOf(path)).toBe('level\n1\n2\n');
+});
+
+test('an error in a value keeps its name and its message', async () => {
+  const path = newPath();
+  await write(path, {}, [{ error: Object.assign(new TypeError('no'), { code: 7 }) }]);
+  expect(textOf(path)).toBe('{"error":{"name":"TypeError","message":"no","code":7}}\n');
 });
 
 test('goes on with a table that a spreadsheet saved', async () => {

@@ -28,8 +28,6 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
   const stop = AbortSignal.any([controls.stop, failure.signal]);
   setMaxListeners(0, stop);
   process.setMaxListeners(process.getMaxListeners() + order.workers);
-  // The worker that wrote is told of it.
-  process.stdout.on('error', () => {});
 
   async function keepAlive(worker: number): Promise<void> {
     for (let life = 1, deaths = 1; !stop.aborted; life++, deaths++) {

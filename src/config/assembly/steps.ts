@@ -26,22 +26,32 @@ const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map<string, () 
   ['addOrigin', addOrigin],
 ]);
 
-/** Only at the end: a condition may rightly wait long for its first match. */
 const DROPS_ALL: Doubt<unknown> = {
   isDispelledBy: () => true,
-  afterRecords: Number.POSITIVE_INFINITY,
+  afterRecords: 10_000,
   warning: (records) =>
-    `its condition dropped everything, ${counted(records, 'record')} in all. Check its paths and values, and that events are split before it.`,
+    `its condition dropped everything, ${counted(records, 'record')} so far. Check its paths and values, and that events are split before it.`,
 };
 
 /** `within` names the lists under `steps` that led here. */
 export function buildSteps(steps: Steps = [], path: Path, site: Site, within: readonly string[] = []): Operator {
+  noteEarlyConditions(steps, path, site);
   const operators = steps.map((step, index) => {
     const at = [...path, index];
     if (site.findings.hasProblemWithin(at)) return identity;
     return (typeof step === 'string' ? named(step, at, site, within) : built(step, at, site, within)) ?? identity;
   });
   return (records) => operators.reduce((source, operator) => operator(source), records);
+}
+
+/** Such a condition keeps or drops a whole batch of logs at once, which is seldom what was meant. */
+function noteEarlyConditions(steps: Steps, path: Path, { findings }: Site): void {
+  const split = steps.findIndex((step) => step === 'splitRecords' || (typeof step === 'object' && step.splitRecords));
+  for (const [index, step] of steps.slice(0, Math.max(0, split)).entries()) {
+    const { contains, matches, fields } = (typeof step === 'object' && (step.keep ?? step.drop)) || {};
+    if ((contains ?? matches ?? fields) === undefined) continue;
+    findings.note([...path, index], 'judges whole events, since splitRecords comes later. For records, put it after.');
+  }
 }
 
 /** Keeps the records for which the condition is as `wanted`, and rejects those that it cannot judge. */

@@ -6,8 +6,8 @@ export interface Charset {
   /** What a text starts with: a byte order mark, for the charsets whose name leaves the order open. */
   readonly preamble: Buffer;
   encode(text: string): Buffer;
-  /** Decodes one text, chunk by chunk. No chunk means its end. */
-  decoder(): (chunk?: Buffer) => string;
+  /** Decodes one text, chunk by chunk. A cut may fall inside a character, which is no fault of the text. */
+  decoder(): (chunk: Buffer | 'end' | 'cut') => string;
 }
 
 export const NOT_UTF8: string =
@@ -33,11 +33,11 @@ export async function loadCharset(name: string | undefined): Promise<Charset | u
       if (isFaithful && (isUnicode || !text.includes('\uFFFD'))) return bytes.subarray(preamble.length);
       throw unencodable(`The text has a character that the charset ${name} lacks.`);
     },
-    decoder(): (chunk?: Buffer) => string {
+    decoder(): (chunk: Buffer | 'end' | 'cut') => string {
       const decoder = iconv.getDecoder(name);
       return (chunk) => {
-        const text = chunk ? decoder.write(chunk) : (decoder.end() ?? '');
-        if (isUnicode || !text.includes('\uFFFD')) return text;
+        const text = typeof chunk === 'string' ? (decoder.end() ?? '') : decoder.write(chunk);
+        if (isUnicode || chunk === 'cut' || !text.includes('\uFFFD')) return text;
         throw new RxhubError('undecodable', `The text has bytes that the charset ${name} lacks.`, details);
       };
     },

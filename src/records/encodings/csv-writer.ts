@@ -1,6 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { RxhubError } from '../../core/errors.js';
+import { isSameButForCase } from '../name.js';
 import { entryOf, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { parseRows } from './csv-rows.js';
@@ -87,8 +88,15 @@ export function formatHeader(columns: readonly string[], options: CsvOptions): s
 }
 
 export function formatRow(row: Row, columns: readonly string[], options: CsvOptions): string {
-  const cells = columns.map((name) => row.get(name));
+  const cells = columns.map((name) => row.get(name) ?? (options.columns && inAnyCase(row, name)));
   return formatCells(cells, options);
+}
+
+/** As a path would find it. Or the field of a column that the user named would be left out without a word. */
+function inAnyCase(row: Row, column: string): string | undefined {
+  let found: string | undefined;
+  for (const [name, json] of row) if (isSameButForCase(name, column)) found = json;
+  return found;
 }
 
 /** A table that stands alone, as the body of an event. */

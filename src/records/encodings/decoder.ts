@@ -69,8 +69,7 @@ function fromCharset(charset: Charset, reader: Reader): Reader {
     read: (chunk) => reader.read(Buffer.from(decode(chunk))),
     pause: () => reader.pause?.(),
     end(cut?: string): void {
-      // A cut may fall inside a character, which is no fault of the text.
-      if (cut === undefined) reader.read(Buffer.from(decode()));
+      reader.read(Buffer.from(decode(cut === undefined ? 'end' : 'cut')));
       reader.end(cut);
     },
   };

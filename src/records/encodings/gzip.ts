@@ -2,13 +2,13 @@ import { createGunzip } from 'node:zlib';
 import { RxhubError } from '../../core/errors.js';
 import { type EncodingOptions, isBinary } from './options.js';
 
-const MAGIC: Buffer = Buffer.from([0x1f, 0x8b]);
+export const GZIP_MAGIC: Buffer = Buffer.from([0x1f, 0x8b]);
 const CHUNK_BYTES = 64 * 1024;
 
 /** No text starts as gzip does, so only `binary` has to be told. */
 export function isGzipped(head: Buffer, { compression, encoding }: EncodingOptions): boolean {
   if (compression !== undefined) return compression === 'gzip';
-  return !isBinary(encoding) && MAGIC.equals(head.subarray(0, MAGIC.length));
+  return !isBinary(encoding) && GZIP_MAGIC.equals(head.subarray(0, GZIP_MAGIC.length));
 }
 
 export function badGzip(cause: Error): RxhubError {
@@ -20,7 +20,7 @@ export function badGzip(cause: Error): RxhubError {
 export async function* inflated(input: AsyncIterable<Buffer>, options: EncodingOptions): AsyncGenerator<Buffer> {
   const iterator = input[Symbol.asyncIterator]();
   let head: Buffer = Buffer.alloc(0);
-  while (head.length < MAGIC.length) {
+  while (head.length < GZIP_MAGIC.length && head.equals(GZIP_MAGIC.subarray(0, head.length))) {
     const next = await iterator.next();
     if (next.done) break;
     head = Buffer.concat([head, next.value]);

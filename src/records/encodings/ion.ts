@@ -6,10 +6,10 @@ import { Payload } from '../payload.js';
 import { MAX_DEPTH } from '../scanner.js';
 import { forEachToken } from '../tokens.js';
 import { NOT_UTF8 } from './charset.js';
+import { ION_MARKER } from './options.js';
 import type { Emit } from './reader.js';
 import { limitSize, unencodable } from './values.js';
 
-const BINARY_MARKER: Buffer = Buffer.from([0xe0, 0x01, 0x00, 0xea]);
 const MAX_RECORD_MIB = { text: 16, binary: 4 };
 /** Well short of where the library starts to write Ion that cannot be read. */
 const MAX_EXPONENT = 1_000_000;
@@ -71,7 +71,7 @@ export function ionValuesTo(emit: Emit): Emit {
 
 /** The values, or why there are none. */
 function valuesOf(ion: Buffer): string[] | string {
-  const isBinary = BINARY_MARKER.equals(ion.subarray(0, BINARY_MARKER.length));
+  const isBinary = ION_MARKER.equals(ion.subarray(0, ION_MARKER.length));
   if (!isBinary && !isUtf8(ion)) return NOT_UTF8;
   try {
     const reader = makeReader(isBinary ? new Uint8Array(ion) : ion.toString());

@@ -50,7 +50,3 @@ export class Nesting {
     return token === COLON || token === COMMA || token === OPEN_OBJECT || token === OPEN_ARRAY;
   }
 }
-
-export function isCloser(byte: number | undefined): boolean {
-  return byte === CLOSE_OBJECT || byte === CLOSE_ARRAY;
-}

@@ -3,10 +3,10 @@ import { isUtf8 } from 'node:buffer';
 import type { Payload } from '../payload.js';
 import {
   APOSTROPHE,
-  BACKSLASH,
   CLOSE_OBJECT,
   COLON,
   COMMA,
+  isCloser,
   isOpener,
   isSpace,
   OPEN_ARRAY,
@@ -15,8 +15,9 @@ import {
   SPACE,
   skipSpace,
 } from '../syntax.js';
+import { endOfString } from '../tokens.js';
 import { NOT_UTF8 } from './charset.js';
-import { isCloser, Nesting } from './nesting.js';
+import { Nesting } from './nesting.js';
 
 /**
  * - `part`: it belongs to the document, and so do the lines that were in doubt.
@@ -194,13 +195,6 @@ function isName(buffer: Buffer, start: number, end: number): boolean {
   if (!isQuote(buffer[start])) return false;
   const next = skipSpace(buffer, endOfString(buffer, start, end), end);
   return next < end && buffer[next] === COLON;
-}
-
-/** Past `end` if the string is not closed. */
-function endOfString(buffer: Buffer, start: number, end: number): number {
-  let at = start + 1;
-  while (at < end && buffer[at] !== buffer[start]) at += buffer[at] === BACKSLASH ? 2 : 1;
-  return at + 1;
 }
 
 function isQuote(byte: number | undefined): boolean {

@@ -67,3 +67,6 @@ export const encodingShape: EncodingShape = {
 export function isBinary(encoding: Encoding | undefined): boolean {
   return encoding === 'binary' || encoding === 'ion-binary';
 }
+
+/** How binary Ion starts. It is here so that it can be told without loading Ion's library. */
+export const ION_MARKER: Buffer = Buffer.from([0xe0, 0x01, 0x00, 0xea]);

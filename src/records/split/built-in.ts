@@ -2,7 +2,9 @@ import type { SplitRule } from './rules.js';
 
 export type BuiltInRuleSet = 'azure_records' | 'json_array' | 'lines' | 'whole' | 'nsg_flow_logs' | 'vnet_flow_logs';
 
-const RECORD = '$.records[*]';
+/** Exactly as Azure spells it: an event's own `Records` is no envelope, and what is beside it must stay. */
+const RECORDS = '$["records"]';
+const RECORD = `${RECORDS}[*]`;
 const NSG_RULE = `${RECORD}.properties.flows[*]`;
 const VNET_FLOW = `${RECORD}.flowRecords.flows[*]`;
 
@@ -11,7 +13,7 @@ function fieldsOf(parent: string, ...names: string[]): Record<string, string> {
 }
 
 export const BUILT_IN: Readonly<Record<BuiltInRuleSet, readonly SplitRule[]>> = {
-  azure_records: [{ type: 'array', path: '$.records' }, { type: 'array', path: '$' }, { type: 'values' }],
+  azure_records: [{ type: 'array', path: RECORDS }, { type: 'array', path: '$' }, { type: 'values' }],
   json_array: [{ type: 'array', path: '$' }],
   lines: [{ type: 'lines' }],
   whole: [{ type: 'whole' }],

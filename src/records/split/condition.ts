@@ -12,8 +12,8 @@ import { DEFAULT_LIMITS, type Scalar, type SplitCondition } from './rules.js';
 /** What a condition can read of an event, besides its body. */
 export type EventFacts = Pick<Origin, 'hub' | 'properties'>;
 
-/** The body is not the kind of thing that the condition asks about: JSON, or text. */
-export interface OtherKind {
+/** The body is not the kind of thing that the condition asks about: sound JSON, or text. */
+interface OtherKind {
   readonly reason: string;
 }
 
@@ -85,8 +85,7 @@ function fieldsTest(fields: Readonly<Record<string, Scalar>>): BodyTest {
   const expected = Object.entries(fields).map(([at, value]) => ({ path: compilePath(at), value: new Expected(value) }));
   const holdsFor = (json: ByteSlice): boolean => expected.every(({ path, value }) => value.isJson(sliceAt(json, path)));
   return ({ values: read }) => {
-    if (read.kind === 'not-json') return read;
-    if (read.kind === 'damaged') throw cannotJudge(read.reason);
+    if (read.kind !== 'values') return read;
     let held = 0;
     for (const value of read.values) if (holdsFor(value)) held++;
     if (held === 0 || held === read.values.length) return held > 0;

@@ -2,6 +2,7 @@
 import { gunzipSync } from 'node:zlib';
 import { ByteSlice } from '../../core/byte-slice.js';
 import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { GZIP_MAGIC } from '../encodings/gzip.js';
 import { exactText, outline } from '../outline.js';
 import { QUOTE, skipByteOrderMark, skipSpace } from '../syntax.js';
 import { type Pieces, pastLimit } from './pieces.js';
@@ -19,7 +20,7 @@ export function unwrap(received: Buffer, out: Pieces): Buffer {
 }
 
 export function isGzip(body: Buffer): boolean {
-  return body.length >= 4 && body[0] === 0x1f && body[1] === 0x8b;
+  return body.length >= 4 && body[0] === GZIP_MAGIC[0] && body[1] === GZIP_MAGIC[1];
 }
 
 export function inflate(body: Buffer, out: Pieces): Buffer {

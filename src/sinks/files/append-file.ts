@@ -1,5 +1,6 @@
 import { type FileHandle, open, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { syncFolder } from '../../core/disk.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { inspect } from './existing-content.js';
@@ -56,7 +57,8 @@ export class AppendFile implements Target {
       const { size, mode } = await this.file.stat();
       const left = this.#left;
       this.#left = undefined;
-      const found = left?.size === size && left.encoder === encoder ? left : await this.#resume(size, mode, encoder);
+      const found =
+        left?.size === size && isAlike(left.encoder, encoder) ? left : await this.#resume(size, mode, encoder);
       const bytes = await encoder.encode(records, found.isEmpty);
       if (bytes.length > 0) await this.#write(bytes, found.size, mode, encoder);
       this.#left = { encoder, size: found.size + bytes.length, isEmpty: found.isEmpty && bytes.length === 0 };
@@ -109,6 +111,11 @@ export class AppendFile implements Target {
     }
     note.isSpent = true;
   }
+}
+
+/** Whether a file that suits one suits the other. A table has to learn its columns from the file. */
+function isAlike(one: StreamEncoder, other: StreamEncoder): boolean {
+  return one === other || (!other.resume && isDeepStrictEqual(one.options, other.options));
 }
 
 async function sharePlace(path: string): Promise<Share<Place>> {

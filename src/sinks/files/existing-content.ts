@@ -3,10 +3,11 @@
 import { isUtf8 } from 'node:buffer';
 import type { FileHandle } from 'node:fs/promises';
 import { hasCode, RxhubError } from '../../core/errors.js';
-import { inflated, isGzipped } from '../../records/encodings/gzip.js';
+import { GZIP_MAGIC, inflated, isGzipped } from '../../records/encodings/gzip.js';
+import { ION_MARKER } from '../../records/encodings/options.js';
 import type { StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { Scanner } from '../../records/scanner.js';
-import { isOpener, isSpace, LINE_FEED, skipSpace } from '../../records/syntax.js';
+import { isOpener, LINE_FEED, QUOTE, skipSpace } from '../../records/syntax.js';
 import { blocksOf, findLast, readRange } from './blocks.js';
 
 /** The two ends of a file, inflated. */
@@ -29,25 +30,32 @@ const HEAD_BYTES = 2 ** 20;
 const TAIL_BYTES = 4;
 const LONGEST_ESCAPE = '\\u0000'.length;
 /** How each of our gzip members starts: deflate, with no name and no time. */
-const MEMBER: Buffer = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0]);
-const ION_MARK: Buffer = Buffer.from([0xe0, 1, 0, 0xea]);
+const MEMBER: Buffer = Buffer.from([...GZIP_MAGIC, 8, 0, 0, 0, 0, 0]);
 const WIDE_MARK = /^(?:\xff\xfe|\xfe\xff)/;
 /** What a byte order mark and a line feed become in the other byte order. */
 const SWAPPED = /^\ufffe|\u0a00/;
 
 /** Looks at the file up to `end`, where a torn write may begin. Throws if the encoder must not append to it. */
 export async function inspect(file: FileHandle, path: string, end: number, encoder: StreamEncoder): Promise<Content> {
-  const refuse = (mismatch: Mismatch | undefined): void => {
-    if (mismatch) throw refusal(path, mismatch);
-  };
-  refuse(compressionMismatch(await readRange(file, 0, MEMBER.length), encoder));
-  const content = await contentOf(file, end, encoder).catch((error: unknown) => {
+  const isGzip = encoder.options.compression === 'gzip';
+  const start = await readRange(file, 0, GZIP_MAGIC.length);
+  if (isGzip && !GZIP_MAGIC.subarray(0, start.length).equals(start)) throw refusal(path, NOT_GZIP);
+  const read = (inflates: boolean): Promise<Content> => contentOf(file, end, inflates, encoder.lineBreak);
+  const content = await read(isGzip).catch((error: unknown) => {
     throw hasCode(error, 'undecodable') ? refusal(path, DAMAGED) : error;
   });
-  if (content.head.length > 0) refuse(contentMismatch(content, encoder));
+  if (!isGzip && isGzipped(start, { encoding: encoder.options.encoding })) {
+    // A first record may be gzip too, but then the file as a whole is not.
+    const isArchive = !mayBeRecords(content, encoder) || (await read(true).catch(() => false));
+    if (isArchive) throw refusal(path, GZIP);
+  }
+  const mismatch = content.head.length > 0 ? contentMismatch(content, encoder) : undefined;
+  if (mismatch) throw refusal(path, mismatch);
   return content;
 }
 
+const GZIP: Mismatch = { holds: 'gzip', setting: 'compression', cure: "Set compression: 'gzip'" };
+const NOT_GZIP: Mismatch = { holds: 'data that is not gzip', setting: 'compression', cure: "Set compression: 'none'" };
 const DAMAGED: Mismatch = { holds: 'gzip that is damaged or cut short', setting: 'path' };
 
 function refusal(path: string, { holds, setting, cure }: Mismatch): RxhubError {
@@ -56,18 +64,12 @@ function refusal(path: string, { holds, setting, cure }: Mismatch): RxhubError {
   return new RxhubError('invalid-option', problem, { setting, cure: cures });
 }
 
-function compressionMismatch(start: Buffer, { options }: StreamEncoder): Mismatch | undefined {
-  const setting = 'compression';
-  if (options.compression !== 'gzip') {
-    const isGzip = isGzipped(start, { encoding: options.encoding });
-    return isGzip ? { holds: 'gzip', setting, cure: "Set compression: 'gzip'" } : undefined;
-  }
-  const isGzip = MEMBER.subarray(0, Math.min(2, start.length)).equals(start.subarray(0, 2));
-  return isGzip ? undefined : { holds: 'data that is not gzip', setting, cure: "Set compression: 'none'" };
+/** With no encoding a record may be any bytes, so any whole lines may be what an earlier run wrote. */
+function mayBeRecords({ endsLine }: Content, { options }: StreamEncoder): boolean {
+  return options.encoding === undefined && endsLine;
 }
 
-async function contentOf(file: FileHandle, end: number, { options, lineBreak }: StreamEncoder): Promise<Content> {
-  const isGzip = options.compression === 'gzip';
+async function contentOf(file: FileHandle, end: number, isGzip: boolean, lineBreak: Buffer): Promise<Content> {
   const from = (start: number): AsyncIterable<Buffer> =>
     inflated(blocksOf(file, start, end), { compression: isGzip ? 'gzip' : 'none' });
   const chunks: Buffer[] = [];
@@ -93,8 +95,8 @@ async function tailOf(chunks: AsyncIterable<Buffer>): Promise<Buffer> {
 
 function contentMismatch(content: Content, encoder: StreamEncoder): Mismatch | undefined {
   const { encoding } = encoder.options;
-  if (encoding === 'binary') return undefined;
-  const isIon = ION_MARK.equals(content.head.subarray(0, ION_MARK.length));
+  if (encoding === 'binary' || mayBeRecords(content, encoder)) return undefined;
+  const isIon = ION_MARKER.equals(content.head.subarray(0, ION_MARKER.length));
   if (isIon !== (encoding === 'ion-binary')) {
     return {
       holds: isIon ? 'binary Ion' : 'data that is not binary Ion',
@@ -110,17 +112,17 @@ function contentMismatch(content: Content, encoder: StreamEncoder): Mismatch | u
   return layoutMismatch(encoder.toUtf8(content.head), content.isLonger, encoder);
 }
 
-function isInCharset({ head, isLonger, endsLine }: Content, { options, charset, lineBreak }: StreamEncoder): boolean {
+function isInCharset({ head, endsLine }: Content, { charset, lineBreak, isLines }: StreamEncoder): boolean {
   if (charset && lineBreak.length > 1) {
     const hasPreamble = charset.preamble.equals(head.subarray(0, charset.preamble.length));
     return hasPreamble && head.includes(0) && !SWAPPED.test(charset.decoder()(head));
   }
   if (WIDE_MARK.test(head.toString('latin1', 0, 2))) return false;
-  // A record may hold a NUL, and with no encoding any bytes. But a file of ours ends with a line break.
-  if (head.includes(0) && !endsLine) return false;
-  const whole = isLonger ? head.subarray(0, head.findLastIndex((byte) => byte < 0x80) + 1) : head;
-  if (charset) return !isUtf8(whole) || whole.every((byte) => byte < 0x80);
-  return isUtf8(whole) || (options.encoding === undefined && endsLine);
+  // A power cut may have left any line with half a character or with NULs at its end, so one line is judged.
+  const text = isLines && head.includes(LINE_FEED) ? head.subarray(0, head.indexOf(LINE_FEED)) : head;
+  const whole = text.subarray(0, text.findLastIndex((byte) => byte > 0 && byte < 0x80) + 1);
+  // A record may hold a NUL, but a file of ours ends with a line break.
+  return (endsLine || !whole.includes(0)) && (charset !== undefined || isUtf8(whole));
 }
 
 function layoutMismatch(text: Buffer, isLonger: boolean, { options }: StreamEncoder): Mismatch | undefined {
@@ -130,15 +132,16 @@ function layoutMismatch(text: Buffer, isLonger: boolean, { options }: StreamEnco
   const scanned = isOpener(text[start]) ? new Scanner(text).scan(start) : ~start;
   // Where the JSON that the file starts with ends, or runs out of sight.
   const end = scanned < 0 && isLonger && ~scanned > text.length - LONGEST_ESCAPE ? text.length : scanned;
-  if (end > 0 && text.subarray(start, end).includes(LINE_FEED)) {
-    return { holds: 'a JSON document that spans lines', setting: 'path' };
+  const json = text.subarray(start, Math.max(start, end));
+  if (encoding !== 'csv') {
+    return json.includes(LINE_FEED) ? { holds: 'a JSON document that spans lines', setting: 'path' } : undefined;
   }
-  if (encoding !== 'csv') return undefined;
-  if (end > 0 && (end === text.length || isSpace(text[end]))) {
-    return { holds: 'JSON, not CSV', setting: 'encoding', cure: "Set encoding: 'json'" };
-  }
-  const [firstLine = ''] = text.toString('utf8', start).split('\n', 1);
-  const bare = firstLine.replace(/"[^"]*"/g, '');
+  // A cell may be `[1]`, but one with a quote in it would have begun with one.
+  if (json.includes(QUOTE)) return { holds: 'JSON, not CSV', setting: 'encoding', cure: "Set encoding: 'json'" };
+  const [bare = ''] = text
+    .toString('utf8', start)
+    .replace(/"[^"]*"?/g, '')
+    .split('\n', 1);
   const [other] = bare.includes(csv?.delimiter ?? ',') ? [] : (/[,;\t]/.exec(bare) ?? []);
   if (other === undefined) return undefined;
   const delimiter = JSON.stringify(other);

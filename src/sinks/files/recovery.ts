@@ -3,9 +3,8 @@
 import { type FileHandle, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { hasCode } from '../../core/errors.js';
-import { isCloser } from '../../records/encodings/nesting.js';
 import { Scanner } from '../../records/scanner.js';
-import { isOpener, LINE_FEED } from '../../records/syntax.js';
+import { isCloser, isOpener, LINE_FEED } from '../../records/syntax.js';
 import { blocksOf, findLast, readRange } from './blocks.js';
 
 const MAX_CHECKED_LINE_BYTES = 64 * 2 ** 20;
@@ -76,8 +75,10 @@ export function isJsonLines(bytes: Buffer): boolean {
 export async function startOfTornLine(file: FileHandle, size: number, isNoted: boolean): Promise<number> {
   const start = (await findLast(file, Buffer.of(LINE_FEED), size)) + 1;
   if (start === size || isNoted) return start;
+  // What is too long to check is not shown to be ours.
+  if (size - start > MAX_CHECKED_LINE_BYTES) return size;
   const followsJson = start === 0 || (start > 1 && isCloser((await readRange(file, start - 2, start))[0]));
-  const line = await readRange(file, start, Math.min(size, start + MAX_CHECKED_LINE_BYTES));
+  const line = await readRange(file, start, size);
   // After a power cut, what never reached the disk may read as NULs.
   const written = line.subarray(0, line.findLastIndex((byte) => byte !== 0) + 1);
   return followsJson && (written.length === 0 ? start > 0 : isUnfinishedJson(written)) ? start : size;

@@ -46,6 +46,15 @@ test.each([
   expect((await run(save(text), { stdin })).printed).toEqual(printed);
 });
 
+test("a hub node's own csv is how its bodies are decoded", async () => {
+  const text = FAN_OUT.replace('JSON_ARRAY', 'CSV').replace(
+    'azureeventhubsource',
+    '$&\n    rxhub: { csv: { delimiter: ";" } }',
+  );
+  const [source] = Object.values((await load(text)).config.sources);
+  expect(source.steps).toEqual([{ decode: { encoding: 'csv', csv: { delimiter: ';' } } }]);
+});
+
 test("closes a batch at the hub's limit, and not at a number of events", async () => {
   const hub = await startHub();
   const text = `${FROM_STDIN}    rxhub: { batchWindow: { linger: 1h } }\n`;

@@ -47,14 +47,14 @@ describe('a condition reads a body as the splitter would', () => {
 
 describe('a body that a condition cannot judge', () => {
   const unsound = [
-    ['NaN at byte 21', isError, '{"level":"Error","n":NaN}'],
-    ['cut short', isError, '{"level":"Error","n'],
-    ['Not UTF-8', { fields: { '$.site': 'café' } }, Buffer.from('{"site":"café"}', 'latin1')],
     ['only some', isError, `${ERROR}\n{"level":"Verbose"}`],
     ['gzip data is damaged', { contains: 'Error' }, gzipSync(ERROR).subarray(0, 12)],
     ['overflowed', { matches: '^(a|b)*$' }, 'ab'.repeat(5_000_000)],
   ].map(([reason, when, body]) => ({ reason, when, body }));
   const ofOtherKind = [
+    { reason: 'NaN at byte 21', when: isError, body: '{"level":"Error","n":NaN}' },
+    { reason: 'cut short', when: isError, body: '{"level":"Error","n' },
+    { reason: 'Not UTF-8', when: { fields: { '$.site': 'café' } }, body: Buffer.from('{"site":"café"}', 'latin1') },
     { reason: 'not JSON', when: isError, body: 'level=Error' },
     { reason: 'Not UTF-8', when: { contains: 'Error' }, body: Buffer.from('\uFEFFError', 'utf16le') },
   ];
@@ -74,6 +74,11 @@ describe('a body that a condition cannot judge', () => {
 
   it.each(ofOtherKind)('is left to the next split rule if it is of another kind: $reason', ({ when, body }) => {
     expect(split(body, [...custom({ when, type: 'values' }), 'whole'])).toBeUndefined();
+  });
+
+  it('is salvaged by a later rule', () => {
+    const rules = [...custom({ when: isError, type: 'values' }), 'azure_records'];
+    expect(split('{"records":[{"b":1},{"b":NaN},{"b":3}]}', rules).records).toEqual(['{"b":1}', '{"b":3}']);
   });
 });
 

@@ -52,11 +52,18 @@ describe('an array rule', () => {
   });
 
   it('salvages an array whose name is in another case', () => {
-    expect(split('{"Records":[{"n":1},{"n":oops},{"n":3},{"n"')).toMatchObject({
+    expect(split('{"Records":[{"n":1},{"n":oops},{"n":3},{"n"', at('$.records'))).toMatchObject({
       records: ['{"n":1}', '{"n":3}'],
       rejects: ['{"n":oops}', '{"n"'],
     });
   });
+
+  it.each(['{"order":7,"Records":[]}', '{"patient":"p","Records":[{"bp":120}]}'])(
+    'of Azure is not that of %s',
+    (body) => {
+      expect(recordsOf(body)).toEqual([body]);
+    },
+  );
 
   it('copies a field in another case, unless the exact one is there', () => {
     const copy = { id: '$.id', site: '$.Data.site', none: '$["data"]["site"]' };

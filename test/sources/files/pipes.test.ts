@@ -67,6 +67,15 @@ function drainStdin(command, input, options = {}) {
   return { out, cut: letters && JSON.parse(letters).text, rest };
 }
 
+test.each([
+  ['one byte', '7', { encoding: 'lines' }, { out: '', cut: '7' }],
+  ['UTF-16', Buffer.from('\uFEFFa\nb\n', 'utf16le'), { encoding: 'lines', charset: 'utf-16' }, { out: 'a\nb\n' }],
+])('a drain accounts for a start too short to tell: %s', (_name, input, options, expected) => {
+  expect(drainStdin('{ cat in; until [ -e rest ]; do sleep 0.05; done; } | READ', input, options)).toMatchObject(
+    expected,
+  );
+});
+
 test.each(['cat in | READ', 'READ < in'])('after a drain of `%s`, every byte is somewhere', (command) => {
   const input = Array.from({ length: 300_000 }, (_, i) => `line ${i}\n`).join('');
   const { out, cut, rest } = drainStdin(command, input);

@@ -85,7 +85,9 @@ function mapHubSource(config: Field, own: Field): Part {
     checkpoints: checkpointsOf(fields, connection.servicePrincipal),
     ...commitsOf(fields),
   };
-  return withOwn(own, source, [encoding.as({ decode: withCsv(encoding, CSV_READ) }), ...wrapped(encoding)]);
+  // A hub's bodies are decoded by a step, so that is where the node's own `csv` goes.
+  const decode = encoding.as({ decode: { encoding, csv: own.get('csv').or(withCsv(encoding, CSV_READ).csv) } });
+  return { ...withOwn(own, source, [decode, ...wrapped(encoding)]), csv: undefined };
 }
 
 function mapHubSink(config: Field, own: Field): Part {
