@@ -19,12 +19,13 @@ export function withEncodings<P extends object>(properties: P, encodings: Encodi
 /** Gathers properties as they are decoded. Of two with one name, the last counts. */
 export class PropertiesBuilder {
   readonly #entries: [string, unknown][] = [];
-  readonly #encodings: Map<string, string> = new Map();
+  /** Made when it is needed, since a relay builds properties for every event. */
+  #encodings: Map<string, string> | undefined;
 
   add(name: string, value: unknown, encoding: string | undefined): void {
     this.#entries.push([name, value]);
-    if (encoding === undefined) this.#encodings.delete(name);
-    else this.#encodings.set(name, encoding);
+    if (encoding !== undefined) this.#encodings = (this.#encodings ?? new Map()).set(name, encoding);
+    else this.#encodings?.delete(name);
   }
 
   /** Adds a member of other properties, with its type. */
@@ -36,7 +37,7 @@ export class PropertiesBuilder {
     // Unlike assignment, this keeps a member named __proto__ as data.
     return this.#entries.length === 0
       ? NO_PROPERTIES
-      : withEncodings(Object.fromEntries(this.#entries), this.#encodings);
+      : withEncodings(Object.fromEntries(this.#entries), this.#encodings ?? NONE);
   }
 }
 

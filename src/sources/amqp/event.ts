@@ -15,12 +15,13 @@ import {
   toJson,
 } from '../../azure/amqp-encoding.js';
 import { messageOf } from '../../core/errors.js';
-import { encodingsOf, NO_PROPERTIES, type Properties, withEncodings } from '../../core/properties.js';
+import { encodingsOf, KAFKA_KEY, NO_PROPERTIES, type Properties, withEncodings } from '../../core/properties.js';
 import { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 import {
   ENQUEUED_TIME,
   OFFSET,
+  PARTITION_KEY,
   PROPERTY_NAMES,
   partitionKeyOf,
   SEQUENCE_NUMBER,
@@ -67,6 +68,7 @@ export class AmqpEvent implements HubEvent {
   readonly #partition: PartitionName;
   readonly #buffer: Buffer;
   #annotationsAt = ABSENT;
+  #hasKey = false;
   #fieldsAt = ABSENT;
   #propertiesAt = ABSENT;
   #properties: Properties | undefined;
@@ -84,7 +86,7 @@ export class AmqpEvent implements HubEvent {
       this.defect = `The event is not a valid AMQP message: ${messageOf(error)}.`;
     }
     this.byteLength = end - start + (this.value.buffer === buffer ? 0 : this.value.byteLength);
-    const sequenceNumber = this.#annotation(SEQUENCE_NUMBER);
+    const sequenceNumber = this.#surveyAnnotations();
     this.sequenceNumber = typeof sequenceNumber === 'number' ? sequenceNumber : expected;
     if (typeof sequenceNumber !== 'number') this.defect ??= 'The event has no sequence number.';
   }
@@ -109,7 +111,7 @@ export class AmqpEvent implements HubEvent {
   }
 
   get partitionKey(): string | undefined {
-    return partitionKeyOf((name) => this.#annotation(name));
+    return this.#hasKey ? partitionKeyOf((name) => this.#annotation(name)) : undefined;
   }
 
   get properties(): Properties {
@@ -166,6 +168,21 @@ export class AmqpEvent implements HubEvent {
     if (kind === ANNOTATIONS) this.#annotationsAt = at;
     else if (kind === PROPERTIES) this.#fieldsAt = at;
     else this.#propertiesAt = at;
+  }
+
+  /** What is asked of every event, in one pass. Notes whether it has a key, and returns its sequence number. */
+  #surveyAnnotations(): unknown {
+    const buffer = this.#buffer;
+    const map = this.#annotationsAt;
+    if (map === ABSENT) return undefined;
+    let sequenceNumber: unknown;
+    for (let at = firstItem(buffer, map), end = skipValue(buffer, map); at < end; ) {
+      const value = skipValue(buffer, at);
+      if (isKey(buffer, at, value, SEQUENCE_NUMBER)) sequenceNumber ??= readValue(buffer, value);
+      else this.#hasKey ||= isKey(buffer, at, value, PARTITION_KEY) || isKey(buffer, at, value, KAFKA_KEY);
+      at = skipValue(buffer, value);
+    }
+    return sequenceNumber;
   }
 
   /** One annotation, found without decoding the others. */
