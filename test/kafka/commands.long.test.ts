@@ -31,7 +31,7 @@ describe.runIf(canRunKafka('send, tail and replay over Kafka'))('the commands ov
     expect(await hub.read()).toMatchObject(bodies.map((body) => ({ key: 'a', body: Buffer.from(body), properties })));
 
     const shown = await rxhub(['tail', '--since', '1h', '--until-caught-up', '--format', 'splunk', ...flags], where);
-    expect([shown.code, shown.stderr]).toEqual([0, '']);
+    expect([shown.code, shown.stderr]).toEqual([0, expect.stringMatching(/^rxhub: Reading 2 .*Starting at .*\n$/)]);
     expect(
       shown.stdout
         .trimEnd()
@@ -52,7 +52,11 @@ describe.runIf(canRunKafka('send, tail and replay over Kafka'))('the commands ov
       await hub.publish('0', [{ body: 'new' }]);
       return run.stdout !== '' || run.child.exitCode !== null;
     });
-    expect(await run.ended).toMatchObject({ code: 0, stdout: 'new\n', stderr: '' });
+    expect(await run.ended).toMatchObject({
+      code: 0,
+      stdout: 'new\n',
+      stderr: expect.stringMatching(/^rxhub: Reading 1 .*Starting from now.*\n$/),
+    });
   });
 
   test('replay sends the bytes, key and fields of each letter', async () => {

@@ -42,7 +42,15 @@ describe.each(origins)('installed from $origin', ({ origin, spec }) => {
 
   test('it holds the build and the manual, and no more', () => {
     const entries = readdirSync(join(project, 'node_modules/rxhub')).filter((name) => name !== 'node_modules');
-    expect(entries.sort()).toEqual(['LICENSE', 'README.md', 'dist', 'docs', 'examples', 'package.json']);
+    expect(entries.sort()).toEqual([
+      'CHANGELOG.md',
+      'LICENSE',
+      'README.md',
+      'dist',
+      'docs',
+      'examples',
+      'package.json',
+    ]);
   });
 
   test('its types, and the examples, pass a strict check with every declaration file', async () => {
