@@ -5,6 +5,8 @@ export type Encodings = ReadonlyMap<string, string>;
 
 export const NO_PROPERTIES: Properties = Object.freeze({});
 
+/** The annotation, or over Kafka the header, that holds an event's partition key. */
+export const PARTITION_KEY = 'x-opt-partition-key';
 /** The system property that holds the bytes of a key that a Kafka producer gave. */
 export const KAFKA_KEY = 'x-opt-kafka-key';
 

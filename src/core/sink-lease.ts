@@ -1,11 +1,12 @@
 import { finished } from './callbacks.js';
 import type { OpenContext, Sink } from './sink.js';
+import { Turns } from './turns.js';
 
 interface SharedUse {
   holders: number;
   state: 'closed' | 'opening' | 'open';
   /** Opens and closes run one after another: `retry()` subscribes again before the old run has closed. */
-  last: Promise<unknown>;
+  readonly turns: Turns;
 }
 
 /** How long an aborted open gets to end by itself, before the next open or the close goes ahead without it. */
@@ -21,7 +22,7 @@ export class SinkLease {
 
   constructor(sink: Pick<Sink, 'open' | 'close'>) {
     this.#sink = sink;
-    this.#use = uses.get(sink) ?? { holders: 0, state: 'closed', last: Promise.resolve() };
+    this.#use = uses.get(sink) ?? { holders: 0, state: 'closed', turns: new Turns() };
     uses.set(sink, this.#use);
     this.#use.holders++;
   }
@@ -52,9 +53,7 @@ export class SinkLease {
   }
 
   #inTurn(task: (use: SharedUse) => Promise<void>): Promise<void> {
-    const done = this.#use.last.then(() => task(this.#use));
-    this.#use.last = done.catch(() => {});
-    return done;
+    return this.#use.turns.take(() => task(this.#use));
   }
 }
 

@@ -41,8 +41,9 @@ const schema = z.strictObject({
  * A sink that passes each record to other sinks, by condition.
  *
  * A record is delivered when each of its sinks has it, and a retry goes only to those that do not. One that matches no
- * route, or makes a condition throw, is rejected. One that a sink rejects still goes to its other sinks, and is rejected after that. Each key keeps
- * its order in every sink, so a sink that is down holds up the keys that it shares with the others.
+ * route, or makes a condition throw, is rejected. One that a sink rejects still goes to its other sinks, and is
+ * rejected after that. Each key keeps its order in every sink, so a sink that is down holds up the keys that it shares
+ * with the others.
  *
  * @example routeTo([{ when: (log) => log.get('$.level') === 'Error', sink: alerts }, { sink: archive }], { match: 'all' })
  */

@@ -1,7 +1,13 @@
 // Kafka's headers are bytes. Event Hubs writes an AMQP sender's properties into them AMQP-encoded, with no mark to say
 // so, and some plain text is valid AMQP too: `abc` is the number 25187.
 import { isUtf8 } from 'node:buffer';
-import { encodingsOf, NO_PROPERTIES, type Properties, PropertiesBuilder } from '../../core/properties.js';
+import {
+  encodingsOf,
+  NO_PROPERTIES,
+  PARTITION_KEY,
+  type Properties,
+  PropertiesBuilder,
+} from '../../core/properties.js';
 import { isOneValue, readValue } from '../amqp-encoding.js';
 import { AmqpWriter } from '../amqp-writer.js';
 import type { MessageFields } from '../message-fields.js';
@@ -19,7 +25,6 @@ const NO_METADATA: EventMetadata = {
   properties: NO_PROPERTIES,
   systemProperties: NO_PROPERTIES,
 };
-const PARTITION_KEY = 'x-opt-partition-key';
 const ANNOTATION_PREFIX = 'x-opt-';
 /** The service writes these as plain text. They go by the names that they have over AMQP. */
 const SYSTEM_NAMES: ReadonlyMap<string, string> = new Map([

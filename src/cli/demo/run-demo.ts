@@ -1,11 +1,11 @@
 import { count, first, ignoreElements, lastValueFrom, merge, type Observable, switchMap, take, tap, timer } from 'rxjs';
 import type { Counts } from '../../core/counts.js';
 import { RxhubError } from '../../core/errors.js';
+import { counted } from '../../core/units.js';
 import { type LocalHub, startLocalHub } from '../../testing/index.js';
 import { startMonitor } from '../monitor/monitor.js';
 import type { Watched } from '../monitor/reading.js';
 import { byteSize, exact } from '../support/figures.js';
-import { counted } from '../support/logger.js';
 import { audit } from './audit.js';
 import { type Feed, feedFromFiles } from './feed.js';
 import { Page } from './page.js';

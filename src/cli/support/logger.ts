@@ -15,8 +15,3 @@ export const terminalLogger: Logger = {
   warn: (_fields, message) => say(message),
   error: (_fields, message) => say(message),
 };
-
-/** `1 event`, `2,000 batches`. */
-export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? noun : plural}`;
-}

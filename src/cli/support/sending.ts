@@ -3,6 +3,7 @@ import type { Command } from 'commander';
 import { fromEvent, merge, type Observable, tap } from 'rxjs';
 import type { DispatchOptions } from '../../core/dispatcher.js';
 import type { Receipt } from '../../core/sender.js';
+import { counted } from '../../core/units.js';
 import type { Payload } from '../../records/payload.js';
 import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
 import type { FileSourceOptions, Input } from '../../sources/files/read-inputs.js';
@@ -10,7 +11,7 @@ import type { Source } from '../../sources/source.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connection-flags.js';
 import { FileJob } from './file-job.js';
 import { size, wholeNumber } from './flag-values.js';
-import { counted, say, terminalLogger } from './logger.js';
+import { say, terminalLogger } from './logger.js';
 import { drawProgress } from './progress-bar.js';
 
 export interface SendingFlags extends ConnectionFlags {

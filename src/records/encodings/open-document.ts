@@ -14,6 +14,7 @@ import {
   QUOTE,
   SPACE,
   skipSpace,
+  trimPadding,
 } from '../syntax.js';
 import { endOfString } from '../tokens.js';
 import { NOT_UTF8 } from './charset.js';
@@ -52,8 +53,7 @@ export function lineOf(text: Payload): Line | undefined {
   const first = skipSpace(buffer, start, end);
   if (first === end) return undefined;
   const second = skipSpace(buffer, first + 1, end);
-  let last = end - 1;
-  while (last > first && (isSpace(buffer[last]) || buffer[last] === 0)) last--;
+  const last = trimPadding(buffer, first + 1, end) - 1;
   return {
     text,
     indent: first - start,

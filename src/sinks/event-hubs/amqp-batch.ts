@@ -1,8 +1,10 @@
 // A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
 // here are those that the SDK's `tryAdd` would make, and a test holds them equal.
+
 import { AmqpWriter } from '../../azure/amqp-writer.js';
 import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../core/byte-slice.js';
+import { PARTITION_KEY } from '../../core/properties.js';
 
 const DESCRIBED = 0x00;
 const SMALL_ULONG = 0x53;
@@ -20,7 +22,6 @@ const EMPTY_HEADER = Buffer.from('00537045', 'hex');
 const DURABLE_HEADER = Buffer.from('005370d0000000050000000141', 'hex');
 const EMPTY_PROPERTIES = Buffer.from('00537345', 'hex');
 const NO_ANNOTATIONS = Buffer.from('005372d10000000400000000', 'hex');
-const PARTITION_KEY = 'x-opt-partition-key';
 /** Where the properties section has the fields that are sent. */
 const FIELDS: readonly (keyof SystemFields | undefined)[] = Object.assign([], {
   0: 'messageId',

@@ -134,8 +134,8 @@ export class FieldReader<T> {
         continue;
       }
       const value = this.#given(name, record);
-      const own = record.event?.systemProperties;
       if (value === undefined) continue;
+      const own = record.event?.systemProperties;
       if (own?.[name] === value) system.copy(own, name);
       else system.add(name, checked(name, value), undefined);
     }

@@ -2,11 +2,12 @@ import { type FileHandle, open, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { syncFolder } from '../../core/disk.js';
+import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { inspect } from './existing-content.js';
 import type { Unlock } from './lock.js';
 import { isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
-import { Pool, type Share, Turns } from './sharing.js';
+import { Pool, type Share } from './sharing.js';
 import { lockWriter, type Target } from './target.js';
 
 /** A file's place in its folder. It stays ours while the file is rotated, so that no one else starts the next. */

@@ -1,6 +1,6 @@
 import type { Batch, Delivery } from '../../core/delivery.js';
 import type { SendContext, Sink } from '../../core/sink.js';
-import { Turns } from './sharing.js';
+import { Turns } from '../../core/turns.js';
 
 /**
  * The sending half of a sink that is one stream of bytes: a single lane, and one write at a time.

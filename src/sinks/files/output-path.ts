@@ -3,12 +3,13 @@ import { open, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { makeFolder, makePrivate, PRIVATE_FILE, PRIVATE_FOLDER } from '../../core/disk.js';
 import { hasCode } from '../../core/errors.js';
+import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { AppendFile } from './append-file.js';
 import { Device } from './device.js';
 import { NamedPipe } from './named-pipe.js';
 import { companionsOf } from './recovery.js';
-import { Pool, type Share, Turns } from './sharing.js';
+import { Pool, type Share } from './sharing.js';
 import type { Target } from './target.js';
 
 /** By device and inode, which every spelling of a path and every link leads to. */

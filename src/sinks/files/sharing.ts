@@ -1,15 +1,5 @@
 // How the sinks of one thread share a file, as sources that have the same dead letters do.
-
-/** Runs tasks one after another, whether they succeed or not. */
-export class Turns {
-  #last: Promise<unknown> = Promise.resolve();
-
-  take<R>(task: () => Promise<R>): Promise<R> {
-    const result = this.#last.then(task);
-    this.#last = result.catch(() => {});
-    return result;
-  }
-}
+import { Turns } from '../../core/turns.js';
 
 export interface Share<T> {
   readonly value: T;

@@ -1,5 +1,6 @@
 import { RxhubError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { Turns } from '../../core/turns.js';
 import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
 import { Segment } from './segment.js';
 
@@ -25,7 +26,7 @@ export class DiskQueue {
   /** What has been read of the first segment, from its position on. */
   #readAhead: Buffer = NOTHING;
   /** Changes take turns, so that a segment is never renamed or removed under an append. */
-  #lastTurn: Promise<unknown> = Promise.resolve();
+  readonly #turns = new Turns();
 
   private constructor(
     private readonly folder: string,
@@ -57,7 +58,7 @@ export class DiskQueue {
 
   /** True once the frame is on disk; false if it would pass `maxBytes`. */
   append(frame: Buffer): Promise<boolean> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       const last = this.segments.at(-1);
       const fitsLast = last?.isGrowing && last.bytes + frame.length <= this.segmentBytes;
       const added = frame.length + (fitsLast ? 0 : SEGMENT_HEADER.length);
@@ -71,7 +72,7 @@ export class DiskQueue {
 
   /** Whole frames, of up to `maxRecords` unless the first alone has more. Damage is set aside, and gives none. */
   front(maxRecords: number): Promise<Front> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       const [segment] = this.segments;
       const contents: Buffer[] = [];
       let byteLength = 0;
@@ -98,7 +99,7 @@ export class DiskQueue {
   }
 
   remove({ byteLength }: Front): Promise<void> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       const [segment] = this.segments;
       if (!segment) return;
       if (segment.position + byteLength < segment.bytes) {
@@ -115,7 +116,7 @@ export class DiskQueue {
 
   /** Reads the whole queue to say. */
   countRecords(): Promise<number> {
-    return this.#inTurn(async () => {
+    return this.#turns.take(async () => {
       let count = 0;
       for (const segment of this.segments) {
         for (const piece of piecesOf(await segment.read(segment.position)))
@@ -126,8 +127,8 @@ export class DiskQueue {
   }
 
   /** Resolves when no change is under way. */
-  async settled(): Promise<void> {
-    await this.#lastTurn;
+  settled(): Promise<void> {
+    return this.#turns.idle();
   }
 
   async #setAside(segment: Segment, damaged: Buffer): Promise<void> {
@@ -137,12 +138,6 @@ export class DiskQueue {
       `${damaged.length} bytes of ${segment.path}, from byte ${segment.position}, are damaged, and the records in them ` +
         `cannot be forwarded. The bytes are kept in ${copy}. Check the disk.`,
     );
-  }
-
-  #inTurn<R>(change: () => Promise<R>): Promise<R> {
-    const result = this.#lastTurn.then(change);
-    this.#lastTurn = result.catch(() => {});
-    return result;
   }
 }
 

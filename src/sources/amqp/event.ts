@@ -15,13 +15,19 @@ import {
   toJson,
 } from '../../azure/amqp-encoding.js';
 import { messageOf } from '../../core/errors.js';
-import { encodingsOf, KAFKA_KEY, NO_PROPERTIES, type Properties, withEncodings } from '../../core/properties.js';
+import {
+  encodingsOf,
+  KAFKA_KEY,
+  NO_PROPERTIES,
+  PARTITION_KEY,
+  type Properties,
+  withEncodings,
+} from '../../core/properties.js';
 import { Payload } from '../../records/payload.js';
 import type { HubEvent } from '../transport.js';
 import {
   ENQUEUED_TIME,
   OFFSET,
-  PARTITION_KEY,
   PROPERTY_NAMES,
   partitionKeyOf,
   SEQUENCE_NUMBER,

@@ -1,10 +1,9 @@
 // How an AMQP message's annotations and properties appear on an event, whichever receiver decoded them.
-import { KAFKA_KEY, type Properties } from '../../core/properties.js';
+import { KAFKA_KEY, PARTITION_KEY, type Properties } from '../../core/properties.js';
 
 export const SEQUENCE_NUMBER: string = 'x-opt-sequence-number';
 export const OFFSET: string = 'x-opt-offset';
 export const ENQUEUED_TIME: string = 'x-opt-enqueued-time';
-export const PARTITION_KEY: string = 'x-opt-partition-key';
 
 const HAS_OWN_FIELD: ReadonlySet<string> = new Set([SEQUENCE_NUMBER, OFFSET, ENQUEUED_TIME, PARTITION_KEY]);
 
