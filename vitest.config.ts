@@ -1,6 +1,6 @@
 import { defineConfig } from 'vitest/config';
 
-const shared = { setupFiles: ['test/support/loopback-only.mjs'], testTimeout: 60_000, hookTimeout: 120_000 };
+const shared = { setupFiles: ['test/helpers/loopback-only.mjs'], testTimeout: 60_000, hookTimeout: 120_000 };
 
 export default defineConfig({
   test: {

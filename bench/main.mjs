@@ -1,4 +1,4 @@
-import '../test/support/loopback-only.mjs';
+import '../test/helpers/loopback-only.mjs';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { dirname } from 'node:path';

@@ -1,7 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { mavenClasspath, pythonWith } from '../test/support/toolchains.mjs';
+import { mavenClasspath, pythonWith } from '../test/helpers/toolchains.mjs';
 
 export const JAVA_SDK = 'com.azure:azure-messaging-eventhubs:5.21.0';
 export const PYTHON_SDK = 'azure-eventhub==5.15.0';

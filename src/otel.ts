@@ -1,4 +1,4 @@
-import { defaultLogger } from './core/logger.js';
+import { defaultLogger } from './support/logger.js';
 import { type RunningTelemetry, startSdk } from './telemetry/sdk.js';
 
 export type { RunningTelemetry };

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { startNode } from './support/process.js';
+import { startNode } from './helpers/process.js';
 import { startCollector } from './telemetry/collector.js';
 import { envelope, startHub } from './telemetry/hub.js';
 import { otlpSuite, runRelay } from './telemetry/otlp-suite.js';

@@ -1,5 +1,5 @@
 // What every Node relay shares with the bench.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import { writeFileSync } from 'node:fs';
 import { Session } from 'node:inspector/promises';
 import { createInterface } from 'node:readline';

@@ -1,6 +1,6 @@
 // The JS SDK's buffered producer, which maps keys to partitions itself. Reading goes on while a batch is delivered,
 // and its checkpoint waits for that and for those before it.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import { EventHubBufferedProducerClient } from '@azure/event-hubs';
 import { fail, job, serve } from './control.mjs';
 import { receive } from './stock-sdk.mjs';

@@ -1,5 +1,5 @@
 // The stock JS SDK. Partitions run side by side, and so do the keys of a batch; the checkpoint follows their delivery.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import { EventHubProducerClient } from '@azure/event-hubs';
 import { fail, job, serve } from './control.mjs';
 import { receive, sendAll } from './stock-sdk.mjs';

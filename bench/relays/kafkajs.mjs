@@ -1,6 +1,6 @@
 // Plain kafkajs. Partitions run side by side, and each second the offsets are committed of the batches that all
 // replicas have.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import kafkajs from 'kafkajs';
 import { fail, job, serve } from './control.mjs';
 

@@ -1,5 +1,5 @@
 // The public API, with every default but the linger.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import {
   batchWindow,
   fromEventHubs,

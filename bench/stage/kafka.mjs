@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { startKafka } from '../../test/support/kafka.mjs';
+import { startKafka } from '../../test/helpers/kafka.mjs';
 import { cpuUsOf } from '../usage.mjs';
 
 const MESSAGES_PER_REQUEST = 16;

@@ -1,5 +1,5 @@
 // The stage's process: it holds the hubs, makes the load and verifies the output, so that no relay pays for those.
-import '../../test/support/loopback-only.mjs';
+import '../../test/helpers/loopback-only.mjs';
 import { startCollector } from './collector.mjs';
 import { Course } from './course.mjs';
 import { openKafka, stopKafka } from './kafka.mjs';

@@ -1,6 +1,6 @@
 // Turns whatever a library throws into an RxhubError with a stable code, the setting or role at fault, and the cure.
 // docs/troubleshooting.md lists the codes.
-import { RxhubError } from '../core/errors.js';
+import { RxhubError } from '../support/errors.js';
 import type { Connection } from './connection.js';
 import { type Finding, report } from './diagnosis/finding.js';
 import { type HubContext, hubFinding } from './diagnosis/hub.js';

@@ -1,4 +1,4 @@
-import type { Properties } from '../core/properties.js';
+import type { Properties } from '../support/properties.js';
 
 export type SystemFieldName = 'contentType' | 'contentEncoding' | 'messageId' | 'correlationId';
 export type SystemFields = Readonly<Partial<Record<SystemFieldName, unknown>>>;

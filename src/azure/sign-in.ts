@@ -1,7 +1,7 @@
 // Who we are, for hubs, Kafka and blobs alike.
 import type { AccessToken, TokenCredential } from '@azure/core-auth';
 import { z } from 'zod';
-import { implementing } from '../core/options.js';
+import { implementing } from '../support/options.js';
 import { type Credential, createCredential } from './credential.js';
 import { invalidOption } from './invalid-option.js';
 import { readCertificates } from './tls.js';

@@ -2,7 +2,7 @@ import { X509Certificate } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { type ConnectionOptions, createSecureContext, type SecureVersion } from 'node:tls';
 import { z } from 'zod';
-import { RxhubError } from '../core/errors.js';
+import { RxhubError } from '../support/errors.js';
 import { Failure } from './failure.js';
 
 /** The connection is encrypted with or without these. `cert`, `key` and `ca` each take a file's path or PEM text. */

@@ -1,9 +1,9 @@
 import { once } from 'node:events';
 import { type Command, InvalidArgumentError } from 'commander';
 import { readPem } from '../azure/tls.js';
-import { RxhubError } from '../core/errors.js';
-import { parseOptions, periodMs } from '../core/options.js';
-import { parseDuration } from '../core/units.js';
+import { RxhubError } from '../support/errors.js';
+import { parseOptions, periodMs } from '../support/options.js';
+import { parseDuration } from '../support/units.js';
 import type { LocalHub, LocalHubOptions } from '../testing/index.js';
 import { size, wholeNumber } from './support/flag-values.js';
 

@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { redact } from '../azure/redact.js';
-import { hasCode, messageOf, RxhubError } from '../core/errors.js';
+import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { say } from './support/logger.js';
 
 /** Each command's file exports `define`, which gives the command its description, flags and action. */

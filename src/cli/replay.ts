@@ -1,17 +1,17 @@
 import type { Command } from 'commander';
-import { isOneValue } from '../azure/amqp-encoding.js';
-import { type DeadLetter, parseDeadLetter } from '../core/dead-letter.js';
-import { type Ancestor, describeOrigin, type Origin } from '../core/delivery.js';
-import { RxhubError } from '../core/errors.js';
-import { encodingsOf, type Properties } from '../core/properties.js';
-import type { Sink } from '../core/sink.js';
-import { sizeOf } from '../core/size.js';
+import { type DeadLetter, parseDeadLetter } from '../engine/sending/dead-letter.js';
+import type { Sink } from '../engine/sending/sink.js';
+import { type Ancestor, describeOrigin, type Origin } from '../engine/tracking/delivery.js';
 import { batchWindow } from '../operators/batch-window.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
+import { isOneValue } from '../protocols/amqp/amqp-encoding.js';
 import { Payload } from '../records/payload.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { Leg, sendTo, settle } from '../sinks/leg.js';
+import { RxhubError } from '../support/errors.js';
+import { encodingsOf, type Properties } from '../support/properties.js';
+import { sizeOf } from '../support/size.js';
 import { addDeadLetterFlag, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { redact } from '../azure/redact.js';
-import { messageOf, RxhubError } from '../core/errors.js';
-import { nearestName } from '../core/options.js';
+import { messageOf, RxhubError } from '../support/errors.js';
+import { nearestName } from '../support/options.js';
 import type { Mapping, Path, Place, Remark } from './dialect.js';
 import type { YamlFile } from './yaml-file.js';
 

@@ -1,5 +1,5 @@
 import { dirname, join, parse, resolve } from 'node:path';
-import { messageOf, RxhubError } from '../core/errors.js';
+import { messageOf, RxhubError } from '../support/errors.js';
 import { assemble } from './assembly/pipelines.js';
 import { type Blueprint, DRY_BUILD } from './assembly/site.js';
 import type { Dialect, Mapping } from './dialect.js';

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { messageOf } from '../core/errors.js';
+import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
 import { choices, type Findings } from './findings.js';
 import { readText } from './text-file.js';

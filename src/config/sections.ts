@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { messageOf } from '../core/errors.js';
+import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
 import { type Findings, withoutUnits } from './findings.js';
 import { type Config, configSchema } from './schema/config.js';

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { messageOf } from '../core/errors.js';
+import { messageOf } from '../support/errors.js';
 import { choices, type Findings } from './findings.js';
 import type { SecretStore } from './references.js';
 import type { Config } from './schema/config.js';

@@ -10,7 +10,7 @@ import {
   visit,
   type YAMLError,
 } from 'yaml';
-import { messageOf } from '../core/errors.js';
+import { messageOf } from '../support/errors.js';
 import type { Path, Remark, Written } from './dialect.js';
 
 export interface Location {

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { parseOptions } from '../core/options.js';
 import { Member, membersOf, objectOf } from '../records/members.js';
 import { outline } from '../records/outline.js';
 import type { Payload } from '../records/payload.js';
+import { parseOptions } from '../support/options.js';
 import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
 

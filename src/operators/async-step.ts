@@ -1,9 +1,9 @@
 // What handle and flatMapValue share: how they call async code, and what they do when it fails.
 import { z } from 'zod';
-import { describeThrow } from '../core/callbacks.js';
-import type { Delivery } from '../core/delivery.js';
-import { type DispatchOptions, dispatchShape } from '../core/dispatcher.js';
-import { hasCode, messageOf } from '../core/errors.js';
+import { describeThrow } from '../engine/callbacks.js';
+import { type DispatchOptions, dispatchShape } from '../engine/sending/dispatcher.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import { hasCode, messageOf } from '../support/errors.js';
 
 export interface HandleContext {
   /** Aborted when the attempt times out or the subscription ends. */

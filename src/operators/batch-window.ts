@@ -1,12 +1,12 @@
 import type { OperatorFunction, Subscriber } from 'rxjs';
 import { z } from 'zod';
-import type { ReceivedBatch } from '../core/account.js';
-import { type BatchLimits, DEFAULT_LIMITS, WindowedBatch } from '../core/batch.js';
-import { type Claim, takeClaim } from '../core/claim.js';
-import type { Batch, Delivery } from '../core/delivery.js';
-import type { Flow, FlushReason } from '../core/flow.js';
-import { delayMs, parseOptions, positiveInteger } from '../core/options.js';
-import type { WindowReason } from '../core/probe.js';
+import type { Flow, FlushReason } from '../engine/flow.js';
+import type { WindowReason } from '../engine/probe.js';
+import { type BatchLimits, DEFAULT_LIMITS, WindowedBatch } from '../engine/sending/batch.js';
+import type { ReceivedBatch } from '../engine/tracking/account.js';
+import { type Claim, takeClaim } from '../engine/tracking/claim.js';
+import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import { delayMs, parseOptions, positiveInteger } from '../support/options.js';
 import { type Stage, stage } from './step.js';
 
 export interface BatchWindowOptions {

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { parseOptions } from '../core/options.js';
 import { createBodyDecoder } from '../records/encodings/body-decoder.js';
 import { ENCODINGS, type Encoding, type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import type { Payload } from '../records/payload.js';
 import { splitEmpty } from '../records/split/pieces.js';
 import { type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
+import { parseOptions } from '../support/options.js';
 import { splitStep } from './split-step.js';
 import type { RecordOperator } from './step.js';
 

@@ -1,6 +1,6 @@
-import { refusePending } from '../core/callbacks.js';
-import type { Delivery } from '../core/delivery.js';
-import { callback, parseOptions } from '../core/options.js';
+import { refusePending } from '../engine/callbacks.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import { callback, parseOptions } from '../support/options.js';
 import { type RecordOperator, step } from './step.js';
 
 /**

@@ -1,14 +1,14 @@
 // One record's way through flatMapValue: its attempts, and the results that wait for their turn.
 import { from, isObservable, mergeMap, type Observable, of, type Subscriber, Subscription, tap } from 'rxjs';
-import type { Account } from '../core/account.js';
-import { aborted, timedOut } from '../core/attempts.js';
-import { callbackFailed, isGenerator, isThenable, isWronglyAsync, refusePending } from '../core/callbacks.js';
-import type { Claim } from '../core/claim.js';
-import type { Delivery, Origin } from '../core/delivery.js';
-import { Queue } from '../core/queue.js';
-import { judge, type Setback } from '../core/retry.js';
-import { reportSetback } from '../core/sender.js';
-import { memoryOf, sizeOf } from '../core/size.js';
+import { callbackFailed, isGenerator, isThenable, isWronglyAsync, refusePending } from '../engine/callbacks.js';
+import { aborted, timedOut } from '../engine/sending/attempts.js';
+import { reportSetback } from '../engine/sending/sender.js';
+import type { Account } from '../engine/tracking/account.js';
+import type { Claim } from '../engine/tracking/claim.js';
+import type { Delivery, Origin } from '../engine/tracking/delivery.js';
+import { Queue } from '../support/queue.js';
+import { judge, type Setback } from '../support/retry.js';
+import { memoryOf, sizeOf } from '../support/size.js';
 import { type HandleContext, type HandleOptions, rejectAll } from './async-step.js';
 import type { Numbering } from './numbering.js';
 import type { Emit } from './step.js';

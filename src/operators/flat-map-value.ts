@@ -1,11 +1,11 @@
 import type { Observable, Subscriber } from 'rxjs';
-import type { Account } from '../core/account.js';
-import { takeClaim } from '../core/claim.js';
-import type { Delivery } from '../core/delivery.js';
-import { DEFAULT_TIMEOUT_MS } from '../core/dispatcher.js';
-import { callback, parseOptions } from '../core/options.js';
-import { Queue } from '../core/queue.js';
-import { TimeSlice } from '../core/time-slice.js';
+import { DEFAULT_TIMEOUT_MS } from '../engine/sending/dispatcher.js';
+import { TimeSlice } from '../engine/time-slice.js';
+import type { Account } from '../engine/tracking/account.js';
+import { takeClaim } from '../engine/tracking/claim.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import { callback, parseOptions } from '../support/options.js';
+import { Queue } from '../support/queue.js';
 import { asyncStepSchema, type HandleOptions } from './async-step.js';
 import { Call, type Caller, type Project } from './flat-map-call.js';
 import { Numbering } from './numbering.js';

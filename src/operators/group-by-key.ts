@@ -1,12 +1,12 @@
 import { z } from 'zod';
-import { ByteSlice } from '../core/byte-slice.js';
-import { refusePending } from '../core/callbacks.js';
-import type { Delivery } from '../core/delivery.js';
-import { type KeyValue, toKey } from '../core/key.js';
-import { callback, parseOptions } from '../core/options.js';
-import { counted } from '../core/units.js';
+import { refusePending } from '../engine/callbacks.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
 import { KnownKeys } from '../records/known-keys.js';
 import { compilePath, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
+import { ByteSlice } from '../support/byte-slice.js';
+import { type KeyValue, toKey } from '../support/key.js';
+import { callback, parseOptions } from '../support/options.js';
+import { counted } from '../support/units.js';
 import { type Doubt, type RecordOperator, step } from './step.js';
 
 export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => KeyValue);

@@ -1,6 +1,6 @@
-import { type BatchLimits, WindowedBatch } from '../core/batch.js';
-import { type Claim, takeClaim } from '../core/claim.js';
-import type { Batch, Delivery } from '../core/delivery.js';
+import { type BatchLimits, WindowedBatch } from '../engine/sending/batch.js';
+import { type Claim, takeClaim } from '../engine/tracking/claim.js';
+import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 
 export interface Taken<T> {
   readonly claims: readonly Claim<T>[];

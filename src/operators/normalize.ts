@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import { parseOptions } from '../core/options.js';
 import { type FieldMoves, isSourcePath, isTargetPath, movesFor } from '../records/normalize/moves.js';
 import { Renamer } from '../records/normalize/rename.js';
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
+import { parseOptions } from '../support/options.js';
 import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
 

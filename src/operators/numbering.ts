@@ -1,4 +1,4 @@
-import type { Claim } from '../core/claim.js';
+import type { Claim } from '../engine/tracking/claim.js';
 
 /**
  * Numbers the records that one step makes, through each whole event. Only that step's own input order counts, so an

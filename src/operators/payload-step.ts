@@ -1,5 +1,5 @@
-import { rejectForThrow } from '../core/callbacks.js';
-import type { Claim } from '../core/claim.js';
+import { rejectForThrow } from '../engine/callbacks.js';
+import type { Claim } from '../engine/tracking/claim.js';
 import { bytesOf, toUtf8 } from '../records/encodings/values.js';
 import { Payload } from '../records/payload.js';
 import { stringify } from '../records/stringify.js';

@@ -1,13 +1,13 @@
 import { type OperatorFunction, pipe } from 'rxjs';
 import { z } from 'zod';
-import { DEFAULT_LIMITS } from '../core/batch.js';
-import type { Batch, Delivery } from '../core/delivery.js';
-import { dispatchShape } from '../core/dispatcher.js';
-import { currentHost } from '../core/host.js';
-import { parseOptions } from '../core/options.js';
-import { feeding } from '../core/queues-below.js';
-import { type Receipt, Sender, type SendOptions } from '../core/sender.js';
-import { discarding, nameOf, type Sink, sinkSchema } from '../core/sink.js';
+import { feeding } from '../engine/queues-below.js';
+import { DEFAULT_LIMITS } from '../engine/sending/batch.js';
+import { dispatchShape } from '../engine/sending/dispatcher.js';
+import { type Receipt, Sender, type SendOptions } from '../engine/sending/sender.js';
+import { discarding, nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
+import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import { currentHost } from '../support/host.js';
+import { parseOptions } from '../support/options.js';
 import { takeAll } from './last-step.js';
 import { stage } from './step.js';
 

@@ -1,10 +1,10 @@
 import { isObservable, map, Observable } from 'rxjs';
-import { RxhubError } from '../core/errors.js';
-import { parseOptions } from '../core/options.js';
 import type { Payload } from '../records/payload.js';
 import type { Limits } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
 import { Splitter } from '../records/split/splitter.js';
+import { RxhubError } from '../support/errors.js';
+import { parseOptions } from '../support/options.js';
 import { splitStep } from './split-step.js';
 import type { RecordOperator } from './step.js';
 

@@ -1,14 +1,14 @@
 // What splitRecords and decode share: turning events into records no faster than memory allows.
 import type { Subscriber } from 'rxjs';
-import type { Account } from '../core/account.js';
-import { describeThrow } from '../core/callbacks.js';
-import { type Claim, takeClaim } from '../core/claim.js';
-import { collectGarbage } from '../core/collect-garbage.js';
-import type { Delivery } from '../core/delivery.js';
-import { Queue } from '../core/queue.js';
-import type { Holder } from '../core/stake.js';
+import { describeThrow } from '../engine/callbacks.js';
+import { collectGarbage } from '../engine/collect-garbage.js';
+import type { Account } from '../engine/tracking/account.js';
+import { type Claim, takeClaim } from '../engine/tracking/claim.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import type { Holder } from '../engine/tracking/stake.js';
 import type { Payload } from '../records/payload.js';
 import { type Limits, type Piece, Rejected, rejectWhole, type Split } from '../records/split/pieces.js';
+import { Queue } from '../support/queue.js';
 import { Numbering } from './numbering.js';
 import { asPayload } from './payload-step.js';
 import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';

@@ -1,8 +1,8 @@
 import { Observable, type OperatorFunction, type Subscriber } from 'rxjs';
-import { rejectForThrow } from '../core/callbacks.js';
-import { type Claim, takeClaim } from '../core/claim.js';
-import type { Delivery } from '../core/delivery.js';
-import type { Logger } from '../core/logger.js';
+import { rejectForThrow } from '../engine/callbacks.js';
+import { type Claim, takeClaim } from '../engine/tracking/claim.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import type { Logger } from '../support/logger.js';
 
 export type RecordOperator<T, U = T> = OperatorFunction<Delivery<T>, Delivery<U>>;
 

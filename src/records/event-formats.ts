@@ -1,6 +1,6 @@
 // How an event is shown with its position and properties. Each format takes any body, and gives one line.
 import { isUtf8 } from 'node:buffer';
-import type { Origin } from '../core/delivery.js';
+import type { Origin } from '../engine/tracking/delivery.js';
 import { jsonOf } from './encodings/json-text.js';
 import type { Payload } from './payload.js';
 

@@ -1,6 +1,6 @@
 // Says what is wrong with JSON. Reasons reach logs, so a token is named only if it is on a list, and else by its kind.
 import { isUtf8 } from 'node:buffer';
-import type { ByteSlice } from '../core/byte-slice.js';
+import type { ByteSlice } from '../support/byte-slice.js';
 import { scan } from './outline.js';
 import { BACKSLASH, SPACE } from './syntax.js';
 

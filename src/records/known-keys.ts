@@ -1,4 +1,4 @@
-import type { ByteSlice } from '../core/byte-slice.js';
+import type { ByteSlice } from '../support/byte-slice.js';
 
 /** Room for some 17,000 resource ids. When it is full, all are forgotten. */
 const SPELLING_WORDS = 2 ** 19;

@@ -1,5 +1,5 @@
 // Edits a record as text, so that every token that is not touched stays as it was spelled.
-import type { ByteSlice } from '../core/byte-slice.js';
+import type { ByteSlice } from '../support/byte-slice.js';
 import { compact, endOfEntry, nameOfMember, type Outlined, startOfEntry } from './outline.js';
 import { Payload } from './payload.js';
 import { OPEN_OBJECT } from './syntax.js';

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../core/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import type { Name, Step } from './name.js';
 import { Scanner } from './scanner.js';
 import { OPEN_ARRAY, OPEN_OBJECT, skipByteOrderMark, skipPadding, skipSpace, trimSpace } from './syntax.js';

@@ -1,6 +1,6 @@
 // JSON as values. `JSON.parse` does the work, and only a value in which it rounded an integer is read a second time.
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../core/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import { whyNotJson } from './fault.js';
 import { isInteger, MAX_DIGITS } from './numbers.js';
 import { QUOTE, skipByteOrderMark, trimPadding } from './syntax.js';

@@ -1,5 +1,5 @@
-import type { ByteSlice } from '../core/byte-slice.js';
-import { RxhubError } from '../core/errors.js';
+import type { ByteSlice } from '../support/byte-slice.js';
+import { RxhubError } from '../support/errors.js';
 import { bytesOf } from './encodings/values.js';
 import { Name, type Step } from './name.js';
 import { compact, locate } from './outline.js';

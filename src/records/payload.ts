@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { type InspectOptions, inspect } from 'node:util';
-import { ByteSlice } from '../core/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import type { Outlined } from './outline.js';
 import { parseJson, parseQuotingLargeNumbers } from './parse.js';
 import { cachedPath, valueAt } from './path.js';
@@ -64,3 +64,6 @@ export class JsonRecord extends Payload implements Outlined {
 
 /** A record that was not valid JSON until it was mended. */
 export class MendedRecord extends Payload {}
+
+/** The body of an event that has none, which on a compacted hub deletes its key. To steps it is empty. */
+export const NULL_BODY: Payload = new Payload(Buffer.alloc(0));

@@ -1,5 +1,5 @@
 import { constants } from 'node:buffer';
-import { hasCode, RxhubError } from '../core/errors.js';
+import { hasCode, RxhubError } from '../support/errors.js';
 
 /** Why a record is rejected, for a failure that came of reading or writing it. Any other is a bug, and is thrown again. */
 export function reasonOf(error: unknown): string {

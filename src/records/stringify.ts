@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../core/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import { bytesOf, unencodable } from './encodings/values.js';
 import { compact } from './outline.js';
 import { refuseToWritePending } from './pending.js';

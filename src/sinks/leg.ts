@@ -1,8 +1,8 @@
-import { batchOf } from '../core/batch.js';
-import { finished, sinkFailed } from '../core/callbacks.js';
-import type { Ancestor, Blame, Delivery, Origin } from '../core/delivery.js';
-import { isRetryable, RxhubError } from '../core/errors.js';
-import { nameOf, type SendContext, type Sink } from '../core/sink.js';
+import { finished, sinkFailed } from '../engine/callbacks.js';
+import { batchOf } from '../engine/sending/batch.js';
+import { nameOf, type SendContext, type Sink } from '../engine/sending/sink.js';
+import type { Ancestor, Blame, Delivery, Origin } from '../engine/tracking/delivery.js';
+import { isRetryable, RxhubError } from '../support/errors.js';
 
 export type Carried<T> = Omit<Delivery<T>, 'ack' | 'reject'>;
 

@@ -1,4 +1,4 @@
-import { RxhubError } from '../core/errors.js';
+import { RxhubError } from '../support/errors.js';
 
 export function notOpen(owner: string): RxhubError {
   return new RxhubError('sink-not-open', `${owner}: the sink is not open.`, {

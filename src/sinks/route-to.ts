@@ -1,8 +1,5 @@
 import { z } from 'zod';
-import { refusePending, rejectForThrow } from '../core/callbacks.js';
-import type { Batch, Delivery } from '../core/delivery.js';
-import { RxhubError } from '../core/errors.js';
-import { callback, parseOptions } from '../core/options.js';
+import { refusePending, rejectForThrow } from '../engine/callbacks.js';
 import {
   type Destination,
   type Keyed,
@@ -14,8 +11,11 @@ import {
   type Sink,
   sinkSchema,
   UNNAMED_DESTINATION,
-} from '../core/sink.js';
-import { SinkLease } from '../core/sink-lease.js';
+} from '../engine/sending/sink.js';
+import { SinkLease } from '../engine/sending/sink-lease.js';
+import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import { RxhubError } from '../support/errors.js';
+import { callback, parseOptions } from '../support/options.js';
 import { allOrGravest, closeAll, Leg, type Refusal, sendTo, settle } from './leg.js';
 
 export interface Route<T> {

@@ -1,13 +1,13 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import type { Delivery } from '../core/delivery.js';
-import { hasCode, messageOf, RxhubError } from '../core/errors.js';
-import { ownPath } from '../core/host.js';
-import { parseOptions } from '../core/options.js';
-import type { Sink } from '../core/sink.js';
+import type { Sink } from '../engine/sending/sink.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
 import { writingOptionsOf } from '../records/encodings/file-name.js';
 import { type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import { createStreamEncoder } from '../records/encodings/stream-encoder.js';
+import { hasCode, messageOf, RxhubError } from '../support/errors.js';
+import { ownPath } from '../support/host.js';
+import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { OutputPath, statIfThere } from './files/output-path.js';
 import { STDERR, STDOUT, type StandardStream } from './files/standard-stream.js';

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import type { Delivery } from '../core/delivery.js';
-import { hasCode, messageOf, RxhubError } from '../core/errors.js';
-import { parseOptions } from '../core/options.js';
-import type { Sink } from '../core/sink.js';
+import type { Sink } from '../engine/sending/sink.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
 import { type EncodingOptions, encodingShape, isBinary } from '../records/encodings/options.js';
 import { createStreamEncoder, type StreamEncoder } from '../records/encodings/stream-encoder.js';
+import { hasCode, messageOf, RxhubError } from '../support/errors.js';
+import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { STDOUT, type StandardStream } from './files/standard-stream.js';
 

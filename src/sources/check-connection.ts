@@ -1,9 +1,9 @@
 import type { CheckpointStore } from '@azure/event-hubs';
-import { hasCode, RxhubError } from '../core/errors.js';
-import { defaultLogger } from '../core/logger.js';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './amqp/options.js';
-import { GroupStore } from './checkpoints/group-store.js';
-import { isShared } from './checkpoints/local-store.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../protocols/amqp/options.js';
+import { GroupStore } from '../stores/group-store.js';
+import { isShared } from '../stores/local-store.js';
+import { hasCode, RxhubError } from '../support/errors.js';
+import { defaultLogger } from '../support/logger.js';
 import { type EventHubsSourceOptions, type HubSettings, resolveHubSettings } from './event-hubs-options.js';
 
 /** `detail` is one line for a person: what was found, what went wrong and the cure, or why the step was not tried. */
@@ -36,7 +36,7 @@ export async function checkConnection(options: EventHubsSourceOptions): Promise<
   for (const warning of connection.warnings) logger.warn({ source: connection.eventHub }, warning);
   const { steps, close }: Checks =
     connection.protocol === 'kafka'
-      ? (await import('./kafka/check.js')).kafkaChecks(connection, consumerGroup)
+      ? (await import('../protocols/kafka/check.js')).kafkaChecks(connection, consumerGroup)
       : await amqpChecks(settings);
   const results: CheckResult[] = [];
   try {
@@ -61,7 +61,7 @@ async function runStep(step: string, run: () => Promise<string>): Promise<CheckR
 }
 
 async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: HubSettings): Promise<Checks> {
-  const { createAmqpClient } = await import('./amqp/client.js');
+  const { createAmqpClient } = await import('../protocols/amqp/client.js');
   const options = { connection, consumerGroup, exclusive: false, identifier: 'rxhub-check' };
   const client = createAmqpClient(options);
   let partitionIds: readonly string[] = [];
@@ -104,8 +104,8 @@ async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: Hu
 
 /** Only an attach shows a missing group, or a missing right to read. With no epoch and no credit, it is harmless. */
 async function attachOnce(options: AmqpClientOptions, partitionId: string): Promise<void> {
-  const { HubConnection } = await import('./amqp/connection.js');
-  const { Attachment, attachOptions } = await import('./amqp/attachment.js');
+  const { HubConnection } = await import('../protocols/amqp/connection.js');
+  const { Attachment, attachOptions } = await import('../protocols/amqp/attachment.js');
   const address = `${options.connection.eventHub}/ConsumerGroups/${options.consumerGroup}/Partitions/${partitionId}`;
   const hub = new HubConnection(options.connection, DEFAULT_TIMEOUT_MS);
   try {

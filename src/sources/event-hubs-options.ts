@@ -2,10 +2,10 @@ import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
 import { type Connection, type ConnectionOptions, connectionShape, resolveConnection } from '../azure/connection.js';
 import { invalidOption } from '../azure/invalid-option.js';
-import { delayMs, implementing, parseOptions, periodMs, positiveInteger } from '../core/options.js';
-import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from './hub/options.js';
-import { type KafkaSourceOptions, kafkaSourceShape } from './kafka/options.js';
-import { sourceShape } from './source-options.js';
+import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from '../engine/reading/options.js';
+import { sourceShape } from '../engine/source-options.js';
+import { type KafkaSourceOptions, kafkaSourceShape } from '../protocols/kafka/options.js';
+import { delayMs, implementing, parseOptions, periodMs, positiveInteger } from '../support/options.js';
 
 export interface EventHubsSourceOptions extends ConnectionOptions, ReadOptions, KafkaSourceOptions {
   /** Default `amqp`. */

@@ -1,12 +1,12 @@
-import { defaultLogger } from '../core/logger.js';
+import type { Transport } from '../engine/reading/transport.js';
+import type { Source } from '../engine/source.js';
 import type { Payload } from '../records/payload.js';
-import { memoryCheckpoints } from './checkpoints/memory.js';
+import { memoryCheckpoints } from '../stores/memory.js';
+import { defaultLogger } from '../support/logger.js';
 import { createTransport } from './connect.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
 import { hostedSettings } from './hosted.js';
 import { hubSource } from './hub-source.js';
-import type { Source } from './source.js';
-import type { Transport } from './transport.js';
 
 const IN_MEMORY =
   'Checkpoints are kept in memory, so a restart begins again at startPosition. ' +

@@ -1,16 +1,16 @@
 import { setImmediate } from 'node:timers/promises';
 import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
 import { z } from 'zod';
-import type { SourceEvent } from '../core/delivery.js';
-import { RxhubError } from '../core/errors.js';
-import { parseOptions } from '../core/options.js';
-import { NO_PROPERTIES } from '../core/properties.js';
-import { memoryOf, sizeOf } from '../core/size.js';
+import type { Run } from '../engine/run.js';
+import { createSource, localEndpoint, type Source } from '../engine/source.js';
+import { type SourceOptions, sourceShape } from '../engine/source-options.js';
+import type { SourceEvent } from '../engine/tracking/delivery.js';
+import { RxhubError } from '../support/errors.js';
+import { parseOptions } from '../support/options.js';
+import { NO_PROPERTIES } from '../support/properties.js';
+import { memoryOf, sizeOf } from '../support/size.js';
 import { LocalReader } from './local-reader.js';
 import { pullSource } from './pull-source.js';
-import type { Run } from './run.js';
-import { createSource, localEndpoint, type Source } from './source.js';
-import { type SourceOptions, sourceShape } from './source-options.js';
 
 export interface ValuesOptions extends SourceOptions {
   /** Stands for the hub's name in origins, logs and metrics. Default `values`. */

@@ -1,9 +1,10 @@
 // What the flags of `rxhub run` do to a source's options.
-import { RxhubError } from '../core/errors.js';
-import { currentHost } from '../core/host.js';
-import { isShared } from './checkpoints/local-store.js';
+
+import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/source-options.js';
+import { isShared } from '../stores/local-store.js';
+import { RxhubError } from '../support/errors.js';
+import { currentHost } from '../support/host.js';
 import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
-import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
 
 export function hostedOptions(options: SourceOptions, isHub: boolean): SourceOptions {
   const host = currentHost();

@@ -1,8 +1,8 @@
+import type { ReadOptions } from '../engine/reading/options.js';
+import { type Connect, Supervisor } from '../engine/reading/supervisor.js';
+import { createSource, type Source } from '../engine/source.js';
 import type { Payload } from '../records/payload.js';
 import type { Endpoint } from '../telemetry/conventions.js';
-import type { ReadOptions } from './hub/options.js';
-import { type Connect, Supervisor } from './hub/supervisor.js';
-import { createSource, type Source } from './source.js';
 
 /** Reads a hub through whatever transport `connect` gives each subscription. `options` are checked already. */
 export function hubSource(

@@ -1,7 +1,7 @@
-import type { SourceEvent } from '../core/delivery.js';
-import type { Intake } from './intake.js';
-import type { Reader, Run } from './run.js';
-import type { PartitionSnapshot } from './status.js';
+import type { Intake } from '../engine/intake.js';
+import type { Reader, Run } from '../engine/run.js';
+import type { PartitionSnapshot } from '../engine/status.js';
+import type { SourceEvent } from '../engine/tracking/delivery.js';
 
 /** Reads what is not a hub: one partition, and no checkpoints. */
 export abstract class LocalReader<T> implements Reader {

@@ -1,9 +1,9 @@
-import type { SourceEvent } from '../core/delivery.js';
+import type { Failure, Run } from '../engine/run.js';
+import { createSource, type Source } from '../engine/source.js';
+import type { SourceOptions } from '../engine/source-options.js';
+import type { SourceEvent } from '../engine/tracking/delivery.js';
 import type { Endpoint } from '../telemetry/conventions.js';
 import { LocalReader } from './local-reader.js';
-import type { Failure, Run } from './run.js';
-import { createSource, type Source } from './source.js';
-import type { SourceOptions } from './source-options.js';
 
 /** Called for each subscription. Each array is read whole, so keep it small. The signal aborts when reading stops. */
 export type Read<T> = (signal: AbortSignal) => AsyncIterable<readonly SourceEvent<T>[]>;

@@ -8,8 +8,8 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
-import type { SourceEvent } from '../core/delivery.js';
-import type { BatchTrace, WindowReason } from '../core/probe.js';
+import type { BatchTrace, WindowReason } from '../engine/probe.js';
+import type { SourceEvent } from '../engine/tracking/delivery.js';
 import { MAX_LINKS, MESSAGE_COUNT } from './conventions.js';
 import { readTraceparent } from './traceparent.js';
 

@@ -1,6 +1,6 @@
 import type { Attributes } from '@opentelemetry/api';
-import { RxhubError } from '../core/errors.js';
-import type { Destination } from '../core/sink.js';
+import type { Destination } from '../engine/sending/sink.js';
+import { RxhubError } from '../support/errors.js';
 
 export const SCOPE = 'rxhub';
 /** The SDK's own default. */

@@ -1,10 +1,10 @@
 import type { Attributes, Counter, Meter } from '@opentelemetry/api';
-import type { Tally } from '../core/counts.js';
-import { RxhubError } from '../core/errors.js';
-import type { Flow } from '../core/flow.js';
-import type { Job } from '../core/lane.js';
-import type { LifecycleEvent } from '../core/lifecycle.js';
-import type { Traced, WindowReason } from '../core/probe.js';
+import type { Tally } from '../engine/counts.js';
+import type { Flow } from '../engine/flow.js';
+import type { LifecycleEvent } from '../engine/lifecycle.js';
+import type { Traced, WindowReason } from '../engine/probe.js';
+import type { Job } from '../engine/sending/lane.js';
+import { RxhubError } from '../support/errors.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
 import { Gauges, type Observe } from './gauges.js';
 import type { Instruments } from './instruments.js';

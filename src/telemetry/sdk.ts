@@ -3,8 +3,8 @@ import { isMainThread } from 'node:worker_threads';
 import type * as Prometheus from '@opentelemetry/exporter-prometheus';
 import type * as Otel from '@opentelemetry/sdk-node';
 import type * as FromEnv from '@opentelemetry/sdk-node/build/src/utils.js';
-import { messageOf, RxhubError } from '../core/errors.js';
-import type { Logger } from '../core/logger.js';
+import { messageOf, RxhubError } from '../support/errors.js';
+import type { Logger } from '../support/logger.js';
 
 export interface RunningTelemetry {
   /** Exports what is still held, and stops. Never rejects. */

@@ -10,8 +10,8 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
-import type { Account, ReceivedBatch } from '../core/account.js';
-import type { Traced } from '../core/probe.js';
+import type { Traced } from '../engine/probe.js';
+import type { Account, ReceivedBatch } from '../engine/tracking/account.js';
 import { BatchSpan } from './batch-span.js';
 import {
   attributesOf,

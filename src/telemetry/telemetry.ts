@@ -1,9 +1,9 @@
 import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
-import type { Account, ReceivedBatch } from '../core/account.js';
-import type { Job } from '../core/lane.js';
-import type { LifecycleEvent } from '../core/lifecycle.js';
-import type { BatchTrace, Outlet, Probe, Traced, WindowReason } from '../core/probe.js';
-import { UNNAMED_DESTINATION } from '../core/sink.js';
+import type { LifecycleEvent } from '../engine/lifecycle.js';
+import type { BatchTrace, Outlet, Probe, Traced, WindowReason } from '../engine/probe.js';
+import type { Job } from '../engine/sending/lane.js';
+import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
+import type { Account, ReceivedBatch } from '../engine/tracking/account.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
 import { Spans } from './spans.js';

@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { parseOptions } from '../core/options.js';
+import type { HubEvent } from '../engine/reading/transport.js';
+import { localEndpoint, type Source } from '../engine/source.js';
+import { type SourceOptions, sourceShape } from '../engine/source-options.js';
 import { Payload } from '../records/payload.js';
 import { pullSource } from '../sources/pull-source.js';
-import { localEndpoint, type Source } from '../sources/source.js';
-import { type SourceOptions, sourceShape } from '../sources/source-options.js';
-import type { HubEvent } from '../sources/transport.js';
+import { parseOptions } from '../support/options.js';
 import { bytesOf, type EventToPublish } from './hub/events.js';
 
 export interface TestEvent extends EventToPublish {

@@ -1,5 +1,5 @@
-import type { Batch } from '../core/delivery.js';
-import type { Sink } from '../core/sink.js';
+import type { Sink } from '../engine/sending/sink.js';
+import type { Batch } from '../engine/tracking/delivery.js';
 
 export interface MemorySink<T> extends Sink<T> {
   /** What it was sent, in order. */

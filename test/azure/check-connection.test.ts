@@ -2,10 +2,10 @@ import { randomBytes } from 'node:crypto';
 import { createServer } from 'node:https';
 import { afterAll, describe, expect, it } from 'vitest';
 import { blobCheckpoints, checkConnection, memoryCheckpoints } from '../../src/index.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { makeCertificates } from '../support/certificates.mjs';
-import { startNode } from '../support/process.js';
-import { startTokenServer } from '../support/token-server.mjs';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { makeCertificates } from '../helpers/certificates.mjs';
+import { startNode } from '../helpers/process.js';
+import { startTokenServer } from '../helpers/token-server.mjs';
 import { startRelay } from './relay.js';
 import { expectNoSecrets, failureOf, KEY, listen, startHub } from './support.js';
 

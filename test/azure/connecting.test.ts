@@ -1,8 +1,8 @@
 import { createSasTokenProvider } from '@azure/core-amqp';
 import { afterAll, describe, expect, it } from 'vitest';
-import { makeCertificates } from '../support/certificates.mjs';
-import { startTokenServer } from '../support/token-server.mjs';
-import { until } from '../support/until.js';
+import { makeCertificates } from '../helpers/certificates.mjs';
+import { startTokenServer } from '../helpers/token-server.mjs';
+import { until } from '../helpers/until.js';
 import { startRelay } from './relay.js';
 import { expectNoSecrets, failureOf, KEY, startHub, startProxy } from './support.js';
 

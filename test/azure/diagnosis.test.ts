@@ -7,12 +7,12 @@ import { createSasTokenProvider } from '@azure/core-amqp';
 import { EventHubConsumerClient, EventHubProducerClient } from '@azure/event-hubs';
 import { afterAll, afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { diagnose } from '../../src/azure/diagnosis.js';
-import { createProducerClient } from '../../src/azure/sdk-client.js';
-import { RxhubError } from '../../src/core/errors.js';
-import { createAmqpClient } from '../../src/sources/amqp/client.js';
-import { makeCertificates } from '../support/certificates.mjs';
-import { startTokenServer } from '../support/token-server.mjs';
-import { until } from '../support/until.js';
+import { createAmqpClient } from '../../src/protocols/amqp/client.js';
+import { createProducerClient } from '../../src/protocols/amqp/sdk-client.js';
+import { RxhubError } from '../../src/support/errors.js';
+import { makeCertificates } from '../helpers/certificates.mjs';
+import { startTokenServer } from '../helpers/token-server.mjs';
+import { until } from '../helpers/until.js';
 import { expectNoSecrets, failureOf, KEY, listen, resolve, startHub, startProxy } from './support.js';
 
 const MANUAL = readFileSync(new URL('../../docs/troubleshooting.md', import.meta.url), 'utf8');

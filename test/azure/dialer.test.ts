@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, it, onTestFinished } from 'vitest';
 import { createDialer } from '../../src/azure/dialer.js';
-import { until } from '../support/until.js';
+import { until } from '../helpers/until.js';
 import { listen, resolve } from './support.js';
 
 /** A peer that accepts, and then does only what the test does with its socket. */

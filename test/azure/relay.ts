@@ -1,7 +1,7 @@
 import { Subject } from 'rxjs';
 import { onTestFinished } from 'vitest';
 import { fromEventHubs, sendBatches, toEventHubs } from '../../src/index.js';
-import { until } from '../support/until.js';
+import { until } from '../helpers/until.js';
 
 /** Relays `in` to `out` through the public API, with the same connection options at both ends. */
 export function startRelay(hub, options, sourceOptions = {}) {

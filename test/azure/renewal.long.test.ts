@@ -1,7 +1,7 @@
 import { afterAll, expect, it } from 'vitest';
-import { makeCertificates } from '../support/certificates.mjs';
-import { startTokenServer } from '../support/token-server.mjs';
-import { until } from '../support/until.js';
+import { makeCertificates } from '../helpers/certificates.mjs';
+import { startTokenServer } from '../helpers/token-server.mjs';
+import { until } from '../helpers/until.js';
 import { startRelay } from './relay.js';
 import { expectNoSecrets, startHub } from './support.js';
 

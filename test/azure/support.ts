@@ -5,7 +5,7 @@ import { inspect } from 'node:util';
 import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
 import { connectionShape, resolveConnection } from '../../src/azure/connection.js';
-import { parseOptions } from '../../src/core/options.js';
+import { parseOptions } from '../../src/support/options.js';
 import { startLocalHub } from '../../src/testing/index.js';
 
 const schema = z.strictObject({ ...connectionShape, protocol: z.enum(['amqp', 'kafka']).optional() });

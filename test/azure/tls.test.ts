@@ -1,6 +1,6 @@
 import { afterAll, expect, it } from 'vitest';
 import { resolveTls } from '../../src/azure/tls.js';
-import { makeCertificates } from '../support/certificates.mjs';
+import { makeCertificates } from '../helpers/certificates.mjs';
 import { expectNoSecrets, failureOf } from './support.js';
 
 const passphrase = 'open-sesame-4711';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { hasToolchain } from '../support/toolchains.mjs';
+import { hasToolchain } from '../helpers/toolchains.mjs';
 import { bench } from './run.js';
 
 const canRun = hasToolchain('java', 'the full bench') && hasToolchain('python', 'the full bench');

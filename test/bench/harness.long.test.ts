@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/index.js';
-import { temporaryFolder } from '../support/process.js';
+import { temporaryFolder } from '../helpers/process.js';
 import { bench } from './run.js';
 
 const SECRET = 'RXHUB_BENCH_CONNECTION_STRING';

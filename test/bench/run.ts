@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { startNode, temporaryFolder } from '../support/process.js';
+import { startNode, temporaryFolder } from '../helpers/process.js';
 
 const MAIN = fileURLToPath(new URL('../../bench/main.mjs', import.meta.url));
 const TINY = ['--scale', '0.01', '--rounds', '1', '--warm-ups', '1'];

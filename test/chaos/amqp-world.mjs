@@ -1,6 +1,6 @@
 import { startLocalHub } from '../../dist/testing/index.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { startProxy } from '../support/proxy.mjs';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { startProxy } from '../helpers/proxy.mjs';
 import { REPLICAS } from './fleet.mjs';
 import { PARTITION_IDS, PARTITIONS } from './records.mjs';
 

@@ -3,7 +3,7 @@ import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { describe, test } from 'vitest';
-import { canRunKafka } from '../support/kafka.mjs';
+import { canRunKafka } from '../helpers/kafka.mjs';
 
 const MAIN = fileURLToPath(new URL('main.mjs', import.meta.url));
 const PROTOCOLS = canRunKafka('chaos over Kafka') ? ['amqp', 'kafka'] : ['amqp'];

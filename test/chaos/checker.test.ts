@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { Random } from '../support/random.mjs';
+import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.mjs';
 import { FAULT_NAMES, planFaults } from './faults.mjs';
 import { measureHandovers } from './handovers.mjs';

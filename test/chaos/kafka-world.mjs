@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { connect } from 'node:net';
 import Encoder from 'kafkajs/src/protocol/encoder.js';
-import { startKafka } from '../support/kafka.mjs';
-import { startProxy } from '../support/proxy.mjs';
+import { startKafka } from '../helpers/kafka.mjs';
+import { startProxy } from '../helpers/proxy.mjs';
 import { PARTITIONS } from './records.mjs';
 
 const ALTER_CLIENT_QUOTAS = 49;

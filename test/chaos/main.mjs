@@ -1,5 +1,5 @@
 // `npm run chaos`: a fleet of real processes relays numbered records through faults, and its output is judged.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { startAmqpWorld } from './amqp-world.mjs';

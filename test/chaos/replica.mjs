@@ -1,5 +1,5 @@
 // One replica: an ordinary pipeline, which tells its parent how it is doing.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import { filter, fromEvent, identity, mergeMap, NEVER, of } from 'rxjs';
 import * as rxhub from '../../dist/index.js';
 import { KEYS, toOutput } from './records.mjs';

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Random } from '../support/random.mjs';
+import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.mjs';
 import { planFaults, thawAll } from './faults.mjs';
 import { Feeder } from './feeder.mjs';

@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { audit } from '../../src/cli/demo/audit.js';
-import { rxhub, temporaryFolder } from '../support/process.js';
+import { rxhub, temporaryFolder } from '../helpers/process.js';
 
 function fileWith(name, text) {
   const cwd = temporaryFolder();

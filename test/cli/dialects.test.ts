@@ -2,8 +2,8 @@
 import { describe, expect, it, vi } from 'vitest';
 import { bodiesOf, fixture, save, setEnv, startHub } from '../config/dialects/support.js';
 import { project } from '../config/support.js';
-import { startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { rxhubInProcess as rxhub } from './in-process.js';
 
 // It would end the process that runs the tests.

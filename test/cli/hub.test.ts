@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import { rxhub, startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { rxhub, startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { producerOf, send } from '../testing/hub/support.js';
 
 async function startHub(...flags) {

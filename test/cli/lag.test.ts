@@ -2,10 +2,10 @@ import { join } from 'node:path';
 import { expect, it, onTestFinished } from 'vitest';
 import { blobCheckpoints, fileCheckpoints, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { collect, range, watch } from '../support/pipeline.js';
-import { temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { collect, range, watch } from '../helpers/pipeline.js';
+import { temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { startHub } from '../telemetry/hub.js';
 import { rxhubInProcess as rxhub } from './in-process.js';
 

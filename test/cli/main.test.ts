@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
-import { rxhub } from '../support/process.js';
+import { rxhub } from '../helpers/process.js';
 
 it('--help lists every command', async () => {
   const { code, stdout } = await rxhub(['--help']);

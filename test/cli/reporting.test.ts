@@ -1,8 +1,8 @@
 // What `rxhub run` says about how it went.
 import { expect, test } from 'vitest';
 import { project } from '../config/support.js';
-import { rxhub, startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { rxhub, startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { LIBRARY, linesOf, startHub } from './run-support.js';
 
 const logOf = (stderr) => linesOf(stderr).flatMap((line) => (line.startsWith('{') ? JSON.parse(line) : []));

@@ -1,8 +1,8 @@
 // What needs a real process: signals, stdin and users' modules.
 import { expect, it } from 'vitest';
 import { project } from '../config/support.js';
-import { rxhub, startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { rxhub, startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { LIBRARY, linesOf, startHub } from './run-support.js';
 
 const stdout = { out: { type: 'stdout' } };

@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/hub/local-hub.js';
-import { rxhub, startRxhub, temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { rxhub, startRxhub, temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { rxhubInProcess } from './in-process.js';
 
 const DEAD_LETTERS = fileURLToPath(new URL('../fixtures/formats/dead-letter-v1.ndjson', import.meta.url));

@@ -3,9 +3,9 @@ import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
-import { parseDeadLetter } from '../../src/core/dead-letter.js';
-import { rxhub, startRxhub, temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { parseDeadLetter } from '../../src/engine/sending/dead-letter.js';
+import { rxhub, startRxhub, temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { rxhubInProcess } from './in-process.js';
 
 const PAYLOADS = fileURLToPath(new URL('../fixtures/payloads/', import.meta.url));

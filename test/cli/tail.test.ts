@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { pastMoment } from '../../src/cli/support/flag-values.js';
 import { startLocalHub } from '../../src/testing/hub/local-hub.js';
-import { startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { rxhubInProcess } from './in-process.js';
 
 async function setUp() {

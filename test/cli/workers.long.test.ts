@@ -5,9 +5,9 @@ import { availableParallelism } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, it } from 'vitest';
 import { project } from '../config/support.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { rxhub, startRxhub } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { rxhub, startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { LIBRARY, linesOf, startHub } from './run-support.js';
 
 let azurite;

@@ -3,7 +3,7 @@ import { beforeEach, expect, it, onTestFinished } from 'vitest';
 import { parse } from 'yaml';
 import { loadConfig } from '../../src/config/load.js';
 import { printConfig } from '../../src/config/print.js';
-import { makeCertificates } from '../support/certificates.mjs';
+import { makeCertificates } from '../helpers/certificates.mjs';
 import { setEnv, UNDIALLED } from './dialects/support.js';
 import { project } from './support.js';
 

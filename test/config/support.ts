@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { stringify } from 'yaml';
-import { temporaryFolder } from '../support/process.js';
+import { temporaryFolder } from '../helpers/process.js';
 
 export const VERSION_1 = readFileSync(new URL('../fixtures/formats/config-v1.yaml', import.meta.url), 'utf8');
 

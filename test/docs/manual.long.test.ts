@@ -6,9 +6,9 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/index.js';
+import { rxhub, startNode } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { ROOT, run } from '../package/install.js';
-import { rxhub, startNode } from '../support/process.js';
-import { until } from '../support/until.js';
 import { BLOCKS, blockWith, runTypeScript, userProject } from './manual.js';
 
 const covered = new Set();

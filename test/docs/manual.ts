@@ -1,8 +1,8 @@
 // Takes the code out of the manual, and gives it a user's project to run in.
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { temporaryFolder } from '../helpers/process.js';
 import { ROOT, run } from '../package/install.js';
-import { temporaryFolder } from '../support/process.js';
 
 export const PAGES = ['README.md', 'docs/api.md', 'docs/configuration.md', 'docs/sinks.md'];
 

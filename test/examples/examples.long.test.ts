@@ -3,8 +3,8 @@ import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/index.js';
-import { rxhub, startNode, temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { rxhub, startNode, temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 
 const example = (name) => fileURLToPath(new URL(`../../examples/${name}`, import.meta.url));
 const bodies = (hub, name) => hub.events(name).map(({ body }) => JSON.parse(body.toString()));

@@ -2,7 +2,7 @@ import { Subject } from 'rxjs';
 import { afterAll, onTestFinished } from 'vitest';
 import { blobCheckpoints, fromEventHubs, handle } from '../../src/index.js';
 import { startLocalHub } from '../../src/testing/index.js';
-import { startAzurite } from '../support/azurite.mjs';
+import { startAzurite } from '../helpers/azurite.mjs';
 
 /** Longer than any test, so that nothing can be explained by an expiry. */
 export const NEVER_MS = 3_600_000;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { gate } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { gate } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 import { NAMES, startFleet } from './fleet.js';
 
 async function rounds(replica, count) {

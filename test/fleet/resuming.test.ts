@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { until } from '../support/until.js';
+import { until } from '../helpers/until.js';
 import { NAMES, startFleet } from './fleet.js';
 
 /** One partition of ten events, with a checkpoint blob as another consumer left it. */

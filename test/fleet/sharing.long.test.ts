@@ -1,7 +1,7 @@
 import { EventHubConsumerClient, earliestEventPosition } from '@azure/event-hubs';
 import { BlobCheckpointStore } from '@azure/eventhubs-checkpointstore-blob';
 import { expect, onTestFinished, test } from 'vitest';
-import { until } from '../support/until.js';
+import { until } from '../helpers/until.js';
 import { haveSeen, NAMES, NEVER_MS, partitionsIn, startFleet } from './fleet.js';
 
 const reading = (replica) => replica.source.snapshot().partitions.map(({ partitionId }) => partitionId);

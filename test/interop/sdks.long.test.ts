@@ -4,7 +4,7 @@ import { promisify } from 'node:util';
 import { lastValueFrom } from 'rxjs';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { batchWindow, fromEventHubs, fromValues, groupByKey, sendBatches, toEventHubs } from '../../src/index.js';
-import { hasToolchain, mavenClasspath, pythonWith } from '../support/toolchains.mjs';
+import { hasToolchain, mavenClasspath, pythonWith } from '../helpers/toolchains.mjs';
 import { startHub } from '../testing/hub/support.js';
 
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url));

@@ -1,5 +1,5 @@
 // Serves one case, and prints its two connection strings. A line on stdin restarts the sink; its end ends this process.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import { startLocalHub } from 'rxhub/testing';
 import { CASES, MB } from './cases.mjs';
 

@@ -1,7 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { describe, expect, it } from 'vitest';
-import { startNode } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startNode } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { CASES } from './cases.mjs';
 
 const script = (name) => fileURLToPath(new URL(name, import.meta.url));

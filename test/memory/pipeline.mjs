@@ -1,5 +1,5 @@
 // Relays one case to its end. Prints "stalled" when the source says so, and last of all its counts and its peak.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import {
   batchWindow,
   filterValue,

@@ -1,8 +1,8 @@
 import { map, merge, NEVER, of, Subject, tap, timer } from 'rxjs';
 import { afterEach, expect, test, vi } from 'vitest';
 import { batchWindow, flatMapValue, fromValues, groupByKey } from '../../src/index.js';
-import { collect, range, watch } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { collect, range, watch } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 
 const FOREVER = 2 ** 30;
 const settled =

@@ -5,8 +5,8 @@ import { concat, defer, EMPTY, finalize, merge, NEVER, of, Subject, throwError, 
 import { describe, expect, test, vi } from 'vitest';
 import * as rxhub from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
-import { collect, range, recordingLogger, watch, weather } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { collect, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 
 const { batchWindow, filterValue, flatMapValue, fromValues, groupByKey, handle, mapValue, sendBatches } = rxhub;
 const quiet = (values, options = {}) => fromValues(values, { logger: recordingLogger(), ...options });

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { batchWindow, groupByKey, handle, sendBatches } from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
-import { collect, range, recordingLogger, weather } from '../support/pipeline.js';
+import { collect, range, recordingLogger, weather } from '../helpers/pipeline.js';
 
 const keyed = (count, keys, options = {}) =>
   fromEvents(

@@ -2,8 +2,8 @@ import { defer, merge, NEVER, of, retry, Subject } from 'rxjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { batchWindow, fromValues, groupByKey, handle, RxhubError, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { busy, collect, gate, range, recordingLogger, watch, weather } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { busy, collect, gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 
 const quiet = (values, options = {}) => fromValues(values, { logger: recordingLogger(), ...options });
 const atOnce = { retry: { initialDelayMs: 0 } };

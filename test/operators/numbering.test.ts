@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decode, filterValue, flatMapValue, fromValues, handle, splitRecords } from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
-import { collect, range, recordingLogger } from '../support/pipeline.js';
+import { collect, range, recordingLogger } from '../helpers/pipeline.js';
 
 const origins = () => handle(({ origin }) => origin, { concurrency: 1 });
 const enqueuedTime = new Date(1e12);

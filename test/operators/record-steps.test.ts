@@ -3,8 +3,8 @@ import { EMPTY, filter, map, merge, NEVER, of, Subject, share, take, tap, throwE
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import * as rxhub from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
-import { collect, gate, range, recordingLogger, watch } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { collect, gate, range, recordingLogger, watch } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 
 const { batchWindow, filterValue, flatMapValue, fromValues, groupByKey, handle, mapValue, sendBatches } = rxhub;
 const values = () => handle(({ value }) => value, { concurrency: 1 });

@@ -13,10 +13,10 @@ import {
 import { ENCODINGS } from '../../src/records/encodings/options.js';
 import { BUILT_IN } from '../../src/records/split/built-in.js';
 import { fromEvents, startLocalHub } from '../../src/testing/index.js';
+import { collect } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 import { payloadCases } from '../records/payload-cases.js';
 import { letterBox, quiet, runStep } from '../records/run-step.js';
-import { collect } from '../support/pipeline.js';
-import { until } from '../support/until.js';
 
 const ndjsonOf = (texts) => texts.map((text) => `${text}\n`).join('');
 

@@ -2,8 +2,8 @@ import { gzipSync } from 'node:zlib';
 import { from, lastValueFrom, merge, tap } from 'rxjs';
 import { expect, onTestFinished, test } from 'vitest';
 import { batchWindow, decode, fromValues, sendBatches, splitRecords } from '../../src/index.js';
+import { until } from '../helpers/until.js';
 import { quiet } from '../records/run-step.js';
-import { until } from '../support/until.js';
 
 const MB = 2 ** 20;
 const numbers = (count, first = 0) => Array.from({ length: count }, (_, index) => first + index);

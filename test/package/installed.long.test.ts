@@ -6,7 +6,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { hasToolchain, nodeFromConda } from '../support/toolchains.mjs';
+import { hasToolchain, nodeFromConda } from '../helpers/toolchains.mjs';
 import { commitCopy, install, pack, ROOT, run } from './install.js';
 
 const SET_UP_TIMEOUT_MS = 900_000;

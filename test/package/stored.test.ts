@@ -4,9 +4,9 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { blobCheckpoints, fromEventHubs, handle } from '../../src/index.js';
 import { startLocalHub } from '../../src/testing/index.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { collect, recordingLogger } from '../support/pipeline.js';
-import { rxhub, temporaryFolder } from '../support/process.js';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { collect, recordingLogger } from '../helpers/pipeline.js';
+import { rxhub, temporaryFolder } from '../helpers/process.js';
 
 async function upgrade() {
   const cwd = temporaryFolder();

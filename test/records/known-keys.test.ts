@@ -1,6 +1,6 @@
 import { expect, test, vi } from 'vitest';
-import { ByteSlice } from '../../src/core/byte-slice.js';
 import { KnownKeys } from '../../src/records/known-keys.js';
+import { ByteSlice } from '../../src/support/byte-slice.js';
 
 const decode = ({ bytes }) => bytes.toString();
 const within = (text) => new ByteSlice(Buffer.from(`<<${text}>>`), 2, 2 + Buffer.byteLength(text));

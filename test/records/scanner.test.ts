@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { ByteSlice } from '../../src/core/byte-slice.js';
 import { outline } from '../../src/records/outline.js';
 import { MAX_DEPTH, Scanner } from '../../src/records/scanner.js';
+import { ByteSlice } from '../../src/support/byte-slice.js';
 import { isJson, jsonText, mutate, mutation } from './json-arbitraries.js';
 
 function accepts(bytes, before = '', after = '') {

@@ -7,9 +7,9 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { startLocalHub } from '../../src/testing/index.js';
-import { startAzurite } from '../support/azurite.mjs';
-import { startNode } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startAzurite } from '../helpers/azurite.mjs';
+import { startNode } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 
 const ROOT = fileURLToPath(new URL('../..', import.meta.url));
 const PARTITIONS = 8;

@@ -1,13 +1,13 @@
 import { identity, retry, Subject, tap } from 'rxjs';
-import { Tally } from '../../src/core/counts.js';
+import { Tally } from '../../src/engine/counts.js';
 import { batchWindow } from '../../src/operators/batch-window.js';
 import { filterValue } from '../../src/operators/filter-value.js';
 import { flatMapValue } from '../../src/operators/flat-map-value.js';
 import { groupByKey } from '../../src/operators/group-by-key.js';
 import { sendBatches } from '../../src/operators/send-batches.js';
 import { splitRecords } from '../../src/operators/split-records.js';
-import { createStoreGroup } from '../../src/sources/checkpoints/store-group.js';
 import { hubSource } from '../../src/sources/hub-source.js';
+import { createStoreGroup } from '../../src/stores/store-group.js';
 import { STALL_TIMEOUT_MS, Tenure } from './checker.js';
 import { sleep } from './clock.js';
 import { SEND_TIMEOUT_MS, simulatedSink } from './sink.js';
@@ -148,6 +148,7 @@ export class Replica {
     group.join = (listener) =>
       join({
         began: (partitionCount) => listener.began(partitionCount),
+        recalled: (partitionId) => listener.recalled(partitionId),
         failed: (error) => listener.failed(error),
         assigned: (partitionId) => {
           this.lose(this.tenures.get(partitionId));

@@ -1,4 +1,4 @@
-import { Random } from '../support/random.mjs';
+import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.js';
 import { Clock, later } from './clock.js';
 import { SimulatedHub } from './hub.js';

@@ -1,10 +1,10 @@
 import { afterEach, expect, test, vi } from 'vitest';
-import { Budget } from '../../src/core/budget.js';
-import { Claim } from '../../src/core/claim.js';
-import { Dispatcher } from '../../src/core/dispatcher.js';
-import { Ledger } from '../../src/core/ledger.js';
-import { Run } from '../../src/sources/run.js';
-import { Watchdog } from '../../src/sources/watchdog.js';
+import { Budget } from '../../src/engine/budget.js';
+import { Run } from '../../src/engine/run.js';
+import { Dispatcher } from '../../src/engine/sending/dispatcher.js';
+import { Claim } from '../../src/engine/tracking/claim.js';
+import { Ledger } from '../../src/engine/tracking/ledger.js';
+import { Watchdog } from '../../src/engine/watchdog.js';
 import { seedsUpTo, simulate } from './simulate.js';
 
 const QUICK_SEEDS = 24;

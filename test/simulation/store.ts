@@ -1,4 +1,4 @@
-import { memoryCheckpoints } from '../../src/sources/checkpoints/memory.js';
+import { memoryCheckpoints } from '../../src/stores/memory.js';
 
 export const NAMES = ['simulated', 'in', '$Default'] as const;
 

@@ -1,4 +1,4 @@
-import { RxhubError } from '../../src/core/errors.js';
+import { RxhubError } from '../../src/support/errors.js';
 import { sleep } from './clock.js';
 
 /** The greatest chance of each, for one request or one delivery of events. */

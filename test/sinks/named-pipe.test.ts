@@ -3,8 +3,8 @@ import { closeSync, constants, openSync, readSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { toFile } from '../../src/sinks/to-file.js';
-import { temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 
 const context = { signal: new AbortController().signal };
 const WAITS = { code: 'file-unwritable', retryable: true };

@@ -10,8 +10,8 @@ import {
   toEventHubs,
 } from '../../src/index.js';
 import { startLocalHub, toMemory } from '../../src/testing/index.js';
+import { collect, recordingLogger } from '../helpers/pipeline.js';
 import { attempt, opened, record } from '../suites/sink-driver.js';
-import { collect, recordingLogger } from '../support/pipeline.js';
 
 const weather = () => Object.assign(new Error('down'), { retryable: true });
 const isEven = (n) => n % 2 === 0;

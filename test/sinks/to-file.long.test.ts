@@ -4,7 +4,7 @@ import { setImmediate } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { toFile } from '../../src/sinks/to-file.js';
-import { startNode, temporaryFolder } from '../support/process.js';
+import { startNode, temporaryFolder } from '../helpers/process.js';
 
 const RECORD_LENGTH = 100_000;
 const MAX_KILLS = 20;

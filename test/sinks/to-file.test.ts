@@ -19,8 +19,8 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Payload } from '../../src/records/payload.js';
 import { oneAtATime } from '../../src/sinks/files/one-at-a-time.js';
 import { toFile } from '../../src/sinks/to-file.js';
-import { startNode, temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startNode, temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 
 const context = { signal: new AbortController().signal };
 const newPath = () => join(temporaryFolder(), 'out');

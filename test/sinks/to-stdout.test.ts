@@ -3,8 +3,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { bytesForTerminal, forTerminal } from '../../src/records/encodings/terminal.js';
-import { startNode, temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { startNode, temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 
 const INDEX = JSON.stringify(new URL('../../dist/index.js', import.meta.url));
 const start = (script) =>

@@ -2,8 +2,8 @@ import { concat, merge, NEVER, of, range as rangeOf, retry, Subject, tap, throwE
 import { describe, expect, test } from 'vitest';
 import { batchWindow, filterValue, fromValues, handle, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { collect, gate, range, recordingLogger, watch } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { collect, gate, range, recordingLogger, watch } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 
 function endless() {
   const input = {

@@ -2,8 +2,8 @@ import { createHash } from 'node:crypto';
 import { lastValueFrom, retry, Subject, take, toArray } from 'rxjs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { batchWindow, fromEventHubs, groupByKey, handle, mapValue, sendBatches } from '../../src/index.js';
-import { recordingLogger } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { recordingLogger } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 import type { SourceHarness } from './source-harness.js';
 
 const QUIET = { debug() {}, info() {}, warn() {}, error() {} };

@@ -1,6 +1,6 @@
 import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
-import { startNode } from '../support/process.js';
+import { startNode } from '../helpers/process.js';
 import { startCollector } from './collector.js';
 
 it('memory stays flat while a collector takes requests and never answers', async () => {

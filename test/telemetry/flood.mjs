@@ -1,5 +1,5 @@
 // Traces batch after batch, and prints the live heap after a fifth of them and at the end.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { count, lastValueFrom } from 'rxjs';
 import { fromValues, sendBatches } from '../../dist/index.js';

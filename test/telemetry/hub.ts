@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import { fromEventHubs, memoryCheckpoints, toEventHubs } from '../../src/index.js';
 import { startLocalHub } from '../../src/testing/index.js';
-import { recordingLogger } from '../support/pipeline.js';
+import { recordingLogger } from '../helpers/pipeline.js';
 
 export async function startHub(options = {}) {
   const hub = await startLocalHub({ hubs: { in: 1, out: 1 }, ...options });

@@ -11,9 +11,9 @@ import {
   storeAndForward,
 } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { collect, gate, range, recordingLogger, watch, weather } from '../support/pipeline.js';
-import { temporaryFolder } from '../support/process.js';
-import { until } from '../support/until.js';
+import { collect, gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
+import { temporaryFolder } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { envelope, startHub } from './hub.js';
 import { recordTelemetry } from './recording.js';
 

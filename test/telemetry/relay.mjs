@@ -1,5 +1,5 @@
 // Relays what a hub holds, as a user's program would, and ends by running out of work. Its first send fails.
-import '../support/loopback-only.mjs';
+import '../helpers/loopback-only.mjs';
 import {
   batchWindow,
   fromEventHubs,

@@ -15,8 +15,8 @@ import {
 } from '../../src/index.js';
 import { hubSource } from '../../src/sources/hub-source.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
-import { collect, gate, range, recordingLogger, watch } from '../support/pipeline.js';
-import { until } from '../support/until.js';
+import { collect, gate, range, recordingLogger, watch } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
 import { envelope, startHub, traceparent } from './hub.js';
 import { idOf, recordTelemetry, sampling } from './recording.js';
 
@@ -199,7 +199,7 @@ async function scriptedPartition(save, pipe) {
         group.assigned('0');
       },
       async load() {},
-      save,
+      fence: async (id) => ({ checkpoint: undefined, commit: ({ position }) => save(id, position) }),
       async leave() {},
     },
   };

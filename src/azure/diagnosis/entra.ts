@@ -1,4 +1,4 @@
-import type { RxhubError } from '../../core/errors.js';
+import type { RxhubError } from '../../support/errors.js';
 import { Failure } from '../failure.js';
 import { type Finding, report } from './finding.js';
 import { isUntrusted, untrusted } from './network.js';

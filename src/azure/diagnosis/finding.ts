@@ -1,4 +1,4 @@
-import { type FailureKind, RxhubError } from '../../core/errors.js';
+import { type FailureKind, RxhubError } from '../../support/errors.js';
 import type { Failure } from '../failure.js';
 
 /** What a failure means, in our own words. */

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Counts } from '../../core/counts.js';
+import type { Counts } from '../../engine/counts.js';
 import { exact } from '../support/figures.js';
 import type { Feed } from './feed.js';
 import type { Arrival } from './read-back.js';

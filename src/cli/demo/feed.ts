@@ -1,6 +1,6 @@
 import { lastValueFrom } from 'rxjs';
-import { RxhubError } from '../../core/errors.js';
 import { fromFile, handle } from '../../index.js';
+import { RxhubError } from '../../support/errors.js';
 import type { EventToPublish } from '../../testing/index.js';
 import { byteSize } from '../support/figures.js';
 import { terminalLogger } from '../support/logger.js';

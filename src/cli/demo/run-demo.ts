@@ -1,7 +1,7 @@
 import { count, first, ignoreElements, lastValueFrom, merge, type Observable, switchMap, take, tap, timer } from 'rxjs';
-import type { Counts } from '../../core/counts.js';
-import { RxhubError } from '../../core/errors.js';
-import { counted } from '../../core/units.js';
+import type { Counts } from '../../engine/counts.js';
+import { RxhubError } from '../../support/errors.js';
+import { counted } from '../../support/units.js';
 import { type LocalHub, startLocalHub } from '../../testing/index.js';
 import { startMonitor } from '../monitor/monitor.js';
 import type { Watched } from '../monitor/reading.js';

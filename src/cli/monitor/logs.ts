@@ -1,6 +1,6 @@
 import { pino } from 'pino';
-import type { Logger } from '../../core/logger.js';
 import { forTerminal } from '../../records/encodings/terminal.js';
+import type { Logger } from '../../support/logger.js';
 import { paintFor, type Style } from '../support/paint.js';
 import type { LogLevel } from './flags.js';
 

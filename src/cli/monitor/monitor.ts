@@ -1,6 +1,6 @@
 import { isatty } from 'node:tty';
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
 import { paintFor } from '../support/paint.js';
 import type { MonitorFlags } from './flags.js';

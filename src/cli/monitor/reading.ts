@@ -1,6 +1,6 @@
-import type { Counts } from '../../core/counts.js';
-import type { Source } from '../../sources/source.js';
-import type { Health, Snapshot } from '../../sources/status.js';
+import type { Counts } from '../../engine/counts.js';
+import type { Source } from '../../engine/source.js';
+import type { Health, Snapshot } from '../../engine/status.js';
 
 export type Watched = Pick<Source<unknown>, 'snapshot' | 'health'>;
 

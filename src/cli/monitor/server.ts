@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
-import { messageOf, RxhubError } from '../../core/errors.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
 import type { Reading } from './reading.js';
 
 export interface Served {

@@ -1,4 +1,4 @@
-import type { Health, PartitionSnapshot, PartitionState } from '../../sources/status.js';
+import type { Health, PartitionSnapshot, PartitionState } from '../../engine/status.js';
 import { age, byteSize, compact, exact } from '../support/figures.js';
 import { clip, type Paint, type Style } from '../support/paint.js';
 import { Rates } from './rates.js';

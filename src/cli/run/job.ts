@@ -1,11 +1,12 @@
 import { ignoreElements, lastValueFrom, type Observable, takeUntil, tap } from 'rxjs';
 import type { Schedule } from '../../config/assembly/schedule.js';
-import { hasCode, messageOf } from '../../core/errors.js';
-import type { LifecycleEvent } from '../../core/lifecycle.js';
-import type { Logger } from '../../core/logger.js';
-import { backoffMs, sleep } from '../../core/retry.js';
-import type { Source } from '../../sources/source.js';
-import { healthOf } from '../../sources/status.js';
+import type { LifecycleEvent } from '../../engine/lifecycle.js';
+import type { Source } from '../../engine/source.js';
+import { healthOf } from '../../engine/status.js';
+import { sleep, systemClock } from '../../support/clock.js';
+import { hasCode, messageOf } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import { backoffMs } from '../../support/retry.js';
 import type { Watched } from '../monitor/reading.js';
 
 export interface Plan {
@@ -95,7 +96,7 @@ export class Job {
         this.#state = { name: 'refused', problem: messageOf(error) };
         const fields = { source: this.plan.name, type: 'refused', code: error.code, attempt, delayMs };
         this.logger.error(fields, `${messageOf(error)} Trying again in ${delayMs} ms.`);
-        await sleep(delayMs, this.stop);
+        await sleep(systemClock, delayMs, this.stop);
       }
     }
   }
@@ -111,7 +112,8 @@ export class Job {
     const { name: source } = this.plan;
     const at = new Date(due).toISOString();
     if (due > Date.now()) this.logger.info({ source, type: 'resting', at }, `The next run of ${source} is at ${at}.`);
-    while (due > Date.now() && !this.stop.aborted) await sleep(Math.min(due - Date.now(), MAX_NAP_MS), this.stop);
+    while (due > Date.now() && !this.stop.aborted)
+      await sleep(systemClock, Math.min(due - Date.now(), MAX_NAP_MS), this.stop);
     return !this.stop.aborted;
   }
 }

@@ -1,4 +1,4 @@
-import type { FailureKind } from '../../core/errors.js';
+import type { FailureKind } from '../../support/errors.js';
 import type { Totals } from './totals.js';
 
 export interface Failure {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { filter, fromEvent, isObservable, type Observable, takeUntil } from 'rxjs';
-import { messageOf, RxhubError } from '../../core/errors.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
 import type { Announced } from './announced.js';
 import type { Plan } from './job.js';
 import type { Order } from './order.js';

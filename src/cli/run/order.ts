@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { Host } from '../../core/host.js';
+import type { Host } from '../../support/host.js';
 import type { MonitorFlags } from '../monitor/flags.js';
 
 /** What one replica is to run. Plain data, so that a worker thread can be given it. */

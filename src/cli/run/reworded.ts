@@ -1,6 +1,6 @@
 // Each way by which a run's messages reach its user.
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
 import type { Watched } from '../monitor/reading.js';
 import { failureOf } from './messages.js';
 

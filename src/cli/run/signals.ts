@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { fromEvent } from 'rxjs';
-import type { Logger } from '../../core/logger.js';
+import type { Logger } from '../../support/logger.js';
 import type { Controls } from './order.js';
 
 export function listenToSignals(logger: Logger): Controls {

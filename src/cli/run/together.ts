@@ -1,5 +1,5 @@
-import { messageOf } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import { messageOf } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
 
 /** Waits for all the tasks. The first to fail aborts `failure`, so that the others drain, and is thrown when they have. */
 export async function together(

@@ -1,10 +1,10 @@
 import type { SinkReceipt } from '../../config/assembly/pipelines.js';
 import type { Config } from '../../config/schema/config.js';
-import type { Counts } from '../../core/counts.js';
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { counted } from '../../core/units.js';
+import type { Counts } from '../../engine/counts.js';
 import type { QueueReport } from '../../sinks/spool/spool.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import { counted } from '../../support/units.js';
 
 const MEASURES = ['count', 'rejected', 'requests', 'bytes'] as const;
 const OUTCOMES = ['read', 'delivered', 'dropped', 'rejected', 'abandoned'] as const;

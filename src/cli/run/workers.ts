@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import { Worker } from 'node:worker_threads';
 import { redact } from '../../azure/redact.js';
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { backoffMs, sleep } from '../../core/retry.js';
+import { sleep, systemClock } from '../../support/clock.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import { backoffMs } from '../../support/retry.js';
 import { type FromWorker, failureOf, type ToWorker } from './messages.js';
 import type { Controls, Order } from './order.js';
 import { printForWorker } from './parent-stdout.js';
@@ -46,7 +47,7 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
       if (isHopeless || stop.aborted) throw new RxhubError(code, message);
       const delayMs = backoffMs(deaths, RESTART_BACKOFF);
       logger.error({ type: 'died', worker, code }, `Worker ${worker} died, and restarts in ${delayMs} ms. ${message}`);
-      await sleep(delayMs, stop);
+      await sleep(systemClock, delayMs, stop);
     }
   }
 

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { ConnectionOptions, Protocol } from '../../azure/connection.js';
 import type { IdentityOptions } from '../../azure/sign-in.js';
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { names, oneOf } from './flag-values.js';
 
 export interface ConnectionFlags {

@@ -1,10 +1,10 @@
 import { lastValueFrom, type Observable } from 'rxjs';
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { counted } from '../../core/units.js';
+import type { Source } from '../../engine/source.js';
 import type { Payload } from '../../records/payload.js';
 import { type FileSourceOptions, type Input, readInputs } from '../../sources/files/read-inputs.js';
-import type { Source } from '../../sources/source.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import { counted } from '../../support/units.js';
 import { say, terminalLogger } from './logger.js';
 
 /** With a dead-letter file, the rest are only counted. */

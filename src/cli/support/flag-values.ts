@@ -1,7 +1,7 @@
 // Parsers of flags' values, for commander. A throw is a usage error that names the flag.
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
-import { parseDuration, parseSize } from '../../core/units.js';
+import { parseDuration, parseSize } from '../../support/units.js';
 
 export function wholeNumber(text: string): number {
   if (!/^\d{1,15}$/.test(text.trim())) throw new InvalidArgumentError('Expected a whole number.');

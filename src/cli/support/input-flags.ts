@@ -1,7 +1,5 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { RxhubError } from '../../core/errors.js';
-import { parseOptions } from '../../core/options.js';
 import { DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { ENCODINGS, type Encoding } from '../../records/encodings/options.js';
 import { MAX_EVENT_BYTES, type SplitLimits } from '../../records/split/rules.js';
@@ -9,6 +7,8 @@ import { toFile } from '../../sinks/to-file.js';
 import { fileInput } from '../../sources/files/from-file.js';
 import { STDIN } from '../../sources/files/from-stdin.js';
 import { type FileSourceOptions, fileSourceSchema, type Input } from '../../sources/files/read-inputs.js';
+import { RxhubError } from '../../support/errors.js';
+import { parseOptions } from '../../support/options.js';
 import { names, oneOf, size, wholeNumber } from './flag-values.js';
 
 export interface InputFlags {

@@ -1,5 +1,5 @@
-import type { Logger } from '../../core/logger.js';
 import { forTerminal } from '../../records/encodings/terminal.js';
+import type { Logger } from '../../support/logger.js';
 import { eraseProgress } from './progress-bar.js';
 
 /** Prints a line on stderr. It may quote a file or an event, so a terminal must not obey it. */

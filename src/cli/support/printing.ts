@@ -1,4 +1,4 @@
-import { hasCode } from '../../core/errors.js';
+import { hasCode } from '../../support/errors.js';
 
 /** A pager may leave standard output unread for as long as it likes: that is no timeout, and no stall. */
 export const PATIENCE_MS: number = 2 ** 31 - 1;

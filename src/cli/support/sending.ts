@@ -1,13 +1,13 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { fromEvent, merge, type Observable, tap } from 'rxjs';
-import type { DispatchOptions } from '../../core/dispatcher.js';
-import type { Receipt } from '../../core/sender.js';
-import { counted } from '../../core/units.js';
+import type { DispatchOptions } from '../../engine/sending/dispatcher.js';
+import type { Receipt } from '../../engine/sending/sender.js';
+import type { Source } from '../../engine/source.js';
 import type { Payload } from '../../records/payload.js';
 import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
 import type { FileSourceOptions, Input } from '../../sources/files/read-inputs.js';
-import type { Source } from '../../sources/source.js';
+import { counted } from '../../support/units.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connection-flags.js';
 import { FileJob } from './file-job.js';
 import { size, wholeNumber } from './flag-values.js';

@@ -1,6 +1,6 @@
 import { connect, map, merge, type Observable, type OperatorFunction } from 'rxjs';
-import { type Claim, takeClaim } from '../../core/claim.js';
-import type { Delivery } from '../../core/delivery.js';
+import { type Claim, takeClaim } from '../../engine/tracking/claim.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
 import { stage } from '../../operators/step.js';
 
 /**

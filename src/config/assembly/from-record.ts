@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { ByteSlice } from '../../core/byte-slice.js';
 import { payloadStep } from '../../operators/payload-step.js';
 import type { Encoding } from '../../records/encodings/options.js';
 import { exactText } from '../../records/outline.js';
@@ -7,6 +6,7 @@ import { compilePath, sliceAt, valueAt } from '../../records/path.js';
 import { Payload } from '../../records/payload.js';
 import { QUOTE } from '../../records/syntax.js';
 import type { FieldOptions } from '../../sinks/event-hubs/fields.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
 import type { FromRecord } from '../schema/sinks.js';
 import { isRecord } from '../values.js';
 import type { Operator } from './steps.js';

@@ -1,7 +1,7 @@
 import { map, type Observable, pipe } from 'rxjs';
-import { feeding } from '../../core/queues-below.js';
-import type { Receipt } from '../../core/sender.js';
-import type { Source } from '../../sources/source.js';
+import { feeding } from '../../engine/queues-below.js';
+import type { Receipt } from '../../engine/sending/sender.js';
+import type { Source } from '../../engine/source.js';
 import type { SourceConfig } from '../schema/sources.js';
 import { feedsOnlyDrySinks, withDefaults } from './defaults.js';
 import { fanOut } from './fan-out.js';

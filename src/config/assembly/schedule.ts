@@ -1,5 +1,5 @@
 import { Cron } from 'croner';
-import { messageOf } from '../../core/errors.js';
+import { messageOf } from '../../support/errors.js';
 import type { Findings } from '../findings.js';
 import type { SinkConfig } from '../schema/sinks.js';
 

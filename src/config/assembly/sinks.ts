@@ -1,8 +1,8 @@
 import { resolve } from 'node:path';
 import { identity, type OperatorFunction, pipe } from 'rxjs';
-import type { Delivery } from '../../core/delivery.js';
-import type { Receipt } from '../../core/sender.js';
-import { discarding, type QueueStatus, type Sink } from '../../core/sink.js';
+import type { Receipt } from '../../engine/sending/sender.js';
+import { discarding, type QueueStatus, type Sink } from '../../engine/sending/sink.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
 import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
 import { labelled } from '../../operators/step.js';

@@ -1,5 +1,5 @@
 import { NEVER, type Observable } from 'rxjs';
-import type { Host } from '../../core/host.js';
+import type { Host } from '../../support/host.js';
 import type { Findings } from '../findings.js';
 import type { Config } from '../schema/config.js';
 import type { Exports } from '../user-code.js';

@@ -1,7 +1,5 @@
 import { isUtf8 } from 'node:buffer';
 import { catchError, EMPTY, identity, isObservable, map, pipe, startWith } from 'rxjs';
-import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
-import { counted } from '../../core/units.js';
 import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
@@ -14,6 +12,8 @@ import { EVENT_FORMATS } from '../../records/event-formats.js';
 import { BUILT_IN } from '../../records/split/built-in.js';
 import { compileFilter } from '../../records/split/condition.js';
 import { isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
+import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
+import { counted } from '../../support/units.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
 import { ACTIONS, type Step, type Steps } from '../schema/steps.js';

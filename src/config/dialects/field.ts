@@ -1,4 +1,4 @@
-import { nearestName } from '../../core/options.js';
+import { nearestName } from '../../support/options.js';
 import type { Path, Place, Remark, Written } from '../dialect.js';
 
 /** What a mapping has to say about a file. */

@@ -1,7 +1,7 @@
 // In the library's terms. A file writes `timeoutMs: 30000` as `timeout: 30s`, and may write any `…Bytes` as `128MB`.
 import { z } from 'zod';
-import { positiveInteger } from '../../core/options.js';
 import { splitRuleSchema } from '../../records/split/rules.js';
+import { positiveInteger } from '../../support/options.js';
 import { sinkSchema } from './sinks.js';
 import { sourceSchema } from './sources.js';
 import { name, stepsSchema } from './steps.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { dispatchShape } from '../../core/dispatcher.js';
+import { dispatchShape } from '../../engine/sending/dispatcher.js';
 import { batchWindowSchema } from '../../operators/batch-window.js';
 import { encodingShape } from '../../records/encodings/options.js';
 import { toEventHubsSchema } from '../../sinks/event-hubs/options.js';

@@ -1,8 +1,8 @@
 import { z } from 'zod';
-import { blobCheckpointsSchema } from '../../sources/checkpoints/blob.js';
+import { sourceShape } from '../../engine/source-options.js';
 import { eventHubsSourceSchema } from '../../sources/event-hubs-options.js';
 import { fileSourceSchema } from '../../sources/files/read-inputs.js';
-import { sourceShape } from '../../sources/source-options.js';
+import { blobCheckpointsSchema } from '../../stores/blob.js';
 import { deadLetterSchema } from './sinks.js';
 import { name, stepsSchema } from './steps.js';
 

@@ -3,10 +3,10 @@ import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { dirname, join, parse } from 'node:path';
 import { resolveConnection } from '../../azure/connection.js';
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
 import { Segment } from '../../sinks/spool/segment.js';
-import { fileCheckpoints } from '../../sources/checkpoints/file.js';
+import { fileCheckpoints } from '../../stores/file.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
 import { CHECKPOINT_FILE, QUEUE_SUFFIX, queueFolders } from '../assembly/defaults.js';
 import type { Blueprint } from '../assembly/site.js';
 

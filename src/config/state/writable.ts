@@ -1,6 +1,6 @@
 import { lstat, mkdtemp, open, rmdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
-import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { feedsOnlyDrySinks, queueFolders, withDefaults } from '../assembly/defaults.js';
 import type { Blueprint } from '../assembly/site.js';
 

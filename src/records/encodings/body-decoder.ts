@@ -1,4 +1,4 @@
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { MendedRecord, type Payload } from '../payload.js';
 import { type Limits, Pieces, Rejected, rejectFor, type Split } from '../split/pieces.js';
 import { inflate, isGzip } from '../split/unwrap.js';

@@ -1,4 +1,4 @@
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { unencodable } from './values.js';
 
 /** A charset other than UTF-8, which is what records are held in. */

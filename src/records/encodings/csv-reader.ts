@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
 import { NOT_UTF8 } from './charset.js';

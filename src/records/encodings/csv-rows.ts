@@ -1,5 +1,5 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
 
 export interface CsvRow {

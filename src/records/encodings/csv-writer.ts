@@ -1,6 +1,6 @@
 import { stringify } from 'csv-stringify/sync';
-import { ByteSlice } from '../../core/byte-slice.js';
-import { RxhubError } from '../../core/errors.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { RxhubError } from '../../support/errors.js';
 import { isSameButForCase } from '../name.js';
 import { entryOf, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';

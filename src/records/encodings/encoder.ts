@@ -1,6 +1,6 @@
 import { gzipSync } from 'node:zlib';
-import { ByteSlice } from '../../core/byte-slice.js';
-import { DeadLetter } from '../../core/dead-letter.js';
+import { DeadLetter } from '../../engine/sending/dead-letter.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { startOfEntry } from '../outline.js';
 import { refuseToWritePending } from '../pending.js';
 import { LINE_FEED, OPEN_ARRAY } from '../syntax.js';

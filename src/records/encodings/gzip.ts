@@ -1,5 +1,5 @@
 import { createGunzip } from 'node:zlib';
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { type EncodingOptions, isBinary } from './options.js';
 
 export const GZIP_MAGIC: Buffer = Buffer.from([0x1f, 0x8b]);

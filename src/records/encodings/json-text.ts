@@ -1,5 +1,5 @@
 // JSON as it is spelled, so that no number passes through a double.
-import { ByteSlice } from '../../core/byte-slice.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { whyNotJson } from '../fault.js';
 import { compact, type Outlined } from '../outline.js';
 import { stringify } from '../stringify.js';

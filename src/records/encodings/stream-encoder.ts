@@ -1,8 +1,8 @@
 import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
-import { ByteSlice } from '../../core/byte-slice.js';
-import type { Delivery } from '../../core/delivery.js';
-import { messageOf } from '../../core/errors.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { messageOf } from '../../support/errors.js';
 import { JsonRecord } from '../payload.js';
 import { LINE_FEED } from '../syntax.js';
 import { type Charset, loadCharset } from './charset.js';

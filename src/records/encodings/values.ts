@@ -1,6 +1,6 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../../core/byte-slice.js';
-import { RxhubError } from '../../core/errors.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { RxhubError } from '../../support/errors.js';
 
 export function unencodable(problem: string, cure?: string): RxhubError {
   return new RxhubError('unencodable', problem, { setting: 'encoding', cure });

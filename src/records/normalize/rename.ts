@@ -1,5 +1,5 @@
 // Moves members as text: an object is opened only if a move reaches into it, and no value is parsed.
-import { ByteSlice } from '../../core/byte-slice.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { Member, membersOf, type OtherMembers } from '../members.js';
 import type { Name } from '../name.js';
 import { Payload } from '../payload.js';

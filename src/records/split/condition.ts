@@ -1,6 +1,6 @@
-import type { ByteSlice } from '../../core/byte-slice.js';
-import type { Origin } from '../../core/delivery.js';
-import { RxhubError } from '../../core/errors.js';
+import type { Origin } from '../../engine/tracking/delivery.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { RxhubError } from '../../support/errors.js';
 import { canonicalNumber } from '../numbers.js';
 import { compilePath, keyOf, keySpelled, sliceAt } from '../path.js';
 import { isOpener, QUOTE } from '../syntax.js';

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../../core/byte-slice.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { outline } from '../outline.js';
 import { JsonRecord } from '../payload.js';
 import { isOpener } from '../syntax.js';

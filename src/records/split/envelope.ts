@@ -1,4 +1,4 @@
-import type { ByteSlice } from '../../core/byte-slice.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
 import type { Name, Step } from '../name.js';
 import { locate } from '../outline.js';
 import type { Payload } from '../payload.js';

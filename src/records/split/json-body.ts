@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import type { ByteSlice } from '../../core/byte-slice.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
 import { locate } from '../outline.js';
 import { Payload } from '../payload.js';
 import { COMMA, isOpener, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, skipPadding, skipSpace } from '../syntax.js';

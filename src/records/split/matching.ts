@@ -1,4 +1,4 @@
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 
 /** Runs a user's regular expression. One that goes back over a long text can overflow, which costs only that record. */
 export function matching<T>(setting: 'matches' | 'pattern', run: () => T): T {

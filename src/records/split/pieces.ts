@@ -1,6 +1,6 @@
-import { ByteSlice } from '../../core/byte-slice.js';
-import type { Origin } from '../../core/delivery.js';
-import { hasCode, RxhubError } from '../../core/errors.js';
+import type { Origin } from '../../engine/tracking/delivery.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { hasCode, RxhubError } from '../../support/errors.js';
 import type { Payload } from '../payload.js';
 import { reasonOf } from '../reason.js';
 import type { SplitLimits } from './rules.js';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { nearestName, positiveInteger } from '../../core/options.js';
+import { nearestName, positiveInteger } from '../../support/options.js';
 import { PATH_SYNTAX, parsePath } from '../path.js';
 import { isParentField, parseArrayPath, parseLevels } from './array-path.js';
 import { BUILT_IN, type BuiltInRuleSet } from './built-in.js';

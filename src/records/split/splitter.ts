@@ -1,5 +1,5 @@
-import type { ByteSlice } from '../../core/byte-slice.js';
-import { parseOptions } from '../../core/options.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { parseOptions } from '../../support/options.js';
 import { type Condition, compileCondition, type EventFacts } from './condition.js';
 import { Content } from './content.js';
 import { JsonBody, notJson } from './json-body.js';

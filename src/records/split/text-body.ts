@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../../core/byte-slice.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED, skipSpace } from '../syntax.js';
 import { matching } from './matching.js';

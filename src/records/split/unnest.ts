@@ -1,4 +1,4 @@
-import type { ByteSlice } from '../../core/byte-slice.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
 import { Member, membersOf, objectOf } from '../members.js';
 import type { Step } from '../name.js';
 import { entryOf, locate, outline } from '../outline.js';

@@ -1,7 +1,7 @@
 // What producers wrap a body in.
 import { gunzipSync } from 'node:zlib';
-import { ByteSlice } from '../../core/byte-slice.js';
-import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { GZIP_MAGIC } from '../encodings/gzip.js';
 import { exactText, outline } from '../outline.js';
 import { QUOTE, skipByteOrderMark, skipSpace } from '../syntax.js';

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../../core/byte-slice.js';
+import { ByteSlice } from '../../support/byte-slice.js';
 import { faultAt } from '../fault.js';
 import { mend } from '../mend.js';
 import { MendedRecord, type Payload } from '../payload.js';

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import type { MessageFields, SystemFieldName } from '../../azure/message-fields.js';
-import type { ByteSlice } from '../../core/byte-slice.js';
-import { refusePending } from '../../core/callbacks.js';
-import type { Delivery } from '../../core/delivery.js';
-import { RxhubError } from '../../core/errors.js';
-import type { Shape } from '../../core/options.js';
-import { NO_PROPERTIES, type Properties, PropertiesBuilder } from '../../core/properties.js';
+import { refusePending } from '../../engine/callbacks.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Shape } from '../../support/options.js';
+import { NO_PROPERTIES, type Properties, PropertiesBuilder } from '../../support/properties.js';
 
 const MAX_ID_LENGTH = 128;
 const UUID_BYTES = 16;

@@ -1,11 +1,11 @@
 import { z } from 'zod';
 import { type ConnectionOptions, connectionShape, type Protocol } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
-import { type Logger, loggerSchema } from '../../core/logger.js';
-import { parseOptions, positiveInteger } from '../../core/options.js';
+import { type KafkaSinkOptions, kafkaSinkShape } from '../../protocols/kafka/kafka-options.js';
 import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
+import { type Logger, loggerSchema } from '../../support/logger.js';
+import { parseOptions, positiveInteger } from '../../support/options.js';
 import { type FieldOptions, fieldsShape } from './fields.js';
-import { type KafkaSinkOptions, kafkaSinkShape } from './kafka-options.js';
 
 export const OWNER = 'toEventHubs';
 const MAX_KEY_LENGTH = 128;

@@ -1,13 +1,13 @@
 import type { MessageFields } from '../../azure/message-fields.js';
-import type { ByteSlice } from '../../core/byte-slice.js';
-import { rejectForThrow } from '../../core/callbacks.js';
-import type { Batch, Delivery } from '../../core/delivery.js';
-import { KAFKA_KEY } from '../../core/properties.js';
-import type { Keyed, SendContext } from '../../core/sink.js';
+import { rejectForThrow } from '../../engine/callbacks.js';
+import type { Keyed, SendContext } from '../../engine/sending/sink.js';
+import type { Batch, Delivery } from '../../engine/tracking/delivery.js';
+import type { EventKey, Publisher, PublishRequest } from '../../protocols/publisher.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { KAFKA_KEY } from '../../support/properties.js';
 import { byLane } from '../lanes.js';
 import { type FieldReader, type Fields, withTraceContext } from './fields.js';
-import type { EventKey, Publisher, PublishRequest } from './publisher.js';
 import type { Routes } from './routes.js';
 
 /** All that an open sink needs to turn batches into requests. */

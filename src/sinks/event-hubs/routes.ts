@@ -1,5 +1,5 @@
-import { toKey } from '../../core/key.js';
-import type { KeyRule, Target } from './publisher.js';
+import type { KeyRule, Target } from '../../protocols/publisher.js';
+import { toKey } from '../../support/key.js';
 
 /** Which records share a lane, and where a lane's requests go. */
 export interface Routes {

@@ -1,16 +1,16 @@
 import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
-import { RxhubError } from '../../core/errors.js';
-import { defaultLogger, type Logger } from '../../core/logger.js';
-import type { Keyed, Sink } from '../../core/sink.js';
+import type { Keyed, Sink } from '../../engine/sending/sink.js';
+import { kafkaKeyRule } from '../../protocols/kafka/kafka-options.js';
+import type { Publisher } from '../../protocols/publisher.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
+import { RxhubError } from '../../support/errors.js';
+import { defaultLogger, type Logger } from '../../support/logger.js';
 import { notOpen } from '../not-open.js';
 import { FieldReader, inherits } from './fields.js';
-import { kafkaKeyRule } from './kafka-options.js';
 import { checkOptions, OWNER, type ToEventHubsOptions } from './options.js';
 import { keyOf, type Packing, publishBatch } from './packer.js';
-import type { Publisher } from './publisher.js';
 import { clientRoutes, fixedRoutes, type Routes, serviceRoutes } from './routes.js';
 
 const DEFAULT_MAX_EVENTS = 1000;
@@ -103,10 +103,10 @@ async function prepare<T>(
 
 async function createPublisher<T>(connection: Connection, options: ToEventHubsOptions<T>): Promise<Publisher> {
   if (connection.protocol === 'kafka') {
-    const { createKafkaPublisher } = await import('./kafka-publisher.js');
+    const { createKafkaPublisher } = await import('../../protocols/kafka/kafka-publisher.js');
     return createKafkaPublisher(connection, options);
   }
-  const { createAmqpPublisher } = await import('./amqp-publisher.js');
+  const { createAmqpPublisher } = await import('../../protocols/amqp/amqp-publisher.js');
   return createAmqpPublisher(connection);
 }
 

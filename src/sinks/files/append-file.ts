@@ -1,9 +1,9 @@
 import { type FileHandle, open, realpath, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import { syncFolder } from '../../core/disk.js';
-import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
+import { syncFolder } from '../../support/disk.js';
+import { Turns } from '../../support/turns.js';
 import { inspect } from './existing-content.js';
 import type { Unlock } from './lock.js';
 import { isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';

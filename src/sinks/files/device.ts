@@ -1,9 +1,9 @@
 import { constants } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { isatty } from 'node:tty';
-import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { bytesForTerminal } from '../../records/encodings/terminal.js';
+import { Turns } from '../../support/turns.js';
 import type { Target } from './target.js';
 
 /** Such as a terminal or /dev/null. It can be neither synced nor cut, and anyone may write to it. */

@@ -2,12 +2,12 @@
 // and confirm records that no one can read back.
 import { isUtf8 } from 'node:buffer';
 import type { FileHandle } from 'node:fs/promises';
-import { hasCode, RxhubError } from '../../core/errors.js';
 import { GZIP_MAGIC, inflated, isGzipped } from '../../records/encodings/gzip.js';
 import { ION_MARKER } from '../../records/encodings/options.js';
 import type { StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { Scanner } from '../../records/scanner.js';
 import { isOpener, LINE_FEED, QUOTE, skipSpace } from '../../records/syntax.js';
+import { hasCode, RxhubError } from '../../support/errors.js';
 import { blocksOf, findLast, readRange } from './blocks.js';
 
 /** The two ends of a file, inflated. */

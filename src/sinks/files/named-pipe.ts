@@ -1,10 +1,10 @@
 import { constants, openSync, writeSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { Socket } from 'node:net';
-import { hasCode, RxhubError } from '../../core/errors.js';
-import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { LINE_FEED } from '../../records/syntax.js';
+import { hasCode, RxhubError } from '../../support/errors.js';
+import { Turns } from '../../support/turns.js';
 import type { Unlock } from './lock.js';
 import { lockWriter, type Target } from './target.js';
 

@@ -1,6 +1,6 @@
-import type { Batch, Delivery } from '../../core/delivery.js';
-import type { SendContext, Sink } from '../../core/sink.js';
-import { Turns } from '../../core/turns.js';
+import type { SendContext, Sink } from '../../engine/sending/sink.js';
+import type { Batch, Delivery } from '../../engine/tracking/delivery.js';
+import { Turns } from '../../support/turns.js';
 
 /**
  * The sending half of a sink that is one stream of bytes: a single lane, and one write at a time.

@@ -1,10 +1,10 @@
 import type { BigIntStats } from 'node:fs';
 import { open, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { makeFolder, makePrivate, PRIVATE_FILE, PRIVATE_FOLDER } from '../../core/disk.js';
-import { hasCode } from '../../core/errors.js';
-import { Turns } from '../../core/turns.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
+import { makeFolder, makePrivate, PRIVATE_FILE, PRIVATE_FOLDER } from '../../support/disk.js';
+import { hasCode } from '../../support/errors.js';
+import { Turns } from '../../support/turns.js';
 import { AppendFile } from './append-file.js';
 import { Device } from './device.js';
 import { NamedPipe } from './named-pipe.js';

@@ -2,9 +2,9 @@
 // have saved the file without its last line break.
 import { type FileHandle, open, readFile, rm, writeFile } from 'node:fs/promises';
 import { z } from 'zod';
-import { hasCode } from '../../core/errors.js';
 import { Scanner } from '../../records/scanner.js';
 import { isCloser, isOpener, LINE_FEED } from '../../records/syntax.js';
+import { hasCode } from '../../support/errors.js';
 import { blocksOf, findLast, readRange } from './blocks.js';
 
 const MAX_CHECKED_LINE_BYTES = 64 * 2 ** 20;

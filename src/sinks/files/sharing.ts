@@ -1,5 +1,5 @@
 // How the sinks of one thread share a file, as sources that have the same dead letters do.
-import { Turns } from '../../core/turns.js';
+import { Turns } from '../../support/turns.js';
 
 export interface Share<T> {
   readonly value: T;

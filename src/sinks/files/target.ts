@@ -1,5 +1,5 @@
-import { RxhubError } from '../../core/errors.js';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
+import { RxhubError } from '../../support/errors.js';
 import { tryLockName, type Unlock } from './lock.js';
 
 /** An open file, named pipe or device. */

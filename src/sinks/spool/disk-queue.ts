@@ -1,6 +1,6 @@
-import { RxhubError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { Turns } from '../../core/turns.js';
+import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import { Turns } from '../../support/turns.js';
 import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
 import { Segment } from './segment.js';
 

@@ -1,6 +1,6 @@
-import { Attempts } from '../../core/attempts.js';
-import { laneIn, type OpenContext, type SendContext, type Sink } from '../../core/sink.js';
-import { SinkLease } from '../../core/sink-lease.js';
+import { Attempts } from '../../engine/sending/attempts.js';
+import { laneIn, type OpenContext, type SendContext, type Sink } from '../../engine/sending/sink.js';
+import { SinkLease } from '../../engine/sending/sink-lease.js';
 import { byLane } from '../lanes.js';
 import { allOrGravest, type Leg, sendTo } from '../leg.js';
 import type { SpoolSettings } from './options.js';

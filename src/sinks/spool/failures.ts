@@ -1,4 +1,4 @@
-import { type FailureKind, hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { type FailureKind, hasCode, messageOf, RxhubError } from '../../support/errors.js';
 
 const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];
 

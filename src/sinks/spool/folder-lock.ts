@@ -1,4 +1,4 @@
-import { RxhubError } from '../../core/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { tryLockFolder, type Unlock } from '../files/lock.js';
 
 export type { Unlock };

@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { bytesToKeep, DeadLetter } from '../../core/dead-letter.js';
-import { describeOrigin } from '../../core/delivery.js';
-import { messageOf, RxhubError } from '../../core/errors.js';
-import { persist } from '../../core/retry.js';
-import { nameOf } from '../../core/sink.js';
+import { bytesToKeep, DeadLetter } from '../../engine/sending/dead-letter.js';
+import { nameOf } from '../../engine/sending/sink.js';
+import { describeOrigin } from '../../engine/tracking/delivery.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
+import { persist } from '../../support/retry.js';
 import { Leg } from '../leg.js';
 import { toFile } from '../to-file.js';
 import type { DiskQueue } from './disk-queue.js';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
-import type { DeadLetter } from '../../core/dead-letter.js';
-import { defaultLogger, type Logger, loggerSchema } from '../../core/logger.js';
-import { delayMs, periodMs, positiveInteger } from '../../core/options.js';
-import { type RetryOptions, retrySchema } from '../../core/retry.js';
-import { type Sink, sinkSchema } from '../../core/sink.js';
+import type { DeadLetter } from '../../engine/sending/dead-letter.js';
+import { type Sink, sinkSchema } from '../../engine/sending/sink.js';
+import { defaultLogger, type Logger, loggerSchema } from '../../support/logger.js';
+import { delayMs, periodMs, positiveInteger } from '../../support/options.js';
+import { type RetryOptions, retrySchema } from '../../support/retry.js';
 
 export interface SpoolOptions {
   /** A folder on a local disk, for this sink alone. It is made if it is missing. */

@@ -1,7 +1,7 @@
 import { constants, type FileHandle, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
-import { PRIVATE_FILE, syncFolder } from '../../core/disk.js';
-import { hasCode } from '../../core/errors.js';
+import { PRIVATE_FILE, syncFolder } from '../../support/disk.js';
+import { hasCode } from '../../support/errors.js';
 import { SEGMENT_HEADER } from './frames.js';
 
 const NAME = /^(\d{12})-(\d+)\.spool$/;

@@ -1,10 +1,11 @@
 import { channel } from 'node:diagnostics_channel';
-import { describeThrow } from '../../core/callbacks.js';
-import type { Delivery } from '../../core/delivery.js';
-import { makeFolder, PRIVATE_FOLDER } from '../../core/disk.js';
-import { isRetryable, messageOf } from '../../core/errors.js';
-import { backoffMs, sleep } from '../../core/retry.js';
-import type { OpenContext, SendContext, Sink } from '../../core/sink.js';
+import { describeThrow } from '../../engine/callbacks.js';
+import type { OpenContext, SendContext, Sink } from '../../engine/sending/sink.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
+import { sleep, systemClock } from '../../support/clock.js';
+import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
+import { isRetryable, messageOf } from '../../support/errors.js';
+import { backoffMs } from '../../support/retry.js';
 import { closeAll, Leg, settle } from '../leg.js';
 import { DiskQueue } from './disk-queue.js';
 import { Downstream } from './downstream.js';
@@ -120,7 +121,7 @@ export class Spool<T> {
     const { signal } = this.#ending;
     this.#outage = messageOf(error);
     for (let attempt = 1; this.#outage !== undefined && !signal.aborted; attempt++) {
-      await sleep(backoffMs(attempt, this.settings.retry), signal);
+      await sleep(systemClock, backoffMs(attempt, this.settings.retry), signal);
       this.#outage = await this.#downstream.open(signal).then(() => undefined, messageOf);
     }
     this.#outage = undefined;

@@ -1,12 +1,13 @@
 // A stored record is two big-endian 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the
 // key, the origin and the value. In it every array starts with a tag, so that what JSON lacks survives too.
-import { ByteSlice } from '../../core/byte-slice.js';
-import type { Origin } from '../../core/delivery.js';
-import { OriginIds } from '../../core/origin-id.js';
-import { type Encodings, encodingsOf, withEncodings } from '../../core/properties.js';
+
+import type { Origin } from '../../engine/tracking/delivery.js';
+import { OriginIds } from '../../engine/tracking/origin-id.js';
 import { bytesOf, unencodable } from '../../records/encodings/values.js';
 import { Payload } from '../../records/payload.js';
 import { refuseToWritePending } from '../../records/pending.js';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
 import type { Carried } from '../leg.js';
 
 const LENGTHS_BYTES = 8;

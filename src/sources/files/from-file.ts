@@ -1,9 +1,9 @@
 import { createReadStream, statSync } from 'node:fs';
 import { z } from 'zod';
-import { parseOptions } from '../../core/options.js';
+import type { Source } from '../../engine/source.js';
 import { encodingOf } from '../../records/encodings/file-name.js';
 import type { Payload } from '../../records/payload.js';
-import type { Source } from '../source.js';
+import { parseOptions } from '../../support/options.js';
 import { readNamedPipe } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 

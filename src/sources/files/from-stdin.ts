@@ -1,6 +1,6 @@
-import { parseOptions } from '../../core/options.js';
+import type { Source } from '../../engine/source.js';
 import type { Payload } from '../../records/payload.js';
-import type { Source } from '../source.js';
+import { parseOptions } from '../../support/options.js';
 import { readStdin } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 

@@ -1,15 +1,15 @@
 import { z } from 'zod';
-import type { SourceEvent } from '../../core/delivery.js';
-import { messageOf, RxhubError } from '../../core/errors.js';
-import { positiveInteger } from '../../core/options.js';
-import { NO_PROPERTIES } from '../../core/properties.js';
+import { localEndpoint, type Source } from '../../engine/source.js';
+import { type SourceOptions, sourceShape } from '../../engine/source-options.js';
+import type { SourceEvent } from '../../engine/tracking/delivery.js';
 import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
+import { positiveInteger } from '../../support/options.js';
+import { NO_PROPERTIES } from '../../support/properties.js';
 import { drainingSource } from '../pull-source.js';
-import { localEndpoint, type Source } from '../source.js';
-import { type SourceOptions, sourceShape } from '../source-options.js';
 import { PAUSE } from './pipes.js';
 
 export interface FileSourceOptions extends SourceOptions, EncodingOptions {

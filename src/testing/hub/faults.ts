@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { delayMs, parseOptions, positiveInteger } from '../../core/options.js';
+import { delayMs, parseOptions, positiveInteger } from '../../support/options.js';
 import { entityDisabled, type Stage, type Target } from './active-faults.js';
 import type { Namespace } from './namespace.js';
 import { Refusal, serverBusy } from './refusal.js';

@@ -4,7 +4,7 @@ import { type AddressInfo, createServer, type Server, type Socket } from 'node:n
 import type { Duplex } from 'node:stream';
 import { createServer as createTlsServer } from 'node:tls';
 import { createWebSocketStream, WebSocketServer } from 'ws';
-import { hasCode, messageOf, RxhubError } from '../../core/errors.js';
+import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import type { Settings } from './options.js';
 
 export const LOOPBACK: string = '127.0.0.1';

@@ -1,5 +1,5 @@
-import { RxhubError } from '../../core/errors.js';
-import { parseOptions, positiveInteger } from '../../core/options.js';
+import { RxhubError } from '../../support/errors.js';
+import { parseOptions, positiveInteger } from '../../support/options.js';
 import { Client } from './client.js';
 import { type StoredEvent, storedEvents } from './events.js';
 import { Faults } from './faults.js';

@@ -1,6 +1,6 @@
 import type { TlsOptions } from 'node:tls';
 import { z } from 'zod';
-import { parseOptions, positiveInteger } from '../../core/options.js';
+import { parseOptions, positiveInteger } from '../../support/options.js';
 
 export const ROOT_KEY_NAME: string = 'RootManageSharedAccessKey';
 /** The key of Microsoft's emulator, so that one connection string fits both. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { RxhubError } from '../../core/errors.js';
-import { parseOptions } from '../../core/options.js';
+import { RxhubError } from '../../support/errors.js';
+import { parseOptions } from '../../support/options.js';
 import { type EventToPublish, encodeEvent } from './events.js';
 import type { Namespace } from './namespace.js';
 import type { Partition } from './partition.js';

@@ -2,8 +2,8 @@ import { fileURLToPath } from 'node:url';
 import { expect, it } from 'vitest';
 import { startMonitor } from '../../../src/cli/monitor/monitor.js';
 import { serveStatus } from '../../../src/cli/monitor/server.js';
-import { startNode } from '../../support/process.js';
-import { until } from '../../support/until.js';
+import { startNode } from '../../helpers/process.js';
+import { until } from '../../helpers/until.js';
 import { startCollector } from '../../telemetry/collector.js';
 
 async function start(workers, env = {}) {

@@ -4,8 +4,8 @@ import { expect, it, onTestFinished, vi } from 'vitest';
 import { addMonitorFlags } from '../../../src/cli/monitor/flags.js';
 import { startMonitor } from '../../../src/cli/monitor/monitor.js';
 import { memoryCheckpoints } from '../../../src/index.js';
-import { gate, watch } from '../../support/pipeline.js';
-import { until } from '../../support/until.js';
+import { gate, watch } from '../../helpers/pipeline.js';
+import { until } from '../../helpers/until.js';
 import { startHub } from '../../telemetry/hub.js';
 
 // Node cannot open a pseudo-terminal by itself.

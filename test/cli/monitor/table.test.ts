@@ -2,7 +2,7 @@ import { expect, it } from 'vitest';
 import { mergeReplicas } from '../../../src/cli/monitor/reading.js';
 import { Table } from '../../../src/cli/monitor/table.js';
 import { unpainted } from '../../../src/cli/support/paint.js';
-import { range } from '../../support/pipeline.js';
+import { range } from '../../helpers/pipeline.js';
 
 const TERMINAL = { columns: 79, rows: 23 };
 

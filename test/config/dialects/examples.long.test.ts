@@ -1,9 +1,9 @@
 // The examples that need storage, certificates or a sign-in share one Azurite and one token server.
 import { afterAll, describe, expect, test } from 'vitest';
-import { startAzurite } from '../../support/azurite.mjs';
-import { makeCertificates } from '../../support/certificates.mjs';
-import { rxhub } from '../../support/process.js';
-import { startTokenServer } from '../../support/token-server.mjs';
+import { startAzurite } from '../../helpers/azurite.mjs';
+import { makeCertificates } from '../../helpers/certificates.mjs';
+import { rxhub } from '../../helpers/process.js';
+import { startTokenServer } from '../../helpers/token-server.mjs';
 import { beginningWith, bodiesOf, fixture, problemsOf, run, save, setEnv, startHub, trust } from './support.js';
 
 const { ca, server, client, remove } = makeCertificates();

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { canRunKafka, startKafka } from '../../support/kafka.mjs';
-import { startTokenServer } from '../../support/token-server.mjs';
+import { canRunKafka, startKafka } from '../../helpers/kafka.mjs';
+import { startTokenServer } from '../../helpers/token-server.mjs';
 import { fixture, run, save, setEnv, trust } from './support.js';
 
 test.runIf(canRunKafka('a VirtualMetric device over Kafka'))(

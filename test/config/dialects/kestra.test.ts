@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { beforeEach, expect, test } from 'vitest';
-import { rxhub } from '../../support/process.js';
+import { rxhub } from '../../helpers/process.js';
 import {
   beginningWith,
   bodiesOf,

@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from 'vitest';
-import { rxhub } from '../../support/process.js';
+import { rxhub } from '../../helpers/process.js';
 import { beginningWith, fixture, load, problemsOf, run, save, setEnv, startHub, UNDIALLED } from './support.js';
 
 beforeEach(() => setEnv({ ...UNDIALLED, RXHUB_CONNECTION_PLANT_WEST: UNDIALLED.HUB }));

@@ -8,7 +8,7 @@ import { assemble } from '../../../src/config/assembly/pipelines.js';
 import { DRY_BUILD } from '../../../src/config/assembly/site.js';
 import { loadConfig } from '../../../src/config/load.js';
 import { startLocalHub } from '../../../src/testing/hub/local-hub.js';
-import { temporaryFolder } from '../../support/process.js';
+import { temporaryFolder } from '../../helpers/process.js';
 
 /** For configs that are only loaded. */
 export const UNDIALLED = {

@@ -1,5 +1,5 @@
 import { beforeEach, expect, test } from 'vitest';
-import { makeCertificates } from '../../support/certificates.mjs';
+import { makeCertificates } from '../../helpers/certificates.mjs';
 import { beginningWith, fixture, load, problemsOf, setEnv, UNDIALLED } from './support.js';
 
 beforeEach(() => setEnv(UNDIALLED));

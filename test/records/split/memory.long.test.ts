@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { gzipSync } from 'node:zlib';
 import { expect, it, onTestFinished } from 'vitest';
 import { startLocalHub } from '../../../src/testing/index.js';
-import { startNode } from '../../support/process.js';
+import { startNode } from '../../helpers/process.js';
 
 const MB = 2 ** 20;
 const BUDGET_BYTES = 128 * MB;

@@ -1,5 +1,5 @@
 // Splits a hub's events for a sink that is `flowing` or `stopped`. Prints its peak memory once it can do no more.
-import '../../support/loopback-only.mjs';
+import '../../helpers/loopback-only.mjs';
 import { fromEventHubs, groupByKey, sendBatches, splitRecords } from '../../../dist/index.js';
 
 const [connectionString, maxBufferBytes, pace] = process.argv.slice(2);

@@ -2,8 +2,8 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 // What `createBatch` returns. The package does not export it, and it needs no connection.
 import { EventDataBatchImpl } from '../../../node_modules/@azure/event-hubs/dist/esm/eventDataBatch.js';
-import { ByteSlice } from '../../../src/core/byte-slice.js';
-import { AmqpBatch } from '../../../src/sinks/event-hubs/amqp-batch.js';
+import { AmqpBatch } from '../../../src/protocols/amqp/amqp-batch.js';
+import { ByteSlice } from '../../../src/support/byte-slice.js';
 
 const sdkBatch = (key, maxBytes) =>
   new EventDataBatchImpl(

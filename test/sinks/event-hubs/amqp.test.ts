@@ -2,10 +2,10 @@ import { fileURLToPath } from 'node:url';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toEventHubs } from '../../../src/sinks/event-hubs/to-event-hubs.js';
 import { startLocalHub } from '../../../src/testing/index.js';
+import { startNode } from '../../helpers/process.js';
+import { until } from '../../helpers/until.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 import { sinkSuite } from '../../suites/sink-suite.js';
-import { startNode } from '../../support/process.js';
-import { until } from '../../support/until.js';
 
 async function startHub(options = {}) {
   const hub = await startLocalHub({ hubs: { out: 4 }, ...options });

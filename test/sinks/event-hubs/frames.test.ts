@@ -2,9 +2,9 @@
 import { EventHubProducerClient } from '@azure/event-hubs';
 import { expect, onTestFinished, test } from 'vitest';
 import { toEventHubs } from '../../../src/sinks/event-hubs/to-event-hubs.js';
-import { startHub, startTap } from '../../sources/amqp/support.js';
+import { takeFrames } from '../../helpers/amqp-frames.js';
+import { startHub, startTap } from '../../protocols/amqp/support.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
-import { takeFrames } from '../../support/amqp-frames.js';
 
 test.each([
   ['no route', {}],

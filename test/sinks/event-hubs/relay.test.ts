@@ -5,8 +5,8 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import * as rxhub from '../../../src/index.js';
 import { startLocalHub } from '../../../src/testing/index.js';
 import { rxhubInProcess } from '../../cli/in-process.js';
-import { collect, range, recordingLogger } from '../../support/pipeline.js';
-import { temporaryFolder } from '../../support/process.js';
+import { collect, range, recordingLogger } from '../../helpers/pipeline.js';
+import { temporaryFolder } from '../../helpers/process.js';
 import { recordTelemetry } from '../../telemetry/recording.js';
 
 const { fromEventHubs, handle, mapValue, sendBatches, splitRecords, storeAndForward, toEventHubs, toFile } = rxhub;

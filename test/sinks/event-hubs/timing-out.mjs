@@ -1,6 +1,6 @@
 // Once stdin ends, sends on four lanes to a hub that takes nothing, giving up on each attempt. Prints how memory grew,
 // then retries until the hub has taken every lane's batch. It must then exit by itself.
-import '../../support/loopback-only.mjs';
+import '../../helpers/loopback-only.mjs';
 import { once } from 'node:events';
 import { toEventHubs } from '../../../dist/sinks/event-hubs/to-event-hubs.js';
 

@@ -5,7 +5,7 @@ import { basename, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { lastValueFrom, toArray } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { parseDeadLetter } from '../../../src/core/dead-letter.js';
+import { parseDeadLetter } from '../../../src/engine/sending/dead-letter.js';
 import {
   batchWindow,
   fromValues,
@@ -17,9 +17,9 @@ import {
 } from '../../../src/index.js';
 import { Payload } from '../../../src/records/payload.js';
 import { startLocalHub } from '../../../src/testing/index.js';
+import { startNode, temporaryFolder } from '../../helpers/process.js';
+import { until } from '../../helpers/until.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
-import { startNode, temporaryFolder } from '../../support/process.js';
-import { until } from '../../support/until.js';
 
 const WRITER = fileURLToPath(new URL('writer.mjs', import.meta.url));
 const FIXTURE = fileURLToPath(new URL('../../fixtures/formats/spool-v1', import.meta.url));

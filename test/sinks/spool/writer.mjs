@@ -1,6 +1,6 @@
 // Stores numbered records, a batch at a time, behind a sink that is down. Prints the number of each that is confirmed,
 // and ends at the first refusal, with its code.
-import '../../support/loopback-only.mjs';
+import '../../helpers/loopback-only.mjs';
 import { writeSync } from 'node:fs';
 import { storeAndForward } from '../../../dist/sinks/spool/store-and-forward.js';
 

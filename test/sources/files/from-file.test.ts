@@ -5,8 +5,8 @@ import { lastValueFrom, Subject, tap } from 'rxjs';
 import { expect, test } from 'vitest';
 import { fromFile } from '../../../src/index.js';
 import { toMemory } from '../../../src/testing/index.js';
-import { temporaryFolder } from '../../support/process.js';
-import { until } from '../../support/until.js';
+import { temporaryFolder } from '../../helpers/process.js';
+import { until } from '../../helpers/until.js';
 
 function fileOf(name, content) {
   const path = join(temporaryFolder(), name);

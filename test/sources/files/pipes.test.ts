@@ -6,9 +6,9 @@ import { Subject } from 'rxjs';
 import { expect, onTestFinished, test } from 'vitest';
 import { fromFile, sendBatches } from '../../../src/index.js';
 import { toMemory } from '../../../src/testing/index.js';
-import { recordingLogger, watch } from '../../support/pipeline.js';
-import { temporaryFolder } from '../../support/process.js';
-import { until } from '../../support/until.js';
+import { recordingLogger, watch } from '../../helpers/pipeline.js';
+import { temporaryFolder } from '../../helpers/process.js';
+import { until } from '../../helpers/until.js';
 
 const INDEX = JSON.stringify(new URL('../../../dist/index.js', import.meta.url));
 

@@ -1,8 +1,8 @@
 import { EventHubProducerClient } from '@azure/event-hubs';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { WebSocket } from 'ws';
-import { makeCertificates } from '../../support/certificates.mjs';
-import { until } from '../../support/until.js';
+import { makeCertificates } from '../../helpers/certificates.mjs';
+import { until } from '../../helpers/until.js';
 import {
   closedAtEnd,
   connect,

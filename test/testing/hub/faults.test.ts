@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { until } from '../../support/until.js';
+import { until } from '../../helpers/until.js';
 import { connect, outcomeOf, producerOf, ROOT, sas, send, startHub, texts } from './support.js';
 
 async function connected() {

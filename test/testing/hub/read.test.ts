@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { describe, expect, it } from 'vitest';
-import { until } from '../../support/until.js';
+import { until } from '../../helpers/until.js';
 import { connect, firstError, numbered, startHub, subscribe, texts } from './support.js';
 
 const hubOf = (options = {}) => startHub({ hubs: { in: 1 }, ...options });

@@ -1,7 +1,7 @@
 import { EventHubBufferedProducerClient } from '@azure/event-hubs';
 import rhea from 'rhea';
 import { describe, expect, it } from 'vitest';
-import { until } from '../../support/until.js';
+import { until } from '../../helpers/until.js';
 import { closedAtEnd, connect, numbered, outcomeOf, producerOf, send, startHub, subscribe, texts } from './support.js';
 
 const BATCH_FORMAT = 0x80013700;

@@ -4,7 +4,7 @@ import { EventHubConsumerClient, EventHubProducerClient, earliestEventPosition }
 import rhea from 'rhea';
 import { onTestFinished } from 'vitest';
 import { startLocalHub } from '../../../src/testing/index.js';
-import { until } from '../../support/until.js';
+import { until } from '../../helpers/until.js';
 
 export const ROOT = { name: 'RootManageSharedAccessKey', key: 'SAS_KEY_VALUE' };
 

@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { nearestName } from '../../../core/options.js';
+import { nearestName } from '../../../support/options.js';
 import { type Field, isMap } from '../field.js';
 
 export type Inputs = Readonly<Record<string, string>>;

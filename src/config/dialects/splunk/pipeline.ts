@@ -1,5 +1,5 @@
 import { isScalar, LineCounter, parseDocument } from 'yaml';
-import { nearestName } from '../../../core/options.js';
+import { nearestName } from '../../../support/options.js';
 import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema/config.js';
 import { type Field, isMap } from '../field.js';

@@ -1,5 +1,5 @@
 // The fields that a device and a target both have.
-import { nearestName } from '../../../core/options.js';
+import { nearestName } from '../../../support/options.js';
 import type { Dialect } from '../../dialect.js';
 import { ACTIONS } from '../../schema/steps.js';
 import { type Field, isMap, noteUnused } from '../field.js';

@@ -1,4 +1,4 @@
-import { parseDuration } from '../../../core/units.js';
+import { parseDuration } from '../../../support/units.js';
 import { type Field, noteUnused } from '../field.js';
 import { type Named, type Part, withOwn } from '../mapping.js';
 import {

@@ -1,0 +1,74 @@
+import { messageOf } from '../support/errors.js';
+import type { Setback } from '../support/retry.js';
+import type { Origin, Position } from './tracking/delivery.js';
+
+/**
+ * Why a partition makes no progress.
+ * - `link`: it has credit and a backlog, and nothing arrives. It is reopened.
+ * - `budget`: other partitions' records fill the budget.
+ * - `sink`: a sink, a window or a callback has its oldest record.
+ * - `unsettled`: no step of ours has that record: a stock operator lost it, or a subscriber has not settled it.
+ */
+export type StallCause = 'link' | 'budget' | 'sink' | 'unsettled';
+
+export type Operation = 'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle' | 'flatMap';
+
+/** Why each partition is `lost` in the end. */
+export const RUN_ENDED = 'the run has ended';
+
+/** What happens to a source, besides its records. Later releases may add types. */
+export type LifecycleEvent = { readonly message: string } & (
+  | { readonly type: 'assigned'; readonly partitionId: string }
+  | { readonly type: 'started'; readonly partitionId: string; readonly from: 'checkpoint' | 'startPosition' }
+  | { readonly type: 'lost'; readonly partitionId: string; readonly reason: string }
+  | { readonly type: 'checkpointed'; readonly partitionId: string; readonly position: Position }
+  | {
+      /** The position to read from is past the partition's end, or the events after it are gone. */
+      readonly type: 'outOfRange';
+      readonly partitionId: string;
+      readonly position: Partial<Position>;
+      readonly firstSequenceNumber: number;
+      readonly lastSequenceNumber: number;
+    }
+  | {
+      /** These events were gone from the hub when the reader got to them. */
+      readonly type: 'gap';
+      readonly partitionId: string;
+      readonly firstSequenceNumber: number;
+      readonly lastSequenceNumber: number;
+    }
+  | {
+      readonly type: 'retrying';
+      readonly operation: Operation;
+      readonly partitionId?: string | undefined;
+      /** How many attempts have failed in a row. */
+      readonly attempt: number;
+      readonly delayMs: number;
+      readonly error: unknown;
+    }
+  | {
+      readonly type: 'stalled';
+      readonly partitionId: string;
+      readonly cause: StallCause;
+      /** The oldest event that is not done. */
+      readonly sequenceNumber: number;
+    }
+  | {
+      readonly type: 'rejected';
+      readonly origin: Origin;
+      readonly reason: string;
+      /** The step or sink that refused it. */
+      readonly rejectedBy: string;
+      /** What a callback threw, if that was the reason. It may quote the record. */
+      readonly cause?: unknown;
+      readonly deadLettered: boolean;
+    }
+  | { readonly type: 'draining' }
+);
+
+export function retryingEvent(operation: Operation, setback: Setback, partitionId?: string): LifecycleEvent {
+  const { attempt, delayMs, error, problem = messageOf(error) } = setback;
+  const where = partitionId === undefined ? '' : ` on partition ${partitionId}`;
+  const message = `Attempt ${attempt} to ${operation}${where} failed; the next is in ${delayMs} ms. ${problem}`;
+  return { type: 'retrying', operation, partitionId, attempt, delayMs, error, message };
+}

@@ -1,0 +1,56 @@
+import { backlogOf, placeAfter, type Start, startingPlace } from './place.js';
+import type { PartitionRange, Transport } from './transport.js';
+
+/** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
+export class FinishLine {
+  readonly #transport: Transport;
+  readonly #ends: ReadonlyMap<string, PartitionRange>;
+  readonly #crossed: Set<string> = new Set();
+  readonly #onFinish: () => void;
+  #isChecking: boolean = false;
+
+  private constructor(transport: Transport, ends: ReadonlyMap<string, PartitionRange>, onFinish: () => void) {
+    this.#transport = transport;
+    this.#ends = ends;
+    this.#onFinish = onFinish;
+  }
+
+  static async draw(transport: Transport, onFinish: () => void): Promise<FinishLine> {
+    const { client } = transport;
+    const ids = await client.partitionIds();
+    const ends = await Promise.all(ids.map(async (id) => [id, await client.partitionRange(id)] as const));
+    return new FinishLine(transport, new Map(ends), onFinish);
+  }
+
+  /** Undefined for a partition that was added since. It is read, but not waited for. */
+  endOf(partitionId: string): PartitionRange | undefined {
+    return this.#ends.get(partitionId);
+  }
+
+  cross(partitionId: string): void {
+    this.#crossed.add(partitionId);
+    if (this.#crossed.size === this.#ends.size) this.#onFinish();
+  }
+
+  /** What we had read of a partition that we lost is not known to be delivered. */
+  withdraw(partitionId: string): void {
+    this.#crossed.delete(partitionId);
+  }
+
+  /** Another replica's partition has crossed when its checkpoint has. If that replica dies, we take over. */
+  async checkOthers(isOurs: (partitionId: string) => boolean, startOf: (partitionId: string) => Start): Promise<void> {
+    if (this.#isChecking) return;
+    this.#isChecking = true;
+    try {
+      for (const [id, end] of this.#ends) {
+        if (isOurs(id) || this.#crossed.has(id)) continue;
+        const checkpoint = await this.#transport.group.load(id);
+        const place = checkpoint ? placeAfter(checkpoint) : startingPlace(startOf(id), end);
+        if (backlogOf(place, end) === 0 && !isOurs(id)) this.cross(id);
+      }
+    } catch {
+      // The group's own rounds report a store that is down, and the next check asks again.
+    }
+    this.#isChecking = false;
+  }
+}

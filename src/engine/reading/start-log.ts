@@ -1,0 +1,83 @@
+import { counted } from '../../support/units.js';
+import type { Flow } from '../flow.js';
+import type { ReadOptions } from './options.js';
+import type { Start } from './place.js';
+
+/** Where one partition begins, and what lies on either side of that. */
+export interface Beginning {
+  readonly partitionId: string;
+  /** Undefined if it has a checkpoint. */
+  readonly start: Start | undefined;
+  /** Events to read. For a time or a bare offset, an upper bound. */
+  readonly backlog: number;
+  readonly retained: number;
+}
+
+const NO_CARRY_OVER = 'Positions do not carry over between AMQP and Kafka, nor between consumer groups.';
+
+/** Logs one line for all the partitions that begin together, however many they are. */
+export class StartLog {
+  readonly #starting: Set<string> = new Set();
+  #begun: Beginning[] = [];
+  #hasJoined: boolean = false;
+
+  constructor(
+    private readonly flow: Pick<Flow, 'name' | 'logger'>,
+    private readonly options: Pick<ReadOptions, 'dryRun'>,
+  ) {}
+
+  joined(): void {
+    this.#hasJoined = true;
+    this.#flushIfAllBegun();
+  }
+
+  assigned(partitionId: string): void {
+    this.#starting.add(partitionId);
+  }
+
+  started(beginning: Beginning): void {
+    this.#begun.push(beginning);
+    this.lost(beginning.partitionId);
+  }
+
+  lost(partitionId: string): void {
+    this.#starting.delete(partitionId);
+    this.#flushIfAllBegun();
+  }
+
+  flush(): void {
+    const begun = this.#begun;
+    if (begun.length === 0) return;
+    this.#begun = [];
+    const { name, logger } = this.flow;
+    const fresh = begun.filter(({ start }) => start !== undefined);
+    const backlog = sum(begun, (each) => each.backlog);
+    const isExact = !fresh.some(({ start }) => start instanceof Date);
+    const size = `${isExact ? '' : 'at most '}${counted(backlog, 'event')}`;
+    const reading = `Reading ${counted(begun.length, 'partition')} of ${name}, with a backlog of ${size}.`;
+    const partitionIds = begun.map(({ partitionId }) => partitionId).sort((a, b) => Number(a) - Number(b));
+    const fields = { source: name, type: 'reading', partitionIds, backlog };
+    if (fresh.length === 0 || this.options.dryRun) logger.info(fields, reading);
+    else logger.warn(fields, `${reading} ${describeFresh(fresh)}`);
+  }
+
+  #flushIfAllBegun(): void {
+    if (this.#hasJoined && this.#starting.size === 0) this.flush();
+  }
+}
+
+function describeFresh(fresh: readonly Beginning[]): string {
+  const { start } = fresh.find((each) => each.start !== 'beginning') ?? {};
+  const added = fresh.filter((each) => each.start === 'beginning').length;
+  const passed = sum(fresh, ({ retained, backlog }) => retained - backlog);
+  const passing = passed > 0 ? `, past ${counted(passed, 'earlier event')}` : '';
+  const unsaved = `There is no saved position for ${counted(fresh.length - added, 'partition')}`;
+  return [
+    ...(start ? [`${unsaved}, so startPosition applies: ${JSON.stringify(start)}${passing}.`, NO_CARRY_OVER] : []),
+    ...(added > 0 ? [`${counted(added, 'added partition')} will be read from the first event.`] : []),
+  ].join(' ');
+}
+
+function sum(beginnings: readonly Beginning[], amountOf: (beginning: Beginning) => number): number {
+  return beginnings.reduce((total, beginning) => total + amountOf(beginning), 0);
+}

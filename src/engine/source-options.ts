@@ -1,0 +1,47 @@
+import { isObservable, type ObservableInput } from 'rxjs';
+import { z } from 'zod';
+import { type Logger, loggerSchema } from '../support/logger.js';
+import { periodMs, positiveInteger, type Shape } from '../support/options.js';
+import type { DeadLetter } from './sending/dead-letter.js';
+import type { RejectOptions } from './sending/rejections.js';
+import { sinkSchema } from './sending/sink.js';
+
+export const DEFAULT_BUFFER_BYTES: number = 128 * 2 ** 20;
+export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
+
+/** What every source takes. */
+export interface SourceOptions extends RejectOptions {
+  /** The budget for all that is in flight. Reading waits while it is used up. Default 128 MiB. */
+  readonly maxBufferBytes?: number | undefined;
+  /** Its first value begins a drain: stop reading, deliver what is in flight, checkpoint, complete. */
+  readonly drainOn?: ObservableInput<unknown> | undefined;
+  /**
+   * A drain that takes longer is an error. One that the end of the input began may take longer, so long as it never
+   * stands still for this long. Default 30,000.
+   */
+  readonly drainTimeoutMs?: number | undefined;
+  /** Drains after admitting this many events. */
+  readonly stopAfterEvents?: number | undefined;
+  /** A partition that makes no progress for this long is reported. Default 30,000. */
+  readonly stallTimeoutMs?: number | undefined;
+  /** By default, warnings and errors go to stderr. */
+  readonly logger?: Logger | undefined;
+  /** Attributes for every metric and span of this source. */
+  readonly tags?: Readonly<Record<string, string>> | undefined;
+}
+
+export const sourceShape: Shape<SourceOptions> = {
+  maxBufferBytes: positiveInteger.optional(),
+  drainOn: z.custom<ObservableInput<unknown>>(isSignal, 'expected an Observable or a promise').optional(),
+  drainTimeoutMs: periodMs.optional(),
+  stopAfterEvents: positiveInteger.optional(),
+  stallTimeoutMs: periodMs.optional(),
+  deadLetter: sinkSchema<DeadLetter>().optional(),
+  onReject: z.enum(['report', 'halt']).optional(),
+  logger: loggerSchema.optional(),
+  tags: z.record(z.string(), z.string()).optional(),
+};
+
+function isSignal(value: unknown): boolean {
+  return isObservable(value) || ['then', Symbol.asyncIterator].some((member) => member in Object(value));
+}

@@ -1,0 +1,80 @@
+import type { Properties } from '../../support/properties.js';
+
+/** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
+export interface Position {
+  readonly sequenceNumber: number;
+  readonly offset: string;
+}
+
+/** Where a record came from. A file or an iterable counts as a hub with the one partition `'0'`. */
+export interface Origin {
+  readonly hub: string;
+  readonly partitionId: string;
+  /** Opaque text: geo-replicated hubs have offsets that are not numbers. */
+  readonly offset: string;
+  readonly sequenceNumber: number;
+  readonly enqueuedTime: Date;
+  readonly partitionKey: string | undefined;
+  readonly properties: Properties;
+  /** `messageId`, `correlationId`, `contentType` and the like, and annotations that have no field above. */
+  readonly systemProperties: Properties;
+  /** The record's place among those that a step made from its event, from 0. */
+  readonly index: number;
+  /** Tells the record from all others, in at most 128 characters. From a hub it is the same at each reading. */
+  readonly id: string;
+}
+
+/** What a source reads. Any member but `value` and `byteLength` may be a getter that decodes on first use. */
+export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
+  readonly value: T;
+  /** The memory that the event keeps alive. */
+  readonly byteLength: number;
+  /** Why the source could not read it. Such an event is rejected, with `value` as its bytes, and is not emitted. */
+  readonly defect?: string | undefined;
+  /** Those of its system properties that the sender set, where they cost less to decode than all. */
+  readonly senderProperties?: Properties;
+}
+
+/** What a record can inherit from its event. */
+export type Ancestor = Pick<SourceEvent<unknown>, 'value' | 'properties' | 'systemProperties' | 'senderProperties'>;
+
+/** What is known of a rejection, besides its reason. */
+export interface Blame {
+  /** The step or sink. By default, the one that has the record. */
+  readonly by?: string | undefined;
+  /** What a callback threw. */
+  readonly cause?: unknown;
+}
+
+/** One record on its way through a pipe. The checkpoint waits until it is settled; only the first settling counts. */
+export interface Delivery<T> {
+  readonly value: T;
+  readonly origin: Origin;
+  /** Its event's partition key, until `groupByKey` gives it another. */
+  readonly key: string | undefined;
+  /** @internal Set while its key is only its event's. All such records of one partition share this lane. */
+  readonly inheritedLane?: string | undefined;
+  /** @internal */
+  readonly event?: Ancestor | undefined;
+  /** Settles it as delivered. */
+  ack(): void;
+  /** Settles it as bad data, which goes to the source's dead-letter sink. */
+  reject(reason: string): void;
+  /** @internal */
+  reject(reason: string, blame: Blame | undefined): void;
+}
+
+/** Records that travel together, in order. `ack` and `reject` settle each of them that is not settled yet. */
+export interface Batch<T> {
+  /** The key that all the records share; undefined if they have none, or if there are several. */
+  readonly key: string | undefined;
+  readonly records: readonly Delivery<T>[];
+  readonly values: readonly T[];
+  readonly count: number;
+  ack(): void;
+  reject(reason: string): void;
+}
+
+export function describeOrigin({ hub, partitionId, sequenceNumber, index }: Origin): string {
+  return `record ${index} of event ${sequenceNumber} in ${hub}, partition ${partitionId}`;
+}

@@ -1,0 +1,149 @@
+// A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
+// here are those that the SDK's `tryAdd` would make, and a test holds them equal.
+
+import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { PARTITION_KEY } from '../../support/properties.js';
+import { AmqpWriter } from './amqp-writer.js';
+
+const DESCRIBED = 0x00;
+const SMALL_ULONG = 0x53;
+const ANNOTATIONS_SECTION = 0x72;
+const PROPERTIES_SECTION = 0x73;
+const APPLICATION_PROPERTIES_SECTION = 0x74;
+const DATA_SECTION = 0x75;
+const DESCRIPTOR_BYTES = 3;
+const SHORT_BINARY = 0xa0;
+const LONG_BINARY = 0xb0;
+const MAX_SHORT_BYTES = 255;
+
+const EMPTY_HEADER = Buffer.from('00537045', 'hex');
+/** The service routes by key only if the event's header is not empty. */
+const DURABLE_HEADER = Buffer.from('005370d0000000050000000141', 'hex');
+const EMPTY_PROPERTIES = Buffer.from('00537345', 'hex');
+const NO_ANNOTATIONS = Buffer.from('005372d10000000400000000', 'hex');
+/** Where the properties section has the fields that are sent. */
+const FIELDS: readonly (keyof SystemFields | undefined)[] = Object.assign([], {
+  0: 'messageId',
+  5: 'correlationId',
+  6: 'contentType',
+  7: 'contentEncoding',
+});
+
+const writer = new AmqpWriter();
+
+/** Collects events up to a size, and copies each body once, when the batch is written. */
+export class AmqpBatch {
+  readonly #header: Buffer;
+  readonly #annotations: Buffer;
+  readonly #bodies: ByteSlice[] = [];
+  /** For each event, the sections before its body. */
+  readonly #heads: Buffer[] = [];
+  #lastFields: MessageFields | undefined;
+  #lastHead: Buffer = EMPTY_HEADER;
+  #bytes: number;
+
+  constructor(
+    partitionKey: string | undefined,
+    private readonly maxBytes: number,
+  ) {
+    this.#header = partitionKey === undefined ? EMPTY_HEADER : DURABLE_HEADER;
+    this.#annotations = partitionKey === undefined ? NO_ANNOTATIONS : keyAnnotation(partitionKey);
+    this.#bytes = EMPTY_HEADER.length + this.#annotations.length + EMPTY_PROPERTIES.length;
+  }
+
+  get bytes(): number {
+    return this.#bytes;
+  }
+
+  get count(): number {
+    return this.#bodies.length;
+  }
+
+  bytesWith(body: ByteSlice, fields: MessageFields): number {
+    return this.#bytes + sectionBytes(this.#headOf(fields).length + sectionBytes(body.byteLength));
+  }
+
+  tryAdd(body: ByteSlice, fields: MessageFields): boolean {
+    const bytes = this.bytesWith(body, fields);
+    if (bytes > this.maxBytes) return false;
+    this.#bytes = bytes;
+    this.#heads.push(this.#headOf(fields));
+    this.#bodies.push(body);
+    return true;
+  }
+
+  /** Gives the part of the buffer that it filled. */
+  writeTo(buffer: Buffer): Buffer {
+    let at = put(buffer, 0, EMPTY_HEADER);
+    at = put(buffer, at, this.#annotations);
+    at = put(buffer, at, EMPTY_PROPERTIES);
+    // Neighbours mostly come from one event, and asking a buffer for its memory costs a call into the runtime.
+    let last: Buffer = buffer;
+    let memory = last.buffer;
+    for (let index = 0; index < this.#bodies.length; index++) {
+      const { buffer: source, start, end } = this.#bodies[index] as ByteSlice;
+      if (source !== last) memory = source.buffer;
+      last = source;
+      const head = this.#heads[index] as Buffer;
+      at = openSection(buffer, at, head.length + sectionBytes(end - start));
+      at = put(buffer, at, head);
+      at = openSection(buffer, at, end - start);
+      at = put(buffer, at, new Uint8Array(memory, source.byteOffset + start, end - start));
+    }
+    return buffer.subarray(0, at);
+  }
+
+  #headOf(fields: MessageFields): Buffer {
+    if (fields !== this.#lastFields) {
+      this.#lastHead = headOf(this.#header, this.#annotations, fields);
+      this.#lastFields = fields;
+    }
+    return this.#lastHead;
+  }
+}
+
+function headOf(header: Buffer, annotations: Buffer, { system, properties }: MessageFields): Buffer {
+  const count = FIELDS.findLastIndex((name) => name !== undefined && system[name] !== undefined) + 1;
+  writer.section(PROPERTIES_SECTION).list(count, (index) => writeField(system, FIELDS[index]));
+  if (properties) writer.section(APPLICATION_PROPERTIES_SECTION).map(properties);
+  return Buffer.concat([header, annotations, writer.take()]);
+}
+
+function writeField(fields: SystemFields, name: keyof SystemFields | undefined): void {
+  if (name === undefined || fields[name] === undefined) writer.value(null);
+  else writer.member(fields, name, (value) => (name.endsWith('Id') ? writer.id(value) : writer.symbol(String(value))));
+}
+
+function keyAnnotation(key: string): Buffer {
+  return writer.section(ANNOTATIONS_SECTION).annotation(PARTITION_KEY, key).take();
+}
+
+/** A type code, and a length of one byte or four. */
+function prefixBytes(contentBytes: number): number {
+  return contentBytes <= MAX_SHORT_BYTES ? 2 : 5;
+}
+
+function sectionBytes(contentBytes: number): number {
+  return DESCRIPTOR_BYTES + prefixBytes(contentBytes) + contentBytes;
+}
+
+// Each of these writes at `at`, and gives the position after what it wrote.
+
+function openSection(buffer: Buffer, at: number, contentBytes: number): number {
+  buffer[at] = DESCRIBED;
+  buffer[at + 1] = SMALL_ULONG;
+  buffer[at + 2] = DATA_SECTION;
+  return putPrefix(buffer, at + DESCRIPTOR_BYTES, contentBytes, SHORT_BINARY, LONG_BINARY);
+}
+
+function putPrefix(buffer: Buffer, at: number, contentBytes: number, shortCode: number, longCode: number): number {
+  const isShort = contentBytes <= MAX_SHORT_BYTES;
+  buffer[at] = isShort ? shortCode : longCode;
+  return isShort ? buffer.writeUInt8(contentBytes, at + 1) : buffer.writeUInt32BE(contentBytes, at + 1);
+}
+
+function put(buffer: Buffer, at: number, bytes: Uint8Array): number {
+  buffer.set(bytes, at);
+  return at + bytes.length;
+}

@@ -1,0 +1,255 @@
+import type { HubEvent } from '../../engine/reading/transport.js';
+import { Payload } from '../../records/payload.js';
+import { messageOf } from '../../support/errors.js';
+import {
+  encodingsOf,
+  KAFKA_KEY,
+  NO_PROPERTIES,
+  PARTITION_KEY,
+  type Properties,
+  withEncodings,
+} from '../../support/properties.js';
+import {
+  checkValue,
+  codeAt,
+  DESCRIBED,
+  firstItem,
+  isBytes,
+  isList,
+  isMap,
+  NULL,
+  readFields,
+  readMap,
+  readValue,
+  sizeWidth,
+  skipValue,
+  toJson,
+} from './amqp-encoding.js';
+import {
+  ENQUEUED_TIME,
+  OFFSET,
+  PROPERTY_NAMES,
+  partitionKeyOf,
+  SEQUENCE_NUMBER,
+  systemPropertiesOf,
+} from './metadata.js';
+
+const HEADER = 0x70;
+const ANNOTATIONS = 0x72;
+const PROPERTIES = 0x73;
+const APPLICATION_PROPERTIES = 0x74;
+const DATA = 0x75;
+const SEQUENCE = 0x76;
+const VALUE = 0x77;
+/** A section's descriptor may be spelled out. These follow the numeric ones, from `HEADER`. */
+const SECTION_NAMES: readonly unknown[] = [
+  'amqp:header:list',
+  'amqp:delivery-annotations:map',
+  'amqp:message-annotations:map',
+  'amqp:properties:list',
+  'amqp:application-properties:map',
+  'amqp:data:binary',
+  'amqp:amqp-sequence:list',
+  'amqp:amqp-value:*',
+  'amqp:footer:map',
+];
+const SMALL_ULONG = 0x53;
+const ABSENT = -1;
+
+/** What all the events of one link have in common. */
+export interface PartitionName {
+  readonly hub: string;
+  readonly partitionId: string;
+}
+
+/**
+ * A message, left in its encoded form. Making one checks its structure and finds its body and sequence number; the
+ * rest is decoded when someone asks, which for most events is never.
+ */
+export class AmqpEvent implements HubEvent {
+  readonly value: Payload;
+  readonly byteLength: number;
+  readonly sequenceNumber: number;
+  readonly defect: string | undefined;
+  readonly #partition: PartitionName;
+  readonly #buffer: Buffer;
+  #annotationsAt = ABSENT;
+  #hasKey = false;
+  #fieldsAt = ABSENT;
+  #propertiesAt = ABSENT;
+  #properties: Properties | undefined;
+  #senderProperties: Properties | undefined;
+  #systemProperties: Properties | undefined;
+
+  /** `expected` stands in for a sequence number that cannot be read. */
+  constructor(partition: PartitionName, buffer: Buffer, start: number, end: number, expected: number) {
+    this.#partition = partition;
+    this.#buffer = buffer;
+    try {
+      this.value = this.#readSections(start, end);
+    } catch (error) {
+      this.value = new Payload(buffer, start, end);
+      this.defect = `The event is not a valid AMQP message: ${messageOf(error)}.`;
+    }
+    this.byteLength = end - start + (this.value.buffer === buffer ? 0 : this.value.byteLength);
+    const sequenceNumber = this.#surveyAnnotations();
+    this.sequenceNumber = typeof sequenceNumber === 'number' ? sequenceNumber : expected;
+    if (typeof sequenceNumber !== 'number') this.defect ??= 'The event has no sequence number.';
+  }
+
+  get hub(): string {
+    return this.#partition.hub;
+  }
+
+  get partitionId(): string {
+    return this.#partition.partitionId;
+  }
+
+  /** Empty if it cannot be read, so that a reader resumes by the sequence number. */
+  get offset(): string {
+    const offset = this.#annotation(OFFSET);
+    return typeof offset === 'string' ? offset : '';
+  }
+
+  get enqueuedTime(): Date {
+    const time = this.#annotation(ENQUEUED_TIME);
+    return time instanceof Date ? time : new Date(typeof time === 'number' ? time : 0);
+  }
+
+  get partitionKey(): string | undefined {
+    return this.#hasKey ? partitionKeyOf((name) => this.#annotation(name)) : undefined;
+  }
+
+  get properties(): Properties {
+    if (this.#propertiesAt === ABSENT) return NO_PROPERTIES;
+    this.#properties ??= readMap(this.#buffer, this.#propertiesAt);
+    return this.#properties;
+  }
+
+  get senderProperties(): Properties {
+    if (this.#fieldsAt === ABSENT) return NO_PROPERTIES;
+    this.#senderProperties ??= readFields(this.#buffer, this.#fieldsAt, PROPERTY_NAMES);
+    return this.#senderProperties;
+  }
+
+  get systemProperties(): Properties {
+    if (this.#systemProperties) return this.#systemProperties;
+    const annotations = this.#annotationsAt === ABSENT ? {} : readValue(this.#buffer, this.#annotationsAt);
+    const fields = this.senderProperties;
+    this.#systemProperties = withEncodings(systemPropertiesOf(annotations as Properties, fields), encodingsOf(fields));
+    return this.#systemProperties;
+  }
+
+  /** Notes where each section is, once it has proved sound, and returns the body. */
+  #readSections(start: number, end: number): Payload {
+    const buffer = this.#buffer;
+    let bodyKind = ABSENT;
+    let bodyAt = ABSENT;
+    let bodyParts: number[] | undefined;
+    for (let at = start; at < end; ) {
+      if (buffer[at] !== DESCRIBED) throw new Error('a section has no descriptor');
+      const isUsual = buffer[at + 1] === SMALL_ULONG;
+      const content = isUsual ? at + 3 : checkValue(buffer, at + 1, end);
+      const next = checkValue(buffer, content, end);
+      const kind = isUsual ? codeAt(buffer, at + 2) : sectionKind(readValue(buffer, at + 1));
+      if (kind < DATA || kind > VALUE) this.#noteSection(kind, content);
+      else if (bodyKind === ABSENT) {
+        bodyKind = kind;
+        bodyAt = content;
+      } else if (kind === bodyKind && kind !== VALUE) {
+        bodyParts ??= [bodyAt];
+        bodyParts.push(content);
+      } else throw new Error('it has more than one body');
+      at = next;
+    }
+    if (bodyKind === ABSENT) return new Payload(buffer, end, end);
+    if (bodyKind === SEQUENCE) return jsonBody((bodyParts ?? [bodyAt]).flatMap(readValueIn(buffer)));
+    return bodyParts === undefined ? bodyAtPosition(buffer, bodyAt) : joinBodies(buffer, bodyParts);
+  }
+
+  #noteSection(kind: number, at: number): void {
+    const code = codeAt(this.#buffer, at);
+    if (kind < ANNOTATIONS || kind > APPLICATION_PROPERTIES || code === NULL) return;
+    if (!(kind === PROPERTIES ? isList(code) : isMap(code))) throw new Error('a section has the wrong type');
+    if (kind === ANNOTATIONS) this.#annotationsAt = at;
+    else if (kind === PROPERTIES) this.#fieldsAt = at;
+    else this.#propertiesAt = at;
+  }
+
+  /** What is asked of every event, in one pass. Notes whether it has a key, and returns its sequence number. */
+  #surveyAnnotations(): unknown {
+    const buffer = this.#buffer;
+    const map = this.#annotationsAt;
+    if (map === ABSENT) return undefined;
+    let sequenceNumber: unknown;
+    for (let at = firstItem(buffer, map), end = skipValue(buffer, map); at < end; ) {
+      const value = skipValue(buffer, at);
+      if (isKey(buffer, at, value, SEQUENCE_NUMBER)) sequenceNumber ??= readValue(buffer, value);
+      else this.#hasKey ||= isKey(buffer, at, value, PARTITION_KEY) || isKey(buffer, at, value, KAFKA_KEY);
+      at = skipValue(buffer, value);
+    }
+    return sequenceNumber;
+  }
+
+  /** One annotation, found without decoding the others. */
+  #annotation(key: string): unknown {
+    const buffer = this.#buffer;
+    const map = this.#annotationsAt;
+    if (map === ABSENT) return undefined;
+    const end = skipValue(buffer, map);
+    for (let at = firstItem(buffer, map); at < end; ) {
+      const value = skipValue(buffer, at);
+      if (isKey(buffer, at, value, key)) return readValue(buffer, value);
+      at = skipValue(buffer, value);
+    }
+    return undefined;
+  }
+}
+
+function sectionKind(descriptor: unknown): number {
+  if (typeof descriptor === 'number') return descriptor;
+  return SECTION_NAMES.includes(descriptor) ? HEADER + SECTION_NAMES.indexOf(descriptor) : ABSENT;
+}
+
+/** For an ASCII key. A loop, since a call into the runtime costs more than these few bytes do. */
+function isKey(buffer: Buffer, at: number, end: number, key: string): boolean {
+  const code = codeAt(buffer, at);
+  const start = at + 1 + sizeWidth(code);
+  if (!isBytes(code) || end - start !== key.length) return false;
+  for (let index = 0; index < key.length; index++) if (buffer[start + index] !== key.charCodeAt(index)) return false;
+  return true;
+}
+
+function readValueIn(buffer: Buffer): (at: number) => unknown {
+  return (at) => readValue(buffer, at);
+}
+
+/** Bytes and text stay where they are, null is an empty body, and any other value becomes JSON. */
+function bodyAtPosition(buffer: Buffer, at: number): Payload {
+  const code = codeAt(buffer, at);
+  if (!isBytes(code) && code !== NULL) return jsonBody(readValue(buffer, at));
+  return new Payload(buffer, at + 1 + sizeWidth(code), skipValue(buffer, at));
+}
+
+function joinBodies(buffer: Buffer, parts: readonly number[]): Payload {
+  return ownedBody(parts.map((at) => bodyAtPosition(buffer, at).bytes));
+}
+
+export function jsonBody(value: unknown): Payload {
+  return ownedBody([Buffer.from(toJson(value))]);
+}
+
+/** Copies `parts` into a buffer of their own: a slice of Node's pool would keep its whole slab alive. */
+export function ownedBody(parts: readonly Uint8Array[]): Payload {
+  return new Payload(joinUnpooled(parts));
+}
+
+export function joinUnpooled(parts: readonly Uint8Array[]): Buffer {
+  const joined = Buffer.allocUnsafeSlow(parts.reduce((length, part) => length + part.length, 0));
+  let at = 0;
+  for (const part of parts) {
+    joined.set(part, at);
+    at += part.length;
+  }
+  return joined;
+}

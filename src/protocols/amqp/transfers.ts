@@ -1,0 +1,215 @@
+// rhea builds a dozen objects for every transfer, and decodes every message. For small events that is most of a
+// relay's work, so transfers on our sessions are read here, and every other frame is passed on to rhea untouched.
+// This file alone leans on rhea's internals. Its version is pinned, and the tests run against the real library.
+import rhea, { type Connection, type Receiver, type Session } from 'rhea';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { codeAt, isList, readValue, sizeWidth, skipValue } from './amqp-encoding.js';
+import { compact } from './compact.js';
+import { joinUnpooled } from './event.js';
+
+const SIZE_BYTES = 4;
+const HEADER_BYTES = 8;
+/** Above the largest event of any tier, which is 20 MB. */
+const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
+const TRUE = 0x41;
+const SMALL_ULONG = 0x53;
+const BOOLEAN = 0x56;
+const TRANSFER = 0x14;
+const TRANSFER_NAME = 'amqp:transfer:list';
+/** Where the fields that matter stand in a transfer. */
+const DELIVERY_ID = 1;
+const SETTLED = 4;
+const MORE = 5;
+const ABORTED = 9;
+
+const ACCEPTED: unknown = (rhea.message as unknown as { accepted(): { described(): unknown } }).accepted().described();
+
+interface ConnectionInternals {
+  readonly amqp_transport: { read(chunk: Buffer): number };
+  readonly remote_channel_map: Readonly<Record<number, Session | undefined>>;
+  _register(): void;
+}
+
+interface LinkInternals {
+  credit: number;
+  delivery_count: number;
+  readonly session: {
+    readonly incoming: { next_transfer_id: number; update(delivery: object, settled: boolean, state: unknown): void };
+  };
+}
+
+export interface MessageListener {
+  /** The whole messages that one socket read has brought, still encoded. */
+  arrived(messages: readonly ByteSlice[]): void;
+}
+
+/**
+ * Cuts what an open connection reads into frames. It keeps no view of a chunk, so the socket may read into the same
+ * buffer again. A throw reaches rhea, which ends the connection.
+ */
+export class TransferReader {
+  readonly #connection: ConnectionInternals;
+  readonly #passOn: (frame: Buffer) => number;
+  readonly #assemblers = new WeakMap<Session, Assembler>();
+  readonly #heard = new Set<Assembler>();
+  /** The frame that the last read ended in, or only its size, if the read ended in that. */
+  #partial: Buffer | undefined;
+  #filled = 0;
+  #reads = 0;
+
+  constructor(connection: Connection) {
+    this.#connection = connection as unknown as ConnectionInternals;
+    const transport = this.#connection.amqp_transport;
+    this.#passOn = transport.read.bind(transport);
+    transport.read = (chunk) => this.#read(chunk);
+  }
+
+  /** Rises whenever the peer shows a sign of life. */
+  get reads(): number {
+    return this.#reads;
+  }
+
+  /** Takes over the transfers of `link`, which must be alone in its session. */
+  divert(link: Receiver, listener: MessageListener): void {
+    this.#assemblers.set(link.session, new Assembler(link as unknown as LinkInternals, listener));
+  }
+
+  /** Returns how much was used, which is all. */
+  #read(chunk: Buffer): number {
+    this.#reads++;
+    for (let at = 0; at < chunk.length; )
+      at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
+    // rhea's next turn reopens the session windows, and sends the dispositions that are due.
+    if (this.#heard.size > 0) this.#connection._register();
+    for (const assembler of this.#heard) assembler.readEnded(chunk);
+    this.#heard.clear();
+    return chunk.length;
+  }
+
+  #cut(chunk: Buffer, at: number): number {
+    const size = at + SIZE_BYTES <= chunk.length ? sizeAt(chunk, at) : SIZE_BYTES;
+    if (at + size <= chunk.length) {
+      this.#frame(chunk, at, at + size);
+      return at + size;
+    }
+    // A frame that spans reads is copied once, into a buffer that its event can then keep.
+    this.#partial = Buffer.allocUnsafeSlow(size);
+    this.#filled = 0;
+    return at;
+  }
+
+  #fill(partial: Buffer, chunk: Buffer, at: number): number {
+    const copied = chunk.copy(partial, this.#filled, at);
+    this.#filled += copied;
+    if (this.#filled < partial.length) return at + copied;
+    if (partial.length === SIZE_BYTES) {
+      this.#partial = Buffer.allocUnsafeSlow(sizeAt(partial, 0));
+      this.#partial.set(partial);
+    } else {
+      this.#partial = undefined;
+      this.#frame(partial, 0, partial.length);
+    }
+    return at + copied;
+  }
+
+  #frame(buffer: Buffer, start: number, end: number): void {
+    const session = this.#connection.remote_channel_map[buffer.readUInt16BE(start + 6)];
+    const assembler = session && this.#assemblers.get(session);
+    const performative = start + 4 * codeAt(buffer, start + 4);
+    if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
+      this.#passOn(Buffer.from(buffer.subarray(start, end)));
+      return;
+    }
+    const fields = skipValue(buffer, performative + 1);
+    const payload = skipValue(buffer, fields);
+    if (!isList(codeAt(buffer, fields)) || !(payload <= end)) throw new Error('A transfer is malformed.');
+    this.#heard.add(assembler);
+    assembler.transfer(fields, new ByteSlice(buffer, payload, end));
+  }
+}
+
+function sizeAt(buffer: Buffer, at: number): number {
+  const size = buffer.readUInt32BE(at);
+  if (size < HEADER_BYTES || size > MAX_MESSAGE_BYTES) throw new Error(`A frame claims to be ${size} bytes long.`);
+  return size;
+}
+
+function isTransfer(buffer: Buffer, descriptor: number): boolean {
+  if (buffer[descriptor] === SMALL_ULONG) return buffer[descriptor + 1] === TRANSFER;
+  const name = readValue(buffer, descriptor);
+  return name === TRANSFER || name === TRANSFER_NAME;
+}
+
+function isTrue(buffer: Buffer, at: number): boolean {
+  return buffer[at] === TRUE || (buffer[at] === BOOLEAN && buffer[at + 1] !== 0);
+}
+
+/** Joins one link's transfers into messages, and keeps the counts that rhea writes into its flow frames. */
+class Assembler {
+  readonly #link: LinkInternals;
+  #arrived: ByteSlice[] = [];
+  #parts: ByteSlice[] = [];
+  #partBytes = 0;
+  /** Only a delivery's first transfer need carry its id, and any of them may settle it. */
+  #deliveryId: unknown;
+  #isSettled = false;
+
+  constructor(
+    link: LinkInternals,
+    private readonly listener: MessageListener,
+  ) {
+    this.#link = link;
+  }
+
+  /** The transfer's fields are the list at `list`, which ends where `payload` starts. */
+  transfer(list: number, payload: ByteSlice): void {
+    const { buffer } = payload;
+    let deliveryIdAt: number | undefined;
+    let hasMore = false;
+    let isAborted = false;
+    for (let field = 0, at = list + 1 + 2 * sizeWidth(codeAt(buffer, list)); at < payload.start; field++) {
+      if (field === DELIVERY_ID) deliveryIdAt = at;
+      else if (field === SETTLED) this.#isSettled ||= isTrue(buffer, at);
+      else if (field === MORE) hasMore = isTrue(buffer, at);
+      else if (field === ABORTED) isAborted = isTrue(buffer, at);
+      at = skipValue(buffer, at);
+    }
+    if (!this.#isSettled && deliveryIdAt !== undefined) this.#deliveryId ??= readValue(buffer, deliveryIdAt);
+    this.#link.session.incoming.next_transfer_id++;
+    // The hub's next event would pass for the one withdrawn, and leave a gap. Reading again from the log cannot.
+    if (isAborted) throw new Error('The hub withdrew an event half way through.');
+    if (hasMore) this.#keep(payload);
+    else this.#finish(payload);
+  }
+
+  readEnded(chunk: Buffer): void {
+    const arrived = compact(this.#arrived, chunk);
+    this.#arrived = [];
+    if (this.#parts.length > 0) this.#parts = compact(this.#parts, chunk);
+    if (arrived.length > 0) this.listener.arrived(arrived);
+  }
+
+  #keep(part: ByteSlice): void {
+    this.#parts.push(part);
+    this.#partBytes += part.byteLength;
+    if (this.#partBytes > MAX_MESSAGE_BYTES) throw new Error(`An event is over ${MAX_MESSAGE_BYTES} bytes long.`);
+  }
+
+  #finish(last: ByteSlice): void {
+    const link = this.#link;
+    link.credit = Math.max(0, link.credit - 1);
+    link.delivery_count = (link.delivery_count + 1) >>> 0;
+    // The service settles what it sends. For a peer that does not, do as the SDK does.
+    if (!this.#isSettled) link.session.incoming.update({ id: this.#deliveryId, link }, true, ACCEPTED);
+    this.#deliveryId = undefined;
+    this.#isSettled = false;
+    this.#arrived.push(this.#parts.length === 0 ? last : this.#join(last));
+  }
+
+  #join(last: ByteSlice): ByteSlice {
+    const whole = joinUnpooled([...this.#parts, last].map(({ bytes }) => bytes));
+    this.#parts = [];
+    this.#partBytes = 0;
+    return new ByteSlice(whole);
+  }
+}

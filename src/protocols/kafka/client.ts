@@ -1,0 +1,137 @@
+import type { Cursor, HubClient, PartitionRange, Position, ReceiverListener } from '../../engine/reading/transport.js';
+import { RxhubError } from '../../support/errors.js';
+import { timeOfEvents, wholeBatches } from './batches.js';
+import { fetchExchange } from './fetch.js';
+import type { FetchGate } from './fetch-gate.js';
+import { Fetcher } from './fetcher.js';
+import { KafkaReceiver } from './receiver.js';
+import { type KafkaCluster, nameOf, type Route } from './wire/cluster.js';
+
+/** What ListOffsets takes in place of a time. */
+const END = -1;
+const START = -2;
+const MAX_FETCH_BYTES = 8 * 2 ** 20;
+
+export interface KafkaClientSettings {
+  readonly maxBufferBytes: number;
+  readonly maxReceiveEvents?: number | undefined;
+  /** The longest that a fetch waits for its first event, if less than a second. */
+  readonly receiveWaitMs?: number | undefined;
+}
+
+interface Tail {
+  readonly offset: number;
+  readonly time: Date;
+}
+
+export function positionAt(offset: number): Position {
+  return { sequenceNumber: offset, offset: String(offset) };
+}
+
+/** Reads partitions at offsets of the caller's choosing. It knows nothing of groups. */
+export class KafkaClient implements HubClient {
+  readonly #cluster: KafkaCluster;
+  readonly #settings: KafkaClientSettings;
+  readonly #gate: FetchGate;
+  readonly #fetchers = new Map<string, Fetcher>();
+  readonly #tails = new Map<number, Tail>();
+
+  constructor(cluster: KafkaCluster, settings: KafkaClientSettings, gate: FetchGate) {
+    this.#gate = gate;
+    this.#cluster = cluster;
+    this.#settings = settings;
+  }
+
+  partitionIds(): Promise<readonly string[]> {
+    return this.#cluster.partitionIds();
+  }
+
+  async partitionRange(partitionId: string): Promise<PartitionRange> {
+    const partition = Number(partitionId);
+    const [first, end] = await Promise.all([this.#offsetAt(partition, START), this.#offsetAt(partition, END)]);
+    const lastEnqueuedTime = end > first ? await this.#timeAt(partition, end - 1) : undefined;
+    return { firstSequenceNumber: first, last: positionAt(end - 1), lastEnqueuedTime };
+  }
+
+  openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): KafkaReceiver {
+    let fetcher: Fetcher | undefined;
+    const name = { hub: this.#cluster.hub, partitionId };
+    const { maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#settings;
+    const receiver = new KafkaReceiver(name, listener, maxReceiveEvents, () => fetcher?.wake());
+    const start = async (): Promise<void> => {
+      const offset = await this.#offsetAfter(receiver.partition, after);
+      fetcher = this.#fetcherFor({ address: await this.#cluster.leaderOf(receiver.partition), channel: 'fetch' });
+      fetcher.add(receiver);
+      receiver.seek(offset);
+    };
+    start().catch((error: Error) => receiver.fail(error));
+    return receiver;
+  }
+
+  async close(): Promise<void> {
+    this.#cluster.close();
+  }
+
+  #fetcherFor(route: Route): Fetcher {
+    const fetcher =
+      this.#fetchers.get(nameOf(route)) ??
+      new Fetcher(this.#cluster, route, {
+        maxBytes: Math.ceil(Math.min(this.#settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
+        maxWaitMs: this.#settings.receiveWaitMs,
+        gate: this.#gate,
+        onOutOfRange: (receiver) => void this.#skipExpired(receiver).catch((error: Error) => receiver.fail(error)),
+      });
+    this.#fetchers.set(nameOf(route), fetcher);
+    return fetcher;
+  }
+
+  /** As over AMQP, reading goes on from the oldest event retained, and the caller sees the gap. */
+  async #skipExpired(receiver: KafkaReceiver): Promise<void> {
+    const first = await this.#offsetAt(receiver.partition, START);
+    if (receiver.nextOffset < first) return receiver.seek(first);
+    throw new RxhubError(
+      'position-out-of-range',
+      `Offset ${receiver.nextOffset} is past the end of partition ${receiver.partition} of ${this.#cluster.hub}.`,
+      { cure: 'If the hub was made anew, use a new consumer group.' },
+    );
+  }
+
+  async #offsetAfter(partition: number, { offset, sequenceNumber, enqueuedTime }: Cursor): Promise<number> {
+    const last = offset === undefined ? sequenceNumber : Number(offset);
+    if (last !== undefined) {
+      if (Number.isSafeInteger(last) && last >= -1) return last + 1;
+      throw new RxhubError('invalid-option', 'Over Kafka an offset is a whole number: the sequence number.', {
+        setting: 'startPosition',
+      });
+    }
+    // The end is asked first, so that an event that arrives between the two answers is not skipped.
+    const end = await this.#offsetAt(partition, END);
+    const found = await this.#offsetAt(partition, Math.max((enqueuedTime?.getTime() ?? 0) + 1, 0));
+    return found < 0 ? end : found;
+  }
+
+  async #offsetAt(partition: number, timestamp: number): Promise<number> {
+    const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
+    const topics = [{ topic: this.#cluster.hub, partitions: [{ partition, timestamp }] }];
+    const { responses } = await this.#cluster.call(route, 'ListOffsets', { isolationLevel: 0, topics });
+    return Number(responses[0]?.partitions[0]?.offset);
+  }
+
+  /** Only the last batch itself tells its time, so it is fetched once for each end. */
+  async #timeAt(partition: number, offset: number): Promise<Date | undefined> {
+    const known = this.#tails.get(partition);
+    if (known?.offset === offset) return known.time;
+    const batches = await this.#batchAt(partition, offset);
+    if (batches.length === 0) return undefined;
+    const time = timeOfEvents(batches);
+    this.#tails.set(partition, { offset, time });
+    return time;
+  }
+
+  async #batchAt(partition: number, fetchOffset: number): Promise<Buffer> {
+    const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
+    const request = { partitions: [{ partition, fetchOffset, maxBytes: 1 }], waitMs: 0, maxBytes: 1 };
+    const { partitions } = await this.#cluster.exchange(route, 'Fetch', fetchExchange(this.#cluster, request));
+    return wholeBatches(partitions[0]?.batches ?? Buffer.alloc(0));
+  }
+}

@@ -1,0 +1,100 @@
+import { type Clock, systemClock, type Timer } from './clock.js';
+import { RxhubError } from './errors.js';
+
+export interface TimeLimit {
+  readonly ms: number;
+  readonly clock?: Clock | undefined;
+  /** Ends the wait sooner, with its reason. */
+  readonly signal?: AbortSignal | undefined;
+  /** The failure when the time is up. By default a `timeout`, which is weather. */
+  readonly late?: (() => unknown) | undefined;
+}
+
+/** What a task knows of its limit. */
+export interface Deadline {
+  /** Aborts when the task is no longer waited for. */
+  readonly signal: AbortSignal;
+  /** Starts the time again, for a task that has shown progress. */
+  extend(): void;
+}
+
+/** The one way to bound a wait. A task that ignores its signal is not waited for, and its result is ignored. */
+export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => R | PromiseLike<R>): Promise<R> {
+  if (limit.signal?.aborted) return Promise.reject(limit.signal.reason);
+  const wait = new Wait<R>(limit);
+  try {
+    Promise.resolve(task(wait)).then(wait.succeed, wait.fail);
+  } catch (error) {
+    wait.fail(error);
+  }
+  return wait.outcome;
+}
+
+/** It does not know its task, or a signal that lives long would keep the task's records alive. */
+class Wait<R> implements Deadline {
+  readonly outcome: Promise<R>;
+  readonly #limit: TimeLimit;
+  #timer: Timer;
+  #extendedAt: number | undefined;
+  #controller: AbortController | undefined;
+  #resolve!: (result: R) => void;
+  #reject!: (error: unknown) => void;
+
+  constructor(limit: TimeLimit) {
+    this.outcome = new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+    this.#limit = limit;
+    this.#timer = this.#clock.after(limit.ms, () => this.#expire());
+    limit.signal?.addEventListener('abort', this.#cancel);
+  }
+
+  /** Made on first use, since it costs more than all the rest. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  extend(): void {
+    this.#extendedAt = this.#clock.now();
+  }
+
+  readonly succeed = (result: R): void => {
+    this.#end();
+    this.#resolve(result);
+  };
+
+  readonly fail = (error: unknown): void => {
+    this.#end();
+    this.#reject(error);
+  };
+
+  readonly #cancel = (): void => this.#abort(this.#limit.signal?.reason);
+
+  get #clock(): Clock {
+    return this.#limit.clock ?? systemClock;
+  }
+
+  #expire(): void {
+    const { ms, late } = this.#limit;
+    const leftMs = this.#extendedAt === undefined ? 0 : this.#extendedAt + ms - this.#clock.now();
+    if (leftMs > 0) this.#timer = this.#clock.after(leftMs, () => this.#expire());
+    else this.#abort(late ? late() : timedOut(ms));
+  }
+
+  #abort(reason: unknown): void {
+    this.fail(reason);
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+
+  #end(): void {
+    this.#timer.cancel();
+    this.#limit.signal?.removeEventListener('abort', this.#cancel);
+  }
+}
+
+function timedOut(ms: number): RxhubError {
+  return new RxhubError('timeout', `No answer came within ${ms} ms.`, { kind: 'weather', setting: 'timeoutMs' });
+}

@@ -1,0 +1,64 @@
+import { gzipSync } from 'node:zlib';
+import MessageSet from 'kafkajs/src/protocol/messageSet/index.js';
+import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
+import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
+import { expect, test } from 'vitest';
+import { readEvents, timeOfEvents, wholeBatches } from '../../../src/protocols/kafka/batches.js';
+import { BATCH, GZIP } from '../../../src/protocols/kafka/wire/wire.js';
+
+const NAME = { hub: 'logs', partitionId: '3' };
+const TIME = 1_700_000_000_000;
+const read = (batches, from = 0) => [...readEvents(NAME, batches, from)];
+const facts = (event) => [event.sequenceNumber, event.partitionKey, event.value.text(), event.enqueuedTime - TIME];
+
+async function batchOf(firstOffset, records, lastOffsetDelta = records.length - 1) {
+  const encoded = records.map((record, offsetDelta) => Record({ offsetDelta, ...record }));
+  const times = { firstTimestamp: TIME, maxTimestamp: TIME + 9 };
+  return (await RecordBatch({ firstOffset, records: encoded, lastOffsetDelta, ...times })).buffer;
+}
+
+test('reads keys, times and null values, from the offset asked for', async () => {
+  const batch = await batchOf(2 ** 40, [{ value: 'a' }, { key: 'é', value: 'b', timestampDelta: -5 }, { value: null }]);
+  expect(read(batch, 2 ** 40 + 1).map(facts)).toEqual([
+    [2 ** 40 + 1, 'é', 'b', -5],
+    [2 ** 40 + 2, undefined, '', 0],
+  ]);
+  expect(timeOfEvents(batch)).toEqual(new Date(TIME + 9));
+});
+
+test('moves past a batch that compaction has emptied', async () => {
+  expect(readEvents(NAME, await batchOf(10, [], 4), 12).next()).toEqual({ done: true, value: 15 });
+});
+
+test('leaves out a last batch that is cut short, wherever the cut', async () => {
+  const [first, second] = [await batchOf(0, [{ value: 'a' }]), await batchOf(1, [{ value: 'b' }])];
+  for (let kept = 0; kept < second.length; kept++) {
+    expect(wholeBatches(Buffer.concat([first, second.subarray(0, kept)]))).toEqual(first);
+  }
+});
+
+test.each([0, 1])('reads messages of format %i', (messageVersion) => {
+  const entries = ['a', 'b'].map((value) => ({ key: 'k', value, timestamp: TIME }));
+  const messages = Buffer.from(MessageSet({ messageVersion, entries }).buffer);
+  // A producer leaves the offsets to the broker.
+  for (const offset of [0, 1]) messages.writeBigInt64BE(BigInt(offset), (offset * messages.length) / 2);
+  const events = read(messages, 1);
+  expect(events.map(facts)).toEqual([[1, 'k', 'b', messageVersion === 1 ? 0 : -TIME]]);
+  expect(events[0].properties).toEqual({});
+});
+
+test('a damaged batch fails with its offset, after the events before it', async () => {
+  const damaged = await batchOf(1, [{ value: 'b' }]);
+  damaged[BATCH.records] = 0x7e;
+  const events = readEvents(NAME, Buffer.concat([await batchOf(0, [{ value: 'a' }]), damaged]), 0);
+  expect(events.next().value.value.text()).toBe('a');
+  expect(() => events.next()).toThrow(/offset 1 of partition 3 of logs/);
+});
+
+test('a batch may not inflate without bound', async () => {
+  const header = (await batchOf(0, [{ value: 'a' }])).subarray(0, BATCH.records);
+  const batch = Buffer.concat([header, ...Array(65).fill(gzipSync(Buffer.alloc(2 ** 20)))]);
+  batch.writeInt16BE(GZIP, BATCH.attributes);
+  batch.writeInt32BE(batch.length - BATCH.leaderEpoch, BATCH.length);
+  expect(() => read(batch)).toThrow(/more than 64 MiB/);
+});

@@ -1,0 +1,75 @@
+import fc from 'fast-check';
+import referenceCrc from 'kafkajs/src/protocol/recordBatch/crc32C/index.js';
+import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
+import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
+import { expect, test } from 'vitest';
+import { crc32c } from '../../../../src/protocols/kafka/wire/crc32c.js';
+import {
+  encodeHeaderList,
+  encodeKey,
+  recordBytes,
+  writeBatch,
+} from '../../../../src/protocols/kafka/wire/record-batch.js';
+import { BATCH, varintSize, WireReader, writeVarint } from '../../../../src/protocols/kafka/wire/wire.js';
+import { ByteSlice } from '../../../../src/support/byte-slice.js';
+
+const bytes = fc.uint8Array({ maxLength: 200, size: 'max' }).map(Buffer.from);
+const message = fc.record({
+  key: fc.option(fc.string({ unit: 'grapheme' }), { nil: undefined }),
+  value: bytes,
+  headers: fc.dictionary(fc.string({ unit: 'grapheme' }), bytes, { maxKeys: 3 }),
+});
+
+test("a batch has the bytes that kafkajs's own encoder gives it", async () => {
+  const timestamp = 1_700_000_000_123;
+  const agree = async (messages) => {
+    const records = messages.map(({ key, value, headers }) => ({
+      key: encodeKey(key),
+      value: new ByteSlice(Buffer.concat([Buffer.from('<'), value, Buffer.from('>')]), 1, 1 + value.length),
+      headers: encodeHeaderList(Object.entries(headers)),
+    }));
+    const size = records.reduce((sum, record, index) => sum + recordBytes(record, index), BATCH.records);
+    const ours = Buffer.alloc(size, 0xaa);
+    writeBatch(ours, records, timestamp);
+    const theirs = await RecordBatch({
+      records: messages.map((each, offsetDelta) => Record({ ...each, offsetDelta })),
+      firstTimestamp: timestamp,
+      maxTimestamp: timestamp,
+      lastOffsetDelta: messages.length - 1,
+      producerEpoch: -1,
+      firstSequence: -1,
+    });
+    expect(ours.toString('hex')).toBe(theirs.buffer.toString('hex'));
+  };
+  await fc.assert(fc.asyncProperty(fc.array(message, { minLength: 1, maxLength: 80, size: 'max' }), agree), {
+    numRuns: 20,
+  });
+});
+
+test('the checksum is CRC-32C, at any length and alignment', () => {
+  expect(crc32c(Buffer.from('123456789'))).toBe(0xe3069283);
+  fc.assert(
+    fc.property(
+      bytes,
+      fc.nat(7),
+      (buffer, from) => crc32c(buffer.subarray(from)) === referenceCrc(buffer.subarray(from)),
+    ),
+  );
+});
+
+test.each([
+  [0, 1],
+  [-1, 1],
+  [63, 1],
+  [64, 2],
+  [8191, 2],
+  [8192, 3],
+  [2 ** 20, 4],
+])('%i takes %i bytes as a varint, and reads back', (value, size) => {
+  const buffer = Buffer.alloc(5);
+  expect([varintSize(value), writeVarint(buffer, 0, value), new WireReader(buffer).varint()]).toEqual([
+    size,
+    size,
+    value,
+  ]);
+});

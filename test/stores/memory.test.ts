@@ -1,0 +1,4 @@
+import { memoryCheckpoints } from '../../src/stores/memory.js';
+import { storeSuite } from './store-suite.js';
+
+storeSuite(memoryCheckpoints);
