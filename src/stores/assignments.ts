@@ -1,4 +1,5 @@
 import type { GroupListener } from '../engine/reading/transport.js';
+import type { Clock, Timer } from '../support/clock.js';
 
 export interface Timing {
   readonly balanceIntervalMs: number;
@@ -8,7 +9,7 @@ export interface Timing {
 interface Assignment {
   readonly since: number;
   readonly validUntil: number;
-  readonly timer: NodeJS.Timeout | undefined;
+  readonly timer: Timer | undefined;
 }
 
 interface Rest {
@@ -21,11 +22,13 @@ const LAPSED = 'its ownership could not be renewed in time';
 /** The partitions that the listener has been told to read, each until its lease lapses. */
 export class Assignments {
   readonly #timing: Timing;
+  readonly #clock: Clock;
   readonly #listener: GroupListener;
   readonly #held: Map<string, Assignment> = new Map();
   readonly #rests: Map<string, Rest> = new Map();
 
-  constructor(timing: Timing, listener: GroupListener) {
+  constructor(timing: Timing, clock: Clock, listener: GroupListener) {
+    this.#clock = clock;
     this.#timing = timing;
     this.#listener = listener;
   }
@@ -36,19 +39,19 @@ export class Assignments {
 
   /** Reads the clock, since after a pause of the process other callbacks may run before the lease's timer. */
   holds(partitionId: string): boolean {
-    return Date.now() < (this.#held.get(partitionId)?.validUntil ?? 0);
+    return this.#clock.now() < (this.#held.get(partitionId)?.validUntil ?? 0);
   }
 
   /** Assigns the partition, unless it is resting, or extends its lease. `validUntil` may be infinite. */
   grant(partitionId: string, validUntil: number): void {
     // During a lapse someone else may have moved the checkpoint, so reading must start afresh.
     if (!this.holds(partitionId)) this.revoke(partitionId, LAPSED);
-    const now = Date.now();
+    const now = this.#clock.now();
     if (validUntil <= now || now < (this.#rests.get(partitionId)?.until ?? 0)) return;
     const previous = this.#held.get(partitionId);
-    clearTimeout(previous?.timer);
+    previous?.timer?.cancel();
     const lapse = (): void => this.revoke(partitionId, LAPSED);
-    const timer = Number.isFinite(validUntil) ? setTimeout(lapse, validUntil - now) : undefined;
+    const timer = Number.isFinite(validUntil) ? this.#clock.after(validUntil - now, lapse) : undefined;
     this.#held.set(partitionId, { since: previous?.since ?? now, validUntil, timer });
     if (!previous) this.#listener.assigned(partitionId);
   }
@@ -63,7 +66,7 @@ export class Assignments {
     if (!assignment) return;
     this.drop(partitionId);
     const { balanceIntervalMs, ownershipExpiryMs } = this.#timing;
-    const now = Date.now();
+    const now = this.#clock.now();
     const lastMs = now - assignment.since < ownershipExpiryMs ? (this.#rests.get(partitionId)?.durationMs ?? 0) : 0;
     const durationMs = Math.min(Math.max(2 * lastMs, balanceIntervalMs), ownershipExpiryMs);
     this.#rests.set(partitionId, { until: now + durationMs, durationMs });
@@ -77,7 +80,7 @@ export class Assignments {
 
   /** Without telling the listener. */
   drop(partitionId: string): boolean {
-    clearTimeout(this.#held.get(partitionId)?.timer);
+    this.#held.get(partitionId)?.timer?.cancel();
     return this.#held.delete(partitionId);
   }
 }

@@ -1,5 +1,6 @@
 import type { PartitionOwnership } from '@azure/event-hubs';
 import { from, lastValueFrom, mergeMap } from 'rxjs';
+import type { Clock } from '../support/clock.js';
 import type { Assignments } from './assignments.js';
 import { balance } from './balance.js';
 import type { GroupStore } from './group-store.js';
@@ -17,12 +18,14 @@ interface Sighting extends PartitionOwnership {
 export class Balancer {
   readonly #store: GroupStore;
   readonly #me: string;
+  readonly #clock: Clock;
   readonly #expiryMs: number;
   #sightings: ReadonlyMap<string, Sighting> = new Map();
   #left: ReadonlySet<string> = new Set();
   #state: 'active' | 'renewing' | 'stopped' = 'active';
 
-  constructor(store: GroupStore, me: string, expiryMs: number) {
+  constructor(store: GroupStore, me: string, expiryMs: number, clock: Clock) {
+    this.#clock = clock;
     this.#store = store;
     this.#me = me;
     this.#expiryMs = expiryMs;
@@ -35,10 +38,10 @@ export class Balancer {
       await this.#observe();
       for (const id of partitionIds) if (this.#sightings.get(id)?.ownerId !== this.#me) assignments.concede(id);
       const { claim, left } = balance({
-        partitionIds: shuffled(partitionIds),
+        partitionIds: shuffled(partitionIds, this.#clock),
         ownerships: [...this.#sightings.values()],
         me: this.#me,
-        now: Date.now(),
+        now: this.#clock.now(),
         expiryMs: this.#expiryMs,
         leftBefore,
       });
@@ -75,7 +78,7 @@ export class Balancer {
   async #claim(partitionId: string, assignments: Assignments): Promise<boolean> {
     if (this.#isStopped()) return false;
     // Counted from before the request, our lease ends no later than others think it does.
-    const validUntil = Date.now() + this.#expiryMs;
+    const validUntil = this.#clock.now() + this.#expiryMs;
     const isWon = await this.#store.claim(partitionId, this.#me, this.#sightings.get(partitionId)?.etag);
     if (isWon && !this.#isStopped()) assignments.grant(partitionId, validUntil);
     return isWon;
@@ -91,10 +94,11 @@ export class Balancer {
    */
   async #observe(): Promise<void> {
     const records = await this.#store.ownerships();
-    const now = Date.now();
+    const now = this.#clock.now();
     const sight = (record: PartitionOwnership): Sighting => {
       const last = this.#sightings.get(record.partitionId);
-      if (!last) return { ...record, renewedAt: Math.min(now, record.lastModifiedTimeInMs ?? 0) };
+      if (!last)
+        return { ...record, renewedAt: now - Math.max(0, this.#clock.wallTime() - (record.lastModifiedTimeInMs ?? 0)) };
       return last.etag === record.etag ? last : { ...record, renewedAt: now };
     };
     this.#sightings = new Map(records.map((record) => [record.partitionId, sight(record)]));
@@ -109,9 +113,9 @@ async function forEach<T>(items: readonly T[], act: (item: T) => Promise<unknown
   if (failures.length > 0) throw failures[0];
 }
 
-function shuffled<T>(items: readonly T[]): T[] {
+function shuffled<T>(items: readonly T[], clock: Clock): T[] {
   return items
-    .map((item) => ({ item, rank: Math.random() }))
+    .map((item) => ({ item, rank: clock.random() }))
     .sort((a, b) => a.rank - b.rank)
     .map(({ item }) => item);
 }

@@ -6,6 +6,7 @@ import type {
 } from '@azure/event-hubs';
 import { redact } from '../azure/redact.js';
 import type { Checkpoint, Position } from '../engine/reading/transport.js';
+import { type Clock, systemClock } from '../support/clock.js';
 import { isRetryable, messageOf, RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
 import type { GroupName } from './group-name.js';
@@ -25,13 +26,15 @@ const FIRST_START = { groupSuffix: '~rxhub', partitionId: 'first-partitions-v1' 
 export class GroupStore {
   readonly #store: CheckpointStore;
   readonly #name: GroupName;
+  readonly #clock: Clock;
   readonly #calls: Set<AbortController> = new Set();
   #state: 'untried' | 'proven' | 'closed' = 'untried';
   /** A store can only list all partitions, so those that start together share a listing. */
   readonly #checkpoints: () => Promise<readonly StoredCheckpoint[]>;
   readonly ownerships: () => Promise<readonly PartitionOwnership[]>;
 
-  constructor(store: CheckpointStore, name: GroupName) {
+  constructor(store: CheckpointStore, name: GroupName, clock: Clock = systemClock) {
+    this.#clock = clock;
     this.#store = store;
     this.#name = name;
     const names = [name.fullyQualifiedNamespace, name.eventHubName, name.consumerGroup] as const;
@@ -85,7 +88,7 @@ export class GroupStore {
   async #call<T>(request: (options: OperationOptions) => Promise<T>): Promise<T> {
     if (this.#state === 'closed') throw closed();
     const call = new AbortController();
-    const timer = setTimeout(() => call.abort(timedOut()), CALL_TIMEOUT_MS);
+    const timer = this.#clock.after(CALL_TIMEOUT_MS, () => call.abort(timedOut()));
     this.#calls.add(call);
     try {
       // A store need not heed the signal.
@@ -98,7 +101,7 @@ export class GroupStore {
     } catch (error) {
       throw this.#diagnose(error);
     } finally {
-      clearTimeout(timer);
+      timer.cancel();
       this.#calls.delete(call);
     }
   }

@@ -1,4 +1,5 @@
 import type { Checkpoint, CheckpointStore, PartitionOwnership } from '@azure/event-hubs';
+import { type Clock, systemClock } from '../support/clock.js';
 import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
 
 function copiesWithin<T extends GroupName>(group: GroupName, entries: Iterable<T>): T[] {
@@ -10,6 +11,8 @@ function copiesWithin<T extends GroupName>(group: GroupName, entries: Iterable<T
 export abstract class LocalStore implements CheckpointStore {
   readonly #ownerships: Map<string, PartitionOwnership> = new Map();
   #claimCount: number = 0;
+
+  constructor(private readonly clock: Clock = systemClock) {}
 
   abstract updateCheckpoint(checkpoint: Checkpoint): Promise<void>;
   abstract firstPartitionCount(group: GroupName): Promise<number | undefined>;
@@ -30,7 +33,7 @@ export abstract class LocalStore implements CheckpointStore {
     return claims.flatMap((claim) => {
       const key = partitionKeyOf(claim);
       if (this.#ownerships.get(key)?.etag !== claim.etag) return [];
-      const granted = { ...claim, etag: String(++this.#claimCount), lastModifiedTimeInMs: Date.now() };
+      const granted = { ...claim, etag: String(++this.#claimCount), lastModifiedTimeInMs: this.clock.wallTime() };
       this.#ownerships.set(key, granted);
       return { ...granted };
     });

@@ -2,7 +2,7 @@ import type { Checkpoint, CheckpointStore } from '@azure/event-hubs';
 import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
 import { LocalStore } from './local-store.js';
 
-class MemoryStore extends LocalStore {
+export class MemoryStore extends LocalStore {
   readonly #checkpoints: Map<string, Checkpoint> = new Map();
   readonly #firstPartitionCounts: Map<string, number> = new Map();
 

@@ -7,6 +7,7 @@ import type {
   HubClient,
   Position,
 } from '../engine/reading/transport.js';
+import { type Clock, systemClock, type Timer } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
 import { Assignments, type Timing } from './assignments.js';
 import { Balancer } from './balancer.js';
@@ -26,6 +27,7 @@ export interface StoreGroupOptions extends Timing {
   readonly ownerId: string;
   /** Reads every partition from its checkpoint, and writes and claims nothing. */
   readonly dryRun?: boolean | undefined;
+  readonly clock?: Clock | undefined;
 }
 
 /** Past this a stop no longer waits for the store, and our partitions pass to others when they expire. */
@@ -39,9 +41,10 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
 class StoreGroup implements ConsumerGroup {
   readonly #options: StoreGroupOptions;
   readonly #store: GroupStore;
+  readonly #clock: Clock;
   /** Undefined where every partition is ours without asking. */
   readonly #balancer: Balancer | undefined;
-  readonly #timers: Set<NodeJS.Timeout> = new Set();
+  readonly #timers: Set<Timer> = new Set();
   #assignments: Assignments | undefined;
   #partitionIds: readonly string[] = [];
   #round: Promise<void> | undefined;
@@ -51,12 +54,18 @@ class StoreGroup implements ConsumerGroup {
   constructor(options: StoreGroupOptions) {
     const { store, namespace, eventHub, consumerGroup, ownerId, ownershipExpiryMs, dryRun } = options;
     this.#options = options;
-    this.#store = new GroupStore(store, { fullyQualifiedNamespace: namespace, eventHubName: eventHub, consumerGroup });
-    this.#balancer = isShared(store) && !dryRun ? new Balancer(this.#store, ownerId, ownershipExpiryMs) : undefined;
+    this.#clock = options.clock ?? systemClock;
+    this.#store = new GroupStore(
+      store,
+      { fullyQualifiedNamespace: namespace, eventHubName: eventHub, consumerGroup },
+      this.#clock,
+    );
+    this.#balancer =
+      isShared(store) && !dryRun ? new Balancer(this.#store, ownerId, ownershipExpiryMs, this.#clock) : undefined;
   }
 
   async join(listener: GroupListener): Promise<void> {
-    const assignments = new Assignments(this.#options, listener);
+    const assignments = new Assignments(this.#options, this.#clock, listener);
     this.#assignments = assignments;
     this.#partitionIds = [];
     await this.#discover();
@@ -111,15 +120,15 @@ class StoreGroup implements ConsumerGroup {
   }
 
   async #leave(): Promise<void> {
-    for (const timer of this.#timers) clearTimeout(timer);
+    for (const timer of this.#timers) timer.cancel();
     for (const id of this.#partitionIds) this.#assignments?.drop(id);
     if (this.#balancer && this.#round) {
       this.#balancer.stop();
-      const timer = setTimeout(() => this.#store.close(), LEAVE_TIMEOUT_MS);
+      const timer = this.#clock.after(LEAVE_TIMEOUT_MS, () => this.#store.close());
       // A claim still in flight would land after the release. Whatever fails here is cured by the expiry.
       await this.#round.catch(() => {});
       await this.#balancer.release().catch(() => {});
-      clearTimeout(timer);
+      timer.cancel();
     }
     this.#store.close();
   }
@@ -151,16 +160,16 @@ class StoreGroup implements ConsumerGroup {
     if (this.#leaving) return;
     const run = async (): Promise<void> => {
       this.#timers.delete(timer);
-      const startedAt = Date.now();
+      const startedAt = this.#clock.now();
       try {
         await task();
       } catch (error) {
         if (!this.#leaving) listener.failed(error as Error);
       }
-      this.#repeat(task, listener, Math.max(0, Date.now() - startedAt));
+      this.#repeat(task, listener, Math.max(0, this.#clock.now() - startedAt));
     };
-    const intervalMs = this.#options.balanceIntervalMs * (1 - Math.random() / 10);
-    const timer = setTimeout(run, Math.max(0, intervalMs - elapsedMs));
+    const intervalMs = this.#options.balanceIntervalMs * (1 - this.#clock.random() / 10);
+    const timer = this.#clock.after(Math.max(0, intervalMs - elapsedMs), run);
     this.#timers.add(timer);
   }
 }
