@@ -4,12 +4,18 @@ import { redact } from '../azure/redact.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { say } from './support/logger.js';
 
-/** Each command's file exports `define`, which gives the command its description, flags and action. */
-interface CommandModule {
-  define(command: Command): void;
-}
-
-const COMMANDS: readonly string[] = ['demo', 'hub', 'split', 'run', 'check', 'send', 'tail', 'lag', 'replay'];
+/** Each file exports `define`, which gives the command its description, flags and action. */
+const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command): void }>>> = {
+  demo: () => import('./demo.js'),
+  hub: () => import('./hub.js'),
+  split: () => import('./split.js'),
+  run: () => import('./run.js'),
+  check: () => import('./check.js'),
+  send: () => import('./send.js'),
+  tail: () => import('./tail.js'),
+  lag: () => import('./lag.js'),
+  replay: () => import('./replay.js'),
+};
 const USAGE_CODES: readonly string[] = ['invalid-option', 'invalid-config'];
 const EXIT_FAILED = 1;
 const EXIT_USAGE = 2;
@@ -17,16 +23,15 @@ const EXIT_USAGE = 2;
 export async function main(argv: readonly string[]): Promise<void> {
   const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');
   // Only the command asked for is loaded, so that `split` does not pay for the Azure SDKs.
-  const asked = COMMANDS.filter((name) => name === argv[2]);
+  const asked = Object.entries(COMMANDS).filter(([name]) => name === argv[2]);
   const program = new Command('rxhub')
     .description('A stream processor for Azure Event Hubs. To see it work with no account, run: rxhub demo')
     .version(version)
     .enablePositionalOptions()
     .configureOutput({ outputError: (message, write) => write(withoutValues(message, argv.slice(2 + asked.length))) })
     .exitOverride();
-  for (const name of asked.length > 0 ? asked : COMMANDS) {
-    const module: CommandModule = await import(/* @vite-ignore */ `./${name}.js`);
-    module.define(program.command(name));
+  for (const [name, load] of asked.length > 0 ? asked : Object.entries(COMMANDS)) {
+    (await load()).define(program.command(name));
   }
   // A reader such as `head` may leave early. A sink hears of that from its own write.
   process.stdout.on('error', (error) => {
