@@ -1,11 +1,11 @@
 import { z } from 'zod';
-import type { HubClient, PartitionRange } from '../../engine/reading/transport.js';
+import type { HubClient } from '../../engine/reading/transport.js';
 import { closedError, HubConnection } from './connection.js';
 import { PartitionLink } from './link.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './options.js';
-import { toRange } from './range.js';
+import { hubClientOver } from './range.js';
 
-const hubReply = z.object({ partition_ids: z.array(z.string()) });
+const hubReply = z.object({ partition_ids: z.array(z.string()), created_at: z.coerce.date() });
 const partitionReply = z.object({
   begin_sequence_number: z.number(),
   last_enqueued_sequence_number: z.number(),
@@ -35,24 +35,25 @@ export function createAmqpClient(options: AmqpClientOptions): HubClient {
     }
   }
 
-  return {
-    async partitionIds(): Promise<readonly string[]> {
-      return (await read(hubReply, { type: 'com.microsoft:eventhub' })).partition_ids;
+  return hubClientOver({
+    async askHub() {
+      const reply = await read(hubReply, { type: 'com.microsoft:eventhub' });
+      return { partitionIds: reply.partition_ids, createdOn: reply.created_at };
     },
-    async partitionRange(partition: string): Promise<PartitionRange> {
+    async askPartition(partition) {
       const reply = await read(partitionReply, { type: 'com.microsoft:partition', partition });
-      return toRange({
+      return {
         beginningSequenceNumber: reply.begin_sequence_number,
         lastEnqueuedSequenceNumber: reply.last_enqueued_sequence_number,
         lastEnqueuedOffset: reply.last_enqueued_offset,
         lastEnqueuedOnUtc: reply.last_enqueued_time_utc,
         isEmpty: reply.is_partition_empty,
-      });
+      };
     },
     openReceiver: (partitionId, after, listener) => new PartitionLink(options, connect, partitionId, after, listener),
     close(): Promise<void> {
       closing ??= current?.close() ?? Promise.resolve();
       return closing;
     },
-  };
+  });
 }

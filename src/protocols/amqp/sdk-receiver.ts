@@ -12,7 +12,7 @@ import type { Cursor, HubClient, Receiver, ReceiverListener } from '../../engine
 import { closedError } from './connection.js';
 import type { PartitionName } from './event.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './options.js';
-import { toRange } from './range.js';
+import { hubClientOver } from './range.js';
 import { type Connected, createConsumerClient } from './sdk-client.js';
 import { fromSdkEvent } from './sdk-event.js';
 
@@ -57,16 +57,15 @@ export function createSdkClient(options: AmqpClientOptions): HubClient {
     }
   };
 
-  return {
-    partitionIds: () => manage((client, abortSignal) => client.getPartitionIds({ abortSignal })),
-    partitionRange: (id) =>
-      manage((client, abortSignal) => client.getPartitionProperties(id, { abortSignal })).then(toRange),
+  return hubClientOver({
+    askHub: () => manage((client, abortSignal) => client.getEventHubProperties({ abortSignal })),
+    askPartition: (id) => manage((client, abortSignal) => client.getPartitionProperties(id, { abortSignal })),
     openReceiver: (partitionId, after, listener) => new SdkReceiver(options, connect(), partitionId, after, listener),
     async close(): Promise<void> {
       isClosed = true;
       await Promise.all([...open].map((connection) => connection.close()));
     },
-  };
+  });
 }
 
 /** One of the SDK's clients, good until its socket is lost. */

@@ -24,11 +24,22 @@ export interface Rejection extends Scoped {
   next(): Refusal | undefined;
 }
 
+export interface Trail extends Scoped {
+  /** How many events the next reply leaves out. */
+  next(): number;
+}
+
+export interface Quota {
+  admits(hub: EventHub): boolean;
+}
+
 /** The faults in force. Each is a member of a set, so that they overlap freely and end one by one. */
 export class ActiveFaults {
   readonly gates: Set<Gate> = new Set();
   readonly rejections: Set<Rejection> = new Set();
   readonly creditStops: Set<Scoped> = new Set();
+  readonly trails: Set<Trail> = new Set();
+  readonly quotas: Set<Quota> = new Set();
   readonly withdrawals: Set<{ readonly name: string }> = new Set();
   readonly disabled: Set<{ readonly hub: EventHub }> = new Set();
 
@@ -54,6 +65,10 @@ export class ActiveFaults {
 
   withholdsCreditFrom(target: Target): boolean {
     return [...this.creditStops].some((stop) => stop.hits(target));
+  }
+
+  eventsTrailed(target: Target): number {
+    return Math.max(0, ...[...this.trails].filter((trail) => trail.hits(target)).map((trail) => trail.next()));
   }
 
   isWithdrawn(keyOrRole: string): boolean {

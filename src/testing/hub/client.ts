@@ -22,7 +22,7 @@ const SEND_ADDRESS = /^[^/]+(?:\/Partitions\/([^/]+))?$/i;
 export class Client {
   readonly connection: Connection;
   readonly access: Access = new Access();
-  private readonly cbs = new RequestNode('put-token', (request) => this.putToken(request));
+  readonly cbs: RequestNode = new RequestNode('put-token', (request) => this.putToken(request));
   private readonly management = new RequestNode('READ', (request) => readProperties(request, this.namespace));
 
   constructor(
@@ -47,7 +47,8 @@ export class Client {
   }
 
   private serveCbs(link: Link): void {
-    if (this.cbs.hasLinkLike(link)) throw new Refusal('amqp:not-allowed', 'A link to $cbs is already open.');
+    const isSecond = this.cbs.links(link instanceof OutgoingLink ? 'replies' : 'requests').length > 0;
+    if (isSecond) throw new Refusal('amqp:not-allowed', 'A link to $cbs is already open.');
     this.cbs.serve(link);
   }
 

@@ -3,7 +3,7 @@ import { Partition } from './partition.js';
 import { Refusal } from './refusal.js';
 
 export class EventHub {
-  readonly createdAtMs: number = Date.now();
+  createdAtMs: number = Date.now();
   readonly partitions: Partition[] = [];
   private nextInRotation = 0;
 
@@ -12,6 +12,13 @@ export class EventHub {
     partitionCount: number,
     readonly isGeoReplicated: boolean,
   ) {
+    this.addPartitions(partitionCount);
+  }
+
+  recreate(partitionCount: number): void {
+    this.createdAtMs = Math.max(Date.now(), this.createdAtMs + 1);
+    this.partitions.length = 0;
+    this.nextInRotation = 0;
     this.addPartitions(partitionCount);
   }
 

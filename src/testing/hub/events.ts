@@ -5,7 +5,7 @@ import { Cursor, type Partition } from './partition.js';
 import { readEvent, type SentEvent } from './publication.js';
 
 export interface EventToPublish {
-  /** Bytes go as they are, text as UTF-8, and anything else as JSON. */
+  /** Bytes go as they are, text as UTF-8, null as a null body, and anything else as JSON. */
   readonly body: unknown;
   readonly partitionKey?: string;
   readonly properties?: Readonly<Record<string, unknown>>;
@@ -22,6 +22,8 @@ export interface StoredEvent {
   readonly partitionKey: string | undefined;
   /** A body that was sent as an AMQP value is given as its text, or as JSON. */
   readonly body: Buffer;
+  /** Then `body` is empty. On a compacted hub such an event deletes its key. */
+  readonly hasNullBody: boolean;
   readonly properties: Readonly<Record<string, unknown>>;
   readonly contentType: string | undefined;
   readonly messageId: unknown;
@@ -30,7 +32,7 @@ export interface StoredEvent {
 
 export function encodeEvent(event: EventToPublish): { readonly event: SentEvent; readonly size: number } {
   const bytes = rhea.message.encode({
-    body: rhea.message.data_section(bytesOf(event.body)),
+    body: event.body === null ? null : rhea.message.data_section(bytesOf(event.body)),
     message_annotations: event.partitionKey ? { 'x-opt-partition-key': event.partitionKey } : undefined,
     application_properties: event.properties,
     content_type: event.contentType,
@@ -53,6 +55,7 @@ export function storedEvents(partition: Partition): StoredEvent[] {
       enqueuedTime: annotations['x-opt-enqueued-time'],
       partitionKey: annotations['x-opt-partition-key']?.toString(),
       body: Buffer.concat(bodyParts(message.body).map(bytesOf)),
+      hasNullBody: ((message.body?.typecode ? message.body.content : message.body) ?? null) === null,
       properties: message.application_properties ?? {},
       contentType: message.content_type,
       messageId: message.message_id,
@@ -60,6 +63,17 @@ export function storedEvents(partition: Partition): StoredEvent[] {
     });
   }
   return events;
+}
+
+/** Keeps only the last event of each key. */
+export function compact(partition: Partition): void {
+  const latest = new Map<string, number>();
+  for (const { partitionKey, sequenceNumber } of storedEvents(partition)) {
+    if (partitionKey === undefined) continue;
+    const former = latest.get(partitionKey);
+    if (former !== undefined) partition.gaps.add(former);
+    latest.set(partitionKey, sequenceNumber);
+  }
 }
 
 function bodyParts(body: { typecode?: number; multiple?: boolean; content?: unknown } | undefined): unknown[] {

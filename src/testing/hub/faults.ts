@@ -1,7 +1,10 @@
 import { z } from 'zod';
+import { systemClock } from '../../support/clock.js';
 import { delayMs, parseOptions, positiveInteger } from '../../support/options.js';
 import { entityDisabled, type Stage, type Target } from './active-faults.js';
+import type { EventHub } from './event-hub.js';
 import type { Namespace } from './namespace.js';
+import { MAX_PARTITIONS } from './options.js';
 import { Refusal, serverBusy } from './refusal.js';
 import { ROLE_RIGHTS } from './tokens.js';
 
@@ -18,6 +21,16 @@ export interface RejectionOptions extends FaultScope {
   readonly every?: number;
 }
 
+export interface ThrottleOptions extends RejectionOptions {
+  /** The wait that the rejection asks for. The service asks for 4. Default: it asks for none. */
+  readonly waitSeconds?: number;
+}
+
+export interface TrailOptions extends FaultScope {
+  /** Ends by itself after this many replies. */
+  readonly times?: number;
+}
+
 export interface DetachOptions extends FaultScope {
   readonly only?: 'readers' | 'writers';
   /** Default: `amqp:link:detach-forced`. */
@@ -28,11 +41,14 @@ export interface DetachOptions extends FaultScope {
 export type EndFault = () => void;
 
 const INJECTED = 'A fault was injected into the local hub.';
+const DETACHED = new Refusal('amqp:link:detach-forced', INJECTED);
 const scopeSchema = z.strictObject({ hub: z.string().optional(), partitionId: z.string().optional() });
 const rejectionSchema = scopeSchema.extend({ times: positiveInteger.optional(), every: positiveInteger.default(1) });
+const throttleSchema = rejectionSchema.extend({ waitSeconds: positiveInteger.optional() });
+const trailSchema = scopeSchema.extend({ times: positiveInteger.optional() });
 const detachSchema = scopeSchema.extend({
   only: z.enum(['readers', 'writers']).optional(),
-  condition: z.string().default('amqp:link:detach-forced'),
+  condition: z.string().default(DETACHED.condition),
 });
 
 /** Bad weather to order. A fault that lasts returns the function that ends it. */
@@ -63,8 +79,9 @@ export class Faults {
   }
 
   /** Sends are rejected as `com.microsoft:server-busy`. */
-  throttle(options: RejectionOptions = {}): EndFault {
-    return this.#reject(serverBusy(), parseOptions('throttle', rejectionSchema, options));
+  throttle(options: ThrottleOptions = {}): EndFault {
+    const { waitSeconds, ...which } = parseOptions('throttle', throttleSchema, options);
+    return this.#reject(serverBusy(waitSeconds), which);
   }
 
   /** Sends are rejected with this AMQP error condition. */
@@ -94,6 +111,28 @@ export class Faults {
     };
   }
 
+  /** A partition's properties leave out its last events, which readers get all the same. */
+  trailPartitionReplies(events: number, options: TrailOptions = {}): EndFault {
+    parseOptions('trailPartitionReplies', positiveInteger, events);
+    const { times = Infinity, ...scope } = parseOptions('trailPartitionReplies', trailSchema, options);
+    let seen = 0;
+    const next = (): number => (++seen <= times ? events : 0);
+    return enter(this.#namespace.faults.trails, { hits: this.#matcher(scope), next });
+  }
+
+  /** Calls for the properties of a hub and its partitions, beyond this many in any second, are refused as server-busy. */
+  limitManagementCalls(perSecond: number = 50): EndFault {
+    parseOptions('limitManagementCalls', positiveInteger, perSecond);
+    const admittedAt = new Map<EventHub, number[]>();
+    const admits = (hub: EventHub): boolean => {
+      const now = systemClock.now();
+      const recent = (admittedAt.get(hub) ?? []).filter((at) => now - at < 1000);
+      if (recent.length < perSecond) admittedAt.set(hub, [...recent, now]);
+      return recent.length < perSecond;
+    };
+    return enter(this.#namespace.faults.quotas, { admits });
+  }
+
   /** Takes away a key, or a role of bearer tokens, by name. The links that rest on it are detached. */
   withdraw(keyOrRole: string): EndFault {
     const { faults, clients, settings } = this.#namespace;
@@ -113,6 +152,30 @@ export class Faults {
   detachLinks(options: DetachOptions = {}): void {
     const { condition, ...which } = parseOptions('detachLinks', detachSchema, options);
     this.#detach(new Refusal(condition, INJECTED), which);
+  }
+
+  /** Detaches one of each connection's two `$cbs` links. The other stays, so a new pair is refused. */
+  detachTokenLink(side: 'requests' | 'replies'): void {
+    parseOptions('detachTokenLink', z.enum(['requests', 'replies']), side);
+    for (const { cbs } of this.#namespace.clients) for (const link of cbs.links(side)) link.close(DETACHED);
+  }
+
+  /** Cuts every socket, and each partition loses its last events. New ones reuse their sequence numbers. */
+  failOver(name: string, lostEvents: number): void {
+    parseOptions('failOver', positiveInteger, lostEvents);
+    const { partitions } = this.#namespace.hub(name);
+    this.dropConnections();
+    for (const partition of partitions) this.#namespace.change(partition, () => partition.loseTail(lostEvents));
+  }
+
+  /** Deletes the hub and makes it anew: empty, and with a later creation time. Its links are detached. */
+  recreateHub(name: string, partitionCount?: number): void {
+    const hub = this.#namespace.hub(name);
+    const count = partitionCount ?? hub.partitions.length;
+    parseOptions('recreateHub', positiveInteger.max(MAX_PARTITIONS), count);
+    this.#detach(DETACHED, { hub: name });
+    for (const partition of hub.partitions) this.#namespace.change(partition, () => partition.ageOut(Infinity));
+    hub.recreate(count);
   }
 
   /** Cuts every socket, with no AMQP goodbye. */

@@ -1,7 +1,7 @@
 import { RxhubError } from '../../support/errors.js';
 import { parseOptions, positiveInteger } from '../../support/options.js';
 import { Client } from './client.js';
-import { type StoredEvent, storedEvents } from './events.js';
+import { compact, type StoredEvent, storedEvents } from './events.js';
 import { Faults } from './faults.js';
 import { LOOPBACK, listen } from './listener.js';
 import { type HubStats, Namespace } from './namespace.js';
@@ -38,6 +38,8 @@ export interface LocalHub {
   addPartitions(hub: string, count: number): void;
   /** Forgets the events before a sequence number; by default all of them, in every partition. */
   ageOut(hub: string, which?: { readonly partitionId?: string; readonly before?: number }): void;
+  /** Keeps only the last event of each partition key, which leaves gaps in the sequence numbers. */
+  compact(hub: string): void;
   close(): Promise<void>;
 }
 
@@ -73,8 +75,10 @@ export async function startLocalHub(options: LocalHubOptions = {}): Promise<Loca
       );
     },
     ageOut(hub, { partitionId, before = Infinity } = {}) {
-      for (const partition of partitionsOf(hub, partitionId)) namespace.ageOut(partition, before);
+      for (const partition of partitionsOf(hub, partitionId))
+        namespace.change(partition, () => partition.ageOut(before));
     },
+    compact: (hub) => namespace.hub(hub).partitions.forEach(compact),
     close() {
       faults.dropConnections();
       return close();

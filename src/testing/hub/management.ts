@@ -2,8 +2,8 @@ import { unauthorized } from './access.js';
 import { types } from './amqp/frames.js';
 import type { EventHub } from './event-hub.js';
 import type { Namespace } from './namespace.js';
-import type { Partition } from './partition.js';
-import { Refusal } from './refusal.js';
+import type { Mark, Partition } from './partition.js';
+import { Refusal, serverBusy } from './refusal.js';
 import type { Reply, Request } from './request-node.js';
 import { verifyToken } from './tokens.js';
 
@@ -19,11 +19,20 @@ export function readProperties({ property }: Request, namespace: Namespace): Rep
   if (grant.rights().length === 0) throw unauthorized({ path: name, right: 'listen' });
   const type = property('type');
   if (type !== HUB && type !== PARTITION) throw new Refusal('amqp:not-allowed', `Unknown entity type '${type}'.`);
-  const properties = type === HUB ? hubProperties(hub) : partitionProperties(hub.partition(property('partition')));
+  const { faults, stats } = namespace;
+  stats.managementCalls++;
+  if (![...faults.quotas].every((quota) => quota.admits(hub))) {
+    stats.refusedManagementCalls++;
+    throw serverBusy();
+  }
+  const partition = type === PARTITION ? hub.partition(property('partition')) : undefined;
+  const properties = partition
+    ? partitionProperties(partition, partition.lastBut(faults.eventsTrailed({ hub, partition })))
+    : hubProperties(hub);
   return { statusCode: 200, body: { name: hub.name, type, ...properties } };
 }
 
-export function lastEnqueued({ last, offsetOf }: Partition): object {
+export function lastEnqueued({ offsetOf }: Partition, last: Mark): object {
   return {
     last_enqueued_sequence_number: types.wrap_long(last.sequenceNumber),
     last_enqueued_offset: offsetOf(last.position),
@@ -41,12 +50,13 @@ function hubProperties({ createdAtMs, partitions, isGeoReplicated }: EventHub): 
   };
 }
 
-function partitionProperties(partition: Partition): object {
-  const { id, begin, end } = partition;
+function partitionProperties(partition: Partition, last: Mark): object {
+  const { id, begin } = partition;
+  const end = last.sequenceNumber + 1;
   return {
     partition: id,
     begin_sequence_number: types.wrap_long(end === 0 ? -1 : begin),
-    ...lastEnqueued(partition),
+    ...lastEnqueued(partition, last),
     is_partition_empty: begin === end,
   };
 }

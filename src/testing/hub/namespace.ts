@@ -18,6 +18,10 @@ export interface HubStats {
   sends: number;
   /** Sends rejected by an injected fault. */
   rejectedSends: number;
+  /** Calls for the properties of a hub or a partition, refused or not. */
+  managementCalls: number;
+  /** Those that were over the quota. */
+  refusedManagementCalls: number;
 }
 
 /** All that the hub's connections share. */
@@ -26,7 +30,14 @@ export class Namespace {
   readonly readers: Set<Reader> = new Set();
   readonly writers: Set<Writer> = new Set();
   readonly faults: ActiveFaults = new ActiveFaults();
-  readonly stats: HubStats = { connections: 0, tokens: 0, sends: 0, rejectedSends: 0 };
+  readonly stats: HubStats = {
+    connections: 0,
+    tokens: 0,
+    sends: 0,
+    rejectedSends: 0,
+    managementCalls: 0,
+    refusedManagementCalls: 0,
+  };
   private readonly hubs = new Map<string, EventHub>();
   private retainedBytes = 0;
 
@@ -56,11 +67,8 @@ export class Namespace {
     for (const reader of this.readers) if (reader.partition === partition) reader.link.wake();
   }
 
-  ageOut(partition: Partition, before: number): void {
-    this.change(partition, () => partition.ageOut(before));
-  }
-
-  private change(partition: Partition, apply: () => void): void {
+  /** For whatever may alter how much a partition retains. */
+  change(partition: Partition, apply: () => void): void {
     const before = partition.retainedBytes;
     apply();
     this.retainedBytes += partition.retainedBytes - before;

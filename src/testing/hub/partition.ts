@@ -4,8 +4,8 @@ import { type Chunk, stamp } from './stamp.js';
 
 /** Roughly what a chunk costs beside its bytes, so that many small sends stay within the bound too. */
 const CHUNK_OVERHEAD_BYTES = 400;
-/** 0001-01-01, the time that the service gives for a partition that was never written. */
-const NEVER_MS = -62_135_596_800_000;
+/** The end of a partition that was never written. The service gives 0001-01-01 for its time. */
+const UNWRITTEN: Mark = { sequenceNumber: -1, position: -1, enqueuedAtMs: -62_135_596_800_000 };
 
 export interface Mark {
   readonly sequenceNumber: number;
@@ -17,7 +17,11 @@ export interface Mark {
 export class Partition {
   /** The sequence number of the oldest event retained, or of the next if there is none. */
   begin: number = 0;
-  last: Mark = { sequenceNumber: -1, position: -1, enqueuedAtMs: NEVER_MS };
+  last: Mark = UNWRITTEN;
+  /** Of the last event ever stored, which a failover may have lost. */
+  furthestPosition: number = -1;
+  /** The sequence numbers that compaction has removed. */
+  readonly gaps: Set<number> = new Set();
   retainedBytes: number = 0;
   readonly producers: Producers = new Producers();
   private nextPosition = 0;
@@ -51,6 +55,28 @@ export class Partition {
     this.nextPosition += chunk.bytes.length;
     this.retainedBytes += chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
     this.last = markOf(chunk, events.length - 1);
+    this.furthestPosition = this.last.position;
+  }
+
+  /** What `last` was this many events ago, or as far back as is retained. */
+  lastBut(events: number): Mark {
+    const sequenceNumber = this.last.sequenceNumber - events;
+    if (sequenceNumber < 0 && this.begin === 0) return UNWRITTEN;
+    return this.markAt(Math.max(sequenceNumber, this.begin)) ?? this.last;
+  }
+
+  /** The next events take the sequence numbers of those lost, and offsets beyond theirs. */
+  loseTail(events: number): void {
+    this.last = this.lastBut(events);
+    for (const gap of this.gaps) if (gap >= this.end) this.gaps.delete(gap);
+    for (const [key, chunk] of this.chunks) {
+      if (endOf(chunk) <= this.end) continue;
+      const kept = Math.max(0, this.end - chunk.firstSequenceNumber);
+      const bytes = chunk.bytes.subarray(0, chunk.starts[kept]);
+      this.retainedBytes -= chunk.bytes.length - bytes.length + (kept === 0 ? CHUNK_OVERHEAD_BYTES : 0);
+      if (kept === 0) this.chunks.delete(key);
+      else this.chunks.set(key, { ...chunk, bytes, starts: chunk.starts.slice(0, kept) });
+    }
   }
 
   /** Forgets the events before this sequence number. */
@@ -69,9 +95,14 @@ export class Partition {
   /** The sequence number of the first retained event that passes a test which all later ones pass too. */
   seek(isReached: (mark: Mark) => boolean): number {
     return firstWhere(this.begin, this.end, (sequenceNumber) => {
-      const chunk = this.chunkWith(sequenceNumber);
-      return chunk === undefined || isReached(markOf(chunk, sequenceNumber - chunk.firstSequenceNumber));
+      const mark = this.markAt(sequenceNumber);
+      return mark === undefined || isReached(mark);
     });
+  }
+
+  private markAt(sequenceNumber: number): Mark | undefined {
+    const chunk = this.chunkWith(sequenceNumber);
+    return chunk && markOf(chunk, sequenceNumber - chunk.firstSequenceNumber);
   }
 
   chunkWith(sequenceNumber: number): Chunk | undefined {
@@ -95,6 +126,7 @@ export class Cursor {
 
   next(): Buffer | undefined {
     this.sequenceNumber = Math.max(this.sequenceNumber, this.partition.begin);
+    while (this.partition.gaps.has(this.sequenceNumber)) this.sequenceNumber++;
     if (this.chunk === undefined || this.sequenceNumber >= endOf(this.chunk)) {
       this.chunk = this.partition.chunkWith(this.sequenceNumber);
       if (this.chunk === undefined) return undefined;

@@ -87,7 +87,10 @@ export class Reader {
   }
 
   private withLastEnqueued(event: Buffer): Buffer {
-    const metrics = { ...lastEnqueued(this.partition), runtime_info_retrieval_time_utc: new Date() };
+    const metrics = {
+      ...lastEnqueued(this.partition, this.partition.last),
+      runtime_info_retrieval_time_utc: new Date(),
+    };
     const section = encodeValue(
       types.described(types.wrap_ulong(DELIVERY_ANNOTATIONS), types.wrap_symbolic_map(metrics)),
     );

@@ -25,8 +25,9 @@ export function notFound(path: string): Refusal {
   return new Refusal('amqp:not-found', `The messaging entity '${path}' could not be found.`);
 }
 
-export function serverBusy(): Refusal {
-  return new Refusal('com.microsoft:server-busy', 'The entity is being throttled. Error code : 50002. Wait 4 seconds.');
+export function serverBusy(waitSeconds?: number): Refusal {
+  const wait = waitSeconds === undefined ? '' : ` Please wait ${waitSeconds} seconds and try again.`;
+  return new Refusal('com.microsoft:server-busy', `The entity is being throttled. Error code : 50002.${wait}`);
 }
 
 export function tooLarge(bytes: number, maxBytes: number): Refusal {

@@ -32,8 +32,8 @@ export class RequestNode {
     private readonly answer: (request: Request) => Reply,
   ) {}
 
-  hasLinkLike(link: Link): boolean {
-    return (link instanceof OutgoingLink ? this.replyLinks : this.requestLinks).size > 0;
+  links(side: 'requests' | 'replies'): Link[] {
+    return side === 'requests' ? [...this.requestLinks] : [...this.replyLinks.keys()];
   }
 
   serve(link: Link): void {

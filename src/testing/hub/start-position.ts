@@ -23,7 +23,7 @@ export function startOf(partition: Partition, selector: string | undefined): num
   const measure = (mark: Mark): number =>
     field === 'offset' ? mark.position : field === 'sequence-number' ? mark.sequenceNumber : mark.enqueuedAtMs;
   const last = measure(partition.last);
-  if (field !== 'enqueued-time' && bound > last) {
+  if (field !== 'enqueued-time' && bound > (field === 'offset' ? partition.furthestPosition : last)) {
     const [name, shown] = field === 'offset' ? ['offset', partition.offsetOf(last)] : ['sequence number', last];
     throw new Refusal(
       'com.microsoft:argument-error',

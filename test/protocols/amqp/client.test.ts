@@ -22,15 +22,43 @@ describe.each([
       firstSequenceNumber: 0,
       last: { sequenceNumber: -1, offset: '-1' },
       lastEnqueuedTime: undefined,
+      hubCreatedAt: expect.any(Number),
     });
     for (const body of numbered(5)) hub.publish('in', [body], { partitionId: '0' });
     const { offset, enqueuedTime } = hub.events('in', '0')[4];
-    const written = { last: { sequenceNumber: 4, offset }, lastEnqueuedTime: enqueuedTime };
+    const written = {
+      last: { sequenceNumber: 4, offset },
+      lastEnqueuedTime: enqueuedTime,
+      hubCreatedAt: expect.any(Number),
+    };
     expect(await client.partitionRange('0')).toEqual({ ...written, firstSequenceNumber: 0 });
     hub.ageOut('in', { before: 2 });
     expect(await client.partitionRange('0')).toEqual({ ...written, firstSequenceNumber: 2 });
     hub.ageOut('in');
     expect(await client.partitionRange('0')).toEqual({ ...written, firstSequenceNumber: 5 });
+  });
+
+  it('asks when the hub was made only once while a link is attached', async () => {
+    const { hub, client } = await start();
+    read(client);
+    await until(() => hub.readers().length === 1);
+    for (let poll = 0; poll < 5; poll++) await client.partitionRange('0');
+    expect(hub.stats().managementCalls).toBe(6);
+  });
+
+  it.each(['attached', 'closed', 'cut'])('notices a hub that was made anew while its link was %s', async (state) => {
+    const { hub, client } = await start();
+    const createdAt = async () => (await until(() => client.partitionRange('0').catch(() => false))).hubCreatedAt;
+    const reader = read(client);
+    await until(() => hub.readers().length === 1);
+    const former = await createdAt();
+    if (state === 'closed') await reader.receiver.close();
+    if (state === 'cut') hub.faults.dropConnections();
+    if (state === 'cut') await until(() => reader.errors.length > 0);
+    expect(await createdAt()).toBe(former);
+    hub.faults.recreateHub('in');
+    if (state === 'attached') await until(() => reader.errors.length > 0);
+    expect(await createdAt()).toBeGreaterThan(former);
   });
 
   it.each([false, true])('starts after an offset, a sequence number or a time (geo-replicated: %s)', async (geo) => {

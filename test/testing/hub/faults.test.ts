@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { until } from '../../helpers/until.js';
-import { connect, outcomeOf, producerOf, ROOT, sas, send, startHub, texts } from './support.js';
+import { connect, outcomeOf, producerOf, ROOT, sas, send, startHub, subscribe, texts } from './support.js';
 
 async function connected() {
   const hub = await startHub({ hubs: { in: 1, out: 1 } });
@@ -124,6 +124,75 @@ describe('injected faults', () => {
     end();
     await send(producer, ['b']);
     expect(texts(hub.events('in'))).toEqual(['b']);
+  });
+
+  it('tells an end that trails the events, a number of times', async () => {
+    const { hub } = await connected();
+    const producer = producerOf(hub.connectionString);
+    hub.publish('in', ['a', 'b', 'c']);
+    hub.faults.trailPartitionReplies(1, { times: 1 });
+    const lastOffset = async () => (await producer.getPartitionProperties('0')).lastEnqueuedOffset;
+    const [, ...offsets] = hub.events('in').map(({ offset }) => offset);
+    expect([await lastOffset(), await lastOffset()]).toEqual(offsets);
+    hub.faults.trailPartitionReplies(9);
+    expect(await producer.getPartitionProperties('0')).toMatchObject({ lastEnqueuedSequenceNumber: -1, isEmpty: true });
+  });
+
+  it('refuses management calls over the quota, until a second has passed', async () => {
+    const { hub } = await connected();
+    const producer = producerOf(hub.connectionString);
+    hub.faults.limitManagementCalls(3);
+    const ask = () => producer.getPartitionIds().then(String, ({ code }) => code);
+    expect((await Promise.all([ask(), ask(), ask(), ask()])).sort()).toEqual(['0', '0', '0', 'ServerBusyError']);
+    expect(hub.stats()).toMatchObject({ managementCalls: 4, refusedManagementCalls: 1 });
+    await until(async () => (await ask()) === '0');
+  });
+
+  it('detaches one token link, and refuses a second of the other', async () => {
+    const { hub, client } = await connected();
+    hub.faults.detachTokenLink('replies');
+    const second = client.connection.open_sender('$cbs');
+    expect((await until(() => second.error)).condition).toBe('amqp:not-allowed');
+    const replies = client.connection.open_receiver('$cbs');
+    expect((await until(() => replies.source)).address).toBe('$cbs');
+  });
+
+  it('loses the tail in a failover, and gives what is new to a reader at a lost offset', async () => {
+    const { hub } = await connected();
+    hub.publish('in', ['a', 'b']);
+    hub.publish('in', ['c']);
+    const { offset } = hub.events('in')[2];
+    hub.faults.failOver('in', 2);
+    const reader = await (await connect(hub)).read({ selector: `amqp.annotation.x-opt-offset > '${offset}'` });
+    hub.publish('in', ['d']);
+    expect(hub.events('in').map(({ sequenceNumber, body }) => `${sequenceNumber}${body}`)).toEqual(['0a', '1d']);
+    expect(await until(() => reader.bodies[0])).toBe('d');
+  });
+
+  it('makes a hub anew', async () => {
+    const { hub, writer } = await connected();
+    const producer = producerOf(hub.connectionString);
+    const { createdOn } = await producer.getEventHubProperties();
+    hub.publish('in', ['old']);
+    hub.faults.recreateHub('in', 2);
+    await until(() => writer.error);
+    await send(producer, ['new']);
+    expect(hub.events('in')).toMatchObject([{ sequenceNumber: 0, offset: '0', body: Buffer.from('new') }]);
+    const anew = await producer.getEventHubProperties();
+    expect([anew.createdOn > createdOn, anew.partitionIds]).toEqual([true, ['0', '1']]);
+  });
+
+  it('compacts to the last event of each key, and tells a null body from an empty one', async () => {
+    const { hub } = await connected();
+    const keyed = (partitionKey, body) => ({ partitionKey, body });
+    hub.publish('in', [keyed('a', '1'), keyed('b', ''), keyed('a', '2'), 'no key', keyed('a', null)]);
+    await producerOf(hub.connectionString).sendBatch([{ body: null }]);
+    hub.compact('in');
+    const kept = hub.events('in').map(({ sequenceNumber, hasNullBody }) => `${sequenceNumber} ${hasNullBody}`);
+    expect(kept).toEqual(['1 false', '3 false', '4 true', '5 true']);
+    const seen = subscribe(hub.connectionString);
+    await until(() => seen.events.length === 4);
+    expect(seen.events[2]).toMatchObject({ sequenceNumber: 4, body: null });
   });
 
   it('refuses a fault that could never fire', async () => {
