@@ -1,23 +1,21 @@
 import type { Command } from 'commander';
-import { withDefaults } from '../config/assembly/defaults.js';
 import { buildSink } from '../config/assembly/sinks.js';
-import { DRY_BUILD, type Site } from '../config/assembly/site.js';
+import { DRY_BUILD, type Site, withDefaults } from '../config/assembly/site.js';
 import { hubOptions } from '../config/assembly/sources.js';
 import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { printConfig } from '../config/print.js';
-import { requireNothingStranded } from '../config/state/leftovers.js';
-import { requireWritableState, usesStateFolder } from '../config/state/writable.js';
+import { requireNothingStranded, requireWritableState, usesStateFolder } from '../config/state-folder.js';
+import { type Reword, rewordedLogger } from '../config/wording.js';
 import type { Sink } from '../engine/sending/sink.js';
 import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/options.js';
 import { forTerminal } from '../records/encodings/terminal.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
 import { messageOf, RxhubError } from '../support/errors.js';
 import { exitSoon } from './run/exit-soon.js';
-import { isModule } from './run/module-job.js';
-import { type Reword, rewordedLogger } from './run/reworded.js';
+import { isModule } from './run/order.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { nameAndValue } from './support/flag-values.js';
-import { say, terminalLogger } from './support/logger.js';
+import { say, terminalLogger } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags {
   readonly print?: true;

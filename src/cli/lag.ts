@@ -11,9 +11,8 @@ import { fileCheckpoints } from '../stores/file.js';
 import { memoryCheckpoints } from '../stores/memory.js';
 import { RxhubError } from '../support/errors.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
-import { exact } from './support/figures.js';
-import { say, terminalLogger } from './support/logger.js';
-import { clip } from './support/paint.js';
+import { clip, exact } from './support/format.js';
+import { say, terminalLogger } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags {
   readonly consumerGroup?: string;

@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { redact } from '../azure/redact.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
-import { say } from './support/logger.js';
+import { say } from './support/terminal.js';
 
 /** Each file exports `define`, which gives the command its description, flags and action. */
 const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command): void }>>> = {

@@ -12,7 +12,7 @@ import { Leg, sendTo, settle } from '../sinks/leg.js';
 import { RxhubError } from '../support/errors.js';
 import { encodingsOf, type Properties } from '../support/properties.js';
 import { sizeOf } from '../support/size.js';
-import { addDeadLetterFlag, type InputFlags, inputsOf, sourceOptionsOf } from './support/input-flags.js';
+import { addDeadLetterFlag, type InputFlags, inputsOf, sourceOptionsOf } from './support/file-job.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 type Flags = SendingFlags & Pick<InputFlags, 'deadLetter'>;

@@ -1,23 +1,20 @@
 import { randomUUID } from 'node:crypto';
-import { availableParallelism } from 'node:os';
+import { availableParallelism, constants } from 'node:os';
 import { type Command, InvalidArgumentError } from 'commander';
+import { fromEvent } from 'rxjs';
 import { type LoadedConfig, loadConfig } from '../config/load.js';
-import { MAX_WORKERS } from '../config/schema/config.js';
-import { requireNothingStranded, workersForQueues } from '../config/state/leftovers.js';
-import { requireWritableState } from '../config/state/writable.js';
+import { MAX_WORKERS } from '../config/schema.js';
+import { requireNothingStranded, requireWritableState, workersForQueues } from '../config/state-folder.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
-import { addMonitorFlags, type MonitorFlags } from './monitor/flags.js';
-import { startMonitor } from './monitor/monitor.js';
+import { addMonitorFlags, type MonitorFlags, startMonitor } from './monitor/monitor.js';
 import { exitSoon } from './run/exit-soon.js';
-import { isModule } from './run/module-job.js';
-import type { Order } from './run/order.js';
+import { type Controls, isModule, type Order } from './run/order.js';
 import { Replica } from './run/replica.js';
-import { listenToSignals } from './run/signals.js';
 import { announceDryRun, noTotals, printOutputs, requireNothingQueued, summaryOf } from './run/totals.js';
 import { runWorkers } from './run/workers.js';
 import { nameAndValue, wholeNumber } from './support/flag-values.js';
-import { untilPrinted } from './support/printing.js';
+import { untilPrinted } from './support/terminal.js';
 
 interface Flags extends MonitorFlags {
   readonly untilCaughtUp?: true;
@@ -84,4 +81,18 @@ function workerCount(text: string): number {
   const count = wholeNumber(text);
   if (count < 1 || count > MAX_WORKERS) throw new InvalidArgumentError(`Expected 1 to ${MAX_WORKERS}.`);
   return count;
+}
+
+function listenToSignals(logger: Logger): Controls {
+  const stop = new AbortController();
+  for (const signal of ['SIGTERM', 'SIGINT'] as const) {
+    process.on(signal, () => {
+      if (stop.signal.aborted) process.exit(128 + constants.signals[signal]);
+      logger.info({ type: 'stopping', signal }, 'Delivering what has been read. A second signal stops at once.');
+      stop.abort();
+    });
+  }
+  // With no listener, a SIGHUP that comes before the pipelines are built would end the process.
+  process.on('SIGHUP', () => {});
+  return { stop: stop.signal, reloads: fromEvent(process, 'SIGHUP') };
 }

@@ -2,13 +2,17 @@ import { type Command, Option } from 'commander';
 import { identity } from 'rxjs';
 import { batchWindow } from '../operators/batch-window.js';
 import { groupByKey } from '../operators/group-by-key.js';
+import { payloadStep } from '../operators/payload-step.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
-import { extensionOf } from '../records/encodings/file-name.js';
-import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
+import type { RecordOperator } from '../operators/step.js';
+import { ENCODINGS, type Encoding, extensionOf } from '../records/encodings/options.js';
+import { Member, objectOf } from '../records/members.js';
+import { locate, Name } from '../records/outline.js';
+import type { Payload } from '../records/payload.js';
+import { outlinedJsonOf } from '../records/stringify.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import type { Input } from '../sources/files/read-inputs.js';
-import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
 import {
   addDeadLetterFlag,
   addInputFlags,
@@ -16,8 +20,8 @@ import {
   inputsOf,
   sourceOptionsOf,
   splitLimitsOf,
-} from './support/input-flags.js';
-import { pickFields } from './support/pick-fields.js';
+} from './support/file-job.js';
+import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
@@ -77,4 +81,19 @@ async function send(paths: readonly string[], flags: Flags): Promise<void> {
 
 function checkingJson(input: Input): Input {
   return { ...input, encoding: input.encoding ?? JSON_ENCODINGS[extensionOf(input.name)] };
+}
+
+/** Keeps the named fields, in that order and with their digits. A record that lacks one is rejected: it may be a typo. */
+function pickFields(names: readonly string[]): RecordOperator<Payload> {
+  const fields = names.map((name) => new Name(name));
+  return payloadStep('--fields', (claim, emit) => {
+    const json = outlinedJsonOf(claim.value);
+    const members: Member[] = [];
+    for (const field of fields) {
+      const value = locate(json, [field]);
+      if (!value) return claim.reject(`The record has no field ${JSON.stringify(field.text)}, which --fields names.`);
+      members.push(new Member(field.text, value.bytes.toString()));
+    }
+    emit(claim.replace(objectOf(members)));
+  });
 }

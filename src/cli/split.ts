@@ -3,18 +3,18 @@ import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
 import { toStdout } from '../sinks/to-stdout.js';
-import { FileJob } from './support/file-job.js';
-import { oneOf } from './support/flag-values.js';
 import {
   addDeadLetterFlag,
   addInputFlags,
+  FileJob,
   type InputFlags,
   inputsOf,
   sourceOptionsOf,
   splitLimitsOf,
-} from './support/input-flags.js';
-import { PATIENCE_MS, untilPrinted } from './support/printing.js';
+} from './support/file-job.js';
+import { oneOf } from './support/flag-values.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+import { PATIENCE_MS, untilPrinted } from './support/terminal.js';
 
 interface Flags extends InputFlags, RulesFlags {
   readonly output?: Encoding;

@@ -9,9 +9,8 @@ import { toStdout } from '../sinks/to-stdout.js';
 import { fromEventHubs } from '../sources/from-event-hubs.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { oneOf, pastMoment, wholeNumber } from './support/flag-values.js';
-import { say, terminalLogger } from './support/logger.js';
-import { PATIENCE_MS, untilPrinted } from './support/printing.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+import { PATIENCE_MS, say, terminalLogger, untilPrinted } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags, RulesFlags {
   readonly fromStart?: true;

@@ -11,7 +11,7 @@ const MAX_SHOWN = 50;
 export type Wording = (message: string, within?: Path[number]) => string;
 
 /** Everything that is wrong with a file, as lines of the form `file:line: field: message`. */
-export class ConfigError extends RxhubError {
+class ConfigError extends RxhubError {
   constructor(
     file: string,
     readonly problems: readonly string[],

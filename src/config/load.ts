@@ -3,18 +3,20 @@ import { messageOf, RxhubError } from '../support/errors.js';
 import { assemble } from './assembly/pipelines.js';
 import { type Blueprint, DRY_BUILD } from './assembly/site.js';
 import type { Dialect, Mapping } from './dialect.js';
-import { DIALECTS } from './dialects/index.js';
+import { kestra } from './dialects/kestra/flow.js';
+import { splunk } from './dialects/splunk.js';
+import { virtualMetric } from './dialects/virtualmetric/file.js';
+import { zephFlow } from './dialects/zephflow.js';
+import { readText } from './files.js';
 import { choices, Findings } from './findings.js';
 import { References } from './references.js';
-import { type Config, configSchema } from './schema/config.js';
+import { type Config, configSchema } from './schema.js';
 import { readSections } from './sections.js';
-import { readText } from './text-file.js';
 import { loadExports, openStore } from './user-code.js';
-import { isRecord } from './values.js';
 import { wordingOf } from './wording.js';
-import { YamlFile } from './yaml-file.js';
+import { isRecord, YamlFile } from './yaml-file.js';
 
-export interface LoadOptions {
+interface LoadOptions {
   /** Those of `--input NAME=VALUE`. */
   readonly inputs?: Readonly<Record<string, string>> | undefined;
   /** Wins over the file's. */
@@ -114,3 +116,6 @@ function withKnownKeys(document: unknown, findings: Findings): Record<string, un
 function namesIn(section: unknown): string[] {
   return isRecord(section) ? Object.keys(section).filter((name) => section[name] !== undefined) : [];
 }
+
+/** A file is in the first that recognises it. */
+const DIALECTS: readonly Dialect[] = [zephFlow, kestra, virtualMetric, splunk];

@@ -2,10 +2,10 @@
 import { stringify } from 'yaml';
 import { parseAddress } from '../azure/connection-string.js';
 import { HIDDEN, redact, redactUrl } from '../azure/redact.js';
-import { withDefaults } from './assembly/defaults.js';
+import { withDefaults } from './assembly/site.js';
 import { withoutUnits } from './findings.js';
 import type { LoadedConfig } from './load.js';
-import { isRecord } from './values.js';
+import { isRecord } from './yaml-file.js';
 
 type Show = (value: unknown) => unknown;
 

@@ -1,10 +1,9 @@
 import { resolve } from 'node:path';
 import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
+import { confinedTo, isTlsMaterial, readText } from './files.js';
 import { choices, type Findings } from './findings.js';
-import { readText } from './text-file.js';
-import { confinedTo, isTlsMaterial } from './tls-files.js';
-import { isRecord, isSecretSetting } from './values.js';
+import { isRecord, isSecretSetting } from './yaml-file.js';
 
 /** Gives the secret of that name. */
 export type SecretStore = (name: string) => unknown;

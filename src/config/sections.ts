@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
+import { confinedTo, isTlsMaterial } from './files.js';
 import { type Findings, withoutUnits } from './findings.js';
-import { type Config, configSchema } from './schema/config.js';
-import { CONFIG_FORM } from './schema/json-schema.js';
+import { CONFIG_FORM } from './json-schema.js';
+import { type Config, configSchema } from './schema.js';
 import { tidy } from './tidy.js';
-import { confinedTo, isTlsMaterial } from './tls-files.js';
-import { isRecord } from './values.js';
+import { isRecord } from './yaml-file.js';
 
 /**
  * Checks the top-level keys of a document. Of a section such as `sources`, the sound entries are kept, so that what

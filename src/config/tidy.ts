@@ -1,14 +1,14 @@
 // Turns a config as it was typed into the library's terms, led by the schema. What has one reading is forgiven:
 // `LATEST`, a quoted number, one value for a list. What it cannot read is reported and left out.
 
-import { canonicalNumber, isInteger } from '../records/numbers.js';
+import { canonicalNumber, isInteger } from '../records/parse.js';
 import { CONDITION_PARTS } from '../records/split/rules.js';
 import { nearestName } from '../support/options.js';
 import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
 import { choices, type Findings, withoutUnits } from './findings.js';
-import { type Form, isWritable, unitOf } from './schema/json-schema.js';
-import { isRecord, isSecretSetting } from './values.js';
+import { type Form, isWritable, unitOf } from './json-schema.js';
+import { isRecord, isSecretSetting } from './yaml-file.js';
 
 const TRUTH: ReadonlyMap<string, boolean> = new Map([
   ...['true', 'yes', 'on'].map((word) => [word, true] as const),

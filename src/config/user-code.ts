@@ -2,12 +2,12 @@ import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { messageOf } from '../support/errors.js';
+import { readText } from './files.js';
 import { choices, type Findings } from './findings.js';
 import type { SecretStore } from './references.js';
-import type { Config } from './schema/config.js';
-import { readText } from './text-file.js';
+import type { Config } from './schema.js';
 
-export type UserFunction = (argument: unknown) => unknown;
+type UserFunction = (argument: unknown) => unknown;
 export type Exports = ReadonlyMap<string, UserFunction>;
 
 /** The functions that the config's `modules` export, by name. */

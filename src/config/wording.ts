@@ -1,7 +1,8 @@
 // The library's messages name its options. Whoever wrote a file knows them by that file's names.
+import type { Logger } from '../support/logger.js';
 import type { Dialect } from './dialect.js';
 import { type Wording, withoutUnits } from './findings.js';
-import { CONFIG_FORM, type Form } from './schema/json-schema.js';
+import { CONFIG_FORM, type Form } from './json-schema.js';
 
 const ENTRIES: readonly Form[] = ['sources', 'sinks'].flatMap((key) => innerForms(CONFIG_FORM.properties?.[key] ?? {}));
 /** The settings of a source or a sink, and those at any depth. */
@@ -30,6 +31,19 @@ export function wordingOf(dialect: Dialect | undefined): Wording {
       if (/[A-Z.]/.test(name)) return field ?? inFile(name);
       return field && BEFORE_A_SETTING.test(text.slice(0, at)) ? field : name;
     });
+}
+
+export type Reword = (message: string) => string;
+
+export function rewordedLogger(logger: Logger, reword: Reword): Logger {
+  const at =
+    (level: keyof Logger): Logger[typeof level] =>
+    (fields, message) =>
+      logger[level](
+        'reason' in fields ? { ...fields, reason: reword(String(fields.reason)) } : fields,
+        reword(message),
+      );
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
 
 /** The alternatives of a value, or the form of its items. */

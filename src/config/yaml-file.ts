@@ -13,7 +13,7 @@ import {
 import { messageOf } from '../support/errors.js';
 import type { Path, Remark, Written } from './dialect.js';
 
-export interface Location {
+interface Location {
   readonly line: number;
   /** For a scalar, its characters as typed: `007` where YAML reads the number 7. */
   readonly typed?: string | undefined;
@@ -123,4 +123,17 @@ function acyclic(data: unknown): unknown {
   } catch {
     throw new Error('an alias stands inside its own anchor.');
   }
+}
+
+export function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+const SECRET_KEYS: readonly unknown[] = ['connectionString', 'key', 'sasToken', 'clientSecret', 'passphrase'];
+/** Among the options of a user's own step. */
+const SECRET_OPTION = /password|secret|token|key$/i;
+
+export function isSecretSetting(path: Path): boolean {
+  if (path.includes('with') && SECRET_OPTION.test(String(path.at(-1)))) return true;
+  return SECRET_KEYS.includes(path.at(-1)) && !path.includes('values');
 }

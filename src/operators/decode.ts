@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { createBodyDecoder } from '../records/encodings/body-decoder.js';
+import { createBodyDecoder } from '../records/encodings/decoder.js';
 import { ENCODINGS, type Encoding, type EncodingOptions, encodingShape } from '../records/encodings/options.js';
 import type { Payload } from '../records/payload.js';
 import { splitEmpty } from '../records/split/pieces.js';

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { refusePending } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
-import { KnownKeys } from '../records/known-keys.js';
-import { compilePath, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
+import { compilePath, KnownKeys, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
 import { ByteSlice } from '../support/byte-slice.js';
 import { type KeyValue, toKey } from '../support/key.js';
 import { callback, parseOptions } from '../support/options.js';

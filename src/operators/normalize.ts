@@ -1,6 +1,5 @@
 import { z } from 'zod';
-import { type FieldMoves, isSourcePath, isTargetPath, movesFor } from '../records/normalize/moves.js';
-import { Renamer } from '../records/normalize/rename.js';
+import { type FieldMoves, isSourcePath, isTargetPath, movesFor, Renamer } from '../records/normalize/rename.js';
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';

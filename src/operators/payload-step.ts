@@ -1,8 +1,8 @@
 import { rejectForThrow } from '../engine/callbacks.js';
 import type { Claim } from '../engine/tracking/claim.js';
-import { bytesOf, toUtf8 } from '../records/encodings/values.js';
 import { Payload } from '../records/payload.js';
 import { stringify } from '../records/stringify.js';
+import { bytesOf, toUtf8 } from '../records/values.js';
 import { type Doubt, type Emit, type RecordOperator, step } from './step.js';
 
 /** A step that works on bytes. */

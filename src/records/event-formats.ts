@@ -1,8 +1,8 @@
 // How an event is shown with its position and properties. Each format takes any body, and gives one line.
 import { isUtf8 } from 'node:buffer';
 import type { Origin } from '../engine/tracking/delivery.js';
-import { jsonOf } from './encodings/json-text.js';
 import type { Payload } from './payload.js';
+import { jsonOf } from './stringify.js';
 
 export type EventFormat = 'body' | 'json' | 'splunk';
 

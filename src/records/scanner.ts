@@ -10,7 +10,7 @@ export const MAX_DEPTH = 1000;
 export const MAX_OUTLINE: number = 2 ** 20;
 
 /** `lenient` also takes what `mend` can put right: single quotes, and raw control characters in strings. */
-export type Strictness = 'strict' | 'lenient';
+type Strictness = 'strict' | 'lenient';
 
 const MIN_OUTLINE_ROOM = 8;
 /** What is read past the end: like a NUL, no token takes it. */

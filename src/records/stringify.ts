@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../support/byte-slice.js';
-import { bytesOf, unencodable } from './encodings/values.js';
-import { compact } from './outline.js';
-import { refuseToWritePending } from './pending.js';
+import { whyNotJson } from './fault.js';
+import { compact, type Outlined } from './outline.js';
 import { MAX_DEPTH } from './scanner.js';
+import { bytesOf, refuseToWritePending, unencodable } from './values.js';
 
 /**
  * A value as one line of JSON, as rxhub's sinks write it. Unlike `JSON.stringify`, it writes a `bigint` as its digits,
@@ -67,4 +67,21 @@ function embed(text: ByteSlice): string {
 /** `{ ...payload }` holds the whole received buffer, with other records in it, and none of the record's fields. */
 function isSpreadPayload(value: object): boolean {
   return 'buffer' in value && Buffer.isBuffer(value.buffer) && 'start' in value && 'end' in value;
+}
+
+// JSON as it is spelled, so that no number passes through a double.
+
+/** A value as one line of JSON. Bytes are taken to be JSON already, and are checked. */
+export function jsonOf(value: unknown): string {
+  if (!bytesOf(value)) return stringify(value);
+  const { buffer, start, end } = outlinedJsonOf(value);
+  return buffer.toString('utf8', start, end);
+}
+
+/** As `jsonOf`, in bytes. */
+export function outlinedJsonOf(value: unknown): Outlined {
+  const bytes = bytesOf(value) ?? new ByteSlice(Buffer.from(stringify(value)));
+  const json = compact(bytes);
+  if (!json) throw unencodable(whyNotJson(bytes));
+  return json;
 }

@@ -2,16 +2,14 @@ import { resolve } from 'node:path';
 import { z } from 'zod';
 import type { Sink } from '../engine/sending/sink.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
-import { writingOptionsOf } from '../records/encodings/file-name.js';
-import { type EncodingOptions, encodingShape } from '../records/encodings/options.js';
+import { type EncodingOptions, encodingShape, writingOptionsOf } from '../records/encodings/options.js';
 import { createStreamEncoder } from '../records/encodings/stream-encoder.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { ownPath } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { OutputPath, statIfThere } from './files/output-path.js';
-import { STDERR, STDOUT, type StandardStream } from './files/standard-stream.js';
-import { printTo } from './to-stdout.js';
+import { printTo, STDERR, STDOUT, type StandardStream } from './to-stdout.js';
 
 const schema = z.strictObject({ path: z.string().min(1), ...encodingShape });
 const PASSING_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EIO', 'EMFILE', 'ENFILE', 'EBUSY', 'EAGAIN', 'ESTALE'];

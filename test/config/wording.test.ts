@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { kestra } from '../../src/config/dialects/kestra/flow.js';
 import { virtualMetric } from '../../src/config/dialects/virtualmetric/file.js';
-import { zephFlow } from '../../src/config/dialects/zephflow/dag.js';
+import { zephFlow } from '../../src/config/dialects/zephflow.js';
 import { wordingOf } from '../../src/config/wording.js';
 
 describe.each([

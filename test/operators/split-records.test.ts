@@ -11,7 +11,7 @@ import {
   toEventHubs,
 } from '../../src/index.js';
 import { ENCODINGS } from '../../src/records/encodings/options.js';
-import { BUILT_IN } from '../../src/records/split/built-in.js';
+import { BUILT_IN } from '../../src/records/split/rules.js';
 import { fromEvents, startLocalHub } from '../../src/testing/index.js';
 import { collect } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';

@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { publishedSchema } from '../../src/config/schema/json-schema.js';
+import { publishedSchema } from '../../src/config/json-schema.js';
 import * as library from '../../src/index.js';
 import * as otel from '../../src/otel.js';
 import * as testing from '../../src/testing/index.js';

@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { expect, test } from 'vitest';
-import { jsonOf } from '../../src/records/encodings/json-text.js';
 import { Payload } from '../../src/records/payload.js';
+import { jsonOf } from '../../src/records/stringify.js';
 
 function amid(record) {
   const bytes = Buffer.from(record);

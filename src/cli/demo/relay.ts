@@ -27,7 +27,7 @@ export const LISTING: string = `fromEventHubs({ connectionString, eventHub: '${I
   sendBatches(toEventHubs({ connectionString, eventHub: '${OUTPUT}' })),
 )`;
 
-export interface Relay {
+interface Relay {
   readonly source: Source<Payload>;
   readonly receipts: Observable<Receipt>;
 }

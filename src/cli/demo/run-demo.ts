@@ -4,14 +4,11 @@ import { RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import { type LocalHub, startLocalHub } from '../../testing/index.js';
 import { startMonitor } from '../monitor/monitor.js';
-import type { Watched } from '../monitor/reading.js';
-import { byteSize, exact } from '../support/figures.js';
-import { audit } from './audit.js';
-import { type Feed, feedFromFiles } from './feed.js';
-import { Page } from './page.js';
-import { readBack } from './read-back.js';
+import type { Watched } from '../monitor/readings.js';
+import { byteSize, clip, exact, type Paint, paintFor } from '../support/format.js';
+import { type Arrival, audit, readBack } from './audit.js';
+import { type Feed, feedFromFiles, sampleFeed } from './feed.js';
 import { INPUT, LISTING, OUTPUT, relay } from './relay.js';
-import { sampleFeed } from './sample.js';
 import { Waterfall } from './waterfall.js';
 
 export interface DemoFlags {
@@ -105,4 +102,45 @@ function publishOverTime(hub: LocalHub, events: Feed['events'], withFault: boole
     }),
     ignoreElements(),
   );
+}
+
+const INDENT = '  ';
+const SHOWN_RECORDS = 3;
+
+/** The demo's story, on stdout. */
+class Page {
+  readonly paint: Paint = paintFor(process.stdout);
+  /** What is left of a line after the indent. */
+  readonly width: number = (process.stdout.columns || 80) - INDENT.length;
+
+  section(title: string, lines: readonly string[] = []): void {
+    console.log(`\n${this.paint('bold', title)}`);
+    for (const line of lines) console.log(INDENT + line);
+  }
+
+  mark(holds: boolean, text: string): void {
+    console.log(`${INDENT}${holds ? this.paint('green', '✓') : this.paint('red', '✗')} ${clip(text, this.width - 2)}`);
+  }
+
+  note(text: string): void {
+    console.log(`${INDENT}  ${this.paint('dim', clip(text, this.width - 2))}`);
+  }
+
+  /** Taken at even steps, so that they differ. */
+  records(title: string, arrivals: readonly Arrival[]): void {
+    const step = Math.ceil(arrivals.length / SHOWN_RECORDS);
+    const lines = arrivals
+      .filter((_, index) => index % step === 0)
+      .flatMap(({ partitionId, key, body }) => {
+        const label = key === undefined ? 'no key' : `key ${shorten(key)}`;
+        return [this.paint('dim', clip(`partition ${partitionId}, ${label}`, this.width)), clip(body, this.width)];
+      });
+    if (lines.length > 0) this.section(title, lines);
+  }
+}
+
+/** A resource id says most at its end. */
+function shorten(key: string): string {
+  const parts = key.split('/');
+  return parts.length > 4 ? `…/${parts.slice(-3).join('/')}` : key;
 }

@@ -2,7 +2,7 @@ import { SpanStatusCode } from '@opentelemetry/api';
 import type { tracing } from '@opentelemetry/sdk-node';
 import { counted } from '../../support/units.js';
 import { ERROR_TYPE, MESSAGE_COUNT, PARTITION_ID } from '../../telemetry/conventions.js';
-import { clip, type Paint, type Style } from '../support/paint.js';
+import { clip, type Paint, type Style } from '../support/format.js';
 
 type Span = tracing.ReadableSpan;
 

@@ -1,18 +1,47 @@
 import { isatty } from 'node:tty';
+import { type Command, InvalidArgumentError } from 'commander';
+import { pino } from 'pino';
+import { forTerminal } from '../../records/encodings/terminal.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
-import { paintFor } from '../support/paint.js';
-import type { MonitorFlags } from './flags.js';
-import { jsonLogger, printJson, printPlain } from './logs.js';
-import { mergeReplicas, type Reading, read, type Watched } from './reading.js';
+import { oneOf, wholeNumber } from '../support/flag-values.js';
+import { paintFor, type Style } from '../support/format.js';
+import { mergeReplicas, type Reading, read, reportToMain, type Watched, Workers } from './readings.js';
 import type { Scraper } from './scrape.js';
 import { Screen } from './screen.js';
 import { serveStatus } from './server.js';
 import { Table } from './table.js';
-import { reportToMain, Workers } from './workers.js';
 
-export interface Monitor {
+const LOG_LEVELS = ['debug', 'info', 'warn', 'error'] as const;
+
+type LogLevel = (typeof LOG_LEVELS)[number];
+
+/** Plain data, so that a worker thread can be given it. */
+export interface MonitorFlags {
+  readonly metricsPort?: number | undefined;
+  readonly metricsHost?: string | undefined;
+  readonly logLevel?: LogLevel | undefined;
+  readonly table?: boolean | undefined;
+}
+
+export function addMonitorFlags(command: Command): Command {
+  return command
+    .optionsGroup('Monitoring:')
+    .option('--metrics-port <port>', 'serve /metrics, /livez and /readyz; 0 picks a free port', port)
+    .option('--metrics-host <address>', 'where to listen (default: 127.0.0.1)')
+    .option('--log-level <name>', `${LOG_LEVELS.join(', ')} (default: info; warn under the table)`, oneOf(LOG_LEVELS))
+    .option('--no-table', 'write JSON log lines on a terminal too')
+    .optionsGroup('Options:');
+}
+
+function port(text: string): number {
+  const number = wholeNumber(text);
+  if (number > 65_535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
+  return number;
+}
+
+interface Monitor {
   /** For the sources, the sinks and the command itself. */
   readonly logger: Logger;
   /** For a line that a person at a terminal wants too, where the table stands in for the log. */
@@ -21,7 +50,7 @@ export interface Monitor {
   close(): Promise<void>;
 }
 
-export interface MonitorOptions extends Pick<SdkExtras, 'spanProcessor'> {
+interface MonitorOptions extends Pick<SdkExtras, 'spanProcessor'> {
   /** On a worker thread, its number. It then reports to the main thread's monitor, which shows and serves it all. */
   readonly worker?: number | undefined;
 }
@@ -99,4 +128,24 @@ function logProgress(logger: Logger, readings: readonly Reading[]): void {
     const fields = { source: name, type: 'progress', status: health.status, ...counts, lagEvents, bufferedBytes };
     logger.info(fields, `${name} is ${health.status}.`);
   }
+}
+
+const STYLES: Readonly<Record<LogLevel, Style>> = { debug: 'dim', info: 'cyan', warn: 'yellow', error: 'red' };
+
+/** A logger that hands each JSON line to `write`. */
+function jsonLogger(level: LogLevel, write: (line: string) => void, worker?: number): Logger {
+  const formatters = { level: (label: string): object => ({ level: label }) };
+  return pino({ level, base: { worker }, timestamp: pino.stdTimeFunctions.isoTime, formatters }, { write });
+}
+
+/** JSON escapes only some of what a terminal obeys. */
+function printJson(line: string): void {
+  process.stderr.write(forTerminal(line));
+}
+
+function printPlain(line: string): void {
+  const { time, level, msg = '' }: { time: string; level: LogLevel; msg?: string } = JSON.parse(line);
+  const paint = paintFor(process.stderr);
+  const clock = new Date(time).toTimeString().slice(0, 8);
+  process.stderr.write(`${paint('dim', clock)} ${paint(STYLES[level] ?? 'red', level)} ${forTerminal(String(msg))}\n`);
 }

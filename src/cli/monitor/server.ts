@@ -2,14 +2,14 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { type AddressInfo, isIPv6 } from 'node:net';
 import { messageOf, RxhubError } from '../../support/errors.js';
-import type { Reading } from './reading.js';
+import type { Reading } from './readings.js';
 
-export interface Served {
+interface Served {
   readings(): readonly Reading[];
   metrics(): Promise<string>;
 }
 
-export interface StatusServer {
+interface StatusServer {
   readonly url: string;
   close(): void;
 }

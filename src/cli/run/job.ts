@@ -7,7 +7,7 @@ import { sleep, systemClock } from '../../support/clock.js';
 import { hasCode, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { backoffMs } from '../../support/retry.js';
-import type { Watched } from '../monitor/reading.js';
+import type { Watched } from '../monitor/readings.js';
 
 export interface Plan {
   readonly name: string;

@@ -1,12 +1,16 @@
 import type { Observable } from 'rxjs';
 import type { Host } from '../../support/host.js';
-import type { MonitorFlags } from '../monitor/flags.js';
+import type { MonitorFlags } from '../monitor/monitor.js';
 
 /** What one replica is to run. Plain data, so that a worker thread can be given it. */
 export interface Order extends Omit<Host, 'logger'> {
   readonly file: string;
   readonly inputs: Readonly<Record<string, string>> | undefined;
   readonly monitorFlags: MonitorFlags;
+}
+
+export function isModule(file: string): boolean {
+  return /\.[cm]?js$/i.test(file);
 }
 
 export interface Controls {

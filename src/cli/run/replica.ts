@@ -2,16 +2,16 @@ import { ReplaySubject } from 'rxjs';
 import { redact } from '../../azure/redact.js';
 import type { NamedRules } from '../../config/assembly/site.js';
 import type { LoadedConfig } from '../../config/load.js';
+import { type Reword, rewordedLogger } from '../../config/wording.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
 import { installHost } from '../../support/host.js';
 import type { Logger } from '../../support/logger.js';
-import type { Watched } from '../monitor/reading.js';
+import type { Watched } from '../monitor/readings.js';
 import { Announced } from './announced.js';
-import { planConfig, reloadedRules } from './config-jobs.js';
 import { Job, type Plan } from './job.js';
-import { planModule } from './module-job.js';
+import { failureOf } from './messages.js';
 import type { Controls, Order } from './order.js';
-import { type Reword, rewordedError, rewordedHealth, rewordedLogger } from './reworded.js';
-import { together } from './together.js';
+import { planConfig, planModule, reloadedRules } from './plans.js';
 import type { Totals } from './totals.js';
 
 /** Runs a file's pipelines on this thread. All that they say is put in that file's terms, without its secrets. */
@@ -28,13 +28,22 @@ export class Replica {
   }
 
   sources(): readonly Watched[] {
-    return this.#jobs.flatMap((job) => job.watched()).map((source) => rewordedHealth(source, this.#reword));
+    return this.#jobs
+      .flatMap((job) => job.watched())
+      .map(({ snapshot, health }) => ({
+        snapshot,
+        health: () => {
+          const { status, problems } = health();
+          return { status, problems: problems.map((problem) => this.#reword(problem)) };
+        },
+      }));
   }
 
   /** Adds to the totals, however it ends. */
   run(controls: Controls, logger: Logger, totals: Totals): Promise<void> {
     return this.#run(controls, rewordedLogger(logger, this.#reword), totals).catch((error: unknown) => {
-      throw rewordedError(error, this.#reword);
+      const { code, kind, message } = failureOf(error);
+      throw new RxhubError(code, this.#reword(message), { kind });
     });
   }
 
@@ -65,4 +74,18 @@ export class Replica {
 
 async function inTurn(jobs: readonly Job[]): Promise<void> {
   for (const job of jobs) await job.run();
+}
+
+/** Waits for all the tasks. The first to fail aborts `failure`, so that the others drain, and is thrown when they have. */
+export async function together(
+  tasks: readonly Promise<void>[],
+  failure: AbortController,
+  logger: Logger,
+): Promise<void> {
+  const fail = (error: unknown): void => {
+    if (!failure.signal.aborted) failure.abort(error);
+    else if (messageOf(error) !== messageOf(failure.signal.reason)) logger.error({ type: 'failed' }, messageOf(error));
+  };
+  await Promise.all(tasks.map((task) => task.catch(fail)));
+  failure.signal.throwIfAborted();
 }

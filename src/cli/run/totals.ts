@@ -1,5 +1,5 @@
 import type { SinkReceipt } from '../../config/assembly/pipelines.js';
-import type { Config } from '../../config/schema/config.js';
+import type { Config } from '../../config/schema.js';
 import type { Counts } from '../../engine/counts.js';
 import type { QueueReport } from '../../sinks/spool/spool.js';
 import { RxhubError } from '../../support/errors.js';

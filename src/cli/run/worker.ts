@@ -3,10 +3,8 @@ import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { filter, map, Subject } from 'rxjs';
 import { loadConfig } from '../../config/load.js';
 import { startMonitor } from '../monitor/monitor.js';
-import { type FromWorker, failureOf, type ToWorker } from './messages.js';
-import { isModule } from './module-job.js';
-import type { Order } from './order.js';
-import { parentStdout } from './parent-stdout.js';
+import { type FromWorker, failureOf, parentStdout, type ToWorker } from './messages.js';
+import { isModule, type Order } from './order.js';
 import { Replica } from './replica.js';
 import { noTotals, type Totals } from './totals.js';
 

@@ -5,11 +5,9 @@ import { sleep, systemClock } from '../../support/clock.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { backoffMs } from '../../support/retry.js';
-import { type FromWorker, failureOf, type ToWorker } from './messages.js';
+import { type FromWorker, failureOf, printForWorker, type ToWorker } from './messages.js';
 import type { Controls, Order } from './order.js';
-import { printForWorker } from './parent-stdout.js';
-import { rewordedError } from './reworded.js';
-import { together } from './together.js';
+import { together } from './replica.js';
 import { addTotals, type Totals } from './totals.js';
 
 type Ending = Exclude<FromWorker, { type: 'print' }>;
@@ -71,7 +69,8 @@ function live(order: Order, { stop, reloads }: Controls): Promise<Ending> {
     else void printForWorker(message.data).then((failure) => tell({ type: 'printed', failure }));
   });
   thread.on('error', (error) => {
-    ending ??= { type: 'failed', ...failureOf(rewordedError(error, redact)) };
+    const failure = failureOf(error);
+    ending ??= { type: 'failed', ...failure, message: redact(failure.message) };
   });
   return new Promise((resolve) => {
     thread.once('exit', (code) => {

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { BUILT_IN, type BuiltInRuleSet } from '../../records/split/built-in.js';
+import { BUILT_IN, type BuiltInRuleSet } from '../../records/split/rules.js';
 
 const RULE_SETS = Object.keys(BUILT_IN) as BuiltInRuleSet[];
 

@@ -11,8 +11,7 @@ import { counted } from '../../support/units.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connection-flags.js';
 import { FileJob } from './file-job.js';
 import { size, wholeNumber } from './flag-values.js';
-import { say, terminalLogger } from './logger.js';
-import { drawProgress } from './progress-bar.js';
+import { drawProgress, say, terminalLogger } from './terminal.js';
 
 export interface SendingFlags extends ConnectionFlags {
   readonly maxBatchEvents?: number;

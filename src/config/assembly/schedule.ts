@@ -1,7 +1,7 @@
 import { Cron } from 'croner';
 import { messageOf } from '../../support/errors.js';
 import type { Findings } from '../findings.js';
-import type { SinkConfig } from '../schema/sinks.js';
+import type { SinkConfig } from '../schema.js';
 
 export interface Schedule {
   /** Equal for equal schedules. */

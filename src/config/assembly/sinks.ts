@@ -10,10 +10,10 @@ import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
 import { toStdout } from '../../sinks/to-stdout.js';
-import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema/sinks.js';
-import { queueFolder } from './defaults.js';
+import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema.js';
 import { fieldsFrom, takeBody } from './from-record.js';
 import type { Site } from './site.js';
+import { queueFolder } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
 
 /** A sink with the steps that lead into it. Several sources may share one. */

@@ -10,7 +10,7 @@ import { requireShareable } from '../../sources/hosted.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
-import type { HubSourceConfig, SourceConfig } from '../schema/sources.js';
+import type { HubSourceConfig, SourceConfig } from '../schema.js';
 import { buildSink } from './sinks.js';
 import type { Site } from './site.js';
 

@@ -9,14 +9,13 @@ import { payloadOf, payloadStep } from '../../operators/payload-step.js';
 import { splitRecords } from '../../operators/split-records.js';
 import { type Doubt, labelled, type RecordOperator } from '../../operators/step.js';
 import { EVENT_FORMATS } from '../../records/event-formats.js';
-import { BUILT_IN } from '../../records/split/built-in.js';
 import { compileFilter } from '../../records/split/condition.js';
-import { isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
+import { BUILT_IN, isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
-import { ACTIONS, type Step, type Steps } from '../schema/steps.js';
+import { ACTIONS, type Step, type Steps } from '../schema.js';
 import type { NamedRules, Site } from './site.js';
 
 export type Operator = RecordOperator<unknown>;

@@ -1,7 +1,8 @@
 // What all dialects share: building our document from fields, and the settings of ours that their files may carry.
-import type { Mapping, Path, Place, Written } from '../dialect.js';
-import { CONFIG_VERSION, SHARED_KEYS } from '../schema/config.js';
-import { Field, isMap, type Remarks } from './field.js';
+
+import { nearestName } from '../../support/options.js';
+import type { Mapping, Path, Place, Remark, Written } from '../dialect.js';
+import { CONFIG_VERSION, SHARED_KEYS } from '../schema.js';
 
 /** A part of our document. Any value in it may be a `Field`. */
 export type Part = Readonly<Record<string, unknown>>;
@@ -60,4 +61,138 @@ export function servicePrincipalOf(tenantId: Field, clientId: Field, clientSecre
 /** For `fieldNames`: the settings that a product calls what we do. */
 export function alike(...names: readonly string[]): Record<string, string> {
   return Object.fromEntries(names.map((name) => [name, name]));
+}
+
+/** What a mapping has to say about a file. */
+interface Remarks {
+  readonly problems: Remark[];
+  readonly notes: Remark[];
+}
+
+export function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
+  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
+}
+
+/**
+ * A value in another product's file, with its place. Put into our document, it stands for its value, and our schema's
+ * complaints about it name that place. A reading that fails is remarked on and gives undefined, so that one pass finds
+ * every problem.
+ */
+export class Field {
+  constructor(
+    readonly value: unknown,
+    readonly at: Place,
+    private readonly remarks: Remarks & { readonly file: Pick<Written, 'locate'> },
+  ) {}
+
+  /** The products' consoles save a field that was left blank as null or as empty text. */
+  get isSet(): boolean {
+    return this.value !== undefined && this.value !== null && this.value !== '';
+  }
+
+  /** Another value that comes from this place, or from the one given. */
+  as(value: unknown, at: Place = this.at): Field {
+    return new Field(value, at, this.remarks);
+  }
+
+  or(fallback: unknown): Field {
+    return this.isSet ? this : this.as(fallback);
+  }
+
+  /** For the document, which leaves out what is undefined. */
+  optional(): Field {
+    return this.or(undefined);
+  }
+
+  required(hint = ''): Field {
+    if (!this.isSet) this.refuse(`is missing. ${hint}`.trim());
+    return this.optional();
+  }
+
+  refuse(message: string): undefined {
+    this.remarks.problems.push({ at: this.at, message });
+  }
+
+  note(message: string): undefined {
+    this.remarks.notes.push({ at: this.at, message });
+  }
+
+  get(key: string): Field {
+    return this.#child(key, isMap(this.value) && Object.hasOwn(this.value, key) ? this.value[key] : undefined);
+  }
+
+  /** Refuses any member that is not named here. `foreign` has the advice for those that the product knows. */
+  members<const Name extends string>(
+    names: readonly Name[],
+    foreign: Readonly<Record<string, string>> = {},
+  ): Record<Name, Field> {
+    for (const [name, field] of this.entries()) {
+      if (names.some((known) => known === name)) continue;
+      const nearest = nearestName(name, names);
+      const hint = nearest === undefined ? `Allowed: ${names.join(', ')}.` : `Did you mean ${nearest}?`;
+      field.refuse((Object.hasOwn(foreign, name) && foreign[name]) || `is not a field that rxhub reads. ${hint}`);
+    }
+    return Object.fromEntries(names.map((name) => [name, this.get(name)])) as Record<Name, Field>;
+  }
+
+  entries(): [string, Field][] {
+    if (isMap(this.value)) return Object.keys(this.value).map((key) => [key, this.get(key)]);
+    if (this.isSet) this.refuse('expected names with values, each as "name: value".');
+    return [];
+  }
+
+  /** A single value is a list of one. */
+  items(): Field[] {
+    if (Array.isArray(this.value)) return this.value.map((item, index) => this.#child(index, item));
+    return this.isSet ? [this] : [];
+  }
+
+  /** A number is as it was typed. */
+  text(): string | undefined {
+    const { value, at } = this;
+    if (!this.isSet) return undefined;
+    if (typeof value === 'object') return this.refuse('expected text.');
+    const { typed } = typeof value === 'number' && !('line' in at) ? this.remarks.file.locate(at) : {};
+    return typed !== undefined && Number(typed) === value ? typed : String(value);
+  }
+
+  integer(least: number): number | undefined {
+    const text = typeof this.value === 'number' ? String(this.value) : this.text()?.trim();
+    if (text === undefined) return undefined;
+    if (/^[-+]?\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+    return this.#unexpected(Number.isFinite(least) ? `a whole number from ${least}` : 'a whole number');
+  }
+
+  flag(fallback: boolean): boolean {
+    return this.choice({ true: true, false: false, yes: true, no: false, on: true, off: false }, 2) ?? fallback;
+  }
+
+  /** What the field's word stands for, in any letter case. A message lists the first `shown` words. */
+  choice<const T>(meanings: Readonly<Record<string, T>>, shown?: number): T | undefined {
+    const text = this.text()?.trim();
+    if (text === undefined) return undefined;
+    const words = Object.keys(meanings);
+    const word = words.find((candidate) => candidate.toLowerCase() === text.toLowerCase());
+    if (word !== undefined) return meanings[word];
+    const nearest = nearestName(text, words);
+    return this.#unexpected(`one of ${words.slice(0, shown).join(', ')}`, nearest ? ` Did you mean ${nearest}?` : '');
+  }
+
+  /** References are resolved after the mapping, so they cannot steer it. */
+  get hasReference(): boolean {
+    return typeof this.value === 'string' && /\$[a-z]*\{/.test(this.value);
+  }
+
+  #unexpected(expected: string, hint = ''): undefined {
+    return this.refuse(`expected ${expected}.${this.hasReference ? ' This field takes no reference.' : hint}`);
+  }
+
+  #child(key: Path[number], value: unknown): Field {
+    return new Field(value, 'line' in this.at ? this.at : [...this.at, key], this.remarks);
+  }
+}
+
+/** Says of each field that is set that it does nothing, and why. */
+export function noteUnused(reason: string, ...fields: readonly Field[]): void {
+  for (const field of fields) if (field.isSet) field.note(`has no effect: ${reason}.`);
 }

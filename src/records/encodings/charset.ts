@@ -1,5 +1,5 @@
 import { RxhubError } from '../../support/errors.js';
-import { unencodable } from './values.js';
+import { unencodable } from '../values.js';
 
 /** A charset other than UTF-8, which is what records are held in. */
 export interface Charset {

@@ -1,12 +1,11 @@
 import { stringify } from 'csv-stringify/sync';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
-import { isSameButForCase } from '../name.js';
-import { entryOf, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
+import { entryOf, isSameButForCase, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
+import { limitSize, unencodable } from '../values.js';
 import { parseRows } from './csv-rows.js';
 import type { CsvOptions } from './options.js';
-import { limitSize, unencodable } from './values.js';
 
 /** It starts as a formula does, but is none. */
 const NEGATIVE_NUMBER = /^-\d+([.,]\d+)?(e[-+]?\d+)?$/i;
@@ -16,7 +15,7 @@ const MAX_RECORD_MIB = 16;
 const MAX_CELLS = 2_000_000;
 
 /** A record's fields: their names, and their values as JSON text. */
-export type Row = ReadonlyMap<string, string>;
+type Row = ReadonlyMap<string, string>;
 
 /** The rows of a JSON object, or of an array of them. */
 export function rowsOf(json: string): Row[] {
@@ -56,7 +55,7 @@ function limitCells(count: number): void {
   throw unencodable(`As CSV the record has more cells than the limit of ${MAX_CELLS}.`, 'Split it first.');
 }
 
-export function columnsOf(rows: readonly Row[]): string[] {
+function columnsOf(rows: readonly Row[]): string[] {
   const columns = [...new Set(rows.flatMap((row) => [...row.keys()]))];
   if (columns.length === 0) throw unencodable('A record with no fields cannot be written as CSV.');
   return columns;
@@ -82,12 +81,12 @@ function cellOf(json: string): string | { readonly digits: string } {
   return NEGATIVE_NUMBER.test(text) ? { digits: text } : text;
 }
 
-export function formatHeader(columns: readonly string[], options: CsvOptions): string {
+function formatHeader(columns: readonly string[], options: CsvOptions): string {
   const names = columns.map((name) => JSON.stringify(name));
   return formatCells(names, options);
 }
 
-export function formatRow(row: Row, columns: readonly string[], options: CsvOptions): string {
+function formatRow(row: Row, columns: readonly string[], options: CsvOptions): string {
   const cells = columns.map((name) => row.get(name) ?? (options.columns && inAnyCase(row, name)));
   return formatCells(cells, options);
 }

@@ -1,15 +1,21 @@
 import { isUtf8 } from 'node:buffer';
-import { Payload } from '../payload.js';
-import { skipByteOrderMark } from '../syntax.js';
+import { RxhubError } from '../../support/errors.js';
+import { MendedRecord, Payload } from '../payload.js';
+import { Scanner } from '../scanner.js';
+import { readValues } from '../split/json-body.js';
+import { type Limits, Pieces, Rejected, reasonOf, rejectFor, type Split } from '../split/pieces.js';
+import { DEFAULT_LIMITS } from '../split/rules.js';
+import { inflate, isGzip } from '../split/unwrap.js';
+import { isOpener, isSpace, QUOTE, skipByteOrderMark, skipPadding, trimPadding } from '../syntax.js';
 import { ArrayReader } from './array-reader.js';
 import { type Charset, loadCharset, NOT_UTF8 } from './charset.js';
 import { DocumentReader } from './document-reader.js';
-import { jsonValuesTo } from './json-values.js';
+import { isGzipped } from './gzip.js';
 import { type EncodingOptions, isBinary } from './options.js';
 import { type Emit, lineReader, type Reader, wholeReader, withoutLineBreak } from './reader.js';
 
 /** Makes the reader of one input, which is not compressed. Its records are JSON, UTF-8 text or, for `binary`, bytes. */
-export type Decoder = (emit: Emit) => Reader;
+type Decoder = (emit: Emit) => Reader;
 
 export const DEFAULT_MAX_EVENT_BYTES: number = 64 * 2 ** 20;
 const BYTE_ORDER_MARK: Buffer = Buffer.from('\uFEFF');
@@ -92,4 +98,87 @@ function withoutByteOrderMark(reader: Reader): Reader {
       reader.end(cut);
     },
   };
+}
+
+/**
+ * Passes on each JSON value of a piece, mended as the splitter would, or else the whole piece as a defect. A blank piece
+ * has none.
+ */
+function jsonValuesTo(emit: Emit): Emit {
+  return (piece) => {
+    const values = piece.defect ?? valuesOf(piece.value);
+    if (typeof values === 'string') emit({ ...piece, defect: values });
+    else for (const value of values) emit({ value, line: piece.line });
+  };
+}
+
+/** The values, or why there are none. */
+function valuesOf(piece: Payload): Iterable<Payload> | string {
+  if (!isUtf8(piece.bytes)) return NOT_UTF8;
+  const { buffer, start, end } = piece;
+  const scanner = new Scanner(buffer, end, 'strict', 0);
+  const first = skipPadding(buffer, start, end);
+  let valueEnd = first;
+  let count = 0;
+  for (let at = first; at < end; at = skipPadding(buffer, valueEnd, end), count++) {
+    valueEnd = scanner.scan(at);
+    // Otherwise the date 2025-10-11 would pass for three numbers, and so would 123 in UTF-16.
+    const isDelimited = isOpener(buffer[at]) || buffer[at] === QUOTE || isSpace(buffer[valueEnd]);
+    if (valueEnd < 0 || !(isDelimited || skipPadding(buffer, valueEnd, end) === end)) return mendedValuesOf(piece);
+  }
+  return count === 1 ? [new Payload(buffer, first, valueEnd)] : eachValueOf(piece, scanner);
+}
+
+/** Scans again, since millions of values are too many to keep until the last has proved valid. */
+function* eachValueOf({ buffer, start, end }: Payload, scanner: Scanner): Generator<Payload> {
+  for (let at = skipPadding(buffer, start, end); at < end; ) {
+    const valueEnd = scanner.scan(at);
+    yield new Payload(buffer, at, valueEnd);
+    at = skipPadding(buffer, valueEnd, end);
+  }
+}
+
+function mendedValuesOf(piece: Payload): readonly Payload[] | string {
+  try {
+    const read = readValues(piece, DEFAULT_LIMITS);
+    if (read.kind === 'values') return read.values;
+    // Text in UTF-16 is full of NULs.
+    const { bytes } = piece;
+    return bytes.subarray(0, trimPadding(bytes, 0, bytes.length)).includes(0) ? NOT_UTF8 : read.reason;
+  } catch (error) {
+    return reasonOf(error);
+  }
+}
+
+/** Throws for no body: one that cannot be read is rejected whole. */
+type BodyDecoder = (body: Payload, limits: Limits) => Split;
+
+const CHUNK_BYTES = 64 * 1024;
+
+export async function createBodyDecoder(options: EncodingOptions, maxEventBytes: number): Promise<BodyDecoder> {
+  const decoder = await createDecoder(options, maxEventBytes);
+  // These make many times their input while they work. The others give slices of it, unless it is cut up.
+  const chunkBytes = options.encoding === 'csv' || options.charset ? CHUNK_BYTES : Number.POSITIVE_INFINITY;
+  return (body, limits) => {
+    try {
+      const out = new Pieces(body, limits);
+      const bytes = unwrap(body.bytes, options, out);
+      const reader = decoder(({ value, defect }) => {
+        if (value.buffer.buffer !== bytes.buffer) out.reserve(value.byteLength);
+        if (value instanceof MendedRecord) out.repairs++;
+        out.add(defect === undefined ? value : new Rejected(value, defect));
+      });
+      for (let at = 0; at < bytes.length; at += chunkBytes) reader.read(bytes.subarray(at, at + chunkBytes));
+      reader.end();
+      return out;
+    } catch (error) {
+      return rejectFor(error, body);
+    }
+  };
+}
+
+function unwrap(bytes: Buffer, options: EncodingOptions, out: Pieces): Buffer {
+  if (!isGzipped(bytes, options)) return bytes;
+  if (isGzip(bytes)) return inflate(bytes, out);
+  throw new RxhubError('undecodable', 'The body is not gzip data.');
 }

@@ -2,12 +2,11 @@ import { gzipSync } from 'node:zlib';
 import { DeadLetter } from '../../engine/sending/dead-letter.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { startOfEntry } from '../outline.js';
-import { refuseToWritePending } from '../pending.js';
+import { jsonOf, outlinedJsonOf } from '../stringify.js';
 import { LINE_FEED, OPEN_ARRAY } from '../syntax.js';
+import { bytesOf, fromUtf8, refuseToWritePending, toUtf8, unencodable } from '../values.js';
 import { loadCharset } from './charset.js';
-import { jsonOf, outlinedJsonOf } from './json-text.js';
 import { type EncodingOptions, isBinary } from './options.js';
-import { bytesOf, fromUtf8, toUtf8, unencodable } from './values.js';
 
 /** Throws for a value that cannot be encoded: the sink rejects that record alone. */
 export type Encoder = (value: unknown) => ByteSlice;

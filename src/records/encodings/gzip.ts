@@ -11,7 +11,7 @@ export function isGzipped(head: Buffer, { compression, encoding }: EncodingOptio
   return !isBinary(encoding) && GZIP_MAGIC.equals(head.subarray(0, GZIP_MAGIC.length));
 }
 
-export function badGzip(cause: Error): RxhubError {
+function badGzip(cause: Error): RxhubError {
   const problem = `The gzip data is damaged or cut short (${cause.message}).`;
   return new RxhubError('undecodable', problem, { setting: 'compression', cause });
 }

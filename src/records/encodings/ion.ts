@@ -1,14 +1,14 @@
 import { isUtf8 } from 'node:buffer';
 import type { Reader, Writer } from 'ion-js';
 import { Decimal, type IonType, IonTypes, makeBinaryWriter, makeReader, makeTextWriter } from 'ion-js';
-import { isInteger, MAX_DIGITS } from '../numbers.js';
+import { isInteger, MAX_DIGITS } from '../parse.js';
 import { Payload } from '../payload.js';
 import { MAX_DEPTH } from '../scanner.js';
 import { forEachToken } from '../tokens.js';
+import { limitSize, unencodable } from '../values.js';
 import { NOT_UTF8 } from './charset.js';
 import { ION_MARKER } from './options.js';
 import type { Emit } from './reader.js';
-import { limitSize, unencodable } from './values.js';
 
 const MAX_RECORD_MIB = { text: 16, binary: 4 };
 /** Well short of where the library starts to write Ion that cannot be read. */

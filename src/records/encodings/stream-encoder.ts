@@ -4,12 +4,12 @@ import type { Delivery } from '../../engine/tracking/delivery.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { messageOf } from '../../support/errors.js';
 import { JsonRecord } from '../payload.js';
+import { jsonOf } from '../stringify.js';
 import { LINE_FEED } from '../syntax.js';
+import { fromUtf8, toUtf8, unencodable } from '../values.js';
 import { type Charset, loadCharset } from './charset.js';
 import { createFormatter, type Encoder } from './encoder.js';
-import { jsonOf } from './json-text.js';
 import { type CsvOptions, type EncodingOptions, isBinary } from './options.js';
-import { fromUtf8, toUtf8, unencodable } from './values.js';
 
 export type Encodable = Pick<Delivery<unknown>, 'value' | 'reject'>;
 

@@ -1,5 +1,5 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
-import type { Name, Step } from '../name.js';
+import type { Name, Step } from '../outline.js';
 import { locate } from '../outline.js';
 import type { Payload } from '../payload.js';
 import {

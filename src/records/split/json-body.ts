@@ -14,7 +14,7 @@ const JSON_START = /^\s*(?:\{|\[\s*(?:[{["']|[-\d.]+\s*,))/;
 const SNIFFED_BYTES = 256;
 
 /** What a body turned out to be: JSON with an array that a rule splits, other JSON, or something else. */
-export type BodyKind = 'array' | 'values' | 'not-json';
+type BodyKind = 'array' | 'values' | 'not-json';
 
 /** Splits a body of one or more JSON values. Each gives the records of the first plan that fits it, or else itself. */
 export class JsonBody {

@@ -1,8 +1,8 @@
+import { constants } from 'node:buffer';
 import type { Origin } from '../../engine/tracking/delivery.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
 import type { Payload } from '../payload.js';
-import { reasonOf } from '../reason.js';
 import type { SplitLimits } from './rules.js';
 
 /** Bytes that cannot be made a record. The reason never quotes them. */
@@ -89,4 +89,16 @@ export class Pieces implements Split {
     this.#reservedBytes = reservedBytes;
     return false;
   }
+}
+
+/** Why a record is rejected, for a failure that came of reading or writing it. Any other is a bug, and is thrown again. */
+export function reasonOf(error: unknown): string {
+  if (error instanceof RxhubError) return error.message;
+  if (!isTooLong(error)) throw error;
+  return `As text, the record would be longer than JavaScript's limit of ${constants.MAX_STRING_LENGTH} characters.`;
+}
+
+/** Node has a code for it, and V8 only its words. */
+function isTooLong(error: unknown): boolean {
+  return hasCode(error, 'ERR_STRING_TOO_LONG') || (error instanceof RangeError && /string length/.test(error.message));
 }

@@ -1,8 +1,7 @@
 import { z } from 'zod';
 import { nearestName, positiveInteger } from '../../support/options.js';
-import { PATH_SYNTAX, parsePath } from '../path.js';
-import { isParentField, parseArrayPath, parseLevels } from './array-path.js';
-import { BUILT_IN, type BuiltInRuleSet } from './built-in.js';
+import { isSameStep, type Step } from '../outline.js';
+import { PATH_SYNTAX, type Path, parsePath } from '../path.js';
 
 export type Scalar = string | number | boolean;
 
@@ -156,3 +155,85 @@ export const ruleSetsSchema: z.ZodType<RuleSet[]> = z.array(
   z.preprocess(resolve, ruleSetSchema),
   "expected a list of rule sets, such as ['azure_records']",
 );
+
+export type BuiltInRuleSet = 'azure_records' | 'json_array' | 'lines' | 'whole' | 'nsg_flow_logs' | 'vnet_flow_logs';
+
+/** Exactly as Azure spells it: an event's own `Records` is no envelope, and what is beside it must stay. */
+const RECORDS = '$["records"]';
+const RECORD = `${RECORDS}[*]`;
+const NSG_RULE = `${RECORD}.properties.flows[*]`;
+const VNET_FLOW = `${RECORD}.flowRecords.flows[*]`;
+
+function fieldsOf(parent: string, ...names: string[]): Record<string, string> {
+  return Object.fromEntries(names.map((name) => [name, `${parent}.${name}`]));
+}
+
+export const BUILT_IN: Readonly<Record<BuiltInRuleSet, readonly SplitRule[]>> = {
+  azure_records: [{ type: 'array', path: RECORDS }, { type: 'array', path: '$' }, { type: 'values' }],
+  json_array: [{ type: 'array', path: '$' }],
+  lines: [{ type: 'lines' }],
+  whole: [{ type: 'whole' }],
+  nsg_flow_logs: [
+    {
+      when: { contains: '"NetworkSecurityGroupFlowEvent"' },
+      type: 'array',
+      path: `${NSG_RULE}.flows[*].flowTuples`,
+      as: 'flowTuple',
+      copy: {
+        ...fieldsOf(RECORD, 'time', 'systemId', 'macAddress', 'category', 'resourceId', 'operationName'),
+        ...fieldsOf(`${RECORD}.properties`, 'Version'),
+        ...fieldsOf(NSG_RULE, 'rule'),
+        ...fieldsOf(`${NSG_RULE}.flows[*]`, 'mac'),
+      },
+    },
+  ],
+  vnet_flow_logs: [
+    {
+      when: { contains: '"FlowLogFlowEvent"' },
+      type: 'array',
+      path: `${VNET_FLOW}.flowGroups[*].flowTuples`,
+      as: 'flowTuple',
+      copy: {
+        ...fieldsOf(RECORD, 'time', 'flowLogVersion', 'flowLogGUID', 'macAddress', 'category'),
+        ...fieldsOf(RECORD, 'flowLogResourceID', 'targetResourceID', 'operationName'),
+        ...fieldsOf(VNET_FLOW, 'aclID'),
+        ...fieldsOf(`${VNET_FLOW}.flowGroups[*]`, 'rule'),
+      },
+    },
+  ],
+};
+
+/** `[*]`, unless it is inside a quoted name. */
+const EVERY = /"(?:[^"\\]|\\.)*"|(\[\*\])/g;
+
+/** `$.a[*].b[*].c` as `$.a`, `$.b` and `$.c`: each starts at an element of the array that the one before leads to. */
+export function parseLevels(text: string): Path[] | undefined {
+  const cuts = [...text.matchAll(EVERY)].filter(([, every]) => every).map(({ index }) => index);
+  const levels = [0, ...cuts].map((cut, level) =>
+    parsePath(level === 0 ? text.slice(0, cuts[0]) : `$${text.slice(cut + '[*]'.length, cuts[level])}`),
+  );
+  return levels.every((path) => path !== undefined) ? levels : undefined;
+}
+
+/** The arrays that a rule's path goes through. A last `[*]` may be left out. */
+export function parseArrayPath(text: string): Path[] | undefined {
+  return parseLevels(text.replace(/\[\*\]$/, ''));
+}
+
+/** Whether `field` is in one of the values that hold the innermost of `arrays`. */
+export function isParentField(field: readonly Path[], arrays: readonly Path[]): boolean {
+  const level = field.length - 1;
+  return field.every(({ steps }, index) => {
+    const way = arrays[index]?.steps;
+    if (!way) return false;
+    const fork = forkOf(steps, way);
+    if (index < level) return fork === steps.length && fork === way.length;
+    return fork < steps.length && fork < way.length;
+  });
+}
+
+/** How many steps a path goes along the way to an array. */
+export function forkOf(steps: readonly Step[], way: readonly Step[]): number {
+  const fork = steps.findIndex((step, depth) => !isSameStep(step, way[depth]));
+  return fork < 0 ? steps.length : fork;
+}

@@ -1,7 +1,6 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { parseOptions } from '../../support/options.js';
-import { type Condition, compileCondition, type EventFacts } from './condition.js';
-import { Content } from './content.js';
+import { type Condition, Content, compileCondition, type EventFacts } from './condition.js';
 import { JsonBody, notJson } from './json-body.js';
 import { type Limits, Pieces, rejectFor, rejectWhole, type Split, splitEmpty } from './pieces.js';
 import { DEFAULT_LIMITS, type RuleSets, ruleSetsSchema, type SplitRule } from './rules.js';

@@ -1,8 +1,8 @@
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../support/byte-slice.js';
+import { RxhubError } from '../../support/errors.js';
 import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED, skipSpace } from '../syntax.js';
-import { matching } from './matching.js';
 import { NOT_UTF8, type Pieces, Rejected } from './pieces.js';
 import type { TextRule } from './rules.js';
 
@@ -67,4 +67,17 @@ function indexOrEnd(body: Buffer, needle: Buffer | number, from: number): number
 
 function addUnlessBlank(body: Buffer, start: number, end: number, out: Pieces): void {
   if (skipSpace(body, start, end) < end) out.add(new Payload(body, start, end));
+}
+
+/** Runs a user's regular expression. One that goes back over a long text can overflow, which costs only that record. */
+export function matching<T>(setting: 'matches' | 'pattern', run: () => T): T {
+  try {
+    return run();
+  } catch (error) {
+    if (!(error instanceof RangeError)) throw error;
+    throw new RxhubError('undecodable', `The regular expression of ${setting} overflowed on a body this long.`, {
+      setting,
+      cure: 'Repeat a class of characters, such as [^x]*, in place of a group.',
+    });
+  }
 }

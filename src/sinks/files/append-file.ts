@@ -7,8 +7,7 @@ import { Turns } from '../../support/turns.js';
 import { inspect } from './existing-content.js';
 import type { Unlock } from './lock.js';
 import { isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
-import { Pool, type Share } from './sharing.js';
-import { lockWriter, type Target } from './target.js';
+import { lockWriter, Pool, type Share, type Target } from './target.js';
 
 /** A file's place in its folder. It stays ours while the file is rotated, so that no one else starts the next. */
 interface Place {

@@ -8,10 +8,9 @@ import type { StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { Scanner } from '../../records/scanner.js';
 import { isOpener, LINE_FEED, QUOTE, skipSpace } from '../../records/syntax.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
-import { blocksOf, findLast, readRange } from './blocks.js';
 
 /** The two ends of a file, inflated. */
-export interface Content {
+interface Content {
   readonly head: Buffer;
   /** Whether there is more than `head`. */
   readonly isLonger: boolean;
@@ -150,4 +149,27 @@ function layoutMismatch(text: Buffer, isLonger: boolean, { options }: StreamEnco
     setting: 'csv.delimiter',
     cure: `Set csv.delimiter: ${delimiter}`,
   };
+}
+
+// Reading parts of an open file, which may have been moved from its path.
+
+const BLOCK_BYTES = 64 * 1024;
+
+export async function readRange(file: FileHandle, start: number, end: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(end - start), 0, end - start, start);
+  return buffer.subarray(0, bytesRead);
+}
+
+export async function* blocksOf(file: FileHandle, start: number, end: number): AsyncGenerator<Buffer> {
+  for (let at = start; at < end; at += BLOCK_BYTES) yield readRange(file, at, Math.min(at + BLOCK_BYTES, end));
+}
+
+/** Where `needle` last starts before `end`, or -1. */
+export async function findLast(file: FileHandle, needle: Buffer, end: number): Promise<number> {
+  for (let blockEnd = end; blockEnd > 0; blockEnd -= BLOCK_BYTES) {
+    const start = Math.max(0, blockEnd - BLOCK_BYTES);
+    const found = (await readRange(file, start, Math.min(end, blockEnd + needle.length - 1))).lastIndexOf(needle);
+    if (found >= 0) return start + found;
+  }
+  return -1;
 }

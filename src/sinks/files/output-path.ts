@@ -6,11 +6,10 @@ import { makeFolder, makePrivate, PRIVATE_FILE, PRIVATE_FOLDER } from '../../sup
 import { hasCode } from '../../support/errors.js';
 import { Turns } from '../../support/turns.js';
 import { AppendFile } from './append-file.js';
-import { Device } from './device.js';
-import { NamedPipe } from './named-pipe.js';
 import { companionsOf } from './recovery.js';
-import { Pool, type Share } from './sharing.js';
+import { Device, NamedPipe } from './special-files.js';
 import type { Target } from './target.js';
+import { Pool, type Share } from './target.js';
 
 /** By device and inode, which every spelling of a path and every link leads to. */
 const targets: Pool<Target> = new Pool();

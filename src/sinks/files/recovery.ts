@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { Scanner } from '../../records/scanner.js';
 import { isCloser, isOpener, LINE_FEED } from '../../records/syntax.js';
 import { hasCode } from '../../support/errors.js';
-import { blocksOf, findLast, readRange } from './blocks.js';
+import { blocksOf, findLast, readRange } from './existing-content.js';
 
 const MAX_CHECKED_LINE_BYTES = 64 * 2 ** 20;
 /** Every note is as long, so that one overwrites another in place. */

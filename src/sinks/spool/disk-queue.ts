@@ -1,8 +1,8 @@
-import { RxhubError } from '../../support/errors.js';
+import { type FailureKind, hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { Turns } from '../../support/turns.js';
-import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, tornBytes, versionOf } from './frames.js';
-import { Segment } from './segment.js';
+import { tryLockFolder, type Unlock } from '../files/lock.js';
+import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, Segment, tornBytes, versionOf } from './segment.js';
 
 /** A segment is read in one piece, so this also bounds the memory that replay takes. */
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
@@ -11,7 +11,7 @@ const MIN_SEGMENTS = 8;
 const NOTHING: Buffer = Buffer.alloc(0);
 
 /** The oldest frames in the queue. They stay in it until they are given to `remove`. */
-export interface Front {
+interface Front {
   readonly contents: readonly Buffer[];
   readonly byteLength: number;
 }
@@ -172,4 +172,45 @@ async function repairTail(segment: Segment, logger: Logger): Promise<void> {
     { code: 'spool-repaired', file: segment.path, bytes },
     `Cut ${bytes} bytes of an unfinished write off the end of ${segment.path}.`,
   );
+}
+
+export type { Unlock };
+
+export async function lockFolder(folder: string): Promise<Unlock> {
+  const unlock = await tryLockFolder(folder);
+  if (unlock) return unlock;
+  throw new RxhubError('spool-in-use', `Another process or sink is using the queue in ${folder}.`, {
+    setting: 'path',
+    cure: 'Give each one a path of its own.',
+  });
+}
+
+const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];
+
+export function queueFull(path: string, maxBytes: number, outage: string | undefined): RxhubError {
+  const why = outage === undefined ? '' : ` The sink behind it is failing: ${outage}`;
+  return new RxhubError(
+    'spool-full',
+    `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`,
+    {
+      kind: 'weather',
+      setting: 'maxBytes',
+      cure: 'Mend that sink, or raise storeAndForward.maxBytes.',
+    },
+  );
+}
+
+/** A full disk passes. What any other failure means depends on when it comes. */
+export function diskFailure(path: string, cause: unknown, otherwise: FailureKind): RxhubError {
+  if (cause instanceof RxhubError) return cause;
+  if (FULL_CODES.some((code) => hasCode(cause, code))) {
+    const problem = `The disk under ${path} is full, so records wait (${messageOf(cause)}).`;
+    return new RxhubError('spool-full', problem, { kind: 'weather', setting: 'path', cure: 'Free some space.', cause });
+  }
+  return new RxhubError('spool-unusable', `Cannot use the queue in ${path} (${messageOf(cause)}).`, {
+    kind: otherwise,
+    setting: 'path',
+    cure: 'Check that the path is a folder on a sound local disk, and its permissions.',
+    cause,
+  });
 }

@@ -7,8 +7,8 @@ import { persist } from '../../support/retry.js';
 import { Leg } from '../leg.js';
 import { toFile } from '../to-file.js';
 import type { DiskQueue } from './disk-queue.js';
+import { diskFailure } from './disk-queue.js';
 import { Downstream } from './downstream.js';
-import { diskFailure } from './failures.js';
 import type { SpoolSettings } from './options.js';
 import { restoreRecords } from './stored-record.js';
 

@@ -7,13 +7,11 @@ import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
 import { isRetryable, messageOf } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
 import { closeAll, Leg, settle } from '../leg.js';
-import { DiskQueue } from './disk-queue.js';
+import { DiskQueue, diskFailure, lockFolder, queueFull, type Unlock } from './disk-queue.js';
 import { Downstream } from './downstream.js';
-import { diskFailure, queueFull } from './failures.js';
-import { lockFolder, type Unlock } from './folder-lock.js';
 import { Forwarder } from './forwarder.js';
-import { frameOf } from './frames.js';
 import type { SpoolSettings } from './options.js';
+import { frameOf } from './segment.js';
 import { storeRecord } from './stored-record.js';
 
 /** What went through a queue while it was open, in records. */

@@ -3,9 +3,8 @@
 
 import type { Origin } from '../../engine/tracking/delivery.js';
 import { OriginIds } from '../../engine/tracking/origin-id.js';
-import { bytesOf, unencodable } from '../../records/encodings/values.js';
 import { Payload } from '../../records/payload.js';
-import { refuseToWritePending } from '../../records/pending.js';
+import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
 import type { Carried } from '../leg.js';

@@ -1,7 +1,7 @@
 import { createReadStream, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { Source } from '../../engine/source.js';
-import { encodingOf } from '../../records/encodings/file-name.js';
+import { encodingOf } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
 import { parseOptions } from '../../support/options.js';
 import { readNamedPipe } from './pipes.js';

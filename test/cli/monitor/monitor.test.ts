@@ -1,8 +1,7 @@
 import { isatty } from 'node:tty';
 import { Command } from 'commander';
 import { expect, it, onTestFinished, vi } from 'vitest';
-import { addMonitorFlags } from '../../../src/cli/monitor/flags.js';
-import { startMonitor } from '../../../src/cli/monitor/monitor.js';
+import { addMonitorFlags, startMonitor } from '../../../src/cli/monitor/monitor.js';
 import { memoryCheckpoints } from '../../../src/index.js';
 import { gate, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';

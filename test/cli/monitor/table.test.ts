@@ -1,7 +1,7 @@
 import { expect, it } from 'vitest';
-import { mergeReplicas } from '../../../src/cli/monitor/reading.js';
+import { mergeReplicas } from '../../../src/cli/monitor/readings.js';
 import { Table } from '../../../src/cli/monitor/table.js';
-import { unpainted } from '../../../src/cli/support/paint.js';
+import { unpainted } from '../../../src/cli/support/format.js';
 import { range } from '../../helpers/pipeline.js';
 
 const TERMINAL = { columns: 79, rows: 23 };

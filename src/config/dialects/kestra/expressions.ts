@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { nearestName } from '../../../support/options.js';
-import { type Field, isMap } from '../field.js';
+import { type Field, isMap } from '../mapping.js';
 
 export type Inputs = Readonly<Record<string, string>>;
 

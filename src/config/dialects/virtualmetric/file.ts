@@ -1,10 +1,7 @@
 import type { Dialect } from '../../dialect.js';
-import { SHARED_KEYS } from '../../schema/config.js';
-import { type Field, isMap } from '../field.js';
-import { byName, mapping, type Part } from '../mapping.js';
-import { FIELD_NAMES } from './common.js';
-import { DEVICE_ONLY, type Device, mapDevice } from './device.js';
-import { mapTarget } from './target.js';
+import { SHARED_KEYS } from '../../schema.js';
+import { byName, type Field, isMap, mapping, type Part } from '../mapping.js';
+import { DEVICE_ONLY, type Device, FIELD_NAMES, mapDevice, mapTarget } from './entries.js';
 
 const FOREIGN = {
   routes:

@@ -1,0 +1,109 @@
+import { BroadcastChannel } from 'node:worker_threads';
+import type { Counts } from '../../engine/counts.js';
+import type { Source } from '../../engine/source.js';
+import type { Health, Snapshot } from '../../engine/status.js';
+import type { Samples } from './scrape.js';
+
+export type Watched = Pick<Source<unknown>, 'snapshot' | 'health'>;
+
+/** How one source is doing at one moment. */
+export interface Reading extends Snapshot {
+  readonly health: Health;
+}
+
+const WORST_FIRST: readonly Health['status'][] = ['stopped', 'degraded', 'starting', 'draining', 'healthy'];
+
+export function read(source: Watched): Reading {
+  return { ...source.snapshot(), health: source.health() };
+}
+
+/** Every thread runs the same pipelines, so its first source of a name is a replica of each other thread's first. */
+export function mergeReplicas(threads: readonly (readonly Reading[])[]): Reading[] {
+  const merged: Map<string, Reading> = new Map();
+  for (const readings of threads) {
+    for (const [index, reading] of readings.entries()) {
+      const key = keyOf(readings, index);
+      const earlier = merged.get(key);
+      merged.set(key, earlier ? merge(earlier, reading) : reading);
+    }
+  }
+  return [...merged.values()];
+}
+
+/** Tells apart sources that share a name, as two consumer groups of one hub do. */
+export function keyOf(readings: readonly Reading[], index: number): string {
+  const name = readings[index]?.name;
+  return `${readings.slice(0, index).filter((other) => other.name === name).length} ${name}`;
+}
+
+function merge(a: Reading, b: Reading): Reading {
+  const worse = WORST_FIRST.indexOf(a.health.status) <= WORST_FIRST.indexOf(b.health.status) ? a : b;
+  const counts: Record<keyof Counts, number> = { ...a.counts };
+  for (const name of Object.keys(counts) as (keyof Counts)[]) counts[name] += b.counts[name];
+  return {
+    ...worse,
+    counts,
+    bufferedBytes: a.bufferedBytes + b.bufferedBytes,
+    maxBufferBytes: a.maxBufferBytes + b.maxBufferBytes,
+    partitions: [...a.partitions, ...b.partitions],
+    health: { status: worse.health.status, problems: [...new Set([...a.health.problems, ...b.health.problems])] },
+  };
+}
+
+interface Status {
+  readonly readings: readonly Reading[];
+  readonly samples: Samples;
+}
+
+type Message = { readonly worker: number } & (Status | { readonly hasLeft: true });
+
+/** It reaches only the threads of this process. */
+const CHANNEL = 'rxhub:monitor';
+const REPORT_MS = 500;
+const SILENCE_MS = 5000;
+
+/** Tells the main thread how this worker is doing, until the function that it returns is called. */
+export function reportToMain(worker: number, status: () => Promise<Status>): () => void {
+  const channel = new BroadcastChannel(CHANNEL).unref();
+  let isOpen = true;
+  const timer = setInterval(async () => {
+    const message: Message = { worker, ...(await status()) };
+    if (isOpen) channel.postMessage(message);
+  }, REPORT_MS).unref();
+  return () => {
+    isOpen = false;
+    clearInterval(timer);
+    channel.postMessage({ worker, hasLeft: true } satisfies Message);
+    channel.close();
+  };
+}
+
+/** What the main thread last heard from each worker. A restarted one takes its predecessor's place. */
+export class Workers {
+  readonly #channel: BroadcastChannel = new BroadcastChannel(CHANNEL).unref();
+  readonly #latest: Map<number, Status & { readonly heardAt: number }> = new Map();
+
+  constructor() {
+    this.#channel.onmessage = (event) => {
+      const message = (event as MessageEvent).data as Message;
+      if ('hasLeft' in message) this.#latest.delete(message.worker);
+      else this.#latest.set(message.worker, { ...message, heardAt: performance.now() });
+    };
+  }
+
+  readings(): (readonly Reading[])[] {
+    return [...this.#latest].map(([worker, { readings, heardAt }]) => {
+      if (performance.now() - heardAt < SILENCE_MS) return readings;
+      const problems = [`Worker ${worker} is silent: it has died, or its thread is blocked.`];
+      return readings.map((reading) => ({ ...reading, partitions: [], health: { status: 'degraded', problems } }));
+    });
+  }
+
+  samples(): Map<number, Samples> {
+    return new Map([...this.#latest].map(([worker, { samples }]) => [worker, samples]));
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+}

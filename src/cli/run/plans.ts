@@ -1,0 +1,108 @@
+import { existsSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { isDeepStrictEqual } from 'node:util';
+import { concatMap, filter, fromEvent, isObservable, type Observable, take, takeUntil, tap } from 'rxjs';
+import { assemble, type Pipeline } from '../../config/assembly/pipelines.js';
+import type { NamedRules } from '../../config/assembly/site.js';
+import { type LoadedConfig, loadConfig } from '../../config/load.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import type { Announced } from './announced.js';
+import type { Plan } from './job.js';
+import type { Order } from './order.js';
+import { addReceipt, type Totals } from './totals.js';
+
+interface Setting {
+  readonly order: Order;
+  readonly logger: Logger;
+  readonly reloads: Observable<NamedRules>;
+  readonly totals: Totals;
+}
+
+/** A plan for each source of a config. */
+export function planConfig(loaded: LoadedConfig, { order, logger, reloads, totals }: Setting): Plan[] {
+  const pipelines = assemble(loaded, { logger, workers: order.workers, reloads });
+  loaded.findings.throwIfAny();
+  return pipelines.map((pipeline) => {
+    const { name, source, receipts, config } = pipeline;
+    const schedule = order.untilCaughtUp ? undefined : pipeline.schedule;
+    return {
+      name,
+      run: receipts.pipe(tap((receipt) => addReceipt(totals, receipt))),
+      schedule,
+      preparation: schedule && !order.dryRun ? pinStart(pipeline) : undefined,
+      finalCodes: loaded.dialect?.finalCodes,
+      events: source.events,
+      sources: () => [source],
+      canResume: () => config.type === 'eventHubs',
+    };
+  });
+}
+
+/**
+ * `latest` must mean now, not the time of a first run that is hours away. A run stores it before it reads, so this one
+ * is ended by its first record, which it leaves unsettled.
+ */
+function pinStart({ config, source, schedule }: Pipeline): Observable<unknown> | undefined {
+  const now = Date.now();
+  const startsAtEnd = config.type === 'eventHubs' && config.startPosition === 'latest';
+  return startsAtEnd && schedule?.first(now) !== now ? source.pipe(take(1)) : undefined;
+}
+
+/** The file's rule sets, each time that it is asked for and is sound. */
+export function reloadedRules(
+  requests: Observable<unknown>,
+  running: LoadedConfig,
+  order: Order,
+  logger: Logger,
+): Observable<NamedRules> {
+  async function reload(): Promise<NamedRules | undefined> {
+    try {
+      const { config } = await loadConfig(order.file, order);
+      const { ruleSets = {} } = config;
+      const gone = running.names.ruleSets.filter((name) => !Object.hasOwn(ruleSets, name));
+      if (gone.length > 0) throw new Error(`Removing a rule set (${gone.join(', ')}) needs a restart.`);
+      logger.info({ type: 'reloaded' }, `Reloaded the rule sets of ${order.file}.`);
+      if (!isDeepStrictEqual({ ...config, ruleSets }, { ...running.config, ruleSets })) {
+        logger.warn({ type: 'reloaded' }, `${order.file} has other changes too, which need a restart.`);
+      }
+      return ruleSets;
+    } catch (error) {
+      logger.error({ type: 'notReloaded' }, `The rule sets stay as they were. ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+  return requests.pipe(
+    concatMap(reload),
+    filter((rules) => rules !== undefined),
+  );
+}
+
+/** The plan for a module whose default export is a pipeline, or a function that makes one. */
+export async function planModule(order: Order, announced: Announced, stop: AbortSignal): Promise<Plan> {
+  const pipeline = await loadPipeline(order);
+  const stopsWithNoSource = fromEvent(stop, 'abort').pipe(filter(() => announced.all.length === 0));
+  return {
+    name: order.file,
+    run: pipeline.pipe(takeUntil(stopsWithNoSource)),
+    events: announced.events,
+    sources: () => announced.all.map(({ source }) => source),
+    canResume: () => announced.all.every(({ isHub }) => isHub),
+  };
+}
+
+async function loadPipeline({ file, worker, workers, dryRun }: Order): Promise<Observable<unknown>> {
+  if (!existsSync(file)) throw new RxhubError('invalid-config', `${file} does not exist.`);
+  let pipeline: unknown;
+  try {
+    const { default: exported } = await import(pathToFileURL(resolve(file)).href);
+    pipeline = typeof exported === 'function' ? await exported({ worker, workers, dryRun }) : exported;
+  } catch (cause) {
+    throw new RxhubError('invalid-config', `${file} cannot be loaded: ${messageOf(cause)}`, { cause });
+  }
+  if (isObservable(pipeline)) return pipeline;
+  throw new RxhubError('invalid-config', `The default export of ${file} is not a pipeline.`, {
+    cure: 'Export the Observable that pipe(…) gives, or a function that returns it, and do not subscribe to it.',
+  });
+}
