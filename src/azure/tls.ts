@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { type ConnectionOptions, createSecureContext, type SecureVersion } from 'node:tls';
 import { z } from 'zod';
 import { RxhubError } from '../support/errors.js';
-import { Failure } from './failure.js';
+import { Failure } from './diagnosis/failure.js';
 
 /** The connection is encrypted with or without these. `cert`, `key` and `ca` each take a file's path or PEM text. */
 export interface TlsOptions {

@@ -7,7 +7,7 @@ import { printConfig } from '../config/print.js';
 import { requireNothingStranded, requireWritableState, usesStateFolder } from '../config/state-folder.js';
 import { type Reword, rewordedLogger } from '../config/wording.js';
 import type { Sink } from '../engine/sending/sink.js';
-import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/options.js';
+import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/hub-client.js';
 import { forTerminal } from '../records/encodings/terminal.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
 import { messageOf, RxhubError } from '../support/errors.js';

@@ -5,7 +5,7 @@ import { type Ancestor, describeOrigin, type Origin } from '../engine/tracking/d
 import { batchWindow } from '../operators/batch-window.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
-import { isOneValue } from '../protocols/amqp/amqp-encoding.js';
+import { isOneValue } from '../protocols/amqp/value-reader.js';
 import { Payload } from '../records/payload.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { Leg, sendTo, settle } from '../sinks/leg.js';

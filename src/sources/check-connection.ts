@@ -1,5 +1,5 @@
 import type { CheckpointStore } from '@azure/event-hubs';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../protocols/amqp/options.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../protocols/amqp/hub-client.js';
 import { GroupStore } from '../stores/group-store.js';
 import { isShared } from '../stores/local-store.js';
 import { hasCode, RxhubError } from '../support/errors.js';

@@ -16,7 +16,7 @@ export async function createTransport(settings: HubSettings, store: CheckpointSt
   }
   const createClient =
     settings.receiver === 'sdk'
-      ? (await import('../protocols/amqp/sdk-receiver.js')).createSdkClient
+      ? (await import('../protocols/amqp/sdk/client.js')).createSdkClient
       : (await import('../protocols/amqp/client.js')).createAmqpClient;
   // An epoch detaches whoever is reading, which only ownership in a shared store gives us the right to do.
   const client = createClient({ ...settings, identifier: ownerId, exclusive: isShared(store) && !dryRun });

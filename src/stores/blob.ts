@@ -1,7 +1,7 @@
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { ContainerClient } from '@azure/storage-blob';
 import { z } from 'zod';
-import { diagnoseStorage } from '../azure/diagnosis.js';
+import { diagnoseStorage } from '../azure/diagnosis/storage.js';
 import { invalidOption } from '../azure/invalid-option.js';
 import {
   type Credential,

@@ -6,7 +6,7 @@ import { createServer as createHttpsServer } from 'node:https';
 import { createSasTokenProvider } from '@azure/core-amqp';
 import { EventHubConsumerClient, EventHubProducerClient } from '@azure/event-hubs';
 import { afterAll, afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
-import { diagnose } from '../../src/azure/diagnosis.js';
+import { diagnose } from '../../src/azure/diagnosis/hub.js';
 import { createAmqpClient } from '../../src/protocols/amqp/client.js';
 import { createProducerClient } from '../../src/protocols/amqp/sdk-client.js';
 import { RxhubError } from '../../src/support/errors.js';

@@ -1,6 +1,5 @@
 import type { RxhubError } from '../../support/errors.js';
-import { Failure } from '../failure.js';
-import { type Finding, report } from './finding.js';
+import { Failure, type Finding, report } from './failure.js';
 import { isUntrusted, untrusted } from './network.js';
 
 const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {

@@ -1,7 +1,9 @@
+// Turns whatever a library throws into an RxhubError with a stable code, the setting or role at fault, and the cure.
+// docs/troubleshooting.md lists the codes.
+import { RxhubError } from '../../support/errors.js';
 import type { Connection } from '../connection.js';
-import type { Failure } from '../failure.js';
-import type { Finding } from './finding.js';
-import { connectionLost } from './network.js';
+import { Failure, type Finding, report, unwrap } from './failure.js';
+import { connectionLost, networkFinding, type Peer } from './network.js';
 
 export interface HubContext {
   readonly connection: Connection;
@@ -198,4 +200,43 @@ export function hubFinding({ code, message }: Failure, context: HubContext): Fin
     problem: `A request to ${hubOf(context)} at ${addressOf(context)} failed`,
     cure: 'If it lasts, look at the health of the namespace in the portal.',
   };
+}
+
+/** An error that is already diagnosed passes through. */
+export function diagnose(error: unknown, context: HubContext): RxhubError {
+  const inner = unwrap(error);
+  if (inner instanceof RxhubError) return inner;
+  const { connection } = context;
+  const failure = new Failure(inner, connection.secrets);
+  const finding =
+    networkFinding(failure, peerOf(connection, failure)) ??
+    upgradeFinding(failure, connection) ??
+    hubFinding(failure, context);
+  return report(finding, failure);
+}
+
+function peerOf({ address, proxy, protocol, webSockets }: Connection, { code }: Failure): Peer {
+  // Through a proxy, only TLS is between us and the hub. Names and routes are the proxy's.
+  if (proxy !== undefined && /^E(?!RR_|PROTO)/.test(code)) {
+    const { hostname, port, protocol: scheme } = new URL(proxy);
+    return { host: hostname, port: port || (scheme === 'http:' ? 80 : 443), setting: 'proxy', caSetting: 'tls.ca' };
+  }
+  const detour = protocol === 'amqp' && !webSockets ? 'Where only HTTPS may leave, set webSockets: true.' : undefined;
+  return { ...address, caSetting: 'tls.ca', detour };
+}
+
+function upgradeFinding({ message }: Failure, { proxy, address }: Connection): Finding | undefined {
+  const status = Number(/^Unexpected server response: (\d+)/.exec(message)?.[1]);
+  if (Number.isNaN(status)) return undefined;
+  const kind = status >= 500 ? 'weather' : 'access';
+  const problem = `No WebSocket to ${address.host}:${address.port} was allowed`;
+  if (proxy === undefined) {
+    const cure = `Check ${address.setting}, and that any gateway on the way passes WebSockets.`;
+    return { code: 'websocket-refused', kind, problem, setting: address.setting, cure };
+  }
+  const cure =
+    status === 407
+      ? "Give the proxy's user and password, as in http://user:password@host:port."
+      : 'Have the proxy allow CONNECT to that address.';
+  return { code: 'proxy-refused', kind, problem, setting: 'proxy', cure };
 }

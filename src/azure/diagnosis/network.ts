@@ -1,5 +1,4 @@
-import type { Failure } from '../failure.js';
-import type { Finding } from './finding.js';
+import type { Failure, Finding } from './failure.js';
 
 export interface Peer {
   readonly host: string;

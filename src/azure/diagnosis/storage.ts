@@ -1,5 +1,5 @@
-import type { Failure } from '../failure.js';
-import type { Finding } from './finding.js';
+import { RxhubError } from '../../support/errors.js';
+import { Failure, type Finding, report, unwrap } from './failure.js';
 import { networkFinding } from './network.js';
 
 export interface StorageContext {
@@ -14,7 +14,15 @@ export interface StorageContext {
 
 const ROLE = 'Storage Blob Data Contributor';
 
-export function storageFinding(failure: Failure, { url, setting, usesIdentity }: StorageContext): Finding {
+/** An error that is already diagnosed passes through. */
+export function diagnoseStorage(error: unknown, context: StorageContext): RxhubError {
+  const inner = unwrap(error);
+  if (inner instanceof RxhubError) return inner;
+  const failure = new Failure(inner, context.secrets);
+  return report(storageFinding(failure, context), failure);
+}
+
+function storageFinding(failure: Failure, { url, setting, usesIdentity }: StorageContext): Finding {
   const { code, statusCode = 0 } = failure;
   const { origin, pathname, hostname, port, protocol } = new URL(url);
   const container = `checkpoint container ${origin}${pathname}`;

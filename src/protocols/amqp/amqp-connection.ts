@@ -1,13 +1,13 @@
 import type { EventHubProducerClient } from '@azure/event-hubs';
 import type { Connection } from '../../azure/connection.js';
-import { diagnose } from '../../azure/diagnosis.js';
+import { diagnose } from '../../azure/diagnosis/hub.js';
 import { notOpen } from '../../sinks/not-open.js';
 import { RxhubError } from '../../support/errors.js';
 import { BufferPool } from '../buffer-pool.js';
-import type { AmqpBatch } from './amqp-batch.js';
+import type { AmqpBatch } from './batch.js';
+import { writePayloadsUncopied } from './internals.js';
 import { type Connected, createProducerClient } from './sdk-client.js';
 import { SDK_TIMEOUT_MS, SdkLink } from './sdk-link.js';
-import { writePayloadsUncopied } from './uncopied-frames.js';
 
 interface Link {
   /** Aborted, with the diagnosed reason, when the link or its connection is lost. That ends the sends on it. */

@@ -2,8 +2,8 @@ import { randomUUID } from 'node:crypto';
 import rhea, { type Receiver, type ReceiverOptions } from 'rhea';
 import type { Cursor } from '../../engine/reading/transport.js';
 import { closedError } from './connection.js';
+import type { AmqpClientOptions } from './hub-client.js';
 import { ENQUEUED_TIME, OFFSET, SEQUENCE_NUMBER } from './metadata.js';
-import type { AmqpClientOptions } from './options.js';
 
 const SELECTOR_FILTER = 0x468c00000004;
 const DETACH_TIMEOUT_MS = 1000;

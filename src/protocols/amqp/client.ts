@@ -1,8 +1,8 @@
 import { z } from 'zod';
 import type { HubClient } from '../../engine/reading/transport.js';
 import { closedError, HubConnection } from './connection.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './hub-client.js';
 import { PartitionLink } from './link.js';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './options.js';
 import { hubClientOver } from './range.js';
 
 const hubReply = z.object({ partition_ids: z.array(z.string()), created_at: z.coerce.date() });

@@ -10,6 +10,14 @@ import {
   withEncodings,
 } from '../../support/properties.js';
 import {
+  ENQUEUED_TIME,
+  OFFSET,
+  PROPERTY_NAMES,
+  partitionKeyOf,
+  SEQUENCE_NUMBER,
+  systemPropertiesOf,
+} from './metadata.js';
+import {
   checkValue,
   codeAt,
   DESCRIBED,
@@ -24,15 +32,7 @@ import {
   sizeWidth,
   skipValue,
   toJson,
-} from './amqp-encoding.js';
-import {
-  ENQUEUED_TIME,
-  OFFSET,
-  PROPERTY_NAMES,
-  partitionKeyOf,
-  SEQUENCE_NUMBER,
-  systemPropertiesOf,
-} from './metadata.js';
+} from './value-reader.js';
 
 const HEADER = 0x70;
 const ANNOTATIONS = 0x72;

@@ -5,7 +5,7 @@ import { compact } from './compact.js';
 import type { HubConnection } from './connection.js';
 import { Credit } from './credit.js';
 import { AmqpEvent, type PartitionName } from './event.js';
-import { type AmqpClientOptions, diagnoseRead } from './options.js';
+import { type AmqpClientOptions, diagnoseRead } from './hub-client.js';
 import type { MessageListener } from './transfers.js';
 
 /** Reads one partition over one link, in a session of its own, for as long as that link lasts. */

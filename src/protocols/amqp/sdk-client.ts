@@ -10,9 +10,9 @@ import type {
 } from '@azure/event-hubs';
 import type { Connection as RheaConnection } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
-import { createDialer, type Dialer } from '../../azure/dialer.js';
 import { type Credential, renewalDelayMs, type SharedAccess } from '../../azure/sign-in.js';
-import { boundManagementRenewal } from './sdk-renewal.js';
+import { createDialer, type Dialer } from './dialer.js';
+import { boundManagementRenewal } from './sdk/internals.js';
 
 const DEFAULT_TIMEOUT_MS = 60_000;
 const GOODBYE_TIMEOUT_MS = 1_000;

@@ -3,8 +3,8 @@ import { once, setMaxListeners } from 'node:events';
 import type { EventHubProducerClient } from '@azure/event-hubs';
 import type { Connection } from 'rhea';
 import type { AwaitableSender } from 'rhea-promise';
+import { type RenewalLoop, stopForGood } from './sdk/internals.js';
 import { rheaOf } from './sdk-client.js';
-import { type RenewalLoop, stopForGood } from './sdk-renewal.js';
 
 /** Out of the way: the caller's signal says when an attempt has taken too long. */
 export const SDK_TIMEOUT_MS = 3_600_000;

@@ -3,9 +3,9 @@
 // This file alone leans on rhea's internals. Its version is pinned, and the tests run against the real library.
 import rhea, { type Connection, type Receiver, type Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
-import { codeAt, isList, readValue, sizeWidth, skipValue } from './amqp-encoding.js';
 import { compact } from './compact.js';
 import { joinUnpooled } from './event.js';
+import { codeAt, isList, readValue, sizeWidth, skipValue } from './value-reader.js';
 
 const SIZE_BYTES = 4;
 const HEADER_BYTES = 8;

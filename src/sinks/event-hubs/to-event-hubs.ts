@@ -106,7 +106,7 @@ async function createPublisher<T>(connection: Connection, options: ToEventHubsOp
     const { createKafkaPublisher } = await import('../../protocols/kafka/kafka-publisher.js');
     return createKafkaPublisher(connection, options);
   }
-  const { createAmqpPublisher } = await import('../../protocols/amqp/amqp-publisher.js');
+  const { createAmqpPublisher } = await import('../../protocols/amqp/publisher.js');
   return createAmqpPublisher(connection);
 }
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { createAmqpClient } from '../../../src/protocols/amqp/client.js';
-import { createSdkClient } from '../../../src/protocols/amqp/sdk-receiver.js';
+import { createSdkClient } from '../../../src/protocols/amqp/sdk/client.js';
 import { startNode } from '../../helpers/process.js';
 import { until } from '../../helpers/until.js';
 import { MB, numbered, openClient, read, startHub, startTap } from './support.js';
@@ -216,7 +216,7 @@ describe.each([
       '--input-type=module',
       '--eval',
       `const { resolveConnection } = await import(${dist('azure/connection')});
-      const { ${name} } = await import(${dist(`protocols/amqp/${create === createSdkClient ? 'sdk-receiver' : 'client'}`)});
+      const { ${name} } = await import(${dist(`protocols/amqp/${create === createSdkClient ? 'sdk/client' : 'client'}`)});
       const connection = resolveConnection('test', { connectionString: process.argv[1], eventHub: 'in' });
       const client = ${name}({ connection, consumerGroup: '$Default', identifier: 'x', timeoutMs: 600_000 });
       await client.partitionIds();

@@ -56,7 +56,6 @@ describe("our frames and the SDK's", () => {
     const theirs = takeFrames(tap);
 
     const client = openClient(createAmqpClient, { connectionString });
-    await client.partitionIds();
     await client.partitionRange('1');
 
     expect(theirs.join()).toMatch(/com.microsoft:eventhub.*com.microsoft:partition/s);

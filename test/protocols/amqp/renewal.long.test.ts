@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { createAmqpClient } from '../../../src/protocols/amqp/client.js';
-import { createSdkClient } from '../../../src/protocols/amqp/sdk-receiver.js';
+import { createSdkClient } from '../../../src/protocols/amqp/sdk/client.js';
 import { makeCertificates } from '../../helpers/certificates.mjs';
 import { until } from '../../helpers/until.js';
 import { openClient, read, startHub } from './support.js';

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 // What `createBatch` returns. The package does not export it, and it needs no connection.
 import { EventDataBatchImpl } from '../../../node_modules/@azure/event-hubs/dist/esm/eventDataBatch.js';
-import { AmqpBatch } from '../../../src/protocols/amqp/amqp-batch.js';
+import { AmqpBatch } from '../../../src/protocols/amqp/batch.js';
 import { ByteSlice } from '../../../src/support/byte-slice.js';
 
 const sdkBatch = (key, maxBytes) =>

@@ -1,8 +1,6 @@
-import { type Finding, report } from '../../../azure/diagnosis/finding.js';
-import { hubFinding, unauthorized } from '../../../azure/diagnosis/hub.js';
+import { Failure, type Finding, report } from '../../../azure/diagnosis/failure.js';
+import { diagnose, hubFinding, unauthorized } from '../../../azure/diagnosis/hub.js';
 import { connectionLost } from '../../../azure/diagnosis/network.js';
-import { diagnose } from '../../../azure/diagnosis.js';
-import { Failure } from '../../../azure/failure.js';
 import { RxhubError } from '../../../support/errors.js';
 import type { Address, KafkaEndpoint } from './endpoint.js';
 

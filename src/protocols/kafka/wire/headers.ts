@@ -9,8 +9,8 @@ import {
   type Properties,
   PropertiesBuilder,
 } from '../../../support/properties.js';
-import { isOneValue, readValue } from '../../amqp/amqp-encoding.js';
-import { AmqpWriter } from '../../amqp/amqp-writer.js';
+import { isOneValue, readValue } from '../../amqp/value-reader.js';
+import { AmqpWriter } from '../../amqp/value-writer.js';
 
 export type Header = readonly [name: string, value: Buffer | null];
 

@@ -1,11 +1,11 @@
 // The SDK takes no TLS or socket options, but it takes a WebSocket class and asks very little of it. Ours carries AMQP
 // over a socket that we open ourselves, and the SDK builds it anew for each reconnect.
+import type { OnReadOpts } from 'node:net';
 import { connect as connectTcp, isIP } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import type { WebSocketImpl } from 'rhea-promise';
-import type { Connection } from './connection.js';
-import { pacedReads } from './paced-reads.js';
+import type { Connection } from '../../azure/connection.js';
 
 const DIAL_TIMEOUT_MS = 15_000;
 /** How long a peer gets to hang up after we have. */
@@ -119,4 +119,29 @@ async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial>
 
 function socketError(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
+}
+
+const READ_BYTES = 256 * 1024;
+const TURN_BYTES = 1024 * 1024;
+
+/**
+ * Reads a socket into one buffer, and about a megabyte in each turn of the event loop. Node would make a buffer for each
+ * read, and take all there is before any of it could be sent on: so records would live long, and be dear to collect.
+ */
+export function pacedReads(onRead: (chunk: Buffer) => void, resume: () => void): OnReadOpts {
+  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
+  let turnBytes = 0;
+  const nextTurn = (): void => {
+    if (turnBytes >= TURN_BYTES) resume();
+    turnBytes = 0;
+  };
+  return {
+    buffer,
+    callback(bytes) {
+      if (turnBytes === 0) setImmediate(nextTurn);
+      turnBytes += bytes;
+      onRead(buffer.subarray(0, bytes));
+      return turnBytes < TURN_BYTES;
+    },
+  };
 }

@@ -8,13 +8,13 @@ import type {
   ReceivedEventData,
   Subscription,
 } from '@azure/event-hubs';
-import type { Cursor, HubClient, Receiver, ReceiverListener } from '../../engine/reading/transport.js';
-import { closedError } from './connection.js';
-import type { PartitionName } from './event.js';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './options.js';
-import { hubClientOver } from './range.js';
-import { type Connected, createConsumerClient } from './sdk-client.js';
-import { fromSdkEvent } from './sdk-event.js';
+import type { Cursor, HubClient, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
+import { closedError } from '../connection.js';
+import type { PartitionName } from '../event.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../hub-client.js';
+import { hubClientOver } from '../range.js';
+import { type Connected, createConsumerClient } from '../sdk-client.js';
+import { fromSdkEvent } from '../sdk-event.js';
 
 const DEFAULT_BATCH_EVENTS = 100;
 /** The SDK returns as soon as events come. A shorter wait would only pile up credit faster. */

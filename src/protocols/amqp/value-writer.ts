@@ -1,6 +1,6 @@
 // Writes AMQP values. A plain value gets the type and the bytes that the JavaScript SDK gives it, and a test holds that.
 import { encodingsOf, type Properties } from '../../support/properties.js';
-import { DESCRIBED, NULL } from './amqp-encoding.js';
+import { DESCRIBED, NULL } from './value-reader.js';
 
 const SMALL_ULONG = 0x53;
 const MAX_SHORT_BYTES = 255;

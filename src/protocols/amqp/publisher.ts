@@ -1,8 +1,8 @@
 import type { Connection } from '../../azure/connection.js';
 import { notOpen } from '../../sinks/not-open.js';
 import type { Publisher, PublishRequest, Target } from '../publisher.js';
-import { AmqpBatch } from './amqp-batch.js';
 import { ProducerConnection } from './amqp-connection.js';
+import { AmqpBatch } from './batch.js';
 
 /** The least that any tier takes, for a hub whose link names no limit. */
 const FALLBACK_MAX_BYTES = 262_144;

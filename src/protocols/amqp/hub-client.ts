@@ -1,5 +1,5 @@
 import type { Connection } from '../../azure/connection.js';
-import { diagnose, type HubContext } from '../../azure/diagnosis.js';
+import { diagnose, type HubContext } from '../../azure/diagnosis/hub.js';
 import type { RxhubError } from '../../support/errors.js';
 
 export const DEFAULT_TIMEOUT_MS: number = 20_000;

@@ -1,4 +1,5 @@
-import { redact } from './redact.js';
+import { type FailureKind, RxhubError } from '../../support/errors.js';
+import { redact } from '../redact.js';
 
 const MAX_TEXT_LENGTH = 600;
 const MAX_DEPTH = 8;
@@ -38,4 +39,18 @@ function oneLine(text: string): string {
     .replace(/[\s\p{Cc}]+/gu, ' ')
     .trim()
     .slice(0, MAX_TEXT_LENGTH);
+}
+
+/** What a failure means, in our own words. */
+export interface Finding {
+  readonly code: string;
+  readonly kind: FailureKind;
+  /** A sentence without its full stop: the peer's own words follow it. */
+  readonly problem: string;
+  readonly setting?: string;
+  readonly cure: string;
+}
+
+export function report({ code, problem, ...details }: Finding, failure: Failure): RxhubError {
+  return new RxhubError(code, `${problem} (${failure.message.replace(/\.$/, '')}).`, { ...details, cause: failure });
 }

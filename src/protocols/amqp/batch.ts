@@ -4,7 +4,7 @@
 import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { PARTITION_KEY } from '../../support/properties.js';
-import { AmqpWriter } from './amqp-writer.js';
+import { AmqpWriter } from './value-writer.js';
 
 const DESCRIBED = 0x00;
 const SMALL_ULONG = 0x53;
