@@ -11,7 +11,6 @@ import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/hub-client.js';
 import { forTerminal } from '../records/encodings/terminal.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
 import { messageOf, RxhubError } from '../support/errors.js';
-import { exitSoon } from './run/exit-soon.js';
 import { isModule } from './run/order.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { nameAndValue } from './support/flag-values.js';
@@ -35,7 +34,7 @@ export function define(command: Command): void {
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue)
     .option('--consumer-group <name>', 'with no file: the group to try (default: $Default)');
   addConnectionFlags(command).action((file: string | undefined, flags: Flags) =>
-    (file === undefined ? checkFlags(flags) : checkFile(file, flags)).finally(exitSoon),
+    file === undefined ? checkFlags(flags) : checkFile(file, flags),
   );
 }
 

@@ -1,19 +1,13 @@
 import { once } from 'node:events';
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import { readPem } from '../azure/tls.js';
 import { RxhubError } from '../support/errors.js';
 import { parseOptions, periodMs } from '../support/options.js';
 import { parseDuration } from '../support/units.js';
-import type { LocalHub, LocalHubOptions } from '../testing/index.js';
-import { size, wholeNumber } from './support/flag-values.js';
+import type { LocalHubOptions } from '../testing/index.js';
+import { refuse, size, wholeNumber } from './support/flag-values.js';
 
-interface Flags {
-  readonly port: number;
-  readonly hubs?: Record<string, number>;
-  readonly consumerGroups?: string[];
-  readonly maxMessageBytes?: number;
-  readonly maxRetainedBytes?: number;
-  readonly geoReplicated?: boolean;
+interface Flags extends Omit<LocalHubOptions, 'tls'> {
   readonly tlsCert?: string;
   readonly tlsKey?: string;
   readonly tlsClientCa?: string;
@@ -44,19 +38,13 @@ export function define(command: Command): void {
 
 async function run(flags: Flags): Promise<void> {
   const { startLocalHub } = await import('../testing/hub/local-hub.js');
-  const { port, hubs, consumerGroups, maxMessageBytes, maxRetainedBytes, geoReplicated } = flags;
-  const tls = readTls(flags);
-  const hub = await startLocalHub({
-    port,
-    hubs,
-    consumerGroups,
-    maxMessageBytes,
-    maxRetainedBytes,
-    geoReplicated,
-    tls,
-  });
+  const { tlsCert, tlsKey, tlsClientCa, confirmDelay, throttleEvery, detachEvery, dropEvery, ...options } = flags;
+  const hub = await startLocalHub({ ...options, tls: readTls(tlsCert, tlsKey, tlsClientCa) });
   try {
-    injectFaults(hub, flags);
+    if (confirmDelay) hub.faults.delayConfirms(confirmDelay);
+    if (throttleEvery) hub.faults.throttle({ every: throttleEvery });
+    if (detachEvery) setInterval(() => hub.faults.detachLinks(), detachEvery).unref();
+    if (dropEvery) setInterval(() => hub.faults.dropConnections(), dropEvery).unref();
     const stopped = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
     console.log(hub.connectionString);
     console.error(`Listening on ${hub.namespace}. Events are kept in memory only. Ctrl-C stops.`);
@@ -66,14 +54,7 @@ async function run(flags: Flags): Promise<void> {
   }
 }
 
-function injectFaults({ faults }: LocalHub, { confirmDelay, throttleEvery, detachEvery, dropEvery }: Flags): void {
-  if (confirmDelay) faults.delayConfirms(confirmDelay);
-  if (throttleEvery) faults.throttle({ every: throttleEvery });
-  if (detachEvery) setInterval(() => faults.detachLinks(), detachEvery).unref();
-  if (dropEvery) setInterval(() => faults.dropConnections(), dropEvery).unref();
-}
-
-function readTls({ tlsCert, tlsKey, tlsClientCa }: Flags): LocalHubOptions['tls'] {
+function readTls(tlsCert?: string, tlsKey?: string, tlsClientCa?: string): LocalHubOptions['tls'] {
   if (!tlsCert && !tlsKey && !tlsClientCa) return undefined;
   if (!tlsCert || !tlsKey) throw new RxhubError('invalid-option', 'TLS needs both --tls-cert and --tls-key.');
   const clientCa = tlsClientCa ? readPem('hub', '--tls-client-ca', tlsClientCa) : undefined;
@@ -101,8 +82,4 @@ function duration(text: string): number {
 
 function period(text: string): number {
   return parseOptions(`The period ${text}, in milliseconds`, periodMs, duration(text));
-}
-
-function refuse(problem: string): never {
-  throw new InvalidArgumentError(problem);
 }

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { availableParallelism, constants } from 'node:os';
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import { fromEvent } from 'rxjs';
 import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { MAX_WORKERS } from '../config/schema.js';
@@ -8,12 +8,11 @@ import { requireNothingStranded, requireWritableState, workersForQueues } from '
 import { isRetryable, RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import { addMonitorFlags, type MonitorFlags, startMonitor } from './monitor/monitor.js';
-import { exitSoon } from './run/exit-soon.js';
 import { type Controls, isModule, type Order } from './run/order.js';
 import { Replica } from './run/replica.js';
 import { announceDryRun, noTotals, printOutputs, requireNothingQueued, summaryOf } from './run/totals.js';
 import { runWorkers } from './run/workers.js';
-import { nameAndValue, wholeNumber } from './support/flag-values.js';
+import { between, nameAndValue } from './support/flag-values.js';
 import { untilPrinted } from './support/terminal.js';
 
 interface Flags extends MonitorFlags {
@@ -25,6 +24,7 @@ interface Flags extends MonitorFlags {
 }
 
 export function define(command: Command): void {
+  const workerCount = between(1, MAX_WORKERS, `Expected 1 to ${MAX_WORKERS}.`);
   command
     .description('Run the pipelines of a config file, or the one that a JavaScript module exports')
     .argument('<file>', "YAML, ours or another product's; or a .js, .mjs or .cjs module")
@@ -33,7 +33,7 @@ export function define(command: Command): void {
     .option('--workers <count>', 'run on this many threads; needs blob checkpoints or Kafka (default: 1)', workerCount)
     .option('--cap-workers', 'start no more workers than there are cores')
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue);
-  addMonitorFlags(command).action((file: string, flags: Flags) => untilPrinted(run(file, flags)).finally(exitSoon));
+  addMonitorFlags(command).action((file: string, flags: Flags) => untilPrinted(run(file, flags)));
 }
 
 async function run(file: string, flags: Flags): Promise<void> {
@@ -75,12 +75,6 @@ async function requireSoundState(loaded: LoadedConfig, logger: Logger): Promise<
   // A full disk is waited out by whatever writes to it, and a queue may have to drain to free it.
   await requireWritableState(loaded).catch((error: unknown) => isRetryable(error, false) || Promise.reject(error));
   await requireNothingStranded(loaded, logger);
-}
-
-function workerCount(text: string): number {
-  const count = wholeNumber(text);
-  if (count < 1 || count > MAX_WORKERS) throw new InvalidArgumentError(`Expected 1 to ${MAX_WORKERS}.`);
-  return count;
 }
 
 function listenToSignals(logger: Logger): Controls {

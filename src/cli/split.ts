@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import { ENCODINGS, type Encoding } from '../records/encodings/options.js';
-import { toStdout } from '../sinks/to-stdout.js';
+import { PAGER_PATIENCE_MS, toStdout } from '../sinks/to-stdout.js';
 import {
   addDeadLetterFlag,
   addInputFlags,
@@ -14,7 +14,7 @@ import {
 } from './support/file-job.js';
 import { oneOf } from './support/flag-values.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
-import { PATIENCE_MS, untilPrinted } from './support/terminal.js';
+import { untilPrinted } from './support/terminal.js';
 
 interface Flags extends InputFlags, RulesFlags {
   readonly output?: Encoding;
@@ -30,12 +30,12 @@ export function define(command: Command): void {
 
 async function split(paths: readonly string[], flags: Flags): Promise<void> {
   const isText = flags.encoding === 'text' || flags.encoding === 'lines' || flags.encoding === 'binary';
-  const patience = { drainTimeoutMs: PATIENCE_MS, stallTimeoutMs: PATIENCE_MS };
+  const patience = { drainTimeoutMs: PAGER_PATIENCE_MS, stallTimeoutMs: PAGER_PATIENCE_MS };
   const inputs = inputsOf([...paths, ...(flags.rules?.files ?? [])], flags);
   const job = new FileJob(inputs, { ...sourceOptionsOf(flags), ...patience });
   const receipts = job.source.pipe(
     splitRecords(flags.rules?.names ?? [isText ? 'whole' : 'azure_records'], splitLimitsOf(flags)),
-    sendBatches(toStdout({ encoding: flags.output }), { timeoutMs: PATIENCE_MS }),
+    sendBatches(toStdout({ encoding: flags.output }), { timeoutMs: PAGER_PATIENCE_MS }),
   );
   await untilPrinted(job.run(receipts));
 }

@@ -5,12 +5,12 @@ import { mapValue } from '../operators/map-value.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import { EVENT_FORMATS, type EventFormat } from '../records/event-formats.js';
-import { toStdout } from '../sinks/to-stdout.js';
+import { PAGER_PATIENCE_MS, toStdout } from '../sinks/to-stdout.js';
 import { fromEventHubs } from '../sources/from-event-hubs.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { oneOf, pastMoment, wholeNumber } from './support/flag-values.js';
 import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
-import { PATIENCE_MS, say, terminalLogger, untilPrinted } from './support/terminal.js';
+import { say, terminalLogger, untilPrinted } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags, RulesFlags {
   readonly fromStart?: true;
@@ -54,13 +54,13 @@ async function tail(flags: Flags): Promise<void> {
     stopWhenCaughtUp: flags.untilCaughtUp,
     stopAfterEvents: flags.count,
     maxBufferBytes: BUFFER_BYTES,
-    drainTimeoutMs: PATIENCE_MS,
+    drainTimeoutMs: PAGER_PATIENCE_MS,
     logger: { ...terminalLogger, info: (fields, message) => isStart(fields) && say(`${message} ${startOf(flags)}`) },
   });
   const receipts = source.pipe(
     flags.rules ? splitRecords(flags.rules.names) : identity,
     mapValue((body, { origin }) => show(body, origin)),
-    sendBatches(toStdout(), { timeoutMs: PATIENCE_MS }),
+    sendBatches(toStdout(), { timeoutMs: PAGER_PATIENCE_MS }),
   );
   await untilPrinted(lastValueFrom(receipts, { defaultValue: undefined }));
 }

@@ -115,11 +115,16 @@ export function withoutUnits(text: string): string {
   return text.replace(/(?<=[a-z])Ms\b/g, '');
 }
 
+/** A sentence to append, with its space: the nearest name if one is near, and else the advice, if there is any. */
+export function didYouMean(given: string, allowed: readonly string[], advice: string = ''): string {
+  const nearest = nearestName(given, allowed);
+  return nearest === undefined ? advice && ` ${advice}` : ` Did you mean ${nearest}?`;
+}
+
 /** The nearest name, if one is near, and all that are allowed. */
 export function choices(given: string, allowed: readonly string[]): string {
-  const nearest = nearestName(given, allowed);
   const all = allowed.length === 0 ? 'There is none to choose from.' : `Allowed: ${allowed.join(', ')}.`;
-  return nearest === undefined ? all : `Did you mean ${nearest}? ${all}`;
+  return `${didYouMean(given, allowed)} ${all}`.trimStart();
 }
 
 function startsWith(path: Path, prefix: Path): boolean {

@@ -13,8 +13,9 @@ import { References } from './references.js';
 import { type Config, configSchema } from './schema.js';
 import { readSections } from './sections.js';
 import { loadExports, openStore } from './user-code.js';
+import { isRecord } from './values.js';
 import { wordingOf } from './wording.js';
-import { isRecord, YamlFile } from './yaml-file.js';
+import { YamlFile } from './yaml-file.js';
 
 interface LoadOptions {
   /** Those of `--input NAME=VALUE`. */

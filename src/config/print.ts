@@ -5,7 +5,7 @@ import { HIDDEN, redact, redactUrl } from '../azure/redact.js';
 import { withDefaults } from './assembly/site.js';
 import { withoutUnits } from './findings.js';
 import type { LoadedConfig } from './load.js';
-import { isRecord } from './yaml-file.js';
+import { isRecord, mapScalars } from './values.js';
 
 type Show = (value: unknown) => unknown;
 
@@ -117,16 +117,15 @@ export function printConfig(loaded: LoadedConfig): string {
   const { config, dialect, hidden } = loaded;
   const sources = Object.entries(config.sources).map(([name, given]) => [name, withDefaults(name, given, loaded)]);
 
-  const whole = withoutSecrets({ ...config, sources: Object.fromEntries(sources) }, [...hidden]);
+  const whole = mapScalars({ ...config, sources: Object.fromEntries(sources) }, [], (value) =>
+    withoutSecrets(value, [...hidden]),
+  );
   const body = stringify(harmless(whole), { lineWidth: 0 });
   return dialect === undefined ? body : `# Read as a config of ${dialect.name}.\n${body}`;
 }
 
 /** What came from a secret is one wherever it is used. */
 function withoutSecrets(value: unknown, secrets: readonly string[]): unknown {
-  const within: Show = (part) => withoutSecrets(part, secrets);
-  if (Array.isArray(value)) return value.map(within);
-  if (isRecord(value)) return named(within)(value);
   if (typeof value !== 'string') return value;
   // Doubled, so that it stays literal if this is saved and run.
   return secrets.includes(value) ? HIDDEN : redact(value, secrets).replace(/\$(env|path|secret|)\{/g, '$$$&');

@@ -3,7 +3,7 @@ import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
 import { confinedTo, isTlsMaterial, readText } from './files.js';
 import { choices, type Findings } from './findings.js';
-import { isRecord, isSecretSetting } from './yaml-file.js';
+import { isRecord, isSecretSetting } from './values.js';
 
 /** Gives the secret of that name. */
 export type SecretStore = (name: string) => unknown;

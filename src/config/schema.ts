@@ -18,16 +18,14 @@ import { positiveInteger } from '../support/options.js';
 const name: z.ZodString = z.string().min(1, 'is empty');
 const recordPath: z.ZodString = z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`);
 
-export const condition = conditionSchema;
-
 const ruleSetNames = z.array(name);
 
 const actions = {
   splitRecords: z.union([ruleSetNames, splitLimitsSchema.extend({ rules: ruleSetNames.optional() })]),
   decode: decodeSchema,
   decodeField: recordPath,
-  keep: condition,
-  drop: condition,
+  keep: conditionSchema,
+  drop: conditionSchema,
   groupByKey: recordPath,
   addOrigin: addOriginSchema,
   normalize: z.strictObject(normalizeShape),
@@ -77,7 +75,7 @@ const fromRecord = z
 
 export const commonSinkShape = {
   description: z.string().optional(),
-  when: condition.optional(),
+  when: conditionSchema.optional(),
   steps: stepsSchema.optional(),
   batchWindow: batchWindowSchema.optional(),
   ...dispatchShape,
@@ -110,7 +108,7 @@ export type FromRecord = z.output<typeof fromRecord>;
 /** What only code can give. */
 const CODE_ONLY = { drainOn: true, logger: true } as const;
 
-const common = {
+export const commonSourceShape = {
   description: z.string().optional(),
   deadLetter: deadLetterSchema.optional(),
   steps: stepsSchema.optional(),
@@ -137,16 +135,16 @@ const sourceSchema = z.discriminatedUnion('type', [
     type: z.literal('eventHubs'),
     startPosition: startPosition.optional(),
     checkpoints: checkpoints.optional(),
-    ...common,
+    ...commonSourceShape,
   }),
   fileSourceSchema
     .omit(CODE_ONLY)
-    .extend({ type: z.literal('file'), path: z.union([name, z.array(name).min(1)]), ...common }),
-  fileSourceSchema.omit(CODE_ONLY).extend({ type: z.literal('stdin'), ...common }),
+    .extend({ type: z.literal('file'), path: z.union([name, z.array(name).min(1)]), ...commonSourceShape }),
+  fileSourceSchema.omit(CODE_ONLY).extend({ type: z.literal('stdin'), ...commonSourceShape }),
   z
     .strictObject(sourceShape)
     .omit(CODE_ONLY)
-    .extend({ type: z.literal('values'), values: z.array(z.unknown()), ...common }),
+    .extend({ type: z.literal('values'), values: z.array(z.unknown()), ...commonSourceShape }),
 ]);
 
 export type SourceConfig = z.output<typeof sourceSchema>;
@@ -186,3 +184,36 @@ export type Config = z.output<typeof configSchema>;
 
 /** Keys of ours that another product's file may carry as well. */
 export const SHARED_KEYS: readonly (keyof Config)[] = ['modules', 'secrets', 'stateFolder', 'ruleSets', 'steps'];
+
+/** The part of JSON Schema that zod makes of ours. */
+export interface Form {
+  readonly $schema?: string;
+  readonly type?: string | readonly string[];
+  readonly const?: unknown;
+  readonly enum?: readonly unknown[];
+  readonly properties?: Readonly<Record<string, Form>>;
+  readonly additionalProperties?: Form | false;
+  readonly required?: readonly string[];
+  readonly items?: Form;
+  readonly anyOf?: readonly Form[];
+  readonly oneOf?: readonly Form[];
+  readonly pattern?: string;
+  readonly format?: string;
+}
+
+/** The config in the library's terms, as data that can be walked. */
+export const CONFIG_FORM: Form = formOf(configSchema);
+
+export function formOf(schema: z.ZodType): Form {
+  return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' }) as Form;
+}
+
+export function unitOf(setting: string): 'duration' | 'size' | undefined {
+  if (setting.endsWith('Ms')) return 'duration';
+  return setting.endsWith('Bytes') ? 'size' : undefined;
+}
+
+/** The library takes `Infinity` for "no limit", which JSON cannot say. */
+export function isWritable(form: Form): boolean {
+  return form.type !== 'number' || !('const' in form);
+}

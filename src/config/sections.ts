@@ -3,10 +3,9 @@ import { messageOf } from '../support/errors.js';
 import type { Path } from './dialect.js';
 import { confinedTo, isTlsMaterial } from './files.js';
 import { type Findings, withoutUnits } from './findings.js';
-import { CONFIG_FORM } from './json-schema.js';
-import { type Config, configSchema } from './schema.js';
+import { CONFIG_FORM, type Config, configSchema } from './schema.js';
 import { tidy } from './tidy.js';
-import { isRecord } from './yaml-file.js';
+import { isRecord, mapScalars } from './values.js';
 
 /**
  * Checks the top-level keys of a document. Of a section such as `sources`, the sound entries are kept, so that what
@@ -21,7 +20,7 @@ export function readSections(
   const sections = keys.map((key) => {
     const given = document[key];
     const tidied = given === undefined ? undefined : tidy(given, CONFIG_FORM.properties?.[key] ?? {}, [key], findings);
-    const value = confineTls(tidied, [key], root, findings);
+    const value = mapScalars(tidied, [key], (scalar, path) => confineTls(scalar, path, root, findings));
     const schema: z.ZodType = configSchema.shape[key];
     const whole = check(value, schema, [key], findings);
     const section = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
@@ -66,10 +65,6 @@ function explain(issue: z.core.$ZodRawIssue): string | undefined {
 }
 
 function confineTls(value: unknown, path: Path, root: string, findings: Findings): unknown {
-  if (isRecord(value)) {
-    const members = Object.entries(value).map(([key, item]) => [key, confineTls(item, [...path, key], root, findings)]);
-    return Object.fromEntries(members);
-  }
   if (typeof value !== 'string' || !isTlsMaterial(path) || value === '' || value.includes('-----BEGIN')) return value;
   try {
     return confinedTo(root, value);

@@ -6,9 +6,9 @@ import { CONDITION_PARTS } from '../records/split/rules.js';
 import { nearestName } from '../support/options.js';
 import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
-import { choices, type Findings, withoutUnits } from './findings.js';
-import { type Form, isWritable, unitOf } from './json-schema.js';
-import { isRecord, isSecretSetting } from './yaml-file.js';
+import { choices, didYouMean, type Findings, withoutUnits } from './findings.js';
+import { type Form, isWritable, unitOf } from './schema.js';
+import { isRecord, isSecretSetting, mapScalars, spellingOf } from './values.js';
 
 const TRUTH: ReadonlyMap<string, boolean> = new Map([
   ...['true', 'yes', 'on'].map((word) => [word, true] as const),
@@ -122,15 +122,10 @@ function branchByKind(value: unknown, branches: readonly Form[]): Form | Unreada
   if (typeof value === 'object') return ofType('object') ?? (value === null ? { type: 'string' } : expected);
   const fits = (branch: Form): boolean =>
     !(readScalar(value, branch) instanceof Unreadable) && (branch.format !== 'date-time' || /^\d/.test(String(value)));
-  return scalars.find(fits) ?? ofType('array') ?? withNearest(expected, String(value), branches);
-}
-
-function withNearest(expected: Unreadable, text: string, branches: readonly Form[]): Unreadable {
-  const nearest = nearestName(
-    text,
-    branches.flatMap((branch) => wordsOf(branch) ?? []),
-  );
-  return nearest === undefined ? expected : new Unreadable(`${expected.message} Did you mean ${nearest}?`);
+  const branch = scalars.find(fits) ?? ofType('array');
+  if (branch) return branch;
+  const words = branches.flatMap((each) => wordsOf(each) ?? []);
+  return new Unreadable(expected.message + didYouMean(String(value), words));
 }
 
 function describe(form: Form): string {
@@ -161,32 +156,17 @@ function conditionAsTyped(condition: unknown, path: Path, findings: Findings): u
   });
 }
 
-/** What YAML took for a number or a boolean, as the text that was typed: `007`, `1.10` or `True`. */
 function asTyped(value: unknown, path: Path, findings: Findings): unknown {
-  return typeof value === 'number' || typeof value === 'boolean' ? spellingOf(value, path, findings) : value;
-}
-
-function spellingOf(value: number | boolean, path: Path, findings: Findings): string {
-  const typed = findings.typedAt(path) ?? '';
-  // A dialect may have made the value of another.
-  const isItsOwn =
-    typeof value === 'number' ? typed !== '' && Number(typed) === value : typed.toLowerCase() === `${value}`;
-  return isItsOwn ? typed : String(value);
+  return typeof value === 'number' || typeof value === 'boolean' ? spellingOf(value, findings.typedAt(path)) : value;
 }
 
 /** A number that passes on as a number must be the one that was typed. Where any value will do, so will a `bigint`. */
 function readExactly(value: unknown, path: Path, form: Form, findings: Findings): unknown {
   if (typeof value !== 'number') return value;
-  const typed = spellingOf(value, path, findings).replace(/^\+/, '');
+  const typed = spellingOf(value, findings.typedAt(path)).replace(/^\+/, '');
   if (/^-?0\d/.test(typed))
     return new Unreadable('is a number that would lose its leading zero. Put it in quotes, or leave the zero out.');
   if (isInteger(typed) && !Number.isSafeInteger(value) && form.type === undefined) return BigInt(typed);
   const isKept = Number.isFinite(value) && canonicalNumber(typed) === canonicalNumber(String(value));
   return isKept ? value : new Unreadable('is a number that would not keep its digits. Put it in quotes.');
-}
-
-function mapScalars(value: unknown, path: Path, map: (scalar: unknown, path: Path) => unknown): unknown {
-  if (Array.isArray(value)) return value.map((item, index) => mapScalars(item, [...path, index], map));
-  if (!isRecord(value) || Object.getPrototypeOf(value) !== Object.prototype) return map(value, path);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, mapScalars(item, [...path, key], map)]));
 }

@@ -2,7 +2,7 @@
 import type { Logger } from '../support/logger.js';
 import type { Dialect } from './dialect.js';
 import { type Wording, withoutUnits } from './findings.js';
-import { CONFIG_FORM, type Form } from './json-schema.js';
+import { CONFIG_FORM, type Form } from './schema.js';
 
 const ENTRIES: readonly Form[] = ['sources', 'sinks'].flatMap((key) => innerForms(CONFIG_FORM.properties?.[key] ?? {}));
 /** The settings of a source or a sink, and those at any depth. */

@@ -12,6 +12,9 @@ import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 
+/** A pager may leave standard output unread for as long as it likes: that is no timeout, and no stall. */
+export const PAGER_PATIENCE_MS: number = 2 ** 31 - 1;
+
 /**
  * Prints records, by default one to a line. A batch is confirmed when the system has taken all of it, so a slow reader
  * slows the source. If the reader goes away, the run fails with the code `output-closed`.
@@ -22,7 +25,7 @@ export function toStdout(options: EncodingOptions = {}): Sink {
   return { destination: { system: 'stdout', name: 'stdout' }, ...printTo(STDOUT, encoding) };
 }
 
-/** @internal `options` are checked already. */
+/** `options` are checked already. */
 export function printTo(stream: StandardStream, options: EncodingOptions): Sink {
   const isText = !isBinary(options.encoding) && options.compression !== 'gzip';
   let loading: Promise<StreamEncoder> | undefined;

@@ -1,13 +1,10 @@
 // What `run` and `check` do with other products' files.
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { bodiesOf, fixture, save, setEnv, startHub } from '../config/dialects/support.js';
 import { project } from '../config/support.js';
 import { startRxhub } from '../helpers/process.js';
 import { until } from '../helpers/until.js';
 import { rxhubInProcess as rxhub } from './in-process.js';
-
-// It would end the process that runs the tests.
-vi.mock('../../src/cli/run/exit-soon.js', () => ({ exitSoon() {} }));
 
 const task = (id, hub, ...lines) =>
   [

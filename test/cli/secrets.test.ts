@@ -1,10 +1,7 @@
 // Each case puts a secret where a person might, and looks for it in all that is printed.
-import { expect, it, vi } from 'vitest';
+import { expect, it } from 'vitest';
 import { project } from '../config/support.js';
 import { rxhubInProcess as rxhub } from './in-process.js';
-
-// It would end the process that runs the tests.
-vi.mock('../../src/cli/run/exit-soon.js', () => ({ exitSoon() {} }));
 
 const SECRET = 'hunter2hunter2';
 const CONNECTION = `Endpoint=sb://127.0.0.1:9/;SharedAccessKeyName=a;SharedAccessKey=${SECRET}`;

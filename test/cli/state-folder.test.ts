@@ -1,12 +1,9 @@
 import { mkdirSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, it, vi } from 'vitest';
+import { describe, expect, it } from 'vitest';
 import { project } from '../config/support.js';
 import { rxhubInProcess as rxhub } from './in-process.js';
 import { startHub } from './run-support.js';
-
-// It would end the process that runs the tests.
-vi.mock('../../src/cli/run/exit-soon.js', () => ({ exitSoon() {} }));
 
 const stdout = { out: { type: 'stdout' } };
 const values = (settings = {}) => ({ a: { type: 'values', values: [1], ...settings } });

@@ -4,9 +4,9 @@ import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { scheduleOf } from '../../src/config/assembly/schedule.js';
-import { publishedSchema } from '../../src/config/json-schema.js';
 import { loadConfig } from '../../src/config/load.js';
 import { printConfig } from '../../src/config/print.js';
+import { publishedSchema } from './published-schema.mjs';
 import { project, VERSION_1 } from './support.js';
 
 const KEY = 'c2VjcmV0LWtleQ==';

@@ -2,11 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import { expect, test } from 'vitest';
-import { publishedSchema } from '../../src/config/json-schema.js';
 import * as library from '../../src/index.js';
 import * as otel from '../../src/otel.js';
 import * as testing from '../../src/testing/index.js';
 import { rxhubInProcess as rxhub } from '../cli/in-process.js';
+import { publishedSchema } from '../config/published-schema.mjs';
 
 function exportsOffered() {
   const entries = { rxhub: library, 'rxhub/testing': testing, 'rxhub/otel': otel };

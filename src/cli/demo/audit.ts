@@ -6,7 +6,7 @@ import type { Feed } from './feed.js';
 
 interface Finding {
   readonly holds: boolean;
-  readonly claim: string;
+  readonly text: string;
 }
 
 /** Holds the relay's own counts against what went in, and what came out. */
@@ -23,23 +23,23 @@ export function audit({ events, expected }: Feed, counts: Counts, arrivals: read
   const findings: (Finding | false | undefined)[] = [
     {
       holds: counts.events === events.length,
-      claim: `${exact(events.length)} published = ${exact(counts.events)} read`,
+      text: `${exact(events.length)} published = ${exact(counts.events)} read`,
     },
     {
       holds: made === delivered + dropped + rejected,
-      claim: `${exact(made)} records made = ${exact(delivered)} delivered + ${exact(dropped)} filtered out + ${exact(rejected)} rejected`,
+      text: `${exact(made)} records made = ${exact(delivered)} delivered + ${exact(dropped)} filtered out + ${exact(rejected)} rejected`,
     },
     {
       holds: delivered === arrivals.length,
-      claim: `${exact(delivered)} delivered = ${exact(arrivals.length)} read back with Microsoft's SDK`,
+      text: `${exact(delivered)} delivered = ${exact(arrivals.length)} read back with Microsoft's SDK`,
     },
     keys.length > 0 && {
       holds: keys.every((some) => new Set(some.map(({ partitionId }) => partitionId)).size === 1),
-      claim: 'Each key is on one partition',
+      text: 'Each key is on one partition',
     },
     expected && {
       holds: isDeepStrictEqual(bodies, expected),
-      claim: "Each key's records are in order, and byte for byte as expected",
+      text: "Each key's records are in order, and byte for byte as expected",
     },
   ];
   return findings.filter((finding) => typeof finding === 'object');
@@ -53,11 +53,7 @@ export interface Arrival {
 
 /** Reads a whole hub with Microsoft's SDK, so that rxhub is not its own witness. Each partition comes in order. */
 export async function readBack(connectionString: string, eventHub: string): Promise<Arrival[]> {
-  const client = new EventHubConsumerClient(
-    EventHubConsumerClient.defaultConsumerGroupName,
-    connectionString,
-    eventHub,
-  );
+  const client = new EventHubConsumerClient('$Default', connectionString, eventHub);
   try {
     return (await Promise.all((await client.getPartitionIds()).map((id) => readPartition(client, id)))).flat();
   } finally {

@@ -56,7 +56,7 @@ export async function runDemo(paths: readonly string[], flags: DemoFlags): Promi
     page.records(`Some of what is in '${OUTPUT}' now`, arrivals);
     const findings = audit(feed, counts, arrivals);
     page.section('Does it add up?');
-    for (const { holds, claim } of findings) page.mark(holds, claim);
+    for (const { holds, text } of findings) page.mark(holds, text);
     if (waterfall) page.section('One batch, from receipt to checkpoint', waterfall.lines(page.width, page.paint));
     else console.log(page.paint('dim', '\nNext: rxhub demo --trace, rxhub demo YOUR-LOGS.json, or rxhub --help'));
     if (!findings.every(({ holds }) => holds)) throw new RxhubError('demo-failed', 'The counts do not add up.');

@@ -1,11 +1,11 @@
 import { isatty } from 'node:tty';
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import { pino } from 'pino';
 import { forTerminal } from '../../records/encodings/terminal.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
-import { oneOf, wholeNumber } from '../support/flag-values.js';
+import { between, oneOf } from '../support/flag-values.js';
 import { paintFor, type Style } from '../support/format.js';
 import { mergeReplicas, type Reading, read, reportToMain, type Watched, Workers } from './readings.js';
 import type { Scraper } from './scrape.js';
@@ -26,6 +26,7 @@ export interface MonitorFlags {
 }
 
 export function addMonitorFlags(command: Command): Command {
+  const port = between(0, 65_535, 'Expected a port from 0 to 65535.');
   return command
     .optionsGroup('Monitoring:')
     .option('--metrics-port <port>', 'serve /metrics, /livez and /readyz; 0 picks a free port', port)
@@ -33,12 +34,6 @@ export function addMonitorFlags(command: Command): Command {
     .option('--log-level <name>', `${LOG_LEVELS.join(', ')} (default: info; warn under the table)`, oneOf(LOG_LEVELS))
     .option('--no-table', 'write JSON log lines on a terminal too')
     .optionsGroup('Options:');
-}
-
-function port(text: string): number {
-  const number = wholeNumber(text);
-  if (number > 65_535) throw new InvalidArgumentError('Expected a port from 0 to 65535.');
-  return number;
 }
 
 interface Monitor {

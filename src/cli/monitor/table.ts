@@ -32,11 +32,8 @@ const STYLES: Readonly<Record<Health['status'] | PartitionState | 'stalled', Sty
 /** Lays readings out as lines. It remembers the last few, for the rates. */
 export class Table {
   readonly #rates: Rates = new Rates();
-  readonly #paint: Paint;
 
-  constructor(paint: Paint) {
-    this.#paint = paint;
-  }
+  constructor(private readonly paint: Paint) {}
 
   lines(readings: readonly Reading[], { columns, rows }: Room, nowMs: number): string[] {
     const keyed = readings.map((reading, index) => ({ reading, key: keyOf(readings, index) }));
@@ -50,7 +47,7 @@ export class Table {
   }
 
   #source(reading: Reading, key: string, { columns, rows }: Room): string[] {
-    const paint = this.#paint;
+    const { paint } = this;
     const { status, problems } = reading.health;
     const { made, delivered, dropped, rejected, abandoned } = reading.counts;
     const buffer = `${byteSize(reading.bufferedBytes)} of ${byteSize(reading.maxBufferBytes)}`;
@@ -75,13 +72,13 @@ export class Table {
     const shown = all.toSorted(worstFirst).slice(0, room).sort(byId);
     const height = Math.ceil(shown.length / panels);
     const cells = shown.map((partition) => this.#row(partition, key));
-    const heading = this.#paint('dim', `${align(HEADINGS)} ${'state'.padEnd(STATE_WIDTH)}`);
-    const gutter = this.#paint('dim', GUTTER);
+    const heading = this.paint('dim', `${align(HEADINGS)} ${'state'.padEnd(STATE_WIDTH)}`);
+    const gutter = this.paint('dim', GUTTER);
     const hidden = all.length - shown.length;
     return [
       Array.from({ length: panels }, () => heading).join(gutter),
       ...Array.from({ length: height }, (_, row) => cells.filter((_, index) => index % height === row).join(gutter)),
-      ...(hidden > 0 ? [this.#paint('dim', `and ${hidden} more, with less lag`)] : []),
+      ...(hidden > 0 ? [this.paint('dim', `and ${hidden} more, with less lag`)] : []),
     ];
   }
 
@@ -94,7 +91,7 @@ export class Table {
       lagMs === undefined ? '-' : age(lagMs),
       compact(inFlight),
     ]);
-    return `${figures} ${this.#paint(STYLES[shownState], shownState.padEnd(STATE_WIDTH))}`;
+    return `${figures} ${this.paint(STYLES[shownState], shownState.padEnd(STATE_WIDTH))}`;
   }
 }
 

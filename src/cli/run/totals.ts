@@ -1,4 +1,4 @@
-import type { SinkReceipt } from '../../config/assembly/pipelines.js';
+import type { SinkReceipt } from '../../config/assembly/sinks.js';
 import type { Config } from '../../config/schema.js';
 import type { Counts } from '../../engine/counts.js';
 import type { QueueReport } from '../../sinks/spool/spool.js';

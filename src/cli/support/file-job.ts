@@ -11,7 +11,6 @@ import { fileInput } from '../../sources/files/from-file.js';
 import { STDIN } from '../../sources/files/from-stdin.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from '../../sources/files/read-inputs.js';
 import { RxhubError } from '../../support/errors.js';
-import type { Logger } from '../../support/logger.js';
 import { parseOptions } from '../../support/options.js';
 import { counted } from '../../support/units.js';
 import { names, oneOf, size, wholeNumber } from './flag-values.js';
@@ -110,7 +109,8 @@ export class FileJob {
   readonly #deadLetter: string | undefined;
 
   constructor(inputs: readonly Input[], options: FileSourceOptions) {
-    this.source = readInputs(inputs, { ...options, logger: withoutRejections(terminalLogger) });
+    const logger = { ...terminalLogger, warn: sayUnlessRejection, error: sayUnlessRejection };
+    this.source = readInputs(inputs, { ...options, logger });
     this.#deadLetter = options.deadLetter?.destination?.name;
     let shown = 0;
     this.source.events.subscribe((event) => {
@@ -141,13 +141,8 @@ export class FileJob {
 }
 
 /** The job tells of rejections itself, by file and line. */
-function withoutRejections(logger: Logger): Logger {
-  const filter =
-    (log: Logger['warn']): Logger['warn'] =>
-    (fields, message) => {
-      if (!('type' in fields && fields.type === 'rejected')) log(fields, message);
-    };
-  return { ...logger, warn: filter(logger.warn), error: filter(logger.error) };
+function sayUnlessRejection(fields: object, message: string): void {
+  if (!('type' in fields && fields.type === 'rejected')) say(message);
 }
 
 function namingFlag(error: unknown): unknown {

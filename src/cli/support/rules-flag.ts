@@ -1,5 +1,6 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import type { Command } from 'commander';
 import { BUILT_IN, type BuiltInRuleSet } from '../../records/split/rules.js';
+import { refuse } from './flag-values.js';
 
 const RULE_SETS = Object.keys(BUILT_IN) as BuiltInRuleSet[];
 
@@ -15,7 +16,7 @@ export function addRulesFlag(command: Command, fallback: string, takesFiles: boo
     const given = word.split(',').map(ruleSetNamed);
     if (given.every((name) => name !== undefined)) return { names: [...names, ...given], files };
     if (takesFiles && names.length > 0) return { names, files: [...files, word] };
-    throw new InvalidArgumentError(`Expected one of ${RULE_SETS.join(', ')}.`);
+    return refuse(`Expected one of ${RULE_SETS.join(', ')}.`);
   });
 }
 

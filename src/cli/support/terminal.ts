@@ -16,9 +16,6 @@ export const terminalLogger: Logger = {
   error: (_fields, message) => say(message),
 };
 
-/** A pager may leave standard output unread for as long as it likes: that is no timeout, and no stall. */
-export const PATIENCE_MS: number = 2 ** 31 - 1;
-
 /** Waits for a run that prints. If its reader leaves first, as `head` does, that is no failure. */
 export async function untilPrinted(run: Promise<unknown>): Promise<void> {
   try {
@@ -28,7 +25,7 @@ export async function untilPrinted(run: Promise<unknown>): Promise<void> {
   }
 }
 
-const WIDTH = 24;
+const BAR_WIDTH = 24;
 const REDRAW_MS = 100;
 
 let drawnAt = Number.NEGATIVE_INFINITY;
@@ -36,7 +33,8 @@ let drawnAt = Number.NEGATIVE_INFINITY;
 /** Draws on the last line of stderr, if that is a terminal. With no `fraction`, from 0 to 1, the end is not known. */
 export function drawProgress(fraction: number | undefined, label: string): void {
   if (!process.stderr.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
-  const bar = (done: number): string => `[${'='.repeat(done * WIDTH).padEnd(WIDTH)}] ${Math.floor(done * 100)}% `;
+  const bar = (done: number): string =>
+    `[${'='.repeat(done * BAR_WIDTH).padEnd(BAR_WIDTH)}] ${Math.floor(done * 100)}% `;
   eraseProgress();
   process.stderr.write(fraction === undefined ? label : bar(Math.min(fraction, 1)) + label);
   drawnAt = performance.now();

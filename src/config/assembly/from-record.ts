@@ -8,7 +8,7 @@ import { QUOTE } from '../../records/syntax.js';
 import type { FieldOptions } from '../../sinks/event-hubs/fields.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import type { FromRecord } from '../schema.js';
-import { isRecord } from '../yaml-file.js';
+import { isRecord } from '../values.js';
 import type { Operator } from './steps.js';
 
 /** An event's body, and the record that it and the event's other fields are taken from. */

@@ -1,20 +1,15 @@
-import { map, type Observable, pipe } from 'rxjs';
+import type { Observable } from 'rxjs';
 import { feeding } from '../../engine/queues-below.js';
-import type { Receipt } from '../../engine/sending/sender.js';
 import type { Source } from '../../engine/source.js';
 import type { SourceConfig } from '../schema.js';
 import { fanOut } from './fan-out.js';
 import { type Schedule, scheduleOf } from './schedule.js';
-import { type Branch, buildBranch } from './sinks.js';
+import { type Branch, buildBranch, type SinkReceipt } from './sinks.js';
 import type { Blueprint, Circumstances, Site } from './site.js';
 import { feedsOnlyDrySinks, withDefaults } from './site.js';
 import { buildSource } from './sources.js';
 import { buildSteps } from './steps.js';
 import { checkWiring } from './wiring.js';
-
-export interface SinkReceipt extends Receipt {
-  readonly sink: string;
-}
 
 /** One source and all that it feeds. */
 export interface Pipeline {
@@ -43,14 +38,8 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
   });
   const pipelines = Object.entries(config.sources).flatMap(([name, given]) => {
     const source = withDefaults(name, given, site);
-    return (
-      buildPipeline(
-        name,
-        source,
-        outlets.filter((outlet) => source.to?.includes(outlet.name)),
-        site,
-      ) ?? []
-    );
+    const fed = outlets.filter((outlet) => source.to?.includes(outlet.name));
+    return buildPipeline(name, source, fed, site) ?? [];
   });
   checkWiring(site);
   return pipelines;
@@ -76,16 +65,7 @@ function buildPipeline(
   };
   const source = isSound ? buildSource(name, { ...config, ...overrides }, site) : undefined;
   if (!source) return undefined;
-  const branches = outlets.flatMap(({ name: sink, branch }) =>
-    branch
-      ? [
-          pipe(
-            branch.send,
-            map((receipt) => ({ ...receipt, sink })),
-          ),
-        ]
-      : [],
-  );
+  const branches = outlets.flatMap(({ branch }) => branch?.send ?? []);
   const receipts = source.pipe(feeding(outlets.flatMap(({ branch }) => branch?.queues ?? [])), steps, fanOut(branches));
   return { name, config, source, receipts, schedule };
 }

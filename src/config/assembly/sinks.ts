@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { identity, type OperatorFunction, pipe } from 'rxjs';
+import { identity, map, type OperatorFunction, pipe } from 'rxjs';
 import type { Receipt } from '../../engine/sending/sender.js';
 import { discarding, type QueueStatus, type Sink } from '../../engine/sending/sink.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
@@ -9,21 +9,23 @@ import { labelled } from '../../operators/step.js';
 import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
-import { toStdout } from '../../sinks/to-stdout.js';
+import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
 import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema.js';
+import { without } from '../values.js';
 import { fieldsFrom, takeBody } from './from-record.js';
 import type { Site } from './site.js';
 import { queueFolder } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
 
-/** A sink with the steps that lead into it. Several sources may share one. */
-export interface Branch {
-  readonly send: OperatorFunction<Delivery<unknown>, Receipt>;
-  readonly queues: readonly QueueStatus[];
+export interface SinkReceipt extends Receipt {
+  readonly sink: string;
 }
 
-/** A write to a slow reader cannot be taken back, so a retry would only print it twice. */
-const PAGER_PATIENCE_MS = 2 ** 31 - 1;
+/** A sink with the steps that lead into it. Several sources may share one. */
+export interface Branch {
+  readonly send: OperatorFunction<Delivery<unknown>, SinkReceipt>;
+  readonly queues: readonly QueueStatus[];
+}
 
 export function buildBranch(name: string, config: SinkConfig, site: Site): Branch | undefined {
   const path = ['sinks', name];
@@ -46,6 +48,7 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
     fromRecord ? takeBody(fromRecord, config.encoding) : identity,
     // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
     window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), lastStep) : lastStep,
+    map((receipt) => ({ ...receipt, sink: name })),
   );
   return { send, queues: sink.queues ?? [] };
 }
@@ -60,7 +63,7 @@ type Destination = SinkConfig | Exclude<DeadLetterConfig, { type: 'none' }>;
 
 /** The destination alone, without the settings that every sink has. */
 export function buildSink(given: Destination, site: Site): Sink {
-  const config = Object.fromEntries(Object.entries(given).filter(([key]) => !(key in commonSinkShape))) as Destination;
+  const config = without(given, commonSinkShape) as Destination;
   switch (config.type) {
     case 'file': {
       const { type: _type, path, ...encoding } = config;

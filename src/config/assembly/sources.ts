@@ -10,9 +10,13 @@ import { requireShareable } from '../../sources/hosted.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
-import type { HubSourceConfig, SourceConfig } from '../schema.js';
+import { commonSourceShape, type HubSourceConfig, type SourceConfig } from '../schema.js';
+import { without } from '../values.js';
 import { buildSink } from './sinks.js';
 import type { Site } from './site.js';
+
+/** The settings of a source that the library has no option for. */
+const NOT_OPTIONS = { ...commonSourceShape, type: true };
 
 /** `config` has its defaults. Undefined if the library refuses it, which is then among the findings. */
 export function buildSource(name: string, config: SourceConfig, site: Site): Source<unknown> | undefined {
@@ -31,12 +35,12 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
       return fromEventHubs({ ...options, ...common });
     }
     requireShareable(undefined, workers);
-    if (config.type === 'stdin') return fromStdin({ ...libraryOptions(config), ...common });
+    if (config.type === 'stdin') return fromStdin({ ...without(config, NOT_OPTIONS), ...common });
     if (config.type === 'values') {
-      const { values, ...options } = libraryOptions(config);
+      const { values, ...options } = without(config, NOT_OPTIONS);
       return fromValues(values, { ...options, ...common, name });
     }
-    const { path: files, ...options } = libraryOptions(config);
+    const { path: files, ...options } = without(config, NOT_OPTIONS);
     return fromFile(
       [files].flat().map((file) => resolve(site.root, file)),
       { ...options, ...common },
@@ -45,7 +49,7 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
 }
 
 export function hubOptions(name: string, config: HubSourceConfig, site: Site): EventHubsSourceOptions {
-  const { checkpoints, startPosition: start, ...options } = libraryOptions(config);
+  const { checkpoints, startPosition: start, ...options } = without(config, NOT_OPTIONS);
   const path = ['sources', name, 'checkpoints'];
   const store = checkpoints && site.findings.attempt(path, () => buildStore(checkpoints, site.root));
   const startPosition =
@@ -58,18 +62,4 @@ function buildStore(config: NonNullable<HubSourceConfig['checkpoints']>, root: s
   if (config.type === 'file') return fileCheckpoints({ path: resolve(root, config.path) });
   const { type: _type, ...options } = config;
   return blobCheckpoints(options);
-}
-
-function libraryOptions<C extends SourceConfig>(
-  config: C,
-): Omit<C, 'type' | 'description' | 'deadLetter' | 'steps' | 'to'> {
-  const {
-    type: _type,
-    description: _description,
-    deadLetter: _deadLetter,
-    steps: _steps,
-    to: _to,
-    ...options
-  } = config;
-  return options;
 }

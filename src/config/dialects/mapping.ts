@@ -1,8 +1,9 @@
 // What all dialects share: building our document from fields, and the settings of ours that their files may carry.
 
-import { nearestName } from '../../support/options.js';
 import type { Mapping, Path, Place, Remark, Written } from '../dialect.js';
+import { didYouMean } from '../findings.js';
 import { CONFIG_VERSION, SHARED_KEYS } from '../schema.js';
+import { isMap, spellingOf } from '../values.js';
 
 /** A part of our document. Any value in it may be a `Field`. */
 export type Part = Readonly<Record<string, unknown>>;
@@ -69,10 +70,6 @@ interface Remarks {
   readonly notes: Remark[];
 }
 
-export function isMap(value: unknown): value is Readonly<Record<string, unknown>> {
-  return typeof value === 'object' && value !== null && Object.getPrototypeOf(value) === Object.prototype;
-}
-
 /**
  * A value in another product's file, with its place. Put into our document, it stands for its value, and our schema's
  * complaints about it name that place. A reading that fails is remarked on and gives undefined, so that one pass finds
@@ -128,9 +125,8 @@ export class Field {
   ): Record<Name, Field> {
     for (const [name, field] of this.entries()) {
       if (names.some((known) => known === name)) continue;
-      const nearest = nearestName(name, names);
-      const hint = nearest === undefined ? `Allowed: ${names.join(', ')}.` : `Did you mean ${nearest}?`;
-      field.refuse((Object.hasOwn(foreign, name) && foreign[name]) || `is not a field that rxhub reads. ${hint}`);
+      const hint = didYouMean(name, names, `Allowed: ${names.join(', ')}.`);
+      field.refuse((Object.hasOwn(foreign, name) && foreign[name]) || `is not a field that rxhub reads.${hint}`);
     }
     return Object.fromEntries(names.map((name) => [name, this.get(name)])) as Record<Name, Field>;
   }
@@ -152,8 +148,8 @@ export class Field {
     const { value, at } = this;
     if (!this.isSet) return undefined;
     if (typeof value === 'object') return this.refuse('expected text.');
-    const { typed } = typeof value === 'number' && !('line' in at) ? this.remarks.file.locate(at) : {};
-    return typed !== undefined && Number(typed) === value ? typed : String(value);
+    if (typeof value !== 'number' || 'line' in at) return String(value);
+    return spellingOf(value, this.remarks.file.locate(at).typed);
   }
 
   integer(least: number): number | undefined {
@@ -174,8 +170,7 @@ export class Field {
     const words = Object.keys(meanings);
     const word = words.find((candidate) => candidate.toLowerCase() === text.toLowerCase());
     if (word !== undefined) return meanings[word];
-    const nearest = nearestName(text, words);
-    return this.#unexpected(`one of ${words.slice(0, shown).join(', ')}`, nearest ? ` Did you mean ${nearest}?` : '');
+    return this.#unexpected(`one of ${words.slice(0, shown).join(', ')}`, didYouMean(text, words));
   }
 
   /** References are resolved after the mapping, so they cannot steer it. */

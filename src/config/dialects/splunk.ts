@@ -1,8 +1,9 @@
 import { isScalar, LineCounter, parseDocument } from 'yaml';
-import { nearestName } from '../../support/options.js';
 import type { Dialect } from '../dialect.js';
+import { didYouMean } from '../findings.js';
 import { SHARED_KEYS } from '../schema.js';
-import { alike, type Field, isMap, mapping, type Part, withOwn } from './mapping.js';
+import { isMap } from '../values.js';
+import { alike, type Field, mapping, type Part, withOwn } from './mapping.js';
 
 const ARGUMENTS = ['connection_id', 'event_hub_name', 'consumer_group_name', 'starting_position'] as const;
 const FORM = 'from event_hubs("CONNECTION", "HUB", "GROUP", "LATEST")';
@@ -102,8 +103,7 @@ function argumentsOf(stage: Stage, locate: Locate): Arguments | undefined {
 }
 
 function unknownArgument(name: string): string {
-  const nearest = nearestName(name, ARGUMENTS);
-  return `is not an argument of event_hubs. ${nearest ? `Did you mean ${nearest}?` : `It takes ${ARGUMENTS.join(', ')}.`}`;
+  return `is not an argument of event_hubs.${didYouMean(name, ARGUMENTS, `It takes ${ARGUMENTS.join(', ')}.`)}`;
 }
 
 function sourceOf(call: Arguments, connections: Field): Part {

@@ -1,10 +1,10 @@
 import type { Dialect } from '../dialect.js';
 import { SHARED_KEYS } from '../schema.js';
+import { isMap } from '../values.js';
 import {
   alike,
   byName,
   type Field,
-  isMap,
   mapping,
   type Named,
   noteUnused,

@@ -39,19 +39,19 @@ async function createParser({ encoding, csv = {} }: EncodingOptions, maxEventByt
     case 'lines':
       return (emit) => lineReader(maxEventBytes, linesTo(textTo(emit)));
     case 'json':
-      return (emit) => new DocumentReader(maxEventBytes, jsonValuesTo(emit));
+      return (emit) => new DocumentReader(maxEventBytes, valuesTo(emit, jsonValuesOf));
     case 'json-array':
-      return (emit) => new ArrayReader(maxEventBytes, jsonValuesTo(emit));
+      return (emit) => new ArrayReader(maxEventBytes, valuesTo(emit, jsonValuesOf));
     case 'json-lines':
-      return (emit) => lineReader(maxEventBytes, linesTo(jsonValuesTo(emit)));
+      return (emit) => lineReader(maxEventBytes, linesTo(valuesTo(emit, jsonValuesOf)));
     case 'csv': {
       const { CsvReader } = await import('./csv-reader.js');
       return (emit) => new CsvReader(csv, maxEventBytes, emit);
     }
     case 'ion':
     case 'ion-binary': {
-      const { ionValuesTo } = await import('./ion.js');
-      return (emit) => wholeReader(maxEventBytes, ionValuesTo(emit));
+      const { ionValuesOf } = await import('./ion.js');
+      return (emit) => wholeReader(maxEventBytes, valuesTo(emit, ionValuesOf));
     }
   }
 }
@@ -100,11 +100,8 @@ function withoutByteOrderMark(reader: Reader): Reader {
   };
 }
 
-/**
- * Passes on each JSON value of a piece, mended as the splitter would, or else the whole piece as a defect. A blank piece
- * has none.
- */
-function jsonValuesTo(emit: Emit): Emit {
+/** Passes on each value of a piece or, if `valuesOf` says why it has none, the whole piece as a defect. */
+function valuesTo(emit: Emit, valuesOf: (piece: Payload) => Iterable<Payload> | string): Emit {
   return (piece) => {
     const values = piece.defect ?? valuesOf(piece.value);
     if (typeof values === 'string') emit({ ...piece, defect: values });
@@ -112,8 +109,8 @@ function jsonValuesTo(emit: Emit): Emit {
   };
 }
 
-/** The values, or why there are none. */
-function valuesOf(piece: Payload): Iterable<Payload> | string {
+/** They are mended as the splitter would. A blank piece has none. */
+function jsonValuesOf(piece: Payload): Iterable<Payload> | string {
   if (!isUtf8(piece.bytes)) return NOT_UTF8;
   const { buffer, start, end } = piece;
   const scanner = new Scanner(buffer, end, 'strict', 0);
@@ -153,12 +150,12 @@ function mendedValuesOf(piece: Payload): readonly Payload[] | string {
 /** Throws for no body: one that cannot be read is rejected whole. */
 type BodyDecoder = (body: Payload, limits: Limits) => Split;
 
-const CHUNK_BYTES = 64 * 1024;
+const BODY_CHUNK_BYTES = 64 * 1024;
 
 export async function createBodyDecoder(options: EncodingOptions, maxEventBytes: number): Promise<BodyDecoder> {
   const decoder = await createDecoder(options, maxEventBytes);
   // These make many times their input while they work. The others give slices of it, unless it is cut up.
-  const chunkBytes = options.encoding === 'csv' || options.charset ? CHUNK_BYTES : Number.POSITIVE_INFINITY;
+  const chunkBytes = options.encoding === 'csv' || options.charset ? BODY_CHUNK_BYTES : Number.POSITIVE_INFINITY;
   return (body, limits) => {
     try {
       const out = new Pieces(body, limits);

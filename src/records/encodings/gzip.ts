@@ -1,5 +1,5 @@
 import { createGunzip } from 'node:zlib';
-import { RxhubError } from '../../support/errors.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
 import { type EncodingOptions, isBinary } from './options.js';
 
 export const GZIP_MAGIC: Buffer = Buffer.from([0x1f, 0x8b]);
@@ -9,11 +9,6 @@ const CHUNK_BYTES = 64 * 1024;
 export function isGzipped(head: Buffer, { compression, encoding }: EncodingOptions): boolean {
   if (compression !== undefined) return compression === 'gzip';
   return !isBinary(encoding) && GZIP_MAGIC.equals(head.subarray(0, GZIP_MAGIC.length));
-}
-
-function badGzip(cause: Error): RxhubError {
-  const problem = `The gzip data is damaged or cut short (${cause.message}).`;
-  return new RxhubError('undecodable', problem, { setting: 'compression', cause });
 }
 
 /** The input's chunks, inflated if it is gzip. Only as much is inflated as is asked for. */
@@ -57,9 +52,10 @@ async function* gunzipped(input: AsyncIterable<Buffer>): AsyncGenerator<Buffer> 
   void feed();
   try {
     yield* gunzip;
-  } catch (error) {
+  } catch (cause) {
     for (let rest: Buffer | null = gunzip.read(); rest; rest = gunzip.read()) yield rest;
-    failure ??= { error: badGzip(error as Error) };
+    const problem = `The gzip data is damaged or cut short (${messageOf(cause)}).`;
+    failure ??= { error: new RxhubError('undecodable', problem, { setting: 'compression', cause }) };
   }
   if (failure) throw failure.error;
 }

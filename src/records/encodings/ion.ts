@@ -8,7 +8,6 @@ import { forEachToken } from '../tokens.js';
 import { limitSize, unencodable } from '../values.js';
 import { NOT_UTF8 } from './charset.js';
 import { ION_MARKER } from './options.js';
-import type { Emit } from './reader.js';
 
 const MAX_RECORD_MIB = { text: 16, binary: 4 };
 /** Well short of where the library starts to write Ion that cannot be read. */
@@ -60,23 +59,14 @@ function writeNumber(writer: Writer, token: string): void {
   else writer.writeDecimal(Decimal.parse(token.replace(/e/i, 'd')));
 }
 
-/** Passes on each top-level value of a piece of text or binary Ion, as JSON. Damaged Ion is a defect as a whole. */
-export function ionValuesTo(emit: Emit): Emit {
-  return (piece) => {
-    const values = piece.defect ?? valuesOf(piece.value.bytes);
-    if (typeof values === 'string') emit({ ...piece, defect: values });
-    else for (const json of values) emit({ value: new Payload(Buffer.from(json)), line: piece.line });
-  };
-}
-
-/** The values, or why there are none. */
-function valuesOf(ion: Buffer): string[] | string {
+/** Each top-level value of text or binary Ion, as JSON; or why it has none. Damage spoils them all. */
+export function ionValuesOf({ bytes: ion }: Payload): Payload[] | string {
   const isBinary = ION_MARKER.equals(ion.subarray(0, ION_MARKER.length));
   if (!isBinary && !isUtf8(ion)) return NOT_UTF8;
   try {
     const reader = makeReader(isBinary ? new Uint8Array(ion) : ion.toString());
-    const values: string[] = [];
-    while (reader.next()) values.push(readValue(reader));
+    const values: Payload[] = [];
+    while (reader.next()) values.push(new Payload(Buffer.from(readValue(reader))));
     return values;
   } catch (error) {
     // The library's message quotes the record, which may be confidential.

@@ -1,5 +1,6 @@
 import { extname } from 'node:path';
 import { z } from 'zod';
+import type { Shape } from '../../support/options.js';
 
 export type Encoding =
   'json' | 'json-array' | 'json-lines' | 'csv' | 'text' | 'lines' | 'binary' | 'ion' | 'ion-binary';
@@ -39,10 +40,8 @@ export const ENCODINGS: readonly Encoding[] = [
   'ion-binary',
 ];
 
-type EncodingShape = { readonly [Name in keyof EncodingOptions]-?: z.ZodOptional<z.ZodType<EncodingOptions[Name]>> };
-
 /** To be spread into the schema of a function that takes `EncodingOptions`. */
-export const encodingShape: EncodingShape = {
+export const encodingShape: Shape<EncodingOptions> = {
   encoding: z.enum(ENCODINGS).optional(),
   charset: z.string().min(1).optional(),
   compression: z.enum(['gzip', 'none']).optional(),

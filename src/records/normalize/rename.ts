@@ -8,11 +8,11 @@ import { Payload } from '../payload.js';
 import { type FieldFormat, TABLE } from './table.js';
 
 /** A member's name, or the one element of an array. */
-type Place = string | 0;
+type TargetStep = string | 0;
 
 interface Move {
   readonly from: readonly Name[];
-  readonly to: readonly Place[];
+  readonly to: readonly TargetStep[];
   /** The table's targets hold text or numbers, so it leaves objects, arrays and nulls where they are. */
   readonly takes: 'scalars' | 'anything';
 }
@@ -50,12 +50,12 @@ function namesOf(path: string): Name[] {
   return compilePath(path).steps.filter((step) => typeof step !== 'number');
 }
 
-function placesOf(path: string): Place[] {
+function placesOf(path: string): TargetStep[] {
   return compilePath(path).steps.map((step) => (typeof step === 'number' ? 0 : step.text));
 }
 
 interface Entry {
-  readonly name: Place;
+  readonly name: TargetStep;
   readonly quotedName: string;
   /** JSON text, until it is opened. */
   value: string | Container;
@@ -104,7 +104,7 @@ export class Renamer {
   }
 
   /** False, with nothing changed, if the place is taken or something else is in the way. */
-  #put(parent: Container, [name, ...rest]: readonly Place[], value: Entry['value'], position: number): boolean {
+  #put(parent: Container, [name, ...rest]: readonly TargetStep[], value: Entry['value'], position: number): boolean {
     if (name === undefined || parent.kind !== kindHolding(name)) return false;
     const existing = entryAt(parent, name);
     if (!existing) {
@@ -135,7 +135,7 @@ export class Renamer {
   }
 }
 
-function entryAt({ entries }: Container, place: Place): Entry | undefined {
+function entryAt({ entries }: Container, place: TargetStep): Entry | undefined {
   return entries.findLast((entry): entry is Entry => entry.name === place);
 }
 
@@ -147,15 +147,15 @@ function isScalar(value: Entry['value']): boolean {
   return typeof value === 'string' && !'{[n'.includes(value.charAt(0));
 }
 
-function wrap(value: Entry['value'], name: Place): Entry['value'] {
+function wrap(value: Entry['value'], name: TargetStep): Entry['value'] {
   return { kind: kindHolding(name), entries: [entryOf(name, value)] };
 }
 
-function kindHolding(name: Place): Container['kind'] {
+function kindHolding(name: TargetStep): Container['kind'] {
   return name === 0 ? 'array' : 'object';
 }
 
-function entryOf(name: Place, value: Entry['value']): Entry {
+function entryOf(name: TargetStep, value: Entry['value']): Entry {
   return { name, quotedName: JSON.stringify(name), value };
 }
 

@@ -9,24 +9,19 @@ import type { TextRule } from './rules.js';
 export type TextPlan = (body: Buffer, out: Pieces) => void;
 
 export function planText(rule: TextRule): TextPlan {
-  if (rule.type === 'lines') return splitLines;
+  if (rule.type === 'lines') return splitAtBytes(LINE_FEED);
   return rule.type === 'delimiter' ? splitAtBytes(Buffer.from(rule.delimiter)) : splitAtMatches(rule.pattern);
 }
 
-function splitLines(body: Buffer, out: Pieces): void {
-  for (let start = 0; start < body.length; ) {
-    const end = indexOrEnd(body, LINE_FEED, start);
-    addUnlessBlank(body, start, body[end - 1] === CARRIAGE_RETURN ? end - 1 : end, out);
-    start = end + 1;
-  }
-}
-
-function splitAtBytes(delimiter: Buffer): TextPlan {
+/** At a line feed, a carriage return before it is a part of the break. */
+function splitAtBytes(delimiter: Buffer | typeof LINE_FEED): TextPlan {
+  const isLines = typeof delimiter === 'number';
   return (body, out) => {
     for (let start = 0; start < body.length; ) {
-      const end = indexOrEnd(body, delimiter, start);
-      addUnlessBlank(body, start, end, out);
-      start = end + delimiter.length;
+      const found = body.indexOf(delimiter, start);
+      const end = found < 0 ? body.length : found;
+      addUnlessBlank(body, start, isLines && body[end - 1] === CARRIAGE_RETURN ? end - 1 : end, out);
+      start = end + (isLines ? 1 : delimiter.length);
     }
   };
 }
@@ -58,11 +53,6 @@ function splitAtMatches(pattern: string): TextPlan {
 /** Between the halves of a surrogate pair, which is inside a character of the body. */
 function isInsidePair(text: string, index: number): boolean {
   return (text.codePointAt(index - 1) ?? 0) > 0xffff;
-}
-
-function indexOrEnd(body: Buffer, needle: Buffer | number, from: number): number {
-  const index = body.indexOf(needle, from);
-  return index < 0 ? body.length : index;
 }
 
 function addUnlessBlank(body: Buffer, start: number, end: number, out: Pieces): void {

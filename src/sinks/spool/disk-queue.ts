@@ -2,7 +2,7 @@ import { type FailureKind, hasCode, messageOf, RxhubError } from '../../support/
 import type { Logger } from '../../support/logger.js';
 import { Turns } from '../../support/turns.js';
 import { tryLockFolder, type Unlock } from '../files/lock.js';
-import { FORMAT_VERSION, firstPiece, piecesOf, SEGMENT_HEADER, Segment, tornBytes, versionOf } from './segment.js';
+import { FORMAT_VERSION, firstStretch, SEGMENT_HEADER, Segment, stretchesOf, tornBytes, versionOf } from './segment.js';
 
 /** A segment is read in one piece, so this also bounds the memory that replay takes. */
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
@@ -82,17 +82,17 @@ export class DiskQueue {
         this.#readAhead = await segment.read(segment.position);
       }
       while (byteLength < this.#readAhead.length) {
-        const piece = firstPiece(this.#readAhead.subarray(byteLength));
-        if (piece.kind === 'frame') {
-          if (count > 0 && count + piece.count > maxRecords) break;
-          contents.push(piece.content);
-          count += piece.count;
-        } else if (piece.kind !== 'header') {
+        const stretch = firstStretch(this.#readAhead.subarray(byteLength));
+        if (stretch.kind === 'frame') {
+          if (count > 0 && count + stretch.count > maxRecords) break;
+          contents.push(stretch.content);
+          count += stretch.count;
+        } else if (stretch.kind !== 'header') {
           if (byteLength > 0) break;
-          await this.#setAside(segment, this.#readAhead.subarray(0, piece.byteLength));
-          return { contents, byteLength: piece.byteLength };
+          await this.#setAside(segment, this.#readAhead.subarray(0, stretch.byteLength));
+          return { contents, byteLength: stretch.byteLength };
         }
-        byteLength += piece.byteLength;
+        byteLength += stretch.byteLength;
       }
       return { contents, byteLength };
     });
@@ -119,8 +119,8 @@ export class DiskQueue {
     return this.#turns.take(async () => {
       let count = 0;
       for (const segment of this.segments) {
-        for (const piece of piecesOf(await segment.read(segment.position)))
-          count += piece.kind === 'frame' ? piece.count : 0;
+        for (const stretch of stretchesOf(await segment.read(segment.position)))
+          count += stretch.kind === 'frame' ? stretch.count : 0;
       }
       return count;
     });
@@ -173,8 +173,6 @@ async function repairTail(segment: Segment, logger: Logger): Promise<void> {
     `Cut ${bytes} bytes of an unfinished write off the end of ${segment.path}.`,
   );
 }
-
-export type { Unlock };
 
 export async function lockFolder(folder: string): Promise<Unlock> {
   const unlock = await tryLockFolder(folder);

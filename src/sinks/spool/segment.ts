@@ -1,4 +1,4 @@
-import { constants, type FileHandle, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
+import { constants, open, readdir, rename, rm, stat, truncate, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { PRIVATE_FILE, syncFolder } from '../../support/disk.js';
@@ -67,7 +67,7 @@ export class Segment {
   /** Resolves when the frame is on disk. A failure leaves none of it behind. */
   async append(frame: Buffer): Promise<void> {
     try {
-      await writeDurably(open(this.path, constants.O_WRONLY | constants.O_APPEND), frame);
+      await writeFile(this.path, frame, { flag: constants.O_WRONLY | constants.O_APPEND, flush: true });
       this.#bytes += frame.length;
     } catch (error) {
       await this.truncate(this.#bytes).catch(() => {
@@ -86,7 +86,8 @@ export class Segment {
   async read(start: number, end: number = this.#bytes): Promise<Buffer> {
     const buffer = Buffer.alloc(Math.max(0, end - start));
     try {
-      await using(open(this.path), (file) => file.read(buffer, 0, buffer.length, start));
+      const file = await open(this.path);
+      await file.read(buffer, 0, buffer.length, start).finally(() => file.close());
     } catch (error) {
       if (!hasCode(error, 'ENOENT')) throw error;
     }
@@ -123,21 +124,12 @@ export class Segment {
 
 async function createDurably(folder: string, path: string, content: Buffer): Promise<void> {
   try {
-    await writeDurably(open(path, 'w', PRIVATE_FILE), content);
+    await writeFile(path, content, { mode: PRIVATE_FILE, flush: true });
     await syncFolder(folder);
   } catch (error) {
     await rm(path, { force: true });
     throw error;
   }
-}
-
-function writeDurably(opening: Promise<FileHandle>, content: Buffer): Promise<void> {
-  return using(opening, (file) => file.writeFile(content).then(() => file.datasync()));
-}
-
-async function using(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<unknown>): Promise<void> {
-  const handle = await opening;
-  await use(handle).finally(() => handle.close());
 }
 
 // A segment file is its header line, then frames. A frame is five big-endian 32-bit words, then its content:
@@ -154,7 +146,7 @@ const HEAD_CRC_AT = 16;
 const HEAD_BYTES = 20;
 
 /** What the next `byteLength` bytes of a segment are. A tail is `torn` if an interrupted write explains it. */
-type Piece =
+type Stretch =
   | { readonly kind: 'frame'; readonly byteLength: number; readonly count: number; readonly content: Buffer }
   | { readonly kind: 'header' | 'damaged' | 'torn'; readonly byteLength: number };
 
@@ -174,7 +166,7 @@ export function versionOf(segment: Buffer): number | undefined {
 }
 
 /** `rest` runs to the end of the segment, and is not empty. */
-export function firstPiece(rest: Buffer): Piece {
+export function firstStretch(rest: Buffer): Stretch {
   if (rest.subarray(0, SEGMENT_HEADER.length).equals(SEGMENT_HEADER)) {
     return { kind: 'header', byteLength: SEGMENT_HEADER.length };
   }
@@ -192,17 +184,17 @@ export function firstPiece(rest: Buffer): Piece {
   return { kind: 'damaged', byteLength: next < 0 ? rest.length : next };
 }
 
-export function* piecesOf(segment: Buffer): Generator<Piece> {
+export function* stretchesOf(segment: Buffer): Generator<Stretch> {
   for (let rest = segment; rest.length > 0; ) {
-    const piece = firstPiece(rest);
-    yield piece;
-    rest = rest.subarray(piece.byteLength);
+    const stretch = firstStretch(rest);
+    yield stretch;
+    rest = rest.subarray(stretch.byteLength);
   }
 }
 
 /** How many bytes at the end of a segment were never confirmed, and can be cut off. */
 export function tornBytes(segment: Buffer): number {
-  for (const { kind, byteLength } of piecesOf(segment)) if (kind === 'torn') return byteLength;
+  for (const { kind, byteLength } of stretchesOf(segment)) if (kind === 'torn') return byteLength;
   return 0;
 }
 

@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
-import { nearestName } from '../../../support/options.js';
-import { type Field, isMap } from '../mapping.js';
+import { didYouMean } from '../../findings.js';
+import { isMap } from '../../values.js';
+import type { Field } from '../mapping.js';
 
 export type Inputs = Readonly<Record<string, string>>;
 
@@ -25,9 +26,8 @@ export function createRenderer(declarations: Field, given: Inputs, hasSecretStor
       const shown = expression.replace(/(['"]).*\1/s, '…');
       field.refuse(`${shown} is not evaluated: only {{ secret('NAME') }} and {{ inputs.NAME }} are. ${advice}`);
     } else if (!inputs.has(name)) {
-      const nearest = nearestName(name, [...inputs.keys()]);
-      const advice = nearest ? `Did you mean ${nearest}?` : `Give it with --input ${name}=VALUE.`;
-      field.refuse(`the input ${name} has no value. ${advice}`);
+      const advice = didYouMean(name, [...inputs.keys()], `Give it with --input ${name}=VALUE.`);
+      field.refuse(`the input ${name} has no value.${advice}`);
     }
     return inputs.get(name ?? '') ?? expression;
   };

@@ -1,6 +1,7 @@
 import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema.js';
-import { alike, byName, type Field, isMap, mapping, type Named, noteUnused, type Part, withOwn } from '../mapping.js';
+import { isMap } from '../../values.js';
+import { alike, byName, type Field, mapping, type Named, noteUnused, type Part, withOwn } from '../mapping.js';
 import { createRenderer, type Inputs, type Render, secretsIn } from './expressions.js';
 
 const FIELDS = [

@@ -1,9 +1,11 @@
 // A device as a source of ours, and a target as a sink. What they have in common comes first.
-import { nearestName } from '../../../support/options.js';
+
 import { parseDuration } from '../../../support/units.js';
 import type { Dialect } from '../../dialect.js';
+import { didYouMean } from '../../findings.js';
 import { ACTIONS } from '../../schema.js';
-import { type Field, isMap, type Named, noteUnused, type Part, servicePrincipalOf, withOwn } from '../mapping.js';
+import { isMap } from '../../values.js';
+import { type Field, type Named, noteUnused, type Part, servicePrincipalOf, withOwn } from '../mapping.js';
 
 const ENTRY = ['name', 'description', 'type', 'pipelines', 'status', 'properties', 'rxhub'] as const;
 const CONNECTION = [
@@ -100,14 +102,13 @@ function tlsOf(block: Field, defaults: { readonly cert?: string; readonly key?: 
 /** Each name is a step of ours. What a module exports is known only once it is loaded. */
 function pipelinesOf(pipelines: Field, root: Field): Field[] {
   const steps = root.get('steps').value;
-  const known = [...(isMap(steps) ? Object.keys(steps) : []), ...ACTIONS];
+  const own = isMap(steps) ? Object.keys(steps) : [];
   return pipelines.items().map((item) => {
     const field = isMap(item.value) ? item.members(['name']).name : item;
     const name = field.required().text();
-    if (name === undefined || known.includes(name) || root.get('modules').isSet) return field;
-    const nearest = nearestName(name, known.slice(0, -ACTIONS.length));
+    if (name === undefined || [...own, ...ACTIONS].includes(name) || root.get('modules').isSet) return field;
     field.refuse(
-      `${name} is a VirtualMetric pipeline, which rxhub does not have. ${nearest ? `Did you mean ${nearest}? ` : ''}` +
+      `${name} is a VirtualMetric pipeline, which rxhub does not have.${didYouMean(name, own)} ` +
         'With the entries under devices and targets, define it under a top-level steps, or export a step of that ' +
         'name from a file listed under a top-level modules.',
     );

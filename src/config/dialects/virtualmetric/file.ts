@@ -1,6 +1,7 @@
 import type { Dialect } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema.js';
-import { byName, type Field, isMap, mapping, type Part } from '../mapping.js';
+import { isMap } from '../../values.js';
+import { byName, type Field, mapping, type Part } from '../mapping.js';
 import { DEVICE_ONLY, type Device, FIELD_NAMES, mapDevice, mapTarget } from './entries.js';
 
 const FOREIGN = {

@@ -1,31 +1,13 @@
+// Makes docs/config.schema.json of the built config schema.
 import { isDeepStrictEqual } from 'node:util';
-import { z } from 'zod';
-import { tlsSchema } from '../azure/tls.js';
-import { encodingShape } from '../records/encodings/options.js';
-import { withoutUnits } from './findings.js';
-import { condition, configSchema, deadLetterSchema, stepsSchema } from './schema.js';
-
-/** The part of JSON Schema that zod makes of ours. */
-export interface Form {
-  readonly $schema?: string;
-  readonly type?: string | readonly string[];
-  readonly const?: unknown;
-  readonly enum?: readonly unknown[];
-  readonly properties?: Readonly<Record<string, Form>>;
-  readonly additionalProperties?: Form | false;
-  readonly required?: readonly string[];
-  readonly items?: Form;
-  readonly anyOf?: readonly Form[];
-  readonly oneOf?: readonly Form[];
-  readonly pattern?: string;
-  readonly format?: string;
-}
-
-/** The config in the library's terms, as data that can be walked. */
-export const CONFIG_FORM: Form = formOf(configSchema);
+import { tlsSchema } from '../../dist/azure/tls.js';
+import { withoutUnits } from '../../dist/config/findings.js';
+import { CONFIG_FORM, deadLetterSchema, formOf, isWritable, stepsSchema, unitOf } from '../../dist/config/schema.js';
+import { encodingShape } from '../../dist/records/encodings/options.js';
+import { conditionSchema as condition } from '../../dist/records/split/rules.js';
 
 /** What would else be written out many times. */
-const SHARED: Readonly<Record<string, Form>> = Object.fromEntries(
+const SHARED = Object.fromEntries(
   Object.entries({
     steps: stepsSchema,
     condition,
@@ -37,15 +19,6 @@ const SHARED: Readonly<Record<string, Form>> = Object.fromEntries(
     return [name, form];
   }),
 );
-
-function formOf(schema: z.ZodType): Form {
-  return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' }) as Form;
-}
-
-export function unitOf(setting: string): 'duration' | 'size' | undefined {
-  if (setting.endsWith('Ms')) return 'duration';
-  return setting.endsWith('Bytes') ? 'size' : undefined;
-}
 
 const DEFINITIONS = {
   reference: { type: 'string', pattern: '\\$(env|path|secret)?\\{' },
@@ -64,19 +37,19 @@ const DEFINITIONS = {
 };
 
 /** What editors check a file against: the config as it is written, with units and references. */
-export function publishedSchema(): object {
+export function publishedSchema() {
   const title = 'rxhub configuration';
   const shared = Object.entries(SHARED).map(([name, form]) => [name, spelledOut(form)]);
   const definitions = { ...DEFINITIONS, ...Object.fromEntries(shared) };
   return { title, ...asWritten(CONFIG_FORM), patternProperties: { '^x-': {} }, definitions };
 }
 
-function asWritten(form: Form): object {
+function asWritten(form) {
   const [name] = Object.entries(SHARED).find(([, shared]) => isDeepStrictEqual(shared, form)) ?? [];
   return name === undefined ? spelledOut(form) : definition(name);
 }
 
-function spelledOut(form: Form): object {
+function spelledOut(form) {
   const { properties, additionalProperties, items, type } = form;
   const branches = form.anyOf ?? form.oneOf;
   if (branches) return { anyOf: branches.filter((branch) => isWritable(branch)).map(asWritten) };
@@ -93,11 +66,6 @@ function spelledOut(form: Form): object {
   return takesAnyText ? form : { anyOf: [form, definition('reference')] };
 }
 
-/** The library takes `Infinity` for "no limit", which JSON cannot say. */
-export function isWritable(form: Form): boolean {
-  return form.type !== 'number' || !('const' in form);
-}
-
-function definition(name: string): object {
+function definition(name) {
   return { $ref: `#/definitions/${name}` };
 }
