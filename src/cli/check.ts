@@ -10,6 +10,7 @@ import type { Sink } from '../engine/sending/sink.js';
 import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/hub-client.js';
 import { forTerminal } from '../records/encodings/terminal.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
+import { withDeadline } from '../support/deadline.js';
 import { messageOf, RxhubError } from '../support/errors.js';
 import { isModule } from './run/order.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
@@ -93,15 +94,15 @@ async function tryStateFolder(loaded: LoadedConfig): Promise<Result[]> {
 
 /** Opening signs in and asks for the hub, and sends nothing. */
 async function tryOpening(step: string, sink: Sink): Promise<Result> {
-  const signal = AbortSignal.timeout(DEFAULT_TIMEOUT_MS);
+  const late = (): Error => new Error(`No answer in ${DEFAULT_TIMEOUT_MS} ms. Check the address.`);
+  const limit = { ms: DEFAULT_TIMEOUT_MS, late };
   try {
-    await sink.open?.({ signal });
+    await withDeadline(limit, ({ signal }) => sink.open?.({ signal }));
     return { step, status: 'passed', detail: `signed in to ${sink.destination?.name}` };
   } catch (error) {
-    const detail = signal.aborted ? `No answer in ${DEFAULT_TIMEOUT_MS} ms. Check the address.` : messageOf(error);
-    return { step, status: 'failed', detail };
+    return { step, status: 'failed', detail: messageOf(error) };
   } finally {
-    await sink.close?.();
+    await withDeadline(limit, () => sink.close?.());
   }
 }
 

@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { withDeadline } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
 import { readText } from './files.js';
 import { choices, type Findings } from './findings.js';
@@ -9,6 +10,9 @@ import type { Config } from './schema.js';
 
 type UserFunction = (argument: unknown) => unknown;
 export type Exports = ReadonlyMap<string, UserFunction>;
+
+/** A store that never answers would else hold up the start, or every later reload, without a word. */
+const STORE_TIMEOUT_MS = 60_000;
 
 /** The functions that the config's `modules` export, by name. */
 export async function loadExports(root: string, modules: readonly string[], findings: Findings): Promise<Exports> {
@@ -50,9 +54,10 @@ export function openStore(
     );
     return undefined;
   }
+  const late = (): Error => new Error(`no answer came in ${STORE_TIMEOUT_MS / 1000} s`);
   return async (secret) => {
     try {
-      return await read(secret);
+      return await withDeadline({ ms: STORE_TIMEOUT_MS, late }, () => read(secret));
     } catch (error) {
       throw new Error(`cannot be read (${messageOf(error)})`);
     }

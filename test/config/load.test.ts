@@ -1,6 +1,7 @@
+import { once } from 'node:events';
 import { readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest';
+import { afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { parse } from 'yaml';
 import { z } from 'zod';
 import { scheduleOf } from '../../src/config/assembly/schedule.js';
@@ -184,6 +185,18 @@ describe('references', () => {
   };
   const withProperties = (properties) => load(writing({ properties }, { secrets, modules: ['vault.mjs'] }), files);
 
+  it('give up on a store that never answers', async () => {
+    vi.useFakeTimers({ toFake: ['setTimeout', 'clearTimeout'] });
+    onTestFinished(() => void vi.useRealTimers());
+    const asked = once(process, 'asked');
+    const silent = { 'vault.mjs': "export const fromVault = () => new Promise(() => process.emit('asked'));" };
+    const config = writing({ contentType: '$secret{store=vault,ref=a}' }, { secrets, modules: ['vault.mjs'] });
+    const problems = problemsOf(load(config, silent));
+    await asked;
+    vi.advanceTimersByTime(60_000);
+    expect(await problems).toEqual([expect.stringContaining('cannot be read (no answer came in 60 s)')]);
+  });
+
   it('are resolved once, never read as YAML, and hidden in print', async () => {
     const tricky = `a: [b] # ${reference('HOME')} $&`;
     vi.stubEnv('TRICKY', tricky);
@@ -235,7 +248,7 @@ describe('references', () => {
 
 it('times a cron in its zone', async () => {
   const { config, findings } = await load(writing({ cron: '0 2 * * 1-5', timeZone: 'Europe/Oslo' }));
-  const due = scheduleOf('b', config.sinks.b, findings).first(Date.parse('2025-06-07T12:00Z'));
+  const due = scheduleOf('b', config.sinks.b, findings).next(Date.parse('2025-06-07T12:00Z'));
   expect(due).toBe(Date.parse('2025-06-09T00:00Z'));
 });
 

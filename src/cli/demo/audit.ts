@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { EventHubConsumerClient, earliestEventPosition } from '@azure/event-hubs';
 import type { Counts } from '../../engine/counts.js';
+import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { exact } from '../support/format.js';
 import type { Feed } from './feed.js';
 
@@ -51,17 +52,21 @@ export interface Arrival {
   readonly body: string;
 }
 
+const PATIENCE: TimeLimit = { ms: 30_000 };
+
 /** Reads a whole hub with Microsoft's SDK, so that rxhub is not its own witness. Each partition comes in order. */
 export async function readBack(connectionString: string, eventHub: string): Promise<Arrival[]> {
   const client = new EventHubConsumerClient('$Default', connectionString, eventHub);
   try {
-    return (await Promise.all((await client.getPartitionIds()).map((id) => readPartition(client, id)))).flat();
+    const ids = await withDeadline(PATIENCE, () => client.getPartitionIds());
+    const read = (id: string): Promise<Arrival[]> => withDeadline(PATIENCE, (wait) => readPartition(client, id, wait));
+    return (await Promise.all(ids.map(read))).flat();
   } finally {
-    await client.close();
+    await withDeadline(PATIENCE, () => client.close());
   }
 }
 
-async function readPartition(client: EventHubConsumerClient, partitionId: string): Promise<Arrival[]> {
+async function readPartition(client: EventHubConsumerClient, partitionId: string, wait: Deadline): Promise<Arrival[]> {
   const { isEmpty, lastEnqueuedSequenceNumber } = await client.getPartitionProperties(partitionId);
   const arrivals: Arrival[] = [];
   if (isEmpty) return arrivals;
@@ -70,6 +75,7 @@ async function readPartition(client: EventHubConsumerClient, partitionId: string
       partitionId,
       {
         async processEvents(events): Promise<void> {
+          if (events.length > 0) wait.extend();
           for (const { partitionKey, body } of events) {
             arrivals.push({ partitionId, key: partitionKey ?? undefined, body: String(body ?? '') });
           }

@@ -2,6 +2,7 @@ import { isatty } from 'node:tty';
 import type { Command } from 'commander';
 import { pino } from 'pino';
 import { forTerminal } from '../../records/encodings/terminal.js';
+import { systemClock } from '../../support/clock.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
@@ -104,7 +105,7 @@ async function show(
     announce({ type: 'serving', url: server.url }, `Serving ${server.url}/metrics, /livez and /readyz.`);
   }
   const table = new Table(paintFor(process.stderr));
-  const screen = hasTable ? new Screen((room) => table.lines(readings(), room, performance.now())) : undefined;
+  const screen = hasTable ? new Screen((room) => table.lines(readings(), room, systemClock.now())) : undefined;
   const progress = hasTable ? undefined : setInterval(() => logProgress(logger, readings()), PROGRESS_MS).unref();
   return () => {
     clearInterval(progress);

@@ -2,6 +2,7 @@ import { BroadcastChannel } from 'node:worker_threads';
 import type { Counts } from '../../engine/counts.js';
 import type { Source } from '../../engine/source.js';
 import type { Health, Snapshot } from '../../engine/status.js';
+import { systemClock } from '../../support/clock.js';
 import type { Samples } from './scrape.js';
 
 export type Watched = Pick<Source<unknown>, 'snapshot' | 'health'>;
@@ -87,13 +88,13 @@ export class Workers {
     this.#channel.onmessage = (event) => {
       const message = (event as MessageEvent).data as Message;
       if ('hasLeft' in message) this.#latest.delete(message.worker);
-      else this.#latest.set(message.worker, { ...message, heardAt: performance.now() });
+      else this.#latest.set(message.worker, { ...message, heardAt: systemClock.now() });
     };
   }
 
   readings(): (readonly Reading[])[] {
     return [...this.#latest].map(([worker, { readings, heardAt }]) => {
-      if (performance.now() - heardAt < SILENCE_MS) return readings;
+      if (systemClock.now() - heardAt < SILENCE_MS) return readings;
       const problems = [`Worker ${worker} is silent: it has died, or its thread is blocked.`];
       return readings.map((reading) => ({ ...reading, partitions: [], health: { status: 'degraded', problems } }));
     });

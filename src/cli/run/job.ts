@@ -29,7 +29,7 @@ type State = { readonly name: 'running' | 'resting' | 'done' } | { readonly name
 const SIGN_IN_BACKOFF = { initialDelayMs: 1000, maxDelayMs: 30_000 };
 /** A service waits for a key or a role, which may be minutes in coming. A run that is to end must say that it failed. */
 const MAX_REFUSALS_TO_CATCH_UP = 3;
-/** The clock may be set, or the machine suspended, during a long wait. */
+/** The clock may be set, or the machine suspended, during a long wait for a time of day. */
 const MAX_NAP_MS = 60_000;
 
 /** Keeps one pipeline going: to its end or on its schedule, and through a refused sign-in. */
@@ -62,13 +62,8 @@ export class Job {
   async run(): Promise<void> {
     const { run, schedule, preparation } = this.plan;
     if (preparation) await this.#runOnce(preparation);
-    if (schedule) {
-      for (let due = schedule.first(Date.now()); await this.#restUntil(due); due = schedule.next(Date.now())) {
-        await this.#runOnce(run);
-      }
-    } else {
-      await this.#runOnce(run);
-    }
+    if (!schedule || schedule.startsAtOnce) await this.#runOnce(run);
+    while (schedule && (await this.#rest(schedule))) await this.#runOnce(run);
     this.#state = { name: 'done' };
   }
 
@@ -106,14 +101,14 @@ export class Job {
   }
 
   /** False if there is to be no further run. */
-  async #restUntil(due: number): Promise<boolean> {
+  async #rest({ now, next }: Schedule): Promise<boolean> {
+    const due = next(now());
     if (this.stop.aborted || !Number.isFinite(due)) return false;
     this.#state = { name: 'resting' };
     const { name: source } = this.plan;
-    const at = new Date(due).toISOString();
-    if (due > Date.now()) this.logger.info({ source, type: 'resting', at }, `The next run of ${source} is at ${at}.`);
-    while (due > Date.now() && !this.stop.aborted)
-      await sleep(systemClock, Math.min(due - Date.now(), MAX_NAP_MS), this.stop);
+    const at = new Date(next(systemClock.wallTime())).toISOString();
+    this.logger.info({ source, type: 'resting', at }, `The next run of ${source} is at ${at}.`);
+    while (due > now() && !this.stop.aborted) await sleep(systemClock, Math.min(due - now(), MAX_NAP_MS), this.stop);
     return !this.stop.aborted;
   }
 }

@@ -45,9 +45,8 @@ export function planConfig(loaded: LoadedConfig, { order, logger, reloads, total
  * is ended by its first record, which it leaves unsettled.
  */
 function pinStart({ config, source, schedule }: Pipeline): Observable<unknown> | undefined {
-  const now = Date.now();
   const startsAtEnd = config.type === 'eventHubs' && config.startPosition === 'latest';
-  return startsAtEnd && schedule?.first(now) !== now ? source.pipe(take(1)) : undefined;
+  return startsAtEnd && !schedule?.startsAtOnce ? source.pipe(take(1)) : undefined;
 }
 
 /** The file's rule sets, each time that it is asked for and is sound. */

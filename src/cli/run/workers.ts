@@ -30,12 +30,12 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
 
   async function keepAlive(worker: number): Promise<void> {
     for (let life = 1, deaths = 1; !stop.aborted; life++, deaths++) {
-      const startedAt = performance.now();
+      const startedAt = systemClock.now();
       const ending = await live({ ...order, worker }, { ...controls, stop });
       if (ending.totals) addTotals(totals, ending.totals);
       if (ending.type === 'done') return;
       const { code, kind, message } = ending;
-      if (performance.now() - startedAt > STEADY_MS) deaths = 1;
+      if (systemClock.now() - startedAt > STEADY_MS) deaths = 1;
       const isHopeless =
         FINAL_CODES.includes(code) ||
         // A replica waits out a refusal by itself, wherever waiting is right.

@@ -1,4 +1,5 @@
 import { forTerminal } from '../../records/encodings/terminal.js';
+import { systemClock } from '../../support/clock.js';
 import { hasCode } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 
@@ -32,12 +33,12 @@ let drawnAt = Number.NEGATIVE_INFINITY;
 
 /** Draws on the last line of stderr, if that is a terminal. With no `fraction`, from 0 to 1, the end is not known. */
 export function drawProgress(fraction: number | undefined, label: string): void {
-  if (!process.stderr.isTTY || performance.now() - drawnAt < REDRAW_MS) return;
+  if (!process.stderr.isTTY || systemClock.now() - drawnAt < REDRAW_MS) return;
   const bar = (done: number): string =>
     `[${'='.repeat(done * BAR_WIDTH).padEnd(BAR_WIDTH)}] ${Math.floor(done * 100)}% `;
   eraseProgress();
   process.stderr.write(fraction === undefined ? label : bar(Math.min(fraction, 1)) + label);
-  drawnAt = performance.now();
+  drawnAt = systemClock.now();
 }
 
 /** Frees the line for a message. */

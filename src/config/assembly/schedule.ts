@@ -1,4 +1,5 @@
 import { Cron } from 'croner';
+import { systemClock } from '../../support/clock.js';
 import { messageOf } from '../../support/errors.js';
 import type { Findings } from '../findings.js';
 import type { SinkConfig } from '../schema.js';
@@ -6,9 +7,11 @@ import type { SinkConfig } from '../schema.js';
 export interface Schedule {
   /** Equal for equal schedules. */
   readonly text: string;
-  /** When the first run is due, in milliseconds since 1970. */
-  first(now: number): number;
-  /** When the next is due, after one that ended `now`. */
+  /** Whether the first run is now, and not when the next is due. */
+  readonly startsAtOnce: boolean;
+  /** What `next` counts by. A time of day follows the system clock when that is set, and an interval does not. */
+  now(): number;
+  /** When the next run is due, after one that ended `now`. */
   next(now: number): number;
 }
 
@@ -22,15 +25,20 @@ export function scheduleOf(
   if (cron === undefined) {
     if (timeZone !== undefined) return refuse('timeZone', 'goes only beside cron.');
     if (intervalMs === undefined) return undefined;
-    return { text: `every ${intervalMs} ms`, first: (now) => now, next: (now) => now + intervalMs };
+    return {
+      text: `every ${intervalMs} ms`,
+      startsAtOnce: true,
+      now: systemClock.now,
+      next: (now) => now + intervalMs,
+    };
   }
   if (intervalMs !== undefined) return refuse('interval', 'cannot be combined with cron. Keep one of the two.');
   if (!isTimeZone(timeZone)) return refuse('timeZone', 'expected a zone such as UTC or Europe/Oslo.');
   try {
     const pattern = new Cron(cron, { timezone: timeZone });
     const next = (now: number): number => pattern.nextRun(new Date(now))?.getTime() ?? Number.POSITIVE_INFINITY;
-    if (!Number.isFinite(next(Date.now()))) return refuse('cron', 'names a time that never comes.');
-    return { text: [cron, timeZone].join(' ').trim(), first: next, next };
+    if (!Number.isFinite(next(systemClock.wallTime()))) return refuse('cron', 'names a time that never comes.');
+    return { text: [cron, timeZone].join(' ').trim(), startsAtOnce: false, now: systemClock.wallTime, next };
   } catch (error) {
     const why = messageOf(error).replace(/^\w+: |\.$/g, '');
     return refuse('cron', `expected minute, hour, day, month and weekday, such as "0 2 * * 1-5" (${why}).`);

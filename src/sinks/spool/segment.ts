@@ -1,4 +1,4 @@
-import { constants, open, readdir, rename, rm, stat, truncate, writeFile } from 'node:fs/promises';
+import { constants, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { PRIVATE_FILE, syncFolder } from '../../support/disk.js';
@@ -67,7 +67,7 @@ export class Segment {
   /** Resolves when the frame is on disk. A failure leaves none of it behind. */
   async append(frame: Buffer): Promise<void> {
     try {
-      await writeFile(this.path, frame, { flag: constants.O_WRONLY | constants.O_APPEND, flush: true });
+      await writeDurably(this.path, constants.O_WRONLY | constants.O_APPEND, frame);
       this.#bytes += frame.length;
     } catch (error) {
       await this.truncate(this.#bytes).catch(() => {
@@ -124,12 +124,20 @@ export class Segment {
 
 async function createDurably(folder: string, path: string, content: Buffer): Promise<void> {
   try {
-    await writeFile(path, content, { mode: PRIVATE_FILE, flush: true });
+    await writeDurably(path, 'w', content);
     await syncFolder(folder);
   } catch (error) {
     await rm(path, { force: true });
     throw error;
   }
+}
+
+async function writeDurably(path: string, flags: string | number, content: Buffer): Promise<void> {
+  const file = await open(path, flags, PRIVATE_FILE);
+  await file
+    .writeFile(content)
+    .then(() => file.datasync())
+    .finally(() => file.close());
 }
 
 // A segment file is its header line, then frames. A frame is five big-endian 32-bit words, then its content:
