@@ -1,3 +1,4 @@
+// Reading the files that a config names, and keeping its TLS material within its folder.
 import { createReadStream, realpathSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';

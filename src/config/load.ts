@@ -34,6 +34,9 @@ export interface LoadedConfig extends Blueprint {
   readonly hidden: ReadonlySet<string>;
 }
 
+/** A file is in the first that recognises it. */
+const DIALECTS: readonly Dialect[] = [zephFlow, kestra, virtualMetric, splunk];
+
 const KEYS = Object.keys(configSchema.shape) as (keyof Config)[];
 /** Read first, since the references of the others may need them. */
 const FIRST_KEYS: readonly (keyof Config)[] = ['modules', 'secrets'];
@@ -117,6 +120,3 @@ function withKnownKeys(document: unknown, findings: Findings): Record<string, un
 function namesIn(section: unknown): string[] {
   return isRecord(section) ? Object.keys(section).filter((name) => section[name] !== undefined) : [];
 }
-
-/** A file is in the first that recognises it. */
-const DIALECTS: readonly Dialect[] = [zephFlow, kestra, virtualMetric, splunk];

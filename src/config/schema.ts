@@ -1,3 +1,5 @@
+// What a config may hold, in the library's terms. A file writes `timeoutMs: 30000` as `timeout: 30s`, and may write
+// any `…Bytes` as `128MB`.
 import { z } from 'zod';
 import { dispatchShape } from '../engine/sending/dispatcher.js';
 import { sourceShape } from '../engine/source-options.js';
@@ -149,8 +151,6 @@ const sourceSchema = z.discriminatedUnion('type', [
 
 export type SourceConfig = z.output<typeof sourceSchema>;
 export type HubSourceConfig = Extract<SourceConfig, { type: 'eventHubs' }>;
-
-// In the library's terms. A file writes `timeoutMs: 30000` as `timeout: 30s`, and may write any `…Bytes` as `128MB`.
 
 export const CONFIG_VERSION = 1;
 export const MAX_WORKERS = 256;

@@ -1,4 +1,4 @@
-// What earlier runs stored under a name that has changed since: the config's, a sink's or a worker's.
+// What is checked of the state folder before a run: that it can be written, and that nothing is stranded in it.
 import { existsSync } from 'node:fs';
 import { lstat, mkdtemp, open, readdir, rmdir } from 'node:fs/promises';
 import { dirname, join, parse, resolve } from 'node:path';
@@ -29,7 +29,10 @@ export async function workersForQueues(blueprint: Blueprint): Promise<number> {
   return Math.max(1, ...(await backlogsOf(blueprint)).map(({ worker }) => worker));
 }
 
-/** Refuses a start that would leave queued records unsent, or skip events that a saved position leads to. */
+/**
+ * Refuses a start that would leave queued records unsent, or skip events that a saved position leads to, because they
+ * are stored under a name that has changed since: the config's, a sink's or a worker's.
+ */
 export async function requireNothingStranded(blueprint: Blueprint, logger: Logger): Promise<void> {
   const { config, stateFolder } = blueprint;
   const isOwnFolder = config.stateFolder === undefined;

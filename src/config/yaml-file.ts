@@ -13,12 +13,6 @@ import {
 import { messageOf } from '../support/errors.js';
 import type { Path, Remark, Written } from './dialect.js';
 
-interface Location {
-  readonly line: number;
-  /** For a scalar, its characters as typed: `007` where YAML reads the number 7. */
-  readonly typed?: string | undefined;
-}
-
 /** Causes that the parser's own message does not name. */
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/[[{,].*(?<!["'])\$\w*\{/, ' Inside [ ] or { }, put a reference in quotes.'],
@@ -71,7 +65,7 @@ export class YamlFile implements Written {
   }
 
   /** Where the value is or, if there is none, its nearest ancestor. */
-  locate(path: Path): Location {
+  locate(path: Path): { readonly line: number; readonly typed?: string | undefined } {
     let node: unknown = this.#document.contents;
     let line = this.#lineOf(node) ?? 1;
     for (const step of path) {

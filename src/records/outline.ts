@@ -1,9 +1,13 @@
+// Finds a value in JSON bytes by the names on the way to it, and parses nothing.
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../support/byte-slice.js';
 import { Scanner } from './scanner.js';
 import * as syntax from './syntax.js';
 import { OPEN_ARRAY, OPEN_OBJECT, skipByteOrderMark, skipPadding, skipSpace, trimSpace } from './syntax.js';
 import { afterColon, endOfString, stringOf, withoutGaps } from './tokens.js';
+
+// Copies, as in the scanner: V8 looks up an import on each use.
+const { BACKSLASH, QUOTE } = syntax;
 
 /**
  * A valid JSON value, and where its members or elements start: `offsets[first]` and the `count - 1` after it, each
@@ -123,9 +127,6 @@ export function exactText(string: ByteSlice): string | undefined {
   const text = stringOf(string.buffer, string.start, string.end);
   return isUtf8(string.bytes) && !/\p{Surrogate}/u.test(text) ? text : undefined;
 }
-
-// Copies, as in the scanner: V8 looks up an import on each use.
-const { BACKSLASH, QUOTE } = syntax;
 
 /** A name of `any-case` stands for a member that differs in ASCII letter case, but only where none is exact. */
 type Casing = 'exact' | 'any-case';

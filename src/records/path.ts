@@ -1,3 +1,4 @@
+// Paths such as `$.a[0]`, and the values and keys that they lead to.
 import type { ByteSlice } from '../support/byte-slice.js';
 import { RxhubError } from '../support/errors.js';
 import { compact, locate, Name, type Step } from './outline.js';

@@ -69,9 +69,7 @@ function isSpreadPayload(value: object): boolean {
   return 'buffer' in value && Buffer.isBuffer(value.buffer) && 'start' in value && 'end' in value;
 }
 
-// JSON as it is spelled, so that no number passes through a double.
-
-/** A value as one line of JSON. Bytes are taken to be JSON already, and are checked. */
+/** A value as one line of JSON. Bytes are taken to be JSON already: they are checked, and keep their spelling. */
 export function jsonOf(value: unknown): string {
   if (!bytesOf(value)) return stringify(value);
   const { buffer, start, end } = outlinedJsonOf(value);

@@ -1,3 +1,4 @@
+// The values that steps and sinks are given: which of them are bytes, and which cannot be written.
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../support/byte-slice.js';
 import { RxhubError } from '../support/errors.js';

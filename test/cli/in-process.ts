@@ -3,7 +3,7 @@ import { main } from '../../src/cli/main.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT', 'SIGHUP'] as const;
 
-/** As `rxhub` in support/process.ts, without the cost of a process: for runs that need no stdin and no signal. */
+/** As `rxhub` in helpers/process.ts, without the cost of a process: for runs that need no stdin and no signal. */
 export async function rxhubInProcess(args, { env = {}, cwd = process.cwd() } = {}) {
   const output = { stdout: '', stderr: '' };
   const spies = ['stdout', 'stderr'].map((name) =>

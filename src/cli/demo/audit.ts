@@ -14,11 +14,8 @@ interface Finding {
 export function audit({ events, expected }: Feed, counts: Counts, arrivals: readonly Arrival[]): Finding[] {
   const { made, delivered, dropped, rejected } = counts;
   const byKey: Map<string | undefined, Arrival[]> = new Map();
-  for (const arrival of arrivals) {
-    const earlier = byKey.get(arrival.key);
-    if (earlier) earlier.push(arrival);
-    else byKey.set(arrival.key, [arrival]);
-  }
+  for (const { key } of arrivals) byKey.set(key, []);
+  for (const arrival of arrivals) byKey.get(arrival.key)?.push(arrival);
   const keys = [...byKey].flatMap(([key, some]) => (key === undefined ? [] : [some]));
   const bodies = new Map([...byKey].map(([key, some]) => [key, some.map(({ body }) => body)]));
   const findings: (Finding | false | undefined)[] = [

@@ -1,3 +1,4 @@
+// How the sources are doing, gathered from every thread.
 import { BroadcastChannel } from 'node:worker_threads';
 import type { Counts } from '../../engine/counts.js';
 import type { Source } from '../../engine/source.js';

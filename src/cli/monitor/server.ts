@@ -9,17 +9,12 @@ interface Served {
   metrics(): Promise<string>;
 }
 
-interface StatusServer {
-  readonly url: string;
-  close(): void;
-}
-
 type Answer = readonly [status: number, contentType: string, body: string];
 
 const TEXT = 'text/plain; charset=utf-8';
 const PROMETHEUS = 'text/plain; version=0.0.4; charset=utf-8';
 
-export async function serveStatus(port: number, host: string, served: Served): Promise<StatusServer> {
+export async function serveStatus(port: number, host: string, served: Served): Promise<{ url: string; close(): void }> {
   const server = createServer(async (request, response) => {
     const [status, contentType, body] = await answer(request.url?.split('?')[0], served).catch(
       (error: unknown): Answer => [500, TEXT, `${messageOf(error)}\n`],

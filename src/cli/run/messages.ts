@@ -1,3 +1,4 @@
+// What a worker and the main thread tell each other, a worker's standard output included.
 import { isUtf8 } from 'node:buffer';
 import { Writable } from 'node:stream';
 import { type Observable, take } from 'rxjs';

@@ -1,3 +1,4 @@
+// What the jobs of a run are to do, from a config or from a module.
 import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';

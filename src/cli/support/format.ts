@@ -1,3 +1,4 @@
+// Figures, colours and clipped text, for a terminal.
 import { styleText } from 'node:util';
 import { forTerminal } from '../../records/encodings/terminal.js';
 

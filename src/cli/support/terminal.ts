@@ -1,3 +1,4 @@
+// What a command shows the person who runs it.
 import { forTerminal } from '../../records/encodings/terminal.js';
 import { systemClock } from '../../support/clock.js';
 import { hasCode } from '../../support/errors.js';

@@ -116,8 +116,7 @@ export class CsvTable {
   }
 
   get header(): string {
-    const hasHeader = this.#columns !== undefined && this.options.header !== false;
-    return hasHeader ? `${formatHeader([...(this.#columns ?? [])], this.options)}\n` : '';
+    return this.#columns && this.options.header !== false ? `${formatHeader([...this.#columns], this.options)}\n` : '';
   }
 
   /** Goes on from a table that was begun earlier, given its first bytes. */

@@ -1,3 +1,4 @@
+// Bytes as records, by the encoding: a file or a pipe chunk by chunk, or the body of one event.
 import { isUtf8 } from 'node:buffer';
 import { RxhubError } from '../../support/errors.js';
 import { MendedRecord, Payload } from '../payload.js';

@@ -46,6 +46,8 @@ export interface RuleSet {
   readonly rules: readonly SplitRule[];
 }
 
+export type BuiltInRuleSet = 'azure_records' | 'json_array' | 'lines' | 'whole' | 'nsg_flow_logs' | 'vnet_flow_logs';
+
 /** In order: the first rule whose condition holds wins. */
 export type RuleSets = readonly (BuiltInRuleSet | RuleSet)[];
 
@@ -55,6 +57,51 @@ export interface SplitLimits {
   /** The most records and rejects that one event may give. Default 500,000. */
   readonly maxRecordsPerEvent?: number;
 }
+
+/** Exactly as Azure spells it: an event's own `Records` is no envelope, and what is beside it must stay. */
+const RECORDS = '$["records"]';
+const RECORD = `${RECORDS}[*]`;
+const NSG_RULE = `${RECORD}.properties.flows[*]`;
+const VNET_FLOW = `${RECORD}.flowRecords.flows[*]`;
+
+function fieldsOf(parent: string, ...names: string[]): Record<string, string> {
+  return Object.fromEntries(names.map((name) => [name, `${parent}.${name}`]));
+}
+
+export const BUILT_IN: Readonly<Record<BuiltInRuleSet, readonly SplitRule[]>> = {
+  azure_records: [{ type: 'array', path: RECORDS }, { type: 'array', path: '$' }, { type: 'values' }],
+  json_array: [{ type: 'array', path: '$' }],
+  lines: [{ type: 'lines' }],
+  whole: [{ type: 'whole' }],
+  nsg_flow_logs: [
+    {
+      when: { contains: '"NetworkSecurityGroupFlowEvent"' },
+      type: 'array',
+      path: `${NSG_RULE}.flows[*].flowTuples`,
+      as: 'flowTuple',
+      copy: {
+        ...fieldsOf(RECORD, 'time', 'systemId', 'macAddress', 'category', 'resourceId', 'operationName'),
+        ...fieldsOf(`${RECORD}.properties`, 'Version'),
+        ...fieldsOf(NSG_RULE, 'rule'),
+        ...fieldsOf(`${NSG_RULE}.flows[*]`, 'mac'),
+      },
+    },
+  ],
+  vnet_flow_logs: [
+    {
+      when: { contains: '"FlowLogFlowEvent"' },
+      type: 'array',
+      path: `${VNET_FLOW}.flowGroups[*].flowTuples`,
+      as: 'flowTuple',
+      copy: {
+        ...fieldsOf(RECORD, 'time', 'flowLogVersion', 'flowLogGUID', 'macAddress', 'category'),
+        ...fieldsOf(RECORD, 'flowLogResourceID', 'targetResourceID', 'operationName'),
+        ...fieldsOf(VNET_FLOW, 'aclID'),
+        ...fieldsOf(`${VNET_FLOW}.flowGroups[*]`, 'rule'),
+      },
+    },
+  ],
+};
 
 /** Some steps read a body as one string, and V8 has none longer than 512 MiB. */
 export const MAX_EVENT_BYTES: number = 500 * 2 ** 20;
@@ -155,53 +202,6 @@ export const ruleSetsSchema: z.ZodType<RuleSet[]> = z.array(
   z.preprocess(resolve, ruleSetSchema),
   "expected a list of rule sets, such as ['azure_records']",
 );
-
-export type BuiltInRuleSet = 'azure_records' | 'json_array' | 'lines' | 'whole' | 'nsg_flow_logs' | 'vnet_flow_logs';
-
-/** Exactly as Azure spells it: an event's own `Records` is no envelope, and what is beside it must stay. */
-const RECORDS = '$["records"]';
-const RECORD = `${RECORDS}[*]`;
-const NSG_RULE = `${RECORD}.properties.flows[*]`;
-const VNET_FLOW = `${RECORD}.flowRecords.flows[*]`;
-
-function fieldsOf(parent: string, ...names: string[]): Record<string, string> {
-  return Object.fromEntries(names.map((name) => [name, `${parent}.${name}`]));
-}
-
-export const BUILT_IN: Readonly<Record<BuiltInRuleSet, readonly SplitRule[]>> = {
-  azure_records: [{ type: 'array', path: RECORDS }, { type: 'array', path: '$' }, { type: 'values' }],
-  json_array: [{ type: 'array', path: '$' }],
-  lines: [{ type: 'lines' }],
-  whole: [{ type: 'whole' }],
-  nsg_flow_logs: [
-    {
-      when: { contains: '"NetworkSecurityGroupFlowEvent"' },
-      type: 'array',
-      path: `${NSG_RULE}.flows[*].flowTuples`,
-      as: 'flowTuple',
-      copy: {
-        ...fieldsOf(RECORD, 'time', 'systemId', 'macAddress', 'category', 'resourceId', 'operationName'),
-        ...fieldsOf(`${RECORD}.properties`, 'Version'),
-        ...fieldsOf(NSG_RULE, 'rule'),
-        ...fieldsOf(`${NSG_RULE}.flows[*]`, 'mac'),
-      },
-    },
-  ],
-  vnet_flow_logs: [
-    {
-      when: { contains: '"FlowLogFlowEvent"' },
-      type: 'array',
-      path: `${VNET_FLOW}.flowGroups[*].flowTuples`,
-      as: 'flowTuple',
-      copy: {
-        ...fieldsOf(RECORD, 'time', 'flowLogVersion', 'flowLogGUID', 'macAddress', 'category'),
-        ...fieldsOf(RECORD, 'flowLogResourceID', 'targetResourceID', 'operationName'),
-        ...fieldsOf(VNET_FLOW, 'aclID'),
-        ...fieldsOf(`${VNET_FLOW}.flowGroups[*]`, 'rule'),
-      },
-    },
-  ],
-};
 
 /** `[*]`, unless it is inside a quoted name. */
 const EVERY = /"(?:[^"\\]|\\.)*"|(\[\*\])/g;

@@ -1,3 +1,4 @@
+// Makes a record of one JSON value of a body: as it stands, without its whitespace, or mended.
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { faultAt } from '../fault.js';

@@ -20,8 +20,6 @@ export async function lockWriter(key: string, path: string): Promise<Unlock> {
   });
 }
 
-// How the sinks of one thread share a file, as sources that have the same dead letters do.
-
 export interface Share<T> {
   readonly value: T;
   release(): Promise<void>;
@@ -33,7 +31,7 @@ interface Use<T> {
   value?: T | undefined;
 }
 
-/** Things that the first user of a key opens, and the last one closes. */
+/** How the sinks of one thread share a file: the first user of a key opens it, and the last one closes it. */
 export class Pool<T extends { close(): Promise<void> }> {
   readonly #uses: Map<string, Use<T>> = new Map();
 

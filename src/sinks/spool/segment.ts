@@ -1,8 +1,20 @@
+// A segment file is its header line, then frames. A frame is five big-endian 32-bit words, then its content:
+// the mark "RXSF", the content's length, how many records it holds, its CRC-32, and the CRC-32 of those four words.
 import { constants, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { PRIVATE_FILE, syncFolder } from '../../support/disk.js';
 import { hasCode } from '../../support/errors.js';
+
+export const FORMAT_VERSION = 1;
+export const SEGMENT_HEADER: Buffer = Buffer.from(`rxhub spool ${FORMAT_VERSION}\n`);
+
+const MARK = Buffer.from('RXSF');
+const LENGTH_AT = 4;
+const COUNT_AT = 8;
+const CONTENT_CRC_AT = 12;
+const HEAD_CRC_AT = 16;
+const HEAD_BYTES = 20;
 
 const NAME = /^(\d{12})-(\d+)\.spool$/;
 
@@ -139,19 +151,6 @@ async function writeDurably(path: string, flags: string | number, content: Buffe
     .then(() => file.datasync())
     .finally(() => file.close());
 }
-
-// A segment file is its header line, then frames. A frame is five big-endian 32-bit words, then its content:
-// the mark "RXSF", the content's length, how many records it holds, its CRC-32, and the CRC-32 of those four words.
-
-export const FORMAT_VERSION = 1;
-export const SEGMENT_HEADER: Buffer = Buffer.from(`rxhub spool ${FORMAT_VERSION}\n`);
-
-const MARK = Buffer.from('RXSF');
-const LENGTH_AT = 4;
-const COUNT_AT = 8;
-const CONTENT_CRC_AT = 12;
-const HEAD_CRC_AT = 16;
-const HEAD_BYTES = 20;
 
 /** What the next `byteLength` bytes of a segment are. A tail is `torn` if an interrupted write explains it. */
 type Stretch =

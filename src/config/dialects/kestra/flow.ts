@@ -45,12 +45,8 @@ const FIELD_NAMES: Dialect['fieldNames'] = {
 
 type Fields = Record<(typeof FIELDS)[number], Field>;
 
-/** `entry` is the sink. */
-interface Task extends Named {
-  readonly source: Field;
-}
-
-function mapProduce(entry: Field, render: Render): Task {
+/** `entry` is the task's sink. */
+function mapProduce(entry: Field, render: Render): Named & { readonly source: Field } {
   const written = entry.members(FIELDS, {
     retry: 'rxhub does not run a task again. Set clientMaxRetries, which retries each batch.',
   });
