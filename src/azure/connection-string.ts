@@ -49,6 +49,11 @@ export function parseConnectionString(owner: string, text: string): ParsedConnec
     throw refuse('it belongs to a storage account, not to Event Hubs.');
   }
 
+  if (fields.has('hostname') && !fields.has('endpoint')) {
+    const cure = 'In the IoT hub, open "Built-in endpoints", and copy the "Event Hub-compatible endpoint".';
+    throw invalidOption(owner, 'connectionString', "it is an IoT hub's own, which cannot read events.", cure);
+  }
+
   const endpointText = fields.get('endpoint');
   if (endpointText === undefined) throw refuse('it has no Endpoint.');
   const endpoint = parseAddress(endpointText);

@@ -95,6 +95,12 @@ interface Namespace {
 type Options = ConnectionOptions & { readonly protocol?: Protocol | undefined };
 
 const PUBLIC_CLOUD_SUFFIX = '.servicebus.windows.net';
+/** The namespaces of the national clouds, by the host that issues their tokens. */
+const CLOUD_SUFFIXES: ReadonlyMap<string | undefined, string> = new Map([
+  ['login.microsoftonline.us', '.servicebus.usgovcloudapi.net'],
+  ['login.chinacloudapi.cn', '.servicebus.chinacloudapi.cn'],
+  ['login.partner.microsoftonline.cn', '.servicebus.chinacloudapi.cn'],
+]);
 const UNVERIFIED =
   'tls.insecureSkipVerify is on: whoever sits between here and the hub can read the events and use the token. ' +
   'Set tls.ca instead.';
@@ -140,7 +146,8 @@ function resolveNamespace(owner: string, options: Options): Namespace {
   chosenSignIn(owner, options, ['connectionString', 'namedKey', 'sasToken', ...IDENTITY_SETTINGS]);
   if (connectionString !== undefined) {
     const parsed = parseConnectionString(owner, connectionString);
-    if (namespace !== undefined && parseNamespace(owner, namespace).host !== parsed.endpoint.host) {
+    const { host } = parsed.endpoint;
+    if (namespace !== undefined && parseNamespace(owner, namespace, host.replace(/^[^.]*/, '')).host !== host) {
       throw invalidOption(owner, 'namespace', 'is not the one in connectionString.', 'Keep one of the two.');
     }
     return parsed;
@@ -156,7 +163,7 @@ function resolveNamespace(owner: string, options: Options): Namespace {
     }
     throw invalidOption(owner, 'namespace', 'is missing.', 'Give a connectionString, or a namespace and a sign-in.');
   }
-  const endpoint = parseNamespace(owner, namespace);
+  const endpoint = parseNamespace(owner, namespace, cloudSuffixOf(options));
   if (sasToken !== undefined) return { endpoint, signIn: { kind: 'sas', setting: 'sasToken', token: sasToken } };
   if (namedKey === undefined) return { endpoint, signIn: resolveIdentity(owner, options) };
   const { name, key } = namedKey;
@@ -164,7 +171,15 @@ function resolveNamespace(owner: string, options: Options): Namespace {
   return { endpoint, signIn: { kind: 'key', setting: 'namedKey', name, key, connectionString: built } };
 }
 
-function parseNamespace(owner: string, text: string): Address {
+/** A key says nothing of its cloud, whatever the environment says of identities. */
+function cloudSuffixOf({ namedKey, sasToken, servicePrincipal }: Options): string {
+  if (namedKey !== undefined || sasToken !== undefined) return PUBLIC_CLOUD_SUFFIX;
+  const authority = servicePrincipal?.authorityHost ?? process.env.AZURE_AUTHORITY_HOST ?? '';
+  return CLOUD_SUFFIXES.get(parseAddress(authority)?.host) ?? PUBLIC_CLOUD_SUFFIX;
+}
+
+/** `suffix` completes a bare name. */
+function parseNamespace(owner: string, text: string, suffix: string): Address {
   // Azure reports a namespace as its REST address, whose port is not AMQP's.
   const address = parseAddress(text.replace(/^(https:.*):443\/?$/i, '$1'));
   if (address === undefined) {
@@ -172,7 +187,7 @@ function parseNamespace(owner: string, text: string): Address {
     throw invalidOption(owner, 'namespace', 'is not a host name.', cure);
   }
   const isBare = /^[\w-]+$/.test(address.host) && address.host !== 'localhost' && address.port === undefined;
-  return isBare ? { ...address, host: address.host + PUBLIC_CLOUD_SUFFIX } : address;
+  return isBare ? { ...address, host: address.host + suffix } : address;
 }
 
 function resolveEventHub(owner: string, eventHub: string | undefined, entityPath: string | undefined): string {

@@ -2,10 +2,27 @@
 import type { AccessToken, GetTokenOptions, TokenCredential } from '@azure/core-auth';
 import type { ClientSecretCredentialOptions } from '@azure/identity';
 import { z } from 'zod';
+import { type Clock, systemClock } from '../support/clock.js';
+import { withDeadline } from '../support/deadline.js';
 import { implementing } from '../support/options.js';
 import { diagnoseSignIn } from './diagnosis/entra.js';
 import { invalidOption } from './invalid-option.js';
 import { readCertificates } from './tls.js';
+
+const MIN_RENEWAL_MS = 100;
+const MAX_RENEWAL_MS = 60_000;
+/** Neither the library nor the SDKs that call it ever give up on a token request. */
+const TOKEN_TIMEOUT_MS = 30_000;
+/** A token is replaced this long before it expires. */
+const REFRESH_MARGIN_MS = 300_000;
+/** Nothing can cancel a token request, so the wait for one must not keep the process alive. */
+const backgroundClock: Clock = {
+  ...systemClock,
+  after(ms, run) {
+    const timer = setTimeout(run, ms).unref();
+    return { cancel: () => clearTimeout(timer) };
+  },
+};
 
 export interface ServicePrincipal {
   readonly tenantId: string;
@@ -108,21 +125,15 @@ export function kafkaScope(host: string): string {
   return `https://${host}/.default`;
 }
 
-const MIN_RENEWAL_MS = 100;
-const MAX_RENEWAL_MS = 60_000;
-
 /**
- * When to present a token again. Credentials hand out a cached token until its last five minutes, so asking every
+ * When to present a token again. A token is kept until its last five minutes, so asking every
  * minute is cheap, and leaves several tries before it lapses.
  */
 export function renewalDelayMs({ expiresOnTimestamp }: AccessToken): number {
-  return Math.min(Math.max((expiresOnTimestamp - Date.now()) / 4, MIN_RENEWAL_MS), MAX_RENEWAL_MS);
+  return Math.min(Math.max((expiresOnTimestamp - systemClock.wallTime()) / 4, MIN_RENEWAL_MS), MAX_RENEWAL_MS);
 }
 
-/** Neither the library nor the SDKs that call it ever give up on a token request. */
-const TOKEN_TIMEOUT_MS = 30_000;
-
-/** A `TokenCredential` that always gives a token or a diagnosed error, and in bounded time. */
+/** A `TokenCredential` that always gives a token or a diagnosed error, in bounded time, and keeps its tokens. */
 export interface Credential extends TokenCredential {
   getToken(scopes: string | string[], options?: GetTokenOptions): Promise<AccessToken>;
 }
@@ -145,22 +156,41 @@ function createCredential(options: IdentityOptions, setting: keyof IdentityOptio
     return token;
   }
 
+  const late = (): Error => Object.assign(new Error('no token came in time'), { code: 'ETIMEDOUT' });
+  return keepingTokens((scopes, tokenOptions) =>
+    withDeadline({ ms: TOKEN_TIMEOUT_MS, clock: backgroundClock, late }, () => fetchToken(scopes, tokenOptions)).catch(
+      (error: unknown) => Promise.reject(diagnoseSignIn(error, setting, secrets)),
+    ),
+  );
+}
+
+/** Some credentials keep nothing: the Azure CLI's starts a process for each call. Callers share a request in flight. */
+function keepingTokens(fetchToken: Credential['getToken']): Credential {
+  const kept = new Map<string, { readonly token: Promise<AccessToken>; isFresh(): boolean }>();
   return {
-    async getToken(scopes, tokenOptions) {
-      let timer: NodeJS.Timeout | undefined;
-      const timeout = new Promise<never>((_resolve, reject) => {
-        const late = (): void => reject(Object.assign(new Error('no token came in time'), { code: 'ETIMEDOUT' }));
-        timer = setTimeout(late, TOKEN_TIMEOUT_MS).unref();
-      });
-      try {
-        return await Promise.race([fetchToken(scopes, tokenOptions), timeout]);
-      } catch (error) {
-        throw diagnoseSignIn(error, setting, secrets);
-      } finally {
-        clearTimeout(timer);
-      }
+    getToken(scopes, { abortSignal: _ofOneCaller, ...options } = {}) {
+      const key = JSON.stringify([[scopes].flat(), options.tenantId, options.enableCae]);
+      const known = kept.get(key);
+      // Claims come from a service that has refused the last token.
+      if (known?.isFresh() && !options.claims) return known.token;
+      const entry = { token: fetchToken(scopes, options), isFresh: (): boolean => true };
+      kept.set(key, entry);
+      entry.token.then(
+        (token) => Object.assign(entry, { isFresh: freshnessOf(token) }),
+        () => kept.delete(key),
+      );
+      return entry.token;
     },
   };
+}
+
+/** By both clocks, since one can be set back, and the other stands still while the machine sleeps. */
+function freshnessOf(token: AccessToken): () => boolean {
+  const [now, wallTime] = [systemClock.now(), systemClock.wallTime()];
+  const refreshAt = Math.min(token.refreshAfterTimestamp ?? Infinity, token.expiresOnTimestamp - REFRESH_MARGIN_MS);
+  // Half, so that a link which comes back after the whole delay gets a new one.
+  const keepMs = Math.max(refreshAt - wallTime, renewalDelayMs(token) / 2);
+  return () => systemClock.now() - now < keepMs && systemClock.wallTime() - wallTime < keepMs;
 }
 
 function libraryCredential(library: Library, { servicePrincipal, managedIdentity }: IdentityOptions): TokenCredential {

@@ -1,5 +1,5 @@
 import type { CheckpointStore } from '@azure/event-hubs';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../protocols/amqp/hub-client.js';
+import type { HubClient } from '../engine/reading/transport.js';
 import { GroupStore } from '../stores/group-store.js';
 import { isShared } from '../stores/local-store.js';
 import { hasCode, RxhubError } from '../support/errors.js';
@@ -73,7 +73,7 @@ async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: Hu
 
   async function group(): Promise<string> {
     try {
-      await attachOnce(options, partitionIds[0] ?? '0');
+      await attachOnce(client, partitionIds[0] ?? '0');
       return `${consumerGroup} can be read`;
     } catch (error) {
       // The pipeline itself would come with an epoch, and get its turn.
@@ -103,25 +103,8 @@ async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: Hu
 }
 
 /** Only an attach shows a missing group, or a missing right to read. With no epoch and no credit, it is harmless. */
-async function attachOnce(options: AmqpClientOptions, partitionId: string): Promise<void> {
-  const { HubConnection } = await import('../protocols/amqp/connection.js');
-  const { Attachment, attachOptions } = await import('../protocols/amqp/attachment.js');
-  const address = `${options.connection.eventHub}/ConsumerGroups/${options.consumerGroup}/Partitions/${partitionId}`;
-  const hub = new HubConnection(options.connection, DEFAULT_TIMEOUT_MS);
-  try {
-    await hub.authorize(address, hub.lost);
-    const link = hub.attach(attachOptions(address, {}, options), { arrived() {} });
-    await hub.inTime(
-      new Promise<void>((accepted, refused) => {
-        const attachment = new Attachment(link, hub.lost, refused);
-        void attachment.answered.then(() => attachment.wasAccepted && accepted());
-      }),
-    );
-  } catch (error) {
-    throw diagnoseRead(error, options, partitionId, 'attach');
-  } finally {
-    await hub.close();
-  }
+function attachOnce(client: HubClient, partitionId: string): Promise<void> {
+  return new Promise((opened, failed) => void client.openReceiver(partitionId, {}, { opened, failed, events() {} }));
 }
 
 function count(amount: number, noun: string): string {

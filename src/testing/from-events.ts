@@ -2,7 +2,7 @@ import { z } from 'zod';
 import type { HubEvent } from '../engine/reading/transport.js';
 import { localEndpoint, type Source } from '../engine/source.js';
 import { type SourceOptions, sourceShape } from '../engine/source-options.js';
-import { Payload } from '../records/payload.js';
+import { NULL_BODY, Payload } from '../records/payload.js';
 import { pullSource } from '../sources/pull-source.js';
 import { parseOptions } from '../support/options.js';
 import { bytesOf, type EventToPublish } from './hub/events.js';
@@ -35,7 +35,7 @@ export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptio
 
 function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent {
   const { body, partitionKey, properties = {}, enqueuedTime = new Date(), ...systemProperties } = event;
-  const value = new Payload(Buffer.from(bytesOf(body)));
+  const value = body === null ? NULL_BODY : new Payload(Buffer.from(bytesOf(body)));
   const place = { hub, partitionId: '0', offset: String(sequenceNumber), sequenceNumber };
   return { value, byteLength: value.byteLength, ...place, enqueuedTime, partitionKey, properties, systemProperties };
 }

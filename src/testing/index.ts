@@ -1,9 +1,8 @@
 export { fromEvents, type TestEvent, type TestSourceOptions } from './from-events.js';
-export type { EventToPublish, StoredEvent } from './hub/events.js';
+export type { EventToPublish, PublishOptions, StoredEvent } from './hub/events.js';
 export type { Faults } from './hub/faults.js';
 export { type LocalHub, startLocalHub } from './hub/local-hub.js';
 export type { HubStats } from './hub/namespace.js';
 export type { LocalHubOptions } from './hub/options.js';
-export type { PublishOptions } from './hub/publish.js';
 export type { AttachedReader } from './hub/reader.js';
 export { type MemorySink, toMemory } from './to-memory.js';

@@ -103,6 +103,30 @@ it('skips verification when told to, and both ends warn', async () => {
   expect(warnings).toHaveLength(2);
 });
 
+it.each([
+  ['a link is detached as not allowed', (faults) => faults.detachLinks({ condition: 'amqp:not-allowed' })],
+  ['a send is not allowed', (faults) => faults.rejectSends('amqp:not-allowed', { times: 1 })],
+  ['one token link is detached with the others', (faults) => [faults.detachTokenLink('replies'), faults.detachLinks()]],
+])('goes on when %s', async (_when, strike) => {
+  const { hub, options } = await startHub();
+  const relay = startRelay(hub, options);
+  await relay.pass();
+  strike(hub.faults);
+  await relay.pass();
+  await relay.drain();
+  expect(new Set(hub.events('out').map(({ body }) => String(body))).size).toBe(4);
+});
+
+it('waits as long as a busy service asks', async () => {
+  const { hub, options } = await startHub();
+  const relay = startRelay(hub, options);
+  await relay.pass();
+  hub.faults.throttle({ times: 1, waitSeconds: 2 });
+  const startedAt = performance.now();
+  await relay.pass();
+  expect(performance.now() - startedAt).toBeGreaterThan(2000);
+});
+
 it('ends the run when the first sign-in is refused', async () => {
   const { hub, options } = await startHub();
   hub.faults.withdraw('app');

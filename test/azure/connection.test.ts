@@ -1,4 +1,4 @@
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, onTestFinished, vi } from 'vitest';
 import { expectNoSecrets, failureOf, resolve } from './support.js';
 
 const KEY = 'c2VjcmV0+a2V5/dGV4dA==';
@@ -141,4 +141,27 @@ it.each([
   const error = await failureOf(() => resolve(options));
   expect(error).toMatchObject({ code: 'invalid-option', setting, message: expect.stringMatching(message) });
   expectNoSecrets(error, [KEY]);
+});
+
+it("points from an IoT hub's own string to its built-in endpoint", async () => {
+  const connectionString = `HostName=acme.azure-devices.net;SharedAccessKeyName=service;SharedAccessKey=${KEY}`;
+  const error = await failureOf(() => resolve({ connectionString, eventHub: 'logs' }));
+  expect(error).toMatchObject({ setting: 'connectionString', cure: expect.stringContaining('Built-in endpoints') });
+  expectNoSecrets(error, [KEY]);
+});
+
+describe('a bare namespace', () => {
+  it.each([
+    ['https://login.microsoftonline.us', 'acme.servicebus.usgovcloudapi.net'],
+    ['https://login.chinacloudapi.cn/', 'acme.servicebus.chinacloudapi.cn'],
+    ['https://login.partner.microsoftonline.cn', 'acme.servicebus.chinacloudapi.cn'],
+    ['https://login.microsoftonline.com', HOST],
+  ])('is in the cloud of %s', (authorityHost, host) => {
+    expect(resolve({ ...byName, servicePrincipal: { ...principal, authorityHost } }).host).toBe(host);
+    vi.stubEnv('AZURE_AUTHORITY_HOST', authorityHost);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    expect(resolve({ ...byName, managedIdentity: true }).host).toBe(host);
+    expect(resolve({ ...byName, namedKey: { name: 'app', key: KEY } }).host).toBe(HOST);
+    expect(resolve({ ...byName, connectionString: STRING.replace(HOST, host) }).host).toBe(host);
+  });
 });

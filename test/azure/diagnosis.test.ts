@@ -8,7 +8,8 @@ import { EventHubConsumerClient, EventHubProducerClient } from '@azure/event-hub
 import { afterAll, afterEach, beforeEach, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { diagnose } from '../../src/azure/diagnosis/hub.js';
 import { createAmqpClient } from '../../src/protocols/amqp/client.js';
-import { createProducerClient } from '../../src/protocols/amqp/sdk-client.js';
+import { createAmqpPublisher } from '../../src/protocols/amqp/publisher.js';
+import { Payload } from '../../src/records/payload.js';
 import { RxhubError } from '../../src/support/errors.js';
 import { makeCertificates } from '../helpers/certificates.mjs';
 import { startTokenServer } from '../helpers/token-server.mjs';
@@ -44,12 +45,12 @@ function expectDiagnosis(error, expected, moreSecrets = []) {
   expectNoSecrets(error, [KEY, WRONG, clientSecret, tokens.expiredSecret, ...issued, ...moreSecrets]);
 }
 
-async function sendFailure(options, { partitionId = undefined, body = 'x', timeoutMs = undefined } = {}) {
-  const connection = resolve(options);
-  const { client, destroy } = await createProducerClient(connection, { timeoutMs });
-  onTestFinished(destroy);
-  const error = await failureOf(() => client.sendBatch([{ body }], { partitionId }));
-  return diagnose(error, { connection, action: 'send', partitionId });
+function sendFailure(options, { partitionId = undefined, body = 'x' } = {}) {
+  const publisher = createAmqpPublisher(resolve(options));
+  onTestFinished(publisher.close);
+  const request = publisher.begin({ partitionId }, 2 ** 20);
+  request.tryAdd(new Payload(Buffer.from(body)), { system: {} });
+  return failureOf(() => request.send(new AbortController().signal));
 }
 
 /** Attaches a reader, and resolves when it fails. */
@@ -230,7 +231,7 @@ describe('a send', () => {
     ['com.microsoft:timeout', 'timeout', 'weather'],
     ['amqp:internal-error', 'service-error', 'weather'],
     ['com.example:never-seen', 'service-error', 'weather'],
-    ['amqp:not-allowed', 'request-refused', 'fatal'],
+    ['amqp:not-allowed', 'request-refused', 'access'],
     ['com.microsoft:argument-error', 'request-refused', 'fatal'],
   ])('rejected with %s is %s', async (condition, code, kind) => {
     const { hub, options } = await startHub();
@@ -252,10 +253,14 @@ describe('a send', () => {
     expectDiagnosis(error, { code: 'partition-not-found', kind: 'fatal', setting: 'partitionId' });
   });
 
-  it('that is never confirmed', async () => {
+  it.each([
+    [undefined, 0],
+    [4, 4000],
+    [9999, 60_000],
+  ])('that is told to wait %s seconds asks for %i ms', async (waitSeconds, retryAfterMs) => {
     const { hub, options } = await startHub();
-    hub.faults.holdConfirms();
-    expectDiagnosis(await sendFailure(options, { timeoutMs: 500 }), { code: 'timeout', kind: 'weather' });
+    hub.faults.throttle({ waitSeconds });
+    expectDiagnosis(await sendFailure(options), { code: 'server-busy', retryAfterMs });
   });
 
   it("that the SDK's own retries wrapped in an empty AggregateError", async () => {

@@ -50,7 +50,7 @@ test('relays take turns on one pair of the user’s hubs, and leave alone what t
 test('a relay that fails gives no figure, and fails the bench', async () => {
   const hub = await startLocalHub();
   onTestFinished(() => hub.close());
-  hub.faults.rejectSends('amqp:not-allowed', { hub: 'out' });
+  hub.faults.rejectSends('amqp:invalid-field', { hub: 'out' });
 
   const args = ['--workloads', 'small', '--peers', 'tcp', '--hubs', 'in:out'];
   const { code, stdout, report } = await bench(args, { [SECRET]: hub.connectionString });

@@ -49,6 +49,7 @@ export interface Finding {
   readonly problem: string;
   readonly setting?: string;
   readonly cure: string;
+  readonly retryAfterMs?: number | undefined;
 }
 
 export function report({ code, problem, ...details }: Finding, failure: Failure): RxhubError {

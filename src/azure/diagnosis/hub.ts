@@ -139,11 +139,15 @@ const tooLarge: Rule = (context) => ({
   cure: 'Lower maxBytes, or trim the record.',
 });
 
-const busy: Rule = (context) => ({
+/** A longer wait is more likely a misreading than a wish. */
+const MAX_WAIT_SECONDS = 60;
+
+const busy: Rule = (context, message) => ({
   code: 'server-busy',
   kind: 'throttled',
   problem: `The service is throttling ${hubOf(context)}`,
   cure: 'If it lasts, add throughput units to the namespace, or turn on auto-inflate.',
+  retryAfterMs: 1000 * Math.min(Number(/\bwait (\d+) seconds?/i.exec(message)?.[1] ?? 0), MAX_WAIT_SECONDS),
 });
 
 const timedOut: Rule = (context) => ({
@@ -160,6 +164,19 @@ const refused: Rule = (context) => ({
   problem: `The service refused a request to ${hubOf(context)}`,
   cure: 'Trying again cannot help; the words in brackets say why.',
 });
+
+const NOT_ALLOWED: readonly string[] = ['amqp:not-allowed', 'InvalidOperationError'];
+
+export function isNotAllowed(error: unknown): boolean {
+  return NOT_ALLOWED.includes(new Failure(error).code);
+}
+
+/** Over AMQP the service also says this of a link or a connection that it has disposed of. */
+const notAllowed: Rule = (context, message) => {
+  if (context.connection.protocol !== 'amqp') return refused(context, message);
+  const cure = 'The words in brackets say why. If the same request has worked before, a new connection may cure it.';
+  return { ...refused(context, message), kind: 'access', cure };
+};
 
 const badArgument: Rule = (context, message) =>
   (context.action !== 'send' && /offset|sequence/i.test(message) ? outOfRange : refused)(context, message);
@@ -181,7 +198,8 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
   [busy, 'com.microsoft:server-busy', 'ServerBusyError'],
   [timedOut, 'com.microsoft:timeout', 'ServiceUnavailableError', 'OperationTimeoutError', 'TimeoutError'],
   [lost, 'amqp:connection:forced', 'ConnectionForcedError', 'amqp:link:detach-forced', 'DetachForcedError'],
-  [refused, 'amqp:not-allowed', 'InvalidOperationError', 'com.microsoft:publisher-revoked', 'PublisherRevokedError'],
+  [notAllowed, ...NOT_ALLOWED],
+  [refused, 'com.microsoft:publisher-revoked', 'PublisherRevokedError'],
   [refused, 'amqp:decode-error', 'DecodeError', 'amqp:invalid-field', 'InvalidFieldError'],
   [refused, 'amqp:not-implemented', 'NotImplementedError'],
 ];

@@ -1,88 +1,74 @@
-import { randomUUID } from 'node:crypto';
-import rhea, { type Receiver, type ReceiverOptions } from 'rhea';
-import type { Cursor } from '../../engine/reading/transport.js';
-import { closedError } from './connection.js';
-import type { AmqpClientOptions } from './hub-client.js';
-import { ENQUEUED_TIME, OFFSET, SEQUENCE_NUMBER } from './metadata.js';
+import { setMaxListeners } from 'node:events';
+import type { Receiver, Sender, Session } from 'rhea';
+import { withDeadline } from '../../support/deadline.js';
+import { closedError, type HubConnection } from './connection.js';
 
-const SELECTOR_FILTER = 0x468c00000004;
 const DETACH_TIMEOUT_MS = 1000;
 
-/** A link and its session, from our attach to the hub's last word on them. */
-export class Attachment {
-  /** Resolves when the hub accepts the link, refuses it, or ends the session. */
-  readonly answered: Promise<void>;
-  readonly #link: Receiver;
-  readonly #lost: AbortSignal;
-  readonly #sessionEnded: Promise<void>;
+/** One link of either direction, in a session of its own: from its first token to the hub's last word on it. */
+export class Attachment<L extends Receiver | Sender> {
+  /** Resolves when the hub has accepted the link. Rejects if `ended` aborts before that. */
+  readonly opened: Promise<L>;
+  /** It may have been detached since. */
+  wasAccepted: boolean = false;
+  readonly #ended = new AbortController();
+  #sessionEnded: Promise<void> | undefined;
 
-  constructor(link: Receiver, lost: AbortSignal, onDetached: (error: unknown) => void) {
+  constructor(
+    private readonly connection: HubConnection,
+    address: string,
+    attach: (session: Session) => L,
+  ) {
+    const { ended } = this;
+    // Each send that waits for credit listens.
+    setMaxListeners(0, ended);
+    connection.lost.addEventListener('abort', () => this.#end(connection.lost.reason), { signal: ended });
+    this.opened = connection
+      .authorize(address, ended)
+      .then(() => connection.inTime(() => this.#attach(attach(connection.beginSession())), ended));
+    this.opened.catch((error: unknown) => this.#end(error));
+  }
+
+  /** Aborts, with a reason that is not yet diagnosed, when the link is refused, detached or lost with its connection. */
+  get ended(): AbortSignal {
+    return this.#ended.signal;
+  }
+
+  /** Waits briefly for the hub to agree, so that the next reader is not counted beside this one. Never rejects. */
+  async detach(): Promise<void> {
+    this.#end(closedError('the link was closed'));
+    const limit = { ms: DETACH_TIMEOUT_MS, signal: this.connection.lost };
+    await withDeadline(limit, () => this.#sessionEnded).catch(() => {});
+  }
+
+  /** Resolves only if the hub accepts. It refuses a link by attaching it to nothing, and detaching it with the reason. */
+  #attach(link: L): Promise<L> {
     const { session } = link;
-    this.#link = link;
-    this.#lost = lost;
-    this.#sessionEnded = new Promise((resolve) => session.once('session_close', resolve));
-    this.answered = Promise.race([this.#sessionEnded, new Promise<void>((done) => link.once('receiver_open', done))]);
-    link.on('receiver_close', () => onDetached(link.error ?? closedError('the hub detached the link')));
-    session.on('session_close', () => onDetached(session.error ?? closedError('the hub ended the session')));
-  }
-
-  /** The hub refuses a link by attaching it to nothing, and then detaching it with the reason. */
-  get wasAccepted(): boolean {
-    return typeof this.#link.source?.address === 'string';
-  }
-
-  get isOpen(): boolean {
-    return this.#link.is_open();
-  }
-
-  addCredit(events: number): void {
-    this.#link.add_credit(events);
-  }
-
-  /** Waits briefly for the hub to agree, so that the next reader is not counted beside this one. */
-  detach(): Promise<void> {
-    if (this.#lost.aborted) return Promise.resolve();
+    const role = link.is_receiver() ? 'receiver' : 'sender';
+    const answered = new Promise((resolve) => link.once(`${role}_open`, resolve));
     // rhea would take the hub's answer to an attach that we had already withdrawn as a request for a new link.
-    void this.answered.then(() => {
-      if (this.#lost.aborted) return;
-      this.#link.close();
-      this.#link.session.close();
-    });
+    this.ended.addEventListener('abort', () => void answered.then(() => this.#withdraw(link)));
+    this.#sessionEnded = new Promise((resolve) => session.once('session_close', resolve));
+    link.on(`${role}_close`, () => this.#end(link.error ?? closedError('the hub detached the link')));
+    session.on('session_close', () => this.#end(session.error ?? closedError('the hub ended the session')));
     return new Promise((resolve) => {
-      const finish = (): void => {
-        clearTimeout(timer);
-        this.#lost.removeEventListener('abort', finish);
-        resolve();
-      };
-      const timer = setTimeout(finish, DETACH_TIMEOUT_MS);
-      this.#lost.addEventListener('abort', finish);
-      void this.#sessionEnded.then(finish);
+      link.once(`${role}_open`, () => {
+        this.wasAccepted = typeof (role === 'receiver' ? link.source : link.target)?.address === 'string';
+        if (this.wasAccepted) resolve(link);
+      });
     });
   }
-}
 
-/** The same attach as the SDK's, field for field. */
-export function attachOptions(address: string, after: Cursor, options: AmqpClientOptions): ReceiverOptions {
-  return {
-    name: `${address}-${randomUUID()}`,
-    credit_window: 0,
-    target: options.identifier,
-    source: {
-      address,
-      filter: { 'apache.org:selector-filter:string': rhea.types.wrap_described(selector(after), SELECTOR_FILTER) },
-    },
-    properties: {
-      'com.microsoft:receiver-name': options.identifier,
-      ...(options.exclusive && { 'com.microsoft:epoch': rhea.types.wrap_long(0) }),
-    },
-    desired_capabilities: ['com.microsoft:georeplication'],
-  };
-}
+  #withdraw(link: L): void {
+    if (this.connection.lost.aborted) return;
+    link.close();
+    link.session.close();
+  }
 
-function selector({ offset, sequenceNumber, enqueuedTime }: Cursor): string {
-  const after = (name: string, value: string | number): string =>
-    `amqp.annotation.${name} > '${String(value).replaceAll("'", "''")}'`;
-  if (offset) return after(OFFSET, offset);
-  if (sequenceNumber !== undefined) return after(SEQUENCE_NUMBER, sequenceNumber);
-  return enqueuedTime === undefined ? after(OFFSET, '-1') : after(ENQUEUED_TIME, enqueuedTime.getTime());
+  #end(reason: unknown): void {
+    if (this.ended.aborted) return;
+    // First, so that whoever hears of the end is given a new connection, if this one will not do.
+    this.connection.review(reason);
+    this.#ended.abort(reason);
+  }
 }

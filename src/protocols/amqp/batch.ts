@@ -1,7 +1,8 @@
 // A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
-// here are those that the SDK's `tryAdd` would make, and a test holds them equal.
+// here are those that the SDK's `tryAdd` would make, but for a null body, and a test holds them equal.
 
 import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
+import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { PARTITION_KEY } from '../../support/properties.js';
 import { AmqpWriter } from './value-writer.js';
@@ -22,6 +23,8 @@ const EMPTY_HEADER = Buffer.from('00537045', 'hex');
 const DURABLE_HEADER = Buffer.from('005370d0000000050000000141', 'hex');
 const EMPTY_PROPERTIES = Buffer.from('00537345', 'hex');
 const NO_ANNOTATIONS = Buffer.from('005372d10000000400000000', 'hex');
+/** A value of null, where the SDK writes a data section of null, which is not valid AMQP. */
+const NULL_SECTION = Buffer.from('00537740', 'hex');
 /** Where the properties section has the fields that are sent. */
 const FIELDS: readonly (keyof SystemFields | undefined)[] = Object.assign([], {
   0: 'messageId',
@@ -61,7 +64,7 @@ export class AmqpBatch {
   }
 
   bytesWith(body: ByteSlice, fields: MessageFields): number {
-    return this.#bytes + sectionBytes(this.#headOf(fields).length + sectionBytes(body.byteLength));
+    return this.#bytes + sectionBytes(this.#headOf(fields).length + bodyBytes(body));
   }
 
   tryAdd(body: ByteSlice, fields: MessageFields): boolean {
@@ -82,14 +85,18 @@ export class AmqpBatch {
     let last: Buffer = buffer;
     let memory = last.buffer;
     for (let index = 0; index < this.#bodies.length; index++) {
-      const { buffer: source, start, end } = this.#bodies[index] as ByteSlice;
+      const body = this.#bodies[index] as ByteSlice;
+      const { buffer: source, start, end } = body;
       if (source !== last) memory = source.buffer;
       last = source;
       const head = this.#heads[index] as Buffer;
-      at = openSection(buffer, at, head.length + sectionBytes(end - start));
+      at = openSection(buffer, at, head.length + bodyBytes(body));
       at = put(buffer, at, head);
-      at = openSection(buffer, at, end - start);
-      at = put(buffer, at, new Uint8Array(memory, source.byteOffset + start, end - start));
+      if (body === NULL_BODY) at = put(buffer, at, NULL_SECTION);
+      else {
+        at = openSection(buffer, at, end - start);
+        at = put(buffer, at, new Uint8Array(memory, source.byteOffset + start, end - start));
+      }
     }
     return buffer.subarray(0, at);
   }
@@ -128,19 +135,19 @@ function sectionBytes(contentBytes: number): number {
   return DESCRIPTOR_BYTES + prefixBytes(contentBytes) + contentBytes;
 }
 
+function bodyBytes(body: ByteSlice): number {
+  return body === NULL_BODY ? NULL_SECTION.length : sectionBytes(body.byteLength);
+}
+
 // Each of these writes at `at`, and gives the position after what it wrote.
 
 function openSection(buffer: Buffer, at: number, contentBytes: number): number {
   buffer[at] = DESCRIBED;
   buffer[at + 1] = SMALL_ULONG;
   buffer[at + 2] = DATA_SECTION;
-  return putPrefix(buffer, at + DESCRIPTOR_BYTES, contentBytes, SHORT_BINARY, LONG_BINARY);
-}
-
-function putPrefix(buffer: Buffer, at: number, contentBytes: number, shortCode: number, longCode: number): number {
   const isShort = contentBytes <= MAX_SHORT_BYTES;
-  buffer[at] = isShort ? shortCode : longCode;
-  return isShort ? buffer.writeUInt8(contentBytes, at + 1) : buffer.writeUInt32BE(contentBytes, at + 1);
+  buffer[at + 3] = isShort ? SHORT_BINARY : LONG_BINARY;
+  return isShort ? buffer.writeUInt8(contentBytes, at + 4) : buffer.writeUInt32BE(contentBytes, at + 4);
 }
 
 function put(buffer: Buffer, at: number, bytes: Uint8Array): number {

@@ -1,59 +1,159 @@
-import { z } from 'zod';
-import type { HubClient } from '../../engine/reading/transport.js';
-import { closedError, HubConnection } from './connection.js';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from './hub-client.js';
-import { PartitionLink } from './link.js';
-import { hubClientOver } from './range.js';
+// Reads a hub over one connection, with a link for each partition whose credit follows the byte budget.
+import { randomUUID } from 'node:crypto';
+import rhea, { type ReceiverOptions, type Receiver as RheaReceiver } from 'rhea';
+import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../engine/reading/transport.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { systemClock, type Timer } from '../../support/clock.js';
+import { Attachment } from './attachment.js';
+import { Connector, type HubConnection } from './connection.js';
+import { Credit } from './credit.js';
+import { AmqpEvent, ENQUEUED_TIME, OFFSET, type PartitionName, SEQUENCE_NUMBER } from './event.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from './hub-client.js';
+import { compact, type MessageListener } from './transfers.js';
 
-const hubReply = z.object({ partition_ids: z.array(z.string()), created_at: z.coerce.date() });
-const partitionReply = z.object({
-  begin_sequence_number: z.number(),
-  last_enqueued_sequence_number: z.number(),
-  last_enqueued_offset: z.string(),
-  last_enqueued_time_utc: z.coerce.date(),
-  is_partition_empty: z.boolean(),
-});
+const SELECTOR_FILTER = 0x468c00000004;
 
-/** Reads a hub over one connection, with a link for each partition whose credit follows the byte budget. */
 export function createAmqpClient(options: AmqpClientOptions): HubClient {
-  let current: HubConnection | undefined;
-  let closing: Promise<void> | undefined;
-
-  function connect(): HubConnection {
-    if (closing) throw closedError('the client was closed');
-    if (current === undefined || current.lost.aborted) {
-      current = new HubConnection(options.connection, options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
-    }
-    return current;
-  }
-
-  async function read<T>(reply: z.ZodType<T>, request: { type: string; partition?: string }): Promise<T> {
-    try {
-      return reply.parse(await connect().read(request));
-    } catch (error) {
-      throw diagnoseRead(error, options, request.partition);
-    }
-  }
-
-  return hubClientOver({
-    async askHub() {
-      const reply = await read(hubReply, { type: 'com.microsoft:eventhub' });
-      return { partitionIds: reply.partition_ids, createdOn: reply.created_at };
-    },
-    async askPartition(partition) {
-      const reply = await read(partitionReply, { type: 'com.microsoft:partition', partition });
-      return {
-        beginningSequenceNumber: reply.begin_sequence_number,
-        lastEnqueuedSequenceNumber: reply.last_enqueued_sequence_number,
-        lastEnqueuedOffset: reply.last_enqueued_offset,
-        lastEnqueuedOnUtc: reply.last_enqueued_time_utc,
-        isEmpty: reply.is_partition_empty,
-      };
-    },
-    openReceiver: (partitionId, after, listener) => new PartitionLink(options, connect, partitionId, after, listener),
-    close(): Promise<void> {
-      closing ??= current?.close() ?? Promise.resolve();
-      return closing;
-    },
+  const connector = new Connector(options.connection, options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  return hubClientOver(options, {
+    askHub: () => connector.connect().askHub(),
+    askPartition: (partitionId) => connector.connect().askPartition(partitionId),
+    openReceiver: (partitionId, after, listener) =>
+      new PartitionLink(options, connector.connect(), partitionId, after, listener),
+    close: () => connector.close(),
   });
+}
+
+/** Reads one partition for as long as its link lasts. Once that has ended, the listener hears only why. */
+class PartitionLink implements Receiver, MessageListener {
+  readonly #options: AmqpClientOptions;
+  readonly #partition: PartitionName;
+  readonly #listener: ReceiverListener;
+  readonly #credit = new Credit();
+  readonly #attachment: Attachment<RheaReceiver>;
+  #link: RheaReceiver | undefined;
+  #waiting: ByteSlice[] = [];
+  #waitingBytes = 0;
+  #waitTimer: Timer | undefined;
+  #lastSequenceNumber: number;
+  #isClosed = false;
+
+  constructor(
+    options: AmqpClientOptions,
+    connection: HubConnection,
+    partitionId: string,
+    after: Cursor,
+    listener: ReceiverListener,
+  ) {
+    const hub = options.connection.eventHub;
+    const address = `${hub}/ConsumerGroups/${options.consumerGroup}/Partitions/${partitionId}`;
+    this.#options = options;
+    this.#partition = { hub, partitionId };
+    this.#listener = listener;
+    this.#lastSequenceNumber = after.sequenceNumber ?? -1;
+    this.#attachment = new Attachment(connection, address, (session) => {
+      const link = session.attach_receiver(attachOptions(address, after, options));
+      connection.divert(link, this);
+      return link;
+    });
+    this.#attachment.ended.addEventListener('abort', () => this.#ended());
+    this.#attachment.opened.then(
+      (link) => this.#opened(link),
+      () => {},
+    );
+  }
+
+  request(freeBytes: number): void {
+    this.#credit.request(freeBytes - this.#waitingBytes);
+    this.#grant();
+  }
+
+  close(): Promise<void> {
+    this.#isClosed = true;
+    return this.#attachment.detach();
+  }
+
+  arrived(messages: readonly ByteSlice[]): void {
+    if (this.#attachment.ended.aborted) return;
+    let bytes = 0;
+    for (const message of messages) {
+      this.#waiting.push(message);
+      bytes += message.byteLength;
+    }
+    this.#waitingBytes += bytes;
+    this.#credit.spend(messages.length, bytes, systemClock.now());
+    const { receiveWaitMs = 0, maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#options;
+    const mayWait = receiveWaitMs > 0 && this.#waiting.length < maxReceiveEvents && this.#credit.freeBytes > 0;
+    if (mayWait) this.#waitTimer ??= systemClock.after(receiveWaitMs, () => this.#handOver());
+    else this.#handOver();
+    this.#grant();
+  }
+
+  #opened(link: RheaReceiver): void {
+    if (this.#attachment.ended.aborted) return;
+    this.#link = link;
+    this.#listener.opened?.();
+    this.#grant();
+  }
+
+  #grant(): void {
+    if (!this.#attachment.ended.aborted) this.#link?.add_credit(this.#credit.grant());
+  }
+
+  #handOver(): void {
+    const waiting = this.#waiting;
+    const { maxReceiveEvents = waiting.length } = this.#options;
+    this.#stopWaiting();
+    for (let start = 0; start < waiting.length && !this.#attachment.ended.aborted; start += maxReceiveEvents) {
+      const batch = waiting.slice(start, start + maxReceiveEvents);
+      this.#listener.events(compact(batch).map((bytes) => this.#decode(bytes)));
+    }
+  }
+
+  #decode({ buffer, start, end }: ByteSlice): HubEvent {
+    const event = new AmqpEvent(this.#partition, buffer, start, end, this.#lastSequenceNumber + 1);
+    this.#lastSequenceNumber = event.sequenceNumber;
+    return event;
+  }
+
+  #ended(): void {
+    const { ended, wasAccepted } = this.#attachment;
+    const { partitionId } = this.#partition;
+    this.#stopWaiting();
+    if (this.#isClosed) return;
+    this.#listener.failed(diagnoseRead(ended.reason, this.#options, partitionId, wasAccepted ? 'receive' : 'attach'));
+  }
+
+  #stopWaiting(): void {
+    this.#waitTimer?.cancel();
+    this.#waitTimer = undefined;
+    this.#waiting = [];
+    this.#waitingBytes = 0;
+  }
+}
+
+/** The same attach as the SDK's, field for field. */
+function attachOptions(address: string, after: Cursor, options: AmqpClientOptions): ReceiverOptions {
+  return {
+    name: `${address}-${randomUUID()}`,
+    credit_window: 0,
+    target: options.identifier,
+    source: {
+      address,
+      filter: { 'apache.org:selector-filter:string': rhea.types.wrap_described(selector(after), SELECTOR_FILTER) },
+    },
+    properties: {
+      'com.microsoft:receiver-name': options.identifier,
+      ...(options.exclusive && { 'com.microsoft:epoch': rhea.types.wrap_long(0) }),
+    },
+    desired_capabilities: ['com.microsoft:georeplication'],
+  };
+}
+
+function selector({ offset, sequenceNumber, enqueuedTime }: Cursor): string {
+  const after = (name: string, value: string | number): string =>
+    `amqp.annotation.${name} > '${String(value).replaceAll("'", "''")}'`;
+  if (offset) return after(OFFSET, offset);
+  if (sequenceNumber !== undefined) return after(SEQUENCE_NUMBER, sequenceNumber);
+  return enqueuedTime === undefined ? after(OFFSET, '-1') : after(ENQUEUED_TIME, enqueuedTime.getTime());
 }

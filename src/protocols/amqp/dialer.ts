@@ -6,10 +6,14 @@ import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import type { WebSocketImpl } from 'rhea-promise';
 import type { Connection } from '../../azure/connection.js';
+import { systemClock, type Timer } from '../../support/clock.js';
+import { withDeadline } from '../../support/deadline.js';
 
 const DIAL_TIMEOUT_MS = 15_000;
 /** How long a peer gets to hang up after we have. */
 const HANG_UP_TIMEOUT_MS = 1_000;
+const READ_BYTES = 256 * 1024;
+const TURN_BYTES = 1024 * 1024;
 
 export interface Dialer {
   /** For the SDK's `webSocketOptions.webSocket`. */
@@ -19,6 +23,8 @@ export interface Dialer {
   lendReads(): void;
   /** Cuts every socket at once, with whatever it has not yet written, and opens no more. */
   destroy(): void;
+  /** Destroys once the goodbye is answered, or after a second. Never rejects. */
+  close(sayGoodbye: () => Promise<void> | undefined): Promise<void>;
 }
 
 /** What `onRead` is given may be overwritten once it returns. */
@@ -34,27 +40,29 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
     onopen?: () => void;
     onmessage?: (message: { data: Buffer }) => void;
     onerror?: (error: Error) => void;
-    #timer: NodeJS.Timeout;
+    #timer: Timer;
     readonly #stream: Duplex;
 
     constructor() {
       lifetime.signal.throwIfAborted();
       const onReady = (): void => {
-        clearTimeout(this.#timer);
+        this.#timer.cancel();
         this.onopen?.();
       };
       const stream = dial(onReady, (chunk) => this.onmessage?.({ data: lends ? chunk : Buffer.from(chunk) }));
       const destroy = (): void => void stream.destroy();
       let reason = socketError('ECONNRESET', 'the connection was closed');
       this.#stream = stream;
-      this.#timer = setTimeout(() => stream.destroy(socketError('ETIMEDOUT', 'connect timed out')), DIAL_TIMEOUT_MS);
+      this.#timer = systemClock.after(DIAL_TIMEOUT_MS, () =>
+        stream.destroy(socketError('ETIMEDOUT', 'connect timed out')),
+      );
       lifetime.signal.addEventListener('abort', destroy);
       stream.on('end', destroy);
       stream.on('error', (error) => {
         reason = error;
       });
       stream.on('close', () => {
-        clearTimeout(this.#timer);
+        this.#timer.cancel();
         lifetime.signal.removeEventListener('abort', destroy);
         // rhea ends a connection the same way for an error as for a close, but only an error reaches the caller.
         this.onerror?.(reason);
@@ -76,8 +84,8 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
     close(): void {
       if (!this.#stream.writable) return;
       this.#stream.end();
-      clearTimeout(this.#timer);
-      this.#timer = setTimeout(() => this.#stream.destroy(), HANG_UP_TIMEOUT_MS);
+      this.#timer.cancel();
+      this.#timer = systemClock.after(HANG_UP_TIMEOUT_MS, () => this.#stream.destroy());
     }
   }
 
@@ -88,6 +96,10 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
       lends = true;
     },
     destroy: () => lifetime.abort(),
+    async close(sayGoodbye) {
+      await withDeadline({ ms: HANG_UP_TIMEOUT_MS }, sayGoodbye).catch(() => {});
+      lifetime.abort();
+    },
   };
 }
 
@@ -120,9 +132,6 @@ async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial>
 function socketError(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
 }
-
-const READ_BYTES = 256 * 1024;
-const TURN_BYTES = 1024 * 1024;
 
 /**
  * Reads a socket into one buffer, and about a megabyte in each turn of the event loop. Node would make a buffer for each

@@ -1,5 +1,5 @@
 import type { HubEvent } from '../../engine/reading/transport.js';
-import { Payload } from '../../records/payload.js';
+import { NULL_BODY, Payload } from '../../records/payload.js';
 import { messageOf } from '../../support/errors.js';
 import {
   encodingsOf,
@@ -9,14 +9,6 @@ import {
   type Properties,
   withEncodings,
 } from '../../support/properties.js';
-import {
-  ENQUEUED_TIME,
-  OFFSET,
-  PROPERTY_NAMES,
-  partitionKeyOf,
-  SEQUENCE_NUMBER,
-  systemPropertiesOf,
-} from './metadata.js';
 import {
   checkValue,
   codeAt,
@@ -55,6 +47,29 @@ const SECTION_NAMES: readonly unknown[] = [
 ];
 const SMALL_ULONG = 0x53;
 const ABSENT = -1;
+
+export const SEQUENCE_NUMBER: string = 'x-opt-sequence-number';
+export const OFFSET: string = 'x-opt-offset';
+export const ENQUEUED_TIME: string = 'x-opt-enqueued-time';
+
+const HAS_OWN_FIELD: ReadonlySet<string> = new Set([SEQUENCE_NUMBER, OFFSET, ENQUEUED_TIME, PARTITION_KEY]);
+
+/** The fields of the properties section, in wire order, by the SDK's names. */
+export const PROPERTY_NAMES: readonly string[] = [
+  'messageId',
+  'userId',
+  'to',
+  'subject',
+  'replyTo',
+  'correlationId',
+  'contentType',
+  'contentEncoding',
+  'absoluteExpiryTime',
+  'creationTime',
+  'groupId',
+  'groupSequence',
+  'replyToGroupId',
+];
 
 /** What all the events of one link have in common. */
 export interface PartitionName {
@@ -162,7 +177,7 @@ export class AmqpEvent implements HubEvent {
       } else throw new Error('it has more than one body');
       at = next;
     }
-    if (bodyKind === ABSENT) return new Payload(buffer, end, end);
+    if (bodyKind === ABSENT) return NULL_BODY;
     if (bodyKind === SEQUENCE) return jsonBody((bodyParts ?? [bodyAt]).flatMap(readValueIn(buffer)));
     return bodyParts === undefined ? bodyAtPosition(buffer, bodyAt) : joinBodies(buffer, bodyParts);
   }
@@ -206,6 +221,17 @@ export class AmqpEvent implements HubEvent {
   }
 }
 
+/** An event that came in through the Kafka endpoint has its key as bytes, under another name. */
+export function partitionKeyOf(annotation: (name: string) => unknown): string | undefined {
+  const key = annotation(PARTITION_KEY) ?? annotation(KAFKA_KEY);
+  return typeof key === 'string' || Buffer.isBuffer(key) ? key.toString() : undefined;
+}
+
+/** `fields` are those of the properties section. */
+export function systemPropertiesOf(annotations: Properties, fields: Properties): Properties {
+  return { ...Object.fromEntries(Object.entries(annotations).filter(([name]) => !HAS_OWN_FIELD.has(name))), ...fields };
+}
+
 function sectionKind(descriptor: unknown): number {
   if (typeof descriptor === 'number') return descriptor;
   return SECTION_NAMES.includes(descriptor) ? HEADER + SECTION_NAMES.indexOf(descriptor) : ABSENT;
@@ -224,10 +250,11 @@ function readValueIn(buffer: Buffer): (at: number) => unknown {
   return (at) => readValue(buffer, at);
 }
 
-/** Bytes and text stay where they are, null is an empty body, and any other value becomes JSON. */
+/** Bytes and text stay where they are, null stays null, and any other value becomes JSON. */
 function bodyAtPosition(buffer: Buffer, at: number): Payload {
   const code = codeAt(buffer, at);
-  if (!isBytes(code) && code !== NULL) return jsonBody(readValue(buffer, at));
+  if (code === NULL) return NULL_BODY;
+  if (!isBytes(code)) return jsonBody(readValue(buffer, at));
   return new Payload(buffer, at + 1 + sizeWidth(code), skipValue(buffer, at));
 }
 

@@ -1,42 +1,149 @@
+// Sends to a hub over one connection that all lanes share, with a link for each partition that is sent to by name.
+import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
+import type { Delivery, EventContext, Sender, Session } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
-import { notOpen } from '../../sinks/not-open.js';
-import type { Publisher, PublishRequest, Target } from '../publisher.js';
-import { ProducerConnection } from './amqp-connection.js';
+import { diagnose } from '../../azure/diagnosis/hub.js';
+import { RxhubError } from '../../support/errors.js';
+import { BufferPool } from '../buffer-pool.js';
+import type { Publisher, PublishRequest } from '../publisher.js';
+import { Attachment } from './attachment.js';
 import { AmqpBatch } from './batch.js';
+import { Connector, type HubConnection } from './connection.js';
 
+/** For a token or an attach, which may queue behind large sends. A send itself lasts until its signal aborts. */
+const TIMEOUT_MS = 60_000;
 /** The least that any tier takes, for a hub whose link names no limit. */
 const FALLBACK_MAX_BYTES = 262_144;
+/** Tells the service that the message is an envelope of events. */
+const BATCH_FORMAT = 0x80013700;
 
-export function createAmqpPublisher(connection: Connection): Publisher {
-  let current = new ProducerConnection(connection);
-  let isClosed = false;
-  /** The first lane to find the connection lost makes the next one, and the others join it. */
-  const live = (): ProducerConnection => {
-    if (isClosed) throw notOpen('toEventHubs');
-    if (current.isLost) current = new ProducerConnection(connection);
-    return current;
-  };
+export function createAmqpPublisher(settings: Connection): Publisher {
+  const connector = new Connector(settings, TIMEOUT_MS);
+  /** By partition id. The link with none is the one that the service routes from. */
+  const links = new Map<string | undefined, SendLink>();
+  const buffers = new BufferPool();
+
+  function linkTo(connection: HubConnection, partitionId: string | undefined): SendLink {
+    let link = links.get(partitionId);
+    if (link === undefined || link.hasEnded) {
+      const { eventHub } = settings;
+      link = new SendLink(connection, partitionId === undefined ? eventHub : `${eventHub}/Partitions/${partitionId}`);
+      links.set(partitionId, link);
+    }
+    return link;
+  }
+
+  /**
+   * Work that is given up on may still be queued in the socket, or behind a link with no credit, and would go out late
+   * and hold its buffer until then. Nothing takes it back but dropping the connection.
+   */
+  async function attempt<R>(
+    signal: AbortSignal,
+    work: (connection: HubConnection) => Promise<R>,
+    partitionId?: string,
+  ): Promise<R> {
+    signal.throwIfAborted();
+    const connection = connector.connect();
+    const giveUp = (): void => connection.lose(replaced());
+    signal.addEventListener('abort', giveUp);
+    try {
+      return await work(connection);
+    } catch (error) {
+      connection.review(error);
+      throw diagnose(error, { connection: settings, action: 'send', partitionId });
+    } finally {
+      signal.removeEventListener('abort', giveUp);
+    }
+  }
+
   return {
-    open: async (signal) => (await live().maxBytes(signal)) || FALLBACK_MAX_BYTES,
-    partitionIds: (signal) => live().partitionIds(signal),
-    begin: (target, maxBytes) => new AmqpRequest(target, maxBytes, live),
-    close() {
-      isClosed = true;
-      return current.close();
-    },
+    open: (signal) => attempt(signal, (connection) => linkTo(connection, undefined).maxBytes()),
+    partitionIds: (signal) => attempt(signal, async (connection) => (await connection.askHub()).partitionIds),
+    begin: ({ partitionId, partitionKey }, maxBytes) =>
+      new AmqpRequest(partitionKey, maxBytes, (batch, signal) =>
+        attempt(signal, (connection) => linkTo(connection, partitionId).send(batch, buffers), partitionId),
+      ),
+    close: () => connector.close(),
   };
 }
 
 class AmqpRequest extends AmqpBatch implements PublishRequest {
   constructor(
-    private readonly target: Target,
+    partitionKey: string | undefined,
     maxBytes: number,
-    private readonly live: () => ProducerConnection,
+    private readonly publish: (batch: AmqpBatch, signal: AbortSignal) => Promise<void>,
   ) {
-    super(target.partitionKey, maxBytes);
+    super(partitionKey, maxBytes);
   }
 
   send(signal: AbortSignal): Promise<void> {
-    return this.live().send(this, this.target.partitionId, signal);
+    return this.publish(this, signal);
   }
+}
+
+/** Its sends fail when it ends, and no others do. */
+class SendLink {
+  readonly #attachment: Attachment<Sender>;
+  /** Each is called with the reason for a failure, or with none. */
+  readonly #unconfirmed = new Map<Delivery | undefined, (failure: unknown) => void>();
+
+  constructor(connection: HubConnection, address: string) {
+    this.#attachment = new Attachment(connection, address, (session) => this.#attach(session, address));
+    const { ended } = this.#attachment;
+    ended.addEventListener('abort', () => {
+      for (const delivery of this.#unconfirmed.keys()) this.#settle(delivery, ended.reason);
+    });
+  }
+
+  get hasEnded(): boolean {
+    return this.#attachment.ended.aborted;
+  }
+
+  async maxBytes(): Promise<number> {
+    return Number((await this.#attachment.opened).max_message_size) || FALLBACK_MAX_BYTES;
+  }
+
+  /** The batch is written out only once the link has credit. */
+  async send(batch: AmqpBatch, buffers: BufferPool): Promise<void> {
+    const { opened, ended: signal } = this.#attachment;
+    const sender = await opened;
+    while (!signal.aborted && !sender.sendable()) await once(sender, 'sendable', { signal }).catch(() => {});
+    signal.throwIfAborted();
+    const buffer = buffers.take(batch.bytes);
+    const delivery = sender.send(batch.writeTo(buffer), undefined, BATCH_FORMAT);
+    const failure = await new Promise((settle) => this.#unconfirmed.set(delivery, settle));
+    if (failure !== undefined) throw failure;
+    // Only a confirmed send has been read to its end. The buffer of any other is never used again.
+    buffers.giveBack(buffer);
+  }
+
+  /** The same attach as the SDK's, field for field. */
+  #attach(session: Session, address: string): Sender {
+    const sender = session.attach_sender({
+      name: address,
+      source: randomUUID(),
+      target: { address },
+      desired_capabilities: ['com.microsoft:georeplication'],
+    });
+    sender.on('accepted', ({ delivery }: EventContext) => this.#settle(delivery, undefined));
+    // rhea tells of an outcome before it tells of the settling, so the last of these is for a send that has none.
+    for (const outcome of ['rejected', 'released', 'settled']) {
+      sender.on(outcome, ({ delivery }: EventContext) => {
+        if (!this.#unconfirmed.has(delivery)) return;
+        this.#settle(delivery, delivery?.remote_state?.error ?? new Error(`the send was ${outcome}, and not accepted`));
+      });
+    }
+    return sender;
+  }
+
+  #settle(delivery: Delivery | undefined, failure: unknown): void {
+    this.#unconfirmed.get(delivery)?.(failure);
+    this.#unconfirmed.delete(delivery);
+  }
+}
+
+function replaced(): RxhubError {
+  const problem = 'The connection was replaced, because a send on it timed out or was given up.';
+  return new RxhubError('connection-replaced', problem, { kind: 'weather' });
 }

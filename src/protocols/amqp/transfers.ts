@@ -1,10 +1,9 @@
 // rhea builds a dozen objects for every transfer, and decodes every message. For small events that is most of a
 // relay's work, so transfers on our sessions are read here, and every other frame is passed on to rhea untouched.
-// This file alone leans on rhea's internals. Its version is pinned, and the tests run against the real library.
-import rhea, { type Connection, type Receiver, type Session } from 'rhea';
+import type { Connection, Receiver, Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
-import { compact } from './compact.js';
 import { joinUnpooled } from './event.js';
+import { acceptDelivery, countDelivery, countTransfer, interceptReads, requestTurn, sessionOn } from './internals.js';
 import { codeAt, isList, readValue, sizeWidth, skipValue } from './value-reader.js';
 
 const SIZE_BYTES = 4;
@@ -22,21 +21,10 @@ const SETTLED = 4;
 const MORE = 5;
 const ABORTED = 9;
 
-const ACCEPTED: unknown = (rhea.message as unknown as { accepted(): { described(): unknown } }).accepted().described();
-
-interface ConnectionInternals {
-  readonly amqp_transport: { read(chunk: Buffer): number };
-  readonly remote_channel_map: Readonly<Record<number, Session | undefined>>;
-  _register(): void;
-}
-
-interface LinkInternals {
-  credit: number;
-  delivery_count: number;
-  readonly session: {
-    readonly incoming: { next_transfer_id: number; update(delivery: object, settled: boolean, state: unknown): void };
-  };
-}
+/** Messages may stay in a buffer of which they fill this much. The rest of it is kept alive, and is not charged. */
+const FULL_ENOUGH = 7 / 8;
+/** Any one of the messages that share a buffer keeps all of it alive. */
+const MAX_RUN_BYTES = 64 * 1024;
 
 export interface MessageListener {
   /** The whole messages that one socket read has brought, still encoded. */
@@ -48,8 +36,8 @@ export interface MessageListener {
  * buffer again. A throw reaches rhea, which ends the connection.
  */
 export class TransferReader {
-  readonly #connection: ConnectionInternals;
-  readonly #passOn: (frame: Buffer) => number;
+  readonly #connection: Connection;
+  readonly #passOn: (frame: Buffer) => void;
   readonly #assemblers = new WeakMap<Session, Assembler>();
   readonly #heard = new Set<Assembler>();
   /** The frame that the last read ended in, or only its size, if the read ended in that. */
@@ -58,10 +46,8 @@ export class TransferReader {
   #reads = 0;
 
   constructor(connection: Connection) {
-    this.#connection = connection as unknown as ConnectionInternals;
-    const transport = this.#connection.amqp_transport;
-    this.#passOn = transport.read.bind(transport);
-    transport.read = (chunk) => this.#read(chunk);
+    this.#connection = connection;
+    this.#passOn = interceptReads(connection, (chunk) => this.#read(chunk));
   }
 
   /** Rises whenever the peer shows a sign of life. */
@@ -71,19 +57,17 @@ export class TransferReader {
 
   /** Takes over the transfers of `link`, which must be alone in its session. */
   divert(link: Receiver, listener: MessageListener): void {
-    this.#assemblers.set(link.session, new Assembler(link as unknown as LinkInternals, listener));
+    this.#assemblers.set(link.session, new Assembler(link, listener));
   }
 
-  /** Returns how much was used, which is all. */
-  #read(chunk: Buffer): number {
+  #read(chunk: Buffer): void {
     this.#reads++;
     for (let at = 0; at < chunk.length; )
       at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
     // rhea's next turn reopens the session windows, and sends the dispositions that are due.
-    if (this.#heard.size > 0) this.#connection._register();
+    if (this.#heard.size > 0) requestTurn(this.#connection);
     for (const assembler of this.#heard) assembler.readEnded(chunk);
     this.#heard.clear();
-    return chunk.length;
   }
 
   #cut(chunk: Buffer, at: number): number {
@@ -113,7 +97,7 @@ export class TransferReader {
   }
 
   #frame(buffer: Buffer, start: number, end: number): void {
-    const session = this.#connection.remote_channel_map[buffer.readUInt16BE(start + 6)];
+    const session = sessionOn(this.#connection, buffer.readUInt16BE(start + 6));
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
     if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
@@ -144,9 +128,8 @@ function isTrue(buffer: Buffer, at: number): boolean {
   return buffer[at] === TRUE || (buffer[at] === BOOLEAN && buffer[at + 1] !== 0);
 }
 
-/** Joins one link's transfers into messages, and keeps the counts that rhea writes into its flow frames. */
+/** Joins one link's transfers into messages. */
 class Assembler {
-  readonly #link: LinkInternals;
   #arrived: ByteSlice[] = [];
   #parts: ByteSlice[] = [];
   #partBytes = 0;
@@ -155,11 +138,9 @@ class Assembler {
   #isSettled = false;
 
   constructor(
-    link: LinkInternals,
+    private readonly link: Receiver,
     private readonly listener: MessageListener,
-  ) {
-    this.#link = link;
-  }
+  ) {}
 
   /** The transfer's fields are the list at `list`, which ends where `payload` starts. */
   transfer(list: number, payload: ByteSlice): void {
@@ -175,7 +156,7 @@ class Assembler {
       at = skipValue(buffer, at);
     }
     if (!this.#isSettled && deliveryIdAt !== undefined) this.#deliveryId ??= readValue(buffer, deliveryIdAt);
-    this.#link.session.incoming.next_transfer_id++;
+    countTransfer(this.link);
     // The hub's next event would pass for the one withdrawn, and leave a gap. Reading again from the log cannot.
     if (isAborted) throw new Error('The hub withdrew an event half way through.');
     if (hasMore) this.#keep(payload);
@@ -196,11 +177,9 @@ class Assembler {
   }
 
   #finish(last: ByteSlice): void {
-    const link = this.#link;
-    link.credit = Math.max(0, link.credit - 1);
-    link.delivery_count = (link.delivery_count + 1) >>> 0;
+    countDelivery(this.link);
     // The service settles what it sends. For a peer that does not, do as the SDK does.
-    if (!this.#isSettled) link.session.incoming.update({ id: this.#deliveryId, link }, true, ACCEPTED);
+    if (!this.#isSettled) acceptDelivery(this.link, this.#deliveryId);
     this.#deliveryId = undefined;
     this.#isSettled = false;
     this.#arrived.push(this.#parts.length === 0 ? last : this.#join(last));
@@ -212,4 +191,35 @@ class Assembler {
     this.#partBytes = 0;
     return new ByteSlice(whole);
   }
+}
+
+/**
+ * Returns the same bytes, in buffers that hold little else, and none of them in `lent`.
+ *
+ * A view keeps its whole buffer alive: one stuck event must not hold on to much more than it is charged for.
+ */
+export function compact(messages: readonly ByteSlice[], lent?: Buffer): ByteSlice[] {
+  const compacted: ByteSlice[] = [];
+  let runStart = 0;
+  let runBytes = 0;
+  for (const [index, { buffer, byteLength }] of messages.entries()) {
+    runBytes += byteLength;
+    if (messages[index + 1]?.buffer === buffer && runBytes < MAX_RUN_BYTES) continue;
+    const run = messages.slice(runStart, index + 1);
+    const mayStay = buffer !== lent && runBytes >= buffer.buffer.byteLength * FULL_ENOUGH;
+    compacted.push(...(mayStay ? run : copyOut(run, runBytes)));
+    runStart = index + 1;
+    runBytes = 0;
+  }
+  return compacted;
+}
+
+function copyOut(run: readonly ByteSlice[], bytes: number): ByteSlice[] {
+  const copy = Buffer.allocUnsafeSlow(bytes);
+  let at = 0;
+  return run.map(({ buffer, start, end }) => {
+    const copyStart = at;
+    at += buffer.copy(copy, at, start, end);
+    return new ByteSlice(copy, copyStart, at);
+  });
 }

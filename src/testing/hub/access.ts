@@ -1,10 +1,20 @@
-import { covers } from './address.js';
-import type { Link } from './amqp/link.js';
+import { createHmac } from 'node:crypto';
+import { z } from 'zod';
+import type { ClientLink } from './amqp/links.js';
+import type { Namespace } from './namespace.js';
 import type { Right } from './options.js';
 import { Refusal } from './refusal.js';
-import type { Grant } from './tokens.js';
 
 const MAX_TIMER_MS = 2 ** 31 - 1;
+const SAS_PREFIX = 'SharedAccessSignature ';
+const AUDIENCE = /^https:\/\/eventhubs\.azure\.net\/*$/i;
+export const ROLE_RIGHTS: ReadonlyMap<string, Right> = new Map([
+  ['Azure Event Hubs Data Owner', 'manage'],
+  ['Azure Event Hubs Data Sender', 'send'],
+  ['Azure Event Hubs Data Receiver', 'listen'],
+]);
+
+const jwtClaims = z.object({ aud: z.string(), exp: z.number(), roles: z.array(z.string()).default([]) });
 
 interface Need {
   readonly path: string;
@@ -14,7 +24,7 @@ interface Need {
 /** One connection's tokens, and the links that live only as long as those allow. */
 export class Access {
   private readonly grants = new Map<string, Grant>();
-  private readonly guarded = new Map<Link, Need>();
+  private readonly guarded = new Map<ClientLink, Need>();
   private nextExpiry: NodeJS.Timeout | undefined;
 
   /** A new token for the same path replaces the old one. */
@@ -23,7 +33,7 @@ export class Access {
     this.review();
   }
 
-  guard(link: Link, path: string, right: Right): void {
+  guard(link: ClientLink, path: string, right: Right): void {
     if (!this.allows({ path, right })) throw unauthorized({ path, right });
     this.guarded.set(link, { path, right });
     link.onDetach(() => this.guarded.delete(link));
@@ -56,4 +66,73 @@ export function unauthorized({ path, right }: Need): Refusal {
     'amqp:unauthorized-access',
     `Unauthorized access. '${claim}' claim(s) are required to perform this operation. Resource: '${path}'.`,
   );
+}
+
+/** What a token allows. */
+export interface Grant {
+  readonly path: string;
+  readonly expiresAtMs: number;
+  /** Asked each time, since a key or a role can be withdrawn while its token lives. */
+  rights(): readonly Right[];
+}
+
+export function verifyToken(token: string, path: string, namespace: Namespace): Grant {
+  const grant = token.startsWith(SAS_PREFIX) ? verifySas(token, path, namespace) : verifyJwt(token, path, namespace);
+  if (!(grant.expiresAtMs > Date.now())) throw authFailed('ExpiredToken: The token is expired.');
+  return grant;
+}
+
+function verifySas(token: string, path: string, { settings, faults }: Namespace): Grant {
+  // The signature is over the fields as they were sent, and SDKs differ in how they encode them.
+  const sent = (name: string): string => new RegExp(`[ &]${name}=([^&]*)`).exec(token)?.[1] ?? '';
+  const keyName = decodeURIComponent(sent('skn'));
+  const key = Object.hasOwn(settings.keys, keyName) && !faults.isWithdrawn(keyName) && settings.keys[keyName];
+  const sign = (secret: string): string =>
+    createHmac('sha256', secret)
+      .update(`${sent('sr')}\n${sent('se')}`)
+      .digest('base64');
+  if (!key || sign(key.key) !== decodeURIComponent(sent('sig'))) {
+    throw authFailed('InvalidSignature: The token has an invalid signature.');
+  }
+  const resource = decodeURIComponent(sent('sr'));
+  if (!covers(pathOf(resource.includes('://') ? resource : `sb://${resource}`), path)) {
+    throw authFailed(`InvalidAudience: The token is not for '${path}'.`);
+  }
+  const rights = (): readonly Right[] => (faults.isWithdrawn(keyName) ? [] : key.rights);
+  return { path, expiresAtMs: Number(sent('se')) * 1000, rights };
+}
+
+/** The hub knows no issuer, so it takes a bearer token's claims at their word. */
+function verifyJwt(token: string, path: string, { faults }: Namespace): Grant {
+  const { aud, exp, roles } = claimsOf(token);
+  if (!AUDIENCE.test(aud)) throw authFailed('InvalidAudience: The token is not for https://eventhubs.azure.net.');
+  const rights = (): Right[] =>
+    roles.flatMap((role) => (faults.isWithdrawn(role) ? [] : (ROLE_RIGHTS.get(role) ?? [])));
+  return { path, expiresAtMs: exp * 1000, rights };
+}
+
+function claimsOf(token: string): z.output<typeof jwtClaims> {
+  try {
+    return jwtClaims.parse(JSON.parse(Buffer.from(token.split('.')[1] ?? '', 'base64url').toString()));
+  } catch {
+    throw authFailed('MalformedToken: The token is neither a shared access signature nor a JWT with aud and exp.');
+  }
+}
+
+function authFailed(description: string): Refusal {
+  return new Refusal('com.microsoft:auth-failed', description);
+}
+
+/** The entity's path in an address or an audience, which each SDK spells with another scheme and host, or none. */
+export function pathOf(address: string): string {
+  return address.replace(/^[a-z]+:\/\/[^/]*/i, '').replace(/^\/+|\/+$/g, '');
+}
+
+export function hubNameIn(path: string): string {
+  return path.split('/', 1)[0] ?? '';
+}
+
+/** The empty path is the namespace, which covers everything. */
+function covers(scope: string, path: string): boolean {
+  return scope === '' || `${path}/`.toLowerCase().startsWith(`${scope}/`.toLowerCase());
 }

@@ -1,17 +1,12 @@
 import type { Duplex } from 'node:stream';
-import { Access } from './access.js';
-import { hubNameIn, pathOf } from './address.js';
+import { Access, hubNameIn, pathOf, verifyToken } from './access.js';
 import { Connection } from './amqp/connection.js';
-import { IncomingLink } from './amqp/incoming-link.js';
-import type { Link } from './amqp/link.js';
-import { OutgoingLink } from './amqp/outgoing-link.js';
+import { type ClientLink, IncomingLink, OutgoingLink } from './amqp/links.js';
 import type { EventHub } from './event-hub.js';
-import { readProperties } from './management.js';
-import type { Namespace } from './namespace.js';
+import { type Reply, type Request, RequestNode, readProperties } from './management.js';
+import { type Namespace, refusalFor } from './namespace.js';
 import { Reader } from './reader.js';
 import { notFound, Refusal } from './refusal.js';
-import { type Reply, type Request, RequestNode } from './request-node.js';
-import { verifyToken } from './tokens.js';
 import { Writer } from './writer.js';
 
 const MANAGEMENT = /^([^/]+\/)?\$management$/i;
@@ -31,14 +26,10 @@ export class Client {
   ) {
     this.connection = new Connection(socket, (link) => this.serve(link));
     namespace.stats.connections++;
-    namespace.clients.add(this);
-    socket.on('close', () => {
-      namespace.clients.delete(this);
-      this.access.close();
-    });
+    socket.on('close', () => this.access.close());
   }
 
-  private serve(link: Link): void {
+  private serve(link: ClientLink): void {
     const path = pathOf((link instanceof OutgoingLink ? link.sourceAddress : link.targetAddress) ?? '');
     if (path === '$cbs') this.serveCbs(link);
     else if (MANAGEMENT.test(path)) this.management.serve(link);
@@ -46,7 +37,7 @@ export class Client {
     else if (link instanceof IncomingLink) this.serveWriter(link, path);
   }
 
-  private serveCbs(link: Link): void {
+  private serveCbs(link: ClientLink): void {
     const isSecond = this.cbs.links(link instanceof OutgoingLink ? 'replies' : 'requests').length > 0;
     if (isSecond) throw new Refusal('amqp:not-allowed', 'A link to $cbs is already open.');
     this.cbs.serve(link);
@@ -57,7 +48,9 @@ export class Client {
     const hub = this.enabledHub(path);
     const [, group, partitionId] = READ_ADDRESS.exec(path) ?? [];
     if (!group || !partitionId || !this.namespace.hasConsumerGroup(group)) throw notFound(path);
-    new Reader(link, hub, hub.partition(partitionId), group).join(this.namespace.readers);
+    const reader = new Reader(link, hub, hub.partition(partitionId), group);
+    reader.join(this.namespace.readers);
+    this.detachIfDoomed(reader);
   }
 
   private serveWriter(link: IncomingLink, path: string): void {
@@ -65,7 +58,19 @@ export class Client {
     const hub = this.enabledHub(path);
     const [address, partitionId] = SEND_ADDRESS.exec(path) ?? [];
     if (address === undefined) throw notFound(path);
-    new Writer(link, hub, partitionId === undefined ? undefined : hub.partition(partitionId), this.namespace).join();
+    const writer = new Writer(
+      link,
+      hub,
+      partitionId === undefined ? undefined : hub.partition(partitionId),
+      this.namespace,
+    );
+    writer.join();
+    this.detachIfDoomed(writer);
+  }
+
+  private detachIfDoomed(target: Reader | Writer): void {
+    const refusal = refusalFor(target, this.namespace.faults.detachments);
+    if (refusal) target.link.close(refusal);
   }
 
   private enabledHub(path: string): EventHub {

@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { systemClock } from '../../support/clock.js';
 import { delayMs, parseOptions, positiveInteger } from '../../support/options.js';
-import { entityDisabled, type Stage, type Target } from './active-faults.js';
+import { ROLE_RIGHTS } from './access.js';
+import type { Client } from './client.js';
 import type { EventHub } from './event-hub.js';
-import type { Namespace } from './namespace.js';
+import { entityDisabled, type Namespace, type Stage, type Target } from './namespace.js';
 import { MAX_PARTITIONS } from './options.js';
 import { Refusal, serverBusy } from './refusal.js';
-import { ROLE_RIGHTS } from './tokens.js';
 
 /** Narrows a fault to one hub, or to the links of one partition. */
 export interface FaultScope {
@@ -54,9 +54,11 @@ const detachSchema = scopeSchema.extend({
 /** Bad weather to order. A fault that lasts returns the function that ends it. */
 export class Faults {
   readonly #namespace: Namespace;
+  readonly #clients: ReadonlySet<Client>;
 
   /** @internal */
-  constructor(namespace: Namespace) {
+  constructor(namespace: Namespace, clients: ReadonlySet<Client>) {
+    this.#clients = clients;
     this.#namespace = namespace;
   }
 
@@ -135,10 +137,10 @@ export class Faults {
 
   /** Takes away a key, or a role of bearer tokens, by name. The links that rest on it are detached. */
   withdraw(keyOrRole: string): EndFault {
-    const { faults, clients, settings } = this.#namespace;
+    const { faults, settings } = this.#namespace;
     parseOptions('withdraw', z.enum([...Object.keys(settings.keys), ...ROLE_RIGHTS.keys()]), keyOrRole);
     return enter(faults.withdrawals, { name: keyOrRole }, () => {
-      for (const client of clients) client.access.review();
+      for (const client of this.#clients) client.access.review();
     });
   }
 
@@ -154,10 +156,15 @@ export class Faults {
     this.#detach(new Refusal(condition, INJECTED), which);
   }
 
+  /** Links are accepted, and detached in the same breath. */
+  detachNewLinks(options: RejectionOptions = {}): EndFault {
+    return this.#reject(DETACHED, parseOptions('detachNewLinks', rejectionSchema, options), 'detachments');
+  }
+
   /** Detaches one of each connection's two `$cbs` links. The other stays, so a new pair is refused. */
   detachTokenLink(side: 'requests' | 'replies'): void {
     parseOptions('detachTokenLink', z.enum(['requests', 'replies']), side);
-    for (const { cbs } of this.#namespace.clients) for (const link of cbs.links(side)) link.close(DETACHED);
+    for (const { cbs } of this.#clients) for (const link of cbs.links(side)) link.close(DETACHED);
   }
 
   /** Cuts every socket, and each partition loses its last events. New ones reuse their sequence numbers. */
@@ -180,13 +187,13 @@ export class Faults {
 
   /** Cuts every socket, with no AMQP goodbye. */
   dropConnections(): void {
-    for (const { connection } of this.#namespace.clients) connection.drop();
+    for (const { connection } of this.#clients) connection.drop();
   }
 
   /** Closes every connection as `amqp:connection:forced`, as the service does for upkeep. */
   closeConnections(): void {
     const forced = new Refusal('amqp:connection:forced', INJECTED);
-    for (const { connection } of this.#namespace.clients) connection.close(forced);
+    for (const { connection } of this.#clients) connection.close(forced);
   }
 
   #detach(refusal: Refusal, { only, ...scope }: DetachOptions): void {
@@ -203,10 +210,14 @@ export class Faults {
     });
   }
 
-  #reject(refusal: Refusal, { times = Infinity, every = 1, ...scope }: RejectionOptions): EndFault {
+  #reject(
+    refusal: Refusal,
+    { times = Infinity, every = 1, ...scope }: RejectionOptions,
+    among: 'rejections' | 'detachments' = 'rejections',
+  ): EndFault {
     let seen = 0;
     const next = (): Refusal | undefined => (++seen % every === 0 && seen / every <= times ? refusal : undefined);
-    return enter(this.#namespace.faults.rejections, { hits: this.#matcher(scope), next });
+    return enter(this.#namespace.faults[among], { hits: this.#matcher(scope), next });
   }
 
   #matcher({ hub, partitionId }: FaultScope): (target: Target) => boolean {

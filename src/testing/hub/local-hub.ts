@@ -1,13 +1,12 @@
 import { RxhubError } from '../../support/errors.js';
 import { parseOptions, positiveInteger } from '../../support/options.js';
 import { Client } from './client.js';
-import { compact, type StoredEvent, storedEvents } from './events.js';
+import { compact, type Publishable, type PublishOptions, publish, type StoredEvent, storedEvents } from './events.js';
 import { Faults } from './faults.js';
 import { LOOPBACK, listen } from './listener.js';
 import { type HubStats, Namespace } from './namespace.js';
 import { type LocalHubOptions, MAX_PARTITIONS, ROOT_KEY_NAME, readSettings, type Settings } from './options.js';
 import type { Partition } from './partition.js';
-import { type Publishable, type PublishOptions, publish } from './publish.js';
 import type { AttachedReader } from './reader.js';
 
 export interface ConnectionStringOptions {
@@ -47,8 +46,13 @@ export interface LocalHub {
 export async function startLocalHub(options: LocalHubOptions = {}): Promise<LocalHub> {
   const settings = readSettings(options);
   const namespace = new Namespace(settings);
-  const faults = new Faults(namespace);
-  const { port, close } = await listen(settings, (stream) => new Client(stream, namespace));
+  const clients = new Set<Client>();
+  const faults = new Faults(namespace, clients);
+  const { port, close } = await listen(settings, (stream) => {
+    const client = new Client(stream, namespace);
+    clients.add(client);
+    stream.on('close', () => clients.delete(client));
+  });
   const partitionsOf = (name: string, partitionId: string | undefined): Partition[] => {
     const hub = namespace.hub(name);
     return partitionId === undefined ? hub.partitions : [hub.partition(partitionId)];

@@ -1,6 +1,5 @@
-import { Producers } from './producer.js';
-import type { SentEvent } from './publication.js';
-import { type Chunk, stamp } from './stamp.js';
+import { types } from './amqp/internals.js';
+import { type Chunk, type SentEvent, stamp } from './message.js';
 
 /** Roughly what a chunk costs beside its bytes, so that many small sends stay within the bound too. */
 const CHUNK_OVERHEAD_BYTES = 400;
@@ -23,7 +22,6 @@ export class Partition {
   /** The sequence numbers that compaction has removed. */
   readonly gaps: Set<number> = new Set();
   retainedBytes: number = 0;
-  readonly producers: Producers = new Producers();
   private nextPosition = 0;
   /** Keyed by a running number, so that the oldest leaves at no cost. */
   private readonly chunks = new Map<number, Chunk>();
@@ -154,4 +152,12 @@ function firstWhere(from: number, to: number, passes: (candidate: number) => boo
     else low = middle + 1;
   }
   return low;
+}
+
+export function lastEnqueued({ offsetOf }: Partition, last: Mark): object {
+  return {
+    last_enqueued_sequence_number: types.wrap_long(last.sequenceNumber),
+    last_enqueued_offset: offsetOf(last.position),
+    last_enqueued_time_utc: types.wrap_timestamp(last.enqueuedAtMs),
+  };
 }

@@ -1,9 +1,17 @@
-import type { IncomingLink, IncomingMessage } from './amqp/incoming-link.js';
+import { types } from './amqp/internals.js';
+import type { ClientLink, IncomingLink, IncomingMessage } from './amqp/links.js';
 import type { EventHub } from './event-hub.js';
-import type { Namespace } from './namespace.js';
+import { readPublication, type SentEvent } from './message.js';
+import { type Namespace, refusalFor } from './namespace.js';
 import type { Partition } from './partition.js';
-import type { Producer } from './producer.js';
-import { readPublication } from './publication.js';
+import { Refusal } from './refusal.js';
+
+const CAPABILITY = 'com.microsoft:idempotent-producer';
+const ID = 'com.microsoft:producer-id';
+const EPOCH = 'com.microsoft:producer-epoch';
+const SEQUENCE_NUMBER = 'com.microsoft:producer-sequence-number';
+/** Per partition. Past this the one that attached longest ago is forgotten. */
+const MAX_PRODUCERS = 1000;
 
 /** A link that sends to a hub, or to one of its partitions. */
 export class Writer {
@@ -15,7 +23,7 @@ export class Writer {
     readonly partition: Partition | undefined,
     private readonly namespace: Namespace,
   ) {
-    this.producer = partition?.producers.attach(link);
+    this.producer = partition && Producers.of(partition).attach(link);
   }
 
   join(): void {
@@ -33,7 +41,7 @@ export class Writer {
 
   private receive({ bytes, format, settle }: IncomingMessage): void {
     const { faults, stats } = this.namespace;
-    const refusal = faults.refusalFor(this);
+    const refusal = refusalFor(this, faults.rejections);
     if (refusal) {
       stats.rejectedSends++;
       throw refusal;
@@ -48,5 +56,69 @@ export class Writer {
       }
       faults.pass('confirm', this, settle);
     });
+  }
+}
+
+/** An idempotent producer numbers its events, so that a send which it repeats is confirmed and not stored again. */
+class Producer {
+  constructor(
+    private readonly id: number,
+    public epoch: number,
+    private lastSequenceNumber: number,
+  ) {}
+
+  get linkProperties(): object {
+    return {
+      [ID]: types.wrap_long(this.id),
+      [EPOCH]: types.wrap_short(this.epoch),
+      [SEQUENCE_NUMBER]: types.wrap_int(this.lastSequenceNumber),
+    };
+  }
+
+  /** False for a repeat. */
+  admit(events: readonly SentEvent[]): boolean {
+    this.checkEpoch(Number(events[0]?.preamble.annotation(EPOCH)));
+    const first = Number(events[0]?.preamble.annotation(SEQUENCE_NUMBER));
+    const last = first + events.length - 1;
+    if (last <= this.lastSequenceNumber) return false;
+    if (first !== this.lastSequenceNumber + 1) {
+      throw new Refusal('com.microsoft:out-of-order-sequence', `${first} does not follow ${this.lastSequenceNumber}.`);
+    }
+    this.lastSequenceNumber = last;
+    return true;
+  }
+
+  checkEpoch(epoch: number): void {
+    if (epoch < this.epoch) throw new Refusal('com.microsoft:producer-epoch-stolen', `The epoch is now ${this.epoch}.`);
+  }
+}
+
+/** The idempotent producers of one partition. */
+class Producers {
+  private static readonly byPartition = new WeakMap<Partition, Producers>();
+  private readonly byId = new Map<number, Producer>();
+  private lastId = 0;
+
+  static of(partition: Partition): Producers {
+    const producers = Producers.byPartition.get(partition) ?? new Producers();
+    Producers.byPartition.set(partition, producers);
+    return producers;
+  }
+
+  /** Undefined for an ordinary link. */
+  attach(link: ClientLink): Producer | undefined {
+    if (!link.desires(CAPABILITY)) return undefined;
+    const asked = link.attach.properties ?? {};
+    const id = Number(asked[ID] ?? this.lastId + 1);
+    const epoch = Number(asked[EPOCH] ?? 0);
+    const producer = this.byId.get(id) ?? new Producer(id, epoch, Number(asked[SEQUENCE_NUMBER] ?? -1));
+    producer.checkEpoch(epoch);
+    producer.epoch = epoch;
+    this.lastId = Math.max(this.lastId, id);
+    this.byId.delete(id);
+    this.byId.set(id, producer);
+    const [oldest = id] = this.byId.keys();
+    if (this.byId.size > MAX_PRODUCERS) this.byId.delete(oldest);
+    return producer;
   }
 }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { createAmqpClient } from '../../../src/protocols/amqp/client.js';
 import { createSdkClient } from '../../../src/protocols/amqp/sdk/client.js';
+import { NULL_BODY } from '../../../src/records/payload.js';
 import { startNode } from '../../helpers/process.js';
 import { until } from '../../helpers/until.js';
 import { MB, numbered, openClient, read, startHub, startTap } from './support.js';
@@ -88,6 +89,26 @@ describe.each([
     expect(reader.texts()).toEqual(['1e400']);
     expect(reader.events[0]).toMatchObject({ hub: 'in', partitionId: '1', sequenceNumber: 0, offset, enqueuedTime });
     expect(reader.events[0]).toMatchObject({ partitionKey: 'k', properties, systemProperties: system });
+  });
+
+  it('tells a null body from an empty one', async () => {
+    const { hub, client } = await start();
+    hub.publish('in', [{ body: null }, '', 'null'], { partitionId: '0' });
+    const reader = read(client);
+    await until(() => reader.events.length === 3);
+    expect(reader.events.map(({ value }) => (value === NULL_BODY ? null : value.text()))).toEqual([null, '', 'null']);
+  });
+
+  it('reads on a new connection after a detach as not allowed', async () => {
+    const { hub, client } = await start();
+    hub.publish('in', ['a'], { partitionId: '0' });
+    const broken = read(client);
+    await until(() => broken.events.length === 1);
+    hub.faults.detachLinks({ condition: 'amqp:not-allowed' });
+    expect(await until(() => broken.errors[0])).toMatchObject({ code: 'request-refused', kind: 'access' });
+    const next = read(client);
+    await until(() => next.events.length === 1);
+    expect(hub.stats().connections).toBe(2);
   });
 
   it('reads events of every size whole and in order, in batches no larger than asked', async () => {

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import rhea from 'rhea';
 import { describe, expect, it } from 'vitest';
 import { AmqpEvent } from '../../../src/protocols/amqp/event.js';
+import { NULL_BODY } from '../../../src/records/payload.js';
 
 const { types, message } = rhea;
 const PARTITION = { hub: 'in', partitionId: '3' };
@@ -172,6 +173,12 @@ describe('AmqpEvent', () => {
   ])('reads %s', (_, body, expected) => {
     const event = decode(encode({ body }));
     expect([event.defect, event.value.text()]).toEqual([undefined, expected]);
+  });
+
+  it('gives the null body for each way of having none, and not for an empty one', () => {
+    const bodies = [null, message.data_section(null), message.data_section(Buffer.alloc(0)), ''];
+    const events = [withoutBody, ...bodies.map((body) => encode({ body }))].map(decode);
+    expect(events.map(({ value }) => value === NULL_BODY)).toEqual([true, true, true, false, false]);
   });
 
   it('reads a message with no body, and one whose descriptors are spelled out', () => {

@@ -23,6 +23,21 @@ describe('our own link', () => {
     expect([accepted.opened, refused.opened]).toEqual([1, 0]);
   });
 
+  it.each(['requests', 'replies'])(
+    'attaches, and disturbs no other, after the link for token %s is detached',
+    async (side) => {
+      const { hub, client } = await start();
+      const first = read(client);
+      await until(() => first.opened);
+      hub.faults.detachTokenLink(side);
+      hub.publish('in', ['a', 'b']);
+      await until(() => first.events.length === 1);
+      const second = read(client, { partitionId: '1' });
+      await until(() => second.events.length + second.errors.length > 0);
+      expect([first.errors, second.errors, hub.stats().connections]).toEqual([[], [], 1]);
+    },
+  );
+
   it('reads frames however the network cuts them', async () => {
     const { hub, tap, client } = await start();
     let queue = Promise.resolve();

@@ -1,21 +1,32 @@
 // `receiver: 'sdk'`: reads through the SDK's public `subscribe`, as a way out should our own link ever misbehave.
 // The SDK piles up credit while a partition is quiet, so the byte budget bounds only what has been handed over.
 import { setMaxListeners } from 'node:events';
-import type {
-  CheckpointStore,
+import {
+  type CheckpointStore,
   EventHubConsumerClient,
-  EventPosition,
-  ReceivedEventData,
-  Subscription,
+  type EventPosition,
+  type ReceivedEventData,
+  type Subscription,
 } from '@azure/event-hubs';
-import type { Cursor, HubClient, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
-import { closedError } from '../connection.js';
-import type { PartitionName } from '../event.js';
-import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead } from '../hub-client.js';
-import { hubClientOver } from '../range.js';
-import { type Connected, createConsumerClient } from '../sdk-client.js';
-import { fromSdkEvent } from '../sdk-event.js';
+import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
+import { NULL_BODY, type Payload } from '../../../records/payload.js';
+import { withDeadline } from '../../../support/deadline.js';
+import { NO_PROPERTIES, type Properties } from '../../../support/properties.js';
+import { closedError, connectionStringOf } from '../connection.js';
+import { createDialer, type Dialer } from '../dialer.js';
+import {
+  jsonBody,
+  ownedBody,
+  type PartitionName,
+  PROPERTY_NAMES,
+  partitionKeyOf,
+  systemPropertiesOf,
+} from '../event.js';
+import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from '../hub-client.js';
+import { boundManagementRenewal, renewedInTime } from './internals.js';
 
+/** About what the SDK's decoded form of an event with few properties takes up. */
+const DECODED_BYTES = 512;
 const DEFAULT_BATCH_EVENTS = 100;
 /** The SDK returns as soon as events come. A shorter wait would only pile up credit faster. */
 const MAX_WAIT_SECONDS = 60;
@@ -52,12 +63,13 @@ export function createSdkClient(options: AmqpClientOptions): HubClient {
     try {
       return await connection.use(call);
     } catch (error) {
-      void connection.close();
-      throw diagnoseRead(error, options);
+      // A call over the quota says nothing against the connection.
+      if (diagnoseRead(error, options).kind !== 'throttled') void connection.close();
+      throw error;
     }
   };
 
-  return hubClientOver({
+  return hubClientOver(options, {
     askHub: () => manage((client, abortSignal) => client.getEventHubProperties({ abortSignal })),
     askPartition: (id) => manage((client, abortSignal) => client.getPartitionProperties(id, { abortSignal })),
     openReceiver: (partitionId, after, listener) => new SdkReceiver(options, connect(), partitionId, after, listener),
@@ -71,18 +83,16 @@ export function createSdkClient(options: AmqpClientOptions): HubClient {
 /** One of the SDK's clients, good until its socket is lost. */
 class SdkConnection {
   readonly #lost = new AbortController();
-  readonly #connected: Promise<Connected<EventHubConsumerClient>>;
-  readonly #onClosed: () => void;
+  readonly #dialer: Promise<Dialer>;
+  #client: EventHubConsumerClient | undefined;
   #closing: Promise<void> | undefined;
 
-  constructor({ connection, consumerGroup, exclusive, timeoutMs }: AmqpClientOptions, onClosed: () => void) {
-    this.#onClosed = onClosed;
+  constructor(
+    private readonly options: AmqpClientOptions,
+    private readonly onClosed: () => void,
+  ) {
     setMaxListeners(0, this.lost);
-    this.#connected = createConsumerClient(connection, consumerGroup, {
-      timeoutMs: timeoutMs ?? DEFAULT_TIMEOUT_MS,
-      checkpointStore: exclusive ? EMPTY_STORE : undefined,
-      onLost: (error) => void this.close(error),
-    });
+    this.#dialer = createDialer(options.connection, (error) => void this.close(error));
   }
 
   get lost(): AbortSignal {
@@ -90,23 +100,46 @@ class SdkConnection {
   }
 
   /** Ends when the connection does, since a closed client may leave a call waiting for its token. */
-  readonly use: Use = (call) =>
-    new Promise((resolve, reject) => {
-      const { lost } = this;
+  readonly use: Use = (call) => {
+    const { lost, options } = this;
+    // The SDK times each step out by itself, and says which.
+    const ms = 2 * (options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+    return withDeadline({ ms, signal: lost }, async () => {
+      const dialer = await this.#dialer;
       lost.throwIfAborted();
-      const onLost = (): void => reject(lost.reason);
-      lost.addEventListener('abort', onLost);
-      this.#connected
-        .then(({ client }) => (lost.aborted ? Promise.reject(lost.reason) : call(client, lost)))
-        .then(resolve, reject)
-        .finally(() => lost.removeEventListener('abort', onLost));
+      this.#client ??= createConsumerClient(options, dialer);
+      return call(this.#client, lost);
     });
+  };
 
   close(reason: Error = closedError('the client was closed')): Promise<void> {
-    this.#closing ??= this.#connected.then(({ close }) => close()).then(this.#onClosed, this.#onClosed);
+    this.#closing ??= this.#dialer
+      .then(({ close }) => close(() => this.#client?.close()))
+      .then(this.onClosed, this.onClosed);
     this.#lost.abort(reason);
     return this.#closing;
   }
+}
+
+function createConsumerClient(options: AmqpClientOptions, { webSocket, destroyed }: Dialer): EventHubConsumerClient {
+  const { connection, consumerGroup: group, exclusive, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
+  const { signIn, endpoint, eventHub } = connection;
+  const Client = EventHubConsumerClient;
+  const settings = {
+    retryOptions: { maxRetries: 0, timeoutInMs: timeoutMs },
+    webSocketOptions: { webSocket },
+    userAgent: 'rxhub',
+  };
+  let client: EventHubConsumerClient;
+  if (signIn.kind === 'identity') {
+    const where = [group, endpoint, eventHub, renewedInTime(signIn.credential, destroyed)] as const;
+    client = exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
+  } else {
+    const where = [group, connectionStringOf(connection)] as const;
+    client = exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
+  }
+  boundManagementRenewal(client, destroyed);
+  return client;
 }
 
 class SdkReceiver implements Receiver {
@@ -183,4 +216,34 @@ function startPositionOf({ offset, sequenceNumber, enqueuedTime }: Cursor): Even
   if (offset) return { offset };
   if (sequenceNumber !== undefined) return { sequenceNumber };
   return enqueuedTime === undefined ? { offset: '-1' } : { enqueuedOn: enqueuedTime };
+}
+
+/** Shows an event as our own link would. It reads the raw message, since the SDK mangles binary properties. */
+function fromSdkEvent(partition: PartitionName, event: ReceivedEventData): HubEvent {
+  const { messageAnnotations = {}, applicationProperties, properties, bodyType } = event.getRawAmqpMessage();
+  const value = bodyOf(event.body, bodyType);
+  const fields = PROPERTY_NAMES.flatMap((name) => {
+    const field = (properties as Properties | undefined)?.[name] ?? event.systemProperties?.[name];
+    if (field === undefined || field === null) return [];
+    return [[name, name.endsWith('Time') && typeof field === 'number' ? new Date(field) : field]];
+  });
+  return {
+    ...partition,
+    value,
+    byteLength: value.byteLength + DECODED_BYTES,
+    offset: event.offset,
+    sequenceNumber: event.sequenceNumber,
+    enqueuedTime: event.enqueuedTimeUtc,
+    partitionKey: partitionKeyOf((name) => messageAnnotations[name]),
+    properties: applicationProperties ?? NO_PROPERTIES,
+    systemProperties: systemPropertiesOf(messageAnnotations, Object.fromEntries(fields)),
+  };
+}
+
+/** Always a copy: the SDK's buffers are views of socket chunks. */
+function bodyOf(body: unknown, bodyType: string | undefined): Payload {
+  if (body === null || body === undefined) return NULL_BODY;
+  if (typeof body === 'string') return ownedBody([Buffer.from(body)]);
+  if (Buffer.isBuffer(body)) return ownedBody([body]);
+  return bodyType === 'data' && Array.isArray(body) ? ownedBody(body) : jsonBody(body);
 }

@@ -1,19 +1,22 @@
 import type { Duplex } from 'node:stream';
 import { asRefusal, Refusal } from '../refusal.js';
+import { Output, Scratch } from './buffers.js';
 import {
+  type Attach,
+  type Begin,
+  type Detach,
   dispatchFrame,
   EMPTY_FRAME,
   encodeFrame,
   errorFields,
+  type Flow,
   type FrameHandlers,
   MAX_FRAME_BYTES,
   type Open,
   type PerformativeName,
-} from './frames.js';
-import type { Link } from './link.js';
-import { Output } from './output.js';
-import { Scratch } from './scratch.js';
-import { Session } from './session.js';
+  type Transfer,
+} from './internals.js';
+import { type ClientLink, IncomingLink, type LinkSession, OutgoingLink, remaining } from './links.js';
 
 const HEADER_BYTES = 8;
 const AMQP_HEADER = Buffer.from('AMQP\x00\x01\x00\x00', 'latin1');
@@ -24,6 +27,8 @@ const IDLE_TIMEOUT_MS = 120_000;
 const MAX_HEARTBEAT_MS = 30_000;
 const MIN_HEARTBEAT_MS = 50;
 const MIN_FRAME_BYTES = 512;
+/** Link credit is what holds a sender back, so the session's own windows stay wide open. */
+const WINDOW = 2 ** 31 - 1;
 
 /** The listening end of one AMQP 1.0 connection. */
 export class Connection {
@@ -38,7 +43,7 @@ export class Connection {
   /** `serve` sets up a link that the client attaches, or throws a `Refusal`. */
   constructor(
     private readonly socket: Duplex,
-    readonly serve: (link: Link) => void,
+    readonly serve: (link: ClientLink) => void,
   ) {
     this.output = new Output(socket);
     socket.on('data', (chunk: Buffer) => this.receive(chunk));
@@ -161,4 +166,94 @@ export class Connection {
     },
     on_close: () => this.close(),
   };
+}
+
+/** The hub answers on the channel, and with the handles, that the client chose. */
+class Session implements LinkSession {
+  window: number;
+  private nextIncomingId: number;
+  private nextOutgoingId = 0;
+  private nextDeliveryId = 0;
+  private readonly links = new Map<number, ClientLink>();
+
+  constructor(
+    readonly connection: Connection,
+    readonly channel: number,
+    begin: Begin,
+  ) {
+    this.window = begin.incoming_window;
+    this.nextIncomingId = begin.next_outgoing_id;
+    this.send('begin', {
+      remote_channel: channel,
+      next_outgoing_id: 0,
+      incoming_window: WINDOW,
+      outgoing_window: WINDOW,
+      handle_max: 262_143,
+    });
+  }
+
+  send(name: PerformativeName, fields: object): void {
+    this.connection.send(this.channel, name, fields);
+  }
+
+  sendFlow(linkFields: object): void {
+    this.send('flow', {
+      next_incoming_id: this.nextIncomingId,
+      incoming_window: WINDOW,
+      next_outgoing_id: this.nextOutgoingId,
+      outgoing_window: WINDOW,
+      ...linkFields,
+    });
+  }
+
+  takeDeliveryId(): number {
+    const id = this.nextDeliveryId;
+    this.nextDeliveryId = (id + 1) >>> 0;
+    return id;
+  }
+
+  sendTransfer(handle: number, deliveryId: number, payload: Buffer, more: boolean): void {
+    this.window--;
+    this.nextOutgoingId = (this.nextOutgoingId + 1) >>> 0;
+    this.connection.output.transfer({ channel: this.channel, handle, deliveryId, more }, payload);
+  }
+
+  attach(attach: Attach): void {
+    if (this.links.has(attach.handle)) throw new Refusal('amqp:session:handle-in-use', `Handle ${attach.handle}.`);
+    const link = attach.role ? new OutgoingLink(this, attach) : new IncomingLink(this, attach);
+    this.links.set(attach.handle, link);
+    try {
+      this.connection.serve(link);
+    } catch (error) {
+      link.close(asRefusal(error));
+    }
+  }
+
+  flow(flow: Flow): void {
+    const wasShut = this.window === 0;
+    this.window = remaining(flow.incoming_window, flow.next_incoming_id ?? 0, this.nextOutgoingId);
+    // rhea can write a link's last flow after its detach.
+    if (typeof flow.handle === 'number') this.links.get(flow.handle)?.flow(flow);
+    else if (flow.echo) this.sendFlow({});
+    if (wasShut) for (const link of this.links.values()) if (link instanceof OutgoingLink) link.wake();
+  }
+
+  transfer(transfer: Transfer, payload: Buffer | undefined): void {
+    this.nextIncomingId = (this.nextIncomingId + 1) >>> 0;
+    const link = this.links.get(transfer.handle);
+    if (!(link instanceof IncomingLink)) {
+      throw new Refusal('amqp:session:unattached-handle', `No sender has the handle ${transfer.handle}.`);
+    }
+    link.transfer(transfer, payload);
+  }
+
+  detach({ handle, closed }: Detach): void {
+    if (this.links.get(handle)?.release()) this.send('detach', { handle, closed: closed ?? false });
+    this.links.delete(handle);
+  }
+
+  release(): void {
+    for (const link of this.links.values()) link.release();
+    this.links.clear();
+  }
 }

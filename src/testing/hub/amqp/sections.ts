@@ -1,7 +1,7 @@
 // Finds the parts of an encoded AMQP message without decoding them.
 import type { Typed } from 'rhea';
 import { Refusal } from '../refusal.js';
-import { types } from './frames.js';
+import { types } from './internals.js';
 
 export const HEADER: number = 0x70;
 export const DELIVERY_ANNOTATIONS: number = 0x71;

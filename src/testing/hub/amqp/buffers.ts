@@ -1,10 +1,43 @@
+// Where frames wait on their way out, and bytes on their way in.
 import type { Writable } from 'node:stream';
-import { type OutgoingTransfer, TRANSFER_BYTES, writeTransfer } from './frames.js';
 
 const SLAB_BYTES = 256 * 1024;
 const MAX_SPARE_SLABS = 4;
 /** Events wait in the log, not in the socket: with this much unwritten, no link is asked for more. */
 const MAX_UNWRITTEN_BYTES = 512 * 1024;
+
+/** A transfer is written for every event, so it is filled in from a template and not built by rhea. */
+const TRANSFER = Buffer.from(
+  [
+    '00000000 0200 0000', // frame size, type, channel
+    '005314 c0190b', // a transfer of eleven fields
+    '7000000000 7000000000 a00400000000', // handle, delivery id, delivery tag
+    '43 41 42 4040404040', // format 0, settled, more, and the unused rest
+  ]
+    .join('')
+    .replaceAll(' ', ''),
+  'hex',
+);
+
+export const TRANSFER_BYTES: number = TRANSFER.length;
+
+interface OutgoingTransfer {
+  readonly channel: number;
+  readonly handle: number;
+  readonly deliveryId: number;
+  readonly more: boolean;
+}
+
+function writeTransfer(target: Buffer, at: number, transfer: OutgoingTransfer, payload: Buffer): void {
+  target.set(TRANSFER, at);
+  target.writeUInt32BE(TRANSFER_BYTES + payload.length, at);
+  target.writeUInt16BE(transfer.channel, at + 6);
+  target.writeUInt32BE(transfer.handle, at + 15);
+  target.writeUInt32BE(transfer.deliveryId, at + 20);
+  target.writeUInt32BE(transfer.deliveryId, at + 26);
+  if (transfer.more) target[at + 32] = 0x41;
+  target.set(payload, at + TRANSFER_BYTES);
+}
 
 /** Something with transfers to write. */
 export interface Talker {
@@ -83,5 +116,28 @@ export class Output {
     if (this.filled + bytes > SLAB_BYTES) this.flush();
     this.slab ??= this.spareSlabs.pop() ?? Buffer.allocUnsafeSlow(SLAB_BYTES);
     return this.slab;
+  }
+}
+
+/** A buffer that is filled again and again, because fresh memory costs more than the copy into it. */
+export class Scratch {
+  length: number = 0;
+  private buffer: Buffer = Buffer.alloc(0);
+
+  /** Good only until the next change. */
+  get bytes(): Buffer {
+    return this.buffer.subarray(0, this.length);
+  }
+
+  append(bytes: Buffer): void {
+    const length = this.length + bytes.length;
+    if (length > this.buffer.length) this.buffer = Buffer.concat([this.bytes], 2 * length);
+    this.buffer.set(bytes, this.length);
+    this.length = length;
+  }
+
+  discard(count: number = this.length): void {
+    this.buffer.copyWithin(0, count, this.length);
+    this.length -= count;
   }
 }

@@ -1,24 +1,24 @@
 import { afterAll, expect, it } from 'vitest';
-import { startHub } from '../../azure/support.js';
-import { makeCertificates } from '../../helpers/certificates.mjs';
-import { startNode } from '../../helpers/process.js';
+import { startHub } from '../../../azure/support.js';
+import { makeCertificates } from '../../../helpers/certificates.mjs';
+import { startNode } from '../../../helpers/process.js';
 
 const { ca, server, remove } = makeCertificates();
 afterAll(remove);
 
-const built = (path) => JSON.stringify(new URL(`../../../dist/${path}`, import.meta.url));
+const built = (path) => JSON.stringify(new URL(`../../../../dist/${path}`, import.meta.url));
 
 // The token claims to have expired, so renewal is due at once. The client is closed while that renewal waits.
 const SCRIPT = `
   import { resolveConnection } from ${built('azure/connection.js')};
-  import { createConsumerClient } from ${built('protocols/amqp/sdk-client.js')};
+  import { createSdkClient } from ${built('protocols/amqp/sdk/client.js')};
   const claims = { aud: 'https://eventhubs.azure.net', exp: Date.now(), roles: ['Azure Event Hubs Data Owner'] };
   const token = 'e30.' + Buffer.from(JSON.stringify(claims)).toString('base64url') + '.';
   let beforeToken = async () => {};
   const credential = { getToken: () => beforeToken().then(() => ({ token, expiresOnTimestamp: 1 })) };
   const connection = resolveConnection('test', { ...JSON.parse(process.env.SETTINGS), credential });
-  const { client, close } = await createConsumerClient(connection, '$Default');
-  console.log(String(await client.getPartitionIds()));
+  const { partitionIds, close } = createSdkClient({ connection, consumerGroup: '$Default' });
+  console.log(String(await partitionIds()));
   beforeToken = () => close().then(() => console.log('closed'));`;
 
 it('lets the process end when a client is closed in the middle of a renewal', async () => {
@@ -31,7 +31,7 @@ it('lets the process end when a client is closed in the middle of a renewal', as
 // A key is renewed after 45 minutes. Here that timer is fired by hand, and the close follows at once.
 const KEY_SCRIPT = `
   import { resolveConnection } from ${built('azure/connection.js')};
-  import { createProducerClient } from ${built('protocols/amqp/sdk-client.js')};
+  import { createSdkClient } from ${built('protocols/amqp/sdk/client.js')};
   const { setTimeout: realSetTimeout } = globalThis;
   let renew;
   globalThis.setTimeout = (callback, ms, ...rest) => {
@@ -39,8 +39,8 @@ const KEY_SCRIPT = `
     return realSetTimeout(callback, ms, ...rest);
   };
   const connection = resolveConnection('test', JSON.parse(process.env.SETTINGS));
-  const { client, close } = await createProducerClient(connection, { timeoutMs: 3_600_000 });
-  console.log(String(await client.getPartitionIds()));
+  const { partitionIds, close } = createSdkClient({ connection, consumerGroup: '$Default', timeoutMs: 3_600_000 });
+  console.log(String(await partitionIds()));
   renew();
   await close();
   console.log('closed');`;

@@ -1,3 +1,4 @@
+// All that the hub knows of rhea's private members.
 // rhea encodes and decodes for the hub, but its sessions are not used: they ignore socket backpressure, decode every
 // single event, let a link without credit block its neighbours, and can merge a rejection into the acceptance before it.
 import { createRequire } from 'node:module';
@@ -125,37 +126,4 @@ export function encodeValue(value: Typed): Buffer {
   const writer = new types.Writer();
   writer.write(value);
   return writer.toBuffer();
-}
-
-/** A transfer is written for every event, so it is filled in from a template and not built by rhea. */
-const TRANSFER = Buffer.from(
-  [
-    '00000000 0200 0000', // frame size, type, channel
-    '005314 c0190b', // a transfer of eleven fields
-    '7000000000 7000000000 a00400000000', // handle, delivery id, delivery tag
-    '43 41 42 4040404040', // format 0, settled, more, and the unused rest
-  ]
-    .join('')
-    .replaceAll(' ', ''),
-  'hex',
-);
-
-export const TRANSFER_BYTES: number = TRANSFER.length;
-
-export interface OutgoingTransfer {
-  readonly channel: number;
-  readonly handle: number;
-  readonly deliveryId: number;
-  readonly more: boolean;
-}
-
-export function writeTransfer(target: Buffer, at: number, transfer: OutgoingTransfer, payload: Buffer): void {
-  target.set(TRANSFER, at);
-  target.writeUInt32BE(TRANSFER_BYTES + payload.length, at);
-  target.writeUInt16BE(transfer.channel, at + 6);
-  target.writeUInt32BE(transfer.handle, at + 15);
-  target.writeUInt32BE(transfer.deliveryId, at + 20);
-  target.writeUInt32BE(transfer.deliveryId, at + 26);
-  if (transfer.more) target[at + 32] = 0x41;
-  target.set(payload, at + TRANSFER_BYTES);
 }
