@@ -38,6 +38,7 @@ export function decode(options: DecodeOptions): RecordOperator<unknown, Payload>
   const limits = parseOptions('decode', splitLimitsSchema, { maxEventBytes, maxRecordsPerEvent });
   return splitStep('decode', limits, async () => {
     const decodeBody = await createBodyDecoder(encoding, limits.maxEventBytes);
-    return ({ value, event }, within) => (value.byteLength === 0 ? splitEmpty(event) : decodeBody(value, within));
+    return ({ value, event }, within) =>
+      value.byteLength === 0 ? splitEmpty(value, event) : decodeBody(value, within);
   });
 }

@@ -14,7 +14,7 @@ export interface Target {
 export interface PublishRequest {
   /** Its size as the wire counts it, with the events added so far. */
   readonly bytes: number;
-  /** Adds the event unless `bytes` would then pass the request's limit. */
+  /** Adds the event unless `bytes` would then pass the request's limit. A body that is `NULL_BODY` is written as null. */
   tryAdd(body: ByteSlice, fields: MessageFields, key: EventKey): boolean;
   /** What `bytes` would be with the event added. */
   bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number;

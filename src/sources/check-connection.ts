@@ -36,7 +36,7 @@ export async function checkConnection(options: EventHubsSourceOptions): Promise<
   for (const warning of connection.warnings) logger.warn({ source: connection.eventHub }, warning);
   const { steps, close }: Checks =
     connection.protocol === 'kafka'
-      ? (await import('../protocols/kafka/check.js')).kafkaChecks(connection, consumerGroup)
+      ? (await import('../protocols/kafka/transport.js')).kafkaChecks(connection, consumerGroup)
       : await amqpChecks(settings);
   const results: CheckResult[] = [];
   try {

@@ -1,6 +1,9 @@
 // Hubs on a real broker, written and read by plain kafkajs, so that none of rxhub's own code judges itself.
 import { randomUUID } from 'node:crypto';
-import { afterAll, beforeAll } from 'vitest';
+import { once } from 'node:events';
+import { connect, createServer } from 'node:tls';
+import kafkajs from 'kafkajs';
+import { afterAll, beforeAll, onTestFinished } from 'vitest';
 import { startKafka } from './kafka.mjs';
 import { startProxy } from './proxy.mjs';
 import { until } from './until.js';
@@ -13,16 +16,27 @@ export const quietLogger = { debug() {}, info() {}, warn() {}, error() {} };
 /** Runs one broker for the enclosing suite, behind a proxy that can cut or silence its clients. */
 export function useKafka(settings = {}) {
   let proxy;
+  let editorPort;
   const kafka = {
     broker: undefined,
     connections: () => proxy.connections(),
     bytesToClients: () => proxy.bytesToClients(),
     dropConnections: () => proxy.dropConnections(),
     silenceConnections: () => void proxy.silenceConnections(),
+    /** Until the test ends, `edit(apiKey, answer)` may change each answer on a new connection, as Event Hubs would give it. */
+    async editAnswers(edit) {
+      const editor = await startEditor(kafka.broker, edit);
+      editorPort = editor.address().port;
+      onTestFinished(() => {
+        editorPort = undefined;
+        editor.close();
+      });
+    },
+    deny: (resourceType, resourceName, operation) => deny(kafka.broker, { resourceType, resourceName }, operation),
     createHub: (partitionCount) => createHub(kafka, partitionCount),
   };
   beforeAll(async () => {
-    proxy = await startProxy(() => kafka.broker.port);
+    proxy = await startProxy(() => editorPort ?? kafka.broker.port);
     kafka.broker = await startKafka({ ...settings, advertisedPort: proxy.port });
   }, 600_000);
   afterAll(async () => {
@@ -30,6 +44,43 @@ export function useKafka(settings = {}) {
     await kafka.broker?.close();
   });
   return kafka;
+}
+
+/** Leaves every other operation allowed. Resolves to the rules that it made. */
+async function deny(broker, resource, operation) {
+  const { AclOperationTypes, AclPermissionTypes, ResourcePatternTypes } = kafkajs;
+  const rule = { ...resource, resourcePatternType: ResourcePatternTypes.LITERAL, principal: 'User:*', host: '*' };
+  const acl = [
+    { ...rule, operation, permissionType: AclPermissionTypes.DENY },
+    { ...rule, operation: AclOperationTypes.ALL, permissionType: AclPermissionTypes.ALLOW },
+  ];
+  await broker.admin((admin) => admin.createAcls({ acl }));
+  return acl;
+}
+
+async function startEditor({ port, certificates }, edit) {
+  const editor = createServer(certificates.server, (client) => {
+    const upstream = connect({ host: '127.0.0.1', port, ca: certificates.ca.cert });
+    const apiKeys = [];
+    passFrames(client, upstream, (request) => apiKeys.push(request.readInt16BE(4)));
+    passFrames(upstream, client, (answer) => edit(apiKeys.shift(), answer));
+  });
+  await once(editor.listen(0, '127.0.0.1'), 'listening');
+  return editor;
+}
+
+function passFrames(from, to, see) {
+  let rest = Buffer.alloc(0);
+  from.on('error', () => {}).on('close', () => to.destroy());
+  from.on('data', (bytes) => {
+    rest = Buffer.concat([rest, bytes]);
+    while (rest.length >= 4 && rest.length >= 4 + rest.readInt32BE(0)) {
+      const frame = rest.subarray(0, 4 + rest.readInt32BE(0));
+      rest = rest.subarray(frame.length);
+      see(frame);
+      to.write(frame);
+    }
+  });
 }
 
 async function createHub({ broker, dropConnections }, partitionCount) {

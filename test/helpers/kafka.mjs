@@ -51,6 +51,8 @@ export async function startKafka({ heapMb = 384, optimize = false, advertisedPor
     key,
     connectionString,
     certificates,
+    /** It has Kafka's Java client too. */
+    classpath,
     /** For `fromEventHubs` and `toEventHubs`, beside `eventHub`. */
     options: { protocol: 'kafka', connectionString, brokers, tls },
     /** For plain kafkajs, by the same door. */

@@ -200,10 +200,10 @@ export function sinkSuite(name: string, harness: SinkHarness): void {
       });
 
       test('refuses at the start a maxBytes above the limit, with both numbers', async () => {
-        await expect(start({ maxBytes: 5_000_000 })).rejects.toMatchObject({
+        await expect(start({ maxBytes: 50_000_000 })).rejects.toMatchObject({
           setting: 'maxBytes',
           retryable: false,
-          message: expect.stringMatching(/5000000.* \d{6,7}\b/),
+          message: expect.stringMatching(/50000000.* \d{6,8}\b/),
         });
       });
 

@@ -1,16 +1,17 @@
-import type { Cursor, HubClient, PartitionRange, Position, ReceiverListener } from '../../engine/reading/transport.js';
+import type { Cursor, HubClient, PartitionRange, ReceiverListener } from '../../engine/reading/transport.js';
+import { systemClock as clock, sleep } from '../../support/clock.js';
 import { RxhubError } from '../../support/errors.js';
-import { timeOfEvents, wholeBatches } from './batches.js';
-import { fetchExchange } from './fetch.js';
-import type { FetchGate } from './fetch-gate.js';
-import { Fetcher } from './fetcher.js';
-import { KafkaReceiver } from './receiver.js';
-import { type KafkaCluster, nameOf, type Route } from './wire/cluster.js';
+import { type KafkaCluster, nameOf, type Route } from './cluster.js';
+import { positionAt, timeOfEvents, wholeBatches } from './events.js';
+import { Fetcher, fetchRequest, KafkaReceiver } from './fetcher.js';
 
 /** What ListOffsets takes in place of a time. */
 const END = -1;
 const START = -2;
 const MAX_FETCH_BYTES = 8 * 2 ** 20;
+/** The end that a hub reports can trail what it has delivered. Believing it at once would repeat a whole partition. */
+const PAST_END_PATIENCE_MS = 5_000;
+const PAST_END_PAUSE_MS = 500;
 
 export interface KafkaClientSettings {
   readonly maxBufferBytes: number;
@@ -24,20 +25,14 @@ interface Tail {
   readonly time: Date;
 }
 
-export function positionAt(offset: number): Position {
-  return { sequenceNumber: offset, offset: String(offset) };
-}
-
 /** Reads partitions at offsets of the caller's choosing. It knows nothing of groups. */
 export class KafkaClient implements HubClient {
   readonly #cluster: KafkaCluster;
   readonly #settings: KafkaClientSettings;
-  readonly #gate: FetchGate;
   readonly #fetchers = new Map<string, Fetcher>();
   readonly #tails = new Map<number, Tail>();
 
-  constructor(cluster: KafkaCluster, settings: KafkaClientSettings, gate: FetchGate) {
-    this.#gate = gate;
+  constructor(cluster: KafkaCluster, settings: KafkaClientSettings) {
     this.#cluster = cluster;
     this.#settings = settings;
   }
@@ -63,6 +58,8 @@ export class KafkaClient implements HubClient {
       fetcher = this.#fetcherFor({ address: await this.#cluster.leaderOf(receiver.partition), channel: 'fetch' });
       fetcher.add(receiver);
       receiver.seek(offset);
+      // Event Hubs lets a fetch past the end wait, and would never tell.
+      if (offset > 0) await this.#expectOffset(receiver, offset);
     };
     start().catch((error: Error) => receiver.fail(error));
     return receiver;
@@ -78,22 +75,34 @@ export class KafkaClient implements HubClient {
       new Fetcher(this.#cluster, route, {
         maxBytes: Math.ceil(Math.min(this.#settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
         maxWaitMs: this.#settings.receiveWaitMs,
-        gate: this.#gate,
-        onOutOfRange: (receiver) => void this.#skipExpired(receiver).catch((error: Error) => receiver.fail(error)),
+        onOutOfRange: (receiver) => void this.#findRange(receiver).catch((error: Error) => receiver.fail(error)),
       });
     this.#fetchers.set(nameOf(route), fetcher);
     return fetcher;
   }
 
-  /** As over AMQP, reading goes on from the oldest event retained, and the caller sees the gap. */
-  async #skipExpired(receiver: KafkaReceiver): Promise<void> {
+  async #findRange(receiver: KafkaReceiver): Promise<void> {
+    const offset = receiver.nextOffset;
     const first = await this.#offsetAt(receiver.partition, START);
-    if (receiver.nextOffset < first) return receiver.seek(first);
-    throw new RxhubError(
-      'position-out-of-range',
-      `Offset ${receiver.nextOffset} is past the end of partition ${receiver.partition} of ${this.#cluster.hub}.`,
-      { cure: 'If the hub was made anew, use a new consumer group.' },
-    );
+    // As over AMQP, reading goes on from the oldest event retained, and the caller sees the gap.
+    if (offset < first) return receiver.seek(first);
+    await sleep(clock, PAST_END_PAUSE_MS, receiver.closed);
+    await this.#expectOffset(receiver, offset);
+    receiver.seek(offset);
+  }
+
+  /** Rejects if the partition keeps ending before `offset`. */
+  async #expectOffset(receiver: KafkaReceiver, offset: number): Promise<void> {
+    const { partition, closed } = receiver;
+    for (const since = clock.now(); !closed.aborted; await sleep(clock, PAST_END_PAUSE_MS, closed)) {
+      const askedAt = clock.now();
+      if (offset <= (await this.#offsetAt(partition, END)) || receiver.hasFound(offset)) return;
+      if (askedAt - since < PAST_END_PATIENCE_MS) continue;
+      const problem = `Offset ${offset} is past the end of partition ${partition} of ${this.#cluster.hub}.`;
+      throw new RxhubError('position-out-of-range', problem, {
+        cure: 'If the hub was made anew, use a new consumer group.',
+      });
+    }
   }
 
   async #offsetAfter(partition: number, { offset, sequenceNumber, enqueuedTime }: Cursor): Promise<number> {
@@ -113,7 +122,10 @@ export class KafkaClient implements HubClient {
   async #offsetAt(partition: number, timestamp: number): Promise<number> {
     const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
     const topics = [{ topic: this.#cluster.hub, partitions: [{ partition, timestamp }] }];
-    const { responses } = await this.#cluster.call(route, 'ListOffsets', { isolationLevel: 0, topics });
+    const { responses } = await this.#cluster.call(route, {
+      api: 'ListOffsets',
+      parameters: { isolationLevel: 0, topics },
+    });
     return Number(responses[0]?.partitions[0]?.offset);
   }
 
@@ -130,8 +142,8 @@ export class KafkaClient implements HubClient {
 
   async #batchAt(partition: number, fetchOffset: number): Promise<Buffer> {
     const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
-    const request = { partitions: [{ partition, fetchOffset, maxBytes: 1 }], waitMs: 0, maxBytes: 1 };
-    const { partitions } = await this.#cluster.exchange(route, 'Fetch', fetchExchange(this.#cluster, request));
-    return wholeBatches(partitions[0]?.batches ?? Buffer.alloc(0));
+    const request = fetchRequest(this.#cluster.hub, [{ partition, fetchOffset, maxBytes: 1 }], 0, 1);
+    const [fetched] = await this.#cluster.call(route, request);
+    return wholeBatches(fetched?.batches ?? Buffer.alloc(0));
   }
 }

@@ -1,29 +1,47 @@
 import type { Checkpoint } from '../../engine/reading/transport.js';
-import { assign, assignedPartitions, STRATEGY, subscription } from './assignor.js';
-import { positionAt } from './client.js';
-import type { CallOptions, KafkaCluster } from './wire/cluster.js';
-import { failureType } from './wire/diagnosis.js';
-import type { Address } from './wire/endpoint.js';
-import { type Apis, type Exchange, exchangeOf, type Joined, type StoredOffset, type Versions } from './wire/kafkajs.js';
+import { systemClock as clock } from '../../support/clock.js';
+import { withDeadline } from '../../support/deadline.js';
+import { messageOf } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
+import type { KafkaCluster } from './cluster.js';
+import { type Address, type CallOptions, SILENCE_MS, TIMED_OUT } from './connection.js';
+import { failureType } from './diagnosis.js';
+import { positionAt } from './events.js';
+import { type Answer, type Api, type Apis, groupCodecs, type Joined, type StoredOffset } from './internals.js';
 
-const MIN_REBALANCE_TIMEOUT_MS = 60_000;
-const JOIN_MARGIN_MS = 5_000;
-const LEAVE_TIMEOUT_MS = 2_000;
+const { MemberMetadata, MemberAssignment } = groupCodecs;
+/** Opens the client id of each of our members. A coordinator puts that into the member's id. */
+export const MEMBER_PREFIX: string = 'rxhub-member-';
+/** Opens a member's user data: our name, and the version of what follows. */
+const COUNT_PREFIX = 'rxhub/1 partitions=';
 /** A group stores nothing but offsets, so each that we commit has this as its metadata, and then the count. */
 const FIRST_PARTITIONS = 'rxhub-first-partitions-v1=';
+const MIN_REBALANCE_TIMEOUT_MS = 60_000;
+/** A leader of ours that is alive has dealt by then. */
+const DEAL_TIMEOUT_MS = 3_000;
+const LEAVE_TIMEOUT_MS = 2_000;
+const REBALANCE_IN_PROGRESS = 27;
+
+type Share = Apis['SyncGroup'][0]['groupAssignment'][number];
 
 export interface Assignment {
   readonly generation: number;
   /** How many the hub had, to our knowledge, when we joined. */
   readonly partitionCount: number;
   readonly partitionIds: readonly string[];
+  /** Other members' topics that we, as the leader, could not ask about, and so dealt to nobody. */
+  readonly undealt: readonly string[];
 }
 
 /** The requests that one member makes of its group's coordinator. */
 export class Coordinator {
+  /** How long the group waits for a member that is alive to join again. */
+  readonly rebalanceTimeoutMs: number;
   readonly #cluster: KafkaCluster;
   readonly #groupId: string;
   readonly #sessionTimeoutMs: number;
+  /** Gives up on a silent connection while there is still time to try another. */
+  readonly #promptly: CallOptions;
   #address: Address | undefined;
   #memberId = '';
   #metadata: string | undefined;
@@ -32,40 +50,43 @@ export class Coordinator {
     this.#cluster = cluster;
     this.#groupId = groupId;
     this.#sessionTimeoutMs = sessionTimeoutMs;
+    this.#promptly = { timeoutMs: Math.min(sessionTimeoutMs / 2, SILENCE_MS) };
+    this.rebalanceTimeoutMs = Math.max(MIN_REBALANCE_TIMEOUT_MS, 2 * sessionTimeoutMs);
   }
 
   /** Resolves when every member has joined and the leader has dealt. */
-  async join(partitionCount: number, signal: AbortSignal): Promise<Assignment> {
-    const { hub } = this.#cluster;
-    const rebalanceTimeout = Math.max(MIN_REBALANCE_TIMEOUT_MS, 2 * this.#sessionTimeoutMs);
-    const options = { timeoutMs: rebalanceTimeout + JOIN_MARGIN_MS, signal };
-    const groupProtocols = [{ name: STRATEGY, metadata: subscription(hub, partitionCount) }];
-    const terms = { sessionTimeout: this.#sessionTimeoutMs, rebalanceTimeout, groupProtocols };
-    const make = (versions: Versions): Exchange<Joined> => {
-      const joining = exchangeOf(versions, 'JoinGroup', { ...this.#member, ...terms, protocolType: 'consumer' });
-      // A first join is refused, with the id under which to ask again.
-      const parse = (answer: Joined): Joined => {
-        this.#memberId = answer.memberId || this.#memberId;
-        return joining.response.parse(answer);
-      };
-      return { ...joining, response: { ...joining.response, parse } };
-    };
-    const { generationId, leaderId, memberId, members } = await this.#ask((address) =>
-      this.#cluster.exchange({ address, channel: 'group' }, 'JoinGroup', make, options),
-    );
-    const groupAssignment =
-      leaderId === memberId ? await assign(members, (topic) => this.#cluster.partitionCountOf(topic)) : [];
-    const synced = await this.#call('SyncGroup', { ...this.#member, generationId, groupAssignment }, options);
-    return { generation: generationId, partitionCount, partitionIds: assignedPartitions(hub, synced.memberAssignment) };
+  async join(partitionCount: number, logger: Logger, signal: AbortSignal): Promise<Assignment> {
+    const startedAt = clock.now();
+    const { generationId, leaderId, memberId, members } = await this.#gather(partitionCount, signal);
+    const isLeader = leaderId === memberId;
+    // So long a wait mostly means that a member has died, and others may have died with it.
+    if (isLeader && clock.now() - startedAt > this.#sessionTimeoutMs / 3) await this.#dismissWaiting(signal);
+    const undealt: string[] = [];
+    const countOf = (topic: string): Promise<number> =>
+      this.#cluster.partitionCountOf(topic).catch((error: unknown) => {
+        undealt.push(topic);
+        if (!signal.aborted) logger.warn({ type: 'undealt', topic }, undealtWarning(this.#groupId, topic, error));
+        return 0;
+      });
+    const groupAssignment = isLeader ? await assign(members, countOf) : [];
+    const timeoutMs = !isLeader && leaderId.includes(MEMBER_PREFIX) ? DEAL_TIMEOUT_MS : undefined;
+    try {
+      const parameters = { ...this.#member, generationId, groupAssignment };
+      const { memberAssignment } = await this.#call('SyncGroup', parameters, { timeoutMs, signal });
+      const partitionIds = assignedPartitions(this.#cluster.hub, memberAssignment);
+      return { generation: generationId, partitionCount, partitionIds, undealt };
+    } catch (error) {
+      if (timeoutMs === undefined || failureType(error) !== TIMED_OUT) throw error;
+      await this.#dismissWaiting(signal);
+      throw this.#cluster.refusal(REBALANCE_IN_PROGRESS, 'SyncGroup');
+    }
   }
 
-  /** Gives up on a silent connection while there is still time to try another. */
   async heartbeat(generation: number): Promise<void> {
-    const parameters = { ...this.#member, groupGenerationId: generation };
-    await this.#call('Heartbeat', parameters, { timeoutMs: this.#sessionTimeoutMs / 2 });
+    await this.#call('Heartbeat', { ...this.#member, groupGenerationId: generation }, this.#promptly);
   }
 
-  /** The coordinator refuses it unless `generation` is current. */
+  /** The coordinator refuses it unless `generation` is current, as it still is while a rebalance waits for us. */
   async commit(generation: number, lastOffsets: ReadonlyMap<string, number>): Promise<void> {
     const metadata = this.#metadata;
     const partitions = [...lastOffsets].map(([id, offset]) => ({
@@ -74,8 +95,7 @@ export class Coordinator {
       metadata,
     }));
     const topics = [{ topic: this.#cluster.hub, partitions }];
-    const parameters = { ...this.#member, groupGenerationId: generation, topics };
-    await this.#call('OffsetCommit', parameters, { timeoutMs: this.#sessionTimeoutMs / 2 });
+    await this.#call('OffsetCommit', { ...this.#member, groupGenerationId: generation, topics }, this.#promptly);
   }
 
   async committed(partitionId: string): Promise<Checkpoint | undefined> {
@@ -98,12 +118,50 @@ export class Coordinator {
   /** If this fails, the others take over when the session times out. */
   async leave(): Promise<void> {
     if (this.#memberId === '') return;
-    let timer: NodeJS.Timeout | undefined;
-    await new Promise((resolve) => {
-      timer = setTimeout(resolve, LEAVE_TIMEOUT_MS);
-      this.#call('LeaveGroup', this.#member, {}).then(resolve, resolve);
-    });
-    clearTimeout(timer);
+    await withDeadline({ ms: LEAVE_TIMEOUT_MS }, () => this.#call('LeaveGroup', this.#member, {})).catch(() => {});
+    this.#memberId = '';
+  }
+
+  /** The answer is held back until all have joined. That looks like a dead connection, so we ask again on a new one. */
+  async #gather(partitionCount: number, signal: AbortSignal): Promise<Joined> {
+    const terms = {
+      sessionTimeout: this.#sessionTimeoutMs,
+      rebalanceTimeout: this.rebalanceTimeoutMs,
+      protocolType: 'consumer' as const,
+      groupProtocols: [{ name: 'range', metadata: subscription(this.#cluster.hub, partitionCount) }],
+    };
+    for (const giveUpAt = clock.now() + this.rebalanceTimeoutMs; ; ) {
+      const joined = await this.#ask(async (address) => {
+        const request = { api: 'JoinGroup', parameters: { ...this.#member, ...terms }, isUnchecked: true } as const;
+        const answer = await this.#cluster.call({ address, channel: 'group' }, request, { signal }).catch((error) => {
+          if (failureType(error) !== TIMED_OUT || clock.now() > giveUpAt) throw error;
+          this.#address = undefined;
+        });
+        // A first join is refused, with the id under which to ask again.
+        this.#memberId = answer?.memberId || this.#memberId;
+        if (answer?.errorCode) throw this.#cluster.refusal(answer.errorCode, 'JoinGroup');
+        return answer;
+      });
+      if (joined) return joined;
+    }
+  }
+
+  /**
+   * A member that dies while it waits to join is not timed out. It gets a place in the next generation, and a whole new
+   * session. Nothing tells it from the living, so all of ours are dismissed: until the leader has dealt they hold no
+   * partition, and the living join again at once.
+   */
+  async #dismissWaiting(signal: AbortSignal): Promise<void> {
+    const groupId = this.#groupId;
+    // If this is refused, the dead are left to time out.
+    const described = await this.#call('DescribeGroups', { groupIds: [groupId] }, { signal }).catch(() => undefined);
+    const [group] = described?.groups ?? [];
+    if (group?.state !== 'CompletingRebalance') return;
+    for (const { memberId } of group.members) {
+      if (memberId === this.#memberId || !memberId.includes(MEMBER_PREFIX)) continue;
+      const request = { api: 'LeaveGroup', parameters: { groupId, memberId }, isUnchecked: true } as const;
+      await this.#ask((address) => this.#cluster.call({ address, channel: 'group' }, request, { signal }));
+    }
   }
 
   /** Not on the member's connection, where it could wait behind a join. */
@@ -117,12 +175,12 @@ export class Coordinator {
     return { groupId: this.#groupId, memberId: this.#memberId };
   }
 
-  #call<Api extends keyof Apis>(
-    api: Api,
-    parameters: Apis[Api][0],
+  #call<Name extends Api>(
+    api: Name,
+    parameters: Apis[Name][0],
     { channel = 'group', ...options }: CallOptions & { readonly channel?: string },
-  ): Promise<Apis[Api][1]> {
-    return this.#ask((address) => this.#cluster.call({ address, channel }, api, parameters, options));
+  ): Promise<Answer<Name>> {
+    return this.#ask((address) => this.#cluster.call({ address, channel }, { api, parameters }, options));
   }
 
   async #ask<T>(request: (address: Address) => Promise<T>): Promise<T> {
@@ -137,4 +195,62 @@ export class Coordinator {
       throw error;
     }
   }
+}
+
+function undealtWarning(groupId: string, topic: string, error: unknown): string {
+  const { cause = error } = Object(error);
+  return (
+    `Another member of consumer group "${groupId}" reads "${topic}", which we cannot see (${messageOf(cause)}). ` +
+    'It gets no partitions of that while we lead the group. Give each application a consumerGroup of its own.'
+  );
+}
+
+/**
+ * The count is there for two reasons. A group spans the namespace, so its leader may have no right to ask about this
+ * hub. And a member that rejoins starts a rebalance only if its subscription has changed, as it must when a hub grows.
+ */
+export function subscription(hub: string, partitionCount: number): Buffer {
+  return MemberMetadata.encode({ version: 0, topics: [hub], userData: Buffer.from(COUNT_PREFIX + partitionCount) });
+}
+
+/**
+ * Deals each topic's partitions among the members that read that topic, by Kafka's `range` strategy. Its Java and
+ * librdkafka clients offer that by default, so they can share a group.
+ */
+export async function assign(
+  members: Joined['members'],
+  askPartitionCount: (topic: string) => Promise<number>,
+): Promise<Share[]> {
+  const seats = members
+    .toSorted((one, other) => (one.memberId < other.memberId ? -1 : 1))
+    .map(({ memberId, memberMetadata }) => {
+      const { topics = [], userData } = MemberMetadata.decode(memberMetadata) ?? {};
+      return { memberId, topics, count: statedCount(userData), shares: new Map<string, number[]>() };
+    });
+  for (const topic of new Set(seats.flatMap(({ topics }) => topics))) {
+    const readers = seats.filter(({ topics }) => topics.includes(topic));
+    const count = Math.max(...readers.map((reader) => reader.count)) || (await askPartitionCount(topic));
+    const left = Array.from({ length: count }, (_, partition) => partition);
+    for (const [index, { shares }] of readers.entries()) {
+      shares.set(topic, left.splice(0, Math.ceil(left.length / (readers.length - index))));
+    }
+  }
+  return seats.map(({ memberId, shares }) => ({
+    memberId,
+    memberAssignment: MemberAssignment.encode({
+      version: 0,
+      assignment: Object.fromEntries(shares),
+      userData: Buffer.alloc(0),
+    }),
+  }));
+}
+
+export function assignedPartitions(hub: string, memberAssignment: Buffer | null): string[] {
+  const assignment = memberAssignment === null ? undefined : MemberAssignment.decode(memberAssignment)?.assignment;
+  return (new Map(Object.entries(assignment ?? {})).get(hub) ?? []).map(String);
+}
+
+function statedCount(userData: Buffer | null | undefined): number {
+  const text = String(userData);
+  return text.startsWith(COUNT_PREFIX) ? Number.parseInt(text.slice(COUNT_PREFIX.length), 10) || 0 : 0;
 }

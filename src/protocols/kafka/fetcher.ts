@@ -1,20 +1,136 @@
-import { wholeBatches } from './batches.js';
-import { type Fetched, fetchExchange } from './fetch.js';
-import type { FetchGate } from './fetch-gate.js';
-import type { KafkaReceiver } from './receiver.js';
-import type { KafkaCluster, Route } from './wire/cluster.js';
-import { errorOfCode } from './wire/kafkajs.js';
+import type { HubEvent, Receiver, ReceiverListener } from '../../engine/reading/transport.js';
+import { systemClock as clock, type Timer } from '../../support/clock.js';
+import type { KafkaCluster, Route } from './cluster.js';
+import { type PartitionName, readEvents, wholeBatches } from './events.js';
+import { type Decoded, errorOfCode, type Fetched, type FetchPosition, type KafkaRequest } from './internals.js';
+import { WireReader } from './record-batch.js';
 
 const OFFSET_OUT_OF_RANGE = 1;
 const MAX_PARTITION_BYTES = 2 ** 20;
 const MIN_WAIT_MS = 10;
 const MAX_WAIT_MS = 1000;
+const NO_BATCHES = Buffer.alloc(0);
+const ABORTED_TRANSACTION_BYTES = 16;
 
-export interface FetcherSettings {
+/** `ready` waits for a fetch to take it along, and `holding` has events from the last one that nobody has room for. */
+type State =
+  | { readonly name: 'seeking' | 'ready' | 'fetching' | 'closed' }
+  | { readonly name: 'holding'; readonly events: Generator<HubEvent, number> };
+
+/**
+ * One partition's place in its log. A broker sends whole batches, whatever is asked, so what exceeds the request waits
+ * here: one fetch's worth at most, since no more is fetched until it is handed over.
+ */
+export class KafkaReceiver implements Receiver {
+  readonly partition: number;
+  readonly #name: PartitionName;
+  readonly #listener: ReceiverListener;
+  readonly #maxEvents: number;
+  readonly #onHungry: () => void;
+  readonly #closed = new AbortController();
+  #state: State = { name: 'seeking' };
+  #isAccepted = false;
+  #nextOffset = 0;
+  #freeBytes = 0;
+  #wakeUp: Timer | undefined;
+
+  constructor(name: PartitionName, listener: ReceiverListener, maxEvents: number, onHungry: () => void) {
+    this.partition = Number(name.partitionId);
+    this.#name = name;
+    this.#listener = listener;
+    this.#maxEvents = maxEvents;
+    this.#onHungry = onHungry;
+  }
+
+  get nextOffset(): number {
+    return this.#nextOffset;
+  }
+
+  get isHungry(): boolean {
+    return this.#state.name === 'ready' && this.#freeBytes > 0;
+  }
+
+  get closed(): AbortSignal {
+    return this.#closed.signal;
+  }
+
+  /** Whether a fetch has found anything at `offset`. */
+  hasFound(offset: number): boolean {
+    return this.#nextOffset > offset || this.#state.name === 'holding';
+  }
+
+  request(freeBytes: number): void {
+    this.#freeBytes = freeBytes;
+    if (this.isHungry) this.#onHungry();
+    if (this.#state.name === 'holding' && freeBytes > 0) this.#wakeUp ??= clock.nextTurn(() => this.#handOver());
+  }
+
+  async close(): Promise<void> {
+    this.#state = { name: 'closed' };
+    this.#closed.abort();
+    this.#wakeUp?.cancel();
+  }
+
+  seek(offset: number): void {
+    if (this.closed.aborted) return;
+    this.#nextOffset = offset;
+    this.#state = { name: 'ready' };
+    if (this.isHungry) this.#onHungry();
+  }
+
+  /** Returns the bytes that are welcome. `fetched`, `seek` or `fail` must follow. */
+  beginFetch(): number {
+    this.#state = { name: 'fetching' };
+    return this.#freeBytes;
+  }
+
+  fetched(batches: Buffer): void {
+    if (this.closed.aborted) return;
+    if (!this.#isAccepted) this.#listener.opened?.();
+    this.#isAccepted = true;
+    if (batches.length === 0) this.seek(this.#nextOffset);
+    else {
+      this.#state = { name: 'holding', events: readEvents(this.#name, batches, this.#nextOffset) };
+      this.#handOver();
+    }
+  }
+
+  fail(error: Error): void {
+    if (this.closed.aborted) return;
+    void this.close();
+    this.#listener.failed(error);
+  }
+
+  #handOver(): void {
+    this.#wakeUp = undefined;
+    while (this.#state.name === 'holding' && this.#freeBytes > 0) {
+      const events: HubEvent[] = [];
+      const failure = this.#take(this.#state.events, events);
+      if (events.length > 0) this.#listener.events(events);
+      if (failure !== undefined) this.fail(failure);
+    }
+  }
+
+  /** The events before an unreadable batch still count. */
+  #take(source: Generator<HubEvent, number>, events: HubEvent[]): Error | undefined {
+    try {
+      while (this.#freeBytes > 0 && events.length < this.#maxEvents) {
+        const step = source.next();
+        if (step.done) return void this.seek(step.value);
+        events.push(step.value);
+        this.#freeBytes -= step.value.byteLength;
+      }
+      return undefined;
+    } catch (error) {
+      return error as Error;
+    }
+  }
+}
+
+interface FetcherSettings {
   /** The most that one fetch asks for, over all its partitions. */
   readonly maxBytes: number;
   readonly maxWaitMs: number | undefined;
-  readonly gate: FetchGate;
   onOutOfRange(receiver: KafkaReceiver): void;
 }
 
@@ -43,12 +159,11 @@ export class Fetcher {
   wake(): void {
     if (this.#isBusy) return;
     this.#isBusy = true;
-    setImmediate(() => void this.#fetch());
+    clock.nextTurn(() => void this.#fetch());
   }
 
   async #fetch(): Promise<void> {
-    await this.#settings.gate.opened;
-    for (const receiver of this.#receivers) if (receiver.isClosed) this.#receivers.delete(receiver);
+    for (const receiver of this.#receivers) if (receiver.closed.aborted) this.#receivers.delete(receiver);
     const hungry = [...this.#receivers].filter((receiver) => receiver.isHungry);
     const answers = hungry.length === 0 ? [] : await this.#ask(hungry);
     this.#isBusy = false;
@@ -67,9 +182,9 @@ export class Fetcher {
       fetchOffset: receiver.nextOffset,
       maxBytes: Math.ceil(Math.min(receiver.beginFetch(), MAX_PARTITION_BYTES)),
     }));
-    const request = { partitions, waitMs: Math.round(this.#waitMs), maxBytes: this.#settings.maxBytes };
+    const request = fetchRequest(this.#cluster.hub, partitions, Math.round(this.#waitMs), this.#settings.maxBytes);
     try {
-      return (await this.#cluster.exchange(this.#route, 'Fetch', fetchExchange(this.#cluster, request))).partitions;
+      return await this.#cluster.call(this.#route, request);
     } catch (error) {
       for (const receiver of receivers) receiver.fail(error as Error);
       return [];
@@ -79,11 +194,53 @@ export class Fetcher {
   #deliver(receiver: KafkaReceiver, answer: Fetched | undefined): void {
     if (answer === undefined) receiver.seek(receiver.nextOffset);
     else if (answer.errorCode === OFFSET_OUT_OF_RANGE) this.#settings.onOutOfRange(receiver);
-    else if (answer.errorCode !== 0) receiver.fail(this.#cluster.failure(errorOfCode(answer.errorCode), 'Fetch'));
+    else if (answer.errorCode !== 0) receiver.fail(this.#cluster.refusal(answer.errorCode, 'Fetch'));
     else {
       const batches = wholeBatches(answer.batches);
       if (batches.length > 0 && this.#receivers.delete(receiver)) this.#receivers.add(receiver);
       receiver.fetched(batches);
     }
   }
+}
+
+/** kafkajs would decode and inflate every record at once, and fail all partitions for the fault of one. */
+export function fetchRequest(
+  topic: string,
+  partitions: readonly FetchPosition[],
+  maxWaitTime: number,
+  maxBytes: number,
+): KafkaRequest<'Fetch'> {
+  const topics = [{ topic, partitions }];
+  return {
+    api: 'Fetch',
+    parameters: { isolationLevel: 0, maxWaitTime, minBytes: 1, maxBytes, topics },
+    decode: readAnswer,
+  };
+}
+
+/** Versions 4 to 11. */
+function readAnswer(payload: Buffer, version: number): Decoded<'Fetch'> {
+  const reader = new WireReader(payload);
+  const throttleMs = reader.int32();
+  if (version >= 7) {
+    const errorCode = reader.int16();
+    if (errorCode !== 0) throw errorOfCode(errorCode);
+    reader.skip(4); // The fetch session.
+  }
+  const partitions: Fetched[] = [];
+  for (let topics = reader.int32(); topics > 0; topics--) {
+    reader.skip(reader.int16()); // The topic's name.
+    for (let count = reader.int32(); count > 0; count--) partitions.push(readPartition(reader, version));
+  }
+  // Before version 8 the broker has done the waiting.
+  return { answer: partitions, throttleMs: version >= 8 ? throttleMs : 0 };
+}
+
+function readPartition(reader: WireReader, version: number): Fetched {
+  const partition = reader.int32();
+  const errorCode = reader.int16();
+  reader.skip(version >= 5 ? 24 : 16); // The high watermark, the last stable offset, the first offset.
+  reader.skip(reader.int32() * ABORTED_TRANSACTION_BYTES);
+  if (version >= 11) reader.skip(4); // The preferred replica.
+  return { partition, errorCode, batches: reader.bytes(reader.int32()) ?? NO_BATCHES };
 }

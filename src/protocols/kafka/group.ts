@@ -1,12 +1,14 @@
-import type { Checkpoint, ConsumerGroup, Fence, GroupListener, Position } from '../../engine/reading/transport.js';
+import { setMaxListeners } from 'node:events';
+import type { Checkpoint, ConsumerGroup, Fence, GroupListener } from '../../engine/reading/transport.js';
+import { systemClock as clock, sleep } from '../../support/clock.js';
+import { withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
+import type { Logger } from '../../support/logger.js';
 import { coalesce } from '../../support/turns.js';
-import { Commits } from './commits.js';
+import type { KafkaCluster } from './cluster.js';
 import type { Assignment, Coordinator } from './coordinator.js';
-import type { FetchGate } from './fetch-gate.js';
+import { failureType } from './diagnosis.js';
 import type { GroupTiming } from './options.js';
-import type { PartitionWatch } from './partition-watch.js';
-import { failureType } from './wire/diagnosis.js';
 
 /** The answers that mean: join, or join again. */
 const REJOIN: ReadonlySet<string | undefined> = new Set([
@@ -17,52 +19,71 @@ const REJOIN: ReadonlySet<string | undefined> = new Set([
 ]);
 /** Past this many in a row, the group's unrest is reported. */
 const MAX_JOINS = 8;
+/** Event Hubs throttles a partition that commits more than twice a second. */
+const MIN_COMMIT_INTERVAL_MS = 500;
+const LEFT_BEHIND = 'the group rebalanced without us';
+
+/** Our part in one generation of the group. */
+interface Membership extends Assignment {
+  readonly ended: AbortController;
+  isRecalled: boolean;
+  heardAt: number;
+}
+
+/** What one fence may commit to. It is void once another has taken its place in `#holds`. */
+interface Hold {
+  readonly partitionId: string;
+  lastOffset: number;
+}
 
 /**
  * Membership of a Kafka consumer group. Heartbeats run on their own timer and connection, whatever the pipeline does.
- * Fetching pauses for a rebalance, and only the partitions that move are revoked: the coordinator refuses commits
- * from an old generation, so what is in flight can be repeated but cannot be lost.
+ *
+ * Nobody knows which partitions a rebalance will move, and the leader may be another client. So all are recalled,
+ * delivered and committed before we join again. The coordinator waits for that, and takes the old generation's commits.
  */
 export class KafkaGroup implements ConsumerGroup {
   readonly #coordinator: Coordinator;
   readonly #timing: GroupTiming;
   readonly #partitions: PartitionWatch;
-  readonly #gate: FetchGate;
-  readonly #leaving = new AbortController();
-  readonly #owned = new Set<string>();
-  readonly #commits = new Commits((offsets) => this.#commit(offsets));
-  /** Resolves once the coordinator has confirmed `#owned`, after a rebalance if one is due. */
-  readonly #settle = coalesce(() => this.#reportIn());
+  readonly #logger: Logger;
+  readonly #left = new AbortController();
+  /** The partitions that are ours, each with the hold of its latest fence. */
+  readonly #holds = new Map<string, Hold | undefined>();
+  readonly #committedAt = new Map<string, number>();
+  readonly #toCommit = new Set<Hold>();
+  /** Partitions that are due together share a request. */
+  readonly #flush = coalesce(() => this.#commitWaiting());
+  readonly #heartbeat = coalesce(() => this.#reportIn());
   #listener: GroupListener | undefined;
-  /** Undefined until the next join ends. */
-  #assignment: Assignment | undefined;
-  #lastGeneration = 0;
-  #heardAt = 0;
-  #timer: NodeJS.Timeout | undefined;
+  #membership: Membership | undefined;
+  #isWindingDown = false;
 
-  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming, gate: FetchGate) {
-    this.#gate = gate;
+  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming, logger: Logger) {
+    this.#partitions = partitions;
     this.#coordinator = coordinator;
     this.#timing = timing;
-    this.#partitions = partitions;
+    this.#logger = logger;
+    setMaxListeners(0, this.#left.signal);
   }
 
   async join(listener: GroupListener): Promise<void> {
     this.#listener = listener;
-    await this.#partitions.start(listener);
+    await this.#partitions.refresh();
     listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
-    await this.#settle();
-    this.#scheduleHeartbeat();
+    await this.#takePart();
+    void this.#partitions.watch(listener, this.#left.signal, () => this.#dealWhatWasUnseen());
+    void this.#stay();
   }
 
   async confirm(partitionId: string): Promise<boolean> {
-    await this.#settle();
-    return this.#owned.has(partitionId);
+    await this.#heartbeat();
+    return this.#holds.has(partitionId);
   }
 
   /** If the group still deals it to us, the next heartbeat announces it again. */
   surrender(partitionId: string): void {
-    this.#owned.delete(partitionId);
+    this.#holds.delete(partitionId);
   }
 
   load(partitionId: string): Promise<Checkpoint | undefined> {
@@ -70,106 +91,212 @@ export class KafkaGroup implements ConsumerGroup {
   }
 
   async fence(partitionId: string): Promise<Fence> {
-    return { checkpoint: await this.load(partitionId), commit: ({ position }) => this.save(partitionId, position) };
+    if (!this.#holds.has(partitionId)) throw stolen(partitionId);
+    const hold = { partitionId, lastOffset: -1 };
+    this.#holds.set(partitionId, hold);
+    // The former fence's last commit may be on its way.
+    await this.#flush().catch(() => {});
+    const checkpoint = await this.load(partitionId);
+    return { checkpoint, commit: ({ position }) => this.#commit(hold, position.sequenceNumber) };
   }
 
-  async save(partitionId: string, { sequenceNumber }: Position): Promise<void> {
-    if (await this.#commits.add(partitionId, sequenceNumber)) return;
-    throw new RxhubError('partition-stolen', `Partition ${partitionId} has gone to another member of the group.`, {
-      kind: 'weather',
-    });
+  /** At the next rebalance we leave, and do not join again. */
+  windDown(): void {
+    this.#isWindingDown = true;
   }
 
   async leave(): Promise<void> {
-    if (this.#hasLeft) return;
-    this.#leaving.abort();
+    if (this.#left.signal.aborted) return;
+    this.#left.abort();
     this.#listener = undefined;
-    this.#owned.clear();
-    clearTimeout(this.#timer);
-    this.#partitions.stop();
-    this.#commits.endPauses();
+    if (this.#membership) this.#end(this.#membership, 'we have left the group');
     await this.#coordinator.leave();
   }
 
-  get #hasLeft(): boolean {
-    return this.#leaving.signal.aborted;
-  }
-
-  #scheduleHeartbeat(): void {
-    if (this.#hasLeft) return;
-    const beat = async (): Promise<void> => {
-      await this.#settle().catch((error: Error) => this.#listener?.failed(error));
-      this.#scheduleHeartbeat();
-    };
-    this.#timer = setTimeout(beat, this.#timing.heartbeatIntervalMs);
-  }
-
-  async #reportIn(): Promise<void> {
-    for (let joins = 0; !this.#hasLeft; joins++) {
-      try {
-        const assignment = await this.#heartbeatOrJoin();
-        this.#heardAt = performance.now();
-        return this.#announce(assignment);
-      } catch (error) {
-        const type = failureType(error);
-        const hasLapsed = performance.now() - this.#heardAt > this.#timing.sessionTimeoutMs;
-        if (type === 'UNKNOWN_MEMBER_ID' || (hasLapsed && !REJOIN.has(type))) {
-          this.#revokeAllBut([], 'the session with the group timed out');
-        }
-        if (REJOIN.has(type)) this.#assignment = undefined;
-        if (!REJOIN.has(type) || joins === MAX_JOINS) throw error;
-      }
+  async #stay(): Promise<void> {
+    while (!this.#left.signal.aborted) {
+      await sleep(clock, this.#timing.heartbeatIntervalMs, (this.#membership?.ended ?? this.#left).signal);
+      await this.#takePart().catch((error: Error) => this.#listener?.failed(error));
     }
   }
 
-  async #heartbeatOrJoin(): Promise<Assignment> {
-    const current = this.#assignment;
-    if (current?.partitionCount === this.#partitions.count) {
-      await this.#coordinator.heartbeat(current.generation);
-      return current;
+  async #takePart(): Promise<void> {
+    await this.#heartbeat();
+    for (let joins = 0; !this.#membership && !this.#left.signal.aborted; joins++) {
+      if (this.#isWindingDown) return this.#coordinator.leave();
+      await this.#rejoin().catch((error: unknown) => {
+        if (!REJOIN.has(failureType(error)) || joins === MAX_JOINS) throw error;
+      });
     }
-    this.#assignment = undefined;
-    this.#gate.shut();
-    const next = await this.#coordinator.join(this.#partitions.count, this.#leaving.signal);
-    // Another member may have seen the hub grow before we did.
-    if (next.partitionIds.some((id) => Number(id) >= this.#partitions.count)) await this.#partitions.refresh();
-    // In a generation that we missed, another member may have read on.
-    if (next.generation > this.#lastGeneration + 1) this.#revokeAllBut([], 'the group rebalanced without us');
-    this.#lastGeneration = next.generation;
-    this.#assignment = next;
-    return next;
-  }
-
-  #announce({ partitionIds }: Assignment): void {
-    this.#revokeAllBut(partitionIds, 'the group dealt it to another member');
-    this.#gate.open();
-    for (const partitionId of partitionIds) {
-      if (this.#hasLeft || this.#owned.has(partitionId)) continue;
-      this.#owned.add(partitionId);
+    const membership = this.#membership;
+    if (membership === undefined) return;
+    if (membership.partitionCount !== this.#partitions.count) void this.#recall(membership);
+    for (const partitionId of membership.partitionIds) {
+      if (membership.isRecalled || membership.ended.signal.aborted || this.#holds.has(partitionId)) continue;
+      this.#holds.set(partitionId, undefined);
       this.#listener?.assigned(partitionId);
     }
   }
 
-  #revokeAllBut(kept: readonly string[], reason: string): void {
-    for (const partitionId of this.#owned) {
-      if (kept.includes(partitionId)) continue;
-      this.#owned.delete(partitionId);
-      this.#listener?.revoked(partitionId, reason);
+  async #rejoin(): Promise<void> {
+    const dealt = await this.#coordinator.join(this.#partitions.count, this.#logger, this.#left.signal);
+    const heardAt = clock.now();
+    // Another member may have seen the hub grow before we did.
+    if (dealt.partitionIds.some((id) => Number(id) >= this.#partitions.count)) await this.#partitions.refresh();
+    if (this.#left.signal.aborted) return;
+    this.#membership = { ...dealt, ended: new AbortController(), isRecalled: false, heardAt };
+  }
+
+  async #reportIn(): Promise<void> {
+    const membership = this.#membership;
+    if (membership === undefined) return;
+    try {
+      await this.#coordinator.heartbeat(membership.generation);
+    } catch (error) {
+      const type = failureType(error);
+      if (type === 'REBALANCE_IN_PROGRESS') void this.#recall(membership);
+      else if (REJOIN.has(type)) this.#end(membership, LEFT_BEHIND);
+      else {
+        const hasLapsed = clock.now() - membership.heardAt > this.#timing.sessionTimeoutMs;
+        if (hasLapsed) this.#end(membership, 'the session with the group timed out');
+        throw error;
+      }
     }
+    membership.heardAt = clock.now();
+  }
+
+  /** Half of the group's patience is kept in hand, since it began to run before we heard of the rebalance. */
+  async #recall(membership: Membership): Promise<void> {
+    if (membership.isRecalled) return;
+    membership.isRecalled = true;
+    const limit = { ms: this.#coordinator.rebalanceTimeoutMs / 2, signal: membership.ended.signal };
+    const recallAll = (): Promise<unknown> =>
+      Promise.allSettled([...this.#holds.keys()].map((partitionId) => this.#listener?.recalled(partitionId)));
+    const reason = await withDeadline(limit, recallAll).then(
+      () => 'the group is rebalancing',
+      () => `the group is rebalancing, and what was read was not delivered within ${limit.ms} ms`,
+    );
+    this.#end(membership, reason);
+  }
+
+  #end(membership: Membership, reason: string): void {
+    if (membership !== this.#membership) return;
+    this.#membership = undefined;
+    membership.ended.abort();
+    const partitionIds = [...this.#holds.keys()];
+    this.#holds.clear();
+    for (const partitionId of partitionIds) this.#listener?.revoked(partitionId, reason);
+  }
+
+  /** When the leader joins again, the group rebalances. */
+  async #dealWhatWasUnseen(): Promise<void> {
+    const membership = this.#membership;
+    if (membership && (await this.#partitions.canSeeAny(membership.undealt))) void this.#recall(membership);
+  }
+
+  async #commit(hold: Hold, lastOffset: number): Promise<void> {
+    const { partitionId } = hold;
+    const dueInMs = (this.#committedAt.get(partitionId) ?? -Infinity) + MIN_COMMIT_INTERVAL_MS - clock.now();
+    if (dueInMs > 0) await sleep(clock, dueInMs, this.#left.signal);
+    hold.lastOffset = lastOffset;
+    this.#toCommit.add(hold);
+    const committed = await this.#flush().finally(() => this.#committedAt.set(partitionId, clock.now()));
+    if (!committed.includes(hold)) throw stolen(partitionId);
   }
 
   /** The coordinator checks a commit's generation but not its partitions, so that is done here, in the same turn. */
-  async #commit(offsets: Map<string, number>): Promise<ReadonlySet<string>> {
-    for (let tries = 0; ; tries++) {
-      while (this.#assignment === undefined && this.#owned.size > 0) await this.#settle();
-      for (const partitionId of offsets.keys()) if (!this.#owned.has(partitionId)) offsets.delete(partitionId);
-      try {
-        if (offsets.size > 0 && this.#assignment) await this.#coordinator.commit(this.#assignment.generation, offsets);
-        return new Set(offsets.keys());
-      } catch (error) {
-        if (!REJOIN.has(failureType(error)) || tries === MAX_JOINS) throw error;
-        await this.#settle();
-      }
+  async #commitWaiting(): Promise<readonly Hold[]> {
+    const membership = this.#membership;
+    const holds = [...this.#toCommit].filter((hold) => this.#holds.get(hold.partitionId) === hold);
+    this.#toCommit.clear();
+    if (membership === undefined || holds.length === 0) return [];
+    try {
+      const offsets = new Map(holds.map(({ partitionId, lastOffset }) => [partitionId, lastOffset]));
+      await this.#coordinator.commit(membership.generation, offsets);
+      return holds;
+    } catch (error) {
+      if (!REJOIN.has(failureType(error))) throw error;
+      this.#end(membership, LEFT_BEHIND);
+      return [];
     }
+  }
+}
+
+function stolen(partitionId: string): RxhubError {
+  return new RxhubError('partition-stolen', `Partition ${partitionId} has gone to another reader.`, {
+    kind: 'weather',
+  });
+}
+
+/** For a dry run: it reads every partition from where the group stands, and the group never hears of it. */
+export class GroupObserver implements ConsumerGroup {
+  readonly #coordinator: Coordinator;
+  readonly #partitions: PartitionWatch;
+  readonly #left = new AbortController();
+
+  constructor(partitions: PartitionWatch, coordinator: Coordinator) {
+    this.#coordinator = coordinator;
+    this.#partitions = partitions;
+  }
+
+  async join(listener: GroupListener): Promise<void> {
+    await this.#partitions.refresh();
+    let announced = 0;
+    const announce = (): void => {
+      while (announced < this.#partitions.count) listener.assigned(String(announced++));
+    };
+    listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
+    if (this.#left.signal.aborted) return;
+    announce();
+    void this.#partitions.watch(listener, this.#left.signal, announce);
+  }
+
+  async confirm(): Promise<boolean> {
+    return true;
+  }
+
+  surrender(): void {}
+
+  load(partitionId: string): Promise<Checkpoint | undefined> {
+    return this.#coordinator.committed(partitionId);
+  }
+
+  async fence(partitionId: string): Promise<Fence> {
+    return { checkpoint: await this.load(partitionId), commit: async () => {} };
+  }
+
+  async leave(): Promise<void> {
+    this.#left.abort();
+  }
+}
+
+/** Knows how many partitions the hub has. */
+export class PartitionWatch {
+  count: number = 0;
+
+  constructor(
+    private readonly cluster: KafkaCluster,
+    private readonly intervalMs: number,
+  ) {}
+
+  async refresh(): Promise<void> {
+    this.count = (await this.cluster.partitionIds()).length;
+  }
+
+  /** Refreshes at each interval, until the signal aborts. */
+  async watch(listener: GroupListener, signal: AbortSignal, onRefresh: () => unknown): Promise<void> {
+    for (;;) {
+      await sleep(clock, this.intervalMs, signal);
+      if (signal.aborted) return;
+      await this.refresh().then(
+        () => signal.aborted || onRefresh(),
+        (error: Error) => signal.aborted || listener.failed(error),
+      );
+    }
+  }
+
+  async canSeeAny(topics: readonly string[]): Promise<boolean> {
+    const answers = await Promise.allSettled(topics.map((topic) => this.cluster.partitionCountOf(topic)));
+    return answers.some(({ status }) => status === 'fulfilled');
   }
 }

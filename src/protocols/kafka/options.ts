@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { KeyRule } from '../publisher.js';
 
 /** The options of `fromEventHubs` that only `protocol: 'kafka'` has. */
 export interface KafkaSourceOptions {
@@ -20,4 +21,48 @@ export function groupTiming({
   heartbeatIntervalMs = 3_000,
 }: KafkaSourceOptions): GroupTiming {
   return { sessionTimeoutMs, heartbeatIntervalMs: Math.min(heartbeatIntervalMs, sessionTimeoutMs / 3) };
+}
+
+/** The options of `toEventHubs` that only `protocol: 'kafka'` has. */
+export interface KafkaSinkOptions {
+  /**
+   * Which rule sends a key to a partition. `'event-hubs'`, the default, agrees with AMQP senders. `'murmur2'` agrees
+   * with Kafka's own producers.
+   */
+  readonly partitioner?: 'event-hubs' | 'murmur2' | undefined;
+  /** Compresses each request, unseen by readers. Default `'none'`. Event Hubs takes gzip on the Premium and Dedicated tiers only. */
+  readonly batchCompression?: 'none' | 'gzip' | undefined;
+}
+
+type Shape = { readonly [Name in keyof KafkaSinkOptions]-?: z.ZodOptional<z.ZodType<KafkaSinkOptions[Name] & string>> };
+
+export const kafkaSinkShape: Shape = {
+  partitioner: z.enum(['event-hubs', 'murmur2']).optional(),
+  batchCompression: z.enum(['none', 'gzip']).optional(),
+};
+
+/** Undefined leaves keys to the service's rule. */
+export function kafkaKeyRule({ partitioner }: KafkaSinkOptions): KeyRule | undefined {
+  return partitioner === 'murmur2' ? kafkaPartitionOfKey : undefined;
+}
+
+const SEED = 0x9747b28c;
+const MULTIPLIER = 0x5bd1e995;
+
+/** The index of the partition to which Kafka's own producers send a key. */
+export function kafkaPartitionOfKey(key: string, partitionCount: number): number {
+  return (murmur2(Buffer.from(key)) & 0x7fffffff) % partitionCount;
+}
+
+function murmur2(bytes: Buffer): number {
+  const tailBytes = bytes.length % 4;
+  const tailAt = bytes.length - tailBytes;
+  let hash = SEED ^ bytes.length;
+  for (let at = 0; at < tailAt; at += 4) {
+    const word = Math.imul(bytes.readInt32LE(at), MULTIPLIER);
+    hash = Math.imul(hash, MULTIPLIER) ^ Math.imul(word ^ (word >>> 24), MULTIPLIER);
+  }
+  if (tailBytes > 0) hash = Math.imul(hash ^ bytes.readUIntLE(tailAt, tailBytes), MULTIPLIER);
+  hash = Math.imul(hash ^ (hash >>> 13), MULTIPLIER);
+  return hash ^ (hash >>> 15);
 }

@@ -3,18 +3,15 @@ import { DEFAULT_BALANCE_INTERVAL_MS } from '../../engine/reading/options.js';
 import type { Transport } from '../../engine/reading/transport.js';
 import type { Logger } from '../../support/logger.js';
 import { KafkaClient, type KafkaClientSettings } from './client.js';
-import { Coordinator } from './coordinator.js';
-import { FetchGate } from './fetch-gate.js';
-import { KafkaGroup } from './group.js';
-import { GroupObserver } from './observer.js';
+import { KafkaCluster } from './cluster.js';
+import { Coordinator, MEMBER_PREFIX } from './coordinator.js';
+import { GroupObserver, KafkaGroup, PartitionWatch } from './group.js';
 import { groupTiming, type KafkaSourceOptions } from './options.js';
-import { PartitionWatch } from './partition-watch.js';
-import { KafkaCluster } from './wire/cluster.js';
 
 export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSourceOptions {
   readonly connection: Connection;
   readonly consumerGroup: string;
-  /** What the group's member list calls us. */
+  /** Names us in the group's member list. */
   readonly identifier: string;
   /** Reads from the group's offsets, but never joins it or commits. */
   readonly dryRun?: boolean | undefined;
@@ -31,12 +28,52 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   const { connection, consumerGroup, identifier, dryRun, logger } = settings;
   const timing = groupTiming(settings);
   if (!dryRun && consumerGroup.toLowerCase() === '$default') logger.warn({ consumerGroup }, SHARED_GROUP);
-  const cluster = new KafkaCluster({ connection, action: 'receive', clientId: identifier, consumerGroup });
+  const clientId = MEMBER_PREFIX + identifier;
+  const cluster = new KafkaCluster({ connection, action: 'receive', clientId, consumerGroup });
   const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
   const partitions = new PartitionWatch(cluster, settings.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS);
-  const gate = new FetchGate();
   return {
-    client: new KafkaClient(cluster, settings, gate),
-    group: dryRun ? new GroupObserver(partitions, coordinator) : new KafkaGroup(partitions, coordinator, timing, gate),
+    client: new KafkaClient(cluster, settings),
+    group: dryRun
+      ? new GroupObserver(partitions, coordinator)
+      : new KafkaGroup(partitions, coordinator, timing, logger),
+  };
+}
+
+export interface KafkaChecks {
+  /** In order. Each resolves to what it found, or rejects with a diagnosed error. */
+  readonly steps: readonly { readonly name: string; run(): Promise<string> }[];
+  close(): void;
+}
+
+/** The steps of a connection test. None joins the group, so a running pipeline is not disturbed. */
+export function kafkaChecks(connection: Connection, consumerGroup: string): KafkaChecks {
+  const cluster = new KafkaCluster({ connection, action: 'receive', clientId: 'rxhub-check', consumerGroup });
+  const coordinator = new Coordinator(cluster, consumerGroup, groupTiming({}).sessionTimeoutMs);
+  let partitionIds: readonly string[] = [];
+
+  async function signIn(): Promise<string> {
+    await cluster.signIn();
+    return `signed in with ${connection.signIn.setting}`;
+  }
+
+  async function hub(): Promise<string> {
+    partitionIds = await cluster.partitionIds();
+    return `${cluster.hub} has ${partitionIds.length} ${partitionIds.length === 1 ? 'partition' : 'partitions'}`;
+  }
+
+  async function group(): Promise<string> {
+    const { host, port } = await cluster.coordinatorOf(consumerGroup);
+    const saved = (await Promise.all(partitionIds.map((id) => coordinator.committed(id)))).filter(Boolean).length;
+    return `${consumerGroup} is coordinated by ${host}:${port}, and has offsets for ${saved} of ${partitionIds.length}`;
+  }
+
+  return {
+    steps: [
+      { name: 'sign-in', run: signIn },
+      { name: 'hub', run: hub },
+      { name: 'consumer group', run: group },
+    ],
+    close: () => cluster.close(),
   };
 }

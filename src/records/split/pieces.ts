@@ -3,6 +3,7 @@ import type { Origin } from '../../engine/tracking/delivery.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
 import type { Payload } from '../payload.js';
+import { NULL_BODY } from '../payload.js';
 import type { SplitLimits } from './rules.js';
 
 /** Bytes that cannot be made a record. The reason never quotes them. */
@@ -42,9 +43,13 @@ export function rejectWhole(event: ByteSlice, reason: string): Split {
   return { pieces: [new Rejected(event, reason)], repairs: 0, madeBytes: 0 };
 }
 
-/** An event with no body gives no record, unless it has properties: those are then its message, and it stays whole. */
-export function splitEmpty({ properties }: Pick<Origin, 'properties'>): Split | undefined {
-  return Object.keys(properties).length > 0 ? undefined : { pieces: [], repairs: 0, madeBytes: 0 };
+/** An event with no body gives no record. It stays whole if its properties are its message, or if it deletes a key. */
+export function splitEmpty(
+  body: ByteSlice,
+  { properties, partitionKey }: Pick<Origin, 'properties'> & Partial<Pick<Origin, 'partitionKey'>>,
+): Split | undefined {
+  const isDelete = body === NULL_BODY && partitionKey !== undefined;
+  return isDelete || Object.keys(properties).length > 0 ? undefined : { pieces: [], repairs: 0, madeBytes: 0 };
 }
 
 export function rejectFor(error: unknown, event: ByteSlice): Split {

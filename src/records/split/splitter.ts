@@ -40,7 +40,7 @@ export class Splitter {
         : this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
       const first = rules[0];
       if (!first || (first.type === 'whole' && !first.condition)) return undefined;
-      if (received.byteLength === 0) return splitEmpty(event);
+      if (received.byteLength === 0) return splitEmpty(received, event);
       return this.#unwrapAndSplit(received, rules, new Pieces(received, limits));
     } catch (error) {
       return rejectFor(error, received);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { type ConnectionOptions, connectionShape, type Protocol } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
-import { type KafkaSinkOptions, kafkaSinkShape } from '../../protocols/kafka/kafka-options.js';
+import { type KafkaSinkOptions, kafkaSinkShape } from '../../protocols/kafka/options.js';
 import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import { type Logger, loggerSchema } from '../../support/logger.js';
 import { parseOptions, positiveInteger } from '../../support/options.js';
@@ -26,7 +26,10 @@ export interface ToEventHubsOptions<T = unknown>
    * batch for each partition, by the rule that the service has been seen to follow. Kafka always packs per partition.
    */
   readonly routing?: 'service' | 'client' | undefined;
-  /** The most bytes in one request, as the wire counts them. By default, and at most, the hub's own limit. */
+  /**
+   * The most bytes in one request, as the wire counts them. By default, and at most, the hub's own limit. Kafka does not
+   * tell that: the default is 1,046,528, and on the Dedicated tier it may be raised to 20 MiB.
+   */
   readonly maxBytes?: number | undefined;
   /** The most events in one request. Default 1000. */
   readonly maxEvents?: number | undefined;

@@ -4,6 +4,7 @@ import type { Keyed, SendContext } from '../../engine/sending/sink.js';
 import type { Batch, Delivery } from '../../engine/tracking/delivery.js';
 import type { EventKey, Publisher, PublishRequest } from '../../protocols/publisher.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
+import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { KAFKA_KEY } from '../../support/properties.js';
 import { byLane } from '../lanes.js';
@@ -67,7 +68,8 @@ class Packer<T> {
       let body: ByteSlice;
       let fields: Fields;
       try {
-        body = encode(record.value);
+        // No encoding or compression may give a delete a body.
+        body = record.value === NULL_BODY ? NULL_BODY : encode(record.value);
         fields = this.packing.fields.read(record, body);
       } catch (error) {
         rejectForThrow(record, error);

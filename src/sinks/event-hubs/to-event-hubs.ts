@@ -2,7 +2,7 @@ import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
 import type { Keyed, Sink } from '../../engine/sending/sink.js';
-import { kafkaKeyRule } from '../../protocols/kafka/kafka-options.js';
+import { kafkaKeyRule } from '../../protocols/kafka/options.js';
 import type { Publisher } from '../../protocols/publisher.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
 import { RxhubError } from '../../support/errors.js';
@@ -103,8 +103,8 @@ async function prepare<T>(
 
 async function createPublisher<T>(connection: Connection, options: ToEventHubsOptions<T>): Promise<Publisher> {
   if (connection.protocol === 'kafka') {
-    const { createKafkaPublisher } = await import('../../protocols/kafka/kafka-publisher.js');
-    return createKafkaPublisher(connection, options);
+    const { KafkaPublisher } = await import('../../protocols/kafka/publisher.js');
+    return new KafkaPublisher(connection, options);
   }
   const { createAmqpPublisher } = await import('../../protocols/amqp/publisher.js');
   return createAmqpPublisher(connection);

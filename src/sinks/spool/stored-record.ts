@@ -3,7 +3,7 @@
 
 import type { Origin } from '../../engine/tracking/delivery.js';
 import { OriginIds } from '../../engine/tracking/origin-id.js';
-import { Payload } from '../../records/payload.js';
+import { NULL_BODY, Payload } from '../../records/payload.js';
 import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
@@ -32,7 +32,7 @@ type Tagged =
   | readonly ['undefined']
   | readonly ['number' | 'bigint', string]
   | readonly ['date', Tagged]
-  | readonly ['payload' | 'bytes', start: number, end: number]
+  | readonly ['payload' | 'bytes', start: number, end: number, isNull?: true]
   | readonly ['array' | 'set' | 'map', readonly Tagged[]]
   | readonly ['object', { readonly [name: string]: Tagged }];
 
@@ -103,6 +103,7 @@ class Tagger {
 
   #tagObject(value: object, depth: number): Tagged {
     if (depth > MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
+    if (value === NULL_BODY) return ['payload', 0, 0, true];
     const slice = bytesOf(value);
     if (slice) {
       const start = this.rawBytes;
@@ -134,7 +135,7 @@ function untag(tagged: Tagged, raw: Buffer): unknown {
     case 'date':
       return new Date(untag(tagged[1], raw) as number);
     case 'payload':
-      return new Payload(raw, tagged[1], tagged[2]);
+      return tagged[3] ? NULL_BODY : new Payload(raw, tagged[1], tagged[2]);
     case 'bytes':
       return raw.subarray(tagged[1], tagged[2]);
     case 'array':

@@ -5,13 +5,15 @@ import kafkajs from 'kafkajs';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { resolveConnection } from '../../../src/azure/connection.js';
 import { toEventHubs } from '../../../src/index.js';
-import { kafkaChecks } from '../../../src/protocols/kafka/check.js';
+import { kafkaChecks } from '../../../src/protocols/kafka/transport.js';
 import { until } from '../../helpers/until.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 import { drive } from './driver.js';
 
-const { AclResourceTypes, AclOperationTypes, AclPermissionTypes, ResourcePatternTypes } = kafkajs;
+const { AclResourceTypes, AclOperationTypes } = kafkajs;
+const PRODUCE = 0;
 const FIND_COORDINATOR = 10;
+const POLICY_VIOLATION = 44;
 
 function identity(lifetimeSeconds) {
   const exp = Math.floor(Date.now() / 1000) + lifetimeSeconds;
@@ -31,17 +33,6 @@ export function diagnosisSuite(kafka) {
     const shown = inspect(error, { depth: 20, showHidden: true });
     for (const secret of [kafka.broker.key, ...secrets]) expect(shown).not.toContain(secret);
     return error;
-  }
-
-  /** Leaves every other operation allowed. */
-  async function deny(resourceType, resourceName, operation) {
-    const resource = { resourceType, resourceName, resourcePatternType: ResourcePatternTypes.LITERAL };
-    const rule = { ...resource, principal: 'User:*', host: '*' };
-    const acl = [
-      { ...rule, operation, permissionType: AclPermissionTypes.DENY },
-      { ...rule, operation: AclOperationTypes.ALL, permissionType: AclPermissionTypes.ALLOW },
-    ];
-    await kafka.broker.admin((admin) => admin.createAcls({ acl }));
   }
 
   async function check(hub, settings = {}) {
@@ -89,8 +80,8 @@ export function diagnosisSuite(kafka) {
 
     test('a key without Send, and an identity without the role to read', async () => {
       const hub = await kafka.createHub(1);
-      await deny(AclResourceTypes.TOPIC, hub.topic, AclOperationTypes.WRITE);
-      await deny(AclResourceTypes.TOPIC, hub.topic, AclOperationTypes.READ);
+      await kafka.deny(AclResourceTypes.TOPIC, hub.topic, AclOperationTypes.WRITE);
+      await kafka.deny(AclResourceTypes.TOPIC, hub.topic, AclOperationTypes.READ);
       const reading = drive(hub, identity(3600).options).read('0');
       expect(await until(() => reading.failure)).toMatchObject({
         code: 'unauthorized',
@@ -103,7 +94,7 @@ export function diagnosisSuite(kafka) {
 
     test('a group that is not ours to use', async () => {
       const hub = await kafka.createHub(1);
-      await deny(AclResourceTypes.GROUP, hub.groupId, AclOperationTypes.ALL);
+      await kafka.deny(AclResourceTypes.GROUP, hub.groupId, AclOperationTypes.ALL);
       const isRefused = () => check(hub).catch((error) => error.code === 'unauthorized');
       await until(async () => (await isRefused()) === true);
       expect((await failureOf(drive(hub).join())).message).toContain(`consumer group "${hub.groupId}"`);
@@ -140,6 +131,33 @@ export function diagnosisSuite(kafka) {
       await kafka.broker.createTopic(1, topic, { 'max.message.bytes': '1000' });
       const sink = await opened(toEventHubs({ ...kafka.broker.options, eventHub: topic }));
       expect(await failureOf(attempt(sink, [record('x'.repeat(2000))]))).toMatchObject({ code: 'message-too-large' });
+    });
+
+    test('a request is as large as the endpoint takes, and one that maxBytes has made larger names it', async () => {
+      const hub = await kafka.createHub(1);
+      const records = [record('x'.repeat(1_046_000)), record('x'.repeat(1_046_528))];
+      await attempt(await opened(toEventHubs(hub.sinkOptions)), records);
+      expect(records[1].outcome).toMatch(/^Too large.* 1046528\b/);
+      expect((await hub.read()).map(({ body }) => body.length)).toEqual([1_046_000]);
+      const raised = await opened(toEventHubs({ ...hub.sinkOptions, maxBytes: 2 ** 21 }));
+      const error = await failureOf(attempt(raised, [record('x'.repeat(1_100_000))]));
+      expect(error).toMatchObject({ setting: 'maxBytes', cure: expect.stringContaining('Dedicated') });
+    });
+
+    test('a wait that the endpoint asks for is kept, and goes with its refusal', async () => {
+      const hub = await kafka.createHub(1);
+      const answeredAt = [];
+      await kafka.editAnswers((apiKey, answer) => {
+        if (apiKey !== PRODUCE || answeredAt.push(performance.now()) > 2) return;
+        answer.writeInt32BE(1500, answer.length - 4);
+        if (answeredAt.length === 2) answer.writeInt16BE(POLICY_VIOLATION, answer.length - 30);
+      });
+      const sink = await opened(toEventHubs(hub.sinkOptions));
+      await attempt(sink, [record('a')]);
+      const error = await failureOf(attempt(sink, [record('b')]));
+      expect(answeredAt[1] - answeredAt[0]).toBeGreaterThan(1490);
+      expect(error).toMatchObject({ code: 'server-busy', kind: 'throttled' });
+      expect(error.retryAfterMs).toBeGreaterThan(1000);
     });
 
     test('a compression that cannot be read is named, and does not hide the end of the partition', async () => {

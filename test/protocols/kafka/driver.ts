@@ -4,6 +4,7 @@ import { createKafkaTransport } from '../../../src/protocols/kafka/transport.js'
 import { quietLogger } from '../../helpers/kafka-hubs.js';
 
 export const position = (sequenceNumber) => ({ sequenceNumber, offset: String(sequenceNumber) });
+export const commit = (fence, sequenceNumber) => fence.commit({ position: position(sequenceNumber) });
 export const values = (count, length = 0) =>
   Array.from({ length: count }, (_, n) => ({ body: String(n).padEnd(length) }));
 
@@ -21,17 +22,20 @@ export function drive(hub, settings = {}) {
     await client.close();
   };
   onTestFinished(close);
-  const member = { client, group, close, owned: new Set(), revoked: [], failures: [] };
+  const member = { client, group, close, owned: new Set(), recalled: [], revoked: [], failures: [] };
   return Object.assign(member, {
-    async join() {
+    /** `onRecall` stands for the pipeline, which delivers and commits what it has read. */
+    async join(onRecall = async (_id) => {}) {
       await group.join({
         began: (count) => Object.assign(member, { firstPartitionCount: count }),
         assigned: (id) => member.owned.add(id),
+        recalled: (id) => member.recalled.push(id) && onRecall(id),
         revoked: (id) => member.owned.delete(id) && member.revoked.push(id),
         failed: (error) => member.failures.push(error),
       });
       return member;
     },
+    commit: async (id, sequenceNumber) => commit(await group.fence(id), sequenceNumber),
     read(partitionId, after = position(-1), freeBytes = 2 ** 24) {
       const reading = { events: [], largestDelivery: 0, failure: undefined };
       const receiver = client.openReceiver(partitionId, after, {

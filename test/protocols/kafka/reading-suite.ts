@@ -7,6 +7,11 @@ import { until } from '../../helpers/until.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 import { drive, position, values } from './driver.js';
 
+const FETCH = 1;
+const LIST_OFFSETS = 2;
+/** Where the answer to a fetch has its first partition's error code. */
+const errorAt = ({ topic }) => 32 + topic.length;
+
 export function readingSuite(kafka) {
   describe('reading', () => {
     test('hands over only what is asked for, even from one large gzip batch', async () => {
@@ -58,6 +63,34 @@ export function readingSuite(kafka) {
       const beyond = read('0', position(50));
       expect(await until(() => beyond.failure)).toMatchObject({ code: 'position-out-of-range' });
       expect(await hub.committed()).toEqual([-1]);
+    });
+
+    test('a cursor past the end does not fail if the partition soon reaches it', async () => {
+      const hub = await kafka.createHub(1);
+      await hub.publish('0', values(2));
+      let refusals = 0;
+      await kafka.editAnswers((apiKey, answer) => {
+        if (apiKey === FETCH && answer.readInt16BE(errorAt(hub)) !== 0) refusals++;
+      });
+      const reading = drive(hub).read('0', position(2));
+      await until(() => refusals > 0);
+      await hub.publish('0', values(2));
+      await until(() => reading.events.length > 0 || reading.failure);
+      expect([reading.failure, reading.events[0].sequenceNumber]).toEqual([undefined, 3]);
+    });
+
+    test('where a fetch past the end just waits, such a cursor fails, but not one that a trailing end only hides', async () => {
+      const hub = await kafka.createHub(1);
+      await hub.publish('0', values(10));
+      await kafka.editAnswers((apiKey, answer) => {
+        if (apiKey === FETCH) answer.writeInt16BE(0, errorAt(hub));
+        if (apiKey === LIST_OFFSETS) answer.writeBigInt64BE(3n, answer.length - 8);
+      });
+      const hidden = drive(hub).read('0', position(7));
+      await until(() => hidden.events.length === 2);
+      const beyond = drive(hub).read('0', position(50));
+      expect(await until(() => beyond.failure)).toMatchObject({ code: 'position-out-of-range' });
+      expect(hidden.failure).toBeUndefined();
     });
 
     test('the markers of transactions are no events and no gaps, and the checkpoint passes them', async () => {
@@ -120,7 +153,7 @@ export function readingSuite(kafka) {
       await client.partitionRange('0');
       const delays = timers.mock.calls.map(([, delayMs]) => delayMs);
       timers.mockRestore();
-      expect(delays).toContain(60_000);
+      expect(delays).toContain(18_000);
       expect(delays.filter((delayMs) => delayMs < 0)).toEqual([]);
     });
 

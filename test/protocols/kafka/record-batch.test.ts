@@ -3,15 +3,18 @@ import referenceCrc from 'kafkajs/src/protocol/recordBatch/crc32C/index.js';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import { expect, test } from 'vitest';
-import { crc32c } from '../../../../src/protocols/kafka/wire/crc32c.js';
 import {
+  BATCH,
+  crc32c,
   encodeHeaderList,
   encodeKey,
   recordBytes,
+  varintSize,
+  WireReader,
   writeBatch,
-} from '../../../../src/protocols/kafka/wire/record-batch.js';
-import { BATCH, varintSize, WireReader, writeVarint } from '../../../../src/protocols/kafka/wire/wire.js';
-import { ByteSlice } from '../../../../src/support/byte-slice.js';
+  writeVarint,
+} from '../../../src/protocols/kafka/record-batch.js';
+import { ByteSlice } from '../../../src/support/byte-slice.js';
 
 const bytes = fc.uint8Array({ maxLength: 200, size: 'max' }).map(Buffer.from);
 const message = fc.record({

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import kafkajs from 'kafkajs';
 import { expect, test } from 'vitest';
-import { assign, assignedPartitions, subscription } from '../../../src/protocols/kafka/assignor.js';
+import { assign, assignedPartitions, subscription } from '../../../src/protocols/kafka/coordinator.js';
 
 const FIXTURE = new URL('../../fixtures/formats/kafka-subscription-v1.hex', import.meta.url);
 const foreign = (...topics) => kafkajs.AssignerProtocol.MemberMetadata.encode({ version: 1, topics });

@@ -3,8 +3,8 @@ import MessageSet from 'kafkajs/src/protocol/messageSet/index.js';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import { expect, test } from 'vitest';
-import { readEvents, timeOfEvents, wholeBatches } from '../../../src/protocols/kafka/batches.js';
-import { BATCH, GZIP } from '../../../src/protocols/kafka/wire/wire.js';
+import { readEvents, timeOfEvents, wholeBatches } from '../../../src/protocols/kafka/events.js';
+import { BATCH, GZIP } from '../../../src/protocols/kafka/record-batch.js';
 
 const NAME = { hub: 'logs', partitionId: '3' };
 const TIME = 1_700_000_000_000;

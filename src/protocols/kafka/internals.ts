@@ -15,7 +15,7 @@ interface Member {
   readonly memberId: string;
 }
 
-export interface Metadata {
+interface Metadata {
   readonly brokers: readonly { readonly nodeId: number; readonly host: string; readonly port: number }[];
   readonly topicMetadata: readonly {
     readonly topicErrorCode: number;
@@ -24,6 +24,7 @@ export interface Metadata {
 }
 
 export interface Joined {
+  readonly errorCode: number;
   readonly generationId: number;
   readonly leaderId: string;
   readonly memberId: string;
@@ -36,6 +37,13 @@ export interface FetchPosition {
   readonly maxBytes: number;
 }
 
+export interface Fetched {
+  readonly partition: number;
+  readonly errorCode: number;
+  /** Record batches as the broker stores them. The last may be cut short. */
+  readonly batches: Buffer;
+}
+
 /** What each request takes, and what it gives. */
 export interface Apis {
   ApiVersions: [undefined, { apiVersions: readonly { apiKey: number; maxVersion: number }[] }];
@@ -46,7 +54,7 @@ export interface Apis {
   ];
   Fetch: [
     { isolationLevel: 0; maxWaitTime: number; minBytes: 1; maxBytes: number; topics: ByTopic<FetchPosition>[] },
-    unknown,
+    readonly Fetched[],
   ];
   Produce: [{ acks: -1; timeout: number; topicData: readonly [] }, unknown];
   GroupCoordinator: [{ groupId: string; coordinatorType: 0 }, { coordinator: { host: string; port: number } }];
@@ -65,6 +73,7 @@ export interface Apis {
   ];
   Heartbeat: [Member & { groupGenerationId: number }, unknown];
   LeaveGroup: [Member, unknown];
+  DescribeGroups: [{ groupIds: string[] }, { groups: { state: string; members: { memberId: string }[] }[] }];
   OffsetCommit: [
     Member & {
       groupGenerationId: number;
@@ -80,43 +89,50 @@ export interface StoredOffset {
   readonly metadata: string | null;
 }
 
-/** The part of kafkajs's `Encoder` that a connection reads. */
-export interface Encoded {
-  readonly buf: Buffer;
-  readonly buffer: Buffer;
+export type Api = keyof Apis;
+export type Answer<Name extends Api> = Apis[Name][1];
+
+export interface Decoded<Name extends Api> {
+  readonly answer: Answer<Name>;
+  readonly throttleMs: number;
+}
+
+export interface KafkaRequest<Name extends Api> {
+  readonly api: Name;
+  readonly parameters: Apis[Name][0];
+  /** Sent in place of what kafkajs would write. */
+  readonly body?: Buffer;
+  /** In place of kafkajs's decoder. */
+  readonly decode?: (payload: Buffer, version: number) => Decoded<Name>;
+  /** The errors in the answer are left to the caller, who needs the rest of it. */
+  readonly isUnchecked?: true;
 }
 
 /** One request, and how to read its answer. `parse` throws the error that the answer carries. */
-export interface Exchange<Answer> {
-  readonly request: { readonly apiVersion: number; encode(): Promise<Encoded> };
-  readonly response: { decode(payload: Buffer): Answer | Promise<Answer>; parse(answer: Answer): Answer };
+interface Exchange {
+  readonly request: { readonly apiVersion: number; encode(): Promise<{ buf: Buffer; buffer: Buffer }> };
+  readonly response: { decode(payload: Buffer): Promise<unknown>; parse(decoded: unknown): Promise<unknown> };
 }
 
-export type Versions = Readonly<Record<number, { readonly maxVersion: number }>>;
+type Versions = Readonly<Record<number, { readonly maxVersion: number }>>;
 
-interface RequestQueue {
-  readonly pending: readonly unknown[];
-  scheduleCheckPendingRequests(): void;
-}
-
-export interface Connection {
-  readonly requestQueue: RequestQueue;
-  /** In milliseconds; zero if the broker sets no limit. */
+interface KafkajsConnection {
+  readonly requestQueue: { scheduleCheckPendingRequests(): void; maybeThrottle(): void };
   readonly sessionLifetime: { toNumber(): number };
   connect(): Promise<unknown>;
   setVersions(versions: Versions): void;
   setSupportAuthenticationProtocol(isSupported: true): void;
   authenticate(): Promise<void>;
-  send<Answer>(exchange: Exchange<Answer>): Promise<Answer>;
+  send(exchange: Exchange): Promise<unknown>;
 }
 
 interface Internals {
-  'network/connection': new (options: object) => Connection;
+  'network/connection': new (options: object) => KafkajsConnection;
   'protocol/requests': {
-    requests: Record<keyof Apis, { protocol(choice: { version: number }): (parameters: unknown) => unknown }>;
-    lookup(versions: Versions): (apiKey: number, definition: unknown) => (parameters: unknown) => unknown;
+    requests: Record<Api, unknown>;
+    lookup(versions: Versions): (apiKey: number, definition: unknown) => (parameters: unknown) => Exchange;
   };
-  'protocol/requests/apiKeys': Record<keyof Apis, number>;
+  'protocol/requests/apiKeys': Record<Api, number>;
   'protocol/error': { createErrorFromCode(code: number): Error };
   'consumer/assignerProtocol': typeof AssignerProtocol;
 }
@@ -124,7 +140,7 @@ interface Internals {
 const require = createRequire(import.meta.url);
 const load = <Path extends keyof Internals>(path: Path): Internals[Path] => require(`kafkajs/src/${path}`);
 
-const KafkajsConnection = load('network/connection');
+const Connection = load('network/connection');
 const { requests, lookup } = load('protocol/requests');
 const apiKeys = load('protocol/requests/apiKeys');
 
@@ -134,7 +150,7 @@ export const groupCodecs: typeof AssignerProtocol = load('consumer/assignerProto
 /** Every failure is also thrown, and what kafkajs logs at its debug level includes the sign-in's answer. */
 const silence = { debug() {}, info() {}, warn() {}, error() {}, namespace: (): unknown => silence };
 
-export interface ConnectionSettings {
+export interface SessionSettings {
   readonly host: string;
   readonly port: number;
   readonly clientId: string;
@@ -143,40 +159,52 @@ export interface ConnectionSettings {
   socketFactory(request: { readonly onConnect: () => void }): Socket;
 }
 
-/** The caller times its requests, and replaces the connection before its sign-in lapses. */
-export function createConnection(settings: ConnectionSettings): Connection {
-  const connection = new KafkajsConnection({
+export interface Session {
+  /** Zero if the broker sets no limit. */
+  readonly lifetimeMs: number;
+  /** In the highest version that both sides speak. `onThrottle` hears of a wait that the answer asks for. */
+  send<Name extends Api>(request: KafkaRequest<Name>, onThrottle: (ms: number) => void): Promise<Answer<Name>>;
+}
+
+/** Connects and signs in. The caller times and paces its requests, and replaces the session before it lapses. */
+export async function openSession(settings: SessionSettings): Promise<Session> {
+  const connection = new Connection({
     ...settings,
     logger: silence,
     enforceRequestTimeout: false,
     reauthenticationThreshold: 0,
   });
-  stopIdleTimer(connection.requestQueue);
-  return connection;
-}
-
-/**
- * kafkajs re-arms a timer with no delay for ever, even with nothing to send. The cure is made on our own queue, so a
- * host that also uses kafkajs sees no change.
- */
-function stopIdleTimer(queue: RequestQueue): void {
-  const schedule = queue.scheduleCheckPendingRequests;
-  queue.scheduleCheckPendingRequests = (): void => {
-    if (queue.pending.length > 0) schedule.call(queue);
+  // kafkajs holds requests back by the wall clock, and re-arms a timer with no delay for ever to look for them. The cure
+  // is made on our own queue, so a host that also uses kafkajs sees no change.
+  Object.assign(connection.requestQueue, { maybeThrottle() {}, scheduleCheckPendingRequests() {} });
+  await connection.connect();
+  const oldest = { [apiKeys.ApiVersions]: { maxVersion: 0 } };
+  const { apiVersions } = await send(connection, oldest, { api: 'ApiVersions', parameters: undefined }, () => {});
+  const versions = Object.fromEntries(apiVersions.map((each) => [each.apiKey, each]));
+  connection.setVersions(versions);
+  connection.setSupportAuthenticationProtocol(true);
+  await connection.authenticate();
+  return {
+    lifetimeMs: connection.sessionLifetime.toNumber(),
+    send: (request, onThrottle) => send(connection, versions, request, onThrottle),
   };
 }
 
-/** A request in the highest version that both sides speak. */
-export function exchangeOf<Api extends keyof Apis>(
+function send<Name extends Api>(
+  connection: KafkajsConnection,
   versions: Versions,
-  api: Api,
-  parameters: Apis[Api][0],
-): Exchange<Apis[Api][1]> {
-  return lookup(versions)(apiKeys[api], requests[api])(parameters) as Exchange<Apis[Api][1]>;
-}
-
-export async function askVersions(connection: Connection): Promise<Versions> {
-  const oldest = { [apiKeys.ApiVersions]: { maxVersion: 0 } };
-  const { apiVersions } = await connection.send(exchangeOf(oldest, 'ApiVersions', undefined));
-  return Object.fromEntries(apiVersions.map((versions) => [versions.apiKey, versions]));
+  { api, parameters, body, decode, isUnchecked }: KafkaRequest<Name>,
+  onThrottle: (ms: number) => void,
+): Promise<Answer<Name>> {
+  const { request, response } = lookup(versions)(apiKeys[api], requests[api])(parameters);
+  const decodeAny = async (payload: Buffer): Promise<unknown> => {
+    const own = decode?.(payload, request.apiVersion);
+    const answer = own ? own.answer : await response.decode(payload);
+    onThrottle(own?.throttleMs ?? Object(answer).clientSideThrottleTime ?? 0);
+    return answer;
+  };
+  return connection.send({
+    request: body ? { ...request, encode: async () => ({ buf: body, buffer: body }) } : request,
+    response: { decode: decodeAny, parse: decode || isUnchecked ? async (answer) => answer : response.parse },
+  }) as Promise<Answer<Name>>;
 }

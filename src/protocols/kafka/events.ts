@@ -1,8 +1,12 @@
+// From the record batches that a fetch brings to the events in them.
+import { isUtf8 } from 'node:buffer';
 import { gunzipSync } from 'node:zlib';
-import { Payload } from '../../records/payload.js';
+import type { HubEvent, Position } from '../../engine/reading/transport.js';
+import { NULL_BODY, Payload } from '../../records/payload.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
-import { KafkaEvent, KafkaMarker, type PartitionName } from './event.js';
-import { BATCH, GZIP, MAGIC, readInt64, WireReader } from './wire/wire.js';
+import { encodingsOf, KAFKA_KEY, type Properties, withEncodings } from '../../support/properties.js';
+import { decodeHeaders, type EventMetadata, type Header } from './headers.js';
+import { BATCH, GZIP, MAGIC, readInt64, WireReader } from './record-batch.js';
 
 const CODEC_BITS = 0x07;
 const LOG_APPEND_TIME = 0x08;
@@ -13,6 +17,109 @@ const LENGTH_END = BATCH.leaderEpoch;
 const OLD_ATTRIBUTES = BATCH.magic + 1;
 const OLD_TIMESTAMP = BATCH.magic + 2;
 const MAX_INFLATED_BYTES = 64 * 2 ** 20;
+/** About what an event's objects take. A record may be as small as 7 bytes, so this can be most of its cost. */
+const OBJECT_BYTES = 192;
+
+export interface PartitionName {
+  readonly hub: string;
+  readonly partitionId: string;
+}
+
+/** Where a record's other parts are. */
+interface RecordLayout {
+  readonly buffer: Buffer;
+  readonly byteLength: number;
+  readonly keyAt: number;
+  /** -1 for no key. */
+  readonly keyLength: number;
+  /** Undefined in the formats that have no headers. */
+  readonly headersAt: number | undefined;
+}
+
+/** A record, left in its encoded form. Its key and headers are decoded when someone asks, which is mostly never. */
+export class KafkaEvent implements HubEvent {
+  readonly #partition: PartitionName;
+  readonly #timestamp: number;
+  readonly #layout: RecordLayout;
+  #metadata: EventMetadata | undefined;
+
+  constructor(
+    partition: PartitionName,
+    readonly sequenceNumber: number,
+    timestamp: number,
+    readonly value: Payload,
+    layout: RecordLayout,
+  ) {
+    this.#partition = partition;
+    this.#timestamp = timestamp;
+    this.#layout = layout;
+  }
+
+  get byteLength(): number {
+    return this.#layout.byteLength + OBJECT_BYTES;
+  }
+
+  get hub(): string {
+    return this.#partition.hub;
+  }
+
+  get partitionId(): string {
+    return this.#partition.partitionId;
+  }
+
+  /** A Kafka offset is the sequence number. */
+  get offset(): string {
+    return String(this.sequenceNumber);
+  }
+
+  get enqueuedTime(): Date {
+    return new Date(this.#timestamp);
+  }
+
+  get partitionKey(): string | undefined {
+    const { buffer, keyAt, keyLength } = this.#layout;
+    return keyLength < 0 ? this.#decoded().partitionKey : buffer.toString('utf8', keyAt, keyAt + keyLength);
+  }
+
+  get properties(): Properties {
+    return this.#decoded().properties;
+  }
+
+  get senderProperties(): Properties {
+    return this.#decoded().systemProperties;
+  }
+
+  /** A key that is not text is among them, as it is over AMQP, since `partitionKey` cannot hold it. */
+  get systemProperties(): Properties {
+    const { buffer, keyAt, keyLength } = this.#layout;
+    const key = buffer.subarray(keyAt, keyAt + Math.max(0, keyLength));
+    const headers = this.senderProperties;
+    return isUtf8(key) ? headers : withEncodings({ ...headers, [KAFKA_KEY]: Buffer.from(key) }, encodingsOf(headers));
+  }
+
+  #decoded(): EventMetadata {
+    const { buffer, headersAt } = this.#layout;
+    this.#metadata ??= decodeHeaders(headersAt === undefined ? [] : readHeaders(buffer, headersAt));
+    return this.#metadata;
+  }
+}
+
+/** The record that commits or aborts a transaction. */
+class KafkaMarker extends KafkaEvent {
+  readonly isMarker: boolean = true;
+}
+
+function readHeaders(buffer: Buffer, at: number): Header[] {
+  const reader = new WireReader(buffer, at);
+  return Array.from({ length: reader.varint() }, () => [
+    String(reader.bytes(reader.varint())),
+    reader.bytes(reader.varint()),
+  ]);
+}
+
+export function positionAt(offset: number): Position {
+  return { sequenceNumber: offset, offset: String(offset) };
+}
 
 /** The batches that arrived whole. They are copied if, as a view, they would keep much else alive. */
 export function wholeBatches(fetched: Buffer): Buffer {
@@ -73,11 +180,17 @@ function* readBatch(partition: PartitionName, batch: Buffer, from: number): Gene
     const offset = baseOffset + reader.varint();
     const keyLength = reader.varint();
     const keyAt = reader.skip(keyLength);
-    const value = new Payload(reader.buffer, reader.skip(reader.varint()), reader.at);
+    const value = readValue(reader, reader.varint());
     const headersAt = reader.skip(end - reader.at);
     if (offset < from) continue;
     const timestamp = isAppendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    yield new Kind(partition, offset, timestamp, value, { byteLength, keyAt, keyLength, headersAt });
+    yield new Kind(partition, offset, timestamp, value, {
+      buffer: reader.buffer,
+      byteLength,
+      keyAt,
+      keyLength,
+      headersAt,
+    });
   }
 }
 
@@ -87,9 +200,13 @@ function readOldMessage(partition: PartitionName, message: Buffer): KafkaEvent {
   const reader = new WireReader(message, OLD_TIMESTAMP + (message[BATCH.magic] === 1 ? 8 : 0));
   const keyLength = reader.int32();
   const keyAt = reader.skip(keyLength);
-  const value = new Payload(message, reader.skip(reader.int32()), reader.at);
-  const layout = { byteLength: message.length, keyAt, keyLength, headersAt: undefined };
+  const value = readValue(reader, reader.int32());
+  const layout = { buffer: message, byteLength: message.length, keyAt, keyLength, headersAt: undefined };
   return new KafkaEvent(partition, readInt64(message, BATCH.baseOffset), oldTimestamp(message), value, layout);
+}
+
+function readValue(reader: WireReader, length: number): Payload {
+  return length < 0 ? NULL_BODY : new Payload(reader.buffer, reader.skip(length), reader.at);
 }
 
 function oldTimestamp(message: Buffer): number {

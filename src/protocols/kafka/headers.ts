@@ -1,16 +1,16 @@
 // Kafka's headers are bytes. Event Hubs writes an AMQP sender's properties into them AMQP-encoded, with no mark to say
 // so, and some plain text is valid AMQP too: `abc` is the number 25187.
 import { isUtf8 } from 'node:buffer';
-import type { MessageFields } from '../../../azure/message-fields.js';
+import type { MessageFields } from '../../azure/message-fields.js';
 import {
   encodingsOf,
   NO_PROPERTIES,
   PARTITION_KEY,
   type Properties,
   PropertiesBuilder,
-} from '../../../support/properties.js';
-import { isOneValue, readValue } from '../../amqp/value-reader.js';
-import { AmqpWriter } from '../../amqp/value-writer.js';
+} from '../../support/properties.js';
+import { isOneValue, readValue } from '../amqp/value-reader.js';
+import { AmqpWriter } from '../amqp/value-writer.js';
 
 export type Header = readonly [name: string, value: Buffer | null];
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
-import { resolveConnection } from '../../../../src/azure/connection.js';
-import { diagnoseKafka } from '../../../../src/protocols/kafka/wire/diagnosis.js';
-import { errorOfCode } from '../../../../src/protocols/kafka/wire/kafkajs.js';
+import { resolveConnection } from '../../../src/azure/connection.js';
+import { diagnoseKafka } from '../../../src/protocols/kafka/diagnosis.js';
+import { errorOfCode } from '../../../src/protocols/kafka/internals.js';
 
 const connection = resolveConnection('test', {
   protocol: 'kafka',

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import rhea from 'rhea';
 import { expect, test } from 'vitest';
-import { decodeHeaders, encodeHeaders } from '../../../../src/protocols/kafka/wire/headers.js';
+import { decodeHeaders, encodeHeaders } from '../../../src/protocols/kafka/headers.js';
 
 const { types } = rhea;
 const asText = (headers) => Object.entries(headers).map(([name, value]) => [name, Buffer.from(value)]);

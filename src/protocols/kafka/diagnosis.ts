@@ -1,19 +1,13 @@
-import { Failure, type Finding, report } from '../../../azure/diagnosis/failure.js';
-import { diagnose, hubFinding, unauthorized } from '../../../azure/diagnosis/hub.js';
-import { connectionLost } from '../../../azure/diagnosis/network.js';
-import { RxhubError } from '../../../support/errors.js';
-import type { Address, KafkaEndpoint } from './endpoint.js';
+import { Failure, type Finding, report } from '../../azure/diagnosis/failure.js';
+import { diagnose, hubFinding, unauthorized } from '../../azure/diagnosis/hub.js';
+import { connectionLost } from '../../azure/diagnosis/network.js';
+import { hasCode, RxhubError } from '../../support/errors.js';
+import { type Address, CLOSED_BY_PEER, CLOSED_BY_US, type KafkaEndpoint, TIMED_OUT } from './connection.js';
 
 type Rule = (endpoint: KafkaEndpoint) => Finding;
 
-const CLOSED_BY_PEER = 'ClosedByPeer';
-const CLOSED_BY_US = 'ClosedByUs';
-const TIMED_OUT = 'TimeoutError';
-
-const linkError = (name: string, message: string): Error => Object.assign(new Error(message), { name });
-export const closedByPeer = (): Error => linkError(CLOSED_BY_PEER, 'the endpoint closed it');
-export const closedByUs = (): Error => linkError(CLOSED_BY_US, 'it was given up');
-export const timedOut = (timeoutMs: number): Error => linkError(TIMED_OUT, `waited ${timeoutMs} ms`);
+/** Above this, a namespace that is not Dedicated closes the connection and gives no reason. */
+export const REQUEST_BYTES: number = 1_046_528;
 
 /** A failure that AMQP has too is told in the same words. */
 const asOverAmqp =
@@ -22,6 +16,12 @@ const asOverAmqp =
     hubFinding(new Failure({ condition }), endpoint);
 
 const lost: Rule = ({ connection: { address } }) => connectionLost(`${address.host}:${address.port}`);
+
+const mayBeTooLarge: Rule = (endpoint) => ({
+  ...lost(endpoint),
+  setting: 'maxBytes',
+  cure: `If it lasts, remove maxBytes: only the Dedicated tier takes requests of more than ${REQUEST_BYTES} bytes.`,
+});
 
 const signInRefused: Rule = ({ connection: { signIn, host } }) => ({
   code: 'unauthorized',
@@ -103,21 +103,28 @@ export interface Attempt {
   readonly api: string;
   /** The broker that was dialled, where one was. */
   readonly address?: Address | undefined;
+  readonly requestBytes?: number | undefined;
+  /** How long the broker has asked to be left alone. */
+  readonly throttleMs?: number | undefined;
 }
 
-export function diagnoseKafka(error: unknown, endpoint: KafkaEndpoint, { api, address }: Attempt): RxhubError {
+export function diagnoseKafka(error: unknown, endpoint: KafkaEndpoint, attempt: Attempt): RxhubError {
   if (error instanceof RxhubError) return error;
+  const { api, address, requestBytes = 0, throttleMs } = attempt;
   const connection = { ...endpoint.connection, address: { ...endpoint.connection.address, ...address } };
   const context = { ...endpoint, connection };
   const { type, name, message } = Object(error);
   const code: string = type ?? name;
+  const isCutOff = [CLOSED_BY_PEER, 'KafkaJSConnectionClosedError'].includes(code);
+  let rule = RULES.find((names) => names.includes(code))?.[0];
   // This is how Event Hubs refuses an identity that has no role.
-  const isShownOut =
-    api === 'GroupCoordinator' &&
-    connection.signIn.kind === 'identity' &&
-    (code === CLOSED_BY_PEER || code === 'KafkaJSConnectionClosedError');
-  const rule = isShownOut ? notAllowed : RULES.find((names) => names.includes(code))?.[0];
-  if (rule) return report(rule(context), new Failure({ code, message }, connection.secrets));
+  if (isCutOff && api === 'GroupCoordinator' && connection.signIn.kind === 'identity') rule = notAllowed;
+  const isReset = ['ECONNRESET', 'EPIPE'].some((reset) => hasCode(error, reset));
+  if ((isCutOff || isReset) && requestBytes > REQUEST_BYTES) rule = mayBeTooLarge;
+  if (rule) {
+    const finding = { ...rule(context), retryAfterMs: throttleMs };
+    return report(finding, new Failure({ code, message }, connection.secrets));
+  }
   return diagnose(type === undefined ? error : { code, message }, context);
 }
 

@@ -1,0 +1,209 @@
+import { setMaxListeners } from 'node:events';
+import { connect as connectTcp, isIP, type Socket } from 'node:net';
+import { connect as connectTls } from 'node:tls';
+import type { Mechanism } from 'kafkajs';
+import type { Connection } from '../../azure/connection.js';
+import { kafkaScope } from '../../azure/sign-in.js';
+import { systemClock as clock, sleep } from '../../support/clock.js';
+import { type Deadline, withDeadline } from '../../support/deadline.js';
+import { type Answer, type Api, errorOfCode, type KafkaRequest, openSession, type Session } from './internals.js';
+
+/** A connection that owes an answer and brings no byte for this long is taken for dead. */
+export const SILENCE_MS: number = 18_000;
+export const CLOSED_BY_PEER: string = 'ClosedByPeer';
+export const CLOSED_BY_US: string = 'ClosedByUs';
+export const TIMED_OUT: string = 'TimeoutError';
+const KEEP_ALIVE_MS = 60_000;
+/** Azure drops a connection after 240 s of silence, and tells neither side. */
+const MAX_IDLE_MS = 180_000;
+const RENEWAL_MARGIN_MS = 120_000;
+const SASL_AUTHENTICATION_FAILED = 58;
+const LENGTH_BYTES = 4;
+
+const named = (name: string, message: string): Error => Object.assign(new Error(message), { name });
+export const closedByUs = (): Error => named(CLOSED_BY_US, 'it was given up');
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+/** Who is calling the Kafka endpoint, and for what. */
+export interface KafkaEndpoint {
+  readonly connection: Connection;
+  readonly action: 'receive' | 'send';
+  /** What the broker's logs and the group's member list call us. */
+  readonly clientId: string;
+  readonly consumerGroup?: string | undefined;
+}
+
+export interface CallOptions {
+  /** In place of `SILENCE_MS`. */
+  readonly timeoutMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/**
+ * One signed-in connection to one broker. It never reconnects, and never signs in again: an endpoint need not say when
+ * a sign-in lapses, so it stops being `isUsable` well before its token expires, and its owner makes another.
+ */
+export class BrokerConnection {
+  readonly address: Address;
+  readonly #endpoint: KafkaEndpoint;
+  /** Aborts with the failure that closed it. */
+  readonly #closed = new AbortController();
+  readonly #deadlines = new Set<Deadline>();
+  #calls = 0;
+  #isRetired = false;
+  #session: Promise<Session> | undefined;
+  #socket: Socket | undefined;
+  #renewAt = Number.POSITIVE_INFINITY;
+  #heardAt = clock.now();
+  #throttledUntil = 0;
+
+  constructor(endpoint: KafkaEndpoint, address: Address) {
+    this.#endpoint = endpoint;
+    this.address = address;
+    setMaxListeners(0, this.#closed.signal);
+  }
+
+  get isUsable(): boolean {
+    return !this.isClosed && clock.now() < this.#renewAt && this.quietMs < MAX_IDLE_MS;
+  }
+
+  get isClosed(): boolean {
+    return this.#closed.signal.aborted;
+  }
+
+  /** How long ago it brought its last byte. */
+  get quietMs(): number {
+    return clock.now() - this.#heardAt;
+  }
+
+  /** What is left of the wait that the broker has asked for. */
+  get throttleMs(): number {
+    return Math.max(0, Math.ceil(this.#throttledUntil - clock.now()));
+  }
+
+  send<Name extends Api>(request: KafkaRequest<Name>, options: CallOptions): Promise<Answer<Name>> {
+    const onThrottle = (ms: number): void => {
+      this.#throttledUntil = Math.max(this.#throttledUntil, clock.now() + ms);
+    };
+    return this.#call(options, (session) => session.send(request, onThrottle));
+  }
+
+  /** Connects and signs in, with no request. */
+  open(): Promise<void> {
+    return this.#call({}, async () => {});
+  }
+
+  /** Closes once the calls in flight have ended. */
+  retire(): void {
+    this.#isRetired = true;
+    if (this.#calls === 0) this.close();
+  }
+
+  close(failure: unknown = closedByUs()): void {
+    this.#closed.abort(failure);
+    // Only an error makes kafkajs drop its timers and its requests.
+    this.#socket?.destroy(new Error('The connection is closed.'));
+  }
+
+  /** A broker answers in order, so a call that times out or is aborted takes the connection with it. */
+  async #call<T>({ timeoutMs = SILENCE_MS, signal }: CallOptions, use: (session: Session) => Promise<T>): Promise<T> {
+    if (signal?.aborted) throw closedByUs();
+    const abort = (): void => this.close();
+    const late = (): void => this.close(named(TIMED_OUT, `waited ${timeoutMs} ms`));
+    signal?.addEventListener('abort', abort);
+    this.#calls++;
+    try {
+      if (this.throttleMs > 0) await sleep(clock, this.throttleMs, this.#closed.signal);
+      return await withDeadline({ ms: timeoutMs, signal: this.#closed.signal, late }, async (deadline) => {
+        this.#deadlines.add(deadline);
+        this.#session ??= this.#signIn();
+        this.#session.catch((error: unknown) => this.close(error));
+        return use(await this.#session).finally(() => this.#deadlines.delete(deadline));
+      });
+    } finally {
+      signal?.removeEventListener('abort', abort);
+      if (--this.#calls === 0 && this.#isRetired) this.close();
+    }
+  }
+
+  async #signIn(): Promise<Session> {
+    const proof = await proofOf(this.#endpoint.connection);
+    this.#closed.signal.throwIfAborted();
+    const session = await openSession({
+      ...this.address,
+      clientId: this.#endpoint.clientId,
+      sasl: saslOf(proof),
+      connectionTimeout: 2 * SILENCE_MS,
+      socketFactory: ({ onConnect }) => this.#connect(onConnect),
+    });
+    const lifetimeMs = Math.min(session.lifetimeMs || Infinity, proof.expiresAt - clock.wallTime());
+    this.#renewAt = clock.now() + Math.max(lifetimeMs / 2, lifetimeMs - RENEWAL_MARGIN_MS);
+    return session;
+  }
+
+  #connect(onConnect: () => void): Socket {
+    const { host, port } = this.address;
+    const { tls } = this.#endpoint.connection;
+    const socket = tls
+      ? connectTls({ ...tls, host, port, servername: tls.servername ?? (isIP(host) ? undefined : host) }, onConnect)
+      : connectTcp({ host, port }, onConnect);
+    // A refusal is followed at once by a close, and says more, so it gets a turn to be read first.
+    const onClose = (): void => void setImmediate(() => this.close(named(CLOSED_BY_PEER, 'the endpoint closed it')));
+    socket.setKeepAlive(true, KEEP_ALIVE_MS).setNoDelay(true);
+    socket.on('error', (error) => this.close(error)).once('end', onClose);
+    socket.on('data', () => {
+      this.#heardAt = clock.now();
+      for (const deadline of this.#deadlines) deadline.extend();
+    });
+    this.#socket = socket;
+    return socket;
+  }
+}
+
+/** What one connection signs in with. */
+interface Proof {
+  readonly mechanism: 'PLAIN' | 'OAUTHBEARER';
+  /** The connection string, or the token. */
+  readonly secret: string;
+  readonly expiresAt: number;
+}
+
+async function proofOf({ signIn, host }: Connection): Promise<Proof> {
+  if (signIn.kind === 'identity') {
+    const { token, expiresOnTimestamp } = await signIn.credential.getToken(kafkaScope(host));
+    return { mechanism: 'OAUTHBEARER', secret: token, expiresAt: expiresOnTimestamp };
+  }
+  const secret = signIn.kind === 'key' ? signIn.connectionString : signIn.token;
+  return { mechanism: 'PLAIN', secret, expiresAt: Number.POSITIVE_INFINITY };
+}
+
+/**
+ * kafkajs's own mechanisms make a lost connection look like a refusal, and take a refused token for an accepted one:
+ * that refusal comes as a challenge, not as an error (RFC 7628, 3.2.2).
+ */
+function saslOf({ mechanism, secret }: Proof): Mechanism {
+  const message = mechanism === 'PLAIN' ? `\0$ConnectionString\0${secret}` : `n,,\x01auth=Bearer ${secret}\x01\x01`;
+  const request = { encode: (): Buffer => withSize(Buffer.from(message)) };
+  const response = {
+    decode: (challenge: Buffer): Buffer => challenge,
+    parse(challenge: Buffer): void {
+      if (challenge.includes('"status"', LENGTH_BYTES)) throw errorOfCode(SASL_AUTHENTICATION_FAILED);
+    },
+  };
+  return {
+    mechanism,
+    authenticationProvider: ({ saslAuthenticate }) => ({
+      authenticate: async (): Promise<void> => void (await saslAuthenticate({ request, response })),
+    }),
+  };
+}
+
+function withSize(bytes: Buffer): Buffer {
+  const size = Buffer.alloc(LENGTH_BYTES);
+  size.writeInt32BE(bytes.length);
+  return Buffer.concat([size, bytes]);
+}

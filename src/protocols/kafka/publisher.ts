@@ -1,0 +1,172 @@
+import type { Connection } from '../../azure/connection.js';
+import type { MessageFields } from '../../azure/message-fields.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { systemClock } from '../../support/clock.js';
+import type { EventKey, Publisher, PublishRequest, Target } from '../publisher.js';
+import { KafkaCluster } from './cluster.js';
+import { SILENCE_MS } from './connection.js';
+import { REQUEST_BYTES } from './diagnosis.js';
+import { encodeHeaders } from './headers.js';
+import type { KafkaSinkOptions } from './options.js';
+import {
+  BATCH,
+  type BatchRecord,
+  compressBatch,
+  encodeHeaderList,
+  encodeKey,
+  recordBytes,
+  writeBatch,
+} from './record-batch.js';
+
+const DEDICATED_REQUEST_BYTES = 20 * 2 ** 20;
+/** Nothing comes back while a request is on its way, so a larger one than this gets more time. */
+const BYTES_PER_SILENCE = 4 * 2 ** 20;
+const CLIENT_ID = 'rxhub';
+/** What kafkajs writes before a request: its size, API, version, number and client. */
+const REQUEST_HEADER_BYTES = 14 + CLIENT_ID.length;
+/** A broker stores one connection's requests one after another. */
+const CONNECTIONS_PER_BROKER = 4;
+/** Shorter than our own wait, so that a throttled request is answered, and is known for what it is. */
+const BROKER_TIMEOUT_MS = SILENCE_MS - 3_000;
+const ALL_REPLICAS = -1;
+/** Keys repeat, but need not be few. */
+const MAX_KEPT_KEYS = 1024;
+
+interface PublisherOptions extends KafkaSinkOptions {
+  readonly maxBytes?: number | undefined;
+}
+
+export class KafkaPublisher implements Publisher {
+  readonly #cluster: KafkaCluster;
+  readonly #isCompressing: boolean;
+  readonly #maxBytes: number;
+  readonly #maker = new RecordMaker();
+  readonly #preamble: Buffer;
+  #partitionIds: readonly string[] = [];
+
+  constructor(connection: Connection, { batchCompression, maxBytes = REQUEST_BYTES }: PublisherOptions) {
+    this.#cluster = new KafkaCluster({ connection, action: 'send', clientId: CLIENT_ID });
+    this.#isCompressing = batchCompression === 'gzip';
+    // The endpoint does not tell its tier, so only the user can say that it takes more.
+    this.#maxBytes = Math.min(maxBytes, DEDICATED_REQUEST_BYTES);
+    this.#preamble = preambleOf(connection.eventHub);
+  }
+
+  async open(signal: AbortSignal): Promise<number> {
+    const abort = (): void => this.#cluster.close();
+    signal.throwIfAborted();
+    signal.addEventListener('abort', abort);
+    this.#partitionIds = await this.#cluster.partitionIds().finally(() => signal.removeEventListener('abort', abort));
+    return this.#maxBytes;
+  }
+
+  async partitionIds(): Promise<readonly string[]> {
+    return this.#partitionIds;
+  }
+
+  begin({ partitionId }: Target, maxBytes: number): PublishRequest {
+    return new ProduceRequest({
+      maker: this.#maker,
+      emptyBytes: REQUEST_HEADER_BYTES + this.#preamble.length + BATCH.records,
+      maxBytes,
+      produce: (records, bytes, signal) => this.#produce(Number(partitionId), records, bytes, signal),
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#cluster.close();
+  }
+
+  async #produce(
+    partition: number,
+    records: readonly BatchRecord[],
+    bytes: number,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const address = await this.#cluster.leaderOf(partition, signal);
+    const body = await this.#write(partition, records, bytes);
+    const parameters = { acks: ALL_REPLICAS, timeout: BROKER_TIMEOUT_MS, topicData: [] } as const;
+    const route = { address, channel: `produce-${partition % CONNECTIONS_PER_BROKER}` };
+    const timeoutMs = SILENCE_MS * Math.ceil(body.length / BYTES_PER_SILENCE);
+    await this.#cluster.call(route, { api: 'Produce', parameters, body }, { timeoutMs, signal });
+  }
+
+  async #write(partition: number, records: readonly BatchRecord[], recordsBytes: number): Promise<Buffer> {
+    const batchAt = this.#preamble.length;
+    let body = Buffer.allocUnsafe(batchAt + BATCH.records + recordsBytes);
+    body.set(this.#preamble);
+    writeBatch(body.subarray(batchAt), records, systemClock.wallTime());
+    if (this.#isCompressing) body = Buffer.concat([this.#preamble, await compressBatch(body.subarray(batchAt))]);
+    body.writeInt32BE(partition, batchAt - 8);
+    body.writeInt32BE(body.length - batchAt, batchAt - 4);
+    return body;
+  }
+}
+
+/** A produce request, versions 3 to 7, up to its one batch. It ends with room for the partition and the batch's size. */
+function preambleOf(hub: string): Buffer {
+  const preamble = Buffer.alloc(26 + Buffer.byteLength(hub));
+  let at = preamble.writeInt16BE(-1); // No transaction.
+  at = preamble.writeInt16BE(ALL_REPLICAS, at);
+  at = preamble.writeInt32BE(BROKER_TIMEOUT_MS, at);
+  at = preamble.writeInt32BE(1, at); // One topic,
+  at = preamble.writeInt16BE(Buffer.byteLength(hub), at);
+  preamble.writeInt32BE(1, at + preamble.write(hub, at)); // and one partition of it.
+  return preamble;
+}
+
+/** Keeps the encoded form of recent keys and of the last fields. */
+class RecordMaker {
+  readonly #keys = new Map<EventKey, Buffer>();
+  #last: { readonly fields: MessageFields; readonly headers: Buffer } | undefined;
+
+  make(value: ByteSlice, fields: MessageFields, key: EventKey): BatchRecord {
+    if (this.#last?.fields !== fields) this.#last = { fields, headers: encodeHeaderList(encodeHeaders(fields)) };
+    return { key: this.#keys.get(key) ?? this.#encodeKey(key), value, headers: this.#last.headers };
+  }
+
+  #encodeKey(key: EventKey): Buffer {
+    if (this.#keys.size === MAX_KEPT_KEYS) this.#keys.clear();
+    // To the service an empty key is no key.
+    const encoded = encodeKey(key || undefined);
+    this.#keys.set(key, encoded);
+    return encoded;
+  }
+}
+
+interface RequestSettings {
+  readonly maker: RecordMaker;
+  /** What a request takes with no record in it. */
+  readonly emptyBytes: number;
+  readonly maxBytes: number;
+  produce(records: readonly BatchRecord[], recordsBytes: number, signal: AbortSignal): Promise<void>;
+}
+
+/** Only measures while it fills, so that the batch is written once, into a buffer of its exact size. */
+class ProduceRequest implements PublishRequest {
+  readonly #settings: RequestSettings;
+  readonly #records: BatchRecord[] = [];
+  bytes: number;
+
+  constructor(settings: RequestSettings) {
+    this.#settings = settings;
+    this.bytes = settings.emptyBytes;
+  }
+
+  tryAdd(body: ByteSlice, fields: MessageFields, key: EventKey): boolean {
+    const record = this.#settings.maker.make(body, fields, key);
+    const bytes = this.bytes + recordBytes(record, this.#records.length);
+    if (bytes > this.#settings.maxBytes) return false;
+    this.#records.push(record);
+    this.bytes = bytes;
+    return true;
+  }
+
+  bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number {
+    return this.bytes + recordBytes(this.#settings.maker.make(body, fields, key), this.#records.length);
+  }
+
+  send(signal: AbortSignal): Promise<void> {
+    return this.#settings.produce(this.#records, this.bytes - this.#settings.emptyBytes, signal);
+  }
+}
