@@ -36,6 +36,3 @@ export interface Publisher {
   /** Never rejects, and leaves nothing running. */
   close(): Promise<void>;
 }
-
-/** Gives the index of a key's partition. */
-export type KeyRule = (key: string, partitionCount: number) => number;

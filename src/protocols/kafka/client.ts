@@ -20,25 +20,18 @@ export interface KafkaClientSettings {
   readonly receiveWaitMs?: number | undefined;
 }
 
-interface Tail {
-  readonly offset: number;
-  readonly time: Date;
-}
-
 /** Reads partitions at offsets of the caller's choosing. It knows nothing of groups. */
 export class KafkaClient implements HubClient {
-  readonly #cluster: KafkaCluster;
-  readonly #settings: KafkaClientSettings;
   readonly #fetchers = new Map<string, Fetcher>();
-  readonly #tails = new Map<number, Tail>();
+  readonly #tails = new Map<number, { readonly offset: number; readonly time: Date }>();
 
-  constructor(cluster: KafkaCluster, settings: KafkaClientSettings) {
-    this.#cluster = cluster;
-    this.#settings = settings;
-  }
+  constructor(
+    private readonly cluster: KafkaCluster,
+    private readonly settings: KafkaClientSettings,
+  ) {}
 
   partitionIds(): Promise<readonly string[]> {
-    return this.#cluster.partitionIds();
+    return this.cluster.partitionIds();
   }
 
   async partitionRange(partitionId: string): Promise<PartitionRange> {
@@ -50,12 +43,12 @@ export class KafkaClient implements HubClient {
 
   openReceiver(partitionId: string, after: Cursor, listener: ReceiverListener): KafkaReceiver {
     let fetcher: Fetcher | undefined;
-    const name = { hub: this.#cluster.hub, partitionId };
-    const { maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#settings;
+    const name = { hub: this.cluster.hub, partitionId };
+    const { maxReceiveEvents = Number.POSITIVE_INFINITY } = this.settings;
     const receiver = new KafkaReceiver(name, listener, maxReceiveEvents, () => fetcher?.wake());
     const start = async (): Promise<void> => {
       const offset = await this.#offsetAfter(receiver.partition, after);
-      fetcher = this.#fetcherFor({ address: await this.#cluster.leaderOf(receiver.partition), channel: 'fetch' });
+      fetcher = this.#fetcherFor({ address: await this.cluster.leaderOf(receiver.partition), channel: 'fetch' });
       fetcher.add(receiver);
       receiver.seek(offset);
       // Event Hubs lets a fetch past the end wait, and would never tell.
@@ -66,15 +59,15 @@ export class KafkaClient implements HubClient {
   }
 
   async close(): Promise<void> {
-    this.#cluster.close();
+    this.cluster.close();
   }
 
   #fetcherFor(route: Route): Fetcher {
     const fetcher =
       this.#fetchers.get(nameOf(route)) ??
-      new Fetcher(this.#cluster, route, {
-        maxBytes: Math.ceil(Math.min(this.#settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
-        maxWaitMs: this.#settings.receiveWaitMs,
+      new Fetcher(this.cluster, route, {
+        maxBytes: Math.ceil(Math.min(this.settings.maxBufferBytes / 4, MAX_FETCH_BYTES)),
+        maxWaitMs: this.settings.receiveWaitMs,
         onOutOfRange: (receiver) => void this.#findRange(receiver).catch((error: Error) => receiver.fail(error)),
       });
     this.#fetchers.set(nameOf(route), fetcher);
@@ -98,7 +91,7 @@ export class KafkaClient implements HubClient {
       const askedAt = clock.now();
       if (offset <= (await this.#offsetAt(partition, END)) || receiver.hasFound(offset)) return;
       if (askedAt - since < PAST_END_PATIENCE_MS) continue;
-      const problem = `Offset ${offset} is past the end of partition ${partition} of ${this.#cluster.hub}.`;
+      const problem = `Offset ${offset} is past the end of partition ${partition} of ${this.cluster.hub}.`;
       throw new RxhubError('position-out-of-range', problem, {
         cure: 'If the hub was made anew, use a new consumer group.',
       });
@@ -120,9 +113,9 @@ export class KafkaClient implements HubClient {
   }
 
   async #offsetAt(partition: number, timestamp: number): Promise<number> {
-    const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
-    const topics = [{ topic: this.#cluster.hub, partitions: [{ partition, timestamp }] }];
-    const { responses } = await this.#cluster.call(route, {
+    const route = { address: await this.cluster.leaderOf(partition), channel: 'control' };
+    const topics = [{ topic: this.cluster.hub, partitions: [{ partition, timestamp }] }];
+    const { responses } = await this.cluster.call(route, {
       api: 'ListOffsets',
       parameters: { isolationLevel: 0, topics },
     });
@@ -133,17 +126,13 @@ export class KafkaClient implements HubClient {
   async #timeAt(partition: number, offset: number): Promise<Date | undefined> {
     const known = this.#tails.get(partition);
     if (known?.offset === offset) return known.time;
-    const batches = await this.#batchAt(partition, offset);
+    const request = fetchRequest(this.cluster.hub, [{ partition, fetchOffset: offset, maxBytes: 1 }], 0, 1);
+    const route = { address: await this.cluster.leaderOf(partition), channel: 'control' };
+    const [fetched] = await this.cluster.call(route, request);
+    const batches = wholeBatches(fetched?.batches ?? Buffer.alloc(0));
     if (batches.length === 0) return undefined;
     const time = timeOfEvents(batches);
     this.#tails.set(partition, { offset, time });
     return time;
-  }
-
-  async #batchAt(partition: number, fetchOffset: number): Promise<Buffer> {
-    const route = { address: await this.#cluster.leaderOf(partition), channel: 'control' };
-    const request = fetchRequest(this.#cluster.hub, [{ partition, fetchOffset, maxBytes: 1 }], 0, 1);
-    const [fetched] = await this.#cluster.call(route, request);
-    return wholeBatches(fetched?.batches ?? Buffer.alloc(0));
   }
 }

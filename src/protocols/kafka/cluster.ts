@@ -26,6 +26,8 @@ type Leaders = readonly (Address | undefined)[];
 /** The brokers behind one hub. It connects on demand and never retries; what it throws is diagnosed. */
 export class KafkaCluster {
   readonly hub: string;
+  /** As `partitionIds` last saw it. */
+  partitionCount: number = 0;
   readonly #endpoint: KafkaEndpoint;
   readonly #current = new Map<string, BrokerConnection>();
   /** Retired ones too, until their last call ends. */
@@ -47,7 +49,9 @@ export class KafkaCluster {
   /** Asks afresh. */
   async partitionIds(): Promise<string[]> {
     this.#leaders = undefined;
-    return (await this.#knownLeaders()).map((_, index) => String(index));
+    const leaders = await this.#knownLeaders();
+    this.partitionCount = leaders.length;
+    return leaders.map((_, index) => String(index));
   }
 
   /** Of any topic. Event Hubs may hang up on a question about one that is not ours, so it has a connection apart. */

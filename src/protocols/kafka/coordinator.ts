@@ -55,9 +55,10 @@ export class Coordinator {
   }
 
   /** Resolves when every member has joined and the leader has dealt. */
-  async join(partitionCount: number, logger: Logger, signal: AbortSignal): Promise<Assignment> {
+  async join(logger: Logger, signal: AbortSignal): Promise<Assignment> {
+    const { hub, partitionCount } = this.#cluster;
     const startedAt = clock.now();
-    const { generationId, leaderId, memberId, members } = await this.#gather(partitionCount, signal);
+    const { generationId, leaderId, memberId, members } = await this.#gather(subscription(hub, partitionCount), signal);
     const isLeader = leaderId === memberId;
     // So long a wait mostly means that a member has died, and others may have died with it.
     if (isLeader && clock.now() - startedAt > this.#sessionTimeoutMs / 3) await this.#dismissWaiting(signal);
@@ -73,7 +74,7 @@ export class Coordinator {
     try {
       const parameters = { ...this.#member, generationId, groupAssignment };
       const { memberAssignment } = await this.#call('SyncGroup', parameters, { timeoutMs, signal });
-      const partitionIds = assignedPartitions(this.#cluster.hub, memberAssignment);
+      const partitionIds = assignedPartitions(hub, memberAssignment);
       return { generation: generationId, partitionCount, partitionIds, undealt };
     } catch (error) {
       if (timeoutMs === undefined || failureType(error) !== TIMED_OUT) throw error;
@@ -89,28 +90,25 @@ export class Coordinator {
   /** The coordinator refuses it unless `generation` is current, as it still is while a rebalance waits for us. */
   async commit(generation: number, lastOffsets: ReadonlyMap<string, number>): Promise<void> {
     const metadata = this.#metadata;
-    const partitions = [...lastOffsets].map(([id, offset]) => ({
-      partition: Number(id),
-      offset: offset + 1,
-      metadata,
-    }));
+    const partitions = [...lastOffsets].map(([id, last]) => ({ partition: Number(id), offset: last + 1, metadata }));
     const topics = [{ topic: this.#cluster.hub, partitions }];
     await this.#call('OffsetCommit', { ...this.#member, groupGenerationId: generation, topics }, this.#promptly);
   }
 
   async committed(partitionId: string): Promise<Checkpoint | undefined> {
-    const [stored] = await this.#fetchOffsets([Number(partitionId)]);
+    const [stored] = await this.#fetchOffsets([partitionId]);
     const next = Number(stored?.offset);
     return next >= 0 ? positionAt(next - 1) : undefined;
   }
 
   /** How many partitions the hub had at the group's first start, which may be now. Later commits put it on record. */
-  async firstPartitionCount(countNow: number): Promise<number> {
-    const stored = await this.#fetchOffsets(Array.from({ length: countNow }, (_, partition) => partition));
+  async firstPartitionCount(): Promise<number> {
+    const partitionIds = await this.#cluster.partitionIds();
+    const stored = await this.#fetchOffsets(partitionIds);
     const counts = stored.map(
       ({ metadata }) => metadata?.startsWith(FIRST_PARTITIONS) && Number(metadata.slice(FIRST_PARTITIONS.length)),
     );
-    const count = Math.min(...counts.map((recorded) => recorded || countNow), countNow);
+    const count = Math.min(...counts.map((recorded) => recorded || Infinity), partitionIds.length);
     this.#metadata = FIRST_PARTITIONS + count;
     return count;
   }
@@ -123,12 +121,12 @@ export class Coordinator {
   }
 
   /** The answer is held back until all have joined. That looks like a dead connection, so we ask again on a new one. */
-  async #gather(partitionCount: number, signal: AbortSignal): Promise<Joined> {
+  async #gather(metadata: Buffer, signal: AbortSignal): Promise<Joined> {
     const terms = {
       sessionTimeout: this.#sessionTimeoutMs,
       rebalanceTimeout: this.rebalanceTimeoutMs,
       protocolType: 'consumer' as const,
-      groupProtocols: [{ name: 'range', metadata: subscription(this.#cluster.hub, partitionCount) }],
+      groupProtocols: [{ name: 'range', metadata }],
     };
     for (const giveUpAt = clock.now() + this.rebalanceTimeoutMs; ; ) {
       const joined = await this.#ask(async (address) => {
@@ -165,8 +163,8 @@ export class Coordinator {
   }
 
   /** Not on the member's connection, where it could wait behind a join. */
-  async #fetchOffsets(partitions: readonly number[]): Promise<readonly StoredOffset[]> {
-    const topics = [{ topic: this.#cluster.hub, partitions: partitions.map((partition) => ({ partition })) }];
+  async #fetchOffsets(partitionIds: readonly string[]): Promise<readonly StoredOffset[]> {
+    const topics = [{ topic: this.#cluster.hub, partitions: partitionIds.map((id) => ({ partition: Number(id) })) }];
     const { responses } = await this.#call('OffsetFetch', { groupId: this.#groupId, topics }, { channel: 'control' });
     return responses[0]?.partitions ?? [];
   }

@@ -23,10 +23,6 @@ type State =
  */
 export class KafkaReceiver implements Receiver {
   readonly partition: number;
-  readonly #name: PartitionName;
-  readonly #listener: ReceiverListener;
-  readonly #maxEvents: number;
-  readonly #onHungry: () => void;
   readonly #closed = new AbortController();
   #state: State = { name: 'seeking' };
   #isAccepted = false;
@@ -34,12 +30,13 @@ export class KafkaReceiver implements Receiver {
   #freeBytes = 0;
   #wakeUp: Timer | undefined;
 
-  constructor(name: PartitionName, listener: ReceiverListener, maxEvents: number, onHungry: () => void) {
+  constructor(
+    private readonly name: PartitionName,
+    private readonly listener: ReceiverListener,
+    private readonly maxEvents: number,
+    private readonly onHungry: () => void,
+  ) {
     this.partition = Number(name.partitionId);
-    this.#name = name;
-    this.#listener = listener;
-    this.#maxEvents = maxEvents;
-    this.#onHungry = onHungry;
   }
 
   get nextOffset(): number {
@@ -61,7 +58,7 @@ export class KafkaReceiver implements Receiver {
 
   request(freeBytes: number): void {
     this.#freeBytes = freeBytes;
-    if (this.isHungry) this.#onHungry();
+    if (this.isHungry) this.onHungry();
     if (this.#state.name === 'holding' && freeBytes > 0) this.#wakeUp ??= clock.nextTurn(() => this.#handOver());
   }
 
@@ -75,7 +72,7 @@ export class KafkaReceiver implements Receiver {
     if (this.closed.aborted) return;
     this.#nextOffset = offset;
     this.#state = { name: 'ready' };
-    if (this.isHungry) this.#onHungry();
+    if (this.isHungry) this.onHungry();
   }
 
   /** Returns the bytes that are welcome. `fetched`, `seek` or `fail` must follow. */
@@ -86,11 +83,11 @@ export class KafkaReceiver implements Receiver {
 
   fetched(batches: Buffer): void {
     if (this.closed.aborted) return;
-    if (!this.#isAccepted) this.#listener.opened?.();
+    if (!this.#isAccepted) this.listener.opened?.();
     this.#isAccepted = true;
     if (batches.length === 0) this.seek(this.#nextOffset);
     else {
-      this.#state = { name: 'holding', events: readEvents(this.#name, batches, this.#nextOffset) };
+      this.#state = { name: 'holding', events: readEvents(this.name, batches, this.#nextOffset) };
       this.#handOver();
     }
   }
@@ -98,7 +95,7 @@ export class KafkaReceiver implements Receiver {
   fail(error: Error): void {
     if (this.closed.aborted) return;
     void this.close();
-    this.#listener.failed(error);
+    this.listener.failed(error);
   }
 
   #handOver(): void {
@@ -106,7 +103,7 @@ export class KafkaReceiver implements Receiver {
     while (this.#state.name === 'holding' && this.#freeBytes > 0) {
       const events: HubEvent[] = [];
       const failure = this.#take(this.#state.events, events);
-      if (events.length > 0) this.#listener.events(events);
+      if (events.length > 0) this.listener.events(events);
       if (failure !== undefined) this.fail(failure);
     }
   }
@@ -114,7 +111,7 @@ export class KafkaReceiver implements Receiver {
   /** The events before an unreadable batch still count. */
   #take(source: Generator<HubEvent, number>, events: HubEvent[]): Error | undefined {
     try {
-      while (this.#freeBytes > 0 && events.length < this.#maxEvents) {
+      while (this.#freeBytes > 0 && events.length < this.maxEvents) {
         const step = source.next();
         if (step.done) return void this.seek(step.value);
         events.push(step.value);
@@ -136,19 +133,16 @@ interface FetcherSettings {
 
 /** Reads the partitions that one broker leads, one fetch at a time. A partition with no room is simply left out. */
 export class Fetcher {
-  readonly #cluster: KafkaCluster;
-  readonly #route: Route;
-  readonly #settings: FetcherSettings;
   /** Longest unserved first: only the first partition of a fetch is sure to get a batch larger than it asks for. */
   readonly #receivers = new Set<KafkaReceiver>();
   #isBusy = false;
   #waitMs = MIN_WAIT_MS;
 
-  constructor(cluster: KafkaCluster, route: Route, settings: FetcherSettings) {
-    this.#cluster = cluster;
-    this.#route = route;
-    this.#settings = settings;
-  }
+  constructor(
+    private readonly cluster: KafkaCluster,
+    private readonly route: Route,
+    private readonly settings: FetcherSettings,
+  ) {}
 
   add(receiver: KafkaReceiver): void {
     this.#receivers.add(receiver);
@@ -169,7 +163,7 @@ export class Fetcher {
     this.#isBusy = false;
     // A partition that gets room during a fetch must wait for its end, so the wait is long only when all is quiet.
     const isQuiet = answers.every(({ batches }) => batches.length === 0);
-    const { maxWaitMs = MAX_WAIT_MS } = this.#settings;
+    const { maxWaitMs = MAX_WAIT_MS } = this.settings;
     this.#waitMs = Math.max(MIN_WAIT_MS, isQuiet ? Math.min(this.#waitMs * 1.5, maxWaitMs, MAX_WAIT_MS) : 0);
     const byPartition = new Map(answers.map((answer) => [answer.partition, answer]));
     for (const receiver of hungry) this.#deliver(receiver, byPartition.get(receiver.partition));
@@ -182,9 +176,9 @@ export class Fetcher {
       fetchOffset: receiver.nextOffset,
       maxBytes: Math.ceil(Math.min(receiver.beginFetch(), MAX_PARTITION_BYTES)),
     }));
-    const request = fetchRequest(this.#cluster.hub, partitions, Math.round(this.#waitMs), this.#settings.maxBytes);
+    const request = fetchRequest(this.cluster.hub, partitions, Math.round(this.#waitMs), this.settings.maxBytes);
     try {
-      return await this.#cluster.call(this.#route, request);
+      return await this.cluster.call(this.route, request);
     } catch (error) {
       for (const receiver of receivers) receiver.fail(error as Error);
       return [];
@@ -193,8 +187,8 @@ export class Fetcher {
 
   #deliver(receiver: KafkaReceiver, answer: Fetched | undefined): void {
     if (answer === undefined) receiver.seek(receiver.nextOffset);
-    else if (answer.errorCode === OFFSET_OUT_OF_RANGE) this.#settings.onOutOfRange(receiver);
-    else if (answer.errorCode !== 0) receiver.fail(this.#cluster.refusal(answer.errorCode, 'Fetch'));
+    else if (answer.errorCode === OFFSET_OUT_OF_RANGE) this.settings.onOutOfRange(receiver);
+    else if (answer.errorCode !== 0) receiver.fail(this.cluster.refusal(answer.errorCode, 'Fetch'));
     else {
       const batches = wholeBatches(answer.batches);
       if (batches.length > 0 && this.#receivers.delete(receiver)) this.#receivers.add(receiver);

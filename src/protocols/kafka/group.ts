@@ -23,6 +23,13 @@ const MAX_JOINS = 8;
 const MIN_COMMIT_INTERVAL_MS = 500;
 const LEFT_BEHIND = 'the group rebalanced without us';
 
+export interface GroupParts extends GroupTiming {
+  readonly cluster: KafkaCluster;
+  readonly coordinator: Coordinator;
+  readonly balanceIntervalMs: number;
+  readonly logger: Logger;
+}
+
 /** Our part in one generation of the group. */
 interface Membership extends Assignment {
   readonly ended: AbortController;
@@ -43,10 +50,8 @@ interface Hold {
  * delivered and committed before we join again. The coordinator waits for that, and takes the old generation's commits.
  */
 export class KafkaGroup implements ConsumerGroup {
+  readonly #parts: GroupParts;
   readonly #coordinator: Coordinator;
-  readonly #timing: GroupTiming;
-  readonly #partitions: PartitionWatch;
-  readonly #logger: Logger;
   readonly #left = new AbortController();
   /** The partitions that are ours, each with the hold of its latest fence. */
   readonly #holds = new Map<string, Hold | undefined>();
@@ -59,20 +64,17 @@ export class KafkaGroup implements ConsumerGroup {
   #membership: Membership | undefined;
   #isWindingDown = false;
 
-  constructor(partitions: PartitionWatch, coordinator: Coordinator, timing: GroupTiming, logger: Logger) {
-    this.#partitions = partitions;
-    this.#coordinator = coordinator;
-    this.#timing = timing;
-    this.#logger = logger;
+  constructor(parts: GroupParts) {
+    this.#parts = parts;
+    this.#coordinator = parts.coordinator;
     setMaxListeners(0, this.#left.signal);
   }
 
   async join(listener: GroupListener): Promise<void> {
     this.#listener = listener;
-    await this.#partitions.refresh();
-    listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
+    listener.began(await this.#coordinator.firstPartitionCount());
     await this.#takePart();
-    void this.#partitions.watch(listener, this.#left.signal, () => this.#dealWhatWasUnseen());
+    void watchPartitions(this.#parts, listener, this.#left.signal, () => this.#dealWhatWasUnseen());
     void this.#stay();
   }
 
@@ -115,7 +117,7 @@ export class KafkaGroup implements ConsumerGroup {
 
   async #stay(): Promise<void> {
     while (!this.#left.signal.aborted) {
-      await sleep(clock, this.#timing.heartbeatIntervalMs, (this.#membership?.ended ?? this.#left).signal);
+      await sleep(clock, this.#parts.heartbeatIntervalMs, (this.#membership?.ended ?? this.#left).signal);
       await this.#takePart().catch((error: Error) => this.#listener?.failed(error));
     }
   }
@@ -130,7 +132,7 @@ export class KafkaGroup implements ConsumerGroup {
     }
     const membership = this.#membership;
     if (membership === undefined) return;
-    if (membership.partitionCount !== this.#partitions.count) void this.#recall(membership);
+    if (membership.partitionCount !== this.#parts.cluster.partitionCount) void this.#recall(membership);
     for (const partitionId of membership.partitionIds) {
       if (membership.isRecalled || membership.ended.signal.aborted || this.#holds.has(partitionId)) continue;
       this.#holds.set(partitionId, undefined);
@@ -139,10 +141,11 @@ export class KafkaGroup implements ConsumerGroup {
   }
 
   async #rejoin(): Promise<void> {
-    const dealt = await this.#coordinator.join(this.#partitions.count, this.#logger, this.#left.signal);
+    const { cluster, logger } = this.#parts;
+    const dealt = await this.#coordinator.join(logger, this.#left.signal);
     const heardAt = clock.now();
     // Another member may have seen the hub grow before we did.
-    if (dealt.partitionIds.some((id) => Number(id) >= this.#partitions.count)) await this.#partitions.refresh();
+    if (dealt.partitionIds.some((id) => Number(id) >= cluster.partitionCount)) await cluster.partitionIds();
     if (this.#left.signal.aborted) return;
     this.#membership = { ...dealt, ended: new AbortController(), isRecalled: false, heardAt };
   }
@@ -157,7 +160,7 @@ export class KafkaGroup implements ConsumerGroup {
       if (type === 'REBALANCE_IN_PROGRESS') void this.#recall(membership);
       else if (REJOIN.has(type)) this.#end(membership, LEFT_BEHIND);
       else {
-        const hasLapsed = clock.now() - membership.heardAt > this.#timing.sessionTimeoutMs;
+        const hasLapsed = clock.now() - membership.heardAt > this.#parts.sessionTimeoutMs;
         if (hasLapsed) this.#end(membership, 'the session with the group timed out');
         throw error;
       }
@@ -191,7 +194,11 @@ export class KafkaGroup implements ConsumerGroup {
   /** When the leader joins again, the group rebalances. */
   async #dealWhatWasUnseen(): Promise<void> {
     const membership = this.#membership;
-    if (membership && (await this.#partitions.canSeeAny(membership.undealt))) void this.#recall(membership);
+    if (membership === undefined) return;
+    const counts = await Promise.allSettled(
+      membership.undealt.map((topic) => this.#parts.cluster.partitionCountOf(topic)),
+    );
+    if (counts.some(({ status }) => status === 'fulfilled')) void this.#recall(membership);
   }
 
   async #commit(hold: Hold, lastOffset: number): Promise<void> {
@@ -229,74 +236,37 @@ function stolen(partitionId: string): RxhubError {
 }
 
 /** For a dry run: it reads every partition from where the group stands, and the group never hears of it. */
-export class GroupObserver implements ConsumerGroup {
-  readonly #coordinator: Coordinator;
-  readonly #partitions: PartitionWatch;
-  readonly #left = new AbortController();
-
-  constructor(partitions: PartitionWatch, coordinator: Coordinator) {
-    this.#coordinator = coordinator;
-    this.#partitions = partitions;
-  }
-
-  async join(listener: GroupListener): Promise<void> {
-    await this.#partitions.refresh();
-    let announced = 0;
-    const announce = (): void => {
-      while (announced < this.#partitions.count) listener.assigned(String(announced++));
-    };
-    listener.began(await this.#coordinator.firstPartitionCount(this.#partitions.count));
-    if (this.#left.signal.aborted) return;
-    announce();
-    void this.#partitions.watch(listener, this.#left.signal, announce);
-  }
-
-  async confirm(): Promise<boolean> {
-    return true;
-  }
-
-  surrender(): void {}
-
-  load(partitionId: string): Promise<Checkpoint | undefined> {
-    return this.#coordinator.committed(partitionId);
-  }
-
-  async fence(partitionId: string): Promise<Fence> {
-    return { checkpoint: await this.load(partitionId), commit: async () => {} };
-  }
-
-  async leave(): Promise<void> {
-    this.#left.abort();
-  }
+export function observeGroup(parts: GroupParts): ConsumerGroup {
+  const { cluster, coordinator } = parts;
+  const left = new AbortController();
+  return {
+    async join(listener) {
+      let announced = 0;
+      const announce = (): void => {
+        while (announced < cluster.partitionCount && !left.signal.aborted) listener.assigned(String(announced++));
+      };
+      listener.began(await coordinator.firstPartitionCount());
+      announce();
+      void watchPartitions(parts, listener, left.signal, announce);
+    },
+    confirm: async () => true,
+    surrender() {},
+    load: (partitionId) => coordinator.committed(partitionId),
+    fence: async (partitionId) => ({ checkpoint: await coordinator.committed(partitionId), commit: async () => {} }),
+    leave: async () => left.abort(),
+  };
 }
 
-/** Knows how many partitions the hub has. */
-export class PartitionWatch {
-  count: number = 0;
-
-  constructor(
-    private readonly cluster: KafkaCluster,
-    private readonly intervalMs: number,
-  ) {}
-
-  async refresh(): Promise<void> {
-    this.count = (await this.cluster.partitionIds()).length;
-  }
-
-  /** Refreshes at each interval, until the signal aborts. */
-  async watch(listener: GroupListener, signal: AbortSignal, onRefresh: () => unknown): Promise<void> {
-    for (;;) {
-      await sleep(clock, this.intervalMs, signal);
-      if (signal.aborted) return;
-      await this.refresh().then(
-        () => signal.aborted || onRefresh(),
-        (error: Error) => signal.aborted || listener.failed(error),
-      );
-    }
-  }
-
-  async canSeeAny(topics: readonly string[]): Promise<boolean> {
-    const answers = await Promise.allSettled(topics.map((topic) => this.cluster.partitionCountOf(topic)));
-    return answers.some(({ status }) => status === 'fulfilled');
+/** Counts the hub's partitions at each interval, until the signal aborts. */
+async function watchPartitions(
+  { cluster, balanceIntervalMs }: GroupParts,
+  listener: GroupListener,
+  signal: AbortSignal,
+  onCounted: () => unknown,
+): Promise<void> {
+  for (;;) {
+    await sleep(clock, balanceIntervalMs, signal);
+    if (signal.aborted) return;
+    await cluster.partitionIds().then(onCounted, (error: Error) => signal.aborted || listener.failed(error));
   }
 }

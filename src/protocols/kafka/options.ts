@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { KeyRule } from '../publisher.js';
 
 /** The options of `fromEventHubs` that only `protocol: 'kafka'` has. */
 export interface KafkaSourceOptions {
@@ -40,11 +39,6 @@ export const kafkaSinkShape: Shape = {
   partitioner: z.enum(['event-hubs', 'murmur2']).optional(),
   batchCompression: z.enum(['none', 'gzip']).optional(),
 };
-
-/** Undefined leaves keys to the service's rule. */
-export function kafkaKeyRule({ partitioner }: KafkaSinkOptions): KeyRule | undefined {
-  return partitioner === 'murmur2' ? kafkaPartitionOfKey : undefined;
-}
 
 const SEED = 0x9747b28c;
 const MULTIPLIER = 0x5bd1e995;

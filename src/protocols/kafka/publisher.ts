@@ -32,16 +32,16 @@ const ALL_REPLICAS = -1;
 /** Keys repeat, but need not be few. */
 const MAX_KEPT_KEYS = 1024;
 
-interface PublisherOptions extends KafkaSinkOptions {
-  readonly maxBytes?: number | undefined;
-}
+type PublisherOptions = KafkaSinkOptions & { readonly maxBytes?: number | undefined };
 
 export class KafkaPublisher implements Publisher {
   readonly #cluster: KafkaCluster;
   readonly #isCompressing: boolean;
   readonly #maxBytes: number;
-  readonly #maker = new RecordMaker();
   readonly #preamble: Buffer;
+  /** The encoded form of recent keys, and of the last fields. */
+  readonly #keys = new Map<EventKey, Buffer>();
+  #last: { readonly fields: MessageFields; readonly headers: Buffer } | undefined;
   #partitionIds: readonly string[] = [];
 
   constructor(connection: Connection, { batchCompression, maxBytes = REQUEST_BYTES }: PublisherOptions) {
@@ -64,25 +64,45 @@ export class KafkaPublisher implements Publisher {
     return this.#partitionIds;
   }
 
+  /** A request only measures while it fills, so that the batch is written once, into a buffer of its exact size. */
   begin({ partitionId }: Target, maxBytes: number): PublishRequest {
-    return new ProduceRequest({
-      maker: this.#maker,
-      emptyBytes: REQUEST_HEADER_BYTES + this.#preamble.length + BATCH.records,
-      maxBytes,
-      produce: (records, bytes, signal) => this.#produce(Number(partitionId), records, bytes, signal),
-    });
+    const emptyBytes = REQUEST_HEADER_BYTES + this.#preamble.length + BATCH.records;
+    const records: BatchRecord[] = [];
+    const request = {
+      bytes: emptyBytes,
+      tryAdd: (body, fields, key): boolean => {
+        const record = this.#recordOf(body, fields, key);
+        const bytes = request.bytes + recordBytes(record, records.length);
+        if (bytes > maxBytes) return false;
+        records.push(record);
+        request.bytes = bytes;
+        return true;
+      },
+      bytesWith: (body, fields, key): number =>
+        request.bytes + recordBytes(this.#recordOf(body, fields, key), records.length),
+      send: (signal): Promise<void> => this.#produce(Number(partitionId), records, request.bytes - emptyBytes, signal),
+    } satisfies PublishRequest;
+    return request;
   }
 
   async close(): Promise<void> {
     this.#cluster.close();
   }
 
-  async #produce(
-    partition: number,
-    records: readonly BatchRecord[],
-    bytes: number,
-    signal: AbortSignal,
-  ): Promise<void> {
+  #recordOf(value: ByteSlice, fields: MessageFields, key: EventKey): BatchRecord {
+    if (this.#last?.fields !== fields) this.#last = { fields, headers: encodeHeaderList(encodeHeaders(fields)) };
+    return { key: this.#keys.get(key) ?? this.#encodeKey(key), value, headers: this.#last.headers };
+  }
+
+  #encodeKey(key: EventKey): Buffer {
+    if (this.#keys.size === MAX_KEPT_KEYS) this.#keys.clear();
+    // To the service an empty key is no key.
+    const encoded = encodeKey(key || undefined);
+    this.#keys.set(key, encoded);
+    return encoded;
+  }
+
+  async #produce(partition: number, records: BatchRecord[], bytes: number, signal: AbortSignal): Promise<void> {
     const address = await this.#cluster.leaderOf(partition, signal);
     const body = await this.#write(partition, records, bytes);
     const parameters = { acks: ALL_REPLICAS, timeout: BROKER_TIMEOUT_MS, topicData: [] } as const;
@@ -113,60 +133,4 @@ function preambleOf(hub: string): Buffer {
   at = preamble.writeInt16BE(Buffer.byteLength(hub), at);
   preamble.writeInt32BE(1, at + preamble.write(hub, at)); // and one partition of it.
   return preamble;
-}
-
-/** Keeps the encoded form of recent keys and of the last fields. */
-class RecordMaker {
-  readonly #keys = new Map<EventKey, Buffer>();
-  #last: { readonly fields: MessageFields; readonly headers: Buffer } | undefined;
-
-  make(value: ByteSlice, fields: MessageFields, key: EventKey): BatchRecord {
-    if (this.#last?.fields !== fields) this.#last = { fields, headers: encodeHeaderList(encodeHeaders(fields)) };
-    return { key: this.#keys.get(key) ?? this.#encodeKey(key), value, headers: this.#last.headers };
-  }
-
-  #encodeKey(key: EventKey): Buffer {
-    if (this.#keys.size === MAX_KEPT_KEYS) this.#keys.clear();
-    // To the service an empty key is no key.
-    const encoded = encodeKey(key || undefined);
-    this.#keys.set(key, encoded);
-    return encoded;
-  }
-}
-
-interface RequestSettings {
-  readonly maker: RecordMaker;
-  /** What a request takes with no record in it. */
-  readonly emptyBytes: number;
-  readonly maxBytes: number;
-  produce(records: readonly BatchRecord[], recordsBytes: number, signal: AbortSignal): Promise<void>;
-}
-
-/** Only measures while it fills, so that the batch is written once, into a buffer of its exact size. */
-class ProduceRequest implements PublishRequest {
-  readonly #settings: RequestSettings;
-  readonly #records: BatchRecord[] = [];
-  bytes: number;
-
-  constructor(settings: RequestSettings) {
-    this.#settings = settings;
-    this.bytes = settings.emptyBytes;
-  }
-
-  tryAdd(body: ByteSlice, fields: MessageFields, key: EventKey): boolean {
-    const record = this.#settings.maker.make(body, fields, key);
-    const bytes = this.bytes + recordBytes(record, this.#records.length);
-    if (bytes > this.#settings.maxBytes) return false;
-    this.#records.push(record);
-    this.bytes = bytes;
-    return true;
-  }
-
-  bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number {
-    return this.bytes + recordBytes(this.#settings.maker.make(body, fields, key), this.#records.length);
-  }
-
-  send(signal: AbortSignal): Promise<void> {
-    return this.#settings.produce(this.#records, this.bytes - this.#settings.emptyBytes, signal);
-  }
 }

@@ -2,10 +2,11 @@ import type { Connection } from '../../azure/connection.js';
 import { DEFAULT_BALANCE_INTERVAL_MS } from '../../engine/reading/options.js';
 import type { Transport } from '../../engine/reading/transport.js';
 import type { Logger } from '../../support/logger.js';
+import { counted } from '../../support/units.js';
 import { KafkaClient, type KafkaClientSettings } from './client.js';
 import { KafkaCluster } from './cluster.js';
 import { Coordinator, MEMBER_PREFIX } from './coordinator.js';
-import { GroupObserver, KafkaGroup, PartitionWatch } from './group.js';
+import { KafkaGroup, observeGroup } from './group.js';
 import { groupTiming, type KafkaSourceOptions } from './options.js';
 
 export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSourceOptions {
@@ -31,13 +32,9 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   const clientId = MEMBER_PREFIX + identifier;
   const cluster = new KafkaCluster({ connection, action: 'receive', clientId, consumerGroup });
   const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
-  const partitions = new PartitionWatch(cluster, settings.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS);
-  return {
-    client: new KafkaClient(cluster, settings),
-    group: dryRun
-      ? new GroupObserver(partitions, coordinator)
-      : new KafkaGroup(partitions, coordinator, timing, logger),
-  };
+  const { balanceIntervalMs = DEFAULT_BALANCE_INTERVAL_MS } = settings;
+  const parts = { cluster, coordinator, ...timing, balanceIntervalMs, logger };
+  return { client: new KafkaClient(cluster, settings), group: dryRun ? observeGroup(parts) : new KafkaGroup(parts) };
 }
 
 export interface KafkaChecks {
@@ -59,7 +56,7 @@ export function kafkaChecks(connection: Connection, consumerGroup: string): Kafk
 
   async function hub(): Promise<string> {
     partitionIds = await cluster.partitionIds();
-    return `${cluster.hub} has ${partitionIds.length} ${partitionIds.length === 1 ? 'partition' : 'partitions'}`;
+    return `${cluster.hub} has ${counted(partitionIds.length, 'partition')}`;
   }
 
   async function group(): Promise<string> {

@@ -1,4 +1,4 @@
-import type { KeyRule, Target } from '../../protocols/publisher.js';
+import type { Target } from '../../protocols/publisher.js';
 import { toKey } from '../../support/key.js';
 
 /** Which records share a lane, and where a lane's requests go. */
@@ -6,6 +6,9 @@ export interface Routes {
   laneOf(key: string | undefined): string | undefined;
   targetOf(lane: string | undefined): Target;
 }
+
+/** Gives the index of a key's partition. */
+type KeyRule = (key: string, partitionCount: number) => number;
 
 const ANY_PARTITION: Target = {};
 /** Hashing a key costs several times what looking it up does. */

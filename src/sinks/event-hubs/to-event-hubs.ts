@@ -2,7 +2,7 @@ import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { invalidOption } from '../../azure/invalid-option.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
 import type { Keyed, Sink } from '../../engine/sending/sink.js';
-import { kafkaKeyRule } from '../../protocols/kafka/options.js';
+import { kafkaPartitionOfKey } from '../../protocols/kafka/options.js';
 import type { Publisher } from '../../protocols/publisher.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
 import { RxhubError } from '../../support/errors.js';
@@ -128,6 +128,7 @@ async function chooseRoutes<T>(
   // One key fills whole batches by itself, so the service may as well route it, and label the events with it.
   if (protocol === 'amqp' && partitionKey !== undefined) return fixedRoutes({ partitionKey });
   if (protocol === 'amqp' && routing !== 'client') return serviceRoutes;
-  const routes = clientRoutes(await listPartitions(), kafkaKeyRule(options) ?? partitionOfKey);
+  const rule = options.partitioner === 'murmur2' ? kafkaPartitionOfKey : partitionOfKey;
+  const routes = clientRoutes(await listPartitions(), rule);
   return partitionKey === undefined ? routes : fixedRoutes({ partitionId: routes.laneOf(partitionKey) });
 }

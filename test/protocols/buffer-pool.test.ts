@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { BufferPool } from '../../../src/protocols/buffer-pool.js';
+import { BufferPool } from '../../src/protocols/buffer-pool.js';
 
 test('lends a buffer again only after it was given back, and only where it fits', () => {
   const pool = new BufferPool();
