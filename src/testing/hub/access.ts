@@ -19,6 +19,7 @@ const jwtClaims = z.object({ aud: z.string(), exp: z.number(), roles: z.array(z.
 interface Need {
   readonly path: string;
   readonly right: Right;
+  readonly scopes: readonly string[];
 }
 
 /** One connection's tokens, and the links that live only as long as those allow. */
@@ -34,8 +35,9 @@ export class Access {
   }
 
   guard(link: ClientLink, path: string, right: Right): void {
-    if (!this.allows({ path, right })) throw unauthorized({ path, right });
-    this.guarded.set(link, { path, right });
+    const need = { path, right, scopes: scopesOf(path) };
+    if (!this.allows(need)) throw unauthorized(need);
+    this.guarded.set(link, need);
     link.onDetach(() => this.guarded.delete(link));
   }
 
@@ -53,14 +55,17 @@ export class Access {
     clearTimeout(this.nextExpiry);
   }
 
-  private allows({ path, right }: Need): boolean {
-    return [...this.grants.values()].some(
-      (grant) => covers(grant.path, path) && grant.rights().some((held) => held === right || held === 'manage'),
+  private allows({ scopes, right }: Need): boolean {
+    return scopes.some((scope) =>
+      this.grants
+        .get(scope)
+        ?.rights()
+        .some((held) => held === right || held === 'manage'),
     );
   }
 }
 
-export function unauthorized({ path, right }: Need): Refusal {
+export function unauthorized({ path, right }: Omit<Need, 'scopes'>): Refusal {
   const claim = { send: 'Send', listen: 'Listen', manage: 'Manage' }[right];
   return new Refusal(
     'amqp:unauthorized-access',
@@ -95,7 +100,7 @@ function verifySas(token: string, path: string, { settings, faults }: Namespace)
     throw authFailed('InvalidSignature: The token has an invalid signature.');
   }
   const resource = decodeURIComponent(sent('sr'));
-  if (!covers(pathOf(resource.includes('://') ? resource : `sb://${resource}`), path)) {
+  if (!scopesOf(path).includes(pathOf(resource.includes('://') ? resource : `sb://${resource}`).toLowerCase())) {
     throw authFailed(`InvalidAudience: The token is not for '${path}'.`);
   }
   const rights = (): readonly Right[] => (faults.isWithdrawn(keyName) ? [] : key.rights);
@@ -132,7 +137,8 @@ export function hubNameIn(path: string): string {
   return path.split('/', 1)[0] ?? '';
 }
 
-/** The empty path is the namespace, which covers everything. */
-function covers(scope: string, path: string): boolean {
-  return scope === '' || `${path}/`.toLowerCase().startsWith(`${scope}/`.toLowerCase());
+/** The paths whose token is good for this one, in lower case. The empty one is the namespace. */
+function scopesOf(path: string): string[] {
+  const parts = path.toLowerCase().split('/');
+  return ['', ...parts.map((_, index) => parts.slice(0, index + 1).join('/'))];
 }
