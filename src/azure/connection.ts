@@ -154,12 +154,8 @@ function resolveNamespace(owner: string, options: Options): Namespace {
   }
   if (namespace === undefined) {
     if ('connectionString' in options) {
-      throw invalidOption(
-        owner,
-        'connectionString',
-        'is undefined.',
-        'If it comes from the environment, set that variable.',
-      );
+      const cure = 'If it comes from the environment, set that variable.';
+      throw invalidOption(owner, 'connectionString', 'is undefined.', cure);
     }
     throw invalidOption(owner, 'namespace', 'is missing.', 'Give a connectionString, or a namespace and a sign-in.');
   }
@@ -193,12 +189,8 @@ function parseNamespace(owner: string, text: string, suffix: string): Address {
 function resolveEventHub(owner: string, eventHub: string | undefined, entityPath: string | undefined): string {
   const name = eventHub ?? entityPath;
   if (name === undefined) {
-    throw invalidOption(
-      owner,
-      'eventHub',
-      'is missing.',
-      'Name the hub, or use a connection string with an EntityPath.',
-    );
+    const cure = 'Name the hub, or use a connection string with an EntityPath.';
+    throw invalidOption(owner, 'eventHub', 'is missing.', cure);
   }
   if (!/^[\w$][\w./$-]*$/.test(name)) {
     throw invalidOption(owner, 'eventHub', 'is not the name of a hub.', 'Use letters, digits, ".", "-" and "_".');

@@ -1,6 +1,6 @@
 import type { RxhubError } from '../../support/errors.js';
 import { Failure, type Finding, report } from './failure.js';
-import { isUntrusted, untrusted } from './network.js';
+import { untrusted } from './network.js';
 
 const REFUSALS: Readonly<Record<string, Omit<Finding, 'kind'>>> = {
   AADSTS7000215: {
@@ -51,10 +51,9 @@ function signInFinding(failure: Failure, setting: string | undefined): Finding {
       cure: 'On Azure, assign a managed identity to this host; name a user-assigned one as managedIdentity.clientId. Elsewhere, give a servicePrincipal or a connectionString.',
     };
   }
-  if (isUntrusted(failure)) {
-    const caSetting = setting === 'servicePrincipal' ? 'servicePrincipal.authorityCa' : 'NODE_EXTRA_CA_CERTS';
-    return untrusted(failure, 'the sign-in authority', caSetting);
-  }
+  const caSetting = setting === 'servicePrincipal' ? 'servicePrincipal.authorityCa' : 'NODE_EXTRA_CA_CERTS';
+  const distrust = untrusted(failure, 'the sign-in authority', caSetting);
+  if (distrust) return distrust;
   if (statusCode >= 500 || statusCode === 429 || PASSING.test(`${code} ${message}`)) {
     return {
       code: 'authority-unreachable',

@@ -48,17 +48,13 @@ export function networkFinding(failure: Failure, peer: Peer): Finding | undefine
       cure: `Dial a name that it lists${caSetting === 'tls.ca' ? ', or give one as tls.serverName' : ''}.`,
     };
   }
-  if (isUntrusted(failure)) return untrusted(failure, address, caSetting);
   if (code.startsWith('ERR_SSL_') || code === 'EPROTO') return handshakeFinding(`${code} ${message}`, address, setting);
   if (/^E(CONNRESET|CONNABORTED|PIPE|NETRESET)$/.test(code)) return connectionLost(address);
-  return undefined;
+  return untrusted(failure, address, caSetting);
 }
 
-export function isUntrusted({ code }: Failure): boolean {
-  return UNTRUSTED.test(code);
-}
-
-export function untrusted({ code }: Failure, peer: string, caSetting: string): Finding {
+export function untrusted({ code }: Failure, peer: string, caSetting: string): Finding | undefined {
+  if (!UNTRUSTED.test(code)) return undefined;
   return {
     code: 'certificate-untrusted',
     kind: 'access',

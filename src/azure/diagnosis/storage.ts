@@ -30,13 +30,8 @@ function storageFinding(failure: Failure, { url, setting, usesIdentity }: Storag
   const fullName = `checkpoints.${setting}`;
   if (statusCode === 404 || code === 'InvalidResourceName') {
     const cure = 'Correct its name, or create it: rxhub never does, since a typo would then start from nothing.';
-    return {
-      code: 'container-not-found',
-      kind: 'access',
-      problem: `There is no ${container}`,
-      setting: 'container',
-      cure,
-    };
+    const problem = `There is no ${container}`;
+    return { code: 'container-not-found', kind: 'access', problem, setting: 'container', cure };
   }
   if (statusCode === 401 || statusCode === 403) {
     const refusal = { kind: 'access', problem: `Not allowed to use the ${container}` } as const;

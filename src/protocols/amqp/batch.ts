@@ -5,18 +5,13 @@ import type { MessageFields, SystemFields } from '../../azure/message-fields.js'
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { PARTITION_KEY } from '../../support/properties.js';
-import { AmqpWriter } from './value-writer.js';
+import { ANNOTATIONS, APPLICATION_PROPERTIES, DATA, PROPERTIES } from './event.js';
+import { DESCRIBED, SMALL_ULONG } from './value-reader.js';
+import { AmqpWriter, MAX_SHORT_BYTES } from './value-writer.js';
 
-const DESCRIBED = 0x00;
-const SMALL_ULONG = 0x53;
-const ANNOTATIONS_SECTION = 0x72;
-const PROPERTIES_SECTION = 0x73;
-const APPLICATION_PROPERTIES_SECTION = 0x74;
-const DATA_SECTION = 0x75;
 const DESCRIPTOR_BYTES = 3;
 const SHORT_BINARY = 0xa0;
 const LONG_BINARY = 0xb0;
-const MAX_SHORT_BYTES = 255;
 
 const EMPTY_HEADER = Buffer.from('00537045', 'hex');
 /** The service routes by key only if the event's header is not empty. */
@@ -57,10 +52,6 @@ export class AmqpBatch {
 
   get bytes(): number {
     return this.#bytes;
-  }
-
-  get count(): number {
-    return this.#bodies.length;
   }
 
   bytesWith(body: ByteSlice, fields: MessageFields): number {
@@ -112,8 +103,8 @@ export class AmqpBatch {
 
 function headOf(header: Buffer, annotations: Buffer, { system, properties }: MessageFields): Buffer {
   const count = FIELDS.findLastIndex((name) => name !== undefined && system[name] !== undefined) + 1;
-  writer.section(PROPERTIES_SECTION).list(count, (index) => writeField(system, FIELDS[index]));
-  if (properties) writer.section(APPLICATION_PROPERTIES_SECTION).map(properties);
+  writer.section(PROPERTIES).list(count, (index) => writeField(system, FIELDS[index]));
+  if (properties) writer.section(APPLICATION_PROPERTIES).map(properties);
   return Buffer.concat([header, annotations, writer.take()]);
 }
 
@@ -123,16 +114,12 @@ function writeField(fields: SystemFields, name: keyof SystemFields | undefined):
 }
 
 function keyAnnotation(key: string): Buffer {
-  return writer.section(ANNOTATIONS_SECTION).annotation(PARTITION_KEY, key).take();
+  return writer.section(ANNOTATIONS).annotation(PARTITION_KEY, key).take();
 }
 
-/** A type code, and a length of one byte or four. */
-function prefixBytes(contentBytes: number): number {
-  return contentBytes <= MAX_SHORT_BYTES ? 2 : 5;
-}
-
+/** After its descriptor come a type code, and a length of one byte or four. */
 function sectionBytes(contentBytes: number): number {
-  return DESCRIPTOR_BYTES + prefixBytes(contentBytes) + contentBytes;
+  return DESCRIPTOR_BYTES + (contentBytes <= MAX_SHORT_BYTES ? 2 : 5) + contentBytes;
 }
 
 function bodyBytes(body: ByteSlice): number {
@@ -144,7 +131,7 @@ function bodyBytes(body: ByteSlice): number {
 function openSection(buffer: Buffer, at: number, contentBytes: number): number {
   buffer[at] = DESCRIBED;
   buffer[at + 1] = SMALL_ULONG;
-  buffer[at + 2] = DATA_SECTION;
+  buffer[at + 2] = DATA;
   const isShort = contentBytes <= MAX_SHORT_BYTES;
   buffer[at + 3] = isShort ? SHORT_BINARY : LONG_BINARY;
   return isShort ? buffer.writeUInt8(contentBytes, at + 4) : buffer.writeUInt32BE(contentBytes, at + 4);

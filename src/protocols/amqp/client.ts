@@ -26,9 +26,7 @@ export function createAmqpClient(options: AmqpClientOptions): HubClient {
 
 /** Reads one partition for as long as its link lasts. Once that has ended, the listener hears only why. */
 class PartitionLink implements Receiver, MessageListener {
-  readonly #options: AmqpClientOptions;
   readonly #partition: PartitionName;
-  readonly #listener: ReceiverListener;
   readonly #credit = new Credit();
   readonly #attachment: Attachment<RheaReceiver>;
   #link: RheaReceiver | undefined;
@@ -39,17 +37,15 @@ class PartitionLink implements Receiver, MessageListener {
   #isClosed = false;
 
   constructor(
-    options: AmqpClientOptions,
+    private readonly options: AmqpClientOptions,
     connection: HubConnection,
     partitionId: string,
     after: Cursor,
-    listener: ReceiverListener,
+    private readonly listener: ReceiverListener,
   ) {
     const hub = options.connection.eventHub;
     const address = `${hub}/ConsumerGroups/${options.consumerGroup}/Partitions/${partitionId}`;
-    this.#options = options;
     this.#partition = { hub, partitionId };
-    this.#listener = listener;
     this.#lastSequenceNumber = after.sequenceNumber ?? -1;
     this.#attachment = new Attachment(connection, address, (session) => {
       const link = session.attach_receiver(attachOptions(address, after, options));
@@ -82,7 +78,7 @@ class PartitionLink implements Receiver, MessageListener {
     }
     this.#waitingBytes += bytes;
     this.#credit.spend(messages.length, bytes, systemClock.now());
-    const { receiveWaitMs = 0, maxReceiveEvents = Number.POSITIVE_INFINITY } = this.#options;
+    const { receiveWaitMs = 0, maxReceiveEvents = Number.POSITIVE_INFINITY } = this.options;
     const mayWait = receiveWaitMs > 0 && this.#waiting.length < maxReceiveEvents && this.#credit.freeBytes > 0;
     if (mayWait) this.#waitTimer ??= systemClock.after(receiveWaitMs, () => this.#handOver());
     else this.#handOver();
@@ -92,7 +88,7 @@ class PartitionLink implements Receiver, MessageListener {
   #opened(link: RheaReceiver): void {
     if (this.#attachment.ended.aborted) return;
     this.#link = link;
-    this.#listener.opened?.();
+    this.listener.opened?.();
     this.#grant();
   }
 
@@ -102,11 +98,11 @@ class PartitionLink implements Receiver, MessageListener {
 
   #handOver(): void {
     const waiting = this.#waiting;
-    const { maxReceiveEvents = waiting.length } = this.#options;
+    const { maxReceiveEvents = waiting.length } = this.options;
     this.#stopWaiting();
     for (let start = 0; start < waiting.length && !this.#attachment.ended.aborted; start += maxReceiveEvents) {
       const batch = waiting.slice(start, start + maxReceiveEvents);
-      this.#listener.events(compact(batch).map((bytes) => this.#decode(bytes)));
+      this.listener.events(compact(batch).map((bytes) => this.#decode(bytes)));
     }
   }
 
@@ -121,7 +117,7 @@ class PartitionLink implements Receiver, MessageListener {
     const { partitionId } = this.#partition;
     this.#stopWaiting();
     if (this.#isClosed) return;
-    this.#listener.failed(diagnoseRead(ended.reason, this.#options, partitionId, wasAccepted ? 'receive' : 'attach'));
+    this.listener.failed(diagnoseRead(ended.reason, this.options, partitionId, wasAccepted ? 'receive' : 'attach'));
   }
 
   #stopWaiting(): void {

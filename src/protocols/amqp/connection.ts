@@ -283,15 +283,11 @@ class RequestLinks {
   }
 }
 
-interface Token {
-  readonly token: string;
-  readonly type: TokenType;
-  /** When to fetch and present the next one. */
-  readonly renewAfterMs: number;
-}
-
 /** What `$cbs` and `$management` want to see for `audience`. */
-async function tokenFor(signIn: SignIn, audience: string): Promise<Token> {
+async function tokenFor(
+  signIn: SignIn,
+  audience: string,
+): Promise<{ token: string; type: TokenType; renewAfterMs: number }> {
   if (signIn.kind === 'identity') {
     const access = await signIn.credential.getToken(Constants.aadEventHubsScope);
     return { token: access.token, type: TokenType.CbsTokenTypeJwt, renewAfterMs: renewalDelayMs(access) };

@@ -21,16 +21,17 @@ import {
   readFields,
   readMap,
   readValue,
+  SMALL_ULONG,
   sizeWidth,
   skipValue,
   toJson,
 } from './value-reader.js';
 
 const HEADER = 0x70;
-const ANNOTATIONS = 0x72;
-const PROPERTIES = 0x73;
-const APPLICATION_PROPERTIES = 0x74;
-const DATA = 0x75;
+export const ANNOTATIONS: number = 0x72;
+export const PROPERTIES: number = 0x73;
+export const APPLICATION_PROPERTIES: number = 0x74;
+export const DATA: number = 0x75;
 const SEQUENCE = 0x76;
 const VALUE = 0x77;
 /** A section's descriptor may be spelled out. These follow the numeric ones, from `HEADER`. */
@@ -45,7 +46,6 @@ const SECTION_NAMES: readonly unknown[] = [
   'amqp:amqp-value:*',
   'amqp:footer:map',
 ];
-const SMALL_ULONG = 0x53;
 const ABSENT = -1;
 
 export const SEQUENCE_NUMBER: string = 'x-opt-sequence-number';
@@ -178,8 +178,10 @@ export class AmqpEvent implements HubEvent {
       at = next;
     }
     if (bodyKind === ABSENT) return NULL_BODY;
-    if (bodyKind === SEQUENCE) return jsonBody((bodyParts ?? [bodyAt]).flatMap(readValueIn(buffer)));
-    return bodyParts === undefined ? bodyAtPosition(buffer, bodyAt) : joinBodies(buffer, bodyParts);
+    if (bodyKind === SEQUENCE) return jsonBody((bodyParts ?? [bodyAt]).flatMap((at) => readValue(buffer, at)));
+    return bodyParts
+      ? ownedBody(bodyParts.map((at) => bodyAtPosition(buffer, at).bytes))
+      : bodyAtPosition(buffer, bodyAt);
   }
 
   #noteSection(kind: number, at: number): void {
@@ -246,20 +248,12 @@ function isKey(buffer: Buffer, at: number, end: number, key: string): boolean {
   return true;
 }
 
-function readValueIn(buffer: Buffer): (at: number) => unknown {
-  return (at) => readValue(buffer, at);
-}
-
 /** Bytes and text stay where they are, null stays null, and any other value becomes JSON. */
 function bodyAtPosition(buffer: Buffer, at: number): Payload {
   const code = codeAt(buffer, at);
   if (code === NULL) return NULL_BODY;
   if (!isBytes(code)) return jsonBody(readValue(buffer, at));
   return new Payload(buffer, at + 1 + sizeWidth(code), skipValue(buffer, at));
-}
-
-function joinBodies(buffer: Buffer, parts: readonly number[]): Payload {
-  return ownedBody(parts.map((at) => bodyAtPosition(buffer, at).bytes));
 }
 
 export function jsonBody(value: unknown): Payload {

@@ -4,16 +4,12 @@ import type { Connection as PromiseConnection } from 'rhea-promise';
 
 const ACCEPTED: unknown = (rhea.message as unknown as { accepted(): { described(): unknown } }).accepted().described();
 
-interface Frame {
-  readonly payload?: Buffer | undefined;
-}
-
 interface Socket {
   write(bytes: Buffer): void;
 }
 
 interface Transport {
-  pending: Frame[];
+  pending: { readonly payload?: Buffer | undefined }[];
   /** Gives how many bytes it used. */
   read(chunk: Buffer): number;
   write(socket: Socket): void;
@@ -79,18 +75,13 @@ export function writePayloadsUncopied(connection: Connection): void {
   transport.write = (socket) => {
     for (const { payload, ...head } of transport.pending.splice(0)) {
       transport.pending.push(head);
-      write(payload ? followedBy(payload, socket) : socket);
+      const writeWithPayload = (bytes: Buffer): void => {
+        // A frame starts with its size.
+        if (payload) bytes.writeUInt32BE(bytes.length + payload.length);
+        socket.write(bytes);
+        if (payload) socket.write(payload);
+      };
+      write({ write: writeWithPayload });
     }
-  };
-}
-
-function followedBy(payload: Buffer, socket: Socket): Socket {
-  return {
-    write(head) {
-      // A frame starts with its size.
-      head.writeUInt32BE(head.length + payload.length);
-      socket.write(head);
-      socket.write(payload);
-    },
   };
 }

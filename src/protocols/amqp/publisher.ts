@@ -1,4 +1,4 @@
-// Sends to a hub over one connection that all lanes share, with a link for each partition that is sent to by name.
+// Sends to a hub over one connection that all lanes share, with a link for each partition that is sent to by id.
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import type { Delivery, EventContext, Sender, Session } from 'rhea';
@@ -6,7 +6,7 @@ import type { Connection } from '../../azure/connection.js';
 import { diagnose } from '../../azure/diagnosis/hub.js';
 import { RxhubError } from '../../support/errors.js';
 import { BufferPool } from '../buffer-pool.js';
-import type { Publisher, PublishRequest } from '../publisher.js';
+import type { Publisher } from '../publisher.js';
 import { Attachment } from './attachment.js';
 import { AmqpBatch } from './batch.js';
 import { Connector, type HubConnection } from './connection.js';
@@ -17,6 +17,7 @@ const TIMEOUT_MS = 60_000;
 const FALLBACK_MAX_BYTES = 262_144;
 /** Tells the service that the message is an envelope of events. */
 const BATCH_FORMAT = 0x80013700;
+const GIVEN_UP = 'The connection was replaced, because a send on it timed out or was given up.';
 
 export function createAmqpPublisher(settings: Connection): Publisher {
   const connector = new Connector(settings, TIMEOUT_MS);
@@ -26,7 +27,7 @@ export function createAmqpPublisher(settings: Connection): Publisher {
 
   function linkTo(connection: HubConnection, partitionId: string | undefined): SendLink {
     let link = links.get(partitionId);
-    if (link === undefined || link.hasEnded) {
+    if (link === undefined || link.attachment.ended.aborted) {
       const { eventHub } = settings;
       link = new SendLink(connection, partitionId === undefined ? eventHub : `${eventHub}/Partitions/${partitionId}`);
       links.set(partitionId, link);
@@ -45,7 +46,7 @@ export function createAmqpPublisher(settings: Connection): Publisher {
   ): Promise<R> {
     signal.throwIfAborted();
     const connection = connector.connect();
-    const giveUp = (): void => connection.lose(replaced());
+    const giveUp = (): void => connection.lose(new RxhubError('connection-replaced', GIVEN_UP, { kind: 'weather' }));
     signal.addEventListener('abort', giveUp);
     try {
       return await work(connection);
@@ -60,53 +61,37 @@ export function createAmqpPublisher(settings: Connection): Publisher {
   return {
     open: (signal) => attempt(signal, (connection) => linkTo(connection, undefined).maxBytes()),
     partitionIds: (signal) => attempt(signal, async (connection) => (await connection.askHub()).partitionIds),
-    begin: ({ partitionId, partitionKey }, maxBytes) =>
-      new AmqpRequest(partitionKey, maxBytes, (batch, signal) =>
-        attempt(signal, (connection) => linkTo(connection, partitionId).send(batch, buffers), partitionId),
-      ),
+    begin({ partitionId, partitionKey }, maxBytes) {
+      const batch = new AmqpBatch(partitionKey, maxBytes);
+      const publish = (connection: HubConnection): Promise<void> =>
+        linkTo(connection, partitionId).send(batch, buffers);
+      return Object.assign(batch, { send: (signal: AbortSignal) => attempt(signal, publish, partitionId) });
+    },
     close: () => connector.close(),
   };
 }
 
-class AmqpRequest extends AmqpBatch implements PublishRequest {
-  constructor(
-    partitionKey: string | undefined,
-    maxBytes: number,
-    private readonly publish: (batch: AmqpBatch, signal: AbortSignal) => Promise<void>,
-  ) {
-    super(partitionKey, maxBytes);
-  }
-
-  send(signal: AbortSignal): Promise<void> {
-    return this.publish(this, signal);
-  }
-}
-
 /** Its sends fail when it ends, and no others do. */
 class SendLink {
-  readonly #attachment: Attachment<Sender>;
+  readonly attachment: Attachment<Sender>;
   /** Each is called with the reason for a failure, or with none. */
   readonly #unconfirmed = new Map<Delivery | undefined, (failure: unknown) => void>();
 
   constructor(connection: HubConnection, address: string) {
-    this.#attachment = new Attachment(connection, address, (session) => this.#attach(session, address));
-    const { ended } = this.#attachment;
+    this.attachment = new Attachment(connection, address, (session) => this.#attach(session, address));
+    const { ended } = this.attachment;
     ended.addEventListener('abort', () => {
       for (const delivery of this.#unconfirmed.keys()) this.#settle(delivery, ended.reason);
     });
   }
 
-  get hasEnded(): boolean {
-    return this.#attachment.ended.aborted;
-  }
-
   async maxBytes(): Promise<number> {
-    return Number((await this.#attachment.opened).max_message_size) || FALLBACK_MAX_BYTES;
+    return Number((await this.attachment.opened).max_message_size) || FALLBACK_MAX_BYTES;
   }
 
   /** The batch is written out only once the link has credit. */
   async send(batch: AmqpBatch, buffers: BufferPool): Promise<void> {
-    const { opened, ended: signal } = this.#attachment;
+    const { opened, ended: signal } = this.attachment;
     const sender = await opened;
     while (!signal.aborted && !sender.sendable()) await once(sender, 'sendable', { signal }).catch(() => {});
     signal.throwIfAborted();
@@ -141,9 +126,4 @@ class SendLink {
     this.#unconfirmed.get(delivery)?.(failure);
     this.#unconfirmed.delete(delivery);
   }
-}
-
-function replaced(): RxhubError {
-  const problem = 'The connection was replaced, because a send on it timed out or was given up.';
-  return new RxhubError('connection-replaced', problem, { kind: 'weather' });
 }

@@ -4,14 +4,13 @@ import type { Connection, Receiver, Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { joinUnpooled } from './event.js';
 import { acceptDelivery, countDelivery, countTransfer, interceptReads, requestTurn, sessionOn } from './internals.js';
-import { codeAt, isList, readValue, sizeWidth, skipValue } from './value-reader.js';
+import { codeAt, firstItem, isList, readValue, SMALL_ULONG, skipValue } from './value-reader.js';
 
 const SIZE_BYTES = 4;
 const HEADER_BYTES = 8;
 /** Above the largest event of any tier, which is 20 MB. */
 const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 const TRUE = 0x41;
-const SMALL_ULONG = 0x53;
 const BOOLEAN = 0x56;
 const TRANSFER = 0x14;
 const TRANSFER_NAME = 'amqp:transfer:list';
@@ -36,6 +35,8 @@ export interface MessageListener {
  * buffer again. A throw reaches rhea, which ends the connection.
  */
 export class TransferReader {
+  /** Rises whenever the peer shows a sign of life. */
+  reads: number = 0;
   readonly #connection: Connection;
   readonly #passOn: (frame: Buffer) => void;
   readonly #assemblers = new WeakMap<Session, Assembler>();
@@ -43,16 +44,10 @@ export class TransferReader {
   /** The frame that the last read ended in, or only its size, if the read ended in that. */
   #partial: Buffer | undefined;
   #filled = 0;
-  #reads = 0;
 
   constructor(connection: Connection) {
     this.#connection = connection;
     this.#passOn = interceptReads(connection, (chunk) => this.#read(chunk));
-  }
-
-  /** Rises whenever the peer shows a sign of life. */
-  get reads(): number {
-    return this.#reads;
   }
 
   /** Takes over the transfers of `link`, which must be alone in its session. */
@@ -61,7 +56,7 @@ export class TransferReader {
   }
 
   #read(chunk: Buffer): void {
-    this.#reads++;
+    this.reads++;
     for (let at = 0; at < chunk.length; )
       at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
     // rhea's next turn reopens the session windows, and sends the dispositions that are due.
@@ -148,7 +143,7 @@ class Assembler {
     let deliveryIdAt: number | undefined;
     let hasMore = false;
     let isAborted = false;
-    for (let field = 0, at = list + 1 + 2 * sizeWidth(codeAt(buffer, list)); at < payload.start; field++) {
+    for (let field = 0, at = firstItem(buffer, list); at < payload.start; field++) {
       if (field === DELIVERY_ID) deliveryIdAt = at;
       else if (field === SETTLED) this.#isSettled ||= isTrue(buffer, at);
       else if (field === MORE) hasMore = isTrue(buffer, at);

@@ -3,6 +3,7 @@
 import { type Properties, PropertiesBuilder } from '../../support/properties.js';
 
 export const DESCRIBED: number = 0x00;
+export const SMALL_ULONG: number = 0x53;
 export const NULL: number = 0x40;
 
 const MAX_DEPTH = 64;

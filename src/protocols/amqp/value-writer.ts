@@ -1,9 +1,8 @@
 // Writes AMQP values. A plain value gets the type and the bytes that the JavaScript SDK gives it, and a test holds that.
 import { encodingsOf, type Properties } from '../../support/properties.js';
-import { DESCRIBED, NULL } from './value-reader.js';
+import { DESCRIBED, NULL, SMALL_ULONG } from './value-reader.js';
 
-const SMALL_ULONG = 0x53;
-const MAX_SHORT_BYTES = 255;
+export const MAX_SHORT_BYTES: number = 255;
 /** The SDK writes this, and all below it, as a long. */
 const LEAST_INT = -(2 ** 31) + 1;
 

@@ -53,8 +53,7 @@ function expectSameAsSdk(key, maxBytes, events) {
       theirs.tryAdd({ ...eventFields, body: slice.bytes }),
     );
   }
-  expect(ours.count).toBe(theirs.count);
-  if (ours.count === 0) return;
+  if (theirs.count === 0) return;
   expect(ours.bytes).toBe(theirs.sizeInBytes);
   expect(ours.writeTo(Buffer.alloc(ours.bytes + 9, 0xdd)).toString('hex')).toBe(
     theirs._generateMessage().toString('hex'),

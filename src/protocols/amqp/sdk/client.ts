@@ -1,12 +1,11 @@
 // `receiver: 'sdk'`: reads through the SDK's public `subscribe`, as a way out should our own link ever misbehave.
 // The SDK piles up credit while a partition is quiet, so the byte budget bounds only what has been handed over.
-import { setMaxListeners } from 'node:events';
+import { EventEmitter, once, setMaxListeners } from 'node:events';
 import {
   type CheckpointStore,
   EventHubConsumerClient,
   type EventPosition,
   type ReceivedEventData,
-  type Subscription,
 } from '@azure/event-hubs';
 import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
 import { NULL_BODY, type Payload } from '../../../records/payload.js';
@@ -23,7 +22,7 @@ import {
   systemPropertiesOf,
 } from '../event.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from '../hub-client.js';
-import { boundManagementRenewal, renewedInTime } from './internals.js';
+import { renewedInTime, withBoundedRenewal } from './internals.js';
 
 /** About what the SDK's decoded form of an event with few properties takes up. */
 const DECODED_BYTES = 512;
@@ -107,7 +106,7 @@ class SdkConnection {
     return withDeadline({ ms, signal: lost }, async () => {
       const dialer = await this.#dialer;
       lost.throwIfAborted();
-      this.#client ??= createConsumerClient(options, dialer);
+      this.#client ??= withBoundedRenewal(createConsumerClient(options, dialer), dialer.destroyed);
       return call(this.#client, lost);
     });
   };
@@ -130,32 +129,26 @@ function createConsumerClient(options: AmqpClientOptions, { webSocket, destroyed
     webSocketOptions: { webSocket },
     userAgent: 'rxhub',
   };
-  let client: EventHubConsumerClient;
   if (signIn.kind === 'identity') {
     const where = [group, endpoint, eventHub, renewedInTime(signIn.credential, destroyed)] as const;
-    client = exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
-  } else {
-    const where = [group, connectionStringOf(connection)] as const;
-    client = exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
+    return exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
   }
-  boundManagementRenewal(client, destroyed);
-  return client;
+  const where = [group, connectionStringOf(connection)] as const;
+  return exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
 }
 
 class SdkReceiver implements Receiver {
-  readonly #connection: SdkConnection;
   #listener: ReceiverListener | undefined;
   #freeBytes = 0;
-  #wake: (() => void) | undefined;
+  readonly #requests = new EventEmitter();
 
   constructor(
     options: AmqpClientOptions,
-    connection: SdkConnection,
+    private readonly connection: SdkConnection,
     partitionId: string,
     after: Cursor,
     listener: ReceiverListener,
   ) {
-    this.#connection = connection;
     this.#listener = listener;
     const partition = { hub: options.connection.eventHub, partitionId };
     const fail = (error: unknown): void => {
@@ -163,7 +156,7 @@ class SdkReceiver implements Receiver {
       void this.close();
       heard?.failed(diagnoseRead(error, options, partitionId));
     };
-    const subscribe = (client: EventHubConsumerClient): Subscription =>
+    const subscribe = (client: EventHubConsumerClient): unknown =>
       client.subscribe(
         partitionId,
         { processEvents: (events) => this.#handOver(partition, events), processError: async (error) => fail(error) },
@@ -180,13 +173,13 @@ class SdkReceiver implements Receiver {
 
   request(freeBytes: number): void {
     this.#freeBytes = freeBytes;
-    this.#wake?.();
+    this.#requests.emit('request');
   }
 
   close(): Promise<void> {
     this.#listener = undefined;
-    this.#wake?.();
-    return this.#connection.close();
+    this.#requests.emit('request');
+    return this.connection.close();
   }
 
   /** Hands over what there is room for, and keeps the SDK waiting for the rest: that is its only backpressure. */
@@ -195,7 +188,7 @@ class SdkReceiver implements Receiver {
     while (events.length > 0 && this.#listener) {
       const fitting = events.findIndex(({ byteLength }) => !this.#spend(byteLength));
       if (fitting !== 0) this.#listener.events(events.splice(0, fitting < 0 ? events.length : fitting));
-      else await this.#nextRequest();
+      else await once(this.#requests, 'request');
     }
   }
 
@@ -203,12 +196,6 @@ class SdkReceiver implements Receiver {
     if (this.#freeBytes <= 0) return false;
     this.#freeBytes -= bytes;
     return true;
-  }
-
-  #nextRequest(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#wake = resolve;
-    });
   }
 }
 

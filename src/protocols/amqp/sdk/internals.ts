@@ -19,9 +19,9 @@ function stopForGood(loop: RenewalLoop | undefined): void {
 }
 
 /** Ends the renewals of a client's management link with the client, and with the link if the SDK opens another. */
-export function boundManagementRenewal(client: object, destroyed: AbortSignal): void {
+export function withBoundedRenewal<Client extends object>(client: Client, destroyed: AbortSignal): Client {
   let current: RenewalLoop | undefined;
-  Object.defineProperty(Reflect.get(client, '_context').managementSession, 'authLoop', {
+  Object.defineProperty(Object(client)._context.managementSession, 'authLoop', {
     get: () => current,
     set(next: RenewalLoop) {
       stopForGood(destroyed.aborted ? next : current);
@@ -29,6 +29,7 @@ export function boundManagementRenewal(client: object, destroyed: AbortSignal): 
     },
   });
   destroyed.addEventListener('abort', () => stopForGood(current));
+  return client;
 }
 
 /**
