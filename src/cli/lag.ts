@@ -2,7 +2,7 @@ import type { CheckpointStore } from '@azure/event-hubs';
 import { type Command, Option } from 'commander';
 import { from, lastValueFrom, mergeMap, toArray } from 'rxjs';
 import type { ConnectionOptions } from '../azure/connection.js';
-import { backlogOf, isOutOfRange, placeAfter, startingPlace } from '../engine/reading/place.js';
+import { backlogOf, bookmarkAfter, bookmarkAt, hasExpired } from '../engine/reading/cursor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import { createTransport } from '../sources/connect.js';
 import { resolveHubSettings } from '../sources/event-hubs-options.js';
@@ -103,20 +103,20 @@ async function lagOf({ client, group }: Transport, partitionId: string): Promise
   // In this order, or a busy reader's checkpoint could be past the end that was asked for before it.
   const stored = await group.load(partitionId);
   const range = await client.partitionRange(partitionId);
-  const earliest = startingPlace('earliest', range);
-  const place = stored ? placeAfter(stored) : earliest;
+  const earliest = bookmarkAt('earliest', range);
+  const bookmark = stored ? bookmarkAfter(stored) : earliest;
   const checkpoint = stored?.sequenceNumber ?? null;
   const last = range.last.sequenceNumber;
   const found = {
     partitionId,
     checkpointSequenceNumber: checkpoint,
     lastSequenceNumber: last,
-    lagEvents: backlogOf(place, range),
+    lagEvents: backlogOf(bookmark, range),
   };
   if (stored === undefined) return { ...found, note: 'no-checkpoint' };
   if (checkpoint === null) return { ...found, note: 'offset-only' };
   if (checkpoint > last) return { ...found, lagEvents: backlogOf(earliest, range), note: 'past-end' };
-  return { ...found, note: isOutOfRange(place, range) ? 'expired' : undefined };
+  return { ...found, note: hasExpired(bookmark, range) ? 'expired' : undefined };
 }
 
 function table(partitions: readonly PartitionLag[]): string[] {

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import { RecordBatch, StandIn, settle } from '../engine/sending/batch.js';
 import { type DeadLetter, parseDeadLetter } from '../engine/sending/dead-letter.js';
 import type { Sink } from '../engine/sending/sink.js';
 import { type Ancestor, describeOrigin, type Origin } from '../engine/tracking/delivery.js';
@@ -8,7 +9,6 @@ import { type RecordOperator, step } from '../operators/step.js';
 import { isOneValue } from '../protocols/amqp/value-reader.js';
 import { Payload } from '../records/payload.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
-import { Leg, sendTo, settle } from '../sinks/leg.js';
 import { RxhubError } from '../support/errors.js';
 import { encodingsOf, type Properties } from '../support/properties.js';
 import { sizeOf } from '../support/size.js';
@@ -54,28 +54,31 @@ function asTheyCame(hub: Sink): Sink<Replayed> {
   return {
     ...hub,
     send({ records }, context) {
-      const legs = records.map((record) => {
+      const parcels = records.map((record) => {
         const { value, key, origin } = record;
-        return new Leg({ value, key, origin, event: value.event }, (refusal) => settle(record, refusal));
+        return new StandIn(
+          { value, key, origin, event: value.event },
+          { settled: (refusal) => settle(record, refusal) },
+        );
       });
-      return sendTo(hub, legs, context);
+      return hub.send(new RecordBatch(parcels), context);
     },
   };
 }
 
 function openLetters(): RecordOperator<Payload, Replayed> {
   const earlier = new EarlierLetters();
-  return step('replay', (claim, emit) => {
-    const letter = parseDeadLetter(claim.value.json());
+  return step('replay', (record) => {
+    const letter = parseDeadLetter(record.value.json());
     const { bytes, key, origin, inEarlierLetter } = letter;
     const whole = earlier.complete(letter);
     // That letter's record makes this one again.
-    if (inEarlierLetter.includes('bytes')) return claim.drop('filtered');
-    if (!bytes) return claim.reject(`The dead letter was written without its bytes. See ${describeOrigin(origin)}.`);
+    if (inEarlierLetter.includes('bytes')) return record.drop('filtered');
+    if (!bytes) return record.reject(`The dead letter was written without its bytes. See ${describeOrigin(origin)}.`);
     if (![whole.properties, whole.systemProperties].every(isWellEncoded))
-      return claim.reject('Its amqp member is damaged.');
-    claim.rekey(key ?? origin.partitionKey);
-    emit(claim.replace(new Replayed(bytes, whole, letter.isPart)));
+      return record.reject('Its amqp member is damaged.');
+    record.rekey(key ?? origin.partitionKey);
+    return record.replace(new Replayed(bytes, whole, letter.isPart));
   });
 }
 

@@ -2,10 +2,10 @@ import { type Command, Option } from 'commander';
 import { identity } from 'rxjs';
 import { batchWindow } from '../operators/batch-window.js';
 import { groupByKey } from '../operators/group-by-key.js';
-import { payloadStep } from '../operators/payload-step.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import type { RecordOperator } from '../operators/step.js';
+import { payloadStep } from '../operators/step.js';
 import { ENCODINGS, type Encoding, extensionOf } from '../records/encodings/options.js';
 import { Member, objectOf } from '../records/members.js';
 import { locate, Name } from '../records/outline.js';
@@ -86,14 +86,14 @@ function checkingJson(input: Input): Input {
 /** Keeps the named fields, in that order and with their digits. A record that lacks one is rejected: it may be a typo. */
 function pickFields(names: readonly string[]): RecordOperator<Payload> {
   const fields = names.map((name) => new Name(name));
-  return payloadStep('--fields', (claim, emit) => {
-    const json = outlinedJsonOf(claim.value);
+  return payloadStep('--fields', (record) => {
+    const json = outlinedJsonOf(record.value);
     const members: Member[] = [];
     for (const field of fields) {
       const value = locate(json, [field]);
-      if (!value) return claim.reject(`The record has no field ${JSON.stringify(field.text)}, which --fields names.`);
+      if (!value) return record.reject(`The record has no field ${JSON.stringify(field.text)}, which --fields names.`);
       members.push(new Member(field.text, value.bytes.toString()));
     }
-    emit(claim.replace(objectOf(members)));
+    return record.replace(objectOf(members));
   });
 }

@@ -1,24 +1,32 @@
-import { SLICE_MS } from './time-slice.js';
+import { type Clock, SLICE_MS, type Timer } from '../support/clock.js';
 
 /** One partition's part of the budget. */
 export interface Share {
-  heldBytes: number;
+  readonly heldBytes: number;
 }
 
 /** Any partition may fill this much. The rest is for inboxes, and for partitions that hold next to nothing. */
 const COMMON_FRACTION = 3 / 4;
 const RESERVED_FRACTION = 1 / 8;
 const INBOX_FRACTION = 1 / 8;
-const MAX_INBOX_BYTES = 4 * 2 ** 20;
+/** However small the budget, several partitions can each receive one large event at once. */
+const MIN_LENDABLE_BYTES = 16 * 2 ** 20;
 
-/** Counts the bytes that a source keeps alive. Charging never waits: it may overdraw, which stops admission. */
+/**
+ * Counts the bytes that a source keeps alive, over all of its runs. Charging never waits: it may overdraw, which stops
+ * admission.
+ */
 export class Budget {
   readonly #shares: Set<Share> = new Set();
   #waiting: Set<() => void> = new Set();
-  #turn: NodeJS.Immediate | undefined;
+  #turn: Timer | undefined;
   #usedBytes: number = 0;
+  #lentBytes: number = 0;
 
-  constructor(readonly limitBytes: number) {}
+  constructor(
+    readonly limitBytes: number,
+    private readonly clock: Clock,
+  ) {}
 
   get usedBytes(): number {
     return this.#usedBytes;
@@ -29,78 +37,92 @@ export class Budget {
     return this.#usedBytes < this.limitBytes * COMMON_FRACTION;
   }
 
-  /** What each partition may have asked for, or received, ahead of admission. */
+  /** What each partition may take though the common part is full. */
+  get reservedBytes(): number {
+    return this.#perShare(RESERVED_FRACTION);
+  }
+
+  /** What each partition may have asked for, or received, ahead of admission, without a loan. */
   get inboxBytes(): number {
-    return Math.min(MAX_INBOX_BYTES, this.#perShare(INBOX_FRACTION));
+    return this.#perShare(INBOX_FRACTION);
   }
 
   join(share: Share): void {
     this.#shares.add(share);
   }
 
-  /** What the share still holds stays charged until it is freed. */
   leave(share: Share): void {
     this.#shares.delete(share);
   }
 
-  charge(share: Share, bytes: number): void {
-    share.heldBytes += bytes;
+  /** A negative charge frees. */
+  charge(bytes: number): void {
     this.#usedBytes += bytes;
-  }
-
-  free(share: Share, bytes: number): void {
-    share.heldBytes -= bytes;
-    this.#usedBytes -= bytes;
-    if (this.#waiting.size > 0) this.#wake();
+    if (bytes < 0) this.wake();
   }
 
   admits(share: Share): boolean {
     if (this.hasRoom) return true;
-    const commonBytes = this.limitBytes * COMMON_FRACTION;
-    if (share.heldBytes >= this.#perShare(RESERVED_FRACTION)) return false;
+    if (share.heldBytes >= this.reservedBytes) return false;
+    if (this.#usedBytes < this.limitBytes) return true;
     // One stuck partition's overdraft must not starve the others. Forgiving more than one would leave no bound.
-    let overdraft = 0;
-    for (const { heldBytes } of this.#shares) overdraft = Math.max(overdraft, heldBytes - commonBytes);
-    return this.#usedBytes - overdraft < this.limitBytes;
+    const commonBytes = this.limitBytes * COMMON_FRACTION;
+    for (const { heldBytes } of this.#shares)
+      if (this.#usedBytes - heldBytes + commonBytes < this.limitBytes) return true;
+    return false;
   }
 
-  /** Calls `admit` once, after bytes have been freed. Callers are served in the order that they came. */
-  whenFreed(admit: () => void): void {
-    this.#waiting.add(admit);
+  /**
+   * Lends an inbox room for events that are too large for its own: at least `eventBytes`, or else none. One that may
+   * not need it, since it has no backlog, leaves half for those that do.
+   */
+  lend(eventBytes: number, wantedBytes: number, isNeeded: boolean): number {
+    const poolBytes = this.limitBytes * INBOX_FRACTION;
+    if (this.#lentBytes >= (isNeeded ? Math.max(poolBytes, MIN_LENDABLE_BYTES) : poolBytes / 2)) return 0;
+    const bytes = Math.max(eventBytes, Math.min(wantedBytes, Math.floor((poolBytes - this.#lentBytes) / 2)));
+    this.#lentBytes += bytes;
+    return bytes;
   }
 
-  /** Calls `admit` once, after this turn's I/O, so that what arrived together is admitted together. */
-  nextTurn(admit: () => void): void {
-    this.#waiting.add(admit);
-    this.#wake();
+  repay(bytes: number): void {
+    this.#lentBytes -= bytes;
+    if (bytes > 0) this.wake();
   }
 
-  /** Lets those who wait see that the run has stopped reading. */
-  dismiss(): void {
-    clearImmediate(this.#turn);
-    this.#serve();
+  /** Calls `resume` once, when there may be more room. */
+  wait(resume: () => void): void {
+    this.#waiting.add(resume);
+  }
+
+  /** Calls `resume` once, after this turn's I/O, so that what arrived together is admitted together. */
+  nextTurn(resume: () => void): void {
+    this.wait(resume);
+    this.wake();
+  }
+
+  wake(): void {
+    if (this.#waiting.size > 0) this.#turn ??= this.clock.nextTurn(() => this.#serve());
   }
 
   #perShare(fraction: number): number {
     return Math.ceil((this.limitBytes * fraction) / Math.max(1, this.#shares.size));
   }
 
-  #wake(): void {
-    this.#turn ??= setImmediate(() => this.#serve());
-  }
-
+  /** In the order that they came. One that has got something, and waits again, goes to the back. */
   #serve(): void {
-    const waiting = this.#waiting;
+    const due = this.#waiting;
+    const served: (() => void)[] = [];
+    const startedAt = this.clock.now();
     this.#waiting = new Set();
     this.#turn = undefined;
-    const startedAt = Date.now();
-    for (const admit of waiting) {
-      waiting.delete(admit);
-      admit();
-      if (Date.now() - startedAt >= SLICE_MS) break;
+    for (const resume of due) {
+      const before = this.#usedBytes + this.#lentBytes;
+      due.delete(resume);
+      resume();
+      if (this.#usedBytes + this.#lentBytes !== before && this.#waiting.delete(resume)) served.push(resume);
+      if (this.clock.now() - startedAt >= SLICE_MS) break;
     }
-    if (waiting.size === 0) return;
-    this.#waiting = new Set([...waiting, ...this.#waiting]);
-    this.#wake();
+    this.#waiting = new Set([...due, ...this.#waiting, ...served]);
+    if (due.size > 0) this.wake();
   }
 }

@@ -1,6 +1,7 @@
 // How users' own code is waited for, and how its failures are told.
 import { isUtf8 } from 'node:buffer';
 import { from, fromEvent, isObservable, lastValueFrom, mergeMap, NEVER, type Observable, takeUntil } from 'rxjs';
+import type { Deadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 import { bytesToKeep } from './sending/dead-letter.js';
 import { type Delivery, describeOrigin } from './tracking/delivery.js';
@@ -46,13 +47,14 @@ function holdsPending(value: unknown, depth: number = 2): boolean {
  * value. An Observable does nothing until it is subscribed to, so taking it for a result would acknowledge work that
  * never ran.
  */
-export async function finished(returned: unknown, signal?: AbortSignal): Promise<unknown> {
+export async function finished(returned: unknown, limit?: Pick<Deadline, 'signal'>): Promise<unknown> {
   const result = await returned;
   if (!holdsPending(result)) return result;
-  if (Array.isArray(result)) return Promise.all(result.map((each) => finished(each, signal)));
+  if (Array.isArray(result)) return Promise.all(result.map((each) => finished(each, limit)));
+  const signal = limit?.signal;
   signal?.throwIfAborted();
   const values = from(result as Observable<unknown>).pipe(
-    mergeMap((value) => (holdsPending(value) ? finished(value, signal) : [value])),
+    mergeMap((value) => (holdsPending(value) ? finished(value, limit) : [value])),
     takeUntil(signal ? fromEvent(signal, 'abort') : NEVER),
   );
   const last = await lastValueFrom(values, { defaultValue: undefined });

@@ -1,3 +1,4 @@
+import type { Clock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import { type LifecycleEvent, RUN_ENDED } from './lifecycle.js';
@@ -6,12 +7,12 @@ import { type LifecycleEvent, RUN_ENDED } from './lifecycle.js';
 const REPEAT_INTERVAL_MS = 1000;
 
 /** Turns a source's lifecycle events into log lines. They hold positions, never bodies or properties. */
-export function createLifecycleLog(logger: Logger, source: string): (event: LifecycleEvent) => void {
+export function createLifecycleLog(logger: Logger, source: string, clock: Clock): (event: LifecycleEvent) => void {
   const lastLoggedAt: Map<string, number> = new Map();
 
   function isDue(kind: string): boolean {
-    const now = Date.now();
-    if (Math.abs(now - (lastLoggedAt.get(kind) ?? Number.NEGATIVE_INFINITY)) < REPEAT_INTERVAL_MS) return false;
+    const now = clock.now();
+    if (now - (lastLoggedAt.get(kind) ?? Number.NEGATIVE_INFINITY) < REPEAT_INTERVAL_MS) return false;
     lastLoggedAt.set(kind, now);
     return true;
   }
@@ -28,6 +29,7 @@ export function createLifecycleLog(logger: Logger, source: string): (event: Life
         return fields.reason === RUN_ENDED ? logger.debug(fields, message) : logger.info(fields, message);
       case 'stalled':
       case 'outOfRange':
+      case 'steppedBack':
         return logger.warn(fields, message);
       case 'gap':
         return isDue(`gap ${fields.partitionId}`) ? logger.warn(fields, message) : undefined;

@@ -23,7 +23,7 @@ export type LifecycleEvent = { readonly message: string } & (
   | { readonly type: 'lost'; readonly partitionId: string; readonly reason: string }
   | { readonly type: 'checkpointed'; readonly partitionId: string; readonly position: Position }
   | {
-      /** The position to read from is past the partition's end, or the events after it are gone. */
+      /** The position to read from is past the partition's end or of another hub, or the events after it are gone. */
       readonly type: 'outOfRange';
       readonly partitionId: string;
       readonly position: Partial<Position>;
@@ -33,6 +33,13 @@ export type LifecycleEvent = { readonly message: string } & (
   | {
       /** These events were gone from the hub when the reader got to them. */
       readonly type: 'gap';
+      readonly partitionId: string;
+      readonly firstSequenceNumber: number;
+      readonly lastSequenceNumber: number;
+    }
+  | {
+      /** The hub has lost events that were read already, as in a forced failover, and uses their numbers again. */
+      readonly type: 'steppedBack';
       readonly partitionId: string;
       readonly firstSequenceNumber: number;
       readonly lastSequenceNumber: number;

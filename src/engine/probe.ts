@@ -1,24 +1,43 @@
-import type { FlushReason } from './flow.js';
-import type { Job } from './sending/lane.js';
-import type { Sink } from './sending/sink.js';
-import type { Account, ReceivedBatch } from './tracking/account.js';
-import type { SourceEvent } from './tracking/delivery.js';
+// What the engine tells telemetry, and all that telemetry may know of the engine.
+import type { LifecycleEvent } from './lifecycle.js';
+import type { Publication, Sink } from './sending/sink.js';
+import type { BatchLimits, SourceEvent } from './tracking/delivery.js';
 
+export type FlushReason = 'pressure' | 'drain';
 export type WindowReason = 'maxEvents' | 'maxBytes' | 'linger' | FlushReason;
 
-/** A received batch's span. It travels on the batch's claims, since timers lose the ambient context. */
-export interface BatchTrace {
+/** A chunk's span. It travels with the chunk's records, since timers lose the ambient context. */
+export interface ChunkTrace {
   admitted(event: SourceEvent<unknown>): void;
   /** Runs the split of one event. */
   split<R>(task: () => R): R;
-  waited(since: number, reason: WindowReason): void;
+  waited(ms: number, reason: WindowReason): void;
   /** Runs the user's code with this span active. */
   within<R>(task: () => R): R;
 }
 
+export interface TracedTenure {
+  readonly partitionId: string;
+  readonly oldest: { readonly sequenceNumber: number } | undefined;
+}
+
+export interface TracedChunk {
+  readonly tenure: TracedTenure;
+  readonly sequenceNumber: number;
+  readonly trace: ChunkTrace | undefined;
+  retain(bytes: number): void;
+}
+
 export interface Traced {
-  readonly received: ReceivedBatch;
+  readonly chunk: TracedChunk | undefined;
   readonly size: number;
+}
+
+export interface TracedJob {
+  readonly records: readonly Traced[];
+  readonly limits: BatchLimits;
+  readonly attempts: number;
+  readonly publications: readonly Publication[];
 }
 
 export interface Outlet {
@@ -29,18 +48,20 @@ export interface Outlet {
 
 /** Where one run's spans and metrics go. Without an OpenTelemetry SDK, each method only runs its task. */
 export interface Probe {
-  begin(batch: ReceivedBatch): BatchTrace | undefined;
-  finished(batch: ReceivedBatch): void;
-  closed(account: Account, reason: string): void;
+  begin(chunk: TracedChunk): ChunkTrace | undefined;
+  finished(chunk: TracedChunk, tookMs: number): void;
+  ended(tenure: TracedTenure, reason: string): void;
   windowClosed(reason: WindowReason): void;
   /** `task` is given the context to write on the events, if this send is sampled. */
   send(
     outlet: Outlet,
-    job: Job<Traced>,
+    job: TracedJob,
     records: readonly Traced[],
     task: (traceparent?: string) => Promise<void>,
   ): Promise<void>;
-  handle<R>(job: Job<Traced>, records: readonly Traced[], task: () => Promise<R>): Promise<R>;
-  /** `task` stores the position that the account has finished through now. */
-  checkpoint(account: Account, task: () => Promise<void>): Promise<void>;
+  handle<R>(job: TracedJob, records: readonly Traced[], task: () => Promise<R>): Promise<R>;
+  /** `task` stores the position that the tenure has finished through now. */
+  checkpoint(tenure: TracedTenure, task: () => Promise<void>): Promise<void>;
+  note(event: LifecycleEvent): void;
+  close(): void;
 }

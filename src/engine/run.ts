@@ -1,151 +1,219 @@
 import { randomUUID } from 'node:crypto';
-import { from, type Observer, Subject, type Subscriber, take } from 'rxjs';
+import { from, type Observer, type Subscriber, take } from 'rxjs';
+import type { Clock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
 import { defaultLogger, type Logger } from '../support/logger.js';
-import { type Endpoint, isHub } from '../telemetry/conventions.js';
-import { Telemetry } from '../telemetry/telemetry.js';
-import { Budget } from './budget.js';
+import { Actor, type Failed, type Stoppable } from './actor.js';
+import type { Budget } from './budget.js';
 import type { Tally } from './counts.js';
-import type { Flow, FlushReason, Rejection } from './flow.js';
-import { Intake } from './intake.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import { createLifecycleLog } from './lifecycle-log.js';
+import type { FlushReason, Probe } from './probe.js';
 import { Rejections } from './sending/rejections.js';
 import type { QueueStatus } from './sending/sink.js';
-import { DEFAULT_BUFFER_BYTES, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './source-options.js';
+import { DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './source-options.js';
 import type { PartitionSnapshot, SourceState } from './status.js';
-import type { ReceivedBatch } from './tracking/account.js';
-import type { Delivery } from './tracking/delivery.js';
+import type { Delivery, SourceEvent } from './tracking/delivery.js';
 import { OriginIds } from './tracking/origin-id.js';
-import type { Stake } from './tracking/stake.js';
-import { describeUnsettled, Watchdog } from './watchdog.js';
+import { TrackedRecord } from './tracking/record.js';
+import { Tenure, type TenureEnd } from './tracking/tenure.js';
+import type { Rejection, Step, Upstream } from './upstream.js';
+import { Watchdog } from './watchdog.js';
 
 export interface Failure {
   readonly error: unknown;
 }
 
 /** The part of a run that is particular to a kind of source. */
-export interface Reader {
-  /** Calls `run.started()` once it is reading. */
+export interface Reader extends Stoppable {
+  /** Tells the run `started` once it is reading. */
   start(): void;
-  /** Reads no more. */
-  stop(): void;
-  /** Resolves, after `stop`, when it has admitted all that it had taken from its input. */
-  readonly rest?: Promise<Failure | undefined> | undefined;
-  /** Everything is settled: write the last checkpoints. */
-  commit?(): Promise<void>;
-  /** Follows `stop`, and leaves nothing running. Never rejects. */
-  close(): Promise<void>;
+  /** Reads no more. Resolves when all that it took is settled and committed, with any failure of the input. */
+  drain(): Promise<Failure | undefined>;
   partitions(): PartitionSnapshot[];
 }
 
-export type StartReader<T> = (run: Run<T>) => Reader;
+/** What tells one source from another. */
+export interface SourceSpec<T> {
+  readonly name: string;
+  /** The host of the log behind it, if it has one. */
+  readonly logHost: string | undefined;
+  /** Whether a halt leaves the rest to be read later. */
+  readonly hasCheckpoints: boolean;
+  readonly options: SourceOptions;
+  readonly clock: Clock;
+  /** Which failures to open the dead-letter sink are waited out, besides weather. */
+  readonly waitsOut?: ((error: unknown) => boolean) | undefined;
+  createProbe(run: Run<T>): Probe;
+  createReader(run: Run<T>): Reader;
+}
 
-/** One subscription to a source. It owns the budget and the order of the ending, in which the source completes last. */
-export class Run<T> implements Flow {
+/** What belongs to the source, and outlives a `retry()`. */
+export interface Shared {
+  readonly budget: Budget;
+  readonly tally: Tally;
+  readonly steps: Set<Step>;
+  readonly queues: Set<QueueStatus>;
+  readonly events: Observer<LifecycleEvent>;
+}
+
+type State =
+  | { readonly name: 'starting' | 'running' }
+  /** A drain that was asked for has a deadline. One that the input's end began has only to keep moving. */
+  | { readonly name: 'draining'; readonly isAsked: boolean; readonly settledBefore: number }
+  | { readonly name: 'closing' };
+
+type Message =
+  | { readonly type: 'started' | 'drain' | 'leave' | 'overdue' | 'check' | 'closed' }
+  /** What was read before a failure of the input is still delivered. */
+  | { readonly type: 'inputEnded' | 'drained'; readonly failure?: Failure | undefined };
+
+/** The actor for one subscription to a source. It owns the order of the ending, in which the source completes last. */
+export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly name: string;
   readonly budget: Budget;
+  readonly tally: Tally;
+  readonly steps: Set<Step>;
+  readonly queues: Set<QueueStatus>;
   readonly logger: Logger;
   readonly ids: OriginIds;
-  readonly flushes: Subject<FlushReason> = new Subject();
-  readonly closed: Promise<void>;
+  readonly probe: Probe;
   readonly watchdog: Watchdog;
-  readonly probe: Telemetry;
-  readonly #hasCheckpoint: boolean;
-  readonly #options: SourceOptions;
+  readonly hasLog: boolean;
+  readonly drainTimeoutMs: number;
+  /** Resolves when it has stopped, and holds no link, partition or file. */
+  readonly closed: Promise<void>;
+  askedDrain: 'pending' | 'done' | undefined;
+  /** Set once nobody listens. It still delivers what it has accepted, and then calls this in place of its subscriber. */
+  #onLeft: ((failure: Failure | undefined) => void) | undefined;
+  readonly #spec: SourceSpec<T>;
   readonly #events: Observer<LifecycleEvent>;
   readonly #log: (event: LifecycleEvent) => void;
   readonly #subscriber: Subscriber<Delivery<T>>;
-  readonly #intakes: Set<Intake<T>> = new Set();
-  #state: SourceState = 'starting';
+  readonly #tenures: Set<Tenure> = new Set();
   #eventsLeft: number;
   #reader: Reader | undefined;
   #rejections: Rejections | undefined;
-  #drainDeadline: NodeJS.Timeout | undefined;
-  /** A drain that was asked for has a deadline; one that the input's end began has only to keep moving. */
-  askedDrain: 'pending' | 'done' | undefined;
-  /** Set while a drain waits for records to settle. */
-  #onProgress: (() => void) | undefined;
+  #drained: Promise<Failure | undefined> | undefined;
+  #purging: Promise<void> | undefined;
   #markClosed: () => void = () => {};
 
-  constructor(
-    endpoint: Endpoint,
-    options: SourceOptions,
-    readonly tally: Tally,
-    readonly queues: Set<QueueStatus>,
-    events: Observer<LifecycleEvent>,
-    subscriber: Subscriber<Delivery<T>>,
-  ) {
-    this.name = endpoint.name;
-    this.ids = new OriginIds(endpoint.address ?? randomUUID());
-    this.#hasCheckpoint = isHub(endpoint);
-    this.#options = options;
-    this.#events = events;
+  constructor(spec: SourceSpec<T>, shared: Shared, subscriber: Subscriber<Delivery<T>>) {
+    super(spec.clock, { name: 'starting' });
+    const { options } = spec;
+    this.name = spec.name;
+    this.budget = shared.budget;
+    this.tally = shared.tally;
+    this.steps = shared.steps;
+    this.queues = shared.queues;
+    this.logger = options.logger ?? defaultLogger;
+    this.ids = new OriginIds(spec.logHost ?? randomUUID());
+    this.hasLog = spec.logHost !== undefined;
+    this.drainTimeoutMs = options.drainTimeoutMs ?? 30_000;
+    this.#spec = spec;
+    this.#events = shared.events;
     this.#subscriber = subscriber;
     this.#eventsLeft = options.stopAfterEvents ?? Number.POSITIVE_INFINITY;
-    this.budget = new Budget(options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES);
-    this.logger = options.logger ?? defaultLogger;
-    this.#log = createLifecycleLog(this.logger, this.name);
-    this.probe = new Telemetry(this, endpoint, options.tags);
-    this.watchdog = new Watchdog(this, this.#intakes, options.stallTimeoutMs ?? DEFAULT_STALL_TIMEOUT_MS);
+    this.#log = createLifecycleLog(this.logger, this.name, this.clock);
+    this.probe = spec.createProbe(this);
+    this.watchdog = new Watchdog(this, this.#tenures, options.stallTimeoutMs ?? DEFAULT_STALL_TIMEOUT_MS);
     this.closed = new Promise((resolve) => {
       this.#markClosed = resolve;
     });
-    subscriber.add(() => this.#abort('closed', 'unsubscribed'));
-    if (options.drainOn) {
-      const signal = from(options.drainOn).pipe(take(1));
-      subscriber.add(signal.subscribe({ next: () => this.drain(), error: (error: unknown) => this.fail(error) }));
-    }
+    this.every(() => this.watchdog.intervalMs, { type: 'check' });
+    subscriber.add(() => this.#end('closed', 'unsubscribed'));
+    if (!options.drainOn) return;
+    const drain = { next: () => this.tell({ type: 'drain' }), error: (error: unknown) => this.fail(error) };
+    subscriber.add(from(options.drainOn).pipe(take(1)).subscribe(drain));
   }
 
-  get state(): SourceState {
-    return this.#state;
+  get status(): SourceState {
+    if (this.isStopped) return 'stopped';
+    return this.state.name === 'closing' ? 'draining' : this.state.name;
   }
 
   get isReading(): boolean {
-    return (this.#state === 'starting' || this.#state === 'running') && this.#eventsLeft > 0;
+    return this.#drained === undefined && this.#eventsLeft > 0 && !this.isStopped;
   }
 
-  get isDraining(): boolean {
-    return this.#state === 'draining';
+  get isLeft(): boolean {
+    return this.#onLeft !== undefined;
   }
 
-  start(startReader: StartReader<T>): void {
+  protected override receive(message: Message | Failed): void {
+    const { state } = this;
+    switch (message.type) {
+      case 'started':
+        if (state.name === 'starting') this.become({ name: 'running' });
+        break;
+      case 'drain':
+        this.askedDrain ??= 'pending';
+        this.#drain(true);
+        break;
+      case 'leave':
+        this.#drain(true);
+        break;
+      case 'inputEnded':
+        this.#drain(false, message.failure);
+        break;
+      case 'overdue':
+        if (state.name === 'draining' && !state.isAsked && this.tally.settled > state.settledBefore) this.#await(false);
+        else this.#timeOut();
+        break;
+      case 'drained':
+        this.become({ name: 'closing' });
+        this.perform(() => this.#close(message.failure));
+        break;
+      case 'closed':
+        this.askedDrain &&= 'done';
+        if (this.#onLeft) this.#end('closed', 'unsubscribed');
+        else this.#subscriber.complete();
+        break;
+      case 'check':
+        this.watchdog.check();
+        break;
+      case 'failed':
+        this.fail(message.error);
+    }
+  }
+
+  /** No message, since an Observable may give all of its values now, and a drain must be able to cut that short. */
+  start(): void {
     if (!this.isReading) return;
     try {
-      this.#rejections = new Rejections(this, this.#options, this.#hasCheckpoint);
-      this.#reader = startReader(this);
+      this.#rejections = this.adopt(new Rejections(this, this.#spec));
+      this.#reader = this.adopt(this.#spec.createReader(this));
       this.#reader.start();
     } catch (error) {
       this.fail(error);
     }
   }
 
-  started(): void {
-    if (this.#state === 'starting') this.#state = 'running';
-  }
-
-  openIntake(partitionId: string, onProgress?: () => void): Intake<T> {
-    const intake: Intake<T> = new Intake(this, partitionId, () => {
-      if (intake.account.state !== 'open') this.#intakes.delete(intake);
-      onProgress?.();
-      this.#onProgress?.();
+  beginTenure(partitionId: string, moved: () => void = () => {}): Tenure {
+    const tenure = new Tenure(this, partitionId, {
+      moved,
+      finished: (chunk) => {
+        this.watchdog.finished(chunk);
+        this.probe.finished(chunk, this.clock.now() - chunk.admittedAt);
+      },
     });
-    this.#intakes.add(intake);
-    return intake;
+    this.#tenures.add(tenure);
+    tenure.signal.addEventListener('abort', () => {
+      this.#tenures.delete(tenure);
+      if (tenure.isLost) this.#purgeSoon();
+    });
+    return tenure;
   }
 
-  /** False if no more may be admitted. */
-  countEvent(): boolean {
-    if (this.#eventsLeft === 0) return false;
+  /** Makes a record of the event, and sends it down the pipe. It has got as far as it can when this returns. */
+  admit(tenure: Tenure, event: SourceEvent<T>): void {
+    if (tenure.hasEnded || this.#eventsLeft === 0) return;
     this.tally.events++;
-    // Once this event is on its way.
-    if (--this.#eventsLeft === 0) void Promise.resolve().then(() => this.finish());
-    return true;
-  }
-
-  emit(delivery: Delivery<T>): void {
-    this.#subscriber.next(delivery);
+    if (--this.#eventsLeft === 0) void Promise.resolve().then(() => this.tell({ type: 'inputEnded' }));
+    if (event.isMended) this.tally.repaired++;
+    const record = TrackedRecord.of(event, tenure.add(event));
+    if (event.defect === undefined) record.emitTo(this.#subscriber);
+    else record.reject(event.defect);
   }
 
   report(event: LifecycleEvent): void {
@@ -155,102 +223,83 @@ export class Run<T> implements Flow {
     this.#events.next(event);
   }
 
-  reject(stake: Stake, rejection: Rejection): void {
-    this.#rejections?.add(stake, rejection);
+  flush(reason: FlushReason): void {
+    for (const step of this.steps) step.flush?.(reason);
   }
 
-  finished(batch: ReceivedBatch): void {
-    this.watchdog.finished(batch);
-    this.probe.finished(batch);
+  reject(rejection: Rejection): void {
+    this.#rejections?.add(rejection);
+  }
+
+  fail(error: unknown): void {
+    this.#onLeft?.({ error });
+    this.#end('lost', 'failed');
+    if (!this.#onLeft) this.#subscriber.error(error);
+  }
+
+  async leave(): Promise<void> {
+    if (this.hasLog) this.#end('lost', 'unsubscribed');
+    if (this.isStopped) return;
+    const failure = await new Promise<Failure | undefined>((resolve) => {
+      this.#onLeft = resolve;
+      this.tell({ type: 'leave' });
+    });
+    if (failure) throw failure.error;
   }
 
   partitions(): PartitionSnapshot[] {
     return this.#reader?.partitions() ?? [];
   }
 
-  /** Ends the run because it was asked to, within `drainTimeoutMs`. */
-  drain(): void {
-    void this.#drain('asked');
+  protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
+    this.probe.close();
+    this.#onLeft?.(undefined);
+    await childrenStopped;
+    this.#markClosed();
   }
 
-  /** Ends the run because its input has ended. If that was by an error, what was read before it is still delivered. */
-  finish(failure?: Failure): void {
-    void this.#drain('ended', failure);
+  #drain(isAsked: boolean, failure?: Failure): void {
+    const { state } = this;
+    if (state.name === 'closing' || (state.name === 'draining' && (state.isAsked || !isAsked))) return;
+    // After this microtask: the drain may have begun inside an emission, whose record must get to the end first.
+    this.#drained ??= Promise.resolve().then(async () => {
+      const ended = await this.#reader?.drain();
+      return failure ?? ended;
+    });
+    this.#await(isAsked);
+    if (state.name !== 'draining') this.report({ type: 'draining', message: `Draining ${this.name}.` });
   }
 
-  fail(error: unknown): void {
-    this.#abort('lost', 'failed');
-    this.#subscriber.error(error);
+  /** Progress is counted in records, since slow work may take many timeouts to finish one chunk. */
+  #await(isAsked: boolean): void {
+    this.become({ name: 'draining', isAsked, settledBefore: this.tally.settled });
+    this.after(this.drainTimeoutMs, { type: 'overdue' });
+    this.perform(async () => ({ type: 'drained', failure: await this.#drained }));
   }
 
-  async #drain(why: 'asked' | 'ended', failure?: Failure): Promise<void> {
-    if (this.#state === 'stopped') return;
-    if (why === 'asked' && !this.askedDrain) {
-      this.askedDrain = 'pending';
-      this.#drainDeadline?.refresh();
-    }
-    if (this.#state === 'draining') return;
-    this.#state = 'draining';
-    this.#watchDrain();
-    this.report({ type: 'draining', message: `Draining ${this.name}.` });
-    try {
-      // The drain may have begun inside an emission, whose record must get to the end of the pipe first.
-      await undefined;
-      this.#stopReading();
-      this.flushes.next('drain');
-      if (this.#reader?.rest) failure ??= await this.#reader.rest;
-      await this.#allSettled();
-      await this.#reader?.commit?.();
-      clearTimeout(this.#drainDeadline);
-      await this.#reader?.close();
-      await this.#rejections?.close();
-      if (failure) throw failure.error;
-      this.#rejections?.throwIfUnkept();
-      this.askedDrain &&= 'done';
-      this.#subscriber.complete();
-    } catch (error) {
-      this.fail(error);
-    }
+  #timeOut(): void {
+    const problem = `The drain of ${this.name} passed ${this.drainTimeoutMs} ms. ${this.watchdog.describeUnsettled()}`;
+    this.fail(new RxhubError('drain-timeout', problem, { setting: 'drainTimeoutMs' }));
   }
 
-  #allSettled(): Promise<void> {
-    return new Promise((resolve) => {
-      this.#onProgress = () => {
-        if (this.#state === 'stopped') return;
-        if (![...this.#intakes].every(({ account }) => account.isSettled)) return;
-        this.#onProgress = undefined;
-        this.#eventsLeft = 0;
-        resolve();
-      };
-      this.#onProgress();
+  async #close(failure: Failure | undefined): Promise<Message> {
+    await this.#reader?.stop();
+    await this.#rejections?.stop();
+    if (failure) throw failure.error;
+    this.#rejections?.throwIfUnkept();
+    return { type: 'closed' };
+  }
+
+  /** Once for all the tenures that end together, and never in the middle of an emission. */
+  #purgeSoon(): void {
+    this.#purging ??= Promise.resolve().then(() => {
+      this.#purging = undefined;
+      for (const step of this.steps) step.purge?.((record) => record.isLost);
     });
   }
 
-  /** Progress is counted in records, since slow work may take many timeouts to finish one received batch. */
-  #watchDrain(): void {
-    const { drainTimeoutMs = 30_000 } = this.#options;
-    const settledBefore = this.tally.settled;
-    this.#drainDeadline = setTimeout(() => {
-      if (!this.askedDrain && this.tally.settled > settledBefore) return this.#watchDrain();
-      const problem = `The drain of ${this.name} passed ${drainTimeoutMs} ms. ${describeUnsettled(this.#intakes)}`;
-      this.fail(new RxhubError('drain-timeout', problem, { setting: 'drainTimeoutMs' }));
-    }, drainTimeoutMs);
-  }
-
-  #stopReading(): void {
-    this.#reader?.stop();
-    this.budget.dismiss();
-  }
-
-  #abort(accountState: 'lost' | 'closed', reason: string): void {
-    if (this.#state === 'stopped') return;
-    this.#state = 'stopped';
-    clearTimeout(this.#drainDeadline);
-    this.watchdog.stop();
-    for (const { account } of this.#intakes) account.close(accountState, reason);
-    this.probe.close();
-    this.#stopReading();
-    this.flushes.complete();
-    void Promise.allSettled([this.#reader?.close(), this.#rejections?.close()]).then(this.#markClosed);
+  #end(how: TenureEnd, reason: string): void {
+    for (const tenure of this.#tenures) tenure.end(how, reason);
+    void this.stop();
   }
 }

@@ -1,15 +1,13 @@
 import { channel } from 'node:diagnostics_channel';
 import { Observable, Subject, type Subscriber } from 'rxjs';
-import { hostedOptions } from '../sources/hosted.js';
-import { type Endpoint, isHub } from '../telemetry/conventions.js';
+import { Budget } from './budget.js';
 import { Tally } from './counts.js';
 import type { LifecycleEvent } from './lifecycle.js';
-import { withQueuesBelow } from './queues-below.js';
-import { Run, type StartReader } from './run.js';
-import type { QueueStatus } from './sending/sink.js';
-import { DEFAULT_BUFFER_BYTES, type SourceOptions } from './source-options.js';
+import { Run, type Shared, type SourceSpec } from './run.js';
+import { DEFAULT_BUFFER_BYTES } from './source-options.js';
 import { type Health, healthOf, type Snapshot } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
+import { type Meet, withStepsBelow } from './upstream.js';
 
 /** An Observable of records that can also say how it is doing. Each subscription is a run of its own. */
 export interface Source<T> extends Observable<Delivery<T>> {
@@ -33,56 +31,44 @@ export interface SourceAnnouncement {
 export const SOURCE_CHANNEL = 'rxhub:source';
 const announcements = channel(SOURCE_CHANNEL);
 
-/** What spans and metrics call a source that is no hub. */
-export function localEndpoint(name: string): Endpoint {
-  return { system: 'rxhub', name };
-}
-
-export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startReader: StartReader<T>): Source<T> {
-  const options = hostedOptions(given, isHub(endpoint));
+export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const events = new Subject<LifecycleEvent>();
-  const tally = new Tally();
-  const queues: Set<QueueStatus> = new Set();
+  const budget = new Budget(spec.options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, spec.clock);
+  const shared: Shared = { budget, tally: new Tally(), steps: new Set(), queues: new Set(), events };
   const runs: Set<Run<T>> = new Set();
   let latest: Run<T> | undefined;
   /** A signal comes only once, so `retry()` would undo a drain that an error cut short. */
   let owesDrain = false;
 
-  const subscribe = (subscriber: Subscriber<Delivery<T>>, below: readonly QueueStatus[]): (() => void) => {
-    for (const queue of below) queues.add(queue);
+  const subscribe = (subscriber: Subscriber<Delivery<T>>, steps: readonly Meet[]): (() => void) => {
     // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
-    const closing = [...runs].filter((run) => run.state === 'stopped').map((run) => run.closed);
-    const run = new Run(endpoint, options, tally, queues, events, subscriber);
+    const closing = [...runs].filter((run) => run.isStopped || run.isLeft).map((run) => run.closed);
+    const run = new Run(spec, shared, subscriber);
+    const drain = (): void => run.tell({ type: 'drain' });
     runs.add(run);
     latest = run;
     void run.closed.then(() => runs.delete(run));
-    announcements.publish({
-      source,
-      isHub: isHub(endpoint),
-      closed: run.closed,
-      drain: () => run.drain(),
-    } satisfies SourceAnnouncement);
-    const begin = (): void => {
-      if (owesDrain) run.drain();
-      else run.start(startReader);
-    };
+    for (const meet of steps) meet(run);
+    const announcement: SourceAnnouncement = { source, isHub: spec.hasCheckpoints, closed: run.closed, drain };
+    announcements.publish(announcement);
+    const begin = (): void => (owesDrain ? drain() : run.start());
     if (closing.length === 0) begin();
     else void Promise.all(closing).then(begin);
     return () => {
       if (run.askedDrain) owesDrain = run.askedDrain === 'pending';
     };
   };
-  const records = new Observable<Delivery<T>>((subscriber) => withQueuesBelow((below) => subscribe(subscriber, below)));
+  const records = new Observable<Delivery<T>>((subscriber) => withStepsBelow((steps) => subscribe(subscriber, steps)));
 
-  const liveRuns = (): Run<T>[] => [...runs].filter((run) => run.state !== 'stopped');
+  const liveRuns = (): Run<T>[] => [...runs].filter((run) => !run.isStopped);
   const snapshot = (): Snapshot => {
     const live = liveRuns();
     return {
-      name: endpoint.name,
-      state: live.at(-1)?.state ?? 'stopped',
-      counts: tally.counts,
-      bufferedBytes: live.reduce((sum, run) => sum + run.budget.usedBytes, 0),
-      maxBufferBytes: options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES,
+      name: spec.name,
+      state: live.at(-1)?.status ?? 'stopped',
+      counts: shared.tally.counts,
+      bufferedBytes: budget.usedBytes,
+      maxBufferBytes: budget.limitBytes,
       partitions: live.flatMap((run) => run.partitions()),
     };
   };
@@ -90,7 +76,7 @@ export function createSource<T>(endpoint: Endpoint, given: SourceOptions, startR
     const live = liveRuns();
     const problems =
       live.length > 0 ? live.flatMap((run) => run.watchdog.problems()) : latest?.watchdog.lastingProblems();
-    return healthOf(live.at(-1)?.state ?? 'stopped', problems ?? []);
+    return healthOf(live.at(-1)?.status ?? 'stopped', [...new Set(problems)]);
   };
 
   const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health });

@@ -1,13 +1,17 @@
-import type { Flow } from './flow.js';
-import type { Intake, Stall } from './intake.js';
 import type { LifecycleEvent } from './lifecycle.js';
-import type { ReceivedBatch } from './tracking/account.js';
-
-type Watched = Pick<Intake<unknown>, 'account' | 'blockedSince' | 'stall' | 'checkLink'>;
+import type { Chunk, Stall, Tenure } from './tracking/tenure.js';
+import type { Upstream } from './upstream.js';
 
 interface Trouble {
   readonly message: string;
   readonly until: number;
+}
+
+/** What a tenure looked like when it was last seen to move. */
+interface Sighting {
+  readonly oldest: Chunk | undefined;
+  readonly settled: number | undefined;
+  readonly at: number;
 }
 
 const CHECKS_PER_TIMEOUT = 4;
@@ -29,35 +33,53 @@ const UNSETTLED_CURE =
  * each `timeoutMs` after that.
  */
 export class Watchdog {
-  readonly #flow: Pick<Flow, 'report' | 'queues'>;
-  readonly #intakes: Iterable<Watched>;
-  readonly #timer: NodeJS.Timeout;
-  readonly #reportedAt: WeakMap<Watched, number> = new WeakMap();
+  readonly #sightings: WeakMap<Tenure, Sighting> = new WeakMap();
+  readonly #reportedAt: WeakMap<Tenure, number> = new WeakMap();
   readonly #retries: Map<string, Trouble> = new Map();
   #loss: Trouble | undefined;
   readonly #recent = { settled: 0, rejected: 0, lastRejection: '' };
 
   constructor(
-    flow: Pick<Flow, 'report' | 'queues'>,
-    intakes: Iterable<Watched>,
+    private readonly run: Upstream,
+    private readonly tenures: ReadonlySet<Tenure>,
     readonly timeoutMs: number,
-  ) {
-    this.#flow = flow;
-    this.#intakes = intakes;
-    this.#timer = setInterval(() => this.#check(), timeoutMs / CHECKS_PER_TIMEOUT);
+  ) {}
+
+  /** How often `check` is to be called. */
+  get intervalMs(): number {
+    return this.timeoutMs / CHECKS_PER_TIMEOUT;
+  }
+
+  check(): void {
+    const busySince = [...this.run.steps].flatMap((step) => step.busySince ?? []);
+    const areStepsMoving = busySince.length > 0 && !busySince.some((since) => this.#isOverdue(since));
+    for (const tenure of this.tenures) {
+      const stall = this.#findStall(tenure, areStepsMoving);
+      const isNew = stall?.cause !== tenure.stall?.cause;
+      if (stall && (isNew || this.#isOverdue(this.#reportedAt.get(tenure) ?? 0))) this.stalled(tenure, stall);
+      else if (stall || tenure.stall?.cause !== 'link') tenure.stall = stall;
+    }
+  }
+
+  stalled(tenure: Tenure, stall: Stall): void {
+    tenure.stall = stall;
+    this.run.budget.wake();
+    this.#reportedAt.set(tenure, this.run.clock.now());
+    this.run.report({ type: 'stalled', partitionId: tenure.partitionId, ...stall });
   }
 
   note(event: LifecycleEvent): void {
     const { message } = event;
+    const now = this.run.clock.now();
     if (event.type === 'rejected') this.#recent.lastRejection = message;
     else if (event.type === 'retrying') {
-      this.#retries.set(event.operation, { message, until: Date.now() + event.delayMs + RETRY_GRACE_MS });
-    } else if (event.type === 'gap' || event.type === 'outOfRange') {
-      this.#loss = { message, until: Date.now() + LOSS_SHOWN_MS };
+      this.#retries.set(event.operation, { message, until: now + event.delayMs + RETRY_GRACE_MS });
+    } else if (event.type === 'gap' || event.type === 'outOfRange' || event.type === 'steppedBack') {
+      this.#loss = { message, until: now + LOSS_SHOWN_MS };
     }
   }
 
-  finished({ settled, rejected }: ReceivedBatch): void {
+  finished({ settled, rejected }: Chunk): void {
     const recent = this.#recent;
     const weight = 0.5 ** (settled / HALF_LIFE_RECORDS);
     recent.settled = recent.settled * weight + settled;
@@ -68,8 +90,9 @@ export class Watchdog {
     const { settled, rejected, lastRejection } = this.#recent;
     const isRejectingMost = Math.round(rejected) >= MIN_REJECTED && rejected > settled / 2;
     return [
-      ...[...this.#intakes].flatMap(({ stall }) => stall?.message ?? []),
-      ...[...this.#retries.values()].flatMap(ifCurrent),
+      ...[...this.tenures].flatMap(({ stall }) => stall?.message ?? []),
+      ...[...this.#retries.values()].flatMap((retry) => this.#ifCurrent(retry)),
+      ...[...this.run.steps].flatMap(({ problem }) => problem ?? []),
       ...this.lastingProblems(),
       ...(isRejectingMost ? [`Most records are being rejected. ${lastRejection}`] : []),
     ];
@@ -77,27 +100,24 @@ export class Watchdog {
 
   /** Those that the end of the run does not end. */
   lastingProblems(): string[] {
-    return [...ifCurrent(this.#loss), ...[...this.#flow.queues].flatMap(({ problem }) => problem ?? [])];
+    return [...this.#ifCurrent(this.#loss), ...[...this.run.queues].flatMap(({ problem }) => problem ?? [])];
   }
 
-  stop(): void {
-    clearInterval(this.#timer);
+  /** What a drain is still waiting for. */
+  describeUnsettled(): string {
+    const tenures = [...this.tenures];
+    const stalls = tenures.flatMap(({ oldest }) => (oldest ? explain(oldest).message : []));
+    if (stalls.length === 0) return 'Every record is settled, but the last checkpoint is not written.';
+    const records = tenures.reduce((sum, { inFlight }) => sum + inFlight, 0);
+    return `Unsettled records: ${records}. ${stalls.join(' ')}`;
   }
 
-  #check(): void {
-    for (const intake of this.#intakes) {
-      const stall = intake.checkLink?.() ?? this.#findStall(intake);
-      const isNew = stall?.cause !== intake.stall?.cause;
-      intake.stall = stall;
-      if (!stall || !(isNew || this.#isOverdue(this.#reportedAt.get(intake) ?? 0))) continue;
-      this.#reportedAt.set(intake, Date.now());
-      this.#flow.report({ type: 'stalled', partitionId: intake.account.partitionId, ...stall });
-    }
-  }
-
-  #findStall({ account, blockedSince }: Watched): Stall | undefined {
-    const { oldest, partitionId, finishedThrough, movedAt } = account;
-    if (oldest) return this.#isOverdue(Math.max(oldest.admittedAt, movedAt)) ? explain(oldest) : undefined;
+  /** A record that only waits for its turn behind work that is moving has not stalled. */
+  #findStall(tenure: Tenure, areStepsMoving: boolean): Stall | undefined {
+    const { oldest, partitionId, finishedThrough, blockedSince } = tenure;
+    const movedAt = this.#movedAt(tenure);
+    if (areStepsMoving && !oldest?.offered) return undefined;
+    if (oldest) return this.#isOverdue(movedAt) ? explain(oldest) : undefined;
     if (blockedSince === undefined || !this.#isOverdue(blockedSince)) return undefined;
     return {
       cause: 'budget',
@@ -106,27 +126,28 @@ export class Watchdog {
     };
   }
 
+  /** When a record of its oldest chunk was last seen to settle. */
+  #movedAt(tenure: Tenure): number {
+    const { oldest } = tenure;
+    const last = this.#sightings.get(tenure);
+    if (last && last.oldest === oldest && last.settled === oldest?.settled) return last.at;
+    const at = this.run.clock.now();
+    this.#sightings.set(tenure, { oldest, settled: oldest?.settled, at });
+    return at;
+  }
+
   #isOverdue(since: number): boolean {
-    return Date.now() - since >= this.timeoutMs;
+    return this.run.clock.now() - since >= this.timeoutMs;
+  }
+
+  #ifCurrent(trouble: Trouble | undefined): string[] {
+    return trouble && trouble.until > this.run.clock.now() ? [trouble.message] : [];
   }
 }
 
-function ifCurrent(trouble: Trouble | undefined): string[] {
-  return trouble && trouble.until > Date.now() ? [trouble.message] : [];
-}
-
-function explain({ account, sequenceNumber, offered }: ReceivedBatch): Stall {
-  const held = `Partition ${account.partitionId} is held at event ${sequenceNumber}`;
+function explain({ tenure, sequenceNumber, offered }: Chunk): Stall {
+  const held = `Partition ${tenure.partitionId} is held at event ${sequenceNumber}`;
   return offered > 0
     ? { cause: 'unsettled', sequenceNumber, message: `${held} by a record that nothing has settled. ${UNSETTLED_CURE}` }
     : { cause: 'sink', sequenceNumber, message: `${held}, waiting for a sink or a step to finish.` };
-}
-
-/** What a drain is still waiting for. */
-export function describeUnsettled(intakes: Iterable<Watched>): string {
-  const accounts = [...intakes].map(({ account }) => account);
-  const stalls = accounts.flatMap(({ oldest }) => (oldest ? explain(oldest).message : []));
-  if (stalls.length === 0) return 'Every record is settled, but the last checkpoint is not written.';
-  const records = accounts.reduce((sum, { inFlight }) => sum + inFlight, 0);
-  return `Unsettled records: ${records}. ${stalls.join(' ')}`;
 }

@@ -4,8 +4,8 @@ import { Member, membersOf, objectOf } from '../records/members.js';
 import { outline } from '../records/outline.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
-import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
+import { payloadStep } from './step.js';
 
 export interface AddOriginOptions {
   /** The member to write, in the place of any that has this name. Default `_origin`. */
@@ -33,15 +33,12 @@ export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z
  */
 export function addOrigin(options: AddOriginOptions = {}): RecordOperator<unknown, Payload> {
   const { field } = parseOptions('addOrigin', addOriginSchema, options);
-  return payloadStep('addOrigin', (claim, emit) => {
-    const members = membersOf(claim.value, (name) => name === field) ?? wrap(claim.value);
-    if (!members) {
-      claim.reject('An origin cannot be added to bytes that are not UTF-8 text.');
-      return;
-    }
-    const { hub, partitionId, sequenceNumber, offset, enqueuedTime, index } = claim.origin;
+  return payloadStep('addOrigin', (record) => {
+    const members = membersOf(record.value, (name) => name === field) ?? wrap(record.value);
+    if (!members) return record.reject('An origin cannot be added to bytes that are not UTF-8 text.');
+    const { hub, partitionId, sequenceNumber, offset, enqueuedTime, index } = record.origin;
     const origin = new Member(field, JSON.stringify({ hub, partitionId, sequenceNumber, offset, enqueuedTime, index }));
-    emit(claim.replace(objectOf([...members.filter(({ name }) => name !== field), origin])));
+    return record.replace(objectOf([...members.filter(({ name }) => name !== field), origin]));
   });
 }
 

@@ -1,7 +1,7 @@
 // What handle and flatMapValue share: how they call async code, and what they do when it fails.
 import { z } from 'zod';
 import { describeThrow } from '../engine/callbacks.js';
-import { type DispatchOptions, dispatchShape } from '../engine/sending/dispatcher.js';
+import { type DispatchOptions, dispatchShape } from '../engine/sending/lanes.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { hasCode, messageOf } from '../support/errors.js';
 

@@ -1,13 +1,15 @@
-import type { OperatorFunction, Subscriber } from 'rxjs';
+import type { OperatorFunction } from 'rxjs';
 import { z } from 'zod';
-import type { Flow, FlushReason } from '../engine/flow.js';
-import type { WindowReason } from '../engine/probe.js';
-import { type BatchLimits, DEFAULT_LIMITS, WindowedBatch } from '../engine/sending/batch.js';
-import type { ReceivedBatch } from '../engine/tracking/account.js';
-import { type Claim, takeClaim } from '../engine/tracking/claim.js';
-import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import type { FlushReason, WindowReason } from '../engine/probe.js';
+import { DEFAULT_LIMITS, RecordBatch } from '../engine/sending/batch.js';
+import { defaultLane } from '../engine/sending/sink.js';
+import type { Batch, BatchLimits, Delivery } from '../engine/tracking/delivery.js';
+import type { TrackedRecord } from '../engine/tracking/record.js';
+import type { Chunk } from '../engine/tracking/tenure.js';
+import type { Step } from '../engine/upstream.js';
+import type { Timer } from '../support/clock.js';
 import { delayMs, parseOptions, positiveInteger } from '../support/options.js';
-import { type Stage, stage } from './step.js';
+import { type Joint, type Stage, stage } from './stage.js';
 
 export interface BatchWindowOptions {
   /** Default 1000. */
@@ -37,52 +39,42 @@ export function batchWindow<T>(options: BatchWindowOptions = {}): OperatorFuncti
     maxBytes = DEFAULT_LIMITS.maxBytes,
     lingerMs = 100,
   } = parseOptions('batchWindow', batchWindowSchema, options);
-  return stage('batchWindow', (subscriber) => new Windows({ maxEvents, maxBytes }, lingerMs, subscriber));
+  return stage('batchWindow', (joint) => new Windows({ maxEvents, maxBytes }, lingerMs, joint));
 }
 
 interface Window<T> {
   readonly key: string | undefined;
   readonly openedAt: number;
-  records: Claim<T>[];
+  records: TrackedRecord<T>[];
   bytes: number;
 }
 
-class Windows<T> implements Stage<Delivery<T>> {
-  readonly #limits: BatchLimits;
-  readonly #lingerMs: number;
-  readonly #subscriber: Subscriber<Batch<T>>;
+class Windows<T> implements Stage<Delivery<T>>, Step {
+  readonly work: Step = this;
   /** Oldest first, so one timer serves them all. */
   readonly #open: Map<string | undefined, Window<T>> = new Map();
-  readonly #flows: WeakSet<Flow> = new WeakSet();
-  #lastFlow: Flow | undefined;
-  #linger: NodeJS.Timeout | undefined;
-  #lateFlush: NodeJS.Immediate | undefined;
+  #linger: Timer | undefined;
+  #lateFlush: Timer | undefined;
 
-  constructor(limits: BatchLimits, lingerMs: number, subscriber: Subscriber<Batch<T>>) {
-    this.#limits = limits;
-    this.#lingerMs = lingerMs;
-    this.#subscriber = subscriber;
-    subscriber.add(() => {
-      clearTimeout(this.#linger);
-      clearImmediate(this.#lateFlush);
-    });
-  }
+  constructor(
+    private readonly limits: BatchLimits,
+    private readonly lingerMs: number,
+    private readonly joint: Joint<Batch<T>>,
+  ) {}
 
   next(delivery: Delivery<T>): void {
-    const claim = takeClaim('batchWindow', delivery);
-    if (!claim) return;
-    const { flow, size } = claim;
-    const key = claim.inheritedLane ?? claim.key;
-    if (flow !== this.#lastFlow) this.#listenTo(flow);
-    if (flow.isDraining) this.#flushSoon();
-
-    const { maxEvents, maxBytes } = this.#limits;
+    const record = this.joint.take(delivery);
+    if (!record) return;
+    if (record.tenure.isDraining) this.#flushSoon();
+    const { maxEvents, maxBytes } = this.limits;
+    const key = defaultLane(record);
     const current = this.#open.get(key);
-    const overflows = current !== undefined && current.bytes + size > maxBytes;
+    const overflows = current !== undefined && current.bytes + record.size > maxBytes;
     if (overflows) this.#open.delete(key);
     const window = current === undefined || overflows ? this.#begin(key) : current;
-    window.records.push(claim);
-    window.bytes += size;
+    record.wait();
+    window.records.push(record);
+    window.bytes += record.size;
 
     if (overflows) this.#emit(current, 'maxBytes');
     if (window.records.length >= maxEvents) this.#close(window, 'maxEvents');
@@ -90,29 +82,42 @@ class Windows<T> implements Stage<Delivery<T>> {
   }
 
   complete(): void {
-    this.#flush('drain');
-    this.#subscriber.complete();
+    this.flush('drain');
+    this.joint.complete();
   }
 
-  #listenTo(flow: Flow): void {
-    this.#lastFlow = flow;
-    if (this.#flows.has(flow)) return;
-    this.#flows.add(flow);
-    this.#subscriber.add(flow.flushes.subscribe((reason) => this.#flush(reason)));
+  flush(reason: FlushReason): void {
+    for (const window of this.#open.values()) this.#close(window, reason);
+  }
+
+  purge(isGone: (record: TrackedRecord<T>) => boolean): void {
+    for (const window of this.#open.values()) {
+      for (const record of window.records.filter(isGone)) {
+        window.bytes -= record.size;
+        record.abandon();
+      }
+      window.records = window.records.filter((record) => !isGone(record));
+      if (window.records.length === 0) this.#open.delete(window.key);
+    }
+  }
+
+  close(): void {
+    this.#linger?.cancel();
+    this.#lateFlush?.cancel();
   }
 
   #begin(key: string | undefined): Window<T> {
-    const window: Window<T> = { key, openedAt: Date.now(), records: [], bytes: 0 };
+    const window: Window<T> = { key, openedAt: this.joint.clock.now(), records: [], bytes: 0 };
     this.#open.set(key, window);
     if (this.#linger === undefined) this.#lingerOn(window);
     return window;
   }
 
   #lingerOn({ openedAt }: Window<T>): void {
-    if (this.#subscriber.closed) return;
-    // Clamped, and judged by the timer as well as the clock, since the clock may be set back.
-    const waitMs = Math.max(0, Math.min(this.#lingerMs, openedAt + this.#lingerMs - Date.now()));
-    this.#linger = setTimeout(() => this.#expire(Math.max(openedAt, Date.now() - this.#lingerMs)), waitMs);
+    const { clock } = this.joint;
+    // Judged by the timer as well as the clock, since a timer may fire a little early.
+    const expire = (): void => this.#expire(Math.max(openedAt, clock.now() - this.lingerMs));
+    this.#linger = clock.after(Math.max(0, openedAt + this.lingerMs - clock.now()), expire);
   }
 
   #expire(openedBy: number): void {
@@ -128,14 +133,10 @@ class Windows<T> implements Stage<Delivery<T>> {
 
   /** For records that an async step was still working on when the drain began. */
   #flushSoon(): void {
-    this.#lateFlush ??= setImmediate(() => {
+    this.#lateFlush ??= this.joint.clock.nextTurn(() => {
       this.#lateFlush = undefined;
-      this.#flush('drain');
+      this.flush('drain');
     });
-  }
-
-  #flush(reason: FlushReason): void {
-    for (const window of this.#open.values()) this.#close(window, reason);
   }
 
   #close(window: Window<T>, reason: WindowReason): void {
@@ -149,13 +150,13 @@ class Windows<T> implements Stage<Delivery<T>> {
     const { records, openedAt } = window;
     // A map's outgrown tables point each to the next, so one that V8 has aged would keep every later window's records.
     window.records = [];
-    let previous: ReceivedBatch | undefined;
-    for (const claim of records) {
-      const { received } = claim.offer();
-      if (received !== previous) received.trace?.waited(openedAt, reason);
-      previous = received;
+    let previous: Chunk | undefined;
+    for (const record of records) {
+      const { chunk } = record.offer();
+      if (chunk !== previous) chunk.trace?.waited(this.joint.clock.now() - openedAt, reason);
+      previous = chunk;
     }
-    previous?.account.flow.probe.windowClosed(reason);
-    this.#subscriber.next(new WindowedBatch(records, this.#limits));
+    previous?.tenure.upstream.probe.windowClosed(reason);
+    this.joint.subscriber.next(new RecordBatch(records, this.limits));
   }
 }

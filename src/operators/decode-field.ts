@@ -4,8 +4,8 @@ import { compilePath, sliceAt } from '../records/path.js';
 import type { Payload } from '../records/payload.js';
 import { ValueReader } from '../records/split/value-reader.js';
 import { isOpener, QUOTE, skipPadding, skipSpace } from '../records/syntax.js';
-import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
+import { payloadStep } from './step.js';
 
 /**
  * Puts the object or array that a string field holds, as JSON or with single quotes, in the place of that string.
@@ -15,12 +15,12 @@ import type { RecordOperator } from './step.js';
  */
 export function decodeField(path: string): RecordOperator<unknown, Payload> {
   const compiled = compilePath(path);
-  return payloadStep('decodeField', (claim, emit) => {
-    const field = sliceAt(claim.value, compiled);
+  return payloadStep('decodeField', (record) => {
+    const field = sliceAt(record.value, compiled);
     const text = field && field.buffer[field.start] === QUOTE ? exactText(field) : undefined;
     const decoded = text === undefined ? undefined : decode(Buffer.from(text));
-    if (decoded?.isMended) claim.flow.tally.repaired++;
-    emit(field && decoded ? claim.replace(replacePart(claim.value, field, decoded.json)) : claim);
+    if (decoded?.isMended) record.upstream.tally.repaired++;
+    return field && decoded ? record.replace(replacePart(record.value, field, decoded.json)) : record;
   });
 }
 

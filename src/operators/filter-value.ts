@@ -14,8 +14,7 @@ export function filterValue<T, U extends T>(
 export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolean): RecordOperator<T>;
 export function filterValue<T>(keep: (value: T, delivery: Delivery<T>) => boolean): RecordOperator<T> {
   parseOptions('filterValue', callback(), keep);
-  return step('filterValue', (claim, emit) => {
-    if (refusePending(claim.step, keep(claim.value, claim))) emit(claim);
-    else claim.drop('filtered');
-  });
+  return step('filterValue', (record) =>
+    refusePending(record.step, keep(record.value, record)) ? record : record.drop('filtered'),
+  );
 }

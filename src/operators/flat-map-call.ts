@@ -1,17 +1,17 @@
 // One record's way through flatMapValue: its attempts, and the results that wait for their turn.
-import { from, isObservable, mergeMap, type Observable, of, type Subscriber, Subscription, tap } from 'rxjs';
+import { isObservable, type Observable, Subscription, tap } from 'rxjs';
 import { callbackFailed, isGenerator, isThenable, isWronglyAsync, refusePending } from '../engine/callbacks.js';
-import { aborted, timedOut } from '../engine/sending/attempts.js';
 import { reportSetback } from '../engine/sending/sender.js';
-import type { Account } from '../engine/tracking/account.js';
-import type { Claim } from '../engine/tracking/claim.js';
 import type { Delivery, Origin } from '../engine/tracking/delivery.js';
+import { type Holder, RECORD_BYTES, type TrackedRecord } from '../engine/tracking/record.js';
+import { SLICE_MS, sleep, type Timer } from '../support/clock.js';
+import { type Deadline, type TimeLimit, withDeadline } from '../support/deadline.js';
 import { Queue } from '../support/queue.js';
-import { judge, type Setback } from '../support/retry.js';
+import { judge } from '../support/retry.js';
 import { memoryOf, sizeOf } from '../support/size.js';
 import { type HandleContext, type HandleOptions, rejectAll } from './async-step.js';
-import type { Numbering } from './numbering.js';
-import type { Emit } from './step.js';
+import type { Joint } from './stage.js';
+import type { Numbering } from './step.js';
 
 export type Project<T, R> = (value: T, delivery: Delivery<T> & HandleContext) => R;
 
@@ -19,12 +19,12 @@ export type Project<T, R> = (value: T, delivery: Delivery<T> & HandleContext) =>
 export interface Caller<T, U> {
   readonly project: Project<T, unknown>;
   readonly options: HandleOptions;
-  readonly timeoutMs: number;
+  readonly limit: TimeLimit & { readonly signal: AbortSignal };
   readonly numbering: Numbering;
-  readonly subscriber: Subscriber<Delivery<U>>;
-  readonly emit: Emit<U>;
-  hasResults(account: Account): void;
-  ended(account: Account): void;
+  readonly joint: Joint<Delivery<U>>;
+  isFirst(call: Call<T, U>): boolean;
+  hasResults(call: Call<T, U>): void;
+  ended(call: Call<T, U>): void;
 }
 
 /** Results wait for their attempt to end, so that one which fails leaves none. Past these it is a stream, and flows. */
@@ -32,186 +32,228 @@ const MAX_HELD_RESULTS = 1000;
 const MAX_HOLD_MS = 100;
 const AWAIT_THEM = 'Give the array to Promise.all(), or its Observables to concat().';
 
-export class Call<T, U> {
+export class Call<T, U> implements Holder {
+  startedAt: number = 0;
+  /** When it began, or last gave a result. Undefined while we ourselves keep it waiting. */
+  movedAt: number | undefined;
   #attempt: Attempt<T> | undefined;
   #results: Queue<{ readonly value: U; readonly bytes: number }> = new Queue();
   #state: 'holding' | 'flowing' | 'ended' = 'holding';
+  #hold: Timer | undefined;
   #firstIndex: number | undefined;
   /** By this attempt. A retry repeats those of the last, under the same ids. */
   #emitted: number = 0;
   #mostEmitted: number = 0;
+  /** Its results that are on their way and not settled, and what the last of them cost. */
+  #live: number = 0;
+  #resultBytes: number = 0;
 
   constructor(
-    private readonly claim: Claim<T>,
+    readonly record: TrackedRecord<T>,
     private readonly caller: Caller<T, U>,
   ) {}
 
   start(): void {
-    const { claim } = this;
-    if (claim.isLost || !claim.isHeld) this.#end();
-    else claim.within(() => this.#attemptAnew());
+    if (this.record.isLost || this.record.isSettled) this.#end();
+    else this.record.within(() => this.#attemptAnew());
   }
 
   /** Call while it is the first of its partition. Returns whether there will be no more. */
   emitResults(): boolean {
     if (this.#state === 'holding') return false;
-    const { claim, caller } = this;
-    this.#firstIndex ??= caller.numbering.first(claim);
+    const { record, caller } = this;
+    this.#firstIndex ??= caller.numbering.first(record);
+    const holder = this.#state === 'flowing' ? this : undefined;
     for (let result = this.#takeResult(); result; result = this.#takeResult()) {
       this.#mostEmitted = Math.max(this.#mostEmitted, ++this.#emitted);
-      if (claim.isHeld) caller.emit(claim.fork(result.value, this.#firstIndex, this.#emitted - 1));
+      if (record.isSettled) continue;
+      record.fork(result.value, this.#firstIndex, this.#emitted - 1, holder).emitTo(caller.joint.subscriber);
     }
     if (this.#state !== 'ended') return false;
-    caller.numbering.usedBelow(this.#firstIndex + this.#mostEmitted, claim);
-    if (this.#attempt?.isAcked) claim.ack();
-    else claim.drop('empty');
+    caller.numbering.usedBelow(this.#firstIndex + this.#mostEmitted, record);
+    if (this.#attempt?.isAcked) record.ack();
+    else record.drop('empty');
     return true;
   }
 
+  hold(): void {
+    this.#live++;
+    this.record.holder?.hold();
+  }
+
+  release(): void {
+    this.#live--;
+    this.record.holder?.release();
+  }
+
   #attemptAnew(): void {
-    const attempt = new Attempt(this.claim, (this.#attempt?.attempt ?? 0) + 1);
+    const attempt = new Attempt(this.record, (this.#attempt?.attempt ?? 0) + 1);
     this.#attempt = attempt;
     this.#state = 'holding';
     this.#emitted = 0;
-    let results: unknown[] | Observable<unknown>;
+    let returned: unknown;
+    let isOver: boolean;
     try {
-      results = resultsOf(this.caller.project(this.claim.value, attempt));
-      if (Array.isArray(results)) for (const value of results) this.#add(value, attempt);
+      returned = this.caller.project(this.record.value, attempt);
+      isOver = !isThenable(returned) && this.#addUnlessStream(returned, isList(returned), attempt);
     } catch (error) {
-      this.#fail(error, attempt);
+      void this.#fail(error, attempt);
       return;
     }
-    if (Array.isArray(results)) this.#end();
-    else this.#follow(results, attempt);
+    if (isOver) this.#end();
+    else {
+      withDeadline(this.caller.limit, (deadline) => this.#follow(returned, attempt, deadline)).then(
+        () => this.#end(),
+        (error: unknown) => this.#fail(error, attempt),
+      );
+    }
   }
 
-  #follow(results: Observable<unknown>, attempt: Attempt<T>): void {
-    const { subscriber, timeoutMs } = this.caller;
-    let timeout: Error | undefined;
-    let hold: NodeJS.Timeout | undefined;
-    const deadline = setTimeout(() => {
-      timeout = timedOut(timeoutMs);
-      following.unsubscribe();
-      this.#fail(timeout, attempt);
-    }, timeoutMs);
-    const watched = results.pipe(
-      tap({
-        next: (value) => {
-          deadline.refresh();
-          hold ??= setTimeout(() => this.#flow(), MAX_HOLD_MS);
-          this.#add(value, attempt);
-        },
-        unsubscribe: () => attempt.abort(timeout ?? aborted()),
-        finalize() {
-          clearTimeout(deadline);
-          clearTimeout(hold);
-        },
-      }),
-    );
-    const following = watched.subscribe({
-      error: (error: unknown) => this.#fail(error, attempt),
-      complete: () => this.#end(),
-    });
-    subscriber.add(following);
+  /** Most calls end here, with no timer and no subscription. */
+  #addUnlessStream(results: unknown, isIterable: boolean, attempt: Attempt<T>): boolean {
+    if (Array.isArray(results)) {
+      // The first promise among them is refused. A failure of any other must not end the process before that is told.
+      for (const result of results) if (result instanceof Promise) result.catch(() => {});
+      for (const result of results) this.#add(result, attempt);
+    } else if (isIterable || isStream(results)) return false;
+    else this.#add(results, attempt);
+    return true;
+  }
+
+  async #follow(returned: unknown, attempt: Attempt<T>, deadline: Deadline): Promise<void> {
+    const results = isThenable(returned) ? await returned : returned;
+    if (results !== returned && this.#addUnlessStream(results, false, attempt)) return;
+    const { clock } = this.caller.joint;
+    const give = (value: unknown): void => {
+      if (attempt.isAbandoned) return;
+      deadline.extend();
+      this.movedAt = clock.now();
+      this.#hold ??= clock.after(MAX_HOLD_MS, () => this.#flow());
+      this.#add(value, attempt);
+    };
+    if (attempt.isAbandoned) return;
+    if (isObservable(results)) return attempt.follow(results.pipe(tap(give)));
+    let sliceEnd = clock.now() + SLICE_MS;
+    for await (const value of results as AsyncIterable<unknown>) {
+      give(value);
+      if (!this.#hasRoom || clock.now() > sliceEnd) {
+        await this.#pause(attempt, deadline);
+        sliceEnd = clock.now() + SLICE_MS;
+      }
+      if (attempt.isAbandoned || this.record.isLost) return;
+    }
+  }
+
+  /** What fills the budget may be waiting behind this call, so the first of a partition has some room of its own. */
+  get #hasRoom(): boolean {
+    const { budget } = this.record.upstream;
+    if (budget.hasRoom) return true;
+    const underWay = this.#live + this.#results.length;
+    return this.caller.isFirst(this) && underWay * this.#resultBytes < budget.reservedBytes;
+  }
+
+  async #pause(attempt: Attempt<T>, deadline: Deadline): Promise<void> {
+    if (attempt.isAbandoned) return;
+    const { upstream } = this.record;
+    deadline.suspend();
+    this.movedAt = undefined;
+    await new Promise<void>((resume) => upstream.budget.nextTurn(resume));
+    while (!this.#hasRoom && !attempt.isAbandoned && !this.record.isLost) {
+      const freed = new Promise<void>((resume) => upstream.budget.wait(resume));
+      this.#flow();
+      upstream.flush('pressure');
+      await freed;
+    }
+    deadline.extend();
+    this.movedAt = upstream.clock.now();
   }
 
   #add(value: unknown, attempt: Attempt<T>): void {
-    const { claim } = this;
-    if (refusePending(claim.step, value, AWAIT_THEM) === undefined || attempt.isAcked || !claim.isHeld) return;
-    const bytes = value === claim.value ? 0 : memoryOf(value, sizeOf(value));
-    claim.charge(bytes);
+    const { record } = this;
+    if (refusePending(record.step, value, AWAIT_THEM) === undefined) return;
+    if (attempt.isAcked || attempt.isAbandoned || record.isSettled) return;
+    const bytes = value === record.value ? 0 : memoryOf(value, sizeOf(value));
+    this.#resultBytes = bytes + RECORD_BYTES;
+    record.charge(bytes);
     this.#results.push({ value: value as U, bytes });
     if (this.#state === 'flowing' || this.#results.length > MAX_HELD_RESULTS) this.#flow();
   }
 
   #takeResult(): { readonly value: U } | undefined {
     const result = this.#results.shift();
-    if (result && this.claim.isHeld) this.claim.charge(-result.bytes);
+    if (result && !this.record.isSettled) this.record.charge(-result.bytes);
     return result;
   }
 
   #flow(): void {
     this.#state = 'flowing';
-    this.caller.hasResults(this.claim.received.account);
+    this.caller.hasResults(this);
   }
 
   #end(): void {
+    this.#hold?.cancel();
     this.#state = 'ended';
-    this.caller.ended(this.claim.received.account);
+    if (!this.caller.limit.signal.aborted) this.caller.ended(this);
   }
 
-  #fail(error: unknown, { attempt }: Attempt<T>): void {
-    const { claim, caller } = this;
+  async #fail(error: unknown, attempt: Attempt<T>): Promise<void> {
+    const { record, caller } = this;
+    const { joint, options, limit } = caller;
+    attempt.abandon(error);
+    this.#hold?.cancel();
+    this.#hold = undefined;
     while (this.#takeResult());
-    let setback: Setback;
+    if (limit.signal.aborted) return;
     try {
-      setback = judge(callbackFailed(claim.step, [claim], error), attempt, caller.options.retry ?? {}, false);
+      const failure = callbackFailed(record.step, [record], error);
+      const setback = judge(failure, attempt.attempt, options.retry ?? {}, false, joint.clock);
+      reportSetback([record], 'flatMap', setback);
+      await sleep(joint.clock, setback.delayMs, limit.signal);
     } catch (fatal) {
-      this.#giveUp(fatal);
-      return;
+      if (options.onError !== 'reject' || isWronglyAsync(fatal)) return joint.fail(fatal);
+      rejectAll([record], fatal);
+      return this.#end();
     }
-    const timer = setTimeout(() => {
-      waiting.unsubscribe();
-      this.start();
-    }, setback.delayMs);
-    const waiting = new Subscription(() => clearTimeout(timer));
-    caller.subscriber.add(waiting);
-    reportSetback([claim], 'flatMap', setback);
-  }
-
-  #giveUp(error: unknown): void {
-    if (this.caller.options.onError === 'reject' && !isWronglyAsync(error)) {
-      rejectAll([this.claim], error);
-      this.#end();
-    } else this.caller.subscriber.error(error);
+    if (!limit.signal.aborted) this.start();
   }
 }
 
-/** An array, if that is all there is to it: most calls then need no subscription. */
-function resultsOf(returned: unknown): unknown[] | Observable<unknown> {
-  if (Array.isArray(returned)) return heeded(returned);
-  if (isThenable(returned)) return from(returned).pipe(mergeMap((value) => streamOf(value) ?? of(value)));
-  // A Set is a list here, as it is to RxJS. Text and bytes are each one record.
-  const isList = typeof returned === 'object' && Symbol.iterator in Object(returned) && !ArrayBuffer.isView(returned);
-  return streamOf(returned) ?? (isList ? from(returned as Iterable<unknown>) : [returned]);
+/** A Set is a list here, as it is to RxJS. Text and bytes are each one record. */
+function isList(value: unknown): boolean {
+  return typeof value === 'object' && Symbol.iterator in Object(value) && !ArrayBuffer.isView(value);
 }
 
-function streamOf(value: unknown): Observable<unknown> | undefined {
-  if (typeof value !== 'object' || value === null) return undefined;
-  if (Array.isArray(value)) return from(heeded(value));
-  const isStream = isObservable(value) || Symbol.asyncIterator in value || isGenerator(value);
-  return isStream ? from(value as Iterable<unknown>) : undefined;
-}
-
-/** The first promise among them is refused. A failure of any other must not end the process before that is told. */
-function heeded(results: unknown[]): unknown[] {
-  for (const result of results) if (result instanceof Promise) result.catch(() => {});
-  return results;
+function isStream(value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return isObservable(value) || Symbol.asyncIterator in value || isGenerator(value);
 }
 
 /** The record, as one attempt of the callback sees it. */
 class Attempt<T> implements Delivery<T>, HandleContext {
-  readonly #claim: Claim<T>;
+  isAcked: boolean = false;
+  /** It has failed, timed out, or lost its subscription. */
+  isAbandoned: boolean = false;
+  readonly #record: TrackedRecord<T>;
   #controller: AbortController | undefined;
-  #isAcked: boolean = false;
+  #following: Subscription = Subscription.EMPTY;
 
   constructor(
-    claim: Claim<T>,
+    record: TrackedRecord<T>,
     readonly attempt: number,
   ) {
-    this.#claim = claim;
+    this.#record = record;
   }
 
   get value(): T {
-    return this.#claim.value;
+    return this.#record.value;
   }
 
   get origin(): Origin {
-    return this.#claim.origin;
+    return this.#record.origin;
   }
 
   get key(): string | undefined {
-    return this.#claim.key;
+    return this.#record.key;
   }
 
   /** Made on first use, since it costs more than the rest of a call. */
@@ -220,20 +262,24 @@ class Attempt<T> implements Delivery<T>, HandleContext {
     return this.#controller.signal;
   }
 
-  get isAcked(): boolean {
-    return this.#isAcked;
-  }
-
-  /** It takes effect after the results so far, which need the claim to be made. */
+  /** It takes effect after the results so far, which are made from the record. */
   ack(): void {
-    this.#isAcked = true;
+    this.isAcked = true;
   }
 
   reject(reason: string): void {
-    if (!this.#isAcked) this.#claim.reject(reason);
+    if (!this.isAcked) this.#record.reject(reason);
   }
 
-  abort(reason: Error): void {
+  follow(results: Observable<unknown>): Promise<void> {
+    return new Promise((complete, error) => {
+      this.#following = results.subscribe({ complete, error });
+    });
+  }
+
+  abandon(reason: unknown): void {
+    this.isAbandoned = true;
+    this.#following.unsubscribe();
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
   }

@@ -1,15 +1,18 @@
-import type { Observable, Subscriber } from 'rxjs';
-import { DEFAULT_TIMEOUT_MS } from '../engine/sending/dispatcher.js';
-import { TimeSlice } from '../engine/time-slice.js';
-import type { Account } from '../engine/tracking/account.js';
-import { takeClaim } from '../engine/tracking/claim.js';
+import { setMaxListeners } from 'node:events';
+import type { Observable } from 'rxjs';
+import { aborted, DEFAULT_TIMEOUT_MS } from '../engine/sending/lanes.js';
+import { firstAllowance, ONE_RECORD, Pace } from '../engine/sending/limiter.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
+import type { TrackedRecord } from '../engine/tracking/record.js';
+import type { Tenure } from '../engine/tracking/tenure.js';
+import type { Backlog, Step } from '../engine/upstream.js';
+import { TimeSlice } from '../support/clock.js';
 import { callback, parseOptions } from '../support/options.js';
 import { Queue } from '../support/queue.js';
 import { asyncStepSchema, type HandleOptions } from './async-step.js';
 import { Call, type Caller, type Project } from './flat-map-call.js';
-import { Numbering } from './numbering.js';
-import { type Emit, emitTo, type RecordOperator, type Stage, stage } from './step.js';
+import { type Joint, type Stage, stage } from './stage.js';
+import { Numbering, type RecordOperator } from './step.js';
 
 export interface FlatMapOptions extends HandleOptions {
   /** An attempt that gives no result, and does not end, for this long is aborted and retried. Default 30,000. */
@@ -43,42 +46,55 @@ export function flatMapValue<T, R>(
 ): RecordOperator<T, Flattened<R>> {
   parseOptions('flatMapValue', callback(), project);
   const checked = parseOptions('flatMapValue', asyncStepSchema, options);
-  return stage('flatMapValue', (subscriber, name) => new Expansion(name, project, checked, subscriber));
+  return stage('flatMapValue', (joint) => new Expansion(project, checked, joint));
 }
 
-class Expansion<T, U> implements Stage<Delivery<T>>, Caller<T, U> {
-  readonly timeoutMs: number;
+class Expansion<T, U> implements Stage<Delivery<T>>, Step, Caller<T, U>, Backlog {
+  readonly work: Step = this;
+  readonly limit: Caller<T, U>['limit'];
   readonly numbering: Numbering = new Numbering();
-  readonly emit: Emit<U>;
+  readonly #concurrency: number;
   readonly #waiting: Queue<Call<T, U>> = new Queue();
+  /** Those that did not end at once, oldest first. */
+  readonly #running: Set<Call<T, U>> = new Set();
   /** Each partition's calls in input order. Only the first may emit. */
-  readonly #lines: Map<Account, Queue<Call<T, U>>> = new Map();
-  readonly #slice: TimeSlice = new TimeSlice(() => this.#startCalls());
-  #freeSlots: number;
+  readonly #lines: Map<Tenure, Queue<Call<T, U>>> = new Map();
+  readonly #pace: Pace = new Pace();
+  readonly #slice: TimeSlice;
+  readonly #closing: AbortController = new AbortController();
+  /** The call that is inside its `start`, unless it has ended there. */
+  #starting: Call<T, U> | undefined;
   #isStarting: boolean = false;
   #hasInputEnded: boolean = false;
 
   constructor(
-    private readonly name: string,
     readonly project: Project<T, unknown>,
     readonly options: FlatMapOptions,
-    readonly subscriber: Subscriber<Delivery<U>>,
+    readonly joint: Joint<Delivery<U>>,
   ) {
-    this.timeoutMs = options.timeoutMs ?? DEFAULT_TIMEOUT_MS;
-    this.emit = emitTo(subscriber);
-    this.#freeSlots = options.concurrency ?? 16;
-    subscriber.add(() => this.#slice.close());
+    const { signal } = this.#closing;
+    setMaxListeners(0, signal);
+    this.limit = { ms: options.timeoutMs ?? DEFAULT_TIMEOUT_MS, clock: joint.clock, signal };
+    this.#concurrency = options.concurrency ?? 16;
+    this.#slice = new TimeSlice(joint.clock, () => this.#startCalls());
+  }
+
+  get busySince(): number | undefined {
+    const times = [...this.#running].flatMap(({ movedAt }) => movedAt ?? []);
+    return times.length > 0 ? times.reduce((a, b) => Math.min(a, b)) : undefined;
   }
 
   next(delivery: Delivery<T>): void {
-    const claim = takeClaim(this.name, delivery);
-    if (!claim) return;
-    const call = new Call(claim, this);
-    const { account } = claim.received;
-    const line = this.#lines.get(account) ?? new Queue();
-    this.#lines.set(account, line);
+    const record = this.joint.take(delivery);
+    if (!record) return;
+    const call = new Call(record, this);
+    const { tenure } = record;
+    const line = this.#lines.get(tenure) ?? new Queue();
+    this.#lines.set(tenure, line);
     line.push(call);
     this.#waiting.push(call);
+    tenure.ahead++;
+    record.wait(this);
     this.#startCalls();
   }
 
@@ -87,17 +103,42 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Caller<T, U> {
     this.#startCalls();
   }
 
-  hasResults(account: Account): void {
-    const line = this.#lines.get(account);
+  load(): number {
+    const { allowance } = this.#pace;
+    const slots = this.#waiting.length / this.#concurrency;
+    return allowance ? slots / allowance : Math.floor(slots / firstAllowance(ONE_RECORD, 1));
+  }
+
+  purge(isGone: (record: TrackedRecord<T>) => boolean): void {
+    for (const { record } of this.#waiting.remove((call) => isGone(call.record))) {
+      record.tenure.ahead--;
+      record.abandon();
+    }
+    for (const [tenure, { first }] of this.#lines) if (first && isGone(first.record)) this.#lines.delete(tenure);
+    this.#startCalls();
+  }
+
+  close(): void {
+    this.#slice.close();
+    this.#closing.abort(aborted());
+  }
+
+  isFirst(call: Call<T, U>): boolean {
+    return this.#lines.get(call.record.tenure)?.first === call;
+  }
+
+  hasResults({ record: { tenure } }: Call<T, U>): void {
+    const line = this.#lines.get(tenure);
     for (let call = line?.first; line && call?.emitResults(); call = line.first) {
       if (line.first === call) line.shift();
-      if (line.length === 0) this.#lines.delete(account);
+      if (line.length === 0) this.#lines.delete(tenure);
     }
   }
 
-  ended(account: Account): void {
-    this.#freeSlots++;
-    this.hasResults(account);
+  ended(call: Call<T, U>): void {
+    if (call === this.#starting) this.#starting = undefined;
+    else if (this.#running.delete(call)) this.#pace.note(1, this.joint.clock.now() - call.startedAt, ONE_RECORD);
+    this.hasResults(call);
     this.#startCalls();
   }
 
@@ -105,14 +146,25 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Caller<T, U> {
   #startCalls(): void {
     if (this.#isStarting) return;
     this.#isStarting = true;
-    while (this.#freeSlots > 0 && !this.subscriber.closed) {
+    while (this.#running.size < this.#concurrency && !this.joint.subscriber.closed) {
       const call = this.#waiting.first;
       if (!call || !this.#slice.hasTimeLeft()) break;
       this.#waiting.shift();
-      this.#freeSlots--;
-      call.start();
+      this.#start(call);
     }
     this.#isStarting = false;
-    if (this.#hasInputEnded && this.#lines.size === 0) this.subscriber.complete();
+    if (this.#hasInputEnded && this.#lines.size === 0) this.joint.complete();
+  }
+
+  #start(call: Call<T, U>): void {
+    call.record.tenure.ahead--;
+    call.record.resume();
+    this.#starting = call;
+    call.start();
+    if (this.#starting === undefined) return;
+    this.#starting = undefined;
+    call.startedAt = this.joint.clock.now();
+    call.movedAt = call.startedAt;
+    this.#running.add(call);
   }
 }

@@ -22,12 +22,12 @@ export function groupByKey<T>(selector: KeySelector<T>): RecordOperator<T> {
   const keyOf: KeyReader<T> =
     typeof selector === 'string'
       ? readerOf(compilePath(selector))
-      : (value, claim) => toKey(refusePending('groupByKey', selector(value, claim)));
+      : (value, record) => toKey(refusePending('groupByKey', selector(value, record)));
   return step<T, T>(
     'groupByKey',
-    (claim, emit) => {
-      claim.rekey(keyOf(claim.value, claim));
-      emit(claim);
+    (record) => {
+      record.rekey(keyOf(record.value, record));
+      return record;
     },
     typeof selector === 'string' ? doubtAbout(selector) : undefined,
   );

@@ -1,16 +1,18 @@
 import type { Observable, OperatorFunction } from 'rxjs';
 import { callbackFailed, finished } from '../engine/callbacks.js';
-import { type BatchLimits, batchOf } from '../engine/sending/batch.js';
-import { Dispatcher } from '../engine/sending/dispatcher.js';
+import { RecordBatch } from '../engine/sending/batch.js';
+import { Lanes } from '../engine/sending/lanes.js';
+import { ONE_RECORD } from '../engine/sending/limiter.js';
 import { reportSetback } from '../engine/sending/sender.js';
-import type { Claim } from '../engine/tracking/claim.js';
+import { defaultLane } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import type { TrackedRecord } from '../engine/tracking/record.js';
+import { type Deadline, withDeadline } from '../support/deadline.js';
 import { RxhubError } from '../support/errors.js';
 import { currentHost } from '../support/host.js';
 import { callback, parseOptions } from '../support/options.js';
 import { asyncStepSchema, type HandleContext, type HandleOptions, rejectAll } from './async-step.js';
-import { takeAll } from './last-step.js';
-import { stage } from './step.js';
+import { stage } from './stage.js';
 
 /** What work comes to once it has run: the value of a promise, the last of an Observable, or an array of those. */
 export type Finished<R> =
@@ -21,8 +23,6 @@ export type Finished<R> =
       : R extends readonly (PromiseLike<unknown> | Observable<unknown>)[]
         ? Finished<R[number]>[]
         : R;
-
-const ONE_RECORD: BatchLimits = { maxEvents: 1, maxBytes: Number.POSITIVE_INFINITY };
 
 /**
  * Runs your own work on each record, or on each batch after `batchWindow`, in order per key, and emits its result.
@@ -41,33 +41,39 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
     const cure = 'Only a pipeline that ends in sendBatches can have a dry run.';
     throw new RxhubError('invalid-option', 'handle: a dry run cannot know what your function would send.', { cure });
   }
-  return stage('handle', (subscriber, name) => {
-    const dispatcher = new Dispatcher<Claim<unknown>, unknown>(
+  return stage('handle', (joint) => {
+    const lanes: Lanes<TrackedRecord<unknown>, unknown> = new Lanes(
       {
-        attempt(claims, job, attempts) {
-          const input = job.limits === ONE_RECORD ? claims[0] : batchOf(claims);
-          const run = (signal: AbortSignal): Promise<unknown> =>
-            finished(work(input as I, { signal, attempt: job.attempts }), signal);
-          return claims[0].flow.probe
-            .handle(job, claims, () => attempts.run(run))
-            .catch((error: unknown) => Promise.reject(callbackFailed(name, claims, error)));
+        attempt(records, job, limit) {
+          const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
+          const run = (deadline: Deadline): Promise<unknown> =>
+            finished(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
+          return records[0].upstream.probe
+            .handle(job, records, () => withDeadline(limit, run))
+            .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
         },
-        succeeded: (_job, result) => subscriber.next(result as Finished<R>),
+        succeeded: (_job, result) => joint.subscriber.next(result as Finished<R>),
         retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
-        gaveUp: checked.onError === 'reject' ? rejectAll : undefined,
-        failed: (error) => subscriber.error(error),
+        gaveUp(records, error) {
+          if (checked.onError === 'reject') return rejectAll(records, error);
+          lanes.close();
+          joint.fail(error);
+        },
       },
       checked,
+      joint.clock,
     );
-    subscriber.add(() => dispatcher.close());
     return {
+      isLast: true,
+      work: lanes,
       next(input) {
-        const { claims, limits = ONE_RECORD } = takeAll(name, input);
-        for (const claim of claims) {
-          dispatcher.push(limits === ONE_RECORD ? claim.key : (claim.inheritedLane ?? claim.key), claim, limits);
+        const limits = input instanceof RecordBatch ? input.limits : undefined;
+        for (const record of joint.takeAll(input)) {
+          lanes.push(limits ? defaultLane(record) : record.key, record, limits ?? ONE_RECORD);
         }
       },
-      complete: () => dispatcher.whenIdle(() => subscriber.complete()),
+      complete: () => lanes.whenIdle(joint.complete),
+      close: () => lanes.close(),
     };
   });
 }

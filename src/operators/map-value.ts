@@ -11,8 +11,5 @@ import { type RecordOperator, step } from './step.js';
  */
 export function mapValue<T, U>(project: (value: T, delivery: Delivery<T>) => U): RecordOperator<T, U> {
   parseOptions('mapValue', callback(), project);
-  return step('mapValue', (claim, emit) => {
-    const value = refusePending(claim.step, project(claim.value, claim));
-    if (claim.isHeld) emit(claim.replace(value));
-  });
+  return step('mapValue', (record) => record.replace(refusePending(record.step, project(record.value, record))));
 }

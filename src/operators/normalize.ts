@@ -3,8 +3,8 @@ import { type FieldMoves, isSourcePath, isTargetPath, movesFor, Renamer } from '
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
-import { payloadStep } from './payload-step.js';
 import type { RecordOperator } from './step.js';
+import { payloadStep } from './step.js';
 
 export interface NormalizeOptions {
   readonly format: FieldFormat;
@@ -36,8 +36,8 @@ const schema = z.strictObject(normalizeShape);
 export function normalize(options: NormalizeOptions): RecordOperator<unknown, Payload> {
   const { format, fields = {} } = parseOptions('normalize', schema, options);
   const renamer = new Renamer(movesFor(format, fields));
-  return payloadStep('normalize', (claim, emit) => {
-    const renamed = renamer.rename(claim.value);
-    emit(renamed ? claim.replace(renamed) : claim);
+  return payloadStep('normalize', (record) => {
+    const renamed = renamer.rename(record.value);
+    return renamed ? record.replace(renamed) : record;
   });
 }

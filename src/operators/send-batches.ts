@@ -1,15 +1,13 @@
-import { type OperatorFunction, pipe } from 'rxjs';
+import type { OperatorFunction } from 'rxjs';
 import { z } from 'zod';
-import { feeding } from '../engine/queues-below.js';
-import { DEFAULT_LIMITS } from '../engine/sending/batch.js';
-import { dispatchShape } from '../engine/sending/dispatcher.js';
+import { DEFAULT_LIMITS, RecordBatch } from '../engine/sending/batch.js';
+import { dispatchShape } from '../engine/sending/lanes.js';
 import { type Receipt, Sender, type SendOptions } from '../engine/sending/sender.js';
 import { discarding, nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
-import { currentHost } from '../support/host.js';
+import { currentHost, waitsOut } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
-import { takeAll } from './last-step.js';
-import { stage } from './step.js';
+import { stage } from './stage.js';
 
 const schema: z.ZodType<SendOptions> = z.strictObject({ ...dispatchShape, propagate: z.boolean().optional() });
 
@@ -25,24 +23,31 @@ export function sendBatches<T>(
 ): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
   parseOptions('sendBatches', sinkSchema(), sink);
   const checked = parseOptions('sendBatches', schema, options);
-  const send = stage<Delivery<T> | Batch<T>, Receipt>(nameOf(sink), (subscriber, name) => {
-    const failed = (error: unknown): void => subscriber.error(error);
+  return stage(nameOf(sink), (joint) => {
     const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
-      name,
-      sent: (receipt) => subscriber.next(receipt),
-      failed,
+      name: joint.name,
+      clock: joint.clock,
+      get drainTimeoutMs() {
+        return joint.drainTimeoutMs;
+      },
+      waitsOut,
+      report(event) {
+        for (const upstream of joint.upstreams) upstream.report(event);
+      },
+      sent: (receipt) => joint.subscriber.next(receipt),
+      finished: joint.complete,
+      failed: joint.fail,
     });
-    // After an abort or an error nobody is left to hear of a failure to close.
-    subscriber.add(() => void sender.close().catch(() => {}));
     return {
+      isLast: true,
+      work: sender,
       next(input) {
-        const { claims, limits = DEFAULT_LIMITS } = takeAll(name, input);
-        sender.push(claims, limits);
+        const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
+        sender.tell({ type: 'send', records: joint.takeAll(input), limits });
       },
-      complete() {
-        sender.finish().then(() => subscriber.complete(), failed);
-      },
+      complete: () => sender.tell({ type: 'finish' }),
+      // After an abort or an error nobody is left to hear of a failure to close.
+      close: () => void sender.stop().catch(() => {}),
     };
   });
-  return pipe(feeding(sink.queues ?? []), send);
 }

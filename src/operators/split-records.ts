@@ -1,4 +1,5 @@
 import { isObservable, map, Observable } from 'rxjs';
+import { subscribeAs, withStepsBelow } from '../engine/upstream.js';
 import type { Payload } from '../records/payload.js';
 import type { Limits } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
@@ -30,25 +31,30 @@ export function splitRecords(
 
 function splitByLatest(splitters: Observable<Splitter>, limits: Limits): RecordOperator<unknown, Payload> {
   return (source) =>
-    new Observable((subscriber) => {
-      let latest: Splitter | undefined;
-      return splitters.subscribe({
-        next(splitter) {
-          const isFirst = latest === undefined;
-          latest = splitter;
-          if (isFirst) source.pipe(splitBy(() => latest ?? splitter, limits)).subscribe(subscriber);
-        },
-        error: (error: unknown) => subscriber.error(error),
-        complete() {
-          if (latest) return;
-          subscriber.error(new RxhubError('invalid-option', 'splitRecords: the Observable gave no rule sets.'));
-        },
-      });
-    });
+    new Observable((subscriber) =>
+      // The steps below meet the source whenever it starts.
+      withStepsBelow((steps) => {
+        let latest: Splitter | undefined;
+        const start = (first: Splitter): unknown =>
+          source.pipe(splitBy(() => latest ?? first, limits)).subscribe(subscriber);
+        return splitters.subscribe({
+          next(splitter) {
+            const isFirst = latest === undefined;
+            latest = splitter;
+            if (isFirst) subscribeAs(steps, () => start(splitter));
+          },
+          error: (error: unknown) => subscriber.error(error),
+          complete() {
+            if (latest) return;
+            subscriber.error(new RxhubError('invalid-option', 'splitRecords: the Observable gave no rule sets.'));
+          },
+        });
+      }),
+    );
 }
 
 function splitBy(splitter: () => Splitter, limits: Limits): RecordOperator<unknown, Payload> {
-  return splitStep('splitRecords', limits, () => ({ value, event, received: { trace } }, within) => {
+  return splitStep('splitRecords', limits, () => ({ value, event, chunk: { trace } }, within) => {
     return trace ? trace.split(() => splitter().split(value, event, within)) : splitter().split(value, event, within);
   });
 }

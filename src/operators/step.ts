@@ -1,133 +1,91 @@
-import { Observable, type OperatorFunction, type Subscriber } from 'rxjs';
+import type { OperatorFunction } from 'rxjs';
 import { rejectForThrow } from '../engine/callbacks.js';
-import { type Claim, takeClaim } from '../engine/tracking/claim.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
-import type { Logger } from '../support/logger.js';
+import type { TrackedRecord } from '../engine/tracking/record.js';
+import type { Upstream } from '../engine/upstream.js';
+import { Payload } from '../records/payload.js';
+import { stringify } from '../records/stringify.js';
+import { bytesOf, toUtf8 } from '../records/values.js';
+import { stage } from './stage.js';
 
 export type RecordOperator<T, U = T> = OperatorFunction<Delivery<T>, Delivery<U>>;
 
-/** Passes a claim on, unless it is settled, as a callback may have done. */
-export type Emit<U> = (claim: Claim<U>) => void;
-
-export interface Stage<I> {
-  /** A throw errors the pipe, with the checkpoint held. */
-  next(input: I): void;
-  /** By default, completes the output. */
-  complete?(): void;
-}
-
-/** Set only while `labelled` applies its operator. */
-let label: string | undefined;
-
-/** Makes errors and dead letters call an operator by the name that a config gave it, whatever steps it is made of. */
-export function labelled<I, O>(name: string, operator: OperatorFunction<I, O>): OperatorFunction<I, O> {
-  return (source) => {
-    const outer = label;
-    label = name;
-    try {
-      return operator(source);
-    } finally {
-      label = outer;
-    }
-  };
-}
-
-/** An operator whose state `start` makes anew for each subscription. It adds its teardown to the subscriber. */
-export function stage<I, O>(
-  ownName: string,
-  start: (subscriber: Subscriber<O>, name: string) => Stage<I>,
-): OperatorFunction<I, O> {
-  return (source) => {
-    const name = label ?? ownName;
-    return new Observable((subscriber) => {
-      const current = start(subscriber, name);
-      return source.subscribe({
-        next(input) {
-          if (subscriber.closed) return;
-          try {
-            current.next(input);
-          } catch (error) {
-            subscriber.error(error);
-          }
-        },
-        error: (error: unknown) => subscriber.error(error),
-        complete: () => (current.complete ? current.complete() : subscriber.complete()),
-      });
-    });
-  };
-}
+/** Gives the record to pass on, or settles it. If it throws, that record is rejected. */
+// biome-ignore lint/suspicious/noConfusingVoidType: so that a step can end in `return record.reject(…)`
+export type Process<T, U> = (record: TrackedRecord<T>) => TrackedRecord<U> | void;
 
 /** For a step that is probably set up wrongly if it never finds what it looks for. */
 export interface Doubt<U> {
   /** Whether a record that the step emits shows that it is not. */
-  isDispelledBy(claim: Claim<U>): boolean;
+  isDispelledBy(record: TrackedRecord<U>): boolean;
   /** How many records make it worth saying before the run ends. */
   readonly afterRecords: number;
   warning(records: number): string;
 }
 
-/**
- * An operator that deals with each record at once. On every path, `process` emits its claim or settles it. If it
- * throws, that record is rejected.
- */
-export function step<T, U>(
-  ownName: string,
-  process: (claim: Claim<T>, emit: Emit<U>) => void,
-  doubt?: Doubt<U>,
-): RecordOperator<T, U> {
-  return stage(ownName, (subscriber, name) => {
-    const watch = doubt && new Watch(name, doubt, subscriber);
-    const emit = watch?.emit ?? emitTo(subscriber);
+/** An operator that deals with each record at once. */
+export function step<T, U>(ownName: string, process: Process<T, U>, doubt?: Doubt<U>): RecordOperator<T, U> {
+  return stage(ownName, (joint) => {
+    let standing = doubt;
+    let doubted = 0;
+    let source: Upstream | undefined;
+    const warn = (): void => {
+      const warning = source && standing?.warning(doubted);
+      standing = undefined;
+      if (warning) source?.logger.warn({ source: source.name, type: 'noMatch' }, `${joint.name}: ${warning}`);
+    };
     return {
       next(delivery) {
-        const claim = takeClaim(name, delivery);
-        if (!claim) return;
+        const record = joint.take(delivery);
+        if (!record) return;
+        let result: ReturnType<typeof process>;
         try {
-          process(claim, emit);
+          result = process(record);
         } catch (error) {
-          rejectForThrow(claim, error);
+          return rejectForThrow(record, error);
         }
-        watch?.count(claim);
+        if (result && standing?.isDispelledBy(result)) standing = undefined;
+        if (standing && !record.isRejected) {
+          source = record.upstream;
+          if (++doubted === standing.afterRecords) warn();
+        }
+        result?.emitTo(joint.subscriber);
       },
+      close: warn,
     };
   });
 }
 
-export function emitTo<U>(subscriber: Subscriber<Delivery<U>>): Emit<U> {
-  return (claim) => {
-    if (claim.isHeld) subscriber.next(claim.offer());
-  };
+/** A step that works on bytes. */
+export function payloadStep(
+  name: string,
+  process: Process<Payload, Payload>,
+  doubt?: Doubt<Payload>,
+): RecordOperator<unknown, Payload> {
+  return step(name, (record) => process(record.replace(payloadOf(record.value))), doubt);
 }
 
-/** Follows a doubt through one subscription, and warns once if it stands. */
-class Watch<U> {
-  readonly emit: Emit<U>;
-  #isOver: boolean = false;
-  #records: number = 0;
-  #source: { readonly name: string; readonly logger: Logger } | undefined;
+/** Takes text as UTF-8 and any other value as its JSON. Throws if it has none. */
+export function payloadOf(value: unknown): Payload {
+  if (value instanceof Payload) return value;
+  const { buffer, start, end } = bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : stringify(value));
+  return new Payload(buffer, start, end);
+}
 
-  constructor(
-    private readonly step: string,
-    private readonly doubt: Doubt<U>,
-    subscriber: Subscriber<Delivery<U>>,
-  ) {
-    const emit = emitTo(subscriber);
-    this.emit = (claim) => {
-      this.#isOver ||= doubt.isDispelledBy(claim);
-      emit(claim);
-    };
-    subscriber.add(() => this.#warn());
+/**
+ * Numbers the records that one step makes, through each whole event. Only that step's own input order counts, so an
+ * event gets the same numbers at each reading, however the steps interleave.
+ */
+export class Numbering {
+  readonly #next: WeakMap<object, number> = new WeakMap();
+
+  /** The index of the first record made from this one. A step that makes one of each leaves their indexes alone. */
+  first({ isWhole, event, index }: TrackedRecord<unknown>): number {
+    return isWhole ? 0 : Math.max(index, this.#next.get(event) ?? 0);
   }
 
-  count(claim: Claim<unknown>): void {
-    if (this.#isOver || claim.isRejected) return;
-    this.#source = claim.flow;
-    if (++this.#records === this.doubt.afterRecords) this.#warn();
-  }
-
-  #warn(): void {
-    const source = this.#isOver ? undefined : this.#source;
-    this.#isOver = true;
-    source?.logger.warn({ source: source.name, type: 'noMatch' }, `${this.step}: ${this.doubt.warning(this.#records)}`);
+  /** Call before the event's next record is asked about. */
+  usedBelow(next: number, { isWhole, event }: TrackedRecord<unknown>): void {
+    if (!isWhole) this.#next.set(event, Math.max(next, this.#next.get(event) ?? 0));
   }
 }

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { refusePending, rejectForThrow } from '../engine/callbacks.js';
+import { type Refusal, StandIn, settle } from '../engine/sending/batch.js';
 import {
   type Destination,
   type Keyed,
@@ -12,11 +13,10 @@ import {
   sinkSchema,
   UNNAMED_DESTINATION,
 } from '../engine/sending/sink.js';
-import { SinkLease } from '../engine/sending/sink-lease.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 import { RxhubError } from '../support/errors.js';
-import { callback, parseOptions } from '../support/options.js';
-import { allOrGravest, closeAll, Leg, type Refusal, sendTo, settle } from './leg.js';
+import { callback, MAX_TIMER_MS, parseOptions } from '../support/options.js';
+import { allOrGravest, closeAll, InnerSink } from './inner-sink.js';
 
 export interface Route<T> {
   /** Asked once for each record. Without it, the route matches every record. */
@@ -31,6 +31,9 @@ export interface RouteOptions {
 
 const OWNER = 'routeTo';
 const ASYNC_CURE = 'Do async work in flatMapValue, and route on its result.';
+
+/** The sends to the router are limited already. */
+const AS_THE_CALLER_SAYS = { timeoutMs: MAX_TIMER_MS, concurrency: Number.MAX_SAFE_INTEGER };
 
 const schema = z.strictObject({
   routes: z.array(z.strictObject({ when: callback().optional(), sink: sinkSchema() })).min(1),
@@ -69,8 +72,8 @@ class Router<T> implements Sink<T> {
   /** Each once, though several routes may name it: two sends at a time would break its order. */
   readonly #sinks: readonly Sink<T>[];
   /** Kept for as long as the record is, so that a retry finds what is left to do. */
-  readonly #legs = new WeakMap<Delivery<T>, readonly (Leg<T> | undefined)[]>();
-  #leases: readonly SinkLease[] | undefined;
+  readonly #copies = new WeakMap<Delivery<T>, readonly (StandIn<T> | undefined)[]>();
+  #inner: readonly InnerSink<T>[] | undefined;
 
   constructor(
     private readonly routes: readonly Route<T>[],
@@ -83,8 +86,7 @@ class Router<T> implements Sink<T> {
   }
 
   open(context: OpenContext): Promise<void> {
-    this.#leases ??= this.#sinks.map((sink) => new SinkLease(sink));
-    return allOrGravest(this.#leases.map((lease) => lease.open(context.signal, context)));
+    return allOrGravest(this.#innerSinks(context).map((inner) => inner.open(context.signal)));
   }
 
   /** Records share a batch only if every sink would let them. */
@@ -94,35 +96,39 @@ class Router<T> implements Sink<T> {
   }
 
   async send({ records }: Batch<T>, context: SendContext): Promise<void> {
-    const legs = records.map((record) => this.#legs.get(record) ?? this.#route(record));
-    const sends = this.#sinks.map(async (sink, index) => {
-      const pending = legs.map((each) => each[index]).filter((leg): leg is Leg<T> => leg?.isSettled === false);
-      const [first] = pending;
-      if (!first) return;
-      const lane = context.lane === undefined ? undefined : laneIn(sink, first);
-      await sendTo(sink, pending, { ...context, lane });
+    const copies = records.map((record) => this.#copies.get(record) ?? this.#route(record));
+    const sends = this.#innerSinks({}).map((inner, index) => {
+      const pending = copies.map((each) => each[index]).filter((copy): copy is StandIn<T> => copy?.isSettled === false);
+      return inner.send(pending, context);
     });
     await allOrGravest(sends);
   }
 
   close(): Promise<void> {
-    const leases = this.#leases ?? [];
-    this.#leases = undefined;
-    return closeAll(leases.map((lease) => lease.release()));
+    const all = this.#inner ?? [];
+    this.#inner = undefined;
+    return closeAll(all.map((inner) => inner.close()));
   }
 
-  /** Gives the record a leg for each sink that it goes to. */
-  #route(record: Delivery<T>): readonly (Leg<T> | undefined)[] {
+  #innerSinks(role: Pick<OpenContext, 'isPrivate'>): readonly InnerSink<T>[] {
+    this.#inner ??= this.#sinks.map((sink) => new InnerSink(sink, AS_THE_CALLER_SAYS, role));
+    return this.#inner;
+  }
+
+  /** Gives the record a stand-in for each sink that it goes to. */
+  #route(record: Delivery<T>): readonly (StandIn<T> | undefined)[] {
     const chosen = this.#choose(record);
     let firstRefusal: Refusal | undefined;
-    const legTo = (sink: Sink<T>): Leg<T> =>
-      new Leg(record, (refusal) => {
-        firstRefusal ??= refusal && { ...refusal, by: refusal.by ?? nameOf(sink) };
-        if (legs.every((leg) => leg?.isSettled ?? true)) settle(record, firstRefusal);
+    const copyFor = (sink: Sink<T>): StandIn<T> =>
+      new StandIn(record, {
+        settled(refusal) {
+          firstRefusal ??= refusal && { ...refusal, by: refusal.by ?? nameOf(sink) };
+          if (copies.every((copy) => copy?.isSettled ?? true)) settle(record, firstRefusal);
+        },
       });
-    const legs = this.#sinks.map((sink) => (chosen.includes(sink) ? legTo(sink) : undefined));
-    this.#legs.set(record, legs);
-    return legs;
+    const copies = this.#sinks.map((sink) => (chosen.includes(sink) ? copyFor(sink) : undefined));
+    this.#copies.set(record, copies);
+    return copies;
   }
 
   /** With none, the record is rejected. */

@@ -4,9 +4,8 @@ import type { Payload } from '../records/payload.js';
 import { memoryCheckpoints } from '../stores/memory.js';
 import { defaultLogger } from '../support/logger.js';
 import { createTransport } from './connect.js';
+import { hostedSettings, hubSource } from './create.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
-import { hostedSettings } from './hosted.js';
-import { hubSource } from './hub-source.js';
 
 const IN_MEMORY =
   'Checkpoints are kept in memory, so a restart begins again at startPosition. ' +
@@ -30,5 +29,5 @@ export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> 
     return createTransport(settings, store);
   };
   const system = connection.protocol === 'kafka' ? 'kafka' : 'eventhubs';
-  return hubSource(connection.eventHub, settings, connect, { system, address: connection.host, consumerGroup });
+  return hubSource({ system, name: connection.eventHub, address: connection.host, consumerGroup }, settings, connect);
 }

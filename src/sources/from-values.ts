@@ -2,15 +2,15 @@ import { setImmediate } from 'node:timers/promises';
 import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
 import { z } from 'zod';
 import type { Run } from '../engine/run.js';
-import { createSource, localEndpoint, type Source } from '../engine/source.js';
+import type { Source } from '../engine/source.js';
 import { type SourceOptions, sourceShape } from '../engine/source-options.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
 import { RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
 import { NO_PROPERTIES } from '../support/properties.js';
 import { memoryOf, sizeOf } from '../support/size.js';
-import { LocalReader } from './local-reader.js';
-import { pullSource } from './pull-source.js';
+import { localEndpoint, sourceAt } from './create.js';
+import { LocalReader, PullReader, type Read } from './local-reader.js';
 
 export interface ValuesOptions extends SourceOptions {
   /** Stands for the hub's name in origins, logs and metrics. Default `values`. */
@@ -41,16 +41,17 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
   parseOptions('fromValues', valuesSchema, values);
   const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
   if (isObservable(values))
-    return createSource(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
+    return sourceAt<T>(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
   let isSpent = false;
-  return pullSource(localEndpoint(name), common, async function* (signal) {
+  const read: Read<T> = async function* (signal) {
     // After a turn, or a `retry()` would keep the event loop for ever.
     if (isSpent) throw await setImmediate(inputSpent(name));
     isSpent = 'next' in Object(values);
     let index = 0;
     const input = Symbol.asyncIterator in Object(values) ? closedOn(signal, values as AsyncIterable<T>) : values;
     for await (const value of input) yield [eventOf<T>(name, value, index++)];
-  });
+  };
+  return sourceAt<T>(localEndpoint(name), common, (run) => new PullReader(run, read));
 }
 
 /** To complete with nothing would let `retry()` hide the error, and what was lost with it. */
@@ -101,36 +102,37 @@ class PushReader<T> extends LocalReader<T> {
     const values = this.#values.pipe(takeWhile(() => this.run.isReading));
     const subscription = values.subscribe({
       next: (value) => this.#push(value),
-      error: (error: unknown) => this.run.finish({ error }),
-      complete: () => this.run.finish(),
+      error: (error: unknown) => this.run.tell({ type: 'inputEnded', failure: { error } }),
+      complete: () => this.run.tell({ type: 'inputEnded' }),
     });
     this.#subscription.add(subscription);
   }
 
-  override stop(): void {
+  protected override async stopReading(): Promise<undefined> {
     this.#subscription.unsubscribe();
   }
 
   #push(value: T): void {
-    const { run, intake } = this;
+    const { run, tenure } = this;
     const index = this.#index++;
-    // Settled records are freed only with their batch.
-    if (!intake.hasRoom) intake.seal();
-    if (intake.hasRoom) this.admit(eventOf(run.name, value, index));
+    // Settled records are freed only with their chunk.
+    if (!run.budget.admits(tenure)) tenure.seal();
+    if (run.budget.admits(tenure)) this.admit(eventOf(run.name, value, index));
     else this.#overflow();
   }
 
   #overflow(): void {
-    const { run, intake } = this;
+    const { run, tenure } = this;
     const problem = `The Observable given to fromValues has outrun the budget of ${run.budget.limitBytes} bytes.`;
     if (this.#onOverflow === 'error') {
       const cure = "Raise maxBufferBytes, give an async iterable, which can be slowed, or set onOverflow: 'drop'.";
-      run.finish({ error: new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure }) });
+      const error = new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure });
+      run.tell({ type: 'inputEnded', failure: { error } });
       return;
     }
-    intake.account.countMade();
-    intake.account.countSettled('overflow');
-    run.flushes.next('pressure');
+    tenure.countMade();
+    tenure.countSettled('overflow');
+    run.flush('pressure');
     if (!this.#hasDropped) run.logger.warn({ source: run.name }, `${problem} Values are being dropped, and counted.`);
     this.#hasDropped = true;
   }

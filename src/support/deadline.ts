@@ -16,6 +16,8 @@ export interface Deadline {
   readonly signal: AbortSignal;
   /** Starts the time again, for a task that has shown progress. */
   extend(): void;
+  /** Stops the time until the next `extend`, for a task that we ourselves keep waiting. */
+  suspend(): void;
 }
 
 /** The one way to bound a wait. A task that ignores its signal is not waited for, and its result is ignored. */
@@ -60,6 +62,10 @@ class Wait<R> implements Deadline {
     this.#extendedAt = this.#clock.now();
   }
 
+  suspend(): void {
+    this.#extendedAt = Number.POSITIVE_INFINITY;
+  }
+
   readonly succeed = (result: R): void => {
     this.#end();
     this.#resolve(result);
@@ -79,7 +85,7 @@ class Wait<R> implements Deadline {
   #expire(): void {
     const { ms, late } = this.#limit;
     const leftMs = this.#extendedAt === undefined ? 0 : this.#extendedAt + ms - this.#clock.now();
-    if (leftMs > 0) this.#timer = this.#clock.after(leftMs, () => this.#expire());
+    if (leftMs > 0) this.#timer = this.#clock.after(Math.min(ms, leftMs), () => this.#expire());
     else this.#abort(late ? late() : timedOut(ms));
   }
 

@@ -1,6 +1,7 @@
 // `rxhub run` runs modules that build their own sources and sinks, so its flags cannot be passed as options. They are
 // plain data under a global symbol, which a module sees even if it imports another copy of rxhub.
 import { basename, dirname, join } from 'node:path';
+import { hasCode } from './errors.js';
 import type { Logger } from './logger.js';
 
 export interface Host {
@@ -24,6 +25,11 @@ export function currentHost(): Host | undefined {
 
 export function installHost(host: Host): void {
   Reflect.set(globalThis, HOST, host);
+}
+
+/** `rxhub run` waits for a sink's key or role, which may be minutes in coming. A bad path will not mend itself. */
+export function waitsOut(failure: unknown): boolean {
+  return currentHost() !== undefined && !hasCode(failure, 'file-unwritable');
 }
 
 /** `out.csv` is `out.worker-2.csv` to the second worker. The first keeps the name, so it takes over from a lone run. */

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { RxhubError } from './errors.js';
 
 /** The longest delay that Node's timers keep; a longer one fires at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS: number = 2 ** 31 - 1;
 
 export const positiveInteger: z.ZodInt = z.int().min(1);
 export const delayMs: z.ZodNumber = z.number().min(0).max(MAX_TIMER_MS);

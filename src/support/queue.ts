@@ -15,6 +15,14 @@ export class Queue<T> {
     this.#items.push(item);
   }
 
+  /** Takes out those that match, and gives them. */
+  remove(matches: (item: T) => boolean): T[] {
+    const all = this.#items.slice(this.#head) as T[];
+    const removed = all.filter(matches);
+    if (removed.length > 0) [this.#items, this.#head] = [all.filter((item) => !matches(item)), 0];
+    return removed;
+  }
+
   shift(): T | undefined {
     if (this.length === 0) return undefined;
     const item = this.#items[this.#head];

@@ -1,15 +1,14 @@
 import type { Attributes, Counter, Meter } from '@opentelemetry/api';
 import type { Tally } from '../engine/counts.js';
-import type { Flow } from '../engine/flow.js';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
-import type { Traced, WindowReason } from '../engine/probe.js';
-import type { Job } from '../engine/sending/lane.js';
+import type { TracedJob, WindowReason } from '../engine/probe.js';
+import type { Upstream } from '../engine/upstream.js';
 import { RxhubError } from '../support/errors.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
 import { Gauges, type Observe } from './gauges.js';
 import type { Instruments } from './instruments.js';
 
-export interface Measured extends Pick<Flow, 'budget' | 'tally' | 'queues'> {
+export interface Measured extends Pick<Upstream, 'budget' | 'tally' | 'queues'> {
   partitions(): readonly {
     readonly partitionId: string;
     readonly lagEvents?: number | undefined;
@@ -51,9 +50,9 @@ export class Meters {
     this.#addCounts();
   }
 
-  processed(admittedAt: number): void {
+  processed(tookMs: number): void {
     const attributes = { ...this.#attributes, ...operation('process', 'process') };
-    this.#instruments.processDuration.record(Math.max(0, Date.now() - admittedAt) / 1000, attributes);
+    this.#instruments.processDuration.record(tookMs / 1000, attributes);
   }
 
   windowClosed(reason: WindowReason): void {
@@ -70,7 +69,7 @@ export class Meters {
     if (error instanceof RxhubError && error.kind === 'throttled') throttles.add(1, attributes);
   }
 
-  async send(destination: Attributes, job: Job<Traced>, count: number, work: Promise<void>): Promise<void> {
+  async send(destination: Attributes, job: TracedJob, count: number, work: Promise<void>): Promise<void> {
     const attributes = { ...this.#tags, ...destination, ...operation('send', 'send') };
     await this.#timed(attributes, work, (outcome) => this.#instruments.sent.add(count, outcome));
     for (const fill of fillsOf(job)) this.#instruments.fill.record(fill, attributes);
@@ -140,7 +139,7 @@ export class Meters {
 }
 
 /** A batch is as full as the nearer of its two limits says. The wire's byte limit counts where the sink tells it. */
-function fillsOf({ records, limits, publications }: Job<Traced>): number[] {
+function fillsOf({ records, limits, publications }: TracedJob): number[] {
   const bytes = (): number => records.reduce((sum, { size }) => sum + size, 0);
   const requests = publications.length > 0 ? publications : [{ events: records.length, bytes: bytes(), ...limits }];
   return requests.map(({ events, bytes, maxBytes }) =>

@@ -10,9 +10,8 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
-import type { Traced } from '../engine/probe.js';
-import type { Account, ReceivedBatch } from '../engine/tracking/account.js';
-import { BatchSpan } from './batch-span.js';
+import type { Traced, TracedChunk, TracedTenure } from '../engine/probe.js';
+import { ChunkSpan } from './chunk-span.js';
 import {
   attributesOf,
   type Endpoint,
@@ -24,18 +23,18 @@ import {
   SCOPE,
 } from './conventions.js';
 
-/** While a store is down or one batch is stuck, finished batches pile up that no budget counts. */
+/** While a store is down or one chunk is stuck, finished chunks pile up that no budget counts. */
 const MAX_AWAITING_CHECKPOINT = 2048;
 const SPAN_BYTES = 4096;
 
-/** One run's open batch spans. Each is ended by a checkpoint, or when its partition closes. */
+/** One run's open chunk spans. Each is ended by a checkpoint, or when its partition closes. */
 export class Spans {
   readonly #tracer: Tracer = trace.getTracer(SCOPE);
   readonly #endpoint: Endpoint;
   readonly #tags: Attributes;
   readonly #attributes: Attributes;
   /** In the order of admission. */
-  readonly #open: Map<Account, Set<BatchSpan>> = new Map();
+  readonly #open: Map<TracedTenure, Set<ChunkSpan>> = new Map();
   #awaiting: number = 0;
   /** Set once a span proves that no SDK is registered. */
   #isOff: boolean = false;
@@ -46,30 +45,30 @@ export class Spans {
     this.#attributes = { ...tags, ...attributesOf(endpoint), ...operation('process', 'process') };
   }
 
-  begin(batch: ReceivedBatch): BatchSpan | undefined {
+  begin(chunk: TracedChunk): ChunkSpan | undefined {
     if (this.#isOff) return undefined;
-    const { account, sequenceNumber } = batch;
+    const { tenure, sequenceNumber } = chunk;
     const attributes = {
       ...this.#attributes,
-      [PARTITION_ID]: account.partitionId,
+      [PARTITION_ID]: tenure.partitionId,
       'rxhub.sequence_number.first': sequenceNumber,
     };
     const options = { kind: SpanKind.CONSUMER, root: true, attributes };
     const start = (startTime: number): Span =>
       this.#tracer.startSpan(`process ${this.#endpoint.name}`, { ...options, startTime });
-    const batchSpan = new BatchSpan(start, sequenceNumber, this.#tracer, this.#tags);
-    this.#isOff = !isSpanContextValid(batchSpan.span.spanContext());
+    const chunkSpan = new ChunkSpan(start, sequenceNumber, this.#tracer, this.#tags);
+    this.#isOff = !isSpanContextValid(chunkSpan.span.spanContext());
     if (this.#isOff) return undefined;
-    if (batchSpan.isSampled) {
-      batch.retain(SPAN_BYTES);
-      this.#open.set(account, (this.#open.get(account) ?? new Set()).add(batchSpan));
+    if (chunkSpan.isSampled) {
+      chunk.retain(SPAN_BYTES);
+      this.#open.set(tenure, (this.#open.get(tenure) ?? new Set()).add(chunkSpan));
     }
-    return batchSpan;
+    return chunkSpan;
   }
 
-  finished({ account, trace: span }: ReceivedBatch): void {
-    const open = this.#open.get(account);
-    if (!(span instanceof BatchSpan) || !open?.has(span)) return;
+  finished({ tenure, trace: span }: TracedChunk): void {
+    const open = this.#open.get(tenure);
+    if (!(span instanceof ChunkSpan) || !open?.has(span)) return;
     const hasCheckpoints = this.#endpoint.consumerGroup !== undefined;
     if (hasCheckpoints && this.#awaiting < MAX_AWAITING_CHECKPOINT) {
       span.isFinished = true;
@@ -80,15 +79,15 @@ export class Spans {
     }
   }
 
-  abandon(account: Account, reason: string): void {
-    for (const span of this.#open.get(account) ?? []) {
+  abandon(tenure: TracedTenure, reason: string): void {
+    for (const span of this.#open.get(tenure) ?? []) {
       if (span.isFinished) this.#awaiting--;
       span.end('abandoned', reason);
     }
-    this.#open.delete(account);
+    this.#open.delete(tenure);
   }
 
-  /** One attempt at a batch: a child of the first received batch among its records, with a link to each. */
+  /** One attempt at a batch: a child of the first chunk among its records, with a link to each. */
   attempt<R>(
     name: string,
     options: SpanOptions,
@@ -98,7 +97,7 @@ export class Spans {
     const sources = sampledSpansOf(records);
     const [parent] = sources;
     if (parent === undefined) {
-      const unsampled = records[0]?.received.trace;
+      const unsampled = records[0]?.chunk?.trace;
       return unsampled ? unsampled.within(task) : task();
     }
     const links = sources.map(({ span }) => ({ context: span.spanContext() }));
@@ -111,12 +110,12 @@ export class Spans {
     return work;
   }
 
-  /** A write that fails shows under the newest batch alone, or an outage would repeat it under every one. */
-  async checkpoint(account: Account, name: string, task: () => Promise<void>): Promise<void> {
-    const open = this.#open.get(account) ?? new Set();
-    const covered: BatchSpan[] = [];
-    // What holds the checkpoint back may be a batch that was not sampled.
-    const heldAt = account.oldest?.sequenceNumber ?? Number.POSITIVE_INFINITY;
+  /** A write that fails shows under the newest chunk alone, or an outage would repeat it under every one. */
+  async checkpoint(tenure: TracedTenure, name: string, task: () => Promise<void>): Promise<void> {
+    const open = this.#open.get(tenure) ?? new Set();
+    const covered: ChunkSpan[] = [];
+    // What holds the checkpoint back may be a chunk that was not sampled.
+    const heldAt = tenure.oldest?.sequenceNumber ?? Number.POSITIVE_INFINITY;
     for (const span of open) {
       if (!span.isFinished || span.firstSequenceNumber > heldAt) break;
       covered.push(span);
@@ -124,11 +123,11 @@ export class Spans {
     const attributes = {
       ...attributesOf(this.#endpoint),
       ...operation(name, 'settle'),
-      [PARTITION_ID]: account.partitionId,
+      [PARTITION_ID]: tenure.partitionId,
     };
     const options = { kind: SpanKind.CLIENT, attributes };
     const start = performance.now();
-    const writeUnder = (parent: BatchSpan): Span =>
+    const writeUnder = (parent: ChunkSpan): Span =>
       parent.child(`${name} ${this.#endpoint.name}`, { ...options, startTime: parent.timeOf(start) });
     try {
       // The ambient context is that of whichever record happened to settle last.
@@ -137,7 +136,7 @@ export class Spans {
       for (const newest of covered.slice(-1)) markFailed(writeUnder(newest), error).end(newest.timeOf());
       throw error;
     }
-    if (this.#open.get(account) !== open) return;
+    if (this.#open.get(tenure) !== open) return;
     for (const span of covered) {
       writeUnder(span).end(span.timeOf());
       open.delete(span);
@@ -147,13 +146,13 @@ export class Spans {
   }
 }
 
-function sampledSpansOf(records: readonly Traced[]): BatchSpan[] {
-  const spans: Set<BatchSpan> = new Set();
-  let previous: ReceivedBatch | undefined;
-  for (const { received } of records) {
-    if (received === previous) continue;
-    previous = received;
-    if (received.trace instanceof BatchSpan && received.trace.isSampled) spans.add(received.trace);
+function sampledSpansOf(records: readonly Traced[]): ChunkSpan[] {
+  const spans: Set<ChunkSpan> = new Set();
+  let previous: TracedChunk | undefined;
+  for (const { chunk } of records) {
+    if (chunk === previous) continue;
+    previous = chunk;
+    if (chunk?.trace instanceof ChunkSpan && chunk.trace.isSampled) spans.add(chunk.trace);
     if (spans.size === MAX_LINKS) break;
   }
   return [...spans];

@@ -1,9 +1,16 @@
 import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
-import type { BatchTrace, Outlet, Probe, Traced, WindowReason } from '../engine/probe.js';
-import type { Job } from '../engine/sending/lane.js';
+import type {
+  ChunkTrace,
+  Outlet,
+  Probe,
+  Traced,
+  TracedChunk,
+  TracedJob,
+  TracedTenure,
+  WindowReason,
+} from '../engine/probe.js';
 import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
-import type { Account, ReceivedBatch } from '../engine/tracking/account.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
 import { Spans } from './spans.js';
@@ -22,17 +29,17 @@ export class Telemetry implements Probe {
     this.#checkpointName = endpoint.system === 'kafka' ? 'commit' : 'checkpoint';
   }
 
-  begin(batch: ReceivedBatch): BatchTrace | undefined {
-    return this.#spans.begin(batch);
+  begin(chunk: TracedChunk): ChunkTrace | undefined {
+    return this.#spans.begin(chunk);
   }
 
-  finished(batch: ReceivedBatch): void {
-    this.#spans.finished(batch);
-    this.#meters?.processed(batch.admittedAt);
+  finished(chunk: TracedChunk, tookMs: number): void {
+    this.#spans.finished(chunk);
+    this.#meters?.processed(tookMs);
   }
 
-  closed(account: Account, reason: string): void {
-    this.#spans.abandon(account, reason);
+  ended(tenure: TracedTenure, reason: string): void {
+    this.#spans.abandon(tenure, reason);
   }
 
   windowClosed(reason: WindowReason): void {
@@ -41,11 +48,11 @@ export class Telemetry implements Probe {
 
   send(
     { sink, propagates }: Outlet,
-    job: Job<Traced>,
+    job: TracedJob,
     records: readonly Traced[],
     task: (traceparent?: string) => Promise<void>,
   ): Promise<void> {
-    if (this.#meters === undefined && records[0]?.received.trace === undefined) return task();
+    if (this.#meters === undefined && records[0]?.chunk?.trace === undefined) return task();
     const { destination = UNNAMED_DESTINATION } = sink;
     const attributes = attributesOf(destination);
     const options = {
@@ -58,16 +65,16 @@ export class Telemetry implements Probe {
     return this.#meters?.send(attributes, job, records.length, work) ?? work;
   }
 
-  handle<R>(job: Job<Traced>, records: readonly Traced[], task: () => Promise<R>): Promise<R> {
-    const trace = records[0]?.received.trace;
+  handle<R>(job: TracedJob, records: readonly Traced[], task: () => Promise<R>): Promise<R> {
+    const trace = records[0]?.chunk?.trace;
     if (trace === undefined) return task();
     if (job.limits.maxEvents === 1) return trace.within(task);
     return this.#spans.attempt('handle', { attributes: attemptAttributes(job, records) }, records, task);
   }
 
-  checkpoint(account: Account, task: () => Promise<void>): Promise<void> {
+  checkpoint(tenure: TracedTenure, task: () => Promise<void>): Promise<void> {
     const name = this.#checkpointName;
-    return this.#spans.checkpoint(account, name, () => this.#meters?.checkpoint(name, task()) ?? task());
+    return this.#spans.checkpoint(tenure, name, () => this.#meters?.checkpoint(name, task()) ?? task());
   }
 
   note(event: LifecycleEvent): void {
@@ -79,6 +86,6 @@ export class Telemetry implements Probe {
   }
 }
 
-function attemptAttributes({ attempts }: Job<Traced>, records: readonly Traced[]): Attributes {
+function attemptAttributes({ attempts }: TracedJob, records: readonly Traced[]): Attributes {
   return { [MESSAGE_COUNT]: records.length, 'rxhub.attempt': attempts };
 }

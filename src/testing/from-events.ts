@@ -1,9 +1,10 @@
 import { z } from 'zod';
 import type { HubEvent } from '../engine/reading/transport.js';
-import { localEndpoint, type Source } from '../engine/source.js';
+import type { Source } from '../engine/source.js';
 import { type SourceOptions, sourceShape } from '../engine/source-options.js';
 import { NULL_BODY, Payload } from '../records/payload.js';
-import { pullSource } from '../sources/pull-source.js';
+import { localEndpoint, sourceAt } from '../sources/create.js';
+import { PullReader, type Read } from '../sources/local-reader.js';
 import { parseOptions } from '../support/options.js';
 import { bytesOf, type EventToPublish } from './hub/events.js';
 
@@ -26,14 +27,19 @@ const schema: z.ZodType<TestSourceOptions> = z.strictObject({ ...sourceShape, ev
  */
 export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptions = {}): Source<Payload> {
   const { eventHub = 'test', ...common } = parseOptions('fromEvents', schema, options);
-  // With an address, its records have the same ids in each run, as those of a hub do.
-  return pullSource({ ...localEndpoint(eventHub), address: 'localhost' }, common, async function* () {
+  const read: Read<Payload> = async function* () {
     let sequenceNumber = 0;
     for (const event of events) yield [toHubEvent(event, eventHub, sequenceNumber++)];
-  });
+  };
+  // With an address it is a log: its records have the same ids in each run, as those of a hub do.
+  return sourceAt<Payload>(
+    { ...localEndpoint(eventHub), address: 'localhost' },
+    common,
+    (run) => new PullReader(run, read),
+  );
 }
 
-function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent {
+function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent<Payload> {
   const { body, partitionKey, properties = {}, enqueuedTime = new Date(), ...systemProperties } = event;
   const value = body === null ? NULL_BODY : new Payload(Buffer.from(bytesOf(body)));
   const place = { hub, partitionId: '0', offset: String(sequenceNumber), sequenceNumber };

@@ -1,13 +1,14 @@
 import { expect, test } from 'vitest';
 import { Budget } from '../../src/engine/budget.js';
+import { systemClock } from '../../src/support/clock.js';
 import { sizeOf } from '../../src/support/size.js';
 
 function budgetWith(limit, ...held) {
-  const budget = new Budget(limit);
+  const budget = new Budget(limit, systemClock);
   const shares = held.map((bytes) => {
-    const share = { heldBytes: 0 };
+    const share = { heldBytes: bytes };
     budget.join(share);
-    budget.charge(share, bytes);
+    budget.charge(bytes);
     return share;
   });
   return shares.map((share) => budget.admits(share));

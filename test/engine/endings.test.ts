@@ -17,7 +17,7 @@ describe('slow work at the end of the input', () => {
   function start(work) {
     useFakeTimers();
     const drainOn = new Subject();
-    const source = fromValues(range(100), { drainOn, drainTimeoutMs: 1000, stallTimeoutMs: 100_000 });
+    const source = fromValues(range(100), { drainOn, drainTimeoutMs: 1000, stallTimeoutMs: 2000, logger: recordingLogger() });
     return Object.assign(watch(source.pipe(handle(work, { concurrency: 1 }))), { drainOn });
   }
 
@@ -110,7 +110,7 @@ test.each([
   ['flatMapValue', (work) => [flatMapValue(async () => [work(await undefined), 1]), handle(() => {})]],
   ['handle', (work) => [handle(work)]],
 ])('work in %s that never waits for I/O still lets the event loop turn', async (_step, stepsFor) => {
-  useFakeTimers({ toFake: ['Date'] });
+  useFakeTimers({ toFake: ['performance'] });
   const callsByTurn = [0];
   const nextTurn = () => {
     callsByTurn.push(0);
@@ -120,7 +120,7 @@ test.each([
   onTestFinished(() => clearImmediate(turn));
   const tenMilliseconds = () => {
     callsByTurn[callsByTurn.length - 1]++;
-    vi.setSystemTime(Date.now() + 10);
+    vi.advanceTimersByTime(10);
   };
   const values = (function* () {
     yield* range(1000);

@@ -138,6 +138,7 @@ describe('flatMapValue', () => {
     const run = watch(quiet([0]).pipe(flatMapValue((_n, { signal }) => new Promise(() => signals.push(signal)))));
     await until(() => signals.length === 1);
     run.subscription.unsubscribe();
+    await until(() => signals[0].aborted);
     expect(signals[0].reason.code).toBe('aborted');
   });
 

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { EMPTY, filter, map, merge, NEVER, of, Subject, share, take, tap, throwError } from 'rxjs';
+import { EMPTY, filter, map, merge, NEVER, of, Subject, share, take, tap, throwError , from } from 'rxjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import * as rxhub from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
@@ -137,7 +137,7 @@ describe('flatMapValue', () => {
 
   test('gets through a long queue of calls that finish at once', async () => {
     const first = new Subject();
-    const source = fromValues(range(30_000));
+    const source = fromValues(from(range(30_000)));
     const run = watch(source.pipe(flatMapValue((n) => (n === 0 ? first : EMPTY), { concurrency: 1 })));
     await until(() => source.snapshot().counts.events === 30_000);
     first.complete();
@@ -147,7 +147,7 @@ describe('flatMapValue', () => {
 });
 
 describe('stock operators', () => {
-  test('a filter that loses a claim is reported with its cure, and fails the drain', async () => {
+  test('a filter that loses a record is reported with its cure, and fails the drain', async () => {
     const logger = recordingLogger();
     const drainOn = new Subject();
     const source = fromValues(merge(of(0, 1), NEVER), { stallTimeoutMs: 20, drainTimeoutMs: 20, drainOn, logger });

@@ -13,7 +13,7 @@ import {
   sendBatches,
   splitRecords,
 } from '../../src/index.js';
-import { hubSource } from '../../src/sources/hub-source.js';
+import { hubSource } from '../../src/sources/create.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
 import { collect, gate, range, recordingLogger, watch } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
@@ -204,7 +204,11 @@ async function scriptedPartition(save, pipe) {
     },
   };
   const options = { startPosition: 'earliest', checkpointIntervalMs: 0, logger: recordingLogger() };
-  const source = hubSource('in', options, async () => transport);
+  const source = hubSource(
+    { system: 'eventhubs', name: 'in', address: 'localhost', consumerGroup: '$Default' },
+    options,
+    async () => transport,
+  );
   const run = watch(source.pipe(pipe));
   await until(() => listener);
   async function receive(allProperties = [{}]) {

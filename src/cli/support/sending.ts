@@ -1,7 +1,7 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { fromEvent, merge, type Observable, tap } from 'rxjs';
-import type { DispatchOptions } from '../../engine/sending/dispatcher.js';
+import type { DispatchOptions } from '../../engine/sending/lanes.js';
 import type { Receipt } from '../../engine/sending/sender.js';
 import type { Source } from '../../engine/source.js';
 import type { Payload } from '../../records/payload.js';

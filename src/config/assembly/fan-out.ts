@@ -1,7 +1,8 @@
-import { connect, map, merge, type Observable, type OperatorFunction } from 'rxjs';
-import { type Claim, takeClaim } from '../../engine/tracking/claim.js';
+import { connect, defer, map, merge, Observable, type OperatorFunction } from 'rxjs';
 import type { Delivery } from '../../engine/tracking/delivery.js';
-import { stage } from '../../operators/step.js';
+import type { TrackedRecord } from '../../engine/tracking/record.js';
+import { type Meet, subscribeAs, withStepsBelow } from '../../engine/upstream.js';
+import { stage } from '../../operators/stage.js';
 
 /**
  * Gives each branch a record of its own for every record, so that it may change, key or drop it. The checkpoint waits
@@ -10,25 +11,27 @@ import { stage } from '../../operators/step.js';
 export function fanOut<T, R>(branches: readonly OperatorFunction<Delivery<T>, R>[]): OperatorFunction<Delivery<T>, R> {
   const [only] = branches;
   if (only && branches.length === 1) return only;
-  const fork = stage<Delivery<T>, Claim<T>[]>('to', (subscriber, name) => ({
+  const fork = stage<Delivery<T>, TrackedRecord<T>[]>('to', (joint) => ({
     next(delivery) {
-      const claim = takeClaim(name, delivery);
-      if (!claim) return;
-      const copies = branches.map(() => claim.copy());
-      claim.drop('empty');
-      subscriber.next(copies);
+      const record = joint.take(delivery);
+      if (!record) return;
+      const copies = branches.map(() => record.copy());
+      record.drop('empty');
+      joint.subscriber.next(copies);
     },
   }));
-  const feed = (all: Observable<Claim<T>[]>): Observable<R>[] =>
-    branches.map((branch, index) =>
-      all.pipe(
-        map((copies) => (copies[index] as Claim<T>).offer()),
-        branch,
-      ),
-    );
   return (records) =>
-    records.pipe(
-      fork,
-      connect((all) => merge(...feed(all))),
-    );
+    defer(() => {
+      // `connect` subscribes to the branches first, and to the source after them. So their steps are kept to meet it.
+      const steps: Meet[] = [];
+      const feed = (all: Observable<TrackedRecord<T>[]>, index: number): Observable<Delivery<T>> =>
+        defer(() => {
+          withStepsBelow((found) => steps.push(...found));
+          return all.pipe(map((copies) => (copies[index] as TrackedRecord<T>).offer()));
+        });
+      const forked = new Observable<TrackedRecord<T>[]>((all) =>
+        subscribeAs(steps, () => fork(records).subscribe(all)),
+      );
+      return forked.pipe(connect((all) => merge(...branches.map((branch, index) => branch(feed(all, index))))));
+    });
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { payloadStep } from '../../operators/payload-step.js';
+import { payloadStep } from '../../operators/step.js';
 import type { Encoding } from '../../records/encodings/options.js';
 import { exactText } from '../../records/outline.js';
 import { compilePath, sliceAt, valueAt } from '../../records/path.js';
@@ -31,15 +31,15 @@ const OF_TEXT: readonly (Encoding | undefined)[] = [undefined, 'text', 'lines', 
 export function takeBody({ body: given = '$' }: FromRecord, encoding: Encoding | undefined): Operator {
   const paths = [given].flat().map((text) => (text === '$' ? undefined : compilePath(text)));
   const body = [given].flat().join(' or ');
-  return payloadStep('fromRecord', (claim, emit) => {
+  return payloadStep('fromRecord', (record) => {
     let found: ByteSlice | undefined;
-    for (const path of paths) found ??= path ? sliceAt(claim.value, path) : claim.value;
-    if (!found) return claim.reject(`The record has no body at ${body}.`);
+    for (const path of paths) found ??= path ? sliceAt(record.value, path) : record.value;
+    if (!found) return record.reject(`The record has no body at ${body}.`);
     const text = OF_TEXT.includes(encoding) && found.buffer[found.start] === QUOTE ? exactText(found) : undefined;
-    if (text === undefined) return emit(claim.replace(new Body(found, claim.value)));
+    if (text === undefined) return record.replace(new Body(found, record.value));
     const isBinary = encoding === 'binary';
-    if (isBinary && !base64.safeParse(text).success) return claim.reject(`The body at ${body} is not base64.`);
-    emit(claim.replace(new Body(new Payload(Buffer.from(text, isBinary ? 'base64' : 'utf8')), claim.value)));
+    if (isBinary && !base64.safeParse(text).success) return record.reject(`The body at ${body} is not base64.`);
+    return record.replace(new Body(new Payload(Buffer.from(text, isBinary ? 'base64' : 'utf8')), record.value));
   });
 }
 

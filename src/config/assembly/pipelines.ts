@@ -1,5 +1,4 @@
 import type { Observable } from 'rxjs';
-import { feeding } from '../../engine/queues-below.js';
 import type { Source } from '../../engine/source.js';
 import type { SourceConfig } from '../schema.js';
 import { fanOut } from './fan-out.js';
@@ -65,8 +64,8 @@ function buildPipeline(
   };
   const source = isSound ? buildSource(name, { ...config, ...overrides }, site) : undefined;
   if (!source) return undefined;
-  const branches = outlets.flatMap(({ branch }) => branch?.send ?? []);
-  const receipts = source.pipe(feeding(outlets.flatMap(({ branch }) => branch?.queues ?? [])), steps, fanOut(branches));
+  const branches = outlets.flatMap(({ branch }) => branch ?? []);
+  const receipts = source.pipe(steps, fanOut(branches));
   return { name, config, source, receipts, schedule };
 }
 

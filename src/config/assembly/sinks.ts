@@ -1,11 +1,11 @@
 import { resolve } from 'node:path';
 import { identity, map, type OperatorFunction, pipe } from 'rxjs';
 import type { Receipt } from '../../engine/sending/sender.js';
-import { discarding, type QueueStatus, type Sink } from '../../engine/sending/sink.js';
+import { discarding, type Sink } from '../../engine/sending/sink.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
-import { labelled } from '../../operators/step.js';
+import { labelled } from '../../operators/stage.js';
 import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
@@ -22,10 +22,7 @@ export interface SinkReceipt extends Receipt {
 }
 
 /** A sink with the steps that lead into it. Several sources may share one. */
-export interface Branch {
-  readonly send: OperatorFunction<Delivery<unknown>, SinkReceipt>;
-  readonly queues: readonly QueueStatus[];
-}
+export type Branch = OperatorFunction<Delivery<unknown>, SinkReceipt>;
 
 export function buildBranch(name: string, config: SinkConfig, site: Site): Branch | undefined {
   const path = ['sinks', name];
@@ -42,7 +39,7 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   const fromRecord = config.type === 'eventHubs' ? config.fromRecord : undefined;
   if (dryRun) sink = discarding(sink);
   const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
-  const send = pipe(
+  return pipe(
     when ? labelled(`when of sink ${name}`, filterBy(when, true)) : identity,
     ownSteps,
     fromRecord ? takeBody(fromRecord, config.encoding) : identity,
@@ -50,7 +47,6 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
     window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), lastStep) : lastStep,
     map((receipt) => ({ ...receipt, sink: name })),
   );
-  return { send, queues: sink.queues ?? [] };
 }
 
 /** A sink's own caps must not be undercut by the window's defaults. */

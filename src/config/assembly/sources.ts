@@ -1,12 +1,12 @@
 import { resolve } from 'node:path';
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { Source } from '../../engine/source.js';
+import { requireShareable } from '../../sources/create.js';
 import type { EventHubsSourceOptions } from '../../sources/event-hubs-options.js';
 import { fromFile } from '../../sources/files/from-file.js';
 import { fromStdin } from '../../sources/files/from-stdin.js';
 import { fromEventHubs } from '../../sources/from-event-hubs.js';
 import { fromValues } from '../../sources/from-values.js';
-import { requireShareable } from '../../sources/hosted.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';

@@ -5,9 +5,9 @@ import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
 import { groupByKey } from '../../operators/group-by-key.js';
 import { normalize } from '../../operators/normalize.js';
-import { payloadOf, payloadStep } from '../../operators/payload-step.js';
 import { splitRecords } from '../../operators/split-records.js';
-import { type Doubt, labelled, type RecordOperator } from '../../operators/step.js';
+import { labelled } from '../../operators/stage.js';
+import { type Doubt, payloadOf, payloadStep, type RecordOperator } from '../../operators/step.js';
 import { EVENT_FORMATS } from '../../records/event-formats.js';
 import { compileFilter } from '../../records/split/condition.js';
 import { BUILT_IN, isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
@@ -58,9 +58,9 @@ export function filterBy(condition: SplitCondition, wanted: boolean): Operator {
   const holds = compileFilter(condition);
   return payloadStep(
     wanted ? 'keep' : 'drop',
-    (claim, emit) => {
-      if (holds(claim.value, claim.event) === wanted) emit(claim);
-      else claim.drop('filtered');
+    (record) => {
+      if (holds(record.value, record.event) === wanted) return record;
+      return record.drop('filtered');
     },
     DROPS_ALL,
   );
@@ -83,14 +83,14 @@ function built(step: Step, path: Path, site: Site, within: readonly string[]): O
     if (step.normalize) return normalize(step.normalize);
     if (step.wrap) return wrapIn(step.wrap);
     const show = EVENT_FORMATS[step.envelope ?? 'json'];
-    return payloadStep('envelope', (claim, emit) => emit(claim.replace(payloadOf(show(claim.value, claim.origin)))));
+    return payloadStep('envelope', (record) => record.replace(payloadOf(show(record.value, record.origin))));
   });
 }
 
 function wrapIn(field: string): Operator {
-  return payloadStep('wrap', (claim, emit) => {
-    if (isUtf8(claim.value.bytes)) emit(claim.replace(payloadOf({ [field]: claim.value.text() })));
-    else claim.reject('Bytes that are not UTF-8 text cannot be wrapped.');
+  return payloadStep('wrap', (record) => {
+    if (isUtf8(record.value.bytes)) return record.replace(payloadOf({ [field]: record.value.text() }));
+    return record.reject('Bytes that are not UTF-8 text cannot be wrapped.');
   });
 }
 

@@ -1,4 +1,5 @@
-import { backlogOf, placeAfter, type Start, startingPlace } from './place.js';
+import { backlogOf, bookmarkAfter, bookmarkAt } from './cursor.js';
+import type { Start } from './options.js';
 import type { PartitionRange, Transport } from './transport.js';
 
 /** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
@@ -45,8 +46,8 @@ export class FinishLine {
       for (const [id, end] of this.#ends) {
         if (isOurs(id) || this.#crossed.has(id)) continue;
         const checkpoint = await this.#transport.group.load(id);
-        const place = checkpoint ? placeAfter(checkpoint) : startingPlace(startOf(id), end);
-        if (backlogOf(place, end) === 0 && !isOurs(id)) this.cross(id);
+        const bookmark = checkpoint ? bookmarkAfter(checkpoint) : bookmarkAt(startOf(id), end);
+        if (backlogOf(bookmark, end) === 0 && !isOurs(id)) this.cross(id);
       }
     } catch {
       // The group's own rounds report a store that is down, and the next check asks again.

@@ -1,7 +1,12 @@
 import type { SourceOptions } from '../source-options.js';
-import type { StartPosition } from './place.js';
 
 export const DEFAULT_BALANCE_INTERVAL_MS = 10_000;
+
+/** A time or a sequence number names the first event wanted. */
+export type StartPosition = 'earliest' | 'latest' | Date | { readonly sequenceNumber: number };
+
+/** `beginning` is `earliest`, stored at once: for where a later run's `startPosition` would say something else. */
+export type Start = StartPosition | 'beginning';
 
 /** How a hub is read, whatever the protocol. */
 export interface ReadOptions extends SourceOptions {

@@ -1,244 +1,380 @@
-import type { Payload } from '../../records/payload.js';
-import { sleep, systemClock } from '../../support/clock.js';
-import { hasCode, isRetryable } from '../../support/errors.js';
+import { hasCode, isRetryable, RxhubError } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
-import type { Intake, Stall } from '../intake.js';
+import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
 import type { Run } from '../run.js';
-import type { PartitionSnapshot, PartitionState } from '../status.js';
-import { positionOf } from '../tracking/account.js';
-import { Checkpointer } from './checkpointer.js';
+import type { PartitionSnapshot } from '../status.js';
+import { positionOf } from '../tracking/delivery.js';
+import type { Tenure } from '../tracking/tenure.js';
+import { Committer } from './committer.js';
+import { PartitionCursor } from './cursor.js';
 import { Inbox } from './inbox.js';
-import { Link } from './link.js';
-import { Navigator } from './navigator.js';
-import type { ReadOptions } from './options.js';
-import { placeAfter, type Start, startedEvent, startingPlace } from './place.js';
+import type { ReadOptions, Start } from './options.js';
 import type { Beginning } from './start-log.js';
-import type { HubEvent, PartitionRange, Position, Transport } from './transport.js';
+import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './transport.js';
 
-/** What a partition is given by its supervisor, and tells it. */
-export interface PartitionContext {
-  readonly run: Run<Payload>;
+/** A link that lasted this long did not fail for the reason that the one before it did. */
+const SOUND_LINK_MS = 30_000;
+
+/** What a partition is given by its supervisor. */
+export interface Assignment {
+  readonly run: Run<unknown>;
   readonly transport: Transport;
   readonly options: ReadOptions;
-  /** Whether any link of this run has been accepted. */
-  hasSucceeded: boolean;
-  started(beginning: Beginning): void;
-  caughtUp(partitionId: string): void;
-  lost(partitionId: string, reason: string): void;
-}
-
-export interface Assignment {
   readonly partitionId: string;
   readonly start: Start;
   /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
   readonly end: PartitionRange | undefined;
-  /** Our own earlier hold on this partition, whose last write must not land after our first. */
+  /** The end of our own earlier tenure, whose last write should not land after our first. */
   readonly predecessor: Promise<void> | undefined;
+  /** Whether any link of this run has been accepted. Until then, a refusal is a mistake in the settings. */
+  hasSucceeded(): boolean;
+  tell(news: News): void;
 }
 
-/** The actor for one partition that is ours: its link, its inbox, its ledger and its checkpoint writes. */
-export class Partition {
+/** What a partition tells its supervisor. */
+export type News =
+  | { readonly type: 'accepted' }
+  | { readonly type: 'begun'; readonly beginning: Beginning }
+  | { readonly type: 'caughtUp'; readonly partitionId: string }
+  | { readonly type: 'lost'; readonly partitionId: string; readonly reason: string };
+
+type State =
+  /** Finding out where the next link starts, and whether the partition is still ours. */
+  | { readonly name: 'locating' }
+  | { readonly name: 'reading'; readonly receiver: Receiver; readonly since: number }
+  /** After a failure. */
+  | { readonly name: 'retrying' }
+  /** With no link, until the inbox is empty. */
+  | { readonly name: 'detached' }
+  | { readonly name: 'finished' };
+
+type Message =
+  | { readonly type: 'located'; readonly after: Cursor }
+  | { readonly type: 'events'; readonly events: readonly HubEvent[] }
+  | { readonly type: 'polled'; readonly error?: unknown }
+  | { readonly type: 'opened' | 'turn' | 'retry' | 'poll' | 'silent' | 'finish' };
+
+/** The actor for one tenure of a partition: it keeps a link open, and admits what that brings as there is room. */
+export class Partition extends Actor<State, Message> {
   readonly #id: string;
-  readonly #context: PartitionContext;
+  readonly #run: Run<unknown>;
   readonly #assignment: Assignment;
-  readonly #intake: Intake<Payload>;
-  readonly #link: Link;
+  readonly #tenure: Tenure;
   readonly #inbox: Inbox;
-  readonly #checkpointer: Checkpointer;
-  readonly #stopping: AbortController = new AbortController();
-  #state: Exclude<PartitionState, 'waiting'> = 'starting';
-  #navigator: Navigator | undefined;
+  /** Both are made once the checkpoint is known. */
+  #cursor: PartitionCursor | undefined;
+  #committer: Committer | undefined;
+  #linkClosed: Promise<void> | undefined;
   #storing: Promise<void> | undefined;
-  #isPolling: boolean = false;
+  #polling: Promise<void> | undefined;
+  #hasGapsInQuestion: boolean = false;
+  #failuresInARow: number = 0;
+  /** Since when its link has had credit and a backlog, and has brought nothing. */
+  #silentSince: number | undefined;
+  #hasHeardSincePoll: boolean = false;
 
-  constructor(context: PartitionContext, assignment: Assignment) {
-    const { run, transport, options } = context;
+  constructor(assignment: Assignment) {
+    super(assignment.run.clock, { name: 'detached' });
     this.#id = assignment.partitionId;
-    this.#context = context;
+    this.#run = assignment.run;
     this.#assignment = assignment;
-    this.#intake = run.openIntake(this.#id, () => this.#checkpointer.notify());
-    this.#intake.checkLink = () => this.#checkLink();
-    this.#checkpointer = new Checkpointer(this.#intake.account, options, (error) => this.#giveUp(error));
-    this.#link = new Link(transport.client, this.#id, {
-      opened: () => {
-        context.hasSucceeded = true;
-      },
-      events: (events) => this.#arrived(events),
-    });
-    this.#inbox = new Inbox(run, this.#intake, {
-      admitted: () => this.#askForMore(),
-      overflowed: (lastKept) => {
-        this.#navigator?.moveTo(positionOf(lastKept));
-        this.#link.end();
-      },
-    });
-    void this.#live();
+    this.#tenure = this.#run.beginTenure(this.#id, () => this.#committer?.tell({ type: 'moved' }));
+    this.#tenure.mayRunOut = assignment.end !== undefined;
+    this.#inbox = new Inbox(this.#run.budget);
+    this.#locate();
   }
 
-  /** Asks the hub where the partition ends, which a stalled link would never tell. */
-  async poll(): Promise<void> {
-    const navigator = this.#navigator;
-    if (this.#isPolling) navigator?.loseSight();
-    if (navigator === undefined || this.#isPolling) return;
-    const { events } = this.#intake.account;
-    this.#isPolling = true;
-    try {
-      navigator.observe(await this.#context.transport.client.partitionRange(this.#id));
-      if (!this.#inbox.first && navigator.backlog() > 0) this.#link.expectEvents();
-      this.#finishIfCaughtUp();
-    } catch (error) {
-      navigator.loseSight();
-      // A link that brings events is sound, whatever became of this call.
-      if (events === this.#intake.account.events && !this.#inbox.first) this.#link.end(error);
+  protected override receive(message: Message | Failed): void {
+    switch (message.type) {
+      case 'located':
+        if (!this.#finishIfCaughtUp()) this.#attach(message.after);
+        break;
+      case 'opened':
+        this.#assignment.tell({ type: 'accepted' });
+        this.#cursor?.accepted();
+        this.#finishIfCaughtUp();
+        break;
+      case 'events':
+        this.#arrived(message.events);
+        break;
+      case 'turn':
+        this.#admit();
+        break;
+      case 'poll':
+        // The last one is still unanswered.
+        if (this.#polling) this.#cursor?.observe(undefined);
+        else if (this.state.name !== 'finished') this.#poll();
+        break;
+      case 'polled':
+        this.#polled(message.error);
+        break;
+      case 'silent':
+        this.#reopenIfSilent();
+        break;
+      case 'failed':
+        this.#recover(message.error);
+        break;
+      case 'retry':
+        this.#detach();
+        break;
+      case 'finish':
+        this.#finish();
     }
-    this.#isPolling = false;
   }
 
-  /** Reads no more, and lets go of what was not admitted. */
-  stop(): void {
-    this.#state = 'finished';
-    this.#stopping.abort();
-    this.#link.end();
-    this.#inbox.clear();
-    this.#intake.blockedSince = undefined;
-  }
-
+  /** Reads no more, and resolves when all that was admitted is settled and committed. */
   async handOver(): Promise<void> {
-    const { account } = this.#intake;
-    this.stop();
-    while (account.state === 'open' && !account.isSettled) {
-      this.#context.run.flushes.next('drain');
-      await new Promise((resolve) => setTimeout(resolve, 10));
-    }
-    await this.commit();
-  }
-
-  async commit(): Promise<void> {
+    this.tell({ type: 'finish' });
     await this.#storing?.catch(() => {});
-    await this.#checkpointer.flush();
-  }
-
-  /** What is still in flight is abandoned, for whoever reads the partition next. */
-  async close(): Promise<void> {
-    this.stop();
-    this.#intake.account.close('lost', 'partition lost');
-    await Promise.all([this.#checkpointer.close(), this.#link.closed, this.#assignment.predecessor]);
+    await this.#tenure.drain();
+    await this.#committer?.flush();
+    // Events that expired unread must be reported by somebody.
+    if (this.#cursor?.hasGaps) await this.#polling;
+    if (this.#cursor?.hasGaps && !this.isStopped) this.#poll();
+    if (this.#hasGapsInQuestion) await this.#polling;
   }
 
   snapshot(): PartitionSnapshot {
-    const { stored: checkpoint, storedAt } = this.#checkpointer;
-    const checkpointAgeMs = storedAt === undefined ? undefined : Date.now() - storedAt;
-    const oldest = this.#intake.account.oldest ?? this.#inbox.first;
-    return { ...this.#intake.snapshot(this.#state), ...this.#navigator?.lag(oldest), checkpoint, checkpointAgeMs };
+    const { stored: checkpoint, storedAt } = this.#committer ?? {};
+    const checkpointAgeMs = storedAt === undefined ? undefined : this.clock.now() - storedAt;
+    const lag = this.#cursor?.lag(this.#tenure.oldest ?? this.#inbox.first);
+    return { ...this.#tenure.snapshot(this.#status), ...lag, checkpoint, checkpointAgeMs };
   }
 
-  async #live(): Promise<void> {
-    const { signal } = this.#stopping;
-    await this.#assignment.predecessor;
-    while (!signal.aborted) {
-      try {
-        await this.#attach(signal);
-      } catch (error) {
-        if (!signal.aborted) await this.#recover(error);
-      }
-      await this.#link.closed;
-      await this.#inbox.emptied();
-    }
+  /** What is still in flight is abandoned, for whoever reads the partition next. */
+  protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
+    this.#tenure.end('lost', 'partition lost');
+    this.#inbox.clear();
+    await Promise.all([childrenStopped, this.#linkClosed, this.#assignment.predecessor]);
   }
 
-  /** Resolves or rejects when the link has ended. */
-  async #attach(signal: AbortSignal): Promise<void> {
-    const { run, transport, options } = this.#context;
-    const { start } = this.#assignment;
-    const isFirst = this.#navigator === undefined;
-    if (isFirst) this.#checkpointer.fence = await transport.group.fence(this.#id);
-    const checkpoint = isFirst ? this.#checkpointer.fence?.checkpoint : undefined;
+  get #status(): PartitionSnapshot['state'] {
+    const { name } = this.state;
+    if (name !== 'locating' && name !== 'detached') return name;
+    if (this.#failuresInARow > 0) return 'retrying';
+    return this.#linkClosed ? 'reading' : 'starting';
+  }
+
+  #locate(): void {
+    this.become({ name: 'locating' });
+    this.perform(async (signal) => ({ type: 'located', after: await this.#findStart(signal) }));
+  }
+
+  async #findStart(signal: AbortSignal): Promise<Cursor> {
+    const { run, transport, options, start, end, predecessor } = this.#assignment;
+    await Promise.all([predecessor, this.#linkClosed]);
+    signal.throwIfAborted();
+    const fence = this.#cursor ? undefined : await transport.group.fence(this.#id);
     const range = await transport.client.partitionRange(this.#id);
     signal.throwIfAborted();
-    if (checkpoint) this.#checkpointer.loaded(checkpoint);
-    const place = checkpoint ? placeAfter(checkpoint) : startingPlace(start, range);
-    this.#navigator ??= new Navigator(this.#intake.account, place, range, options);
-    if (isFirst) {
-      run.report(startedEvent(this.#id, checkpoint, start));
+    const checkpoint = fence?.checkpoint;
+    this.#cursor ??= new PartitionCursor(
+      run,
+      this.#id,
+      options.onCheckpointOutOfRange,
+      { checkpoint, start, range },
+      end,
+    );
+    if (fence) {
+      this.#committer = this.adopt(new Committer(this.#tenure, fence, options, (error) => this.#giveUp(error)));
+      const { backlog } = this.#cursor;
       const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
-      const backlog = this.#navigator.backlog();
-      this.#context.started({ partitionId: this.#id, start: checkpoint ? undefined : start, backlog, retained });
+      this.#assignment.tell({
+        type: 'begun',
+        beginning: { partitionId: this.#id, checkpoint, start, backlog, retained },
+      });
     }
-    const cursor = this.#navigator.nextCursor(range);
-    const { toStore } = this.#navigator;
-    this.#storing = toStore && this.#store(toStore);
+    const { after, toStore } = this.#cursor.plan(range);
+    if (this.#committer) this.#committer.hubCreatedAt = range.hubCreatedAt;
+    // Whoever owns it after the confirmation looks at the hub later than we did, so we cannot pass what they read.
+    this.#storing =
+      toStore &&
+      this.#confirm().then(() => {
+        this.#tenure.skipTo(toStore);
+        return this.#committer?.flush();
+      });
     await this.#storing;
     // Attaching with an epoch would detach a new owner, and one that came before our write may start further on.
-    if ((toStore || !isFirst) && !signal.aborted) await this.#confirm();
-    this.#finishIfCaughtUp();
-    signal.throwIfAborted();
-    this.#state = 'reading';
-    await this.#link.receive(cursor, this.#inbox.freeBytes);
+    if ((toStore || !fence) && !signal.aborted) await this.#confirm();
+    return after;
   }
 
-  /** Whoever owns it after the confirmation looks at the hub later than we did, so we cannot pass what they read. */
-  async #store(start: Position): Promise<void> {
-    await this.#confirm();
-    this.#intake.account.skipTo(start);
-    await this.#checkpointer.flush();
-  }
-
-  /** A no closes the partition, so that nothing more is read or written. */
+  /** A no stops the partition, so that nothing more is read or written. */
   async #confirm(): Promise<void> {
-    if (!(await this.#context.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
+    if (!(await this.#assignment.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
   }
 
-  #arrived(events: readonly HubEvent[]): void {
-    const lastWanted = this.#assignment.end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
-    this.#context.hasSucceeded = true;
-    for (const event of this.#navigator?.receive(events) ?? []) {
-      if (event.sequenceNumber <= lastWanted) this.#inbox.push(event);
-    }
+  #attach(after: Cursor): void {
+    const receiver = this.#assignment.transport.client.openReceiver(this.#id, after, {
+      opened: () => this.tell({ type: 'opened' }),
+      events: (events) => this.tell({ type: 'events', events }),
+      failed: (error) => this.tell({ type: 'failed', error }),
+    });
+    this.become({ name: 'reading', receiver, since: this.clock.now() });
+    this.onLeaving(() => {
+      this.#linkClosed = receiver.close();
+      this.#silentSince = undefined;
+      this.#inbox.repay();
+    });
+    this.#inbox.lastKept = undefined;
     this.#askForMore();
   }
 
+  #arrived(events: readonly HubEvent[]): void {
+    this.#assignment.tell({ type: 'accepted' });
+    this.#failuresInARow = 0;
+    this.#hasHeardSincePoll = true;
+    this.#noteSound();
+    const wanted = this.#cursor?.receive(events);
+    if (wanted === undefined) this.#detach();
+    else {
+      if (this.#cursor?.hasGaps && !this.#polling) this.#poll();
+      this.#inbox.push(wanted);
+      this.#run.budget.nextTurn(this.#takeTurn);
+      this.#askForMore();
+    }
+  }
+
+  readonly #takeTurn = (): void => this.tell({ type: 'turn' });
+
+  /** Admits one chunk, and then lets the other partitions have a turn. */
+  #admit(): void {
+    const [run, tenure, inbox] = [this.#run, this.#tenure, this.#inbox];
+    let last: HubEvent | undefined;
+    // Room is asked for again after each event, since a step may make much more of it.
+    while (inbox.first && run.isReading && tenure.hasRoom && !tenure.isChunkFull) {
+      last = inbox.shift() as HubEvent;
+      if (last.isMarker) tenure.skipTo(positionOf(last));
+      else run.admit(tenure, last);
+    }
+    tenure.seal();
+    if (last) inbox.lastKept = positionOf(last);
+    if (!run.isReading || this.isStopped) return;
+    // A loan is asked for again on a later turn, behind those who wait for one.
+    const hasRepaid = last !== undefined && inbox.repay();
+    if (inbox.first && !tenure.hasRoom) this.#waitForRoom();
+    else if (inbox.first || hasRepaid) run.budget.nextTurn(this.#takeTurn);
+    if (this.#finishIfCaughtUp() || hasRepaid) return;
+    if (this.state.name === 'detached') this.#detach();
+    else this.#askForMore();
+  }
+
+  #waitForRoom(): void {
+    this.#tenure.awaitRoom(this.#takeTurn);
+    if (this.state.name !== 'reading' || !this.#inbox.trim()) return;
+    this.#cursor?.rewindTo(this.#inbox.lastKept);
+    this.become({ name: 'detached' });
+  }
+
   #askForMore(): void {
-    this.#link.request(this.#inbox.freeBytes);
-    this.#finishIfCaughtUp();
+    if (this.state.name !== 'reading') return;
+    const room = this.#inbox.room((this.#cursor?.backlog ?? 0) > 0);
+    this.state.receiver.request(room);
+    if (this.#inbox.first) return;
+    if (room === 0) this.#tenure.awaitRoom(this.#takeTurn);
+    else this.#tenure.blockedSince = undefined;
   }
 
-  #finishIfCaughtUp(): void {
-    const { end } = this.#assignment;
-    if (end === undefined || this.#state === 'finished' || this.#inbox.first) return;
-    if (!this.#navigator?.reach(end)) return;
-    this.stop();
-    this.#context.caughtUp(this.#id);
+  #detach(): void {
+    this.become({ name: 'detached' });
+    if (!this.#inbox.first) this.#locate();
   }
 
-  async #recover(error: unknown): Promise<void> {
-    const { run, hasSucceeded } = this.#context;
-    if (hasCode(error, 'position-out-of-range')) this.#navigator?.refused();
-    else if (hasCode(error, 'partition-stolen') || !isRetryable(error, hasSucceeded)) return this.#giveUp(error);
-    this.#state = 'retrying';
-    this.#navigator?.loseSight();
-    const attempt = this.#link.countFailure();
-    const delayMs = backoffMs(attempt, {});
-    run.report(retryingEvent('receive', { attempt, delayMs, error }, this.#id));
-    await sleep(systemClock, delayMs, this.#stopping.signal);
+  #finishIfCaughtUp(): boolean {
+    if (this.state.name === 'finished' || this.#inbox.first || !this.#cursor?.hasReachedEnd()) return false;
+    this.#finish();
+    this.#assignment.tell({ type: 'caughtUp', partitionId: this.#id });
+    return true;
+  }
+
+  /** Lets go of what was not admitted. */
+  #finish(): void {
+    this.become({ name: 'finished' });
+    this.#inbox.clear();
+    this.#tenure.blockedSince = undefined;
+    this.#noteSound();
+  }
+
+  /** Asks the hub where the partition ends, which a stalled link would never tell. */
+  #poll(): void {
+    const cursor = this.#cursor;
+    if (cursor === undefined) return;
+    const gaps = cursor.takeGaps();
+    const answered = (range: PartitionRange | undefined, error?: unknown): void => {
+      this.#polling = undefined;
+      this.#hasGapsInQuestion = false;
+      cursor.observe(range);
+      cursor.judge(gaps, range);
+      this.tell({ type: 'polled', error });
+    };
+    this.#hasGapsInQuestion = gaps.length > 0;
+    this.#hasHeardSincePoll = false;
+    this.#polling = this.#assignment.transport.client
+      .partitionRange(this.#id)
+      .then(answered, (error: unknown) => answered(undefined, error));
+  }
+
+  /** A poll that fails closes no link, since the service rations these calls. It matters only while the link is quiet. */
+  #polled(error: unknown): void {
+    if (this.state.name !== 'reading' || this.#finishIfCaughtUp()) return;
+    if (this.#cursor?.hasGaps) this.#poll();
+    if (this.#hasHeardSincePoll || this.#inbox.first || this.#tenure.blockedSince !== undefined) return;
+    if (error !== undefined) {
+      if (!isRetryable(error, this.#assignment.hasSucceeded())) this.#giveUp(error);
+      else if (!(error instanceof RxhubError && error.kind === 'throttled')) {
+        this.#run.report(
+          retryingEvent('receive', { attempt: 1, delayMs: this.#run.watchdog.intervalMs, error }, this.#id),
+        );
+      }
+    } else if (this.#cursor?.backlog === 0) {
+      this.#noteSound();
+      if (this.#inbox.repay()) this.#askForMore();
+    } else if (this.#silentSince === undefined) {
+      this.#silentSince = this.clock.now();
+      this.after(this.#run.watchdog.timeoutMs + 1, { type: 'silent' });
+    }
+  }
+
+  #noteSound(): void {
+    this.#silentSince = undefined;
+    if (this.#tenure.stall?.cause === 'link') this.#tenure.stall = undefined;
+  }
+
+  #reopenIfSilent(): void {
+    const { watchdog } = this.#run;
+    if (this.#silentSince === undefined || this.clock.now() - this.#silentSince < watchdog.timeoutMs / 2) return;
+    const sequenceNumber = this.#cursor?.nextSequenceNumber ?? 0;
+    const silent = `Partition ${this.#id} has a backlog from event ${sequenceNumber}, but its link has brought nothing`;
+    const message = `${silent} for ${watchdog.timeoutMs} ms. The link is being reopened.`;
+    this.#detach();
+    watchdog.stalled(this.#tenure, { cause: 'link', sequenceNumber, message });
+  }
+
+  #recover(error: unknown): void {
+    const { state } = this;
+    const isRefusal = hasCode(error, 'position-out-of-range');
+    if (state.name === 'reading' && this.clock.now() - state.since > SOUND_LINK_MS) this.#failuresInARow = 0;
+    const attempt = ++this.#failuresInARow;
+    if (isRefusal) this.#cursor?.refused();
+    // The cursor tells of a refusal itself, once it knows what to make of it.
+    if (isRefusal && attempt === 1) this.#detach();
+    else if (isRefusal || (isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen'))) {
+      const delayMs = backoffMs(attempt, {}, this.clock) + (error instanceof RxhubError ? error.retryAfterMs : 0);
+      this.become({ name: 'retrying' });
+      this.after(delayMs, { type: 'retry' });
+      this.#cursor?.observe(undefined);
+      this.#run.report(retryingEvent('receive', { attempt, delayMs, error }, this.#id));
+    } else this.#giveUp(error);
   }
 
   #giveUp(error: unknown): void {
     if (hasCode(error, 'partition-stolen')) this.#lose('another reader has taken it');
-    else this.#context.run.fail(error);
+    else this.#run.fail(error);
   }
 
-  /** Late news of a hold that has ended must not end our next hold on the same partition. */
+  /** Late news of a tenure that has ended must not end our next one of the same partition. */
   #lose(reason: string): void {
-    if (this.#intake.account.state === 'open') this.#context.lost(this.#id, reason);
-  }
-
-  #checkLink(): Stall | undefined {
-    const { timeoutMs } = this.#context.run.watchdog;
-    if (!this.#link.hasBeenSilentFor(timeoutMs)) return undefined;
-    this.#link.end();
-    const sequenceNumber = this.#navigator?.nextSequenceNumber ?? 0;
-    const silent = `Partition ${this.#id} has a backlog from event ${sequenceNumber}, but its link has brought nothing`;
-    return { cause: 'link', sequenceNumber, message: `${silent} for ${timeoutMs} ms. The link is being reopened.` };
+    if (!this.isStopped) this.#assignment.tell({ type: 'lost', partitionId: this.#id, reason });
   }
 }

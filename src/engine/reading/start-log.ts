@@ -1,13 +1,15 @@
 import { counted } from '../../support/units.js';
-import type { Flow } from '../flow.js';
-import type { ReadOptions } from './options.js';
-import type { Start } from './place.js';
+import type { Upstream } from '../upstream.js';
+import { describePosition } from './cursor.js';
+import type { ReadOptions, Start } from './options.js';
+import type { Checkpoint } from './transport.js';
 
 /** Where one partition begins, and what lies on either side of that. */
 export interface Beginning {
   readonly partitionId: string;
-  /** Undefined if it has a checkpoint. */
-  readonly start: Start | undefined;
+  readonly checkpoint: Checkpoint | undefined;
+  /** It applies only where there is no checkpoint. */
+  readonly start: Start;
   /** Events to read. For a time or a bare offset, an upper bound. */
   readonly backlog: number;
   readonly retained: number;
@@ -22,7 +24,7 @@ export class StartLog {
   #hasJoined: boolean = false;
 
   constructor(
-    private readonly flow: Pick<Flow, 'name' | 'logger'>,
+    private readonly run: Upstream,
     private readonly options: Pick<ReadOptions, 'dryRun'>,
   ) {}
 
@@ -35,9 +37,15 @@ export class StartLog {
     this.#starting.add(partitionId);
   }
 
-  started(beginning: Beginning): void {
+  begun(beginning: Beginning): void {
+    const { partitionId, checkpoint, start } = beginning;
+    const where = checkpoint
+      ? `resumes after ${describePosition(checkpoint)}`
+      : `has no saved position, and starts at ${JSON.stringify(start)}`;
+    const from = checkpoint ? 'checkpoint' : 'startPosition';
+    this.run.report({ type: 'started', partitionId, from, message: `Partition ${partitionId} ${where}.` });
     this.#begun.push(beginning);
-    this.lost(beginning.partitionId);
+    this.lost(partitionId);
   }
 
   lost(partitionId: string): void {
@@ -49,8 +57,8 @@ export class StartLog {
     const begun = this.#begun;
     if (begun.length === 0) return;
     this.#begun = [];
-    const { name, logger } = this.flow;
-    const fresh = begun.filter(({ start }) => start !== undefined);
+    const { name, logger } = this.run;
+    const fresh = begun.filter(({ checkpoint }) => checkpoint === undefined);
     const backlog = sum(begun, (each) => each.backlog);
     const isExact = !fresh.some(({ start }) => start instanceof Date);
     const size = `${isExact ? '' : 'at most '}${counted(backlog, 'event')}`;

@@ -1,75 +1,57 @@
-import type { Payload } from '../../records/payload.js';
-import { sleep, systemClock } from '../../support/clock.js';
+import { withDeadline } from '../../support/deadline.js';
 import { isRetryable } from '../../support/errors.js';
 import { persist } from '../../support/retry.js';
+import { Actor, type Failed } from '../actor.js';
 import { RUN_ENDED, retryingEvent } from '../lifecycle.js';
 import type { Reader, Run } from '../run.js';
 import type { PartitionSnapshot } from '../status.js';
 import { FinishLine } from './finish-line.js';
-import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from './options.js';
-import { Partition, type PartitionContext } from './partition.js';
-import type { Start } from './place.js';
+import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, type Start } from './options.js';
+import { type News, Partition } from './partition.js';
 import { StartLog } from './start-log.js';
 import type { GroupListener, Transport } from './transport.js';
 
-export type Connect = () => Promise<Transport>;
-
 const MAX_POLL_INTERVAL_MS = 5000;
-/** How long a stop waits for a checkpoint write in flight before it gives up ownership all the same. */
-const LAST_WRITE_TIMEOUT_MS = 2000;
+/** The service answers 50 such calls a second for a whole consumer group, and attaching needs some of them. */
+const POLL_SPACING_MS = 50;
+
+type State = { readonly name: 'joining' | 'reading' | 'draining' };
+
+type Message =
+  | News
+  | { readonly type: 'joined' | 'poll' | 'drain' }
+  | { readonly type: 'assigned'; readonly partitionId: string; readonly transport: Transport }
+  | { readonly type: 'revoked'; readonly partitionId: string; readonly reason: string }
+  | { readonly type: 'groupFailed'; readonly error: Error };
 
 /** The actor for one subscription to a hub. It keeps a `Partition` running for each that the group says is ours. */
-export class Supervisor implements Reader {
-  readonly #run: Run<Payload>;
-  readonly #options: ReadOptions;
-  readonly #connect: Connect;
+export class Supervisor extends Actor<State, Message> implements Reader {
   readonly #partitions: Map<string, Partition> = new Map();
-  readonly #closings: Map<string, Promise<void>> = new Map();
-  readonly #stopping: AbortController = new AbortController();
+  readonly #endings: Map<string, Promise<void>> = new Map();
   readonly #starts: StartLog;
-  #transport: Promise<Transport> | undefined;
+  #connecting: Promise<Transport> | undefined;
+  #transport: Transport | undefined;
   #finishLine: FinishLine | undefined;
   #firstPartitionCount: number = Number.POSITIVE_INFINITY;
-  #poller: NodeJS.Timeout | undefined;
-  #closed: Promise<void> | undefined;
+  #hasSucceeded: boolean = false;
   #groupFailures: number = 0;
 
-  constructor(run: Run<Payload>, options: ReadOptions, connect: Connect) {
-    this.#run = run;
-    this.#options = options;
-    this.#connect = connect;
+  constructor(
+    private readonly run: Run<unknown>,
+    private readonly options: ReadOptions,
+    private readonly connect: () => Promise<Transport>,
+  ) {
+    super(run.clock, { name: 'joining' });
     this.#starts = new StartLog(run, options);
   }
 
   start(): void {
-    this.#transport = this.#connect();
-    this.#transport
-      .then((transport) => this.#join(transport))
-      .catch((error: unknown) => {
-        if (!this.#stopping.signal.aborted) this.#run.fail(error);
-      });
+    this.perform((signal) => this.#join(signal));
   }
 
-  stop(): void {
-    this.#stopping.abort();
-    clearInterval(this.#poller);
-    this.#starts.flush();
-    for (const partition of this.#partitions.values()) partition.stop();
-    // A failure to connect is dealt with in `start`.
-    this.#transport?.then(({ group }) => group.windDown?.()).catch(() => {});
-  }
-
-  async commit(): Promise<void> {
-    await Promise.all([...this.#partitions.values()].map((partition) => partition.commit()));
-  }
-
-  close(): Promise<void> {
-    if (this.#closed) return this.#closed;
-    const held = [...this.#partitions.keys()];
-    this.#closed = this.#close();
-    // Only now, since a listener may unsubscribe, which closes again.
-    for (const partitionId of held) this.#reportLost(partitionId, RUN_ENDED);
-    return this.#closed;
+  async drain(): Promise<undefined> {
+    this.tell({ type: 'drain' });
+    await Promise.all([...this.#partitions.values()].map((partition) => partition.handOver()));
   }
 
   partitions(): PartitionSnapshot[] {
@@ -77,111 +59,157 @@ export class Supervisor implements Reader {
     return snapshots.sort((a, b) => Number(a.partitionId) - Number(b.partitionId));
   }
 
-  async #join(transport: Transport): Promise<void> {
-    const run = this.#run;
-    const { signal } = this.#stopping;
-    const listener = this.#listenerFor(transport);
+  protected override receive(message: Message | Failed): void {
+    switch (message.type) {
+      case 'joined':
+        this.become({ name: 'reading' });
+        this.every(() => this.#pollIntervalMs, { type: 'poll' });
+        this.run.tell({ type: 'started' });
+        this.#starts.joined();
+        break;
+      case 'assigned':
+        this.#begin(message.partitionId, message.transport);
+        break;
+      case 'begun':
+        this.#starts.begun(message.beginning);
+        break;
+      case 'accepted':
+        this.#hasSucceeded = true;
+        break;
+      case 'caughtUp':
+        this.#finishLine?.cross(message.partitionId);
+        break;
+      case 'revoked':
+        this.#end(message.partitionId, message.reason);
+        break;
+      case 'lost':
+        this.#end(message.partitionId, message.reason);
+        this.#transport?.group.surrender(message.partitionId);
+        break;
+      case 'poll':
+        if (this.state.name === 'reading') this.#poll();
+        break;
+      case 'drain':
+        this.become({ name: 'draining' });
+        this.#starts.flush();
+        this.#transport?.group.windDown?.();
+        break;
+      case 'groupFailed':
+        this.#groupFailed(message.error);
+        break;
+      case 'failed':
+        this.run.fail(message.error);
+    }
+  }
+
+  protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
+    const held = [...this.#partitions.keys()];
+    this.#partitions.clear();
+    this.#starts.flush();
+    this.#transport?.group.windDown?.();
+    for (const partitionId of held) this.#reportLost(partitionId, RUN_ENDED);
+    await childrenStopped;
+    const transport = await this.#connecting?.catch(() => undefined);
+    await transport?.group.leave();
+    await transport?.client.close();
+  }
+
+  async #join(signal: AbortSignal): Promise<Message> {
+    const { run, clock } = this;
+    this.#connecting = this.connect();
+    const transport = await this.#connecting;
+    this.#transport = transport;
+    const listener: GroupListener = {
+      began: (partitionCount) => {
+        this.#firstPartitionCount = partitionCount;
+      },
+      assigned: (partitionId) => this.tell({ type: 'assigned', partitionId, transport }),
+      recalled: (partitionId) => this.#handOver(partitionId),
+      revoked: (partitionId, reason) => this.tell({ type: 'revoked', partitionId, reason }),
+      failed: (error) => this.tell({ type: 'groupFailed', error }),
+    };
     const join = async (): Promise<void> => {
-      if (this.#options.stopWhenCaughtUp) this.#finishLine ??= await FinishLine.draw(transport, () => run.finish());
+      if (this.options.stopWhenCaughtUp) {
+        this.#finishLine ??= await FinishLine.draw(transport, () => run.tell({ type: 'inputEnded' }));
+      }
       signal.throwIfAborted();
       await transport.group.join(listener);
     };
     await persist(join, {
       retry: {},
       signal,
+      clock,
       hasSucceeded: () => false,
       onSetback: (setback) => run.report(retryingEvent('join', setback)),
     });
-    signal.throwIfAborted();
-    run.started();
-    this.#starts.joined();
-    this.#poller = setInterval(() => this.#poll(), Math.min(MAX_POLL_INTERVAL_MS, run.watchdog.timeoutMs / 4));
+    return { type: 'joined' };
   }
 
-  #listenerFor(transport: Transport): GroupListener {
-    const context: PartitionContext = {
-      run: this.#run,
-      transport,
-      options: this.#options,
-      hasSucceeded: false,
-      started: (beginning) => this.#starts.started(beginning),
-      caughtUp: (partitionId) => this.#finishLine?.cross(partitionId),
-      lost: (partitionId, reason) => {
-        this.#release(partitionId, reason);
-        transport.group.surrender(partitionId);
-      },
-    };
-    return {
-      began: (partitionCount) => {
-        this.#firstPartitionCount = partitionCount;
-      },
-      assigned: (partitionId) => this.#adopt(context, partitionId),
-      recalled: async (partitionId) => this.#partitions.get(partitionId)?.handOver(),
-      revoked: (partitionId, reason) => this.#release(partitionId, reason),
-      failed: (error) => this.#groupFailed(error),
-    };
-  }
-
-  #adopt(context: PartitionContext, partitionId: string): void {
-    if (!this.#run.isReading || this.#partitions.has(partitionId)) return;
+  #begin(partitionId: string, transport: Transport): void {
+    const { run, options } = this;
+    if (!run.isReading || this.#partitions.has(partitionId)) return;
     this.#groupFailures = 0;
     this.#starts.assigned(partitionId);
-    const start = this.#startOf(partitionId);
-    const end = this.#finishLine?.endOf(partitionId);
-    const predecessor = this.#closings.get(partitionId);
-    this.#partitions.set(partitionId, new Partition(context, { partitionId, start, end, predecessor }));
-    this.#run.report({ type: 'assigned', partitionId, message: `Partition ${partitionId} is ours.` });
+    const partition = new Partition({
+      run,
+      transport,
+      options,
+      partitionId,
+      start: this.#startOf(partitionId),
+      end: this.#finishLine?.endOf(partitionId),
+      predecessor: this.#endings.get(partitionId),
+      hasSucceeded: () => this.#hasSucceeded,
+      tell: (news) => this.tell(news),
+    });
+    this.#partitions.set(partitionId, this.adopt(partition));
+    run.report({ type: 'assigned', partitionId, message: `Partition ${partitionId} is ours.` });
   }
 
-  /** All of a partition that was added since the group began is new, so any other start would skip events. */
-  #startOf(partitionId: string): Start {
-    const { startPosition = 'earliest' } = this.#options;
-    const isAdded = Number(partitionId) >= this.#firstPartitionCount;
-    return isAdded && startPosition !== 'earliest' ? 'beginning' : startPosition;
+  /** Past the limit, what is still in flight is repeated by the next owner. */
+  async #handOver(partitionId: string): Promise<void> {
+    const limit = { ms: this.run.drainTimeoutMs, clock: this.clock };
+    await withDeadline(limit, () => this.#partitions.get(partitionId)?.handOver()).catch(() => {});
   }
 
-  #release(partitionId: string, reason: string): void {
+  #end(partitionId: string, reason: string): void {
     const partition = this.#partitions.get(partitionId);
     if (partition === undefined) return;
     this.#partitions.delete(partitionId);
     this.#starts.lost(partitionId);
     this.#finishLine?.withdraw(partitionId);
-    this.#closings.set(partitionId, partition.close());
+    this.#endings.set(partitionId, this.dismiss(partition));
     this.#reportLost(partitionId, reason);
+  }
+
+  /** All of a partition that was added since the group began is new, so any other start would skip events. */
+  #startOf(partitionId: string): Start {
+    const { startPosition = 'earliest' } = this.options;
+    const isAdded = Number(partitionId) >= this.#firstPartitionCount;
+    return isAdded && startPosition !== 'earliest' ? 'beginning' : startPosition;
   }
 
   #reportLost(partitionId: string, reason: string): void {
     const message = `Partition ${partitionId} is no longer ours: ${reason.replace(/\.$/, '')}.`;
-    this.#run.report({ type: 'lost', partitionId, reason, message });
+    this.run.report({ type: 'lost', partitionId, reason, message });
   }
 
   /** The group tries again by itself, in its next round. */
   #groupFailed(error: Error): void {
-    if (this.#closed) return;
-    const delayMs = this.#options.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS;
-    if (!isRetryable(error, true)) this.#run.fail(error);
-    else this.#run.report(retryingEvent('join', { attempt: ++this.#groupFailures, delayMs, error }));
+    const delayMs = this.options.balanceIntervalMs ?? DEFAULT_BALANCE_INTERVAL_MS;
+    if (!isRetryable(error, true)) this.run.fail(error);
+    else this.run.report(retryingEvent('join', { attempt: ++this.#groupFailures, delayMs, error }));
+  }
+
+  get #pollIntervalMs(): number {
+    const wantedMs = Math.min(MAX_POLL_INTERVAL_MS, this.run.watchdog.intervalMs);
+    return Math.max(wantedMs, this.#partitions.size * POLL_SPACING_MS);
   }
 
   #poll(): void {
-    for (const partition of this.#partitions.values()) void partition.poll();
+    for (const partition of this.#partitions.values()) partition.tell({ type: 'poll' });
     void this.#finishLine?.checkOthers(
       (id) => this.#partitions.has(id),
       (id) => this.#startOf(id),
     );
-  }
-
-  async #close(): Promise<void> {
-    const closings = [...this.#partitions.values()].map((partition) => partition.close());
-    this.#partitions.clear();
-    const waiting = new AbortController();
-    await Promise.race([
-      Promise.all([...closings, ...this.#closings.values()]),
-      sleep(systemClock, LAST_WRITE_TIMEOUT_MS, waiting.signal),
-    ]);
-    waiting.abort();
-    const transport = await this.#transport?.catch(() => undefined);
-    await transport?.group.leave();
-    await transport?.client.close();
   }
 }

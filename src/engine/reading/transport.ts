@@ -1,10 +1,9 @@
 // What the supervisor and its partitions need from a protocol. AMQP, Kafka and the simulation each provide it.
 // Every failure is a diagnosed RxhubError, and nothing here retries: the caller does, visibly.
 
-import type { Payload } from '../../records/payload.js';
 import type { Position, SourceEvent } from '../tracking/delivery.js';
 
-export interface HubEvent extends SourceEvent<Payload> {
+export interface HubEvent<T = unknown> extends SourceEvent<T> {
   /** It takes up a sequence number, as the end of a Kafka transaction does, but is nobody's data and is not emitted. */
   readonly isMarker?: boolean | undefined;
 }
@@ -27,6 +26,8 @@ export interface Commit {
 export interface Fence {
   /** As it stood once no former owner could move it. */
   readonly checkpoint: Checkpoint | undefined;
+  /** The least time between routine commits, where the store cannot bear many. */
+  readonly minIntervalMs?: number | undefined;
   /** One call at a time. It may move the checkpoint back. A code of `partition-stolen` says that the fence is void. */
   commit(commit: Commit): Promise<void>;
 }

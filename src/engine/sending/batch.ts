@@ -1,19 +1,22 @@
-import type { Claim } from '../tracking/claim.js';
-import type { Batch, Delivery } from '../tracking/delivery.js';
-
-export interface BatchLimits {
-  readonly maxEvents: number;
-  readonly maxBytes: number;
-}
+// The things that sinks are handed: batches, and parcels that stand in for records.
+import { sizeOf } from '../../support/size.js';
+import type { TracedChunk } from '../probe.js';
+import type { Ancestor, Batch, BatchLimits, Blame, Delivery, Origin } from '../tracking/delivery.js';
+import type { Parcel, Upstream } from '../upstream.js';
 
 /** Under 1 MiB by enough for the framing of a thousand events, so that a full batch is one request. */
 export const DEFAULT_LIMITS: BatchLimits = { maxEvents: 1000, maxBytes: 1_000_000 };
 
-class RecordBatch<T, D extends Delivery<T>> implements Batch<T> {
+export class RecordBatch<T> implements Batch<T> {
   readonly key: string | undefined;
 
-  constructor(readonly records: readonly D[]) {
-    this.key = sharedKey(records);
+  /** @param limits Those of the window that made it. A lane may join several batches, within them. */
+  constructor(
+    readonly records: readonly Delivery<T>[],
+    readonly limits?: BatchLimits,
+  ) {
+    const key = records[0]?.key;
+    this.key = records.every((record) => record.key === key) ? key : undefined;
   }
 
   get values(): readonly T[] {
@@ -33,21 +36,101 @@ class RecordBatch<T, D extends Delivery<T>> implements Batch<T> {
   }
 }
 
-/** What `batchWindow` emits. A lane may join several, within `limits`. */
-export class WindowedBatch<T> extends RecordBatch<T, Claim<T>> {
+export type Carried<T> = Omit<Delivery<T>, 'ack' | 'reject'> & { readonly size?: number };
+
+export interface Refusal extends Blame {
+  readonly reason: string;
+}
+
+/** Decides what settling a stand-in means. */
+export interface Consignor extends Partial<Pick<Parcel<unknown>, 'chunk' | 'upstream' | 'charge'>> {
+  /** Called once, with the refusal if it was rejected. */
+  settled(refusal: Refusal | undefined): void;
+  isLost?(): boolean;
+  abandoned?(): void;
+}
+
+/** A parcel that is no record of a source: a dead letter, a record from the disk queue, or one inner sink's copy. */
+export class StandIn<T, C extends Consignor = Consignor> implements Parcel<T> {
+  #state: 'held' | 'settled' | 'rejected' = 'held';
+
   constructor(
-    records: readonly Claim<T>[],
-    readonly limits: BatchLimits,
-  ) {
-    super(records);
+    private readonly carried: Carried<T>,
+    readonly consignor: C,
+  ) {}
+
+  get value(): T {
+    return this.carried.value;
+  }
+
+  get key(): string | undefined {
+    return this.carried.key;
+  }
+
+  get origin(): Origin {
+    return this.carried.origin;
+  }
+
+  get inheritedLane(): string | undefined {
+    return this.carried.inheritedLane;
+  }
+
+  get event(): Ancestor | undefined {
+    return this.carried.event;
+  }
+
+  get size(): number {
+    return this.carried.size ?? sizeOf(this.value);
+  }
+
+  get chunk(): TracedChunk | undefined {
+    return this.consignor.chunk;
+  }
+
+  get upstream(): Upstream | undefined {
+    return this.consignor.upstream;
+  }
+
+  get isSettled(): boolean {
+    return this.#state !== 'held';
+  }
+
+  get isRejected(): boolean {
+    return this.#state === 'rejected';
+  }
+
+  get isLost(): boolean {
+    return this.consignor.isLost?.() ?? false;
+  }
+
+  charge(bytes: number): void {
+    this.consignor.charge?.(bytes);
+  }
+
+  /** No partition's admission depends on it. */
+  wait(): void {}
+  resume(): void {}
+
+  ack(): void {
+    if (this.#close('settled')) this.consignor.settled(undefined);
+  }
+
+  reject(reason: string, blame?: Blame): void {
+    if (this.#close('rejected')) this.consignor.settled({ ...blame, reason: String(reason) });
+  }
+
+  abandon(): void {
+    if (this.#close('settled')) this.consignor.abandoned?.();
+  }
+
+  #close(state: 'settled' | 'rejected'): boolean {
+    if (this.isSettled) return false;
+    this.#state = state;
+    return true;
   }
 }
 
-export function batchOf<T>(records: readonly Delivery<T>[]): Batch<T> {
-  return new RecordBatch(records);
-}
-
-function sharedKey(records: readonly Delivery<unknown>[]): string | undefined {
-  const key = records[0]?.key;
-  return records.every((record) => record.key === key) ? key : undefined;
+export function settle(record: Delivery<unknown>, refusal: Refusal | undefined): void {
+  if (refusal === undefined) record.ack();
+  else record.reject(refusal.reason, refusal);
 }

@@ -1,13 +1,11 @@
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
 import { sizeOf } from '../../support/size.js';
-import type { Flow, Rejection } from '../flow.js';
-import type { ReceivedBatch } from '../tracking/account.js';
 import { describeOrigin, type Origin } from '../tracking/delivery.js';
-import type { Stake } from '../tracking/stake.js';
-import { DEFAULT_LIMITS } from './batch.js';
+import type { Rejection, Upstream } from '../upstream.js';
+import { DEFAULT_LIMITS, type Refusal, StandIn } from './batch.js';
 import { bytesToKeep, DeadLetter, type SharedPart } from './dead-letter.js';
-import { type Sendable, Sender } from './sender.js';
+import { Sender, type SenderOwner } from './sender.js';
 import type { Sink } from './sink.js';
 
 export interface RejectOptions {
@@ -18,6 +16,11 @@ export interface RejectOptions {
    * `report` only logs the position, and goes on. `halt` ends any run at once, and writes no dead letter.
    */
   readonly onReject?: 'report' | 'halt' | undefined;
+}
+
+interface Policy extends Pick<SenderOwner, 'waitsOut'> {
+  readonly options: RejectOptions;
+  readonly hasCheckpoints: boolean;
 }
 
 const CURE = "To keep such records and go on, give the source a deadLetter sink; to lose them, set onReject: 'report'.";
@@ -34,7 +37,7 @@ interface Written {
 
 /** Puts one subscription's rejected records on the record. Each holds its checkpoint back until then. */
 export class Rejections {
-  readonly #flow: Flow;
+  readonly #run: Upstream;
   readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
   readonly #cure: string | undefined;
   readonly #keptIn: string;
@@ -43,43 +46,52 @@ export class Rejections {
   #unkept: { readonly first: string; readonly cause: unknown } | undefined;
   #count: number = 0;
 
-  /** @param hasCheckpoint Whether halting leaves the rest to be read later. */
-  constructor(flow: Flow, { deadLetter, onReject }: RejectOptions, hasCheckpoint: boolean) {
-    this.#flow = flow;
+  constructor(run: Upstream, { options: { deadLetter, onReject }, hasCheckpoints, waitsOut }: Policy) {
+    this.#run = run;
     this.#cure = onReject === undefined ? CURE : undefined;
     this.#keptIn = deadLetter?.destination ? ` Its dead letter is in ${deadLetter.destination.name}.` : '';
-    if (deadLetter && onReject !== 'halt') {
-      const failed = (error: unknown): void => flow.fail(error);
-      const owner = { name: 'The deadLetter sink', isPrivate: true, sent() {}, failed };
-      // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
-      this.#response = new Sender(deadLetter, { propagate: false }, owner);
-    } else {
-      this.#response = onReject ?? (hasCheckpoint ? 'halt' : 'fail-at-end');
+    if (!deadLetter || onReject === 'halt') {
+      this.#response = onReject ?? (hasCheckpoints ? 'halt' : 'fail-at-end');
+      return;
     }
+    const owner: SenderOwner = {
+      name: 'The deadLetter sink',
+      clock: run.clock,
+      drainTimeoutMs: run.drainTimeoutMs,
+      isPrivate: true,
+      waitsOut,
+      report: (event) => run.report(event),
+      failed: (error) => run.fail(error),
+    };
+    // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
+    this.#response = new Sender(deadLetter, { propagate: false }, owner);
+    run.steps.add(this.#response);
+    for (const queue of deadLetter.queues ?? []) run.queues.add(queue);
   }
 
-  add(stake: Stake, rejection: Rejection): void {
-    const { origin } = stake;
-    const { reason, by: rejectedBy, cause } = rejection;
+  add(rejection: Rejection): void {
+    const { record, reason, by: rejectedBy, cause } = rejection;
+    const { origin } = record;
     const message = `Rejected ${describeOrigin(origin)} (${rejectedBy}): ${reason.replace(/\.$/, '')}.`;
     const settle = (deadLettered: boolean): void => {
       if (this.#response === 'fail-at-end') this.#unkept ??= { first: message, cause };
       this.#count++;
-      stake.settle('rejected');
+      rejection.settle('rejected');
       const told = deadLettered ? message + this.#keptIn : message;
-      this.#flow.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message: told });
+      this.#run.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message: told });
     };
-    const { state } = stake.batch.account;
-    const response = state === 'open' ? this.#response : 'report';
-    if (state === 'lost') stake.settle('abandoned');
-    else if (response === 'halt') this.#flow.fail(this.#error(message, cause));
+    const response = this.#run.isStopped ? 'report' : this.#response;
+    if (record.isLost) rejection.settle('abandoned');
+    else if (response === 'halt') this.#run.fail(this.#error(message, cause));
     else if (typeof response === 'string') settle(false);
-    else this.#post(response, stake, this.#letterFor(stake, origin, rejection), message, () => settle(true));
+    else this.#post(response, rejection, this.#letterFor(rejection, origin), message, () => settle(true));
   }
 
   /** Every letter is written by the time that a drain gets here. */
-  async close(): Promise<void> {
-    if (typeof this.#response !== 'string') await this.#response.close();
+  async stop(): Promise<void> {
+    if (typeof this.#response === 'string') return;
+    this.#run.steps.delete(this.#response);
+    await this.#response.stop();
   }
 
   /** A run that has lost records must not complete as if it had not. */
@@ -95,7 +107,7 @@ export class Rejections {
     return new RxhubError('record-rejected', problem, { setting: 'onReject', cure: this.#cure, cause });
   }
 
-  #letterFor({ event, original }: Stake, origin: Origin, { reason, by, key }: Rejection): DeadLetter {
+  #letterFor({ record: { key }, event, original, reason, by }: Rejection, origin: Origin): DeadLetter {
     const written = this.#written.get(event) ?? { parts: new Map(), repeatedBytes: 0 };
     this.#written.set(event, written);
     const inEarlierLetter: SharedPart[] = [];
@@ -109,17 +121,27 @@ export class Rejections {
     return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, isPart, inEarlierLetter });
   }
 
-  #post(sender: Sender<DeadLetter>, stake: Stake, letter: DeadLetter, message: string, written: () => void): void {
-    const refused = (why: string): void => {
-      if (letter.bytes !== undefined) {
-        this.#post(sender, stake, letter.withoutBytes(), message, written);
-        return;
-      }
-      const problem = `${message} The deadLetter sink refused it too, even without its bytes: ${why}`;
-      this.#flow.fail(new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' }));
+  /** The letter travels as a stand-in, so rejecting it makes no further letter. */
+  #post(sender: Sender<DeadLetter>, rejection: Rejection, letter: DeadLetter, message: string, kept: () => void): void {
+    const { record } = rejection;
+    const refused = ({ reason }: Refusal): void => {
+      const problem = `${message} The deadLetter sink refused it too, even without its bytes: ${reason}`;
+      if (letter.bytes !== undefined) this.#post(sender, rejection, letter.withoutBytes(), message, kept);
+      else this.#run.fail(new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' }));
     };
-    stake.charge(letter.byteLength);
-    sender.push([new Envelope(stake, letter, written, refused)], DEFAULT_LIMITS);
+    const parcel = new StandIn(
+      { value: letter, key: undefined, origin: letter.origin, size: letter.byteLength },
+      {
+        chunk: record.chunk,
+        upstream: record.upstream,
+        charge: (bytes) => record.charge(bytes),
+        isLost: () => record.isLost,
+        settled: (refusal) => (refusal ? refused(refusal) : kept()),
+        abandoned: () => rejection.settle('abandoned'),
+      },
+    );
+    parcel.charge(parcel.size);
+    sender.tell({ type: 'send', records: [parcel], limits: DEFAULT_LIMITS });
   }
 }
 
@@ -134,74 +156,4 @@ function mayWrite(written: Written, part: unknown, measure: () => number): boole
   if (written.repeatedBytes + bytes > MAX_REPEATED_BYTES) return false;
   written.repeatedBytes += bytes;
   return true;
-}
-
-/** A dead letter on its way. It is no claim, so rejecting it makes no further letter. */
-class Envelope implements Sendable<DeadLetter> {
-  readonly key: undefined = undefined;
-  readonly #stake: Stake;
-  readonly #written: () => void;
-  readonly #refused: (why: string) => void;
-  #state: 'held' | 'settled' | 'rejected' = 'held';
-
-  constructor(
-    stake: Stake,
-    readonly value: DeadLetter,
-    written: () => void,
-    refused: (why: string) => void,
-  ) {
-    this.#stake = stake;
-    this.#written = written;
-    this.#refused = refused;
-  }
-
-  get origin(): Origin {
-    return this.value.origin;
-  }
-
-  get received(): ReceivedBatch {
-    return this.#stake.batch;
-  }
-
-  get flow(): Flow {
-    return this.#stake.batch.account.flow;
-  }
-
-  get size(): number {
-    return this.value.byteLength;
-  }
-
-  get isHeld(): boolean {
-    return this.#state === 'held';
-  }
-
-  get isRejected(): boolean {
-    return this.#state === 'rejected';
-  }
-
-  get isLost(): boolean {
-    return this.#stake.batch.account.state === 'lost';
-  }
-
-  charge(bytes: number): void {
-    this.#stake.charge(bytes);
-  }
-
-  ack(): void {
-    if (this.#close('settled')) this.#written();
-  }
-
-  reject(why: string): void {
-    if (this.#close('rejected')) this.#refused(why);
-  }
-
-  abandon(): void {
-    if (this.#close('settled')) this.#stake.settle('abandoned');
-  }
-
-  #close(state: 'settled' | 'rejected'): boolean {
-    if (!this.isHeld) return false;
-    this.#state = state;
-    return true;
-  }
 }

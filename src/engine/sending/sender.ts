@@ -1,17 +1,17 @@
-import { hasCode } from '../../support/errors.js';
-import { currentHost } from '../../support/host.js';
+import type { Clock } from '../../support/clock.js';
+import { type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { RxhubError } from '../../support/errors.js';
 import { persist, type Setback } from '../../support/retry.js';
+import { Actor, type Failed } from '../actor.js';
 import { finished, sinkFailed } from '../callbacks.js';
-import type { Flow } from '../flow.js';
-import type { Operation } from '../lifecycle.js';
-import { retryingEvent } from '../lifecycle.js';
-import type { Outlet, Traced } from '../probe.js';
-import type { Attempts } from './attempts.js';
-import { type BatchLimits, batchOf } from './batch.js';
-import { Dispatcher, type DispatchOptions } from './dispatcher.js';
-import type { Job, Parcel } from './lane.js';
-import { laneIn, type Publication, type Sink } from './sink.js';
-import { SinkLease } from './sink-lease.js';
+import { type LifecycleEvent, type Operation, retryingEvent } from '../lifecycle.js';
+import type { Outlet } from '../probe.js';
+import type { BatchLimits } from '../tracking/delivery.js';
+import type { Backlog, Parcel, Step } from '../upstream.js';
+import { RecordBatch } from './batch.js';
+import { type DispatchOptions, type Job, Lanes } from './lanes.js';
+import { firstAllowance } from './limiter.js';
+import { laneIn, type Publication, type QueueStatus, type Sink, SinkLease } from './sink.js';
 
 export interface SendOptions extends DispatchOptions {
   /** Whether sampled sends write `traceparent` and `Diagnostic-Id` on each event, at about 150 bytes. Default true. */
@@ -31,148 +31,202 @@ export interface Receipt {
   readonly bytes: number;
 }
 
-export interface Sendable<T> extends Parcel<T>, Traced {
-  readonly flow: Flow;
-  charge(bytes: number): void;
-}
-
 export interface SenderOwner {
   /** What errors call the sink. */
   readonly name: string;
+  readonly clock: Clock;
+  readonly drainTimeoutMs: number;
   /** Whether it keeps dead letters. */
   readonly isPrivate?: boolean;
-  sent(receipt: Receipt): void;
+  /** Which failures to open are waited out, besides weather. */
+  readonly waitsOut?: ((error: unknown) => boolean) | undefined;
+  report(event: LifecycleEvent): void;
+  sent?(receipt: Receipt): void;
+  /** After `finish`: all is sent, and the sink is closed. */
+  finished?(): void;
   failed(error: unknown): void;
 }
 
-/** Feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
-export class Sender<T> {
+interface Load<T> {
+  records: readonly Parcel<T>[];
+  readonly limits: BatchLimits;
+}
+
+/** Until the sink is open it cannot name lanes, so records wait in `early`. */
+type State<T> = { readonly name: 'opening'; readonly early: Load<T>[] } | { readonly name: 'open' };
+
+type Message<T> = ({ readonly type: 'send' } & Load<T>) | { readonly type: 'opened' | 'finish' | 'idle' };
+
+/** The actor that feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
+export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
+  problem: string | undefined;
   readonly #sink: Sink<T>;
   readonly #outlet: Outlet;
   readonly #lease: SinkLease;
   readonly #owner: SenderOwner;
-  readonly #dispatcher: Dispatcher<Sendable<T>, void>;
-  readonly #ending: AbortController = new AbortController();
-  readonly #opened: Promise<void>;
-  /** What came before the sink was open, and so before it could name lanes. Undefined from then on. */
-  #early: [readonly Sendable<T>[], BatchLimits][] | undefined = [];
+  readonly #lanes: Lanes<Parcel<T>, void>;
+  /** The part of a first job that waits for the sink to open. */
+  #earlyLoad: number = 0;
+  readonly #early: Backlog = { load: () => Math.floor(this.#earlyLoad) };
+  #isFinishing: boolean = false;
 
   constructor(sink: Sink<T>, options: SendOptions, owner: SenderOwner) {
+    super(owner.clock, { name: 'opening', early: [] });
     this.#sink = sink;
     this.#outlet = { sink, propagates: options.propagate ?? true };
-    this.#lease = new SinkLease(sink);
+    this.#lease = new SinkLease(sink, owner.clock);
     this.#owner = owner;
-    this.#dispatcher = new Dispatcher(
+    const sent = (job: Job<Parcel<T>>): void => owner.sent?.(receiptOf(job));
+    this.#lanes = new Lanes<Parcel<T>, void>(
       {
-        attempt: (records, job, attempts) => this.#attempt(records, job, attempts),
-        succeeded: (job) => owner.sent(this.#receiptOf(job)),
-        settled: (job) => owner.sent(this.#receiptOf(job)),
+        attempt: (records, job, limit) => this.#attempt(records, job, limit),
+        succeeded: sent,
+        settled: sent,
         retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
-        failed: (error) => this.#fail(error),
+        gaveUp: (_records, error) => this.tell({ type: 'failed', error }),
       },
       options,
+      owner.clock,
     );
-    this.#opened = this.#open(options).catch((error: unknown) => this.#fail(error));
+    this.perform((signal) => this.#open(options, signal));
   }
 
-  push(records: readonly Sendable<T>[], limits: BatchLimits): void {
-    const [first] = records;
-    if (first === undefined) return;
-    for (const queue of this.#sink.queues ?? []) first.flow.queues.add(queue);
-    if (this.#early) return void this.#early.push([records, limits]);
-    let { key } = first;
-    let lane = laneIn(this.#sink, first);
-    for (const record of records) {
-      // A window's records share their key, unless each has only its event's.
-      if (record.key !== key) lane = laneIn(this.#sink, record);
-      key = record.key;
-      this.#dispatcher.push(lane, record, limits);
+  get queues(): readonly QueueStatus[] | undefined {
+    return this.#sink.queues;
+  }
+
+  get busySince(): number | undefined {
+    return this.#lanes.busySince;
+  }
+
+  protected override receive(message: Message<T> | Failed): void {
+    const { state } = this;
+    switch (message.type) {
+      case 'send':
+        if (state.name === 'open') this.#push(message);
+        else this.#keep(message, state.early);
+        break;
+      case 'opened':
+        this.become({ name: 'open' });
+        this.problem = undefined;
+        this.#earlyLoad = 0;
+        this.#lanes.hasSucceeded = this.#sink.open !== undefined;
+        if (state.name === 'opening') for (const load of state.early) this.#push(load, true);
+        if (this.#isFinishing) this.tell({ type: 'finish' });
+        break;
+      case 'finish':
+        this.#isFinishing = true;
+        // With nothing left, it does not wait for a sink that is down.
+        if (state.name === 'open' || state.early.length === 0) this.#lanes.whenIdle(() => this.tell({ type: 'idle' }));
+        break;
+      case 'idle':
+        this.stop().then(this.#owner.finished, this.#owner.failed);
+        break;
+      case 'failed':
+        this.#lanes.close();
+        this.#owner.failed(message.error);
     }
   }
 
-  /** Sends what is left, and closes. With nothing left, it does not wait for a sink that is down. */
-  async finish(): Promise<void> {
-    if (this.#early?.length) await this.#opened;
-    await new Promise<void>((resolve) => this.#dispatcher.whenIdle(resolve));
-    await this.close();
+  purge(isGone: (record: Parcel<T>) => boolean): void {
+    this.#lanes.purge(isGone);
+    if (this.state.name !== 'opening') return;
+    this.#earlyLoad = 0;
+    for (const load of this.state.early.splice(0)) {
+      for (const record of load.records.filter(isGone)) record.abandon();
+      load.records = load.records.filter((record) => !isGone(record));
+      this.#keep(load, this.state.early);
+    }
   }
 
-  close(): Promise<void> {
-    this.#ending.abort();
-    this.#dispatcher.close();
-    return this.#lease.release();
+  /** A disk queue has its own time to empty itself. */
+  protected override async cleanUp(): Promise<void> {
+    const { name, drainTimeoutMs, clock } = this.#owner;
+    const { ms: timeoutMs } = this.#lanes.limit;
+    const flushMs = (this.queues ?? []).reduce((sum, queue) => sum + queue.flushTimeoutMs, 0);
+    const ms = Math.min(timeoutMs, drainTimeoutMs) + flushMs;
+    const setting = timeoutMs < drainTimeoutMs ? 'timeoutMs' : 'drainTimeoutMs';
+    const late = (): Error => new RxhubError('close-timeout', `${name} did not close within ${ms} ms.`, { setting });
+    this.#lanes.close();
+    await this.#lease.release({ ms, clock, late });
   }
 
-  async #open({ retry = {} }: DispatchOptions): Promise<void> {
-    const early = this.#early ?? [];
-    const host = currentHost();
-    // `rxhub run` waits for a key or a role, which may be minutes in coming. A bad path will not mend itself.
-    let isPatient = false;
+  async #open({ retry = {} }: DispatchOptions, signal: AbortSignal): Promise<Message<T>> {
+    const owner = this.#owner;
+    let failure: unknown;
     const open = (): Promise<void> =>
-      this.#dispatcher.attempts
-        .run((signal) => this.#lease.open(signal, this.#owner))
-        .catch((error: unknown) => {
-          isPatient = host !== undefined && !hasCode(error, 'file-unwritable');
-          throw error;
-        });
+      withDeadline(this.#lanes.limit, (attempt) => this.#lease.open(attempt.signal, owner)).catch((error: unknown) => {
+        failure = error;
+        throw error;
+      });
     await persist(open, {
       retry,
-      signal: this.#ending.signal,
-      hasSucceeded: () => isPatient,
+      signal,
+      clock: this.clock,
+      hasSucceeded: () => owner.waitsOut?.(failure) ?? false,
       onSetback: (setback) => {
-        if (early[0]) reportSetback(early[0][0], 'open', setback);
-        else host?.logger.warn({ sink: this.#sink.destination?.name }, retryingEvent('open', setback).message);
+        const event = retryingEvent('open', setback);
+        this.problem = event.message;
+        owner.report(event);
       },
     });
-    this.#dispatcher.hasSucceeded = this.#sink.open !== undefined;
-    this.#early = undefined;
-    for (const [records, limits] of early) this.push(records, limits);
+    return { type: 'opened' };
   }
 
-  #attempt(
-    records: readonly [Sendable<T>, ...Sendable<T>[]],
-    job: Job<Sendable<T>>,
-    attempts: Attempts,
-  ): Promise<void> {
+  #keep(load: Load<T>, early: Load<T>[]): void {
+    const [first] = load.records;
+    if (first === undefined) return;
+    early.push(load);
+    this.#earlyLoad += load.records.length / firstAllowance(load.limits, first.size);
+    for (const record of load.records) record.wait(this.#early);
+  }
+
+  #push({ records, limits }: Load<T>, hasWaited: boolean = false): void {
+    let previous: Parcel<T> | undefined;
+    let lane: string | undefined;
+    for (const record of records) {
+      // A window's records share their key, unless each has only its event's.
+      if (previous === undefined || record.key !== previous.key) lane = laneIn(this.#sink, record);
+      previous = record;
+      if (hasWaited) record.resume();
+      this.#lanes.push(lane, record, limits);
+    }
+  }
+
+  #attempt(records: readonly [Parcel<T>, ...Parcel<T>[]], job: Job<Parcel<T>>, limit: TimeLimit): Promise<void> {
     // The sink is about to copy them into a request.
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
-    const send = async (signal: AbortSignal, traceparent: string | undefined): Promise<void> => {
-      const onPublish = (publication: Publication): void => {
-        if (!signal.aborted) job.publications.push(publication);
-      };
-      await finished(this.#sink.send(batchOf(records), { signal, lane: job.lane, traceparent, onPublish }), signal);
-    };
-    return records[0].flow.probe
-      .send(this.#outlet, job, records, (traceparent) => attempts.run((signal) => send(signal, traceparent)))
-      .catch((error: unknown) => Promise.reject(sinkFailed(this.#owner.name, records, error)));
-  }
-
-  #receiptOf({ records, attempts, publications }: Job<Sendable<T>>): Receipt {
-    const delivered = records.filter((record) => !record.isRejected);
-    const bytes =
-      publications.length > 0
-        ? publications.reduce((sum, publication) => sum + publication.bytes, 0)
-        : delivered.reduce((sum, record) => sum + record.size, 0);
-    return {
-      count: delivered.length,
-      rejected: records.length - delivered.length,
-      key: batchOf(records).key,
-      attempts,
-      requests: publications.length || Math.min(1, delivered.length),
-      bytes,
-    };
-  }
-
-  #fail(error: unknown): void {
-    if (!this.#ending.signal.aborted) this.#owner.failed(error);
+    const send = (traceparent?: string): Promise<void> =>
+      withDeadline(limit, async (deadline) => {
+        const { signal } = deadline;
+        const onPublish = (publication: Publication): void => {
+          if (!signal.aborted) job.publications.push(publication);
+        };
+        const context = { signal, lane: job.lane, limits: job.limits, traceparent, onPublish };
+        await finished(this.#sink.send(new RecordBatch(records), context), deadline);
+      });
+    const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
+    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.#owner.name, records, error)));
   }
 }
 
+function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {
+  const delivered = records.filter((record) => !record.isRejected);
+  const bytes =
+    publications.length > 0
+      ? publications.reduce((sum, publication) => sum + publication.bytes, 0)
+      : delivered.reduce((sum, record) => sum + record.size, 0);
+  return {
+    count: delivered.length,
+    rejected: records.length - delivered.length,
+    key: new RecordBatch(records).key,
+    attempts,
+    requests: publications.length || Math.min(1, delivered.length),
+    bytes,
+  };
+}
+
 /** Tells each source that has records among those held up. */
-export function reportSetback(
-  records: readonly { readonly flow: Flow }[],
-  operation: Operation,
-  setback: Setback,
-): void {
-  for (const flow of new Set(records.map((record) => record.flow))) flow.report(retryingEvent(operation, setback));
+export function reportSetback(records: readonly Parcel<unknown>[], operation: Operation, setback: Setback): void {
+  for (const run of new Set(records.map(({ upstream }) => upstream))) run?.report(retryingEvent(operation, setback));
 }

@@ -1,7 +1,10 @@
 import type { z } from 'zod';
+import { type Clock, systemClock } from '../../support/clock.js';
+import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { implementing } from '../../support/options.js';
-import type { Work } from '../callbacks.js';
-import type { Batch } from '../tracking/delivery.js';
+import { Turns } from '../../support/turns.js';
+import { finished, type Work } from '../callbacks.js';
+import type { Batch, BatchLimits } from '../tracking/delivery.js';
 
 /** One request on the wire. A sink may split a batch into several. */
 export interface Publication {
@@ -24,6 +27,8 @@ export interface SendContext {
   readonly lane?: string | undefined;
   /** The W3C trace context to write on each event; present only if this send is sampled and is to be propagated. */
   readonly traceparent?: string | undefined;
+  /** @internal What a sink that passes records on may join them up to. */
+  readonly limits?: BatchLimits | undefined;
   /** @internal Tells the receipt and the metrics of a request that was confirmed. */
   readonly onPublish?: ((publication: Publication) => void) | undefined;
 }
@@ -64,6 +69,7 @@ export interface Sink<T = unknown> {
 export interface QueueStatus {
   readonly destination: Destination;
   readonly bytes: number;
+  readonly flushTimeoutMs: number;
   /** Set while records wait in it, or the sink behind it is down. */
   readonly problem: string | undefined;
 }
@@ -74,8 +80,13 @@ export interface Keyed {
   readonly inheritedLane?: string | undefined;
 }
 
+/** Where no sink says otherwise. */
+export function defaultLane({ inheritedLane, key }: Keyed): string | undefined {
+  return inheritedLane ?? key;
+}
+
 export function laneIn(sink: Pick<Sink, 'laneOf'>, record: Keyed): string | undefined {
-  return sink.laneOf ? sink.laneOf(record.key, record) : (record.inheritedLane ?? record.key);
+  return sink.laneOf ? sink.laneOf(record.key, record) : defaultLane(record);
 }
 
 /** What errors and dead letters call it. */
@@ -90,4 +101,60 @@ export function sinkSchema<T>(): z.ZodType<Sink<T>, Sink<T>> {
 /** Stands in for a sink in a dry run: it takes every batch, and never opens the real one. */
 export function discarding({ destination }: Pick<Sink, 'destination'>): Sink {
   return { destination, async send(): Promise<void> {} };
+}
+
+interface SharedUse {
+  holders: number;
+  state: 'closed' | 'opening' | 'open';
+  /** Opens and closes run one after another: `retry()` subscribes again before the old run has closed. */
+  readonly turns: Turns;
+}
+
+/** How long an aborted open gets to end by itself, before the next open or the close goes ahead without it. */
+const OPEN_GRACE_MS = 10_000;
+
+const uses: WeakMap<object, SharedUse> = new WeakMap();
+
+/** One user's hold on a sink. Several may share it: the first opens it, and the last closes it. */
+export class SinkLease {
+  readonly #use: SharedUse;
+  #released: Promise<void> | undefined;
+
+  constructor(
+    private readonly sink: Pick<Sink, 'open' | 'close'>,
+    private readonly clock: Clock = systemClock,
+  ) {
+    this.#use = uses.get(sink) ?? { holders: 0, state: 'closed', turns: new Turns() };
+    uses.set(sink, this.#use);
+    this.#use.holders++;
+  }
+
+  /** May be called again after a failure. */
+  open(signal: AbortSignal, { isPrivate }: Pick<OpenContext, 'isPrivate'> = {}): Promise<void> {
+    const use = this.#use;
+    return use.turns.take(async () => {
+      if (use.state === 'open') return;
+      signal.throwIfAborted();
+      use.state = 'opening';
+      await withDeadline({ ms: OPEN_GRACE_MS, clock: this.clock, late: () => signal.reason }, (grace) => {
+        grace.suspend();
+        signal.addEventListener('abort', () => grace.extend());
+        return finished(this.sink.open?.({ signal, isPrivate }), { signal });
+      });
+      use.state = 'open';
+    });
+  }
+
+  /** Also closes a sink that failed to open, since a part of it may have. An inner sink has the limit of its outer. */
+  release(limit?: TimeLimit): Promise<void> {
+    const use = this.#use;
+    const close = async (): Promise<void> => {
+      if (use.state === 'closed') return;
+      use.state = 'closed';
+      const work = (): Promise<unknown> => finished(this.sink.close?.());
+      await (limit ? withDeadline(limit, work) : work());
+    };
+    this.#released ??= --use.holders > 0 ? Promise.resolve() : use.turns.take(close);
+    return this.#released;
+  }
 }

@@ -6,6 +6,11 @@ export interface Position {
   readonly offset: string;
 }
 
+/** A copy, since an event would keep its body alive. */
+export function positionOf({ sequenceNumber, offset }: Position): Position {
+  return { sequenceNumber, offset };
+}
+
 /** Where a record came from. A file or an iterable counts as a hub with the one partition `'0'`. */
 export interface Origin {
   readonly hub: string;
@@ -31,6 +36,8 @@ export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
   readonly byteLength: number;
   /** Why the source could not read it. Such an event is rejected, with `value` as its bytes, and is not emitted. */
   readonly defect?: string | undefined;
+  /** It was invalid, and the source has mended it. */
+  readonly isMended?: boolean | undefined;
   /** Those of its system properties that the sender set, where they cost less to decode than all. */
   readonly senderProperties?: Properties;
 }
@@ -62,6 +69,11 @@ export interface Delivery<T> {
   reject(reason: string): void;
   /** @internal */
   reject(reason: string, blame: Blame | undefined): void;
+}
+
+export interface BatchLimits {
+  readonly maxEvents: number;
+  readonly maxBytes: number;
 }
 
 /** Records that travel together, in order. `ack` and `reject` settle each of them that is not settled yet. */

@@ -1,14 +1,14 @@
 import { join } from 'node:path';
+import { StandIn } from '../../engine/sending/batch.js';
 import { bytesToKeep, DeadLetter } from '../../engine/sending/dead-letter.js';
 import { nameOf } from '../../engine/sending/sink.js';
 import { describeOrigin } from '../../engine/tracking/delivery.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { persist } from '../../support/retry.js';
-import { Leg } from '../leg.js';
+import { InnerSink } from '../inner-sink.js';
 import { toFile } from '../to-file.js';
 import type { DiskQueue } from './disk-queue.js';
 import { diskFailure } from './disk-queue.js';
-import { Downstream } from './downstream.js';
 import type { SpoolSettings } from './options.js';
 import { restoreRecords } from './stored-record.js';
 
@@ -25,18 +25,18 @@ export class Forwarder<T> {
   delivered = 0;
   rejected = 0;
   readonly #ending = new AbortController();
-  readonly #deadLetters: Downstream<DeadLetter>;
+  readonly #deadLetters: InnerSink<DeadLetter>;
   readonly #watchers = new Set<() => void>();
   #state: ForwarderState = { name: 'idle' };
   #replay: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly queue: DiskQueue,
-    private readonly downstream: Downstream<T>,
+    private readonly inner: InnerSink<T>,
     private readonly settings: SpoolSettings,
   ) {
     const sink = settings.deadLetter ?? toFile(join(settings.path, REJECTED_FILE));
-    this.#deadLetters = new Downstream(sink, settings, { isPrivate: true });
+    this.#deadLetters = new InnerSink<DeadLetter>(sink, settings, { isPrivate: true });
   }
 
   get state(): ForwarderState {
@@ -85,19 +85,21 @@ export class Forwarder<T> {
   async #forwardFront(): Promise<void> {
     const front = await this.#onDisk(() => this.queue.front(this.settings.maxEvents));
     const letters: DeadLetter[] = [];
-    const legs = front.contents.flatMap(restoreRecords<T>).map(
+    const parcels = front.contents.flatMap(restoreRecords<T>).map(
       (record) =>
-        new Leg(record, (refusal) => {
-          if (!refusal) return;
-          const { reason, by: rejectedBy = nameOf(this.downstream.sink) } = refusal;
-          const isPart = record.event?.value !== record.value;
-          letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, bytes: bytesToKeep(record.value) }));
+        new StandIn(record, {
+          settled: (refusal) => {
+            if (!refusal) return;
+            const { reason, by: rejectedBy = nameOf(this.inner.sink) } = refusal;
+            const isPart = record.event?.value !== record.value;
+            letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, bytes: bytesToKeep(record.value) }));
+          },
         }),
     );
-    if (legs.length > 0) await this.#deliver(this.downstream, legs);
+    if (parcels.length > 0) await this.#deliver(this.inner, parcels);
     if (letters.length > 0) await this.#post(letters);
     await this.#onDisk(() => this.queue.remove(front));
-    this.delivered += legs.length - letters.length;
+    this.delivered += parcels.length - letters.length;
     this.rejected += letters.length;
     this.#enter({ name: 'replaying' });
   }
@@ -122,21 +124,30 @@ export class Forwarder<T> {
   /** Gives the letters that were refused. */
   async #write(letters: readonly DeadLetter[]): Promise<DeadLetter[]> {
     const refused: DeadLetter[] = [];
-    const legs = letters.map(
+    const parcels = letters.map(
       (value) =>
-        new Leg({ value, key: undefined, origin: value.origin }, (refusal) => {
-          if (refusal) refused.push(value);
-        }),
+        new StandIn(
+          { value, key: undefined, origin: value.origin },
+          {
+            settled: (refusal) => {
+              if (refusal) refused.push(value);
+            },
+          },
+        ),
     );
-    if (legs.length > 0) await this.#deliver(this.#deadLetters, legs);
+    if (parcels.length > 0) await this.#deliver(this.#deadLetters, parcels);
     return refused;
   }
 
-  #deliver<V>(downstream: Downstream<V>, legs: readonly Leg<V>[]): Promise<void> {
+  #deliver<V>(inner: InnerSink<V>, parcels: readonly StandIn<V>[]): Promise<void> {
     const { signal } = this.#ending;
     return this.#persist(
-      () => downstream.send(legs, { signal }),
-      () => downstream.hasSucceeded,
+      () =>
+        inner.send(
+          parcels.filter((parcel) => !parcel.isSettled),
+          { signal },
+        ),
+      () => inner.hasSucceeded,
     );
   }
 

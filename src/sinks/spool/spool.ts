@@ -1,15 +1,16 @@
 import { channel } from 'node:diagnostics_channel';
 import { describeThrow } from '../../engine/callbacks.js';
+import { StandIn, settle } from '../../engine/sending/batch.js';
 import type { OpenContext, SendContext, Sink } from '../../engine/sending/sink.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import { sleep, systemClock } from '../../support/clock.js';
+import { type Deadline, withDeadline } from '../../support/deadline.js';
 import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
 import { isRetryable, messageOf } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
 import type { Unlock } from '../files/lock.js';
-import { closeAll, Leg, settle } from '../leg.js';
+import { closeAll, InnerSink } from '../inner-sink.js';
 import { DiskQueue, diskFailure, lockFolder, queueFull } from './disk-queue.js';
-import { Downstream } from './downstream.js';
 import { Forwarder } from './forwarder.js';
 import type { SpoolSettings } from './options.js';
 import { frameOf } from './segment.js';
@@ -32,7 +33,7 @@ const reports = channel(QUEUE_CHANNEL);
 
 /** One opening of `storeAndForward`. A batch goes straight to the sink only while nothing older is on disk. */
 export class Spool<T> {
-  readonly #downstream: Downstream<T>;
+  readonly #inner: InnerSink<T>;
   readonly #forwarder: Forwarder<T>;
   /** The caller gave up on a send before our own timeout did. Tried again the same way, it would never reach the disk. */
   #wasCutShort = false;
@@ -48,8 +49,8 @@ export class Spool<T> {
     private readonly queue: DiskQueue,
     private readonly unlock: Unlock,
   ) {
-    this.#downstream = new Downstream(sink, settings, { isPrivate: context.isPrivate });
-    this.#forwarder = new Forwarder(queue, this.#downstream, settings);
+    this.#inner = new InnerSink(sink, settings, { isPrivate: context.isPrivate });
+    this.#forwarder = new Forwarder(queue, this.#inner, settings);
   }
 
   /** A sink that is down does not hold up the start. One that refuses its settings fails it. */
@@ -57,7 +58,7 @@ export class Spool<T> {
     const { signal } = context;
     const spool = new Spool(sink, settings, context, ...(await openFolder(settings)));
     try {
-      await spool.#downstream.open(signal);
+      await spool.#inner.open(signal);
     } catch (error) {
       if (!signal.aborted && !isRetryable(error, false)) {
         await spool.#release().catch(() => {});
@@ -83,14 +84,14 @@ export class Spool<T> {
 
   async send(records: readonly Delivery<T>[], context: SendContext): Promise<void> {
     this.#throwIfFailed();
-    const legs = records.map((record) => new Leg(record, (refusal) => settle(record, refusal)));
-    const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(legs, context) : undefined;
+    const parcels = records.map((record) => new StandIn(record, { settled: (refusal) => settle(record, refusal) }));
+    const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(parcels, context) : undefined;
     this.#wasCutShort = false;
-    const pending = legs.filter((leg) => !leg.isSettled);
+    const pending = parcels.filter((parcel) => !parcel.isSettled);
     for (const { frame, members } of framesOf(pending, this.queue.segmentBytes / 2, this.settings.maxEvents)) {
       await this.#store(frame, context.signal, outage);
       this.#stored += members.length;
-      for (const leg of members) leg.ack();
+      for (const parcel of members) parcel.ack();
     }
   }
 
@@ -103,12 +104,10 @@ export class Spool<T> {
 
   async #close(): Promise<void> {
     const { flushTimeoutMs, logger, path } = this.settings;
-    const patience = new AbortController();
-    const timer = setTimeout(() => patience.abort(), flushTimeoutMs);
-    while (this.#forwarder.state.name === 'replaying' && !patience.signal.aborted) {
-      await this.#forwarder.nextChange(patience.signal);
-    }
-    clearTimeout(timer);
+    const flush = async ({ signal }: Deadline): Promise<void> => {
+      while (this.#forwarder.state.name === 'replaying' && !signal.aborted) await this.#forwarder.nextChange(signal);
+    };
+    await withDeadline({ ms: flushTimeoutMs }, flush).catch(() => {});
     await this.#release();
     const { bytes, isEmpty } = this.queue;
     if (!isEmpty) logger.warn({ path, bytes }, `${bytes} bytes stay in ${path}, and are forwarded at the next start.`);
@@ -121,22 +120,22 @@ export class Spool<T> {
     this.#outage = messageOf(error);
     for (let attempt = 1; this.#outage !== undefined && !signal.aborted; attempt++) {
       await sleep(systemClock, backoffMs(attempt, this.settings.retry), signal);
-      this.#outage = await this.#downstream.open(signal).then(() => undefined, messageOf);
+      this.#outage = await this.#inner.open(signal).then(() => undefined, messageOf);
     }
     this.#outage = undefined;
   }
 
   /** Gives the failure, if it is one that the disk is there for. */
-  async #sendDirectly(legs: readonly Leg<T>[], context: SendContext): Promise<string | undefined> {
+  async #sendDirectly(parcels: readonly StandIn<T>[], context: SendContext): Promise<string | undefined> {
     const onAbort = (): void => {
       this.#wasCutShort = true;
     };
     context.signal.addEventListener('abort', onAbort);
     try {
-      await this.#downstream.send(legs, context);
+      await this.#inner.send(parcels, context);
       return undefined;
     } catch (error) {
-      if (context.signal.aborted || !isRetryable(error, this.#downstream.hasSucceeded)) throw error;
+      if (context.signal.aborted || !isRetryable(error, this.#inner.hasSucceeded)) throw error;
       const { logger, path } = this.settings;
       logger.warn({ path }, `The sink failed, so batches go to ${path} until it is back. ${messageOf(error)}`);
       return messageOf(error);
@@ -170,7 +169,7 @@ export class Spool<T> {
   async #release(): Promise<void> {
     this.#ending.abort();
     const stopped = this.#forwarder.stop();
-    const closed = stopped.catch(() => {}).then(() => this.#downstream.close());
+    const closed = stopped.catch(() => {}).then(() => this.#inner.close());
     await closeAll([stopped, closed, this.queue.settled()]).finally(this.unlock);
   }
 
@@ -201,32 +200,32 @@ async function openFolder({ path, maxBytes, logger }: SpoolSettings): Promise<[D
 
 /** Several frames for a large batch, so that as much as fits is stored. Rejects a record that cannot be stored. */
 function* framesOf<T>(
-  legs: readonly Leg<T>[],
+  parcels: readonly StandIn<T>[],
   maxBytes: number,
   maxEvents: number,
-): Generator<{ readonly frame: Buffer; readonly members: readonly Leg<T>[] }> {
-  let members: Leg<T>[] = [];
+): Generator<{ readonly frame: Buffer; readonly members: readonly StandIn<T>[] }> {
+  let members: StandIn<T>[] = [];
   let contents: Buffer[] = [];
   let bytes = 0;
-  for (const leg of legs) {
-    const stored = storeOrReject(leg);
+  for (const parcel of parcels) {
+    const stored = storeOrReject(parcel);
     if (!stored) continue;
     if (members.length === maxEvents || (members.length > 0 && bytes + stored.length > maxBytes)) {
       yield { frame: frameOf(contents), members };
       [members, contents, bytes] = [[], [], 0];
     }
-    members.push(leg);
+    members.push(parcel);
     contents.push(stored);
     bytes += stored.length;
   }
   if (members.length > 0) yield { frame: frameOf(contents), members };
 }
 
-function storeOrReject(leg: Leg<unknown>): Buffer | undefined {
+function storeOrReject(parcel: StandIn<unknown>): Buffer | undefined {
   try {
-    return storeRecord(leg);
+    return storeRecord(parcel);
   } catch (error) {
-    leg.reject(`It cannot be stored on disk: ${describeThrow(error, [leg])}`, { cause: error });
+    parcel.reject(`It cannot be stored on disk: ${describeThrow(error, [parcel])}`, { cause: error });
     return undefined;
   }
 }

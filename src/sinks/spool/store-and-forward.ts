@@ -29,6 +29,7 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
   const status: QueueStatus = {
     // A send succeeds once it is on disk. Under the inner sink's name, an outage would look like deliveries to it.
     destination: { system: 'spool', name: settings.path },
+    flushTimeoutMs: settings.flushTimeoutMs,
     get bytes() {
       return spool?.bytes ?? 0;
     },

@@ -1,13 +1,13 @@
 // A stored record is two big-endian 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the
 // key, the origin and the value. In it every array starts with a tag, so that what JSON lacks survives too.
 
+import type { Carried } from '../../engine/sending/batch.js';
 import type { Origin } from '../../engine/tracking/delivery.js';
 import { OriginIds } from '../../engine/tracking/origin-id.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
-import type { Carried } from '../leg.js';
 
 const LENGTHS_BYTES = 8;
 /** Two levels more than a record may have, for what is stored around its value. */

@@ -1,15 +1,16 @@
 import { z } from 'zod';
-import { localEndpoint, type Source } from '../../engine/source.js';
+import type { Source } from '../../engine/source.js';
 import { type SourceOptions, sourceShape } from '../../engine/source-options.js';
 import type { SourceEvent } from '../../engine/tracking/delivery.js';
 import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
-import type { Payload } from '../../records/payload.js';
+import { MendedRecord, type Payload } from '../../records/payload.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { positiveInteger } from '../../support/options.js';
 import { NO_PROPERTIES } from '../../support/properties.js';
-import { drainingSource } from '../pull-source.js';
+import { localEndpoint, sourceAt } from '../create.js';
+import { PullReader, type Read } from '../local-reader.js';
 import { PAUSE } from './pipes.js';
 
 export interface FileSourceOptions extends SourceOptions, EncodingOptions {
@@ -41,7 +42,7 @@ const BROKEN_OFF = 'The input breaks off before the end of this record.';
 /** One source that reads each input in turn. `options` are checked already. */
 export function readInputs(inputs: readonly Input[], options: FileSourceOptions): Source<Payload> {
   const name = inputs.length > 1 ? `${inputs.length} files` : (inputs[0]?.name ?? 'no file');
-  return drainingSource(localEndpoint(name), options, async function* (signal) {
+  const read: Read<Payload> = async function* (signal) {
     for (const input of inputs) {
       if (signal.aborted) return;
       try {
@@ -50,7 +51,8 @@ export function readInputs(inputs: readonly Input[], options: FileSourceOptions)
         throw unreadable(input.name, error);
       }
     }
-  });
+  };
+  return sourceAt<Payload>(localEndpoint(name), options, (run) => new PullReader(run, read, true));
 }
 
 /** The events of each chunk. A record's `offset` is the number of its first line. */
@@ -68,6 +70,7 @@ async function* eventsOf(
     events.push({
       value,
       defect,
+      isMended: value instanceof MendedRecord,
       byteLength: value.byteLength,
       hub: input.name,
       partitionId: '0',

@@ -60,7 +60,7 @@ test('events that expire unread are reported', async () => {
   await until(() => source.snapshot().partitions[0].checkpoint?.sequenceNumber === 1999);
   const [{ firstSequenceNumber, lastSequenceNumber }] = ofType('gap');
   expect(source.snapshot().counts.events + (lastSequenceNumber - firstSequenceNumber + 1)).toBe(2000);
-  expect(source.health()).toEqual({ status: 'degraded', problems: [expect.stringContaining('gone before')] });
+  expect(source.health()).toEqual({ status: 'degraded', problems: [expect.stringContaining('expired before')] });
 });
 
 test('lag is unknown while the hub cannot be asked', async () => {

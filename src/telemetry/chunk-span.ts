@@ -8,7 +8,7 @@ import {
   type Tracer,
   trace,
 } from '@opentelemetry/api';
-import type { BatchTrace, WindowReason } from '../engine/probe.js';
+import type { ChunkTrace, WindowReason } from '../engine/probe.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
 import { MAX_LINKS, MESSAGE_COUNT } from './conventions.js';
 import { readTraceparent } from './traceparent.js';
@@ -17,16 +17,16 @@ import { readTraceparent } from './traceparent.js';
  * - `checkpointed`: a stored checkpoint covers it.
  * - `finished`: all its records are settled, and its source has no checkpoints, or too many spans await one.
  */
-export type BatchOutcome = 'checkpointed' | 'finished' | 'abandoned';
+export type ChunkOutcome = 'checkpointed' | 'finished' | 'abandoned';
 
-/** From the first record's entering a step to the last one's leaving it, by the batch's clock. */
+/** From the first record's entering a step to the last one's leaving it, by the chunk's clock. */
 interface Phase {
   start: number;
   end: number;
 }
 
-/** One received batch's span. A step's work on its records is summed into one child, so there is no span per record. */
-export class BatchSpan implements BatchTrace {
+/** One chunk's span. A step's work on its records is summed into one child, so there is no span per record. */
+export class ChunkSpan implements ChunkTrace {
   readonly span: Span;
   readonly context: Context;
   readonly firstSequenceNumber: number;
@@ -83,11 +83,11 @@ export class BatchSpan implements BatchTrace {
     return result;
   }
 
-  waited(since: number, reason: WindowReason): void {
+  waited(ms: number, reason: WindowReason): void {
     if (!this.isSampled) return;
     const end = this.timeOf();
-    const openedAt = Math.min(end, since, this.#window?.start ?? since);
-    // The window may have been opened by an earlier batch's record.
+    const openedAt = Math.min(end - ms, this.#window?.start ?? end);
+    // The window may have been opened by an earlier chunk's record.
     this.#window = { start: Math.max(this.#split?.start ?? this.#startedAt, openedAt), end };
     this.#windowReasons.add(reason);
   }
@@ -101,7 +101,7 @@ export class BatchSpan implements BatchTrace {
     return this.#tracer.startSpan(name, { startTime: this.timeOf(), ...options, attributes }, this.context);
   }
 
-  end(outcome: BatchOutcome, reason?: string): void {
+  end(outcome: ChunkOutcome, reason?: string): void {
     this.#record('split', this.#split, { 'rxhub.busy_ms': this.#splitMs });
     this.#record('window', this.#window, { 'rxhub.window.close_reasons': [...this.#windowReasons] });
     this.span.setAttributes({

@@ -1,0 +1,308 @@
+import type { Share } from '../budget.js';
+import type { Outcome } from '../counts.js';
+import type { StallCause } from '../lifecycle.js';
+import type { ChunkTrace } from '../probe.js';
+import type { PartitionSnapshot, PartitionState } from '../status.js';
+import type { Backlog, Upstream } from '../upstream.js';
+import { type Position, positionOf, type SourceEvent } from './delivery.js';
+import { Ledger, type LedgerEntry } from './ledger.js';
+
+/** What a chunk costs besides its events: itself, and its entry in the ledger. */
+const CHUNK_BYTES = 500;
+/** A chunk is the unit of checkpoints and of freeing memory, so it is kept small: in events, and in work. */
+const MAX_CHUNK_EVENTS = 1000;
+const MAX_CHUNK_LOAD = 1 / 8;
+/** Slow steps must not keep the event loop. Long enough that a mere pause of the process seldom cuts a chunk. */
+const MAX_ADMISSION_MS = 1000;
+
+export interface Stall {
+  readonly cause: StallCause;
+  readonly sequenceNumber: number;
+  readonly message: string;
+}
+
+/**
+ * - `lost`: someone else, or a later run, reads these records again, so those that wait are purged.
+ * - `closed`: the source was unsubscribed. Steps below a `take` may still finish what they were given.
+ */
+export type TenureEnd = 'lost' | 'closed';
+
+export interface TenureListener {
+  finished(chunk: Chunk): void;
+  /** `finishedThrough` may have moved. */
+  moved(): void;
+}
+
+/** Events of one partition that were admitted together. It is finished when nothing holds it any more. */
+export class Chunk {
+  readonly admittedAt: number;
+  /** Of its first event. */
+  readonly sequenceNumber: number;
+  readonly enqueuedTime: Date;
+  readonly trace: ChunkTrace | undefined;
+  events: number = 0;
+  /** Its records that were emitted, and that no step has taken yet. */
+  offered: number = 0;
+  /** Its records that are settled, and those of them that were rejected. */
+  settled: number = 0;
+  rejected: number = 0;
+  /** Its live records, and one more until it is sealed. */
+  #holds: number = 1;
+  #bytes: number = 0;
+
+  constructor(
+    readonly tenure: Tenure,
+    first: SourceEvent<unknown>,
+    readonly entry: LedgerEntry<Position>,
+  ) {
+    this.admittedAt = tenure.upstream.clock.now();
+    this.sequenceNumber = first.sequenceNumber;
+    this.enqueuedTime = first.enqueuedTime;
+    this.retain(CHUNK_BYTES);
+    this.trace = tenure.upstream.probe.begin(this);
+  }
+
+  /** Charges memory that lives as long as any of its records may. */
+  retain(bytes: number): void {
+    this.#bytes += bytes;
+    this.tenure.charge(bytes);
+  }
+
+  hold(): void {
+    this.#holds++;
+  }
+
+  release(): void {
+    if (--this.#holds > 0) return;
+    this.tenure.charge(-this.#bytes);
+    this.tenure.finish(this);
+  }
+}
+
+/** One spell of owning a partition: what it has admitted, what of that is in flight, and how far all is finished. */
+export class Tenure implements Share {
+  /** For its records that have only their event's key. */
+  readonly lane: string;
+  heldBytes: number = 0;
+  /** Records that wait to begin an async step. */
+  ahead: number = 0;
+  /** When it first could admit nothing, if it has admitted nothing since. */
+  blockedSince: number | undefined;
+  /** What its reader, or else the watchdog, last found. */
+  stall: Stall | undefined;
+  /** Whether its input may come to an end. */
+  mayRunOut: boolean = false;
+  #state: 'open' | 'draining' | TenureEnd = 'open';
+  readonly #ending: AbortController = new AbortController();
+  readonly #ledger: Ledger<Position> = new Ledger();
+  readonly #unfinished: Set<Chunk> = new Set();
+  #unsealed: Chunk | undefined;
+  #last: SourceEvent<unknown> | undefined;
+  #loadAtChunkStart: number = 0;
+  /** The fullest that its records have joined of late. */
+  #backlog: Backlog | undefined;
+  #events: number = 0;
+  #inFlight: number = 0;
+  #waiting: number = 0;
+  #isCharged: boolean = true;
+  #drained: Promise<void> | undefined;
+  #onDrained: (() => void) | undefined;
+
+  constructor(
+    readonly upstream: Upstream,
+    readonly partitionId: string,
+    private readonly listener: TenureListener,
+  ) {
+    this.lane = `${upstream.name}/partitions/${partitionId}`;
+    upstream.budget.join(this);
+  }
+
+  /** Aborts when it ends. */
+  get signal(): AbortSignal {
+    return this.#ending.signal;
+  }
+
+  get hasEnded(): boolean {
+    return this.#state === 'lost' || this.#state === 'closed';
+  }
+
+  get isLost(): boolean {
+    return this.#state === 'lost';
+  }
+
+  get isDraining(): boolean {
+    return this.#state === 'draining';
+  }
+
+  get inFlight(): number {
+    return this.#inFlight;
+  }
+
+  /** How far the checkpoint may move. */
+  get finishedThrough(): Position | undefined {
+    return this.#ledger.finishedThrough;
+  }
+
+  /** The chunk that holds the checkpoint back. */
+  get oldest(): Chunk | undefined {
+    return this.#unfinished.values().next().value;
+  }
+
+  /**
+   * In bytes, and in time: what is admitted must be done within a few seconds, or a drain could not end. But a stalled
+   * input is read on towards its end, where `drainTimeoutMs` fails a run that would otherwise wait for ever.
+   */
+  get hasRoom(): boolean {
+    return this.upstream.budget.admits(this) && (this.#loadOf(this.#backlog) < 1 || (this.mayRunOut && this.stall !== undefined));
+  }
+
+  get isChunkFull(): boolean {
+    const chunk = this.#unsealed;
+    if (chunk === undefined) return false;
+    if (chunk.events >= MAX_CHUNK_EVENTS) return true;
+    if (this.#loadOf(this.#backlog) - this.#loadAtChunkStart >= MAX_CHUNK_LOAD) return true;
+    return this.upstream.clock.now() - chunk.admittedAt >= MAX_ADMISSION_MS;
+  }
+
+  /** Calls `resume` when there may be room again. Windows are told, if what they hold may be what fills the budget. */
+  awaitRoom(resume: () => void): void {
+    const { upstream } = this;
+    this.blockedSince ??= upstream.clock.now();
+    upstream.budget.wait(resume);
+    if (!upstream.budget.admits(this)) upstream.flush('pressure');
+  }
+
+  /** Adds the event to the newest chunk, which nothing can finish until `seal`. */
+  add(event: SourceEvent<unknown>): Chunk {
+    const chunk = this.#unsealed ?? this.#beginChunk(event);
+    chunk.retain(event.byteLength);
+    chunk.trace?.admitted(event);
+    chunk.events++;
+    this.#last = event;
+    this.#events++;
+    this.blockedSince = undefined;
+    this.countMade();
+    return chunk;
+  }
+
+  seal(): void {
+    const chunk = this.#unsealed;
+    if (chunk === undefined || this.#last === undefined) return;
+    chunk.entry.position = positionOf(this.#last);
+    this.#unsealed = undefined;
+    this.#last = undefined;
+    chunk.release();
+  }
+
+  /** Lets the checkpoint move to a position that no event was admitted for, once all before it is finished. */
+  skipTo(position: Position): void {
+    if (this.hasEnded) return;
+    this.seal();
+    this.blockedSince = undefined;
+    this.#ledger.finish(this.#ledger.track(position));
+    this.listener.moved();
+  }
+
+  finish(chunk: Chunk): void {
+    this.#unfinished.delete(chunk);
+    if (this.hasEnded) return;
+    this.#ledger.finish(chunk.entry);
+    this.listener.finished(chunk);
+    this.listener.moved();
+    if (this.#ledger.isSettled) this.#onDrained?.();
+  }
+
+  charge(bytes: number): void {
+    this.heldBytes += bytes;
+    if (this.#isCharged) this.upstream.budget.charge(bytes);
+  }
+
+  countMade(): void {
+    if (this.hasEnded) return;
+    this.#inFlight++;
+    this.upstream.tally.inFlight++;
+    this.upstream.tally.made++;
+  }
+
+  countSettled(outcome: Outcome, records: number = 1): void {
+    if (this.hasEnded) return;
+    this.#inFlight -= records;
+    this.upstream.tally.inFlight -= records;
+    this.upstream.tally.outcomes[outcome] += records;
+  }
+
+  /** One of its records has joined a queue. */
+  queued(backlog: Backlog | undefined): void {
+    this.#waiting++;
+    if (this.hasEnded) this.#recharge();
+    else if (backlog && backlog !== this.#backlog && this.#loadOf(backlog) >= this.#loadOf(this.#backlog)) {
+      this.#backlog = backlog;
+    }
+  }
+
+  dequeued(): void {
+    this.#waiting--;
+    if (this.hasEnded) this.#recharge();
+    this.upstream.budget.wake();
+  }
+
+  /** Call once no more is admitted. Resolves when all is settled, or when the tenure ends. */
+  drain(): Promise<void> {
+    this.#drained ??= new Promise((resolve) => {
+      this.#onDrained = resolve;
+      if (this.hasEnded) return resolve();
+      this.#state = 'draining';
+      this.blockedSince = undefined;
+      this.seal();
+      this.upstream.flush('drain');
+      if (this.#ledger.isSettled) resolve();
+    });
+    return this.#drained;
+  }
+
+  /** From here on its ledger and its counts stand still. */
+  end(how: TenureEnd, reason: string): void {
+    if (this.hasEnded) return;
+    this.countSettled('abandoned', this.#inFlight);
+    this.#state = how;
+    this.#recharge();
+    this.upstream.budget.leave(this);
+    this.upstream.probe.ended(this, reason);
+    this.#ending.abort();
+    this.#onDrained?.();
+  }
+
+  snapshot(state: PartitionState): PartitionSnapshot {
+    const isWaiting = state === 'reading' && this.blockedSince !== undefined;
+    return {
+      partitionId: this.partitionId,
+      state: isWaiting ? 'waiting' : state,
+      stall: this.stall?.cause,
+      events: this.#events,
+      inFlight: this.#inFlight,
+    };
+  }
+
+  #beginChunk(first: SourceEvent<unknown>): Chunk {
+    const chunk = new Chunk(this, first, this.#ledger.track(positionOf(first)));
+    this.#unsealed = chunk;
+    this.#unfinished.add(chunk);
+    this.#loadAtChunkStart = this.#loadOf(this.#backlog);
+    return chunk;
+  }
+
+  #loadOf(backlog: Backlog | undefined): number {
+    return backlog ? backlog.load(this.ahead, this.upstream.tally.inFlight) : 0;
+  }
+
+  /**
+   * Once it has ended, some of its records may never be settled, and must not use up the budget of later runs. So it
+   * is charged only while a queue has some of them.
+   */
+  #recharge(): void {
+    const isCharged = this.#waiting > 0;
+    if (isCharged === this.#isCharged) return;
+    this.#isCharged = isCharged;
+    this.upstream.budget.charge(isCharged ? this.heldBytes : -this.heldBytes);
+  }
+}

@@ -1,0 +1,114 @@
+// What a run, its records and the steps below it know of each other.
+import type { Clock } from '../support/clock.js';
+import type { Logger } from '../support/logger.js';
+import type { Budget } from './budget.js';
+import type { Tally } from './counts.js';
+import type { LifecycleEvent } from './lifecycle.js';
+import type { FlushReason, Probe, Traced } from './probe.js';
+import type { QueueStatus } from './sending/sink.js';
+import type { Blame, Delivery, SourceEvent } from './tracking/delivery.js';
+import type { OriginIds } from './tracking/origin-id.js';
+
+/** A run, as its steps and records see it. */
+export interface Upstream {
+  readonly name: string;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  readonly budget: Budget;
+  readonly tally: Tally;
+  readonly probe: Probe;
+  readonly ids: OriginIds;
+  /** Whether what is in flight at an abort can be read again. */
+  readonly hasLog: boolean;
+  readonly drainTimeoutMs: number;
+  readonly isStopped: boolean;
+  /** Those that have met any run of its source. */
+  readonly steps: Set<Step>;
+  /** The disk queues that its records go to. */
+  readonly queues: Set<QueueStatus>;
+  report(event: LifecycleEvent): void;
+  flush(reason: FlushReason): void;
+  reject(rejection: Rejection): void;
+  fail(error: unknown): void;
+  /** Nobody listens any more. Reading stops, and it resolves when all that cannot be read again is delivered. */
+  leave(): Promise<void>;
+}
+
+/** An operator's subscription, as a run sees it. */
+export interface Step {
+  /** Passes on what it is keeping for later. */
+  flush?(reason: FlushReason): void;
+  /** Abandons those of its waiting records that are gone. */
+  purge?(isGone: (record: Parcel<unknown>) => boolean): void;
+  /** When the oldest of its unfinished work last moved. Undefined if it has none. */
+  readonly busySince?: number | undefined;
+  /** For health. */
+  readonly problem?: string | undefined;
+  readonly queues?: readonly QueueStatus[] | undefined;
+}
+
+/** Records that wait for slow work. */
+export interface Backlog {
+  /**
+   * At 1 it holds as much as is done in a few seconds, and partitions that feed it admit no more.
+   *
+   * @param ahead Records that wait at an earlier step, and may all come here.
+   * @param inFlight All the records of the source.
+   */
+  load(ahead: number, inFlight: number): number;
+}
+
+/** What a sink is given: a record, or something that stands in for one. */
+export interface Parcel<T> extends Delivery<T>, Traced {
+  readonly upstream: Upstream | undefined;
+  readonly isSettled: boolean;
+  readonly isRejected: boolean;
+  /** Someone else has it by now, so no new work on it should begin. */
+  readonly isLost: boolean;
+  /** Charges memory that lives until it is settled. */
+  charge(bytes: number): void;
+  /** Call as it joins a queue, and `resume` as it leaves. */
+  wait(backlog?: Backlog): void;
+  resume(): void;
+  abandon(): void;
+}
+
+export interface Rejection extends Blame {
+  readonly record: Parcel<unknown>;
+  readonly event: SourceEvent<unknown>;
+  /** The record as the source or a split gave it. */
+  readonly original: unknown;
+  readonly reason: string;
+  readonly by: string;
+  /** Until this is called, the record holds its checkpoint back. */
+  settle(outcome: 'rejected' | 'abandoned'): void;
+}
+
+export type Meet = (upstream: Upstream) => void;
+
+/**
+ * RxJS passes nothing up a pipe but the call to subscribe. That call is synchronous, so the steps that it has come
+ * through are kept here for as long as it lasts.
+ */
+let below: readonly Meet[] = [];
+
+/** Any source that `subscribe` reaches meets these steps, and those below them. */
+export function subscribeAs<R>(steps: readonly Meet[], subscribe: () => R): R {
+  return within([...below, ...steps], subscribe);
+}
+
+/** For a source. What it subscribes to itself is another pipe, with other steps. */
+export function withStepsBelow<R>(start: (steps: readonly Meet[]) => R): R {
+  const steps = below;
+  return within([], () => start(steps));
+}
+
+function within<R>(steps: readonly Meet[], task: () => R): R {
+  const outer = below;
+  below = steps;
+  try {
+    return task();
+  } finally {
+    below = outer;
+  }
+}

@@ -1,0 +1,186 @@
+// How an operator of ours is joined to the pipe: to the source above it, and to whoever listens below.
+import { Observable, type OperatorFunction, Subject, type Subscriber, takeUntil } from 'rxjs';
+import { RecordBatch } from '../engine/sending/batch.js';
+import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import { TrackedRecord } from '../engine/tracking/record.js';
+import { type Step, subscribeAs, type Upstream } from '../engine/upstream.js';
+import { type Clock, systemClock } from '../support/clock.js';
+import { withDeadline } from '../support/deadline.js';
+import { messageOf, RxhubError } from '../support/errors.js';
+
+/** One subscription to an operator. */
+export interface Stage<I> {
+  /** What keeps its records, if any wait in it. */
+  readonly work?: Step;
+  /** A throw errors the pipe, with the checkpoint held. */
+  next(input: I): void;
+  /** By default, completes the output. */
+  complete?(): void;
+  /** Leaves nothing running. What waits in it has been purged. */
+  close?(): void;
+  /** It settles records for good, so it has work to finish even when nobody listens. */
+  readonly isLast?: boolean;
+}
+
+/** Set only while `labelled` applies its operator. */
+let label: string | undefined;
+
+/** Makes errors and dead letters call an operator by the name that a config gave it, whatever steps it is made of. */
+export function labelled<I, O>(name: string, operator: OperatorFunction<I, O>): OperatorFunction<I, O> {
+  return (source) => {
+    const outer = label;
+    label = name;
+    try {
+      return operator(source);
+    } finally {
+      label = outer;
+    }
+  };
+}
+
+/** An operator whose state `start` makes anew for each subscription, as it meets its source. */
+export function stage<I, O>(ownName: string, start: (joint: Joint<O>) => Stage<I>): OperatorFunction<I, O> {
+  return (source) => {
+    const name = label ?? ownName;
+    return new Observable((subscriber) => new Joint(name, subscriber, start as Start<O>).connect(source));
+  };
+}
+
+type Start<O> = (joint: Joint<O>) => Stage<unknown>;
+
+/** All that a stage is given. */
+export class Joint<O> {
+  /** The runs that it has met, but for those that later ones have followed. */
+  readonly upstreams: Set<Upstream> = new Set();
+  readonly #cut: Subject<void> = new Subject();
+  #lastMet: Upstream | undefined;
+  #stage: Stage<unknown> | undefined;
+  #hasEnded: boolean = false;
+  #isClosed: boolean = false;
+  /** Set while a last step finishes its work for nobody. */
+  #onEnd: { resolve(): void; reject(error: unknown): void } | undefined;
+
+  constructor(
+    readonly name: string,
+    readonly subscriber: Subscriber<O>,
+    private readonly start: Start<O>,
+  ) {}
+
+  get clock(): Clock {
+    return this.#lastMet?.clock ?? systemClock;
+  }
+
+  get drainTimeoutMs(): number {
+    return this.#lastMet?.drainTimeoutMs ?? 30_000;
+  }
+
+  /** Takes a record that the stage was given. Undefined if it was rejected on its way. */
+  take<T>(delivery: Delivery<T>): TrackedRecord<T> | undefined {
+    if (!(delivery instanceof TrackedRecord)) {
+      throw new RxhubError(
+        'not-a-delivery',
+        `${this.name} was given something that is not a record of an rxhub source.`,
+        {
+          cure: 'Change values with mapValue(), not map(); start from fromValues(); and put batchWindow() just before the last step.',
+        },
+      );
+    }
+    // A source that was subscribed to later, as by `concat`, is met through its first record.
+    if (delivery.upstream !== this.#lastMet) this.#meet(delivery.upstream);
+    return delivery.take(this.name) ? delivery : undefined;
+  }
+
+  /** A last step accepts records and batches alike. */
+  takeAll<T>(input: Delivery<T> | Batch<T>): TrackedRecord<T>[] {
+    const records: TrackedRecord<T>[] = [];
+    for (const delivery of input instanceof RecordBatch ? input.records : [input]) {
+      const record = this.take(delivery as Delivery<T>);
+      if (record) records.push(record);
+    }
+    return records;
+  }
+
+  readonly complete = (): void => {
+    this.#hasEnded = true;
+    this.#onEnd?.resolve();
+    this.subscriber.complete();
+  };
+
+  readonly fail = (error: unknown): void => {
+    this.#hasEnded = true;
+    this.#onEnd?.reject(error);
+    this.subscriber.error(error);
+  };
+
+  connect(source: Observable<unknown>): void {
+    this.subscriber.add(() => this.#unsubscribed());
+    // Unlike a subscription, which comes too late, `takeUntil` can stop a source that is still inside `subscribe`.
+    const input = source.pipe(takeUntil(this.#cut));
+    const next = (value: unknown): void => {
+      try {
+        this.#started().next(value);
+      } catch (error) {
+        this.fail(error);
+      }
+    };
+    if (this.#isClosed) return;
+    subscribeAs([this.#meet], () => input.subscribe({ next, error: this.fail, complete: () => this.#inputEnded() }));
+    if (!this.#isClosed) this.#started();
+  }
+
+  #started(): Stage<unknown> {
+    this.#stage ??= this.start(this);
+    return this.#stage;
+  }
+
+  readonly #meet = (upstream: Upstream): void => {
+    this.#lastMet = upstream;
+    if (this.#isClosed || this.upstreams.has(upstream)) return;
+    for (const earlier of this.upstreams) {
+      if (earlier.isStopped && earlier.steps === upstream.steps) this.upstreams.delete(earlier);
+    }
+    this.upstreams.add(upstream);
+    const { work } = this.#started();
+    if (work) upstream.steps.add(work);
+    for (const queue of work?.queues ?? []) upstream.queues.add(queue);
+  };
+
+  #inputEnded(): void {
+    if (this.#isClosed) return;
+    const stage = this.#started();
+    if (stage.complete) stage.complete();
+    else this.complete();
+  }
+
+  #unsubscribed(): void {
+    const unlogged = [...this.upstreams].find(({ hasLog }) => !hasLog);
+    if (this.#hasEnded || !this.#stage?.isLast || !unlogged) this.#close();
+    else void this.#deliverAccepted(unlogged);
+  }
+
+  /** What has no log behind it cannot be read again. */
+  async #deliverAccepted({ name, logger, drainTimeoutMs: ms, clock }: Upstream): Promise<void> {
+    const late = (): Error => new Error(`It took more than drainTimeoutMs, which is ${ms}.`);
+    const deliver = (): Promise<void> =>
+      new Promise((resolve, reject) => {
+        this.#onEnd = { resolve, reject };
+        Promise.all([...this.upstreams].map((upstream) => upstream.leave())).then(() => this.#cut.next(), reject);
+      });
+    try {
+      await withDeadline({ ms, clock, late }, deliver);
+    } catch (error) {
+      const problem = `After the unsubscribe, not all that ${name} had accepted was delivered.`;
+      logger.error({ source: name }, `${problem} ${messageOf(error)}`);
+    }
+    this.#close();
+  }
+
+  #close(): void {
+    this.#isClosed = true;
+    this.#cut.next();
+    const work = this.#stage?.work;
+    if (work) for (const { steps } of this.upstreams) steps.delete(work);
+    work?.purge?.(() => true);
+    this.#stage?.close?.();
+  }
+}

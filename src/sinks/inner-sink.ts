@@ -1,0 +1,120 @@
+// For sinks that pass records on to other sinks.
+import { finished, sinkFailed } from '../engine/callbacks.js';
+import { type Consignor, RecordBatch, type Refusal, StandIn, settle } from '../engine/sending/batch.js';
+import { type DispatchOptions, Lanes } from '../engine/sending/lanes.js';
+import { laneIn, nameOf, type OpenContext, type SendContext, type Sink, SinkLease } from '../engine/sending/sink.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import { systemClock } from '../support/clock.js';
+import { withDeadline } from '../support/deadline.js';
+import { isRetryable, RxhubError } from '../support/errors.js';
+import { byLane } from './lanes.js';
+
+/** What the parcels of one `send` share. */
+interface Call extends Consignor {
+  readonly context: SendContext;
+  failed(error: unknown): void;
+}
+
+function cutShort(): RxhubError {
+  return new RxhubError('aborted', 'A send that shared its request was given up.', { kind: 'weather' });
+}
+
+/** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */
+export class InnerSink<T> {
+  readonly #lease: SinkLease;
+  readonly #lanes: Lanes<StandIn<T, Call>, unknown>;
+  #isOpen: boolean = false;
+
+  constructor(
+    readonly sink: Sink<T>,
+    options: DispatchOptions,
+    private readonly role: Pick<OpenContext, 'isPrivate'>,
+  ) {
+    this.#lease = new SinkLease(sink);
+    this.#lanes = new Lanes<StandIn<T, Call>, unknown>(
+      {
+        attempt(parcels, { lane }, limit) {
+          const { context } = parcels[0].consignor;
+          return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
+            finished(sink.send(new RecordBatch(parcels), { ...context, lane, signal: deadline.signal }), deadline),
+          ).catch((error: unknown) =>
+            Promise.reject(context.signal.aborted ? cutShort() : sinkFailed(nameOf(sink), parcels, error)),
+          );
+        },
+        gaveUp(parcels, error) {
+          for (const { consignor } of parcels) consignor.failed(error);
+        },
+      },
+      options,
+      systemClock,
+    );
+  }
+
+  /** Whether a refused sign-in is weather, and not a mistake in the settings. */
+  get hasSucceeded(): boolean {
+    return this.#lanes.hasSucceeded;
+  }
+
+  async open(signal: AbortSignal): Promise<void> {
+    if (this.#isOpen) return;
+    await withDeadline({ ...this.#lanes.limit, signal }, (attempt) => this.#lease.open(attempt.signal, this.role));
+    this.#isOpen = true;
+    this.#lanes.hasSucceeded ||= this.sink.open !== undefined;
+  }
+
+  /**
+   * One try at these records. The sink may have been down from the start, so this opens it if need be. After a failure
+   * no more of them are begun.
+   */
+  async send(records: readonly Delivery<T>[], context: SendContext): Promise<void> {
+    const { signal, limits = { maxEvents: records.length, maxBytes: Number.POSITIVE_INFINITY } } = context;
+    if (!this.#isOpen) await this.open(signal);
+    let hasFailed = false;
+    const isLost = (): boolean => hasFailed || signal.aborted;
+    const sendLane = ([lane, members]: [string | undefined, readonly Delivery<T>[]]): Promise<void> =>
+      new Promise((resolve, reject) => {
+        let left = members.length;
+        const done = (): void => (--left === 0 ? resolve() : undefined);
+        const failed = (error: unknown): void => {
+          hasFailed = true;
+          reject(error);
+        };
+        for (const record of members) {
+          const settled = (refusal: Refusal | undefined): void => {
+            settle(record, refusal);
+            done();
+          };
+          this.#lanes.push(lane, new StandIn(record, { context, isLost, failed, settled, abandoned: done }), limits);
+        }
+      });
+    await allOrGravest([...byLane(records, (record) => laneIn(this.sink, record))].map(sendLane));
+    signal.throwIfAborted();
+  }
+
+  close(): Promise<void> {
+    this.#lanes.close();
+    return this.#lease.release();
+  }
+}
+
+/**
+ * Waits for all the work, so that what succeeds is not repeated, and then throws the failure that matters most.
+ * One that ends the run is thrown at once, or a timeout elsewhere could hide it.
+ */
+export async function allOrGravest(work: readonly Promise<void>[]): Promise<void> {
+  const failures: unknown[] = [];
+  const note = (error: unknown): void => {
+    if (!isRetryable(error, true)) throw error;
+    failures.push(error);
+  };
+  await Promise.all(work.map((each) => each.catch(note)));
+  if (failures.length === 0) return;
+  const ofKind = (kind: string): unknown =>
+    failures.find((error) => error instanceof RxhubError && error.kind === kind);
+  throw ofKind('access') ?? ofKind('throttled') ?? failures[0];
+}
+
+/** Closes all of them, whichever fail. */
+export async function closeAll(closings: readonly Promise<void>[]): Promise<void> {
+  for (const result of await Promise.allSettled(closings)) if (result.status === 'rejected') throw result.reason;
+}

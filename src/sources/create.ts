@@ -1,0 +1,82 @@
+// Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
+import type { ReadOptions } from '../engine/reading/options.js';
+import { Supervisor } from '../engine/reading/supervisor.js';
+import type { Transport } from '../engine/reading/transport.js';
+import type { Reader, Run } from '../engine/run.js';
+import { createSource, type Source } from '../engine/source.js';
+import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/source-options.js';
+import type { Payload } from '../records/payload.js';
+import { isShared } from '../stores/local-store.js';
+import { type Clock, systemClock } from '../support/clock.js';
+import { RxhubError } from '../support/errors.js';
+import { currentHost, waitsOut } from '../support/host.js';
+import { type Endpoint, isHub } from '../telemetry/conventions.js';
+import { Telemetry } from '../telemetry/telemetry.js';
+import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
+
+export function sourceAt<T>(
+  endpoint: Endpoint,
+  given: SourceOptions,
+  createReader: (run: Run<T>) => Reader,
+  clock: Clock = systemClock,
+): Source<T> {
+  const hasCheckpoints = isHub(endpoint);
+  const options = hostedOptions(given, hasCheckpoints);
+  const createProbe = (run: Run<T>): Telemetry => new Telemetry(run, endpoint, options.tags);
+  const { name, address: logHost } = endpoint;
+  return createSource({ name, logHost, hasCheckpoints, options, clock, waitsOut, createProbe, createReader });
+}
+
+/** What spans and metrics call a source that is no hub. */
+export function localEndpoint(name: string): Endpoint {
+  return { system: 'rxhub', name };
+}
+
+/** Reads a hub through whatever transport `connect` gives each subscription. `options` are checked already. */
+export function hubSource(
+  endpoint: Endpoint,
+  options: ReadOptions,
+  connect: () => Promise<Transport>,
+  clock?: Clock,
+): Source<Payload> {
+  // A dry run moves no checkpoint, so it can lose nothing.
+  const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
+  return sourceAt(endpoint, { ...options, onReject }, (run) => new Supervisor(run, options, connect), clock);
+}
+
+function hostedOptions(options: SourceOptions, isHub: boolean): SourceOptions {
+  const host = currentHost();
+  if (!host) return options;
+  if (!isHub) requireShareable(undefined, host.workers);
+  return {
+    ...options,
+    logger: options.logger ?? host.logger,
+    ...(host.dryRun && { deadLetter: undefined, onReject: options.onReject ?? 'report' }),
+  };
+}
+
+export function hostedSettings(settings: HubSettings): HubSettings {
+  const host = currentHost();
+  if (!host) return settings;
+  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, ownerId = host.runId } = settings;
+  requireShareable(settings, host.workers);
+  return {
+    ...settings,
+    logger: settings.logger ?? host.logger,
+    maxBufferBytes: Math.ceil(maxBufferBytes / host.workers),
+    ownerId: host.workers > 1 ? `${ownerId.slice(0, 60)}-${host.worker}` : ownerId,
+    stopWhenCaughtUp: host.untilCaughtUp || settings.stopWhenCaughtUp,
+    dryRun: host.dryRun || settings.dryRun,
+  };
+}
+
+/** Refuses a source of which each worker would read everything. `hub` is undefined for any other kind. */
+export function requireShareable(hub: EventHubsSourceOptions | undefined, workers: number): void {
+  if (workers === 1) return;
+  const problem = `Each of ${workers} workers would read everything.`;
+  if (!hub) throw new RxhubError('invalid-option', problem, { cure: 'Only a hub can be shared out: use one worker.' });
+  if (hub.dryRun) throw new RxhubError('invalid-option', problem, { cure: 'A dry run needs one worker.' });
+  if (hub.protocol === 'kafka' || (hub.checkpoints && isShared(hub.checkpoints))) return;
+  const cure = 'More than one needs blob checkpoints, or the Kafka protocol.';
+  throw new RxhubError('invalid-option', problem, { setting: 'checkpoints', cure });
+}
