@@ -17,7 +17,12 @@ describe('slow work at the end of the input', () => {
   function start(work) {
     useFakeTimers();
     const drainOn = new Subject();
-    const source = fromValues(range(100), { drainOn, drainTimeoutMs: 1000, stallTimeoutMs: 2000, logger: recordingLogger() });
+    const source = fromValues(range(100), {
+      drainOn,
+      drainTimeoutMs: 1000,
+      stallTimeoutMs: 2000,
+      logger: recordingLogger(),
+    });
     return Object.assign(watch(source.pipe(handle(work, { concurrency: 1 }))), { drainOn });
   }
 

@@ -1,8 +1,7 @@
 import { defer, merge, NEVER, of, retry, Subject } from 'rxjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { batchWindow, fromValues, groupByKey, handle, RxhubError, sendBatches } from '../../src/index.js';
-import { fromEvents } from '../../src/testing/index.js';
-import { toMemory } from '../../src/testing/index.js';
+import { fromEvents, toMemory } from '../../src/testing/index.js';
 import { busy, collect, gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
 
@@ -161,7 +160,9 @@ describe('sendBatches', () => {
 
   test('an unsubscribe aborts the send in flight, where a log is behind it', async () => {
     const signals = [];
-    const run = watch(fromEvents([{ body: 1 }]).pipe(sendBatches({ send: (_batch, { signal }) => signals.push(signal) && never() })));
+    const run = watch(
+      fromEvents([{ body: 1 }]).pipe(sendBatches({ send: (_batch, { signal }) => signals.push(signal) && never() })),
+    );
     await until(() => signals.length > 0);
     run.subscription.unsubscribe();
     expect(signals[0].aborted).toBe(true);

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { EMPTY, filter, map, merge, NEVER, of, Subject, share, take, tap, throwError , from } from 'rxjs';
+import { EMPTY, filter, from, map, merge, NEVER, of, Subject, share, take, tap, throwError } from 'rxjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import * as rxhub from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';

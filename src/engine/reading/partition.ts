@@ -359,7 +359,10 @@ export class Partition extends Actor<State, Message> {
     if (isRefusal) this.#cursor?.refused();
     // The cursor tells of a refusal itself, once it knows what to make of it.
     if (isRefusal && attempt === 1) this.#detach();
-    else if (isRefusal || (isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen'))) {
+    else if (
+      isRefusal ||
+      (isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen'))
+    ) {
       const delayMs = backoffMs(attempt, {}, this.clock) + (error instanceof RxhubError ? error.retryAfterMs : 0);
       this.become({ name: 'retrying' });
       this.after(delayMs, { type: 'retry' });

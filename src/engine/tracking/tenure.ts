@@ -153,7 +153,10 @@ export class Tenure implements Share {
    * input is read on towards its end, where `drainTimeoutMs` fails a run that would otherwise wait for ever.
    */
   get hasRoom(): boolean {
-    return this.upstream.budget.admits(this) && (this.#loadOf(this.#backlog) < 1 || (this.mayRunOut && this.stall !== undefined));
+    return (
+      this.upstream.budget.admits(this) &&
+      (this.#loadOf(this.#backlog) < 1 || (this.mayRunOut && this.stall !== undefined))
+    );
   }
 
   get isChunkFull(): boolean {
