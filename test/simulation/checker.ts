@@ -6,13 +6,16 @@ const MAX_SILENCE_MS = 2 * STALL_TIMEOUT_MS + 30_000;
 
 /** One replica's hold on one partition, from its assignment until the replica knows that it is over. */
 export class Tenure {
-  state: 'held' | 'ending' | 'over' = 'held';
+  /** `closed` by a `retry()` above the last step, which still delivers what it was given. */
+  state: 'held' | 'ending' | 'over' | 'closed' = 'held';
   /** The last event admitted, once a link has been opened. */
   through: number | undefined;
-  /** By sequence number: the records of each admitted event that no sink has confirmed. */
+  /** By event: the records of each admitted event that no sink has confirmed. */
   readonly unconfirmed = new Map();
   heldBytes = 0;
-  activeAt = Date.now();
+  isRecalled = false;
+
+  constructor(public activeAt) {}
 }
 
 /** Holds the promises against what the hub, the store and the sinks saw, and not against rxhub's own books. */
@@ -21,9 +24,6 @@ export class Checker {
   violation: string | undefined;
   repeats = 0;
   readonly #records = new Map();
-  /** By partition: the event after which delivery is owed, and the last one of the finished prefix. */
-  readonly #floors = [];
-  readonly #finishedThrough = [];
   /** By partition and key: the records that have yet to arrive, in order. */
   readonly #expected = new Map();
   readonly #world;
@@ -38,7 +38,7 @@ export class Checker {
 
   published(event) {
     for (const record of event.records) {
-      const line = record.key && record.fate === 'deliver' ? `${event.partition} ${record.key}` : undefined;
+      const line = record.key && record.fate === 'deliver' ? `${record.id.split('/', 2)} ${record.key}` : undefined;
       const { id, fate } = record;
       const entry = { id, fate, text: JSON.stringify(record), event, line, isDone: fate === 'drop', hasArrived: false };
       this.#records.set(id, entry);
@@ -48,13 +48,17 @@ export class Checker {
   }
 
   /** With `latest`, all is owed from wherever a partition is first read. */
-  reading(tenure, partitionId, after) {
-    this.#floors[partitionId] ??= this.#world.startPosition === 'latest' ? after : -1;
-    tenure.through ??= after;
+  reading(tenure, log, after) {
+    const { startPosition, hub } = this.#world;
+    log.floor ??= startPosition === 'latest' ? after : -1;
+    const goesOn = after === (tenure.through ?? after) || (after === -1 && hub.generation > 0);
+    this.require(goesOn, 'goes on where it was', () => `${log.partitionId}/${after} for ${tenure.through}`);
+    tenure.through = after;
   }
 
-  admitted({ partitionId, sequenceNumber, properties: { tenure } }) {
-    const { byteLength, records } = this.#world.hub.logs[partitionId][sequenceNumber];
+  admitted({ partitionId, sequenceNumber, properties }) {
+    const { tenure, event } = properties.readUnder();
+    const { byteLength, records } = event;
     const expected = tenure.through + 1;
     this.require(
       sequenceNumber === expected,
@@ -62,10 +66,10 @@ export class Checker {
       () => `${partitionId}/${sequenceNumber} for ${expected}`,
     );
     tenure.through = sequenceNumber;
-    tenure.activeAt = Date.now();
+    tenure.activeAt = this.#world.clock.now();
     const kept = records.filter(({ fate }) => fate !== 'drop');
     if (kept.length === 0) return;
-    tenure.unconfirmed.set(sequenceNumber, new Set(kept.map(({ id }) => id)));
+    tenure.unconfirmed.set(event, new Set(kept.map(({ id }) => id)));
     tenure.heldBytes += byteLength;
   }
 
@@ -81,7 +85,7 @@ export class Checker {
       return;
     }
     entry.hasArrived = true;
-    const isOwed = ({ event }) => event.sequenceNumber > this.#floors[event.partition];
+    const isOwed = ({ event }) => event.sequenceNumber > (event.log.floor ?? -1);
     if (!entry.line || !isOwed(entry)) return;
     const waiting = this.#expected.get(entry.line);
     const first = waiting.splice(0, waiting.findIndex(isOwed) + 1).at(-1);
@@ -90,28 +94,27 @@ export class Checker {
 
   confirmed({ id, tenure }) {
     const entry = this.#records.get(id);
-    const { sequenceNumber, byteLength } = entry.event;
+    const { event } = entry;
     entry.isDone = true;
-    tenure.activeAt = Date.now();
-    const waiting = tenure.unconfirmed.get(sequenceNumber);
+    tenure.activeAt = this.#world.clock.now();
+    const waiting = tenure.unconfirmed.get(event);
     if (!waiting?.delete(id) || waiting.size > 0) return;
-    tenure.unconfirmed.delete(sequenceNumber);
-    tenure.heldBytes -= byteLength;
+    tenure.unconfirmed.delete(event);
+    tenure.heldBytes -= event.byteLength;
   }
 
-  checkpointing(replica, { partitionId, sequenceNumber }) {
+  checkpointing(replica, log, { partitionId, sequenceNumber }) {
     const where = () => `${replica.name} wrote ${partitionId}/${sequenceNumber}`;
     this.require(replica.tenures.get(partitionId)?.state !== 'over', 'no checkpoint after a loss', where);
-    if (this.#floors[partitionId] === undefined && this.#world.startPosition === 'latest') return;
-    const finished = this.finishedThrough(partitionId);
+    if (!log || (log.floor === undefined && this.#world.startPosition === 'latest')) return;
+    const finished = this.finishedThrough(log);
     this.require(sequenceNumber <= finished, 'no loss', () => `${where()}, and event ${finished + 1} is not done`);
   }
 
-  finishedThrough(partitionId) {
-    const log = this.#world.hub.logs[partitionId];
-    let through = this.#finishedThrough[partitionId] ?? this.#floors[partitionId] ?? -1;
-    while (log[through + 1]?.records.every(({ id }) => this.#records.get(id).isDone)) through += 1;
-    if (this.#floors[partitionId] !== undefined) this.#finishedThrough[partitionId] = through;
+  finishedThrough(log) {
+    let through = log.finishedThrough ?? log.floor ?? -1;
+    while (log.events[through + 1]?.records.every(({ id }) => this.#records.get(id).isDone)) through += 1;
+    if (log.floor !== undefined) log.finishedThrough = through;
     return through;
   }
 
@@ -126,9 +129,9 @@ export class Checker {
     for (const [partitionId, tenure] of replica.tenures) {
       if (tenure.state !== 'held') continue;
       heldBytes += tenure.heldBytes;
-      const isIdle = tenure.heldBytes === 0 && tenure.through === this.#world.hub.logs[partitionId].length - 1;
-      if (isIdle || replica.isDraining) tenure.activeAt = Date.now();
-      const isSilent = Date.now() - Math.max(tenure.activeAt, replica.explainedAt) > MAX_SILENCE_MS;
+      const isIdle = tenure.heldBytes === 0 && tenure.through === this.#world.hub.logs[partitionId].last;
+      if (isIdle || replica.isDraining || tenure.isRecalled) tenure.activeAt = this.#world.clock.now();
+      const isSilent = this.#world.clock.now() - Math.max(tenure.activeAt, replica.explainedAt) > MAX_SILENCE_MS;
       this.require(!isSilent, 'no silent stall', () => `${replica.name} on partition ${partitionId}`);
     }
     this.require(

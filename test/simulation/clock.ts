@@ -1,38 +1,30 @@
 const START = Date.UTC(2026, 0, 1);
-const realSetImmediate = setImmediate;
 
 /** Lets every promise that can settle do so. */
-const quiet = () => new Promise((resolve) => realSetImmediate(resolve));
+const quiet = () => new Promise((resolve) => setImmediate(resolve));
 
-/** A timer of the simulated world, which is not counted as left running. */
-export const later = (ms, run) => Object.assign(setTimeout(run, ms), { isWorld: true });
-export const sleep = (ms) => new Promise((resolve) => later(ms, resolve));
-
-/** Stands in for the global timers, the time and `Math.random`. A step is one timer, and all that it sets off. */
+/** The clock that rxhub is given. A step is one timer, and all that it sets off. */
 export class Clock {
-  now = START;
+  elapsedMs = 0;
+  /** How far the wall clock has been set. */
+  skewMs = 0;
   /** The next one due is last. */
   #timers = [];
-  #restores = [];
+  readonly #random;
 
   constructor(random) {
-    const clear = (timer) => this.#remove(timer);
-    this.#replace(globalThis, {
-      setTimeout: (run, ms, ...args) => this.#start(run, args, Math.max(1, Math.floor(ms) || 0), false),
-      setInterval: (run, ms, ...args) => this.#start(run, args, Math.max(1, Math.floor(ms) || 0), true),
-      setImmediate: (run, ...args) => this.#start(run, args, 0, false),
-      clearTimeout: clear,
-      clearInterval: clear,
-      clearImmediate: clear,
-    });
-    this.#replace(Date, { now: () => this.now });
-    this.#replace(performance, { now: () => this.elapsedMs });
-    this.#replace(Math, { random: () => random.next() });
+    this.#random = random;
   }
 
-  get elapsedMs() {
-    return this.now - START;
-  }
+  now = () => this.elapsedMs;
+  wallTime = () => START + this.elapsedMs + this.skewMs;
+  random = () => this.#random.next();
+  after = (ms, run) => this.#start(Math.max(1, Math.ceil(ms)), run, false);
+  nextTurn = (run) => this.#start(0, run, false);
+
+  /** A timer of the simulated world, which is not counted as left running. */
+  later = (ms, run) => this.#start(ms, run, true);
+  sleep = (ms) => new Promise((resolve) => this.later(ms, resolve));
 
   /** The source text of the callback of each timer that rxhub has set. */
   get pending() {
@@ -41,39 +33,18 @@ export class Clock {
 
   async step() {
     const timer = this.#timers.pop();
-    this.now = timer.dueAt;
-    if (timer.repeats) this.#insert(timer);
-    timer.run(...timer.args);
+    this.elapsedMs = timer.dueAt;
+    timer.run();
     await quiet();
   }
 
-  restore() {
-    for (const restore of this.#restores) restore();
-  }
-
-  #start(run, args, delayMs, repeats) {
-    const timer = { run, args, delayMs, repeats, ref: () => timer, unref: () => timer };
-    timer.refresh = () => {
-      this.#remove(timer);
-      return this.#insert(timer);
+  #start(delayMs, run, isWorld) {
+    const cancel = () => {
+      const index = this.#timers.indexOf(timer);
+      if (index >= 0) this.#timers.splice(index, 1);
     };
-    return this.#insert(timer);
-  }
-
-  #insert(timer) {
-    timer.dueAt = this.now + timer.delayMs;
+    const timer = { run, isWorld, dueAt: this.elapsedMs + delayMs, cancel };
     this.#timers.splice(this.#timers.findLastIndex(({ dueAt }) => dueAt > timer.dueAt) + 1, 0, timer);
     return timer;
-  }
-
-  #remove(timer) {
-    const index = this.#timers.indexOf(timer);
-    if (index >= 0) this.#timers.splice(index, 1);
-  }
-
-  #replace(target, members) {
-    const originals = Object.fromEntries(Object.keys(members).map((name) => [name, target[name]]));
-    this.#restores.push(() => Object.assign(target, originals));
-    Object.assign(target, members);
   }
 }

@@ -1,5 +1,4 @@
 import { Payload } from '../../src/records/payload.js';
-import { later } from './clock.js';
 import { badWeather } from './weather.js';
 
 export const MAX_EVENT_BYTES = 2 ** 20;
@@ -7,13 +6,31 @@ export const MAX_EVENT_BYTES = 2 ** 20;
 const SCALE = 128;
 const MAX_OVERSHOOT_EVENTS = 12;
 
-const offsetOf = (sequenceNumber) => (sequenceNumber < 0 ? '-1' : `2:${sequenceNumber}:at`);
-const sequenceNumberAt = (offset) => Number(offset.split(':')[1] ?? offset);
+const offsetOf = ({ generation }, sequenceNumber) => (sequenceNumber < 0 ? '-1' : `${generation}:${sequenceNumber}:at`);
+
+/** One partition of one hub. A hub that is made anew has new ones. */
+class Log {
+  /** Each has the `records` that it holds. */
+  readonly events = [];
+  /** The event after which delivery is owed, the last one of the finished prefix, and the furthest checkpoint. */
+  floor: number | undefined;
+  finishedThrough: number | undefined;
+  checkpoint = -1;
+
+  constructor(
+    readonly generation,
+    readonly partitionId,
+  ) {}
+
+  get last() {
+    return this.events.length - 1;
+  }
+}
 
 /** Partitioned logs with offsets that are not numbers, where the last link to attach detaches the one before. */
 export class SimulatedHub {
-  /** For each partition, its events. Each has the `records` that it holds. */
-  readonly logs = [];
+  /** The logs of each hub that has had this name. */
+  readonly generations = [[]];
   /** Opened, and not yet closed by their replica. */
   readonly links = new Set();
   readonly #attached = new Map();
@@ -23,23 +40,42 @@ export class SimulatedHub {
     this.#world = world;
   }
 
+  get logs() {
+    return this.generations.at(-1);
+  }
+
+  get generation() {
+    return this.generations.length - 1;
+  }
+
+  /** Undefined for the offset before every event. */
+  logAt(partitionId, offset) {
+    return offset === '-1' ? undefined : this.generations[offset.split(':')[0]][partitionId];
+  }
+
   addPartition() {
-    this.logs.push([]);
+    this.logs.push(new Log(this.generation, String(this.logs.length)));
+  }
+
+  makeAnew() {
+    this.generations.push(this.logs.map(({ generation, partitionId }) => new Log(generation + 1, partitionId)));
+    for (const link of this.#attached.values()) link?.fail(badWeather('link-detached'));
   }
 
   publish(keyCount) {
     const { random } = this.#world;
     const partition = random.between(0, this.logs.length - 1);
-    const sequenceNumber = this.logs[partition].length;
+    const log = this.logs[partition];
+    const sequenceNumber = log.events.length;
     const records = Array.from({ length: random.between(0, 4) }, (_, index) => ({
-      id: `${partition}/${sequenceNumber}/${index}`,
+      id: `${log.generation}/${partition}/${sequenceNumber}/${index}`,
       key: random.chance(0.1) ? undefined : `key-${random.between(1, keyCount)}`,
       fate: random.chance(0.8) ? 'deliver' : random.pick(['drop', 'drop', 'reject']),
       padding: 'é'.repeat(random.between(0, random.chance(0.1) ? 900 : 20)),
     }));
     const bytes = Buffer.from(JSON.stringify({ records }));
-    const event = { partition, sequenceNumber, records, bytes, byteLength: bytes.length * SCALE };
-    this.logs[partition].push(event);
+    const event = { log, sequenceNumber, records, bytes, byteLength: bytes.length * SCALE };
+    log.events.push(event);
     this.#world.checker.published(event);
     this.#attached.get(String(partition))?.wake();
   }
@@ -60,15 +96,16 @@ export class SimulatedHub {
       partitionIds: () => ask(() => this.logs.map((_, partition) => String(partition))),
       partitionRange: (partitionId) =>
         ask(() => {
-          const sequenceNumber = this.logs[partitionId].length - 1;
-          const last = { sequenceNumber, offset: offsetOf(sequenceNumber) };
-          return { firstSequenceNumber: 0, last, lastEnqueuedTime: undefined };
+          const { weather, random } = this.#world;
+          const log = this.logs[partitionId];
+          const sequenceNumber = Math.max(
+            -1,
+            log.last - (weather.strikes('trailing reply') ? random.between(1, 5) : 0),
+          );
+          const last = { sequenceNumber, offset: offsetOf(log, sequenceNumber) };
+          return { firstSequenceNumber: 0, last, lastEnqueuedTime: undefined, hubCreatedAt: log.generation };
         }),
-      openReceiver: (partitionId, { offset, sequenceNumber }, listener) => {
-        const after = offset === undefined ? sequenceNumber : sequenceNumberAt(offset);
-        this.#world.checker.reading(replica.tenures.get(partitionId), partitionId, after);
-        return new Link(this.#world, replica, partitionId, after, listener);
-      },
+      openReceiver: (partitionId, cursor, listener) => new Link(this.#world, replica, partitionId, cursor, listener),
       close: async () => {},
     };
   }
@@ -78,6 +115,8 @@ class Link {
   #state: 'attaching' | 'attached' | 'silent' | 'dead' = 'attaching';
   #freeBytes = 0;
   #timer;
+  #log;
+  #after;
   readonly #tenure;
   readonly #world;
 
@@ -85,14 +124,19 @@ class Link {
     world,
     readonly replica,
     readonly partitionId,
-    private after,
+    { offset, sequenceNumber },
     private readonly listener,
   ) {
     this.#world = world;
     this.#tenure = replica.tenures.get(partitionId);
+    this.#after = offset === undefined ? sequenceNumber : Number(offset.split(':')[1] ?? offset);
+    world.checker.reading(this.#tenure, world.hub.logs[partitionId], this.#after);
     world.hub.links.add(this);
     this.#soon(() => {
       if (!world.weather.isReachable('hub', replica)) return this.fail(badWeather('hub-unreachable'));
+      this.#log = world.hub.logs[partitionId];
+      const isOfThisHub = (world.hub.logAt(partitionId, offset ?? '-1') ?? this.#log) === this.#log;
+      if (!isOfThisHub || this.#after > this.#log.last) return this.fail(badWeather('position-out-of-range'));
       this.#state = 'attached';
       world.hub.attach(partitionId, this);
       listener.opened();
@@ -107,13 +151,12 @@ class Link {
 
   async close() {
     this.#state = 'dead';
-    clearTimeout(this.#timer);
+    this.#timer?.cancel();
     this.#world.hub.links.delete(this);
   }
 
   wake() {
-    const hasBacklog = this.after + 1 < this.#world.hub.logs[this.partitionId].length;
-    if (this.#state !== 'attached' || this.#timer || this.#freeBytes <= 0 || !hasBacklog) return;
+    if (this.#state !== 'attached' || this.#timer || this.#freeBytes <= 0 || this.#after >= this.#log.last) return;
     this.#soon(() => this.#deliver());
   }
 
@@ -128,7 +171,7 @@ class Link {
   }
 
   #deliver() {
-    const { weather, random, hub } = this.#world;
+    const { weather, random } = this.#world;
     if (weather.strikes('detached link') || weather.isDown('hub')) return this.fail(badWeather('link-detached'));
     if (weather.strikes('silent link') || !weather.isReachable('hub', this.replica)) {
       this.#state = 'silent';
@@ -137,10 +180,10 @@ class Link {
     // Credit that was given cannot be taken back, so one event comes even if the request has fallen to nothing.
     const overshoots = weather.strikes('overshoot');
     const events = [];
-    const waiting = hub.logs[this.partitionId].slice(this.after + 1);
+    const waiting = this.#log.events.slice(this.#after + 1);
     for (const event of waiting.slice(0, random.between(1, MAX_OVERSHOOT_EVENTS))) {
       events.push(hubEvent(event, this.#tenure));
-      this.after = event.sequenceNumber;
+      this.#after = event.sequenceNumber;
       this.#freeBytes -= event.byteLength;
       if (this.#freeBytes <= 0 && !overshoots) break;
     }
@@ -149,26 +192,27 @@ class Link {
   }
 
   #soon(act) {
-    clearTimeout(this.#timer);
-    this.#timer = later(this.#world.weather.latencyMs(), () => {
+    this.#timer?.cancel();
+    this.#timer = this.#world.clock.later(this.#world.weather.latencyMs(), () => {
       this.#timer = undefined;
       act();
     });
   }
 }
 
-/** The tenure rides along, so that a sink can tell under which one a record was read. */
-function hubEvent({ partition, sequenceNumber, bytes, byteLength }, tenure) {
+/** The tenure and the event ride along, so that a sink can tell under which one a record was read. */
+function hubEvent(event, tenure) {
+  const { log, sequenceNumber, bytes, byteLength } = event;
   return {
     value: new Payload(Buffer.from(bytes)),
     byteLength,
     hub: 'in',
-    partitionId: String(partition),
+    partitionId: log.partitionId,
     sequenceNumber,
-    offset: offsetOf(sequenceNumber),
-    enqueuedTime: new Date(Date.now()),
+    offset: offsetOf(log, sequenceNumber),
+    enqueuedTime: new Date(0),
     partitionKey: undefined,
-    properties: { tenure },
+    properties: { readUnder: () => ({ tenure, event }) },
     systemProperties: {},
   };
 }

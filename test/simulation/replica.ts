@@ -4,12 +4,12 @@ import { batchWindow } from '../../src/operators/batch-window.js';
 import { filterValue } from '../../src/operators/filter-value.js';
 import { flatMapValue } from '../../src/operators/flat-map-value.js';
 import { groupByKey } from '../../src/operators/group-by-key.js';
+import { handle } from '../../src/operators/handle.js';
 import { sendBatches } from '../../src/operators/send-batches.js';
 import { splitRecords } from '../../src/operators/split-records.js';
-import { hubSource } from '../../src/sources/hub-source.js';
+import { hubSource } from '../../src/sources/create.js';
 import { createStoreGroup } from '../../src/stores/store-group.js';
 import { STALL_TIMEOUT_MS, Tenure } from './checker.js';
-import { sleep } from './clock.js';
 import { SEND_TIMEOUT_MS, simulatedSink } from './sink.js';
 import { NAMES } from './store.js';
 
@@ -37,7 +37,7 @@ export class Replica {
     world,
     readonly name,
   ) {
-    const { random, checker, trace } = world;
+    const { random, checker, trace, clock } = world;
     this.#world = world;
     this.maxBufferBytes = random.pick([1, 2 ** 18, 2 ** 22, 2 ** 27]);
     const options = {
@@ -50,30 +50,34 @@ export class Replica {
       deadLetter: simulatedSink(world, this, 'reject'),
       logger: { debug() {}, info() {}, warn() {}, error() {} },
     };
-    this.source = hubSource('in', options, async () => this.#connect());
+    this.source = hubSource(
+      { system: 'eventhubs', name: 'in', address: 'simulated' },
+      options,
+      async () => this.#connect(),
+      clock,
+    );
     this.source.events.subscribe(({ type, message }) => {
       trace(`${name}: ${message}`);
-      if (type === 'retrying' || type === 'stalled') this.explainedAt = Date.now();
+      if (type === 'retrying' || type === 'stalled') this.explainedAt = clock.now();
     });
 
     const window = { maxEvents: random.pick([1, 5, 1000]), lingerMs: random.pick([0, 100, 2000]) };
-    const lookUp = (record) => sleep(random.between(1, 50)).then(() => record);
+    const lookUp = (record) => clock.sleep(random.between(1, 50)).then(() => record);
+    const retriesEarly = random.chance(0.3);
     const steps = this.source.pipe(
-      tap(({ origin, flow }) => {
-        this.tally = flow.tally;
+      tap(({ origin, upstream }) => {
+        this.tally = upstream.tally;
         checker.admitted(origin);
       }),
       splitRecords(['azure_records']),
       random.chance(0.3) ? flatMapValue(lookUp, { concurrency: random.pick([1, 16]) }) : identity,
       tap(() => this.#mayThrow()),
+      retriesEarly ? retry({ delay: (error) => this.#failed(error, 'closed') }) : identity,
       filterValue((record) => record.get('$.fate') !== 'drop'),
       groupByKey('$.key'),
       random.chance(0.8) ? batchWindow(window) : identity,
-      sendBatches(simulatedSink(world, this, 'deliver'), {
-        timeoutMs: SEND_TIMEOUT_MS,
-        concurrency: random.pick([1, 4, 64]),
-      }),
-      retry({ delay: (error) => this.#failed(error) }),
+      this.#lastStep(),
+      retriesEarly ? identity : retry({ delay: (error) => this.#failed(error, 'ending') }),
     );
     this.#subscription = steps.subscribe({ complete: () => this.#end('ended') });
   }
@@ -107,10 +111,23 @@ export class Replica {
   }
 
   /** A replica has the rest of the step to act on the news. */
-  lose(tenure) {
+  lose(tenure, state = 'ending') {
     if (tenure?.state !== 'held') return;
-    tenure.state = 'ending';
-    this.#world.endingTenures.push(tenure);
+    tenure.state = state;
+    if (state === 'ending') this.#world.endingTenures.push(tenure);
+  }
+
+  #lastStep() {
+    const { random, weather } = this.#world;
+    const sink = simulatedSink(this.#world, this, 'deliver');
+    const options = { timeoutMs: SEND_TIMEOUT_MS, concurrency: random.pick([1, 4, 64]) };
+    if (random.chance(0.7)) return sendBatches(sink, options);
+    const slowMs = random.pick([50, 700]);
+    weather.count('slow handler');
+    const work = async (input, context) => {
+      await sink.send({ records: input.records ?? [input] }, context, slowMs);
+    };
+    return handle(work, options);
   }
 
   #mayThrow() {
@@ -120,11 +137,12 @@ export class Replica {
   }
 
   /** Emits to subscribe again at once, or completes. */
-  #failed(error) {
+  #failed(error, state) {
     const isExpected = error === BUG || (error.code === 'drain-timeout' && !this.#world.hasSettled);
     this.#world.checker.require(isExpected, 'weather is retried', () => error.stack);
     this.#world.trace(`${this.name} failed: ${error.message}`);
-    for (const tenure of this.tenures.values()) this.lose(tenure);
+    this.#world.weather.count(state === 'closed' ? 'retry() above the last step' : 'retry()');
+    for (const tenure of this.tenures.values()) this.lose(tenure, state);
     return error === BUG && this.state === 'running' ? [0] : [];
   }
 
@@ -139,33 +157,44 @@ export class Replica {
 
   /** The real group, with an ear on what it tells the source. */
   #connect() {
-    const { hub, store, timing } = this.#world;
+    const { hub, store, timing, clock } = this.#world;
     const client = hub.clientFor(this);
     const [namespace, eventHub, consumerGroup] = NAMES;
-    const place = { namespace, eventHub, consumerGroup, ownerId: this.name };
-    const group = createStoreGroup({ store: store.clientFor(this), client, ...place, ...timing });
-    const join = group.join.bind(group);
-    group.join = (listener) =>
-      join({
-        began: (partitionCount) => listener.began(partitionCount),
-        recalled: (partitionId) => listener.recalled(partitionId),
-        failed: (error) => listener.failed(error),
-        assigned: (partitionId) => {
-          this.lose(this.tenures.get(partitionId));
-          this.tenures.set(partitionId, new Tenure());
-          listener.assigned(partitionId);
-        },
-        revoked: (partitionId, reason) => {
-          this.lose(this.tenures.get(partitionId));
-          listener.revoked(partitionId, reason);
-        },
-      });
-    const confirm = group.confirm.bind(group);
-    group.confirm = async (partitionId) => {
-      const tenure = this.tenures.get(partitionId);
-      const isOurs = await confirm(partitionId);
-      if (!isOurs) this.lose(tenure);
-      return isOurs;
+    const names = { namespace, eventHub, consumerGroup, ownerId: this.name };
+    const real = createStoreGroup({ store: store.clientFor(this), client, clock, ...names, ...timing });
+    const overhear = (listener) => ({
+      ...listener,
+      assigned: (partitionId) => {
+        this.lose(this.tenures.get(partitionId));
+        this.tenures.set(partitionId, new Tenure(clock.now()));
+        listener.assigned(partitionId);
+      },
+      recalled: (partitionId) => {
+        this.#world.weather.count('hand-over');
+        this.tenures.get(partitionId).isRecalled = true;
+        return listener.recalled(partitionId);
+      },
+      revoked: (partitionId, reason) => {
+        this.lose(this.tenures.get(partitionId));
+        listener.revoked(partitionId, reason);
+      },
+    });
+    const group = {
+      join: (listener) => real.join(overhear(listener)),
+      confirm: async (partitionId) => {
+        const tenure = this.tenures.get(partitionId);
+        const isOurs = await real.confirm(partitionId);
+        if (!isOurs) this.lose(tenure);
+        return isOurs;
+      },
+      surrender: (partitionId) => {
+        this.lose(this.tenures.get(partitionId));
+        real.surrender(partitionId);
+      },
+      load: (partitionId) => real.load(partitionId),
+      fence: (partitionId) => real.fence(partitionId),
+      windDown: () => real.windDown(),
+      leave: () => real.leave(),
     };
     return { client, group };
   }

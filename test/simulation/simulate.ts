@@ -1,6 +1,6 @@
 import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.js';
-import { Clock, later } from './clock.js';
+import { Clock } from './clock.js';
 import { SimulatedHub } from './hub.js';
 import { Replica } from './replica.js';
 import { SimulatedStore } from './store.js';
@@ -26,9 +26,14 @@ const UPSETS = {
   'ownership stolen': (world) => world.store.steal(world.anyPartition()),
   'link stolen': (world) => world.hub.takeLink(world.anyPartition()),
   'partition added': (world) => world.hub.addPartition(),
+  // With `latest`, a partition that has no checkpoint yet would rightly skip some of the new hub.
+  'hub made anew': (world) => world.startPosition === 'earliest' && world.hub.makeAnew(),
+  'clock set': ({ clock, random }) => Object.assign(clock, { skewMs: random.pick([-1, 1]) * 3_600_000 }),
 };
 
 export const UPSET_NAMES = Object.keys(UPSETS);
+/** What else a run may meet, by its pipeline or its fleet. */
+export const HAPPENINGS = ['slow handler', 'retry()', 'retry() above the last step', 'hand-over'];
 export const seedsUpTo = (last) => Array.from({ length: last }, (_, index) => index + 1);
 
 /** Runs one storm and its aftermath. Throws if a promise is broken; the same seed then breaks it in the same way. */
@@ -44,8 +49,6 @@ export async function simulate(seed) {
     const again = `SEED=${seed} npx vitest run --project quick test/simulation`;
     const lines = [`Seed ${seed}, at ${clock.elapsedMs} ms: ${error.message}`, `Run it again with: ${again}`];
     throw new Error([...lines, ...world.log.slice(-TRACE_LINES)].join('\n'), { cause: error });
-  } finally {
-    clock.restore();
   }
 }
 
@@ -60,16 +63,14 @@ class World {
   readonly timing;
   readonly startPosition;
   readonly #fleetSize;
-  readonly #clock;
   hasSettled = false;
   steps = 0;
 
   constructor(
     readonly random,
-    clock,
+    readonly clock,
   ) {
-    this.#clock = clock;
-    this.weather = new Weather(random);
+    this.weather = new Weather(random, clock);
     this.#fleetSize = random.between(1, 4);
     // Replicas that race to a partition may each take another event for the latest, so one alone is held to it.
     this.startPosition = this.#fleetSize === 1 && random.chance(0.5) ? 'latest' : 'earliest';
@@ -77,7 +78,7 @@ class World {
     this.timing = { balanceIntervalMs, ownershipExpiryMs: balanceIntervalMs * random.pick([3, 6]) };
   }
 
-  readonly trace = (line) => this.log.push(`${String(this.#clock.elapsedMs).padStart(7)} ${line}`);
+  readonly trace = (line) => this.log.push(`${String(this.clock.elapsedMs).padStart(7)} ${line}`);
 
   async run() {
     this.#plan();
@@ -92,12 +93,10 @@ class World {
     await this.#runUntil(() => this.replicas.find((replica) => replica.isDraining)?.name, 10_000, 'a drain ends');
     const names = this.replicas.map(({ name }) => name);
     const leftOver = [
-      ...this.#clock.pending.map((source) => `the timer ${source}`),
+      ...this.clock.pending.map((source) => `the timer ${source}`),
       ...[...this.hub.links].map(({ partitionId }) => `a link to partition ${partitionId}`),
       ...this.replicas.flatMap(({ openSinks }) => [...openSinks].map((fate) => `the sink to ${fate}`)),
-      ...(await this.store.ownerships()).flatMap(({ ownerId }) =>
-        names.includes(ownerId) ? `${ownerId}'s claim` : [],
-      ),
+      ...this.store.ownerships().flatMap(({ ownerId }) => (names.includes(ownerId) ? `${ownerId}'s claim` : [])),
     ];
     if (leftOver.length > 0) throw new Error(`nothing left running: ${leftOver.join(', ')}`);
   }
@@ -123,7 +122,9 @@ class World {
     if (!replica) return;
     this.trace(`It befalls ${replica.name}.`);
     end(replica);
-    later(this.random.between(1, 10_000), () => this.#start(replica.isDead && this.random.chance(0.5) && replica.name));
+    this.clock.later(this.random.between(1, 10_000), () =>
+      this.#start(replica.isDead && this.random.chance(0.5) && replica.name),
+    );
   }
 
   #start(name) {
@@ -137,16 +138,16 @@ class World {
   #plan() {
     const { random, hub } = this;
     const times = (count, act) => Array.from({ length: count }, act);
-    const someTime = (act) => later(random.between(1, STORM_MS - 1), act);
+    const someTime = (act) => this.clock.later(random.between(1, STORM_MS - 1), act);
     const keyCount = random.pick([1, 3, 50]);
     const burst = (most) => times(random.between(1, most), () => hub.publish(keyCount));
     times(random.between(1, 6), () => hub.addPartition());
     burst(50);
     times(10, () => someTime(() => burst(15)));
     // New events show that each link is alive.
-    later(STORM_MS + 1, () => burst(15));
+    this.clock.later(STORM_MS + 1, () => burst(15));
     times(this.#fleetSize, () =>
-      later(random.pick([1, random.between(1, STORM_MS / 2)]), () => this.#start(undefined)),
+      this.clock.later(random.pick([1, random.between(1, STORM_MS / 2)]), () => this.#start(undefined)),
     );
     times(random.between(0, 10), () => {
       const name = random.pick(UPSET_NAMES);
@@ -160,10 +161,11 @@ class World {
 
   /** Undefined once every event is delivered and checkpointed, by a fleet that is even, healthy and empty-handed. */
   #whatIsOwed() {
-    for (const [id, { length }] of this.hub.logs.entries()) {
-      const [finished, checkpoint] = [this.checker.finishedThrough(id), this.store.furthest[id] ?? -1];
-      if (finished < length - 1) return `event ${id}/${finished + 1} is not delivered`;
-      if (checkpoint < length - 1) return `partition ${id} is checkpointed at ${checkpoint}, not ${length - 1}`;
+    for (const log of this.hub.logs) {
+      const { partitionId: id, checkpoint, last } = log;
+      const finished = this.checker.finishedThrough(log);
+      if (finished < last) return `event ${id}/${finished + 1} is not delivered`;
+      if (checkpoint < last) return `partition ${id} is checkpointed at ${checkpoint}, not ${last}`;
     }
     const running = this.#running();
     const shares = running.map(({ source }) => source.snapshot().partitions.length);
@@ -177,27 +179,27 @@ class World {
 
   async #runFor(ms) {
     let isOver = false;
-    later(ms, () => {
+    this.clock.later(ms, () => {
       isOver = true;
     });
     while (!isOver) await this.#step();
   }
 
   async #runUntil(whatIsOwed, limitMs, promise) {
-    const deadline = this.#clock.now + limitMs;
+    const deadline = this.clock.elapsedMs + limitMs;
     for (let owed = whatIsOwed(); owed; owed = whatIsOwed()) {
-      if (this.#clock.now > deadline) throw new Error(`${promise}: ${owed}`);
+      if (this.clock.elapsedMs > deadline) throw new Error(`${promise}: ${owed}`);
       await this.#runFor(500);
     }
   }
 
   async #step() {
-    await this.#clock.step();
+    await this.clock.step();
     for (const tenure of this.endingTenures.splice(0)) tenure.state = 'over';
     for (const replica of this.replicas) {
       if (replica.state === 'running' || replica.isDraining) this.checker.afterStep(replica);
     }
-    this.checker.require(++this.steps < MAX_STEPS, 'no busy loop', () => this.#clock.pending.join(', '));
+    this.checker.require(++this.steps < MAX_STEPS, 'no busy loop', () => this.clock.pending.join(', '));
     if (this.checker.violation) throw new Error(this.checker.violation);
   }
 }

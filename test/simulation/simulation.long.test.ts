@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { seedsUpTo, simulate, UPSET_NAMES } from './simulate.js';
+import { HAPPENINGS, seedsUpTo, simulate, UPSET_NAMES } from './simulate.js';
 import { FAULT_NAMES } from './weather.js';
 
 const SEEDS = Number(process.env.SEEDS ?? 1000);
@@ -15,5 +15,5 @@ test(`${SEEDS} seeds keep every promise, and between them meet every fault`, asy
     }
   }
   expect(failures.length, failures.join('\n')).toBe(0);
-  expect([...met].sort()).toEqual([...FAULT_NAMES, ...UPSET_NAMES].sort());
+  expect([...met].sort()).toEqual([...FAULT_NAMES, ...UPSET_NAMES, ...HAPPENINGS].sort());
 });

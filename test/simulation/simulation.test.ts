@@ -1,10 +1,12 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { Budget } from '../../src/engine/budget.js';
+import { PartitionCursor } from '../../src/engine/reading/cursor.js';
 import { Run } from '../../src/engine/run.js';
-import { Dispatcher } from '../../src/engine/sending/dispatcher.js';
-import { Claim } from '../../src/engine/tracking/claim.js';
+import { Lanes } from '../../src/engine/sending/lanes.js';
+import { Sender } from '../../src/engine/sending/sender.js';
 import { Ledger } from '../../src/engine/tracking/ledger.js';
-import { Watchdog } from '../../src/engine/watchdog.js';
+import { TrackedRecord } from '../../src/engine/tracking/record.js';
+import { Tenure } from '../../src/engine/tracking/tenure.js';
 import { seedsUpTo, simulate } from './simulate.js';
 
 const QUICK_SEEDS = 24;
@@ -20,7 +22,7 @@ test('a seed repeats its run', async () => {
   expect(await simulate(7)).toEqual(await simulate(7));
 });
 
-/** Each plants a bug in the real code. */
+/** Each plants a bug in the real code, through a public method. */
 const BUGS = {
   'no loss'() {
     const finish = Ledger.prototype.finish;
@@ -30,19 +32,32 @@ const BUGS = {
     });
   },
   order() {
-    const push = Dispatcher.prototype.push;
-    vi.spyOn(Dispatcher.prototype, 'push').mockImplementation(function (_lane, record, limits) {
+    const push = Lanes.prototype.push;
+    vi.spyOn(Lanes.prototype, 'push').mockImplementation(function (_lane, record, limits) {
       push.call(this, undefined, record, limits);
     });
   },
   'bounded memory': () => vi.spyOn(Budget.prototype, 'admits').mockReturnValue(true),
   'no silent stall'() {
-    vi.spyOn(Budget.prototype, 'whenFreed').mockReturnValue();
+    vi.spyOn(Tenure.prototype, 'awaitRoom').mockReturnValue();
     vi.spyOn(Run.prototype, 'report').mockReturnValue();
   },
-  'no send after a loss': () => vi.spyOn(Claim.prototype, 'isLost', 'get').mockReturnValue(false),
-  'full progress': () => vi.spyOn(Budget.prototype, 'whenFreed').mockReturnValue(),
-  'nothing left running': () => vi.spyOn(Watchdog.prototype, 'stop').mockReturnValue(),
+  'no send after a loss': () => vi.spyOn(TrackedRecord.prototype, 'isLost', 'get').mockReturnValue(false),
+  'full progress'() {
+    const { awaitRoom } = Tenure.prototype;
+    vi.spyOn(Tenure.prototype, 'awaitRoom').mockImplementation(function () {
+      awaitRoom.call(this, () => {});
+    });
+  },
+  'nothing left running': () => vi.spyOn(Sender.prototype, 'stop').mockResolvedValue(),
+  // Takes the hub's word for where a partition ends.
+  'goes on where it was'() {
+    const { plan } = PartitionCursor.prototype;
+    vi.spyOn(PartitionCursor.prototype, 'plan').mockImplementation(function (range) {
+      if (this.nextSequenceNumber > range.last.sequenceNumber + 1) this.refused();
+      return plan.call(this, range);
+    });
+  },
 };
 
 test.each(Object.keys(BUGS))('the checker catches a bug that breaks “%s”, and prints the seed', async (promise) => {

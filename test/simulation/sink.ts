@@ -1,14 +1,13 @@
-import { sleep } from './clock.js';
 import { badWeather } from './weather.js';
 
 export const SEND_TIMEOUT_MS = 5000;
 
 /** Takes the records whose fate is `fate`: 'deliver' for the pipe's own sink, 'reject' for its dead letters. */
-export function simulatedSink({ weather, random, checker }, replica, fate) {
+export function simulatedSink({ weather, random, checker, clock: { sleep } }, replica, fate) {
   const read = (delivery) => {
     const text = delivery.value.bytes.toString();
     const { id, fate } = JSON.parse(text);
-    return { id, fate, text, delivery, tenure: delivery.origin.properties.tenure };
+    return { id, fate, text, delivery, tenure: delivery.origin.properties.readUnder().tenure };
   };
   const store = (records) => {
     for (const record of records) checker.arrived(record, fate);
@@ -23,7 +22,7 @@ export function simulatedSink({ weather, random, checker }, replica, fate) {
     close: async () => void replica.openSinks.delete(fate),
 
     // It ignores the signal, as a real send must once it is on the wire.
-    async send(batch, { signal }) {
+    async send(batch, { signal }, slowMs = 0) {
       const all = batch.records.map(read);
       for (const record of all) checker.sending(record);
       for (const { delivery } of all.filter((record) => record.fate === 'reject' && fate === 'deliver')) {
@@ -33,7 +32,7 @@ export function simulatedSink({ weather, random, checker }, replica, fate) {
 
       const isSent = weather.isReachable('sink', replica);
       const isLate = weather.strikes('send lands late');
-      await sleep(isLate ? random.between(SEND_TIMEOUT_MS, 4 * SEND_TIMEOUT_MS) : weather.latencyMs());
+      await sleep(isLate ? random.between(SEND_TIMEOUT_MS, 4 * SEND_TIMEOUT_MS) : slowMs + weather.latencyMs());
       if (!isSent || weather.strikes('failed send')) throw badWeather('send-failed');
       if (weather.strikes('throttling')) throw badWeather('server-busy', 'throttled');
       if (weather.strikes('partial send')) {

@@ -1,12 +1,10 @@
-import { memoryCheckpoints } from '../../src/stores/memory.js';
-
 export const NAMES = ['simulated', 'in', '$Default'] as const;
 
 /** A shared store that replicas reach through the weather. As in the SDKs' stores, nothing fences a checkpoint write. */
 export class SimulatedStore {
-  /** By partition. A write that lands late may have moved the stored one back, which only repeats events. */
-  readonly furthest = [];
-  readonly #store = memoryCheckpoints();
+  readonly #checkpoints = new Map();
+  readonly #ownerships = new Map();
+  #claims = 0;
   readonly #world;
 
   constructor(world) {
@@ -14,28 +12,44 @@ export class SimulatedStore {
   }
 
   ownerships() {
-    return this.#store.listOwnership(...NAMES);
+    return this.#ownershipsOf(NAMES[2]);
+  }
+
+  #ownershipsOf(group) {
+    return [...this.#ownerships.values()].filter(({ consumerGroup }) => consumerGroup === group);
+  }
+
+  #claim(claims) {
+    return claims.flatMap((claim) => {
+      const key = `${claim.consumerGroup}/${claim.partitionId}`;
+      if (this.#ownerships.get(key)?.etag !== claim.etag) return [];
+      const { clock } = this.#world;
+      const granted = { ...claim, etag: String(++this.#claims), lastModifiedTimeInMs: clock.wallTime() - clock.skewMs };
+      this.#ownerships.set(key, granted);
+      return granted;
+    });
   }
 
   /** For a stranger, who never renews it. */
-  async steal(partitionId) {
-    const held = (await this.ownerships()).find((record) => record.partitionId === partitionId);
-    if (held) await this.#store.claimOwnership([{ ...held, ownerId: 'stranger' }]);
+  steal(partitionId) {
+    const held = this.ownerships().find((record) => record.partitionId === partitionId);
+    if (held) this.#claim([{ ...held, ownerId: 'stranger' }]);
   }
 
   clientFor(replica) {
-    const { weather, checker } = this.#world;
+    const { weather, checker, hub } = this.#world;
     const ask = (serve) => weather.request('store', replica, serve);
     return {
-      listOwnership: () => ask(() => this.ownerships()),
-      listCheckpoints: () => ask(() => this.#store.listCheckpoints(...NAMES)),
-      claimOwnership: (claims) => ask(() => this.#store.claimOwnership(claims)),
+      listOwnership: (...names) => ask(() => this.#ownershipsOf(names[2])),
+      listCheckpoints: () => ask(() => [...this.#checkpoints.values()]),
+      claimOwnership: (claims) => ask(() => this.#claim(claims)),
       updateCheckpoint: (checkpoint) => {
-        checker.checkpointing(replica, checkpoint);
+        const log = hub.logAt(checkpoint.partitionId, checkpoint.offset);
+        checker.checkpointing(replica, log, checkpoint);
         return ask(() => {
-          const { partitionId, sequenceNumber } = checkpoint;
-          this.furthest[partitionId] = Math.max(sequenceNumber, this.furthest[partitionId] ?? -1);
-          return this.#store.updateCheckpoint(checkpoint);
+          // A write that lands late may move the stored one back, which only repeats events.
+          if (log) log.checkpoint = Math.max(checkpoint.sequenceNumber, log.checkpoint);
+          this.#checkpoints.set(checkpoint.partitionId, checkpoint);
         });
       },
     };

@@ -1,5 +1,4 @@
 import { RxhubError } from '../../src/support/errors.js';
-import { sleep } from './clock.js';
 
 /** The greatest chance of each, for one request or one delivery of events. */
 const FAULTS = {
@@ -9,6 +8,7 @@ const FAULTS = {
   'request lands late': 0.02,
   'detached link': 0.1,
   'silent link': 0.02,
+  'trailing reply': 0.3,
   overshoot: 0.3,
   throttling: 0.3,
   'failed send': 0.2,
@@ -33,11 +33,13 @@ export class Weather {
   /** How often each fault has struck. */
   readonly struck = {};
   readonly #random;
+  readonly #clock;
   readonly #chances;
   readonly #usualLatencyMs;
   readonly #downUntil = {};
 
-  constructor(random) {
+  constructor(random, clock) {
+    this.#clock = clock;
     this.#random = random;
     this.#usualLatencyMs = random.pick([2, 20, 100]);
     const chanceOf = (most) => (random.chance(0.6) ? most * random.next() : 0);
@@ -60,11 +62,11 @@ export class Weather {
 
   /** `part` is 'hub', 'store', 'sink', or a replica's name. */
   takeDown(part, ms) {
-    this.#downUntil[part] = Date.now() + ms;
+    this.#downUntil[part] = this.#clock.now() + ms;
   }
 
   isDown(part) {
-    return this.isStormy && Date.now() < (this.#downUntil[part] ?? 0);
+    return this.isStormy && this.#clock.now() < (this.#downUntil[part] ?? 0);
   }
 
   isReachable(part, replica) {
@@ -74,10 +76,12 @@ export class Weather {
   /** A request may fail on its way there or back, or arrive after its caller has given up. */
   async request(part, replica, serve) {
     const isSent = this.isReachable(part, replica);
-    await sleep(this.strikes('request lands late') ? this.#random.between(15_000, 25_000) : this.latencyMs());
+    await this.#clock.sleep(
+      this.strikes('request lands late') ? this.#random.between(15_000, 25_000) : this.latencyMs(),
+    );
     if (!isSent || this.strikes('failed request')) throw badWeather(`${part}-unreachable`);
     const answer = await serve();
-    await sleep(this.latencyMs());
+    await this.#clock.sleep(this.latencyMs());
     if (!this.isReachable(part, replica) || this.strikes('lost answer')) throw badWeather(`${part}-connection-lost`);
     return answer;
   }

@@ -127,6 +127,11 @@ export class PartitionCursor {
     return this.#gaps.length > 0 && !this.#isCompacted;
   }
 
+  /** By the hub's last answer. */
+  get isOfEarlierHub(): boolean {
+    return (this.#range.hubCreatedAt ?? 0) > (this.#hubCreatedBy ?? Number.POSITIVE_INFINITY);
+  }
+
   /** Where the next link starts. */
   plan(range: PartitionRange): Bookmark {
     const { after } = this.#bookmark;
@@ -138,9 +143,8 @@ export class PartitionCursor {
     // A hub that has turned geo-replicated refuses its old offsets, but keeps its sequence numbers.
     const hasTurnedGeo = doubt === 'refused' && !isPastEnd && isPlain(offset) && !isPlain(range.last.offset);
     this.observe(range);
-    if ((range.hubCreatedAt ?? 0) > (this.#hubCreatedBy ?? Number.POSITIVE_INFINITY)) {
-      this.#fallBack('the hub has been made anew since');
-    } else if (hasExpired(this.#bookmark, range) || (doubt === 'refused' && isPastEnd)) this.#fallBack();
+    if (this.isOfEarlierHub) this.#fallBack('the hub has been made anew since');
+    else if (hasExpired(this.#bookmark, range) || (doubt === 'refused' && isPastEnd)) this.#fallBack();
     else if (hasTurnedGeo || doubt === 'jumps') this.#bookmark = bookmarkAfter({ sequenceNumber });
     else if (doubt || isOffsetAhead) {
       this.#fallBack("that position's offset and sequence number disagree, as they do when a hub is made anew");

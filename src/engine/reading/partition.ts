@@ -327,7 +327,8 @@ export class Partition extends Actor<State, Message> {
           retryingEvent('receive', { attempt: 1, delayMs: this.#run.watchdog.intervalMs, error }, this.#id),
         );
       }
-    } else if (this.#cursor?.backlog === 0) {
+    } else if (this.#cursor?.isOfEarlierHub) this.#detach();
+    else if (this.#cursor?.backlog === 0) {
       this.#noteSound();
       if (this.#inbox.repay()) this.#askForMore();
     } else if (this.#silentSince === undefined) {
