@@ -7,7 +7,7 @@ import { batchWindow } from '../operators/batch-window.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
 import { isOneValue } from '../protocols/amqp/value-reader.js';
-import { Payload } from '../records/payload.js';
+import { NULL_BODY, Payload } from '../records/payload.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { RxhubError } from '../support/errors.js';
 import { encodingsOf, type Properties } from '../support/properties.js';
@@ -23,11 +23,13 @@ const ORIGIN_BYTES = 1000;
 
 /** A dead letter's bytes, and the event that they came in. */
 class Replayed extends Payload {
+  readonly body: Payload;
   readonly event: Ancestor;
 
-  constructor(bytes: Buffer, { properties, systemProperties }: Origin, isPart: boolean) {
+  constructor(bytes: Buffer, { properties, systemProperties }: Origin, { isPart, isNull }: DeadLetter) {
     super(bytes);
-    this.event = { value: isPart ? undefined : this, properties, systemProperties };
+    this.body = isNull ? NULL_BODY : this;
+    this.event = { value: isPart ? undefined : this.body, properties, systemProperties };
   }
 }
 
@@ -57,7 +59,7 @@ function asTheyCame(hub: Sink): Sink<Replayed> {
       const parcels = records.map((record) => {
         const { value, key, origin } = record;
         return new StandIn(
-          { value, key, origin, event: value.event },
+          { value: value.body, key, origin, event: value.event },
           { settled: (refusal) => settle(record, refusal) },
         );
       });
@@ -78,7 +80,7 @@ function openLetters(): RecordOperator<Payload, Replayed> {
     if (![whole.properties, whole.systemProperties].every(isWellEncoded))
       return record.reject('Its amqp member is damaged.');
     record.rekey(key ?? origin.partitionKey);
-    return record.replace(new Replayed(bytes, whole, letter.isPart));
+    return record.replace(new Replayed(bytes, whole, letter));
   });
 }
 

@@ -59,11 +59,12 @@ export class Watchdog {
       if (stall && (isNew || this.#isOverdue(this.#reportedAt.get(tenure) ?? 0))) this.stalled(tenure, stall);
       else if (stall || tenure.stall?.cause !== 'link') tenure.stall = stall;
     }
+    // Work that has stood still for long enough no longer holds admission back.
+    this.run.budget.wake();
   }
 
   stalled(tenure: Tenure, stall: Stall): void {
     tenure.stall = stall;
-    this.run.budget.wake();
     this.#reportedAt.set(tenure, this.run.clock.now());
     this.run.report({ type: 'stalled', partitionId: tenure.partitionId, ...stall });
   }

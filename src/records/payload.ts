@@ -65,5 +65,11 @@ export class JsonRecord extends Payload implements Outlined {
 /** A record that was not valid JSON until it was mended. */
 export class MendedRecord extends Payload {}
 
+class NullBody extends Payload {
+  override get isNull(): boolean {
+    return true;
+  }
+}
+
 /** The body of an event that has none, which on a compacted hub deletes its key. To steps it is empty. */
-export const NULL_BODY: Payload = new Payload(Buffer.alloc(0));
+export const NULL_BODY: Payload = new NullBody(Buffer.alloc(0));

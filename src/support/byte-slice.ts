@@ -18,6 +18,11 @@ export class ByteSlice {
     return this.buffer.subarray(this.start, this.end);
   }
 
+  /** @internal Whether it stands for no body at all. */
+  get isNull(): boolean {
+    return false;
+  }
+
   /** @internal */
   equals(other: unknown): boolean {
     if (other === this) return true;

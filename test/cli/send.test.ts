@@ -2,7 +2,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
-import { startLocalHub } from '../../src/testing/hub/local-hub.js';
+import { handle, toFile } from '../../src/index.js';
+import { fromEvents, startLocalHub } from '../../src/testing/index.js';
+import { collect, recordingLogger } from '../helpers/pipeline.js';
 import { rxhub, startRxhub, temporaryFolder } from '../helpers/process.js';
 import { until } from '../helpers/until.js';
 import { rxhubInProcess } from './in-process.js';
@@ -89,4 +91,13 @@ test('replay sends the bytes, key and fields of each letter, and tells of one th
     { body: Buffer.from([0xff, 0xfe, 0x00, 0x42]), partitionKey: 'kiln-03' },
   ]);
   expect([code, stderr]).toEqual([1, expect.stringMatching(/line 3: .*without its bytes.*event 19 in logs/)]);
+});
+
+test('replay sends a null body as null', async () => {
+  const { hub, bodies: _bodies, ...where } = await setUp();
+  const path = join(temporaryFolder(), 'letters.ndjson');
+  const source = fromEvents([{ body: null, partitionKey: 'gone' }], { deadLetter: toFile(path), logger: recordingLogger() });
+  await collect(source.pipe(handle((record) => record.reject('not now'))));
+  await rxhubInProcess(['replay', path], where);
+  expect(hub.events('out')).toMatchObject([{ hasNullBody: true, partitionKey: 'gone' }]);
 });

@@ -51,6 +51,11 @@ export const CASES = {
     split: false,
     stopsSink: true,
   },
+  '1,024 partitions of 700 KB events and a stopped sink': {
+    ...backlog(1024, 1, Buffer.from(record('large', 700_000)), 1),
+    split: false,
+    stopsSink: true,
+  },
   'a burst of 1 MB events into a stopped sink, after idling': burstAfter(() => sleep(10_000), 0),
   'a burst of 1 MB events into a stopped sink, after a trickle': burstAfter(async (hub) => {
     for (let round = 0; round < 500; round++) {

@@ -1,6 +1,7 @@
 import { lastValueFrom, toArray } from 'rxjs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import {
+  batchWindow,
   fromValues,
   groupByKey,
   RxhubError,
@@ -10,7 +11,7 @@ import {
   toEventHubs,
 } from '../../src/index.js';
 import { startLocalHub, toMemory } from '../../src/testing/index.js';
-import { collect, recordingLogger } from '../helpers/pipeline.js';
+import { collect, range, recordingLogger } from '../helpers/pipeline.js';
 import { attempt, opened, record } from '../suites/sink-driver.js';
 
 const weather = () => Object.assign(new Error('down'), { retryable: true });
@@ -164,4 +165,26 @@ test('refuses routes that cannot work', async () => {
   expect(() => routeTo([{ sink: {} }])).toThrow(/routes\.0\.sink/);
   expect(() => routeTo([{ sink }, { sink: collector() }])).toThrow(/match: 'all'/);
   await expect(attempt(routeTo([{ when: async () => false, sink }]), records(1))).rejects.toThrow(/promise/);
+});
+
+test('keeps the lanes of each sink, and joins what waits in one within the caps', async () => {
+  const sendsAtOnce = { single: [0], keyed: [0] };
+  const counting = (name) =>
+    collector(async ({ count }) => {
+      const counts = sendsAtOnce[name];
+      expect(count).toBeLessThanOrEqual(20);
+      counts.push(counts.at(-1) + 1);
+      await new Promise(setImmediate);
+      counts.push(counts.at(-1) - 1);
+    });
+  const single = Object.assign(counting('single'), { laneOf: () => '' });
+  const router = routeTo([{ sink: single }, { sink: counting('keyed') }], { match: 'all' });
+  const steps = [groupByKey((n) => n % 100), batchWindow({ maxEvents: 20 }), sendBatches(router)];
+  await collect(fromValues(range(500)).pipe(...steps));
+  expect(single.got.toSorted((a, b) => (a % 100) - (b % 100))).toEqual(
+    range(500).toSorted((a, b) => (a % 100) - (b % 100)),
+  );
+  expect(Math.max(...sendsAtOnce.single)).toBe(1);
+  expect(sendsAtOnce.single.length / 2).toBeLessThan(50);
+  expect(Math.max(...sendsAtOnce.keyed)).toBeGreaterThan(10);
 });

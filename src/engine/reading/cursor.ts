@@ -65,6 +65,11 @@ function isPlain(offset: string | undefined): offset is string {
   return /^-?\d+$/.test(offset ?? '');
 }
 
+/** There the two halves of a position are one, and a link that starts past the end is refused only after a while. */
+function isKafka({ offset, sequenceNumber }: Cursor): boolean {
+  return offset === String(sequenceNumber);
+}
+
 /** Above 0 if `one` is later. NaN where offsets cannot be compared. */
 function compareOffsets(one: string | undefined, other: string | undefined): number {
   if (one === START || other === START) return Number.NaN;
@@ -156,7 +161,7 @@ export class PartitionCursor {
   }
 
   accepted(): void {
-    if (this.#proof === 'none') this.#proof = 'accepted';
+    if (this.#proof === 'none' && !isKafka(this.#bookmark.after)) this.#proof = 'accepted';
   }
 
   refused(): void {
@@ -248,8 +253,7 @@ export class PartitionCursor {
     this.#doubt = undefined;
     if (doubt?.name === 'jumps') this.#doubt = sequenceNumber < doubt.to ? { name: 'disagrees' } : undefined;
     else if (this.#proof === 'received' || after.sequenceNumber === undefined) return true;
-    // Over Kafka the two are one.
-    else if (after.offset === undefined || after.offset === START || offset === String(sequenceNumber)) return true;
+    else if (after.offset === undefined || after.offset === START || isKafka({ offset, sequenceNumber })) return true;
     else if (sequenceNumber <= through && isPlain(offset)) this.#doubt = { name: 'disagrees' };
     else if (sequenceNumber > through + 1) this.#doubt = { name: 'jumps', to: sequenceNumber };
     return this.#doubt === undefined;

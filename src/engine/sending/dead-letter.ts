@@ -23,7 +23,7 @@ const ESCAPED_BYTES = Uint8Array.from(
 export type SharedPart = 'properties' | 'bytes';
 
 type Contents = Pick<DeadLetter, 'reason' | 'rejectedBy' | 'origin' | 'key' | 'bytes' | 'isPart'> &
-  Partial<Pick<DeadLetter, 'rejectedAt' | 'inEarlierLetter'>>;
+  Partial<Pick<DeadLetter, 'rejectedAt' | 'inEarlierLetter' | 'isNull'>>;
 
 /** A rejected record, as the `deadLetter` sink gets it. As JSON it is one line of a dead-letter file. */
 export class DeadLetter {
@@ -38,6 +38,8 @@ export class DeadLetter {
   readonly bytes: Buffer | undefined;
   /** Whether the bytes are only a part of the event, or were inflated or mended from it. */
   readonly isPart: boolean;
+  /** Whether the event had a null body, which on a compacted hub is a delete. */
+  readonly isNull: boolean;
   /** What was left out because it is large, and an earlier letter of the same event has it. */
   readonly inEarlierLetter: readonly SharedPart[];
   readonly #head: Buffer;
@@ -52,6 +54,7 @@ export class DeadLetter {
     key,
     bytes,
     isPart,
+    isNull = false,
     inEarlierLetter = [],
   }: Contents) {
     this.reason = reason;
@@ -61,6 +64,7 @@ export class DeadLetter {
     this.key = key;
     this.bytes = bytes;
     this.isPart = isPart;
+    this.isNull = isNull;
     this.inEarlierLetter = inEarlierLetter;
     this.#body = bytes && formOf(bytes);
     const head = stringify(this.#headMembers());
@@ -112,6 +116,7 @@ export class DeadLetter {
       origin,
       amqp: amqp.properties || amqp.systemProperties ? amqp : undefined,
       isPart: this.isPart || undefined,
+      isNull: this.isNull || undefined,
       inEarlierLetter: inEarlierLetter.length > 0 ? inEarlierLetter : undefined,
       bytesOmitted: bytes === undefined || undefined,
     };
@@ -188,6 +193,7 @@ const lineSchema = z.object({
   }),
   amqp: z.object({ properties: encodings, systemProperties: encodings }).default({}),
   isPart: z.boolean().optional(),
+  isNull: z.boolean().optional(),
   inEarlierLetter: z.array(z.enum(['properties', 'bytes'])).optional(),
   text: z.string().optional(),
   base64: z.base64().optional(),

@@ -7,11 +7,12 @@ import { Queue } from '../../support/queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from '../../support/retry.js';
 import type { BatchLimits } from '../tracking/delivery.js';
 import type { Backlog, Parcel, Step } from '../upstream.js';
-import { firstAllowance, Limiter, Pace } from './limiter.js';
+import { firstAllowance, HORIZON_MS, Limiter, Pace } from './limiter.js';
 import type { Publication } from './sink.js';
 
 /** A lane and its queue, with room for garbage. It matters when each record has a key of its own. */
 const LANE_BYTES = 1500;
+const MAX_REMEMBERED_LANES = 1024;
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -59,12 +60,14 @@ class Lane<P extends Parcel<unknown>> implements Backlog {
   /** `ready` for a slot, `busy` with a job, or `idle`: empty, or the nameless lane with its jobs all begun. */
   state: 'idle' | 'ready' | 'busy' = 'idle';
   readonly waiting: Queue<P> = new Queue();
-  /** By its own last job, which may have been much slower than the others. */
-  allowance: number = Number.POSITIVE_INFINITY;
+  /** Of its job, while it has one. */
+  startedAt: number = Number.POSITIVE_INFINITY;
 
   constructor(
     readonly name: string | undefined,
     readonly limits: BatchLimits,
+    /** By its own last job, which may have been much slower than the others. */
+    public allowance: number | undefined,
     private readonly lanes: { loadOf(lane: Lane<P>, ahead: number, inFlight: number): number },
   ) {}
 
@@ -77,6 +80,7 @@ class Lane<P extends Parcel<unknown>> implements Backlog {
     const { name: lane, limits, waiting } = this;
     const records: P[] = [];
     let bytes = 0;
+    this.startedAt = startedAt;
     for (let next = waiting.first; next && records.length < limits.maxEvents; next = waiting.first) {
       bytes += next.size;
       if (bytes > limits.maxBytes && records.length > 0) break;
@@ -103,6 +107,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
   readonly #ready: Queue<Lane<P> | Job<P>> = new Queue();
   /** Those that have begun and are not over, oldest first. */
   readonly #jobs: Set<Job<P>> = new Set();
+  /** Those of lanes that have run empty. */
+  readonly #allowances: Map<string | undefined, number> = new Map();
   readonly #backoffs: Set<Timer> = new Set();
   #state: 'waiting' | 'scheduled' | 'closed' = 'waiting';
   #firstAllowance: number | undefined;
@@ -128,7 +134,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
   push(laneName: string | undefined, record: P, limits: BatchLimits): void {
     let lane = this.#lanes.get(laneName);
     if (lane === undefined) {
-      lane = new Lane(laneName, limits, this);
+      lane = new Lane(laneName, limits, this.#allowances.get(laneName), this);
       this.#lanes.set(laneName, lane);
       this.#firstAllowance ??= firstAllowance(limits, record.size);
       record.charge(LANE_BYTES);
@@ -141,13 +147,18 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
   /** A lane is full by what waits in it. While every slot is wanted, all are full by what the source has in flight. */
   loadOf(lane: Lane<P>, ahead: number, inFlight: number): number {
     const { limit, free } = this.#limiter;
-    const allowance = this.#pace.allowance ?? this.#firstAllowance ?? 1;
+    const { length } = lane.waiting;
+    const first = this.#firstAllowance ?? 1;
+    const usual = this.#pace.allowance;
     // One full batch is enough to learn from, but single records must be able to fill every slot.
-    const isWide = lane.name === undefined && (this.#pace.allowance !== undefined || lane.limits.maxEvents === 1);
-    const own = (lane.waiting.length + ahead) / (Math.min(allowance, lane.allowance) * (isWide ? limit : 1));
-    const load = Math.max(own, this.#ready.length > free ? inFlight / (allowance * limit) : 0);
+    const slots = lane.name === undefined && (usual !== undefined || lane.limits.maxEvents === 1) ? limit : 1;
+    const own = (length + ahead) / (Math.min(usual ?? first, lane.allowance ?? Number.POSITIVE_INFINITY) * slots);
+    const load = Math.max(own, this.#ready.length > free ? inFlight / ((usual ?? first) * limit) : 0);
     // A guess is no reason to cut chunks short.
-    return this.#pace.allowance ? load : Math.floor(load);
+    if (usual === undefined) return Math.floor(load);
+    // A new key may be far slower than the rest. If it is stuck instead, it must not hold them up for long.
+    const isOnTrial = lane.allowance === undefined && length >= first * slots;
+    return isOnTrial && this.clock.now() - lane.startedAt < HORIZON_MS ? Math.max(load, 1) : load;
   }
 
   purge(isGone: (record: P) => boolean): void {
@@ -243,6 +254,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
     const allowance = this.#pace.note(records.length, this.clock.now() - startedAt, limits);
     const lane = this.#lanes.get(name);
     if (lane) lane.allowance = allowance;
+    if (this.#allowances.size === MAX_REMEMBERED_LANES) this.#allowances.clear();
+    this.#allowances.set(name, allowance);
   }
 
   #finish(job: Job<P>): void {

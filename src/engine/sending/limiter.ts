@@ -60,7 +60,7 @@ export class Limiter {
 }
 
 /** What waits should be done within this. A drain and a hand-over take about as long, and a checkpoint is as old. */
-const HORIZON_MS = 3000;
+export const HORIZON_MS = 3000;
 /** The pace is judged by about this much work. */
 const MEMORY_MS = 5000;
 /** A few quick jobs prove little, so each record that is done allows only this many more to wait. */

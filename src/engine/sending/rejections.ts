@@ -118,7 +118,8 @@ export class Rejections {
     if (!mayWrite(written, original, () => sizeOf(original))) inEarlierLetter.push('bytes');
     const bytes = inEarlierLetter.includes('bytes') ? undefined : bytesToKeep(original);
     const isPart = original instanceof ByteSlice && !original.equals(event.value);
-    return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, isPart, inEarlierLetter });
+    const isNull = original instanceof ByteSlice && original.isNull;
+    return new DeadLetter({ reason, rejectedBy: by, origin, key, bytes, isPart, isNull, inEarlierLetter });
   }
 
   /** The letter travels as a stand-in, so rejecting it makes no further letter. */

@@ -3,6 +3,7 @@ import { StandIn } from '../../engine/sending/batch.js';
 import { bytesToKeep, DeadLetter } from '../../engine/sending/dead-letter.js';
 import { nameOf } from '../../engine/sending/sink.js';
 import { describeOrigin } from '../../engine/tracking/delivery.js';
+import { NULL_BODY } from '../../records/payload.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { persist } from '../../support/retry.js';
 import { InnerSink } from '../inner-sink.js';
@@ -92,7 +93,7 @@ export class Forwarder<T> {
             if (!refusal) return;
             const { reason, by: rejectedBy = nameOf(this.inner.sink) } = refusal;
             const isPart = record.event?.value !== record.value;
-            letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, bytes: bytesToKeep(record.value) }));
+            letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, isNull: record.value === NULL_BODY, bytes: bytesToKeep(record.value) }));
           },
         }),
     );
