@@ -1,15 +1,13 @@
 export type { ConnectionOptions } from './azure/connection.js';
 export type { TlsOptions } from './azure/tls.js';
-export type { Counts } from './engine/counts.js';
 export type { LifecycleEvent, StallCause } from './engine/lifecycle.js';
-export type { StartPosition } from './engine/reading/options.js';
+export type { SourceOptions, StartPosition } from './engine/options.js';
 export type { DeadLetter } from './engine/sending/dead-letter.js';
 export type { DispatchOptions } from './engine/sending/lanes.js';
 export type { Receipt, SendOptions } from './engine/sending/sender.js';
 export type { Destination, SendContext, Sink } from './engine/sending/sink.js';
 export type { Source } from './engine/source.js';
-export type { SourceOptions } from './engine/source-options.js';
-export type { Health, PartitionSnapshot, Snapshot } from './engine/status.js';
+export type { Counts, Health, PartitionSnapshot, Snapshot } from './engine/status.js';
 export type { Batch, Delivery, Origin, Position } from './engine/tracking/delivery.js';
 export { type AddOriginOptions, addOrigin } from './operators/add-origin.js';
 export type { HandleContext, HandleOptions } from './operators/async-step.js';

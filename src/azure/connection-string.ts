@@ -1,4 +1,4 @@
-import { invalidOption } from './invalid-option.js';
+import { invalidOption } from '../support/options.js';
 import type { SharedAccess } from './sign-in.js';
 
 export interface Address {

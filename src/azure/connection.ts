@@ -1,8 +1,8 @@
 import { unescape as percentDecoded } from 'node:querystring';
 import type { ConnectionOptions as SecureSocketOptions } from 'node:tls';
 import { z } from 'zod';
+import { invalidOption } from '../support/options.js';
 import { type Address, parseAddress, parseConnectionString } from './connection-string.js';
-import { invalidOption } from './invalid-option.js';
 import { hasSpilledPassword } from './redact.js';
 import {
   chosenSignIn,

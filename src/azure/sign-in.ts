@@ -4,9 +4,8 @@ import type { ClientSecretCredentialOptions } from '@azure/identity';
 import { z } from 'zod';
 import { type Clock, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
-import { implementing } from '../support/options.js';
+import { implementing, invalidOption } from '../support/options.js';
 import { diagnoseSignIn } from './diagnosis/entra.js';
-import { invalidOption } from './invalid-option.js';
 import { readCertificates } from './tls.js';
 
 const MIN_RENEWAL_MS = 100;

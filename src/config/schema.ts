@@ -1,8 +1,8 @@
 // What a config may hold, in the library's terms. A file writes `timeoutMs: 30000` as `timeout: 30s`, and may write
 // any `…Bytes` as `128MB`.
 import { z } from 'zod';
+import { sourceShape } from '../engine/options.js';
 import { dispatchShape } from '../engine/sending/lanes.js';
-import { sourceShape } from '../engine/source-options.js';
 import { addOriginSchema } from '../operators/add-origin.js';
 import { batchWindowSchema } from '../operators/batch-window.js';
 import { decodeSchema } from '../operators/decode.js';

@@ -1,11 +1,10 @@
 import { channel } from 'node:diagnostics_channel';
 import { Observable, Subject, type Subscriber } from 'rxjs';
 import { Budget } from './budget.js';
-import { Tally } from './counts.js';
 import type { LifecycleEvent } from './lifecycle.js';
+import { DEFAULT_BUFFER_BYTES } from './options.js';
 import { Run, type Shared, type SourceSpec } from './run.js';
-import { DEFAULT_BUFFER_BYTES } from './source-options.js';
-import { type Health, healthOf, type Snapshot } from './status.js';
+import { type Health, healthOf, type Snapshot, Tally } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
 import { type Meet, withStepsBelow } from './upstream.js';
 

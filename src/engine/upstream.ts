@@ -2,12 +2,11 @@
 import type { Clock } from '../support/clock.js';
 import type { Logger } from '../support/logger.js';
 import type { Budget } from './budget.js';
-import type { Tally } from './counts.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import type { FlushReason, Probe, Traced } from './probe.js';
 import type { QueueStatus } from './sending/sink.js';
-import type { Blame, Delivery, SourceEvent } from './tracking/delivery.js';
-import type { OriginIds } from './tracking/origin-id.js';
+import type { Tally } from './status.js';
+import type { Blame, Delivery, OriginIds, SourceEvent } from './tracking/delivery.js';
 
 /** A run, as its steps and records see it. */
 export interface Upstream {

@@ -1,5 +1,5 @@
-import type { MessageFields } from '../azure/message-fields.js';
 import type { ByteSlice } from '../support/byte-slice.js';
+import type { Properties } from '../support/properties.js';
 
 /** What labels an event, for protocols that label each. Only a Kafka producer can have given bytes. */
 export type EventKey = string | Buffer | undefined;
@@ -35,4 +35,16 @@ export interface Publisher {
   begin(target: Target, maxBytes: number): PublishRequest;
   /** Never rejects, and leaves nothing running. */
   close(): Promise<void>;
+}
+
+export type SystemFieldName = 'contentType' | 'contentEncoding' | 'messageId' | 'correlationId';
+export type SystemFields = Readonly<Partial<Record<SystemFieldName, unknown>>>;
+
+/**
+ * What an event is sent with beside its body, checked already. Both parts may have `Encodings`. Events with the same
+ * fields share one object, so a publisher can keep what it made of the last one. Trace headers are among the properties.
+ */
+export interface MessageFields {
+  readonly system: SystemFields;
+  readonly properties: Properties | undefined;
 }

@@ -2,12 +2,19 @@
 import { finished, sinkFailed } from '../engine/callbacks.js';
 import { type Consignor, RecordBatch, type Refusal, StandIn, settle } from '../engine/sending/batch.js';
 import { type DispatchOptions, Lanes } from '../engine/sending/lanes.js';
-import { laneIn, nameOf, type OpenContext, type SendContext, type Sink, SinkLease } from '../engine/sending/sink.js';
+import {
+  byLane,
+  laneIn,
+  nameOf,
+  type OpenContext,
+  type SendContext,
+  type Sink,
+  SinkLease,
+} from '../engine/sending/sink.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
-import { byLane } from './lanes.js';
 
 /** What the parcels of one `send` share. */
 interface Call extends Consignor {

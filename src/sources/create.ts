@@ -1,10 +1,10 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import type { ReadOptions } from '../engine/reading/options.js';
+import type { ReadOptions } from '../engine/options.js';
+import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/options.js';
 import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';
 import { createSource, type Source } from '../engine/source.js';
-import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/source-options.js';
 import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/local-store.js';
 import { type Clock, systemClock } from '../support/clock.js';

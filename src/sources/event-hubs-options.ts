@@ -1,11 +1,9 @@
 import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
 import { type Connection, type ConnectionOptions, connectionShape, resolveConnection } from '../azure/connection.js';
-import { invalidOption } from '../azure/invalid-option.js';
-import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions } from '../engine/reading/options.js';
-import { sourceShape } from '../engine/source-options.js';
+import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, sourceShape } from '../engine/options.js';
 import { type KafkaSourceOptions, kafkaSourceShape } from '../protocols/kafka/options.js';
-import { delayMs, implementing, parseOptions, periodMs, positiveInteger } from '../support/options.js';
+import { delayMs, implementing, invalidOption, parseOptions, periodMs, positiveInteger } from '../support/options.js';
 
 export interface EventHubsSourceOptions extends ConnectionOptions, ReadOptions, KafkaSourceOptions {
   /** Default `amqp`. */

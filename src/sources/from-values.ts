@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
 import { z } from 'zod';
+import { type SourceOptions, sourceShape } from '../engine/options.js';
 import type { Run } from '../engine/run.js';
 import type { Source } from '../engine/source.js';
-import { type SourceOptions, sourceShape } from '../engine/source-options.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
 import { RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';

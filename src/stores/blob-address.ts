@@ -1,5 +1,5 @@
 import { fieldsOf, unquoted } from '../azure/connection-string.js';
-import { invalidOption } from '../azure/invalid-option.js';
+import { invalidOption } from '../support/options.js';
 
 /** Where a container is, and the shared key if that is how we sign in. A SAS is the URL's query. */
 export interface BlobAddress {

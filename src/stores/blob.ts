@@ -2,7 +2,6 @@ import type { CheckpointStore } from '@azure/event-hubs';
 import type { ContainerClient } from '@azure/storage-blob';
 import { z } from 'zod';
 import { diagnoseStorage } from '../azure/diagnosis/storage.js';
-import { invalidOption } from '../azure/invalid-option.js';
 import {
   type Credential,
   chosenSignIn,
@@ -12,7 +11,7 @@ import {
   identityShape,
   resolveIdentity,
 } from '../azure/sign-in.js';
-import { parseOptions } from '../support/options.js';
+import { invalidOption, parseOptions } from '../support/options.js';
 import { addressFromConnectionString, type BlobAddress, containerUrl } from './blob-address.js';
 import { Container } from './blob-container.js';
 import { BlobStore } from './blob-store.js';

@@ -56,3 +56,8 @@ function explainUnknownNames(issue: z.core.$ZodRawIssue): string | undefined {
   };
   return issue.keys.map(explain).join('; ');
 }
+
+/** A refusal in the form that `parseOptions` gives, for what a schema of single options cannot see. */
+export function invalidOption(owner: string, setting: string, problem: string, cure?: string): RxhubError {
+  return new RxhubError('invalid-option', `${owner}: ${setting}: ${problem}`, { setting, cure });
+}

@@ -1,7 +1,7 @@
 import type { Attributes, Counter, Meter } from '@opentelemetry/api';
-import type { Tally } from '../engine/counts.js';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type { TracedJob, WindowReason } from '../engine/probe.js';
+import type { Tally } from '../engine/status.js';
 import type { Upstream } from '../engine/upstream.js';
 import { RxhubError } from '../support/errors.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';

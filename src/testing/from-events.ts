@@ -1,7 +1,7 @@
 import { z } from 'zod';
+import { type SourceOptions, sourceShape } from '../engine/options.js';
 import type { HubEvent } from '../engine/reading/transport.js';
 import type { Source } from '../engine/source.js';
-import { type SourceOptions, sourceShape } from '../engine/source-options.js';
 import { NULL_BODY, Payload } from '../records/payload.js';
 import { localEndpoint, sourceAt } from '../sources/create.js';
 import { PullReader, type Read } from '../sources/local-reader.js';

@@ -96,7 +96,10 @@ test('replay sends the bytes, key and fields of each letter, and tells of one th
 test('replay sends a null body as null', async () => {
   const { hub, bodies: _bodies, ...where } = await setUp();
   const path = join(temporaryFolder(), 'letters.ndjson');
-  const source = fromEvents([{ body: null, partitionKey: 'gone' }], { deadLetter: toFile(path), logger: recordingLogger() });
+  const source = fromEvents([{ body: null, partitionKey: 'gone' }], {
+    deadLetter: toFile(path),
+    logger: recordingLogger(),
+  });
   await collect(source.pipe(handle((record) => record.reject('not now'))));
   await rxhubInProcess(['replay', path], where);
   expect(hub.events('out')).toMatchObject([{ hasNullBody: true, partitionKey: 'gone' }]);

@@ -1,5 +1,5 @@
 import { identity, retry, Subject, tap } from 'rxjs';
-import { Tally } from '../../src/engine/counts.js';
+import { Tally } from '../../src/engine/status.js';
 import { batchWindow } from '../../src/operators/batch-window.js';
 import { filterValue } from '../../src/operators/filter-value.js';
 import { flatMapValue } from '../../src/operators/flat-map-value.js';

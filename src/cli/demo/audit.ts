@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { EventHubConsumerClient, earliestEventPosition } from '@azure/event-hubs';
-import type { Counts } from '../../engine/counts.js';
+import type { Counts } from '../../engine/status.js';
 import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { exact } from '../support/format.js';
 import type { Feed } from './feed.js';

@@ -1,5 +1,5 @@
 import { count, first, ignoreElements, lastValueFrom, merge, type Observable, switchMap, take, tap, timer } from 'rxjs';
-import type { Counts } from '../../engine/counts.js';
+import type { Counts } from '../../engine/status.js';
 import { RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import { type LocalHub, startLocalHub } from '../../testing/index.js';

@@ -1,8 +1,7 @@
 // How the sources are doing, gathered from every thread.
 import { BroadcastChannel } from 'node:worker_threads';
-import type { Counts } from '../../engine/counts.js';
 import type { Source } from '../../engine/source.js';
-import type { Health, Snapshot } from '../../engine/status.js';
+import type { Counts, Health, Snapshot } from '../../engine/status.js';
 import { systemClock } from '../../support/clock.js';
 import type { Samples } from './scrape.js';
 

@@ -1,9 +1,9 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setImmediate } from 'node:timers/promises';
 import { type Observable, Subject } from 'rxjs';
-import type { Counts } from '../../engine/counts.js';
 import type { LifecycleEvent } from '../../engine/lifecycle.js';
 import { SOURCE_CHANNEL, type Source, type SourceAnnouncement } from '../../engine/source.js';
+import type { Counts } from '../../engine/status.js';
 import { QUEUE_CHANNEL, type QueueReport } from '../../sinks/spool/spool.js';
 import { addCounts, addQueue, type Totals } from './totals.js';
 

@@ -1,6 +1,6 @@
 import type { SinkReceipt } from '../../config/assembly/sinks.js';
 import type { Config } from '../../config/schema.js';
-import type { Counts } from '../../engine/counts.js';
+import type { Counts } from '../../engine/status.js';
 import type { QueueReport } from '../../sinks/spool/spool.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';

@@ -3,9 +3,9 @@ import { hasCode } from '../../support/errors.js';
 import { persist } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
+import type { ReadOptions } from '../options.js';
 import type { Position } from '../tracking/delivery.js';
 import type { Tenure } from '../tracking/tenure.js';
-import type { ReadOptions } from './options.js';
 import type { Fence } from './transport.js';
 
 /** How long a stop waits for a write in flight, before the partition is given up all the same. */

@@ -1,7 +1,7 @@
 import { RxhubError } from '../../support/errors.js';
+import type { ReadOptions, Start } from '../options.js';
 import { type Position, positionOf } from '../tracking/delivery.js';
 import type { Upstream } from '../upstream.js';
-import type { ReadOptions, Start } from './options.js';
 import type { Checkpoint, Cursor, HubEvent, PartitionRange } from './transport.js';
 
 /** Where a partition reads next. */

@@ -1,5 +1,5 @@
+import type { Start } from '../options.js';
 import { backlogOf, bookmarkAfter, bookmarkAt } from './cursor.js';
-import type { Start } from './options.js';
 import type { PartitionRange, Transport } from './transport.js';
 
 /** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */

@@ -2,6 +2,7 @@ import { hasCode, isRetryable, RxhubError } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
+import type { ReadOptions, Start } from '../options.js';
 import type { Run } from '../run.js';
 import type { PartitionSnapshot } from '../status.js';
 import { positionOf } from '../tracking/delivery.js';
@@ -9,7 +10,6 @@ import type { Tenure } from '../tracking/tenure.js';
 import { Committer } from './committer.js';
 import { PartitionCursor } from './cursor.js';
 import { Inbox } from './inbox.js';
-import type { ReadOptions, Start } from './options.js';
 import type { Beginning } from './start-log.js';
 import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './transport.js';
 

@@ -1,7 +1,7 @@
 import { counted } from '../../support/units.js';
+import type { ReadOptions, Start } from '../options.js';
 import type { Upstream } from '../upstream.js';
 import { describePosition } from './cursor.js';
-import type { ReadOptions, Start } from './options.js';
 import type { Checkpoint } from './transport.js';
 
 /** Where one partition begins, and what lies on either side of that. */

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { type Clock, systemClock } from '../../support/clock.js';
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { RxhubError } from '../../support/errors.js';
 import { implementing } from '../../support/options.js';
 import { Turns } from '../../support/turns.js';
 import { finished, type Work } from '../callbacks.js';
@@ -157,4 +158,25 @@ export class SinkLease {
     this.#released ??= --use.holders > 0 ? Promise.resolve() : use.turns.take(close);
     return this.#released;
   }
+}
+
+/** Each lane's records, in the order given. */
+export function byLane<R>(
+  records: readonly R[],
+  laneOf: (record: R) => string | undefined,
+): Map<string | undefined, R[]> {
+  const lanes = new Map<string | undefined, R[]>();
+  for (const record of records) {
+    const lane = laneOf(record);
+    const others = lanes.get(lane);
+    if (others) others.push(record);
+    else lanes.set(lane, [record]);
+  }
+  return lanes;
+}
+
+export function notOpen(owner: string): RxhubError {
+  return new RxhubError('sink-not-open', `${owner}: the sink is not open.`, {
+    cure: 'Pass it to sendBatches, or call its open() before send().',
+  });
 }

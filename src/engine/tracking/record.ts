@@ -1,7 +1,7 @@
 import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
-import type { DropReason, Outcome } from '../counts.js';
+import type { DropReason, Outcome } from '../status.js';
 import type { Backlog, Parcel, Upstream } from '../upstream.js';
 import { type Blame, type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
 import type { Chunk, Tenure } from './tenure.js';

@@ -1,8 +1,7 @@
 import type { Share } from '../budget.js';
-import type { Outcome } from '../counts.js';
 import type { StallCause } from '../lifecycle.js';
 import type { ChunkTrace } from '../probe.js';
-import type { PartitionSnapshot, PartitionState } from '../status.js';
+import type { Outcome, PartitionSnapshot, PartitionState } from '../status.js';
 import type { Backlog, Upstream } from '../upstream.js';
 import { type Position, positionOf, type SourceEvent } from './delivery.js';
 import { Ledger, type LedgerEntry } from './ledger.js';

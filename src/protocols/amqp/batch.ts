@@ -1,10 +1,10 @@
 // A batch is one AMQP message, the envelope, whose data sections each hold a whole encoded event. The bytes written
 // here are those that the SDK's `tryAdd` would make, but for a null body, and a test holds them equal.
 
-import type { MessageFields, SystemFields } from '../../azure/message-fields.js';
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { PARTITION_KEY } from '../../support/properties.js';
+import type { MessageFields, SystemFields } from '../publisher.js';
 import { ANNOTATIONS, APPLICATION_PROPERTIES, DATA, PROPERTIES } from './event.js';
 import { DESCRIBED, SMALL_ULONG } from './value-reader.js';
 import { AmqpWriter, MAX_SHORT_BYTES } from './value-writer.js';

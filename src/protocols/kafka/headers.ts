@@ -1,7 +1,6 @@
 // Kafka's headers are bytes. Event Hubs writes an AMQP sender's properties into them AMQP-encoded, with no mark to say
 // so, and some plain text is valid AMQP too: `abc` is the number 25187.
 import { isUtf8 } from 'node:buffer';
-import type { MessageFields } from '../../azure/message-fields.js';
 import {
   encodingsOf,
   NO_PROPERTIES,
@@ -11,6 +10,7 @@ import {
 } from '../../support/properties.js';
 import { isOneValue, readValue } from '../amqp/value-reader.js';
 import { AmqpWriter } from '../amqp/value-writer.js';
+import type { MessageFields } from '../publisher.js';
 
 export type Header = readonly [name: string, value: Buffer | null];
 

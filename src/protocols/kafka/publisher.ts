@@ -1,8 +1,7 @@
 import type { Connection } from '../../azure/connection.js';
-import type { MessageFields } from '../../azure/message-fields.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { systemClock } from '../../support/clock.js';
-import type { EventKey, Publisher, PublishRequest, Target } from '../publisher.js';
+import type { EventKey, MessageFields, Publisher, PublishRequest, Target } from '../publisher.js';
 import { KafkaCluster } from './cluster.js';
 import { SILENCE_MS } from './connection.js';
 import { REQUEST_BYTES } from './diagnosis.js';

@@ -1,5 +1,5 @@
 import type { Connection } from '../../azure/connection.js';
-import { DEFAULT_BALANCE_INTERVAL_MS } from '../../engine/reading/options.js';
+import { DEFAULT_BALANCE_INTERVAL_MS } from '../../engine/options.js';
 import type { Transport } from '../../engine/reading/transport.js';
 import type { Logger } from '../../support/logger.js';
 import { counted } from '../../support/units.js';

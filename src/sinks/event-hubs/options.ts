@@ -1,10 +1,9 @@
 import { z } from 'zod';
 import { type ConnectionOptions, connectionShape, type Protocol } from '../../azure/connection.js';
-import { invalidOption } from '../../azure/invalid-option.js';
 import { type KafkaSinkOptions, kafkaSinkShape } from '../../protocols/kafka/options.js';
 import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
 import { type Logger, loggerSchema } from '../../support/logger.js';
-import { parseOptions, positiveInteger } from '../../support/options.js';
+import { invalidOption, parseOptions, positiveInteger } from '../../support/options.js';
 import { type FieldOptions, fieldsShape } from './fields.js';
 
 export const OWNER = 'toEventHubs';

@@ -1,13 +1,12 @@
-import type { MessageFields } from '../../azure/message-fields.js';
 import { rejectForThrow } from '../../engine/callbacks.js';
 import type { Keyed, SendContext } from '../../engine/sending/sink.js';
+import { byLane } from '../../engine/sending/sink.js';
 import type { Batch, Delivery } from '../../engine/tracking/delivery.js';
-import type { EventKey, Publisher, PublishRequest } from '../../protocols/publisher.js';
+import type { EventKey, MessageFields, Publisher, PublishRequest } from '../../protocols/publisher.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { KAFKA_KEY } from '../../support/properties.js';
-import { byLane } from '../lanes.js';
 import { type FieldReader, type Fields, withTraceContext } from './fields.js';
 import type { Routes } from './routes.js';
 

@@ -1,13 +1,13 @@
 import { type Connection, resolveConnection } from '../../azure/connection.js';
-import { invalidOption } from '../../azure/invalid-option.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
 import type { Keyed, Sink } from '../../engine/sending/sink.js';
+import { notOpen } from '../../engine/sending/sink.js';
 import { kafkaPartitionOfKey } from '../../protocols/kafka/options.js';
 import type { Publisher } from '../../protocols/publisher.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
 import { RxhubError } from '../../support/errors.js';
 import { defaultLogger, type Logger } from '../../support/logger.js';
-import { notOpen } from '../not-open.js';
+import { invalidOption } from '../../support/options.js';
 import { FieldReader, inherits } from './fields.js';
 import { checkOptions, OWNER, type ToEventHubsOptions } from './options.js';
 import { keyOf, type Packing, publishBatch } from './packer.js';

@@ -93,7 +93,16 @@ export class Forwarder<T> {
             if (!refusal) return;
             const { reason, by: rejectedBy = nameOf(this.inner.sink) } = refusal;
             const isPart = record.event?.value !== record.value;
-            letters.push(new DeadLetter({ ...record, reason, rejectedBy, isPart, isNull: record.value === NULL_BODY, bytes: bytesToKeep(record.value) }));
+            letters.push(
+              new DeadLetter({
+                ...record,
+                reason,
+                rejectedBy,
+                isPart,
+                isNull: record.value === NULL_BODY,
+                bytes: bytesToKeep(record.value),
+              }),
+            );
           },
         }),
     );

@@ -1,8 +1,7 @@
 import { resolve } from 'node:path';
-import { type QueueStatus, type Sink, sinkSchema } from '../../engine/sending/sink.js';
+import { notOpen, type QueueStatus, type Sink, sinkSchema } from '../../engine/sending/sink.js';
 import { ownPath } from '../../support/host.js';
 import { parseOptions } from '../../support/options.js';
-import { notOpen } from '../not-open.js';
 import { type SpoolOptions, spoolSchema } from './options.js';
 import { Spool } from './spool.js';
 

@@ -3,7 +3,7 @@
 
 import type { Carried } from '../../engine/sending/batch.js';
 import type { Origin } from '../../engine/tracking/delivery.js';
-import { OriginIds } from '../../engine/tracking/origin-id.js';
+import { OriginIds } from '../../engine/tracking/delivery.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';

@@ -1,6 +1,6 @@
 import { z } from 'zod';
+import { type SourceOptions, sourceShape } from '../../engine/options.js';
 import type { Source } from '../../engine/source.js';
-import { type SourceOptions, sourceShape } from '../../engine/source-options.js';
 import type { SourceEvent } from '../../engine/tracking/delivery.js';
 import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { inflated } from '../../records/encodings/gzip.js';
