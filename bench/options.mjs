@@ -43,6 +43,9 @@ export function readOptions(argv) {
     .option('--linger-ms <ms>', 'how long a relay may wait to fill a batch', count, 20)
     .option('--cool-down', 'let V8 discard compiled code between turns, as it does by default')
     .option('--node <path>', 'the Node binary that runs the relays (default: this one)')
+    .option('--against <folder>', 'another built checkout, whose rxhub runs beside this one', (folder) =>
+      resolve(folder),
+    )
     .option('--hubs <in:out,...>', `spare hubs in your own namespace, which ${SECRET} names`, hubPairs)
     .option('--json <file>', 'write every run of every relay')
     .option('--svg <file>', 'draw CPU per record')
@@ -54,11 +57,17 @@ export function readOptions(argv) {
   const isPossible = (workload) => !options.hubs || workload.suitsAnyNamespace;
   const isWanted = (workload) => names?.includes(workload.name) ?? ((full || !workload.extra) && isPossible(workload));
   const isPlaying = ({ peer }) => peer === 'rxhub' || (peers.includes(peer) && !(options.hubs && peer === 'tcp'));
-  const workloads = WORKLOADS.filter(isWanted).map((each) => ({ ...each, rows: each.rows.filter(isPlaying) }));
+  const withRival = (row) => (options.against && row.peer === 'rxhub' ? [row, rivalOf(row, options.against)] : row);
+  const rowsOf = ({ rows }) => rows.filter(isPlaying).flatMap(withRival);
+  const workloads = WORKLOADS.filter(isWanted).map((each) => ({ ...each, rows: rowsOf(each) }));
   const impossible = workloads.find((workload) => !isPossible(workload));
   if (impossible) program.error(`error: the workload ${impossible.name} cannot run with --hubs.`);
 
   return { ...options, workloads, node, nodeVersion: versionOf(node, program), defaultRounds: full ? 5 : 3 };
+}
+
+function rivalOf({ name, peer, title, settings }, checkout) {
+  return { name: `${name}-other`, peer, title: `${title} (other)`, settings: { ...settings, checkout } };
 }
 
 function versionOf(node, program) {

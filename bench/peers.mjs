@@ -1,5 +1,5 @@
 import { execFileSync, spawnSync } from 'node:child_process';
-import { delimiter } from 'node:path';
+import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { mavenClasspath, pythonWith } from '../test/helpers/toolchains.mjs';
 
@@ -25,7 +25,9 @@ const QUICK = { warmUpFactor: 3 };
 
 const onNode =
   (file) =>
-  ({ node, coolDown }) => ({ command: [node, ...(coolDown ? [] : [STAY_WARM]), path(`relays/${file}`)] });
+  ({ node, coolDown, checkout = path('..') }) => ({
+    command: [node, ...(coolDown ? [] : [STAY_WARM]), join(checkout, 'bench/relays', file)],
+  });
 
 /** Says what is missing, if anything. The Kafka broker needs the same. */
 export const missingForJava = once(() =>

@@ -47,6 +47,14 @@ test('relays take turns on one pair of the user’s hubs, and leave alone what t
   expect(stdout + JSON.stringify(report())).not.toContain('SAS_KEY_VALUE');
 });
 
+test('another checkout takes turns with this one', async () => {
+  const { code, stdout, states } = await bench(['--workloads', 'small', '--peers', 'tcp', '--against', '.']);
+  expect(code, stdout).toBe(0);
+  expect(states()).toEqual({ 'small.rxhub': 'measured', 'small.rxhub-other': 'measured' });
+  const missing = await bench(['--workloads', 'small', '--peers', 'tcp', '--against', temporaryFolder()]);
+  expect(missing.states()).toEqual({ 'small.rxhub': 'measured', 'small.rxhub-other': 'failed' });
+});
+
 test('a relay that fails gives no figure, and fails the bench', async () => {
   const hub = await startLocalHub();
   onTestFinished(() => hub.close());
