@@ -36,6 +36,7 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
 class Wait<R> implements Deadline {
   readonly outcome: Promise<R>;
   readonly #limit: TimeLimit;
+  readonly #siblings: Set<Abortable> | undefined;
   #timer: Timer;
   #extendedAt: number | undefined;
   #controller: AbortController | undefined;
@@ -49,7 +50,7 @@ class Wait<R> implements Deadline {
     });
     this.#limit = limit;
     this.#timer = this.#clock.after(limit.ms, () => this.#expire());
-    limit.signal?.addEventListener('abort', this.#cancel);
+    this.#siblings = limit.signal && waitsUnder(limit.signal).add(this);
   }
 
   /** Made on first use, since it costs more than all the rest. */
@@ -76,8 +77,6 @@ class Wait<R> implements Deadline {
     this.#reject(error);
   };
 
-  readonly #cancel = (): void => this.#abort(this.#limit.signal?.reason);
-
   get #clock(): Clock {
     return this.#limit.clock ?? systemClock;
   }
@@ -86,10 +85,10 @@ class Wait<R> implements Deadline {
     const { ms, late } = this.#limit;
     const leftMs = this.#extendedAt === undefined ? 0 : this.#extendedAt + ms - this.#clock.now();
     if (leftMs > 0) this.#timer = this.#clock.after(Math.min(ms, leftMs), () => this.#expire());
-    else this.#abort(late ? late() : timedOut(ms));
+    else this.abort(late ? late() : timedOut(ms));
   }
 
-  #abort(reason: unknown): void {
+  abort(reason: unknown): void {
     this.fail(reason);
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
@@ -97,8 +96,24 @@ class Wait<R> implements Deadline {
 
   #end(): void {
     this.#timer.cancel();
-    this.#limit.signal?.removeEventListener('abort', this.#cancel);
+    this.#siblings?.delete(this);
   }
+}
+
+type Abortable = Pick<Wait<unknown>, 'abort'>;
+
+const waits: WeakMap<AbortSignal, Set<Abortable>> = new WeakMap();
+
+/** One listener serves them all. A listener for each would cost more than the rest of a quick task. */
+function waitsUnder(signal: AbortSignal): Set<Abortable> {
+  const known = waits.get(signal);
+  if (known) return known;
+  const all = new Set<Abortable>();
+  waits.set(signal, all);
+  signal.addEventListener('abort', () => {
+    for (const wait of all) wait.abort(signal.reason);
+  });
+  return all;
 }
 
 function timedOut(ms: number): RxhubError {

@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import { type Clock, type Timer, TimeSlice } from '../../support/clock.js';
 import type { TimeLimit } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
@@ -120,7 +119,6 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
     { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = 64, retry = {} }: DispatchOptions,
     private readonly clock: Clock,
   ) {
-    setMaxListeners(0, this.#closing.signal);
     this.limit = { ms: timeoutMs, clock, signal: this.#closing.signal };
     this.#retry = retry;
     this.#limiter = new Limiter(concurrency, retry, clock, () => this.#dispatch());
