@@ -53,11 +53,9 @@ const propertyValue = z.custom(
   'expected a string, a number, a bigint of 64 bits, a boolean, a date, bytes or null',
 );
 
+const printable = z.string().regex(/^[ -~]*$/, 'expected printable ASCII');
 const fieldsSchema = z.object({
-  contentType: z
-    .string()
-    .regex(/^[ -~]*$/, 'expected printable ASCII')
-    .optional(),
+  contentType: printable.optional(),
   messageId: id.optional(),
   correlationId: id.optional(),
   properties: z.record(z.string(), propertyValue.optional()).optional(),
@@ -129,10 +127,7 @@ export class FieldReader<T> {
     };
     inherit('contentEncoding', 'contentType');
     for (const name of SYSTEM_NAMES) {
-      if (this.#options[name] === undefined) {
-        inherit(name, name);
-        continue;
-      }
+      if (this.#options[name] === undefined) inherit(name, name);
       const value = this.#given(name, record);
       if (value === undefined) continue;
       const own = record.event?.systemProperties;
@@ -152,10 +147,8 @@ export class FieldReader<T> {
     const isOwn = (name: string): boolean => Object.hasOwn(own, name) && Object.is(own[name], given[name]);
     if (typeof option === 'function') {
       const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(given));
-      checked(
-        'properties',
-        isPlain ? Object.fromEntries(Object.entries(given).filter(([name]) => !isOwn(name))) : given,
-      );
+      const changed = isPlain ? Object.fromEntries(Object.entries(given).filter(([name]) => !isOwn(name))) : given;
+      checked('properties', changed);
     }
     const properties = new PropertiesBuilder();
     for (const name of Object.keys(inherited)) if (!Object.hasOwn(given, name)) properties.copy(inherited, name);

@@ -35,6 +35,8 @@ export interface ToEventHubsOptions<T = unknown>
   readonly logger?: Logger | undefined;
 }
 
+const isPartitionId = (id: unknown): boolean => ['string', 'number'].includes(typeof id) && /^\d+$/.test(String(id));
+
 export const toEventHubsSchema = z.strictObject({
   ...connectionShape,
   ...encodingShape,
@@ -46,12 +48,7 @@ export const toEventHubsSchema = z.strictObject({
     .min(1, 'expected at least one character')
     .max(MAX_KEY_LENGTH, `expected at most ${MAX_KEY_LENGTH} characters`)
     .optional(),
-  partitionId: z
-    .custom(
-      (id) => (typeof id === 'string' || typeof id === 'number') && /^\d+$/.test(String(id)),
-      'expected a whole number from 0',
-    )
-    .optional(),
+  partitionId: z.custom(isPartitionId, 'expected a whole number from 0').optional(),
   routing: z.enum(['service', 'client']).optional(),
   maxBytes: positiveInteger.optional(),
   maxEvents: positiveInteger.optional(),

@@ -1,6 +1,5 @@
 import { rejectForThrow } from '../../engine/callbacks.js';
-import type { Keyed, SendContext } from '../../engine/sending/sink.js';
-import { byLane } from '../../engine/sending/sink.js';
+import { byLane, type Keyed, type SendContext } from '../../engine/sending/sink.js';
 import type { Batch, Delivery } from '../../engine/tracking/delivery.js';
 import type { EventKey, MessageFields, Publisher, PublishRequest } from '../../protocols/publisher.js';
 import type { Encoder } from '../../records/encodings/encoder.js';
@@ -34,13 +33,13 @@ export async function publishBatch<T>(packing: Packing<T>, batch: Batch<T>, cont
   const [first] = batch.records;
   const laneOf = (record: Keyed): string | undefined => packing.routes.laneOf(keyOf(packing, record));
   if (lane !== undefined && (first?.key === undefined || lane === laneOf(first))) {
-    return new Packer(packing, lane, context).publish(batch.records, 'last');
+    return publishLane(packing, batch.records, context, 'last');
   }
   // The batch may come from a caller that never asked for its lane, and so may mix keys.
   const lanes = byLane(batch.records, laneOf);
   let left = lanes.size;
   for (const [name, records] of lanes) {
-    await new Packer(packing, name, context).publish(records, --left === 0 ? 'last' : 'more');
+    await publishLane(packing, records, { ...context, lane: name }, --left === 0 ? 'last' : 'more');
   }
 }
 
@@ -48,81 +47,61 @@ export async function publishBatch<T>(packing: Packing<T>, batch: Batch<T>, cont
 type Place = 'more' | 'last';
 
 /** Fills and sends the requests of one lane, for one attempt. */
-class Packer<T> {
-  #request: PublishRequest;
-  #packed: Delivery<T>[] = [];
-  #lastTraced: { readonly plain: Fields; readonly traced: MessageFields } | undefined;
+async function publishLane<T>(
+  packing: Packing<T>,
+  records: readonly Delivery<T>[],
+  { lane, signal, traceparent, onPublish }: SendContext,
+  place: Place,
+): Promise<void> {
+  const { publisher, routes, encode, maxBytes, maxEvents } = packing;
+  const begin = (): PublishRequest => publisher.begin(routes.targetOf(lane), maxBytes);
+  let request = begin();
+  let packed: Delivery<T>[] = [];
+  let last: { readonly plain: Fields; readonly traced: MessageFields } | undefined;
 
-  constructor(
-    private readonly packing: Packing<T>,
-    private readonly lane: string | undefined,
-    private readonly context: SendContext,
-  ) {
-    this.#request = this.#begin();
+  async function send(place: Place): Promise<void> {
+    if (packed.length === 0) return;
+    signal.throwIfAborted();
+    await request.send(signal);
+    onPublish?.({ events: packed.length, bytes: request.bytes, maxBytes });
+    if (place === 'more') for (const record of packed) record.ack();
   }
 
-  async publish(records: readonly Delivery<T>[], place: Place): Promise<void> {
-    const { encode, maxEvents } = this.packing;
-    for (const record of records) {
-      let body: ByteSlice;
-      let fields: Fields;
-      try {
-        // No encoding or compression may give a delete a body.
-        body = record.value === NULL_BODY ? NULL_BODY : encode(record.value);
-        fields = this.packing.fields.read(record, body);
-      } catch (error) {
-        rejectForThrow(record, error);
+  for (const record of records) {
+    let body: ByteSlice;
+    let plain: Fields;
+    try {
+      // No encoding or compression may give a delete a body.
+      body = record.value === NULL_BODY ? NULL_BODY : encode(record.value);
+      plain = packing.fields.read(record, body);
+    } catch (error) {
+      rejectForThrow(record, error);
+      continue;
+    }
+    const key = eventKeyOf(packing, record);
+    if (traceparent !== undefined && last?.plain !== plain)
+      last = { plain, traced: withTraceContext(plain, traceparent) };
+    const traced = last?.traced ?? plain;
+    if (packed.length >= maxEvents || !request.tryAdd(body, traced, key)) {
+      const next = begin();
+      // Being sampled must not make a record too large, so the trace context gives way.
+      if (!next.tryAdd(body, traced, key) && !next.tryAdd(body, plain, key)) {
+        const bytes = next.bytesWith(body, plain, key);
+        record.reject(`Too large: it takes ${bytes} bytes on the wire, and a batch may have ${maxBytes}.`);
         continue;
       }
-      const key = this.#keyOf(record);
-      const traced = this.#traced(fields);
-      if (this.#packed.length >= maxEvents || !this.#request.tryAdd(body, traced, key)) {
-        const next = this.#beginWith(record, body, fields, key);
-        if (!next) continue;
-        await this.#send('more');
-        this.#request = next;
-        this.#packed = [];
-      }
-      this.#packed.push(record);
+      await send('more');
+      request = next;
+      packed = [];
     }
-    await this.#send(place);
+    packed.push(record);
   }
+  await send(place);
+}
 
-  #begin(): PublishRequest {
-    const { publisher, routes, maxBytes } = this.packing;
-    return publisher.begin(routes.targetOf(this.lane), maxBytes);
-  }
-
-  /** Starts a request with the record, or rejects the record if even an empty one cannot hold it. */
-  #beginWith(record: Delivery<T>, body: ByteSlice, fields: Fields, key: EventKey): PublishRequest | undefined {
-    const request = this.#begin();
-    // Being sampled must not make a record too large, so the trace context gives way.
-    if (request.tryAdd(body, this.#traced(fields), key) || request.tryAdd(body, fields, key)) return request;
-    const bytes = request.bytesWith(body, fields, key);
-    record.reject(`Too large: it takes ${bytes} bytes on the wire, and a batch may have ${this.packing.maxBytes}.`);
-    return undefined;
-  }
-
-  #keyOf(record: Delivery<T>): EventKey {
-    const key = this.packing.fixedKey ?? keyOf(this.packing, record);
-    if (record.inheritedLane === undefined || !key?.includes('\uFFFD')) return key;
-    const bytes = record.event?.systemProperties[KAFKA_KEY];
-    return Buffer.isBuffer(bytes) && bytes.toString() === key ? bytes : key;
-  }
-
-  #traced(plain: Fields): MessageFields {
-    const { traceparent } = this.context;
-    if (traceparent === undefined) return plain;
-    if (this.#lastTraced?.plain !== plain) this.#lastTraced = { plain, traced: withTraceContext(plain, traceparent) };
-    return this.#lastTraced.traced;
-  }
-
-  async #send(place: Place): Promise<void> {
-    if (this.#packed.length === 0) return;
-    const { signal, onPublish } = this.context;
-    signal.throwIfAborted();
-    await this.#request.send(signal);
-    onPublish?.({ events: this.#packed.length, bytes: this.#request.bytes, maxBytes: this.packing.maxBytes });
-    if (place === 'more') for (const record of this.#packed) record.ack();
-  }
+function eventKeyOf<T>(packing: Packing<T>, record: Delivery<T>): EventKey {
+  const key = packing.fixedKey ?? keyOf(packing, record);
+  if (record.inheritedLane === undefined || !key?.includes('\uFFFD')) return key;
+  const bytes = record.event?.systemProperties[KAFKA_KEY];
+  return Buffer.isBuffer(bytes) && bytes.toString() === key ? bytes : key;
 }

@@ -30,10 +30,6 @@ export function fixedRoutes(target: Target): Routes {
 export function clientRoutes(partitionIds: readonly string[], rule: KeyRule): Routes {
   // Short-lived senders would otherwise all favour the first partition.
   let turn = Math.floor(Math.random() * partitionIds.length);
-  const nextInTurn = (): string | undefined => {
-    turn = (turn + 1) % partitionIds.length;
-    return partitionIds[turn];
-  };
   const known: Map<string, string | undefined> = new Map();
   const learn = (key: string): string | undefined => {
     if (known.size === MAX_KNOWN_KEYS) known.clear();
@@ -43,6 +39,6 @@ export function clientRoutes(partitionIds: readonly string[], rule: KeyRule): Ro
   };
   return {
     laneOf: (key) => (key ? (known.get(key) ?? learn(key)) : undefined),
-    targetOf: (lane) => ({ partitionId: lane ?? nextInTurn() }),
+    targetOf: (lane) => ({ partitionId: lane ?? partitionIds[++turn % partitionIds.length] }),
   };
 }

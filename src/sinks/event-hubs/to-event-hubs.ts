@@ -1,7 +1,6 @@
 import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
-import type { Keyed, Sink } from '../../engine/sending/sink.js';
-import { notOpen } from '../../engine/sending/sink.js';
+import { type Keyed, notOpen, type Sink } from '../../engine/sending/sink.js';
 import { kafkaPartitionOfKey } from '../../protocols/kafka/options.js';
 import type { Publisher } from '../../protocols/publisher.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
@@ -29,20 +28,17 @@ const MANY_KEYS = 200;
 export function toEventHubs<T = unknown>(given: ToEventHubsOptions<T>): Sink<T> {
   const options = checkOptions(given);
   const connection = resolveConnection(OWNER, options);
+  const { protocol, eventHub, host, warnings } = connection;
   const { logger = defaultLogger } = options;
-  for (const warning of connection.warnings) logger.warn({}, warning);
-  const noteInherited = adviseOnKeys(connection.eventHub, logger);
+  for (const warning of warnings) logger.warn({}, warning);
+  const noteInherited = adviseOnKeys(eventHub, logger);
   let packing: Packing<T> | undefined;
   const opened = (): Packing<T> => {
     if (!packing) throw notOpen(OWNER);
     return packing;
   };
   return {
-    destination: {
-      system: connection.protocol === 'kafka' ? 'kafka' : 'eventhubs',
-      name: connection.eventHub,
-      address: connection.host,
-    },
+    destination: { system: protocol === 'kafka' ? 'kafka' : 'eventhubs', name: eventHub, address: host },
     async open({ signal }) {
       const next = await prepare(connection, options, signal);
       const previous = packing;
@@ -120,10 +116,9 @@ async function chooseRoutes<T>(
     const partitionId = String(Number(options.partitionId));
     const partitionIds = await listPartitions();
     if (partitionIds.includes(partitionId)) return fixedRoutes({ partitionId });
-    throw new RxhubError('partition-not-found', `There is no partition ${partitionId} in hub "${eventHub}".`, {
-      setting: 'partitionId',
-      cure: `Choose one of ${partitionIds.join(', ')}.`,
-    });
+    const problem = `There is no partition ${partitionId} in hub "${eventHub}".`;
+    const cure = `Choose one of ${partitionIds.join(', ')}.`;
+    throw new RxhubError('partition-not-found', problem, { setting: 'partitionId', cure });
   }
   // One key fills whole batches by itself, so the service may as well route it, and label the events with it.
   if (protocol === 'amqp' && partitionKey !== undefined) return fixedRoutes({ partitionKey });

@@ -55,6 +55,8 @@ export async function inspect(file: FileHandle, path: string, end: number, encod
 
 const GZIP: Mismatch = { holds: 'gzip', setting: 'compression', cure: "Set compression: 'gzip'" };
 const NOT_GZIP: Mismatch = { holds: 'data that is not gzip', setting: 'compression', cure: "Set compression: 'none'" };
+const ION: Mismatch = { holds: 'binary Ion', setting: 'encoding', cure: 'Name its encoding' };
+const NOT_ION: Mismatch = { ...ION, holds: 'data that is not binary Ion' };
 const DAMAGED: Mismatch = { holds: 'gzip that is damaged or cut short', setting: 'path' };
 
 function refusal(path: string, { holds, setting, cure }: Mismatch): RxhubError {
@@ -96,14 +98,8 @@ function contentMismatch(content: Content, encoder: StreamEncoder): Mismatch | u
   const { encoding } = encoder.options;
   if (encoding === 'binary' || mayBeRecords(content, encoder)) return undefined;
   const isIon = ION_MARKER.equals(content.head.subarray(0, ION_MARKER.length));
-  if (isIon !== (encoding === 'ion-binary')) {
-    return {
-      holds: isIon ? 'binary Ion' : 'data that is not binary Ion',
-      setting: 'encoding',
-      cure: 'Name its encoding',
-    };
-  }
-  if (isIon) return undefined;
+  if (isIon) return encoding === 'ion-binary' ? undefined : ION;
+  if (encoding === 'ion-binary') return NOT_ION;
   if (!isInCharset(content, encoder)) {
     const holds = `bytes that are not ${encoder.options.charset ?? 'UTF-8'} text`;
     return { holds, setting: 'charset', cure: 'Name its charset or its encoding' };
@@ -137,18 +133,12 @@ function layoutMismatch(text: Buffer, isLonger: boolean, { options }: StreamEnco
   }
   // A cell may be `[1]`, but one with a quote in it would have begun with one.
   if (json.includes(QUOTE)) return { holds: 'JSON, not CSV', setting: 'encoding', cure: "Set encoding: 'json'" };
-  const [bare = ''] = text
-    .toString('utf8', start)
-    .replace(/"[^"]*"?/g, '')
-    .split('\n', 1);
+  const unquoted = text.toString('utf8', start).replace(/"[^"]*"?/g, '');
+  const [bare = ''] = unquoted.split('\n', 1);
   const [other] = bare.includes(csv?.delimiter ?? ',') ? [] : (/[,;\t]/.exec(bare) ?? []);
   if (other === undefined) return undefined;
-  const delimiter = JSON.stringify(other);
-  return {
-    holds: `a table divided by ${delimiter}`,
-    setting: 'csv.delimiter',
-    cure: `Set csv.delimiter: ${delimiter}`,
-  };
+  const quoted = JSON.stringify(other);
+  return { holds: `a table divided by ${quoted}`, setting: 'csv.delimiter', cure: `Set csv.delimiter: ${quoted}` };
 }
 
 // Reading parts of an open file, which may have been moved from its path.

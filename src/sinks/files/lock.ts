@@ -3,7 +3,7 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdir, open, readdir, realpath, rm } from 'node:fs/promises';
-import { connect, createServer, type Server } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { PRIVATE_FOLDER } from '../../support/disk.js';
@@ -37,13 +37,13 @@ async function lockWithin(folder: string): Promise<Unlock | undefined> {
   const handle = await open(folder);
   const shortFolder = process.platform === 'linux' ? `/proc/self/fd/${handle.fd}` : folder;
   const ownName = `lock-${randomBytes(6).toString('hex')}`;
-  let server: Server | undefined;
+  let stop: Unlock | undefined;
   const unlock = async (): Promise<void> => {
-    if (server) await stop(server);
+    await stop?.();
     await handle.close();
   };
   try {
-    server = await listen(requireShort(join(shortFolder, ownName)));
+    stop = await listen(requireShort(join(shortFolder, ownName)));
     for (const name of await readdir(folder)) {
       if (name === ownName || !NAME.test(name)) continue;
       if (await isListening(join(shortFolder, name))) return await unlock().then(() => undefined);
@@ -57,24 +57,16 @@ async function lockWithin(folder: string): Promise<Unlock | undefined> {
 }
 
 /** An address that is no file, and so is free again as soon as its holder is gone. */
-async function lockAddress(address: string): Promise<Unlock | undefined> {
-  try {
-    const server = await listen(address);
-    return () => stop(server);
-  } catch (error) {
-    if (hasCode(error, 'EADDRINUSE')) return undefined;
-    throw error;
-  }
+function lockAddress(address: string): Promise<Unlock | undefined> {
+  return listen(address).catch((error: unknown) => (hasCode(error, 'EADDRINUSE') ? undefined : Promise.reject(error)));
 }
 
-async function listen(path: string): Promise<Server> {
+async function listen(path: string): Promise<Unlock> {
   const server = createServer((socket) => socket.destroy()).unref();
   await once(server.listen({ path, exclusive: true }), 'listening');
-  return server;
-}
-
-async function stop(server: Server): Promise<void> {
-  await once(server.close(), 'close');
+  return async () => {
+    await once(server.close(), 'close');
+  };
 }
 
 /** Only a clear refusal shows that the holder is gone. */

@@ -7,9 +7,8 @@ import { hasCode } from '../../support/errors.js';
 import { Turns } from '../../support/turns.js';
 import { AppendFile } from './append-file.js';
 import { companionsOf } from './recovery.js';
-import { Device, NamedPipe } from './special-files.js';
-import type { Target } from './target.js';
-import { Pool, type Share } from './target.js';
+import { NamedPipe, openDevice } from './special-files.js';
+import { Pool, type Share, type Target } from './target.js';
 
 /** By device and inode, which every spelling of a path and every link leads to. */
 const targets: Pool<Target> = new Pool();
@@ -57,15 +56,11 @@ export class OutputPath {
 
   #open(stats: BigIntStats, identity: string): Promise<Target> {
     if (stats.isFile()) return AppendFile.open(this.path, identity);
-    return stats.isFIFO() ? NamedPipe.open(this.path, identity) : Device.open(this.path);
+    return stats.isFIFO() ? NamedPipe.open(this.path, identity) : openDevice(this.path);
   }
 }
 
-export async function statIfThere(path: string): Promise<BigIntStats | undefined> {
-  try {
-    return await stat(path, { bigint: true });
-  } catch (error) {
-    if (hasCode(error, 'ENOENT')) return undefined;
-    throw error;
-  }
+export function statIfThere(path: string): Promise<BigIntStats | undefined> {
+  const found = stat(path, { bigint: true });
+  return found.catch((error: unknown) => (hasCode(error, 'ENOENT') ? undefined : Promise.reject(error)));
 }

@@ -43,10 +43,8 @@ export class Note {
 
   async write(start: number, end: number, mode: number): Promise<void> {
     this.#file ??= await open(this.#path, 'w', mode);
-    const { bytesWritten } = await this.#file.write(
-      `${JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1)}\n`,
-      0,
-    );
+    const text = JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1);
+    const { bytesWritten } = await this.#file.write(`${text}\n`, 0);
     if (bytesWritten < NOTE_BYTES) throw new Error(`${this.#path} took only a part of a note`);
   }
 

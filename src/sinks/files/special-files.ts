@@ -104,26 +104,18 @@ function cannotResume(path: string, cause: unknown): RxhubError {
 }
 
 /** Such as a terminal or /dev/null. It can be neither synced nor cut, and anyone may write to it. */
-export class Device implements Target {
-  readonly #turns = new Turns();
-  #isFirst = true;
-
-  private constructor(private readonly device: FileHandle) {}
-
-  static async open(path: string): Promise<Device> {
-    return new Device(await open(path, constants.O_WRONLY | constants.O_NOCTTY));
-  }
-
-  append(records: readonly Encodable[], encoder: StreamEncoder): Promise<void> {
-    return this.#turns.take(async () => {
-      const bytes = await encoder.encode(records, this.#isFirst);
-      if (bytes.length === 0) return;
-      await this.device.writeFile(isatty(this.device.fd) ? bytesForTerminal(bytes) : bytes);
-      this.#isFirst = false;
-    });
-  }
-
-  close(): Promise<void> {
-    return this.device.close();
-  }
+export async function openDevice(path: string): Promise<Target> {
+  const device = await open(path, constants.O_WRONLY | constants.O_NOCTTY);
+  const turns = new Turns();
+  let isFirst = true;
+  return {
+    append: (records, encoder) =>
+      turns.take(async () => {
+        const bytes = await encoder.encode(records, isFirst);
+        if (bytes.length === 0) return;
+        await device.writeFile(isatty(device.fd) ? bytesForTerminal(bytes) : bytes);
+        isFirst = false;
+      }),
+    close: () => device.close(),
+  };
 }

@@ -14,10 +14,8 @@ export interface Target {
 export async function lockWriter(key: string, path: string): Promise<Unlock> {
   const unlock = await tryLockName(key);
   if (unlock) return unlock;
-  throw new RxhubError('file-in-use', `Another process or thread is writing to ${path}.`, {
-    setting: 'path',
-    cure: 'Stop it, or give each a path of its own. Runs of one config each need their own stateFolder.',
-  });
+  const cure = 'Stop it, or give each a path of its own. Runs of one config each need their own stateFolder.';
+  throw new RxhubError('file-in-use', `Another process or thread is writing to ${path}.`, { setting: 'path', cure });
 }
 
 export interface Share<T> {

@@ -1,8 +1,10 @@
+import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
 import { type FailureKind, hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { Turns } from '../../support/turns.js';
 import { tryLockFolder, type Unlock } from '../files/lock.js';
-import { FORMAT_VERSION, firstStretch, SEGMENT_HEADER, Segment, stretchesOf, tornBytes, versionOf } from './segment.js';
+import type { SpoolSettings } from './options.js';
+import { FORMAT_VERSION, SEGMENT_HEADER, Segment, stretchesOf } from './segment.js';
 
 /** A segment is read in one piece, so this also bounds the memory that replay takes. */
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
@@ -16,40 +18,41 @@ interface Front {
   readonly byteLength: number;
 }
 
-/**
- * Frames in a folder, first in, first out. Any number may append; one reader calls `front` and `remove` in turn.
- * The caller holds the folder's lock.
- */
+/** Frames in a locked folder, first in, first out. Any number may append; one reader calls `front`, then `remove`. */
 export class DiskQueue {
   readonly segmentBytes: number;
-  #bytes: number;
+  /** What its files take. */
+  bytes: number;
   /** What has been read of the first segment, from its position on. */
   #readAhead: Buffer = NOTHING;
   /** Changes take turns, so that a segment is never renamed or removed under an append. */
   readonly #turns = new Turns();
 
   private constructor(
-    private readonly folder: string,
-    private readonly maxBytes: number,
+    private readonly settings: SpoolSettings,
     private readonly segments: Segment[],
-    private readonly logger: Logger,
+    private readonly unlock: Unlock,
   ) {
-    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, Math.ceil(maxBytes / MIN_SEGMENTS));
-    this.#bytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
+    this.segmentBytes = Math.min(MAX_SEGMENT_BYTES, Math.ceil(settings.maxBytes / MIN_SEGMENTS));
+    this.bytes = segments.reduce((sum, { bytes }) => sum + bytes, 0);
   }
 
-  static async open(folder: string, maxBytes: number, logger: Logger): Promise<DiskQueue> {
-    const segments = await Segment.list(folder);
-    for (const segment of segments) await requireOurVersion(segment);
-    reportGaps(segments, logger);
-    const last = segments.at(-1);
-    if (last) await repairTail(last, logger);
-    return new DiskQueue(folder, maxBytes, segments, logger);
-  }
-
-  /** What its files take. */
-  get bytes(): number {
-    return this.#bytes;
+  static async open(settings: SpoolSettings): Promise<DiskQueue> {
+    const { path, logger } = settings;
+    let unlock: Unlock | undefined;
+    try {
+      await makeFolder(path, PRIVATE_FOLDER);
+      unlock = await lockFolder(path);
+      const segments = await Segment.list(path);
+      for (const segment of segments) await requireOurVersion(segment);
+      reportGaps(segments, logger);
+      const last = segments.at(-1);
+      if (last) await repairTail(last, logger);
+      return new DiskQueue(settings, segments, unlock);
+    } catch (error) {
+      await unlock?.();
+      throw diskFailure(path, error, 'fatal');
+    }
   }
 
   get isEmpty(): boolean {
@@ -62,10 +65,10 @@ export class DiskQueue {
       const last = this.segments.at(-1);
       const fitsLast = last?.isGrowing && last.bytes + frame.length <= this.segmentBytes;
       const added = frame.length + (fitsLast ? 0 : SEGMENT_HEADER.length);
-      if (this.#bytes + added > this.maxBytes) return false;
+      if (this.bytes + added > this.settings.maxBytes) return false;
       if (fitsLast) await last.append(frame);
-      else this.segments.push(await Segment.create(this.folder, (last?.number ?? 0) + 1, frame));
-      this.#bytes += added;
+      else this.segments.push(await Segment.create(this.settings.path, (last?.number ?? 0) + 1, frame));
+      this.bytes += added;
       return true;
     });
   }
@@ -81,8 +84,7 @@ export class DiskQueue {
       if (this.#readAhead.length === 0 && segment.position < segment.bytes) {
         this.#readAhead = await segment.read(segment.position);
       }
-      while (byteLength < this.#readAhead.length) {
-        const stretch = firstStretch(this.#readAhead.subarray(byteLength));
+      for (const stretch of stretchesOf(this.#readAhead)) {
         if (stretch.kind === 'frame') {
           if (count > 0 && count + stretch.count > maxRecords) break;
           contents.push(stretch.content);
@@ -109,7 +111,7 @@ export class DiskQueue {
       }
       await segment.remove();
       this.segments.shift();
-      this.#bytes -= segment.bytes;
+      this.bytes -= segment.bytes;
       this.#readAhead = NOTHING;
     });
   }
@@ -126,14 +128,14 @@ export class DiskQueue {
     });
   }
 
-  /** Resolves when no change is under way. */
-  settled(): Promise<void> {
-    return this.#turns.idle();
+  /** Unlocks the folder, once no change is under way. */
+  close(): Promise<void> {
+    return this.#turns.take(this.unlock);
   }
 
   async #setAside(segment: Segment, damaged: Buffer): Promise<void> {
     const copy = await segment.setAside(damaged);
-    this.logger.error(
+    this.settings.logger.error(
       { code: 'spool-damaged', file: segment.path, position: segment.position, bytes: damaged.length, copy },
       `${damaged.length} bytes of ${segment.path}, from byte ${segment.position}, are damaged, and the records in them ` +
         `cannot be forwarded. The bytes are kept in ${copy}. Check the disk.`,
@@ -141,17 +143,14 @@ export class DiskQueue {
   }
 }
 
+/** Bytes that do not start as any version's segment does are left to be found as damage. */
 async function requireOurVersion(segment: Segment): Promise<void> {
-  const version = versionOf(await segment.read(0, Math.min(segment.bytes, 2 * SEGMENT_HEADER.length)));
-  if (version === undefined || version === FORMAT_VERSION) return;
-  throw new RxhubError(
-    'spool-version',
-    `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`,
-    {
-      setting: 'path',
-      cure: 'Let the release that wrote it empty the folder, or use another path.',
-    },
-  );
+  const head = await segment.read(0, Math.min(segment.bytes, 2 * SEGMENT_HEADER.length));
+  const version = Number(/^rxhub spool (\d+)\n/.exec(head.toString('latin1'))?.[1] ?? FORMAT_VERSION);
+  if (version === FORMAT_VERSION) return;
+  const problem = `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`;
+  const cure = 'Let the release that wrote it empty the folder, or use another path.';
+  throw new RxhubError('spool-version', problem, { setting: 'path', cure });
 }
 
 function reportGaps(segments: readonly Segment[], logger: Logger): void {
@@ -165,37 +164,27 @@ function reportGaps(segments: readonly Segment[], logger: Logger): void {
 
 /** Only the newest segment can have been in mid-write. What is cut off was never confirmed, so it will come again. */
 async function repairTail(segment: Segment, logger: Logger): Promise<void> {
-  const bytes = tornBytes(await segment.read(0));
-  if (bytes === 0) return;
-  await segment.truncate(segment.bytes - bytes);
-  logger.warn(
-    { code: 'spool-repaired', file: segment.path, bytes },
-    `Cut ${bytes} bytes of an unfinished write off the end of ${segment.path}.`,
-  );
+  const torn = [...stretchesOf(await segment.read(0))].find(({ kind }) => kind === 'torn');
+  if (!torn) return;
+  await segment.truncate(segment.bytes - torn.byteLength);
+  const message = `Cut ${torn.byteLength} bytes of an unfinished write off the end of ${segment.path}.`;
+  logger.warn({ code: 'spool-repaired', file: segment.path, bytes: torn.byteLength }, message);
 }
 
-export async function lockFolder(folder: string): Promise<Unlock> {
+async function lockFolder(folder: string): Promise<Unlock> {
   const unlock = await tryLockFolder(folder);
   if (unlock) return unlock;
-  throw new RxhubError('spool-in-use', `Another process or sink is using the queue in ${folder}.`, {
-    setting: 'path',
-    cure: 'Give each one a path of its own.',
-  });
+  const problem = `Another process or sink is using the queue in ${folder}.`;
+  throw new RxhubError('spool-in-use', problem, { setting: 'path', cure: 'Give each one a path of its own.' });
 }
 
 const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];
 
 export function queueFull(path: string, maxBytes: number, outage: string | undefined): RxhubError {
   const why = outage === undefined ? '' : ` The sink behind it is failing: ${outage}`;
-  return new RxhubError(
-    'spool-full',
-    `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`,
-    {
-      kind: 'weather',
-      setting: 'maxBytes',
-      cure: 'Mend that sink, or raise storeAndForward.maxBytes.',
-    },
-  );
+  const problem = `The queue in ${path} has no room within ${maxBytes} bytes, so records wait.${why}`;
+  const cure = 'Mend that sink, or raise storeAndForward.maxBytes.';
+  return new RxhubError('spool-full', problem, { kind: 'weather', setting: 'maxBytes', cure });
 }
 
 /** A full disk passes. What any other failure means depends on when it comes. */
@@ -205,10 +194,7 @@ export function diskFailure(path: string, cause: unknown, otherwise: FailureKind
     const problem = `The disk under ${path} is full, so records wait (${messageOf(cause)}).`;
     return new RxhubError('spool-full', problem, { kind: 'weather', setting: 'path', cure: 'Free some space.', cause });
   }
-  return new RxhubError('spool-unusable', `Cannot use the queue in ${path} (${messageOf(cause)}).`, {
-    kind: otherwise,
-    setting: 'path',
-    cure: 'Check that the path is a folder on a sound local disk, and its permissions.',
-    cause,
-  });
+  const problem = `Cannot use the queue in ${path} (${messageOf(cause)}).`;
+  const cure = 'Check that the path is a folder on a sound local disk, and its permissions.';
+  return new RxhubError('spool-unusable', problem, { kind: otherwise, setting: 'path', cure, cause });
 }

@@ -1,5 +1,6 @@
+import { EventEmitter, once } from 'node:events';
 import { join } from 'node:path';
-import { StandIn } from '../../engine/sending/batch.js';
+import { type Carried, type Refusal, StandIn } from '../../engine/sending/batch.js';
 import { bytesToKeep, DeadLetter } from '../../engine/sending/dead-letter.js';
 import { nameOf } from '../../engine/sending/sink.js';
 import { describeOrigin } from '../../engine/tracking/delivery.js';
@@ -8,27 +9,28 @@ import { messageOf, RxhubError } from '../../support/errors.js';
 import { persist } from '../../support/retry.js';
 import { InnerSink } from '../inner-sink.js';
 import { toFile } from '../to-file.js';
-import type { DiskQueue } from './disk-queue.js';
-import { diskFailure } from './disk-queue.js';
+import { type DiskQueue, diskFailure } from './disk-queue.js';
 import type { SpoolSettings } from './options.js';
 import { restoreRecords } from './stored-record.js';
 
 const REJECTED_FILE = 'rejected.ndjson';
 
-export type ForwarderState =
+type ForwarderState =
   | { readonly name: 'idle' | 'replaying' }
   | { readonly name: 'backing-off'; readonly problem: string }
   | { readonly name: 'failed'; readonly error: unknown };
 
+type OnRefused<V> = (record: Carried<V>, refusal: Refusal) => void;
+
 /** Replays the queue, oldest first. A frame leaves it only when all its records are delivered or dead-lettered. */
 export class Forwarder<T> {
+  state: ForwarderState = { name: 'idle' };
   /** Records that have left the queue. */
   delivered = 0;
   rejected = 0;
   readonly #ending = new AbortController();
   readonly #deadLetters: InnerSink<DeadLetter>;
-  readonly #watchers = new Set<() => void>();
-  #state: ForwarderState = { name: 'idle' };
+  readonly #changes = new EventEmitter().setMaxListeners(0);
   #replay: Promise<void> = Promise.resolve();
 
   constructor(
@@ -40,28 +42,16 @@ export class Forwarder<T> {
     this.#deadLetters = new InnerSink<DeadLetter>(sink, settings, { isPrivate: true });
   }
 
-  get state(): ForwarderState {
-    return this.#state;
-  }
-
   /** Call when the queue may have something new. */
   wake(): void {
-    if (this.#state.name !== 'idle' || this.queue.isEmpty) return;
-    this.#state = { name: 'replaying' };
+    if (this.state.name !== 'idle' || this.queue.isEmpty) return;
+    this.state = { name: 'replaying' };
     this.#replay = this.#run();
   }
 
   /** Resolves when frames have left the queue, the state has changed, or the signal aborts. */
-  nextChange(signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const watcher = (): void => {
-        this.#watchers.delete(watcher);
-        signal.removeEventListener('abort', watcher);
-        resolve();
-      };
-      this.#watchers.add(watcher);
-      signal.addEventListener('abort', watcher);
-    });
+  async nextChange(signal: AbortSignal): Promise<void> {
+    await once(this.#changes, 'change', { signal }).catch(() => {});
   }
 
   async stop(): Promise<void> {
@@ -85,31 +75,16 @@ export class Forwarder<T> {
 
   async #forwardFront(): Promise<void> {
     const front = await this.#onDisk(() => this.queue.front(this.settings.maxEvents));
+    const records = front.contents.flatMap(restoreRecords<T>);
     const letters: DeadLetter[] = [];
-    const parcels = front.contents.flatMap(restoreRecords<T>).map(
-      (record) =>
-        new StandIn(record, {
-          settled: (refusal) => {
-            if (!refusal) return;
-            const { reason, by: rejectedBy = nameOf(this.inner.sink) } = refusal;
-            const isPart = record.event?.value !== record.value;
-            letters.push(
-              new DeadLetter({
-                ...record,
-                reason,
-                rejectedBy,
-                isPart,
-                isNull: record.value === NULL_BODY,
-                bytes: bytesToKeep(record.value),
-              }),
-            );
-          },
-        }),
-    );
-    if (parcels.length > 0) await this.#deliver(this.inner, parcels);
+    await this.#deliver(this.inner, records, (record, { reason, by: rejectedBy = nameOf(this.inner.sink) }) => {
+      const { value, event } = record;
+      const body = { bytes: bytesToKeep(value), isPart: event?.value !== value, isNull: value === NULL_BODY };
+      letters.push(new DeadLetter({ ...record, ...body, reason, rejectedBy }));
+    });
     if (letters.length > 0) await this.#post(letters);
     await this.#onDisk(() => this.queue.remove(front));
-    this.delivered += parcels.length - letters.length;
+    this.delivered += records.length - letters.length;
     this.rejected += letters.length;
     this.#enter({ name: 'replaying' });
   }
@@ -134,48 +109,32 @@ export class Forwarder<T> {
   /** Gives the letters that were refused. */
   async #write(letters: readonly DeadLetter[]): Promise<DeadLetter[]> {
     const refused: DeadLetter[] = [];
-    const parcels = letters.map(
-      (value) =>
-        new StandIn(
-          { value, key: undefined, origin: value.origin },
-          {
-            settled: (refusal) => {
-              if (refusal) refused.push(value);
-            },
-          },
-        ),
-    );
-    if (parcels.length > 0) await this.#deliver(this.#deadLetters, parcels);
+    const records = letters.map((value) => ({ value, key: undefined, origin: value.origin }));
+    await this.#deliver(this.#deadLetters, records, ({ value }) => refused.push(value));
     return refused;
   }
 
-  #deliver<V>(inner: InnerSink<V>, parcels: readonly StandIn<V>[]): Promise<void> {
-    const { signal } = this.#ending;
-    return this.#persist(
-      () =>
-        inner.send(
-          parcels.filter((parcel) => !parcel.isSettled),
-          { signal },
-        ),
-      () => inner.hasSucceeded,
+  async #deliver<V>(inner: InnerSink<V>, records: readonly Carried<V>[], onRefused: OnRefused<V>): Promise<void> {
+    if (records.length === 0) return;
+    const parcels = records.map(
+      (record) => new StandIn(record, { settled: (refusal) => refusal && onRefused(record, refusal) }),
     );
+    const unsettled = (): StandIn<V>[] => parcels.filter((parcel) => !parcel.isSettled);
+    await this.#persist(() => inner.send(unsettled(), { signal: this.#ending.signal }), inner);
   }
 
   #onDisk<R>(task: () => Promise<R>): Promise<R> {
-    const diagnosed = (error: unknown): Promise<never> =>
-      Promise.reject(diskFailure(this.settings.path, error, 'weather'));
-    return this.#persist(
-      () => task().catch(diagnosed),
-      () => true,
-    );
+    const { path } = this.settings;
+    return this.#persist(() => task().catch((error: unknown) => Promise.reject(diskFailure(path, error, 'weather'))));
   }
 
-  #persist<R>(task: () => Promise<R>, hasSucceeded: () => boolean): Promise<R> {
+  /** @param inner The sink that the task sends to, if any. */
+  #persist<R>(task: () => Promise<R>, inner?: { readonly hasSucceeded: boolean }): Promise<R> {
     const { logger, path, retry } = this.settings;
     return persist(task, {
       retry,
       signal: this.#ending.signal,
-      hasSucceeded,
+      hasSucceeded: () => inner?.hasSucceeded ?? true,
       onSetback: ({ attempt, delayMs, error, problem = messageOf(error) }) => {
         this.#enter({ name: 'backing-off', problem });
         // A long outage is logged ever more rarely: at attempts 1, 2, 4, 8 and so on.
@@ -188,7 +147,7 @@ export class Forwarder<T> {
   }
 
   #enter(state: ForwarderState): void {
-    this.#state = state;
-    for (const watcher of this.#watchers) watcher();
+    this.state = state;
+    this.#changes.emit('change');
   }
 }

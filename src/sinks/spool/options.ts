@@ -25,8 +25,7 @@ export interface SpoolOptions {
   readonly logger?: Logger | undefined;
 }
 
-type Defaulted = Exclude<keyof SpoolOptions, 'deadLetter'>;
-export type SpoolSettings = SpoolOptions & { readonly [Name in Defaulted]-?: NonNullable<SpoolOptions[Name]> };
+export type SpoolSettings = Readonly<z.output<typeof spoolSchema>>;
 
 export const spoolSchema = z.strictObject({
   path: z.string().min(1),

@@ -23,21 +23,17 @@ const NAME = /^(\d{12})-(\d+)\.spool$/;
  * name, it changes atomically and takes no space, so that a queue on a full disk can still drain.
  */
 export class Segment {
-  #position: number;
   #namedPosition: number;
-  #bytes: number;
   /** Only a file that this process made, and has kept whole, is added to. */
-  #isGrowing = false;
+  isGrowing = false;
 
   private constructor(
     private readonly folder: string,
     readonly number: number,
-    position: number,
-    bytes: number,
+    public position: number,
+    public bytes: number,
   ) {
-    this.#position = position;
     this.#namedPosition = position;
-    this.#bytes = bytes;
   }
 
   /** Oldest first. */
@@ -56,7 +52,7 @@ export class Segment {
     const content = Buffer.concat([SEGMENT_HEADER, frame]);
     const segment = new Segment(folder, number, 0, content.length);
     await createDurably(folder, segment.path, content);
-    segment.#isGrowing = true;
+    segment.isGrowing = true;
     return segment;
   }
 
@@ -64,26 +60,14 @@ export class Segment {
     return this.#pathAt(this.#namedPosition, 'spool');
   }
 
-  get bytes(): number {
-    return this.#bytes;
-  }
-
-  get position(): number {
-    return this.#position;
-  }
-
-  get isGrowing(): boolean {
-    return this.#isGrowing;
-  }
-
   /** Resolves when the frame is on disk. A failure leaves none of it behind. */
   async append(frame: Buffer): Promise<void> {
     try {
       await writeDurably(this.path, constants.O_WRONLY | constants.O_APPEND, frame);
-      this.#bytes += frame.length;
+      this.bytes += frame.length;
     } catch (error) {
-      await this.truncate(this.#bytes).catch(() => {
-        this.#isGrowing = false;
+      await this.truncate(this.bytes).catch(() => {
+        this.isGrowing = false;
       });
       throw error;
     }
@@ -91,11 +75,11 @@ export class Segment {
 
   async truncate(bytes: number): Promise<void> {
     await truncate(this.path, bytes);
-    this.#bytes = bytes;
+    this.bytes = bytes;
   }
 
   /** What someone has cut off or deleted reads as zeros, and so is found as damage. */
-  async read(start: number, end: number = this.#bytes): Promise<Buffer> {
+  async read(start: number, end: number = this.bytes): Promise<Buffer> {
     const buffer = Buffer.alloc(Math.max(0, end - start));
     try {
       const file = await open(this.path);
@@ -108,10 +92,10 @@ export class Segment {
 
   /** Neither synced nor insisted on: a name that lags only repeats records after a restart. */
   async advance(bytes: number): Promise<void> {
-    this.#position += bytes;
+    this.position += bytes;
     try {
-      await rename(this.path, this.#pathAt(this.#position, 'spool'));
-      this.#namedPosition = this.#position;
+      await rename(this.path, this.#pathAt(this.position, 'spool'));
+      this.#namedPosition = this.position;
     } catch {
       return;
     }
@@ -120,7 +104,7 @@ export class Segment {
   /** Copies the damaged bytes at the position to a file of their own, and gives its path. */
   async setAside(damaged: Buffer): Promise<string> {
     // Numbers start again in an empty folder, so the time keeps the name apart from older ones.
-    const path = this.#pathAt(this.#position, `${Date.now()}.damaged`);
+    const path = this.#pathAt(this.position, `${Date.now()}.damaged`);
     await createDurably(this.folder, path, damaged);
     return path;
   }
@@ -146,10 +130,8 @@ async function createDurably(folder: string, path: string, content: Buffer): Pro
 
 async function writeDurably(path: string, flags: string | number, content: Buffer): Promise<void> {
   const file = await open(path, flags, PRIVATE_FILE);
-  await file
-    .writeFile(content)
-    .then(() => file.datasync())
-    .finally(() => file.close());
+  const written = file.writeFile(content).then(() => file.datasync());
+  await written.finally(() => file.close());
 }
 
 /** What the next `byteLength` bytes of a segment are. A tail is `torn` if an interrupted write explains it. */
@@ -166,14 +148,8 @@ export function frameOf(records: readonly Buffer[]): Buffer {
   return frame;
 }
 
-/** Undefined if the bytes do not start as any version's segment does. */
-export function versionOf(segment: Buffer): number | undefined {
-  const version = /^rxhub spool (\d+)\n/.exec(segment.toString('latin1', 0, 32))?.[1];
-  return version === undefined ? undefined : Number(version);
-}
-
 /** `rest` runs to the end of the segment, and is not empty. */
-export function firstStretch(rest: Buffer): Stretch {
+function firstStretch(rest: Buffer): Stretch {
   if (rest.subarray(0, SEGMENT_HEADER.length).equals(SEGMENT_HEADER)) {
     return { kind: 'header', byteLength: SEGMENT_HEADER.length };
   }
@@ -197,12 +173,6 @@ export function* stretchesOf(segment: Buffer): Generator<Stretch> {
     yield stretch;
     rest = rest.subarray(stretch.byteLength);
   }
-}
-
-/** How many bytes at the end of a segment were never confirmed, and can be cut off. */
-export function tornBytes(segment: Buffer): number {
-  for (const { kind, byteLength } of stretchesOf(segment)) if (kind === 'torn') return byteLength;
-  return 0;
 }
 
 function hasSoundHead(bytes: Buffer): boolean {

@@ -5,12 +5,10 @@ import type { OpenContext, SendContext, Sink } from '../../engine/sending/sink.j
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import { sleep, systemClock } from '../../support/clock.js';
 import { type Deadline, withDeadline } from '../../support/deadline.js';
-import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
 import { isRetryable, messageOf } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
-import type { Unlock } from '../files/lock.js';
 import { closeAll, InnerSink } from '../inner-sink.js';
-import { DiskQueue, diskFailure, lockFolder, queueFull } from './disk-queue.js';
+import { DiskQueue, diskFailure, queueFull } from './disk-queue.js';
 import { Forwarder } from './forwarder.js';
 import type { SpoolSettings } from './options.js';
 import { frameOf } from './segment.js';
@@ -46,8 +44,7 @@ export class Spool<T> {
     sink: Sink<T>,
     private readonly settings: SpoolSettings,
     private readonly context: OpenContext,
-    private readonly queue: DiskQueue,
-    private readonly unlock: Unlock,
+    readonly queue: DiskQueue,
   ) {
     this.#inner = new InnerSink(sink, settings, { isPrivate: context.isPrivate });
     this.#forwarder = new Forwarder(queue, this.#inner, settings);
@@ -55,12 +52,11 @@ export class Spool<T> {
 
   /** A sink that is down does not hold up the start. One that refuses its settings fails it. */
   static async open<T>(sink: Sink<T>, settings: SpoolSettings, context: OpenContext): Promise<Spool<T>> {
-    const { signal } = context;
-    const spool = new Spool(sink, settings, context, ...(await openFolder(settings)));
+    const spool = new Spool(sink, settings, context, await DiskQueue.open(settings));
     try {
-      await spool.#inner.open(signal);
+      await spool.#inner.open(context.signal);
     } catch (error) {
-      if (!signal.aborted && !isRetryable(error, false)) {
+      if (!context.signal.aborted && !isRetryable(error, false)) {
         await spool.#release().catch(() => {});
         throw error;
       }
@@ -68,10 +64,6 @@ export class Spool<T> {
     }
     spool.#forwarder.wake();
     return spool;
-  }
-
-  get bytes(): number {
-    return this.queue.bytes;
   }
 
   get problem(): string | undefined {
@@ -157,7 +149,7 @@ export class Spool<T> {
       this.#throwIfFailed();
       const { state } = this.#forwarder;
       if (state.name !== 'replaying') throw queueFull(path, maxBytes, 'problem' in state ? state.problem : outage);
-      if (!signal.aborted) await this.#forwarder.nextChange(signal);
+      await this.#forwarder.nextChange(signal);
     }
   }
 
@@ -170,41 +162,22 @@ export class Spool<T> {
     this.#ending.abort();
     const stopped = this.#forwarder.stop();
     const closed = stopped.catch(() => {}).then(() => this.#inner.close());
-    await closeAll([stopped, closed, this.queue.settled()]).finally(this.unlock);
+    await closeAll([stopped, closed]).finally(() => this.queue.close());
   }
 
   async #report(): Promise<QueueReport> {
+    const { path } = this.settings;
+    const { isPrivate: holdsDeadLetters = false } = this.context;
     const { delivered, rejected } = this.#forwarder;
-    return {
-      path: this.settings.path,
-      holdsDeadLetters: this.context.isPrivate ?? false,
-      stored: this.#stored,
-      delivered,
-      rejected,
-      left: await this.queue.countRecords(),
-    };
+    return { path, holdsDeadLetters, stored: this.#stored, delivered, rejected, left: await this.queue.countRecords() };
   }
 }
 
-async function openFolder({ path, maxBytes, logger }: SpoolSettings): Promise<[DiskQueue, Unlock]> {
-  let unlock: Unlock | undefined;
-  try {
-    await makeFolder(path, PRIVATE_FOLDER);
-    unlock = await lockFolder(path);
-    return [await DiskQueue.open(path, maxBytes, logger), unlock];
-  } catch (error) {
-    await unlock?.();
-    throw diskFailure(path, error, 'fatal');
-  }
-}
+type Framed = { readonly frame: Buffer; readonly members: readonly StandIn<unknown>[] };
 
 /** Several frames for a large batch, so that as much as fits is stored. Rejects a record that cannot be stored. */
-function* framesOf<T>(
-  parcels: readonly StandIn<T>[],
-  maxBytes: number,
-  maxEvents: number,
-): Generator<{ readonly frame: Buffer; readonly members: readonly StandIn<T>[] }> {
-  let members: StandIn<T>[] = [];
+function* framesOf(parcels: readonly StandIn<unknown>[], maxBytes: number, maxEvents: number): Generator<Framed> {
+  let members: StandIn<unknown>[] = [];
   let contents: Buffer[] = [];
   let bytes = 0;
   for (const parcel of parcels) {

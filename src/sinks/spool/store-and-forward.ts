@@ -30,7 +30,7 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
     destination: { system: 'spool', name: settings.path },
     flushTimeoutMs: settings.flushTimeoutMs,
     get bytes() {
-      return spool?.bytes ?? 0;
+      return spool?.queue.bytes ?? 0;
     },
     get problem() {
       return spool?.problem;

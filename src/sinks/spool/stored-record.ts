@@ -2,8 +2,7 @@
 // key, the origin and the value. In it every array starts with a tag, so that what JSON lacks survives too.
 
 import type { Carried } from '../../engine/sending/batch.js';
-import type { Origin } from '../../engine/tracking/delivery.js';
-import { OriginIds } from '../../engine/tracking/delivery.js';
+import { type Origin, OriginIds } from '../../engine/tracking/delivery.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';
@@ -49,8 +48,7 @@ export function storeRecord({ key, inheritedLane, origin, event, value }: Carrie
     ...(event === undefined && { isOrphan: true }),
   };
   const tagger = new Tagger();
-  const tagged = tagger.tag(record, 0);
-  const json = Buffer.from(JSON.stringify(tagged));
+  const json = Buffer.from(JSON.stringify(tagger.tag(record, 0)));
   const stored = Buffer.concat([Buffer.alloc(LENGTHS_BYTES), json, ...tagger.raw]);
   stored.writeUInt32BE(json.length, 0);
   stored.writeUInt32BE(tagger.rawBytes, 4);
@@ -85,20 +83,12 @@ class Tagger {
   rawBytes = 0;
 
   tag(value: unknown, depth: number): Tagged {
-    switch (typeof value) {
-      case 'string':
-      case 'boolean':
-        return value;
-      case 'number':
-        if (Object.is(value, -0)) return ['number', '-0'];
-        return Number.isFinite(value) ? value : ['number', String(value)];
-      case 'bigint':
-        return ['bigint', String(value)];
-      case 'object':
-        return value === null ? null : this.#tagObject(value, depth + 1);
-      default:
-        return ['undefined'];
-    }
+    if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
+    if (typeof value === 'object') return this.#tagObject(value, depth + 1);
+    if (typeof value === 'bigint') return ['bigint', String(value)];
+    if (typeof value !== 'number') return ['undefined'];
+    if (Object.is(value, -0)) return ['number', '-0'];
+    return Number.isFinite(value) ? value : ['number', String(value)];
   }
 
   #tagObject(value: object, depth: number): Tagged {
