@@ -1,7 +1,7 @@
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { HubClient } from '../engine/reading/transport.js';
-import { GroupStore } from '../stores/group-store.js';
-import { isShared } from '../stores/local-store.js';
+import { isShared } from '../stores/memory.js';
+import { createStoreGroup } from '../stores/store-group.js';
 import { hasCode, RxhubError } from '../support/errors.js';
 import { defaultLogger } from '../support/logger.js';
 import { type EventHubsSourceOptions, type HubSettings, resolveHubSettings } from './event-hubs-options.js';
@@ -60,7 +60,8 @@ async function runStep(step: string, run: () => Promise<string>): Promise<CheckR
   }
 }
 
-async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: HubSettings): Promise<Checks> {
+async function amqpChecks(settings: HubSettings): Promise<Checks> {
+  const { connection, consumerGroup, checkpoints, dryRun } = settings;
   const { createAmqpClient } = await import('../protocols/amqp/client.js');
   const options = { connection, consumerGroup, exclusive: false, identifier: 'rxhub-check' };
   const client = createAmqpClient(options);
@@ -85,8 +86,8 @@ async function amqpChecks({ connection, consumerGroup, checkpoints, dryRun }: Hu
   }
 
   async function positions(store: CheckpointStore): Promise<string> {
-    const name = { fullyQualifiedNamespace: connection.host, eventHubName: connection.eventHub, consumerGroup };
-    const listing = new GroupStore(store, name);
+    const { host: namespace, eventHub } = connection;
+    const listing = createStoreGroup({ ...settings, store, client, namespace, eventHub, ownerId: options.identifier });
     if (partitionIds.length === 0) return listing.load('0').then(() => 'the store can be listed');
     const saved = (await Promise.all(partitionIds.map((id) => listing.load(id)))).filter(Boolean).length;
     return saved === 0

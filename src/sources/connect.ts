@@ -2,7 +2,8 @@ import { randomUUID } from 'node:crypto';
 import type { CheckpointStore } from '@azure/event-hubs';
 import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
 import type { Transport } from '../engine/reading/transport.js';
-import { createStoreGroup, isShared } from '../stores/store-group.js';
+import { isShared } from '../stores/memory.js';
+import { createStoreGroup } from '../stores/store-group.js';
 import { defaultLogger } from '../support/logger.js';
 import type { HubSettings } from './event-hubs-options.js';
 

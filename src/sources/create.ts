@@ -6,7 +6,7 @@ import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';
 import { createSource, type Source } from '../engine/source.js';
 import type { Payload } from '../records/payload.js';
-import { isShared } from '../stores/local-store.js';
+import { isShared } from '../stores/memory.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
 import { currentHost, waitsOut } from '../support/host.js';

@@ -1,5 +1,6 @@
 import type { GroupListener } from '../engine/reading/transport.js';
 import type { Clock, Timer } from '../support/clock.js';
+import { withDeadline } from '../support/deadline.js';
 
 export interface Timing {
   readonly balanceIntervalMs: number;
@@ -8,8 +9,10 @@ export interface Timing {
 
 interface Assignment {
   readonly since: number;
-  readonly validUntil: number;
-  readonly timer: Timer | undefined;
+  validUntil: number;
+  lapse?: Timer | undefined;
+  /** Set once it is being handed over. */
+  recall?: AbortController;
 }
 
 interface Rest {
@@ -19,45 +22,64 @@ interface Rest {
 
 const LAPSED = 'its ownership could not be renewed in time';
 
-/** The partitions that the listener has been told to read, each until its lease lapses. */
+/** The partitions that the listener has been told to read, each until its ownership lapses. */
 export class Assignments {
-  readonly #timing: Timing;
-  readonly #clock: Clock;
-  readonly #listener: GroupListener;
   readonly #held: Map<string, Assignment> = new Map();
   readonly #rests: Map<string, Rest> = new Map();
 
-  constructor(timing: Timing, clock: Clock, listener: GroupListener) {
-    this.#clock = clock;
-    this.#timing = timing;
-    this.#listener = listener;
+  constructor(
+    private readonly timing: Timing,
+    private readonly clock: Clock,
+    private readonly listener: GroupListener,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.#held.size === 0;
   }
 
-  get partitionIds(): readonly string[] {
-    return [...this.#held.keys()];
-  }
-
-  /** Reads the clock, since after a pause of the process other callbacks may run before the lease's timer. */
+  /** Reads the clock, since after a pause of the process other callbacks may run before the lapse's timer. */
   holds(partitionId: string): boolean {
-    return this.#clock.now() < (this.#held.get(partitionId)?.validUntil ?? 0);
+    return this.clock.now() < (this.#held.get(partitionId)?.validUntil ?? Number.NEGATIVE_INFINITY);
   }
 
-  /** Assigns the partition, unless it is resting, or extends its lease. `validUntil` may be infinite. */
+  /** Gives a test of whether the present assignment still stands. A later one of the same partition is another. */
+  watch(partitionId: string): () => boolean {
+    const assignment = this.#held.get(partitionId);
+    return () => this.holds(partitionId) && this.#held.get(partitionId) === assignment;
+  }
+
+  /** Assigns the partition, unless it is resting, or extends its assignment. `validUntil` may be infinite. */
   grant(partitionId: string, validUntil: number): void {
     // During a lapse someone else may have moved the checkpoint, so reading must start afresh.
-    if (!this.holds(partitionId)) this.revoke(partitionId, LAPSED);
-    const now = this.#clock.now();
-    if (validUntil <= now || now < (this.#rests.get(partitionId)?.until ?? 0)) return;
+    if (!this.holds(partitionId)) this.#revoke(partitionId, LAPSED);
+    const now = this.clock.now();
+    const rest = this.#rests.get(partitionId);
+    if (validUntil <= now || (rest && now < rest.until)) return;
     const previous = this.#held.get(partitionId);
-    previous?.timer?.cancel();
-    const lapse = (): void => this.revoke(partitionId, LAPSED);
-    const timer = Number.isFinite(validUntil) ? this.#clock.after(validUntil - now, lapse) : undefined;
-    this.#held.set(partitionId, { since: previous?.since ?? now, validUntil, timer });
-    if (!previous) this.#listener.assigned(partitionId);
+    const assignment: Assignment = previous ?? { since: now, validUntil };
+    const lapse = (): void => this.#revoke(partitionId, LAPSED);
+    assignment.validUntil = validUntil;
+    assignment.lapse?.cancel();
+    assignment.lapse = Number.isFinite(validUntil) ? this.clock.after(validUntil - now, lapse) : undefined;
+    this.#held.set(partitionId, assignment);
+    if (!previous) this.listener.assigned(partitionId);
   }
 
-  revoke(partitionId: string, reason: string): void {
-    if (this.drop(partitionId)) this.#listener.revoked(partitionId, reason);
+  /** Has the listener finish what it has read, and then revokes it. A sink that is down is not waited for for ever. */
+  recall(partitionId: string, onRevoked: () => void): void {
+    const assignment = this.#held.get(partitionId);
+    if (!assignment || assignment.recall) return;
+    assignment.recall = new AbortController();
+    const { signal } = assignment.recall;
+    const end = (reason: string): void => {
+      if (!signal.aborted) this.#revoke(partitionId, reason);
+      onRevoked();
+    };
+    const limit = { ms: this.timing.ownershipExpiryMs, clock: this.clock, signal };
+    withDeadline(limit, () => this.listener.recalled(partitionId)).then(
+      () => end('it was handed over to another replica'),
+      () => end('another replica asked for it, and what was read of it could not be finished in time'),
+    );
   }
 
   /** Rests the partition: for a round, and twice as long whenever the link is soon taken again, up to the expiry. */
@@ -65,8 +87,8 @@ export class Assignments {
     const assignment = this.#held.get(partitionId);
     if (!assignment) return;
     this.drop(partitionId);
-    const { balanceIntervalMs, ownershipExpiryMs } = this.#timing;
-    const now = this.#clock.now();
+    const { balanceIntervalMs, ownershipExpiryMs } = this.timing;
+    const now = this.clock.now();
     const lastMs = now - assignment.since < ownershipExpiryMs ? (this.#rests.get(partitionId)?.durationMs ?? 0) : 0;
     const durationMs = Math.min(Math.max(2 * lastMs, balanceIntervalMs), ownershipExpiryMs);
     this.#rests.set(partitionId, { until: now + durationMs, durationMs });
@@ -75,12 +97,18 @@ export class Assignments {
   /** Another replica owns it by right, so there is no fight to stay out of should it come back to us. */
   concede(partitionId: string): void {
     this.#rests.delete(partitionId);
-    this.revoke(partitionId, 'another replica has claimed it');
+    this.#revoke(partitionId, 'another replica has claimed it');
   }
 
   /** Without telling the listener. */
   drop(partitionId: string): boolean {
-    this.#held.get(partitionId)?.timer?.cancel();
+    const assignment = this.#held.get(partitionId);
+    assignment?.lapse?.cancel();
+    assignment?.recall?.abort();
     return this.#held.delete(partitionId);
+  }
+
+  #revoke(partitionId: string, reason: string): void {
+    if (this.drop(partitionId)) this.listener.revoked(partitionId, reason);
   }
 }

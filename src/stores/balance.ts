@@ -1,57 +1,38 @@
-export interface Ownership {
-  readonly partitionId: string;
-  /** Empty once it has been given up. */
-  readonly ownerId: string;
-  readonly renewedAt: number;
-}
-
 export interface BalanceInput {
   /** In the order in which we would like them. Replicas shuffle it, so that they reach for different ones. */
   readonly partitionIds: readonly string[];
-  readonly ownerships: readonly Ownership[];
+  /** Who has each partition that is not free, or is about to be handed it. */
+  readonly owners: ReadonlyMap<string, string>;
+  /** Replicas that are known to be there, though they may own nothing yet. */
+  readonly members: Iterable<string>;
   readonly me: string;
-  readonly now: number;
-  readonly expiryMs: number;
-  /** Partitions that were left to others in the last round. If they are still free, nobody is coming for them. */
-  readonly leftBefore: ReadonlySet<string>;
-}
-
-export interface Plan {
-  /** Those that the store says are ours, and those to take. */
-  readonly claim: readonly string[];
-  /** Free partitions beyond our share. */
-  readonly left: readonly string[];
+  /** Free partitions that nobody is coming for. */
+  readonly unwanted: ReadonlySet<string>;
 }
 
 /**
- * Decides what one replica claims in a round: free partitions up to its share, then those of the fullest owner.
+ * Decides which partitions one replica should have: its own, free ones up to its share, then the fullest owner's.
  *
- * It steals only from an owner that has at least two more. Each steal therefore narrows the spread, which rules out a
+ * It takes only from an owner that has at least two more. Each move therefore narrows the spread, which rules out a
  * fight, and the rest state (no two owners more than one apart) is that of the SDKs' processors too.
  */
-export function balance({ partitionIds, ownerships, me, now, expiryMs, leftBefore }: BalanceInput): Plan {
-  const live = ownerships.filter(({ ownerId, renewedAt }) => ownerId === me || (ownerId && now - renewedAt < expiryMs));
-  const owners = new Map(live.map(({ partitionId, ownerId }) => [partitionId, ownerId]));
+export function balance({ partitionIds, owners, members, me, unwanted }: BalanceInput): string[] {
   const mine: string[] = [];
   const free: string[] = [];
-  const others = new Map<string, string[]>();
+  const others = new Map<string, string[]>([...members, ...owners.values()].map((owner) => [owner, []]));
+  others.delete(me);
   for (const id of partitionIds) {
-    const owner = owners.get(id);
+    const owner = owners.get(id) ?? (unwanted.has(id) ? me : undefined);
     if (owner === undefined) free.push(id);
-    else if (owner === me) mine.push(id);
-    else if (others.has(owner)) others.get(owner)?.push(id);
-    else others.set(owner, [id]);
+    else (others.get(owner) ?? mine).push(id);
   }
 
   const share = Math.ceil(partitionIds.length / (others.size + 1));
-  mine.push(...free.filter((id) => leftBefore.has(id)));
-  const left = free.filter((id) => !leftBefore.has(id));
-  mine.push(...left.splice(0, Math.max(0, share - mine.length)));
-
+  mine.push(...free.slice(0, Math.max(0, share - mine.length)));
   while (mine.length < share) {
     const fullest = [...others.values()].reduce((a, b) => (b.length > a.length ? b : a), []);
     if (fullest.length < mine.length + 2) break;
     mine.push(...fullest.splice(0, 1));
   }
-  return { claim: mine, left };
+  return mine;
 }

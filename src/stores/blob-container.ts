@@ -1,15 +1,20 @@
 import { buffer } from 'node:stream/consumers';
 import type { OperationOptions } from '@azure/event-hubs';
 import type { BlobItem, ContainerClient } from '@azure/storage-blob';
+import { systemClock } from '../support/clock.js';
+import { withDeadline } from '../support/deadline.js';
 import { hasCode } from '../support/errors.js';
 
 const REQUEST_TIMEOUT_MS = 10_000;
 /** Someone else wrote, made or removed the blob first. */
 const LOST_RACE_CODES: readonly string[] = ['ConditionNotMet', 'BlobAlreadyExists', 'BlobNotFound'];
 
-type Metadata = Record<string, string>;
+/** How soon a processor that starts under another spelling is noticed. Each search costs a listing for each level. */
+const SEARCH_INTERVAL_MS = 30_000;
 
-export interface BlobVersion {
+export type Metadata = Readonly<Record<string, string>>;
+
+interface BlobVersion {
   readonly etag: string | undefined;
   /** By the service's clock, in whole seconds' worth of milliseconds. */
   readonly modifiedAt: number;
@@ -19,11 +24,13 @@ export interface BlobRecord extends BlobVersion {
   /** Within its folder. */
   readonly name: string;
   /** With keys in lower case: Go's HTTP client capitalises them, and listings keep that. */
-  readonly metadata: Readonly<Metadata>;
+  readonly metadata: Metadata;
+  /** No earlier than its last write, which the service dates in whole seconds. */
+  readonly writtenBy: number;
   readonly byteLength: number;
 }
 
-export interface Listing {
+interface Listing {
   readonly blobs: readonly BlobRecord[];
   /** Each ends in a slash. */
   readonly folders: readonly string[];
@@ -31,6 +38,8 @@ export interface Listing {
 
 /** The few requests that checkpoints need. Each ends in time, and fails with a diagnosed error. */
 export class Container {
+  /** Whether the account has blob versioning on, as the answer to the last write showed. */
+  keepsVersions: boolean = false;
   readonly #connect: () => Promise<ContainerClient>;
   readonly #diagnose: (error: unknown) => Error;
   #client: Promise<ContainerClient> | undefined;
@@ -69,6 +78,13 @@ export class Container {
     });
   }
 
+  async write(path: string, metadata: Metadata, options: OperationOptions): Promise<void> {
+    if (await this.writeIf(path, metadata, '*', options)) return;
+    await this.#request(options.abortSignal, (client, options) =>
+      client.getBlockBlobClient(path).upload('', 0, { ...options, metadata }),
+    );
+  }
+
   /** Writes only if the blob still has `etag` or, given none, does not exist. Undefined if that is not so. */
   writeIf(
     path: string,
@@ -82,7 +98,8 @@ export class Container {
         const written = etag
           ? await blob.setMetadata(metadata, { ...options, conditions: { ifMatch: etag } })
           : await blob.upload('', 0, { ...options, metadata, conditions: { ifNoneMatch: '*' } });
-        return { etag: written.etag, modifiedAt: written.lastModified?.getTime() ?? Date.now() };
+        this.keepsVersions = written.versionId !== undefined;
+        return { etag: written.etag, modifiedAt: written.lastModified?.getTime() ?? systemClock.wallTime() };
       } catch (error) {
         if (LOST_RACE_CODES.some((code) => hasCode(error, code))) return undefined;
         throw error;
@@ -96,18 +113,20 @@ export class Container {
   ): Promise<T> {
     const request = new AbortController();
     const abort = (): void => request.abort();
-    const timer = setTimeout(abort, REQUEST_TIMEOUT_MS);
     signal?.addEventListener('abort', abort);
     if (signal?.aborted) abort();
     try {
-      this.#client ??= this.#connect();
-      return await send(await this.#client, { abortSignal: request.signal });
+      return await withDeadline(
+        { ms: REQUEST_TIMEOUT_MS, signal: request.signal, late: timedOut },
+        async (deadline) => {
+          this.#client ??= this.#connect();
+          return send(await this.#client, { abortSignal: deadline.signal });
+        },
+      );
     } catch (error) {
       // The SDK's processors know their own abort by its name.
-      if (signal?.aborted) throw error;
-      throw this.#diagnose(request.signal.aborted ? timedOut() : error);
+      throw signal?.aborted ? error : this.#diagnose(error);
     } finally {
-      clearTimeout(timer);
       signal?.removeEventListener('abort', abort);
     }
   }
@@ -119,10 +138,78 @@ function recordOf(name: string, { metadata = {}, properties }: BlobItem): BlobRe
     metadata: Object.fromEntries(Object.entries(metadata).map(([key, value]) => [key.toLowerCase(), value])),
     etag: properties.etag,
     modifiedAt: properties.lastModified.getTime(),
+    writtenBy: properties.lastModified.getTime() + 1000,
     byteLength: properties.contentLength ?? 0,
   };
 }
 
 function timedOut(): Error {
   return Object.assign(new Error(`no answer in ${REQUEST_TIMEOUT_MS} ms`), { code: 'ETIMEDOUT' });
+}
+
+export interface FolderRecord extends BlobRecord {
+  /** In the spelling that holds this record. */
+  readonly folder: string;
+  readonly path: string;
+}
+
+/**
+ * One consumer group's folder. The JavaScript, .NET and Python SDKs write `host/hub/group/` in lower case, while Java
+ * and Go keep what their user typed, so it may have several spellings. A partition's newest record counts, and we
+ * write beside its ownership record: that is where its other readers look.
+ */
+export class Folder {
+  readonly #container: Container;
+  readonly #segments: readonly string[];
+  readonly #homes: Map<string, string> = new Map();
+  readonly #lowerCase: string;
+  #usualHome: string;
+  #otherSpellings: readonly string[] = [];
+  #searchedAt: number = Number.NEGATIVE_INFINITY;
+
+  constructor(container: Container, names: readonly string[]) {
+    this.#container = container;
+    this.#segments = names.map((name) => `${name.toLowerCase()}/`);
+    this.#lowerCase = this.#segments.join('');
+    this.#usualHome = this.#lowerCase;
+  }
+
+  /** The newest blob of each name in `subfolder`, oldest first. */
+  async list(subfolder: string, options: OperationOptions): Promise<FolderRecord[]> {
+    if (systemClock.now() - this.#searchedAt > SEARCH_INTERVAL_MS) await this.#search(options);
+    const listings = [...this.#otherSpellings, this.#lowerCase].map(async (folder) => {
+      const { blobs } = await this.#container.list(folder + subfolder, options);
+      return blobs.map((blob) => ({ ...blob, folder, path: folder + subfolder + blob.name }));
+    });
+    const records = (await Promise.all(listings)).flat().sort(byAge);
+    return [...new Map(records.map((record) => [record.name, record])).values()].sort(byAge);
+  }
+
+  /** Takes the ownership records as `list` gave them. */
+  follow(ownerships: readonly FolderRecord[]): void {
+    for (const { name, folder } of ownerships) this.#homes.set(name, folder);
+    this.#usualHome = ownerships.at(-1)?.folder ?? this.#lowerCase;
+  }
+
+  pathOf(subfolder: string, partitionId: string): string {
+    return (this.#homes.get(partitionId) ?? this.#usualHome) + subfolder + partitionId;
+  }
+
+  /** A listing's prefix is case-sensitive, so this walks down a level at a time. */
+  async #search(options: OperationOptions): Promise<void> {
+    let found = [''];
+    for (const segment of this.#segments) {
+      const levels = found.map(async (parent) => {
+        const { folders } = await this.#container.list(parent, options);
+        return folders.filter((name) => name.toLowerCase() === segment).map((name) => parent + name);
+      });
+      found = (await Promise.all(levels)).flat();
+    }
+    this.#otherSpellings = found.filter((folder) => folder !== this.#lowerCase);
+    this.#searchedAt = systemClock.now();
+  }
+}
+
+function byAge(a: BlobRecord, b: BlobRecord): number {
+  return a.modifiedAt - b.modifiedAt;
 }

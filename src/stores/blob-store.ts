@@ -1,24 +1,44 @@
-import type { Checkpoint, CheckpointStore, OperationOptions, PartitionOwnership } from '@azure/event-hubs';
+import type {
+  CheckpointStore,
+  OperationOptions,
+  PartitionOwnership,
+  Checkpoint as SdkCheckpoint,
+} from '@azure/event-hubs';
+import type { Checkpoint, Fence, Position } from '../engine/reading/transport.js';
 import { RxhubError } from '../support/errors.js';
-import type { BlobRecord, Container } from './blob-container.js';
-import { BlobFolders } from './blob-folders.js';
-import { readLegacyCheckpoints } from './blob-legacy.js';
-import { type GroupName, groupKey } from './group-name.js';
+import { coalesce } from '../support/turns.js';
+import { type BlobRecord, type Container, Folder, type FolderRecord, type Metadata } from './blob-container.js';
+import {
+  type Call,
+  type Checkpoints,
+  FencingStore,
+  type GroupContext,
+  type GroupName,
+  groupKey,
+  usableCheckpoint,
+} from './checkpoints.js';
+import { fitsHub, isLease, readLease } from './processor-host.js';
 
 const MAX_WRITE_ATTEMPTS = 4;
+/** A fence rewrites a checkpoint, so it keeps under this key when the position was written. Any commit drops it. */
+const WRITTEN_BY = 'rxhubwrittenbyv1';
+const VERSIONED_INTERVAL_MS = 60_000;
 
 /**
  * The Azure SDKs' layout: empty blobs at `<host>/<hub>/<group>/{checkpoint,ownership}/<partition>`, with all state in
  * their metadata. Unlike the JavaScript SDK's store, it reads every SDK's dialect, and only one first claim can win.
  */
-export class BlobStore implements CheckpointStore {
+export class BlobStore extends FencingStore implements CheckpointStore {
   readonly #container: Container;
-  readonly #groups: Map<string, BlobFolders> = new Map();
-  /** By path: the version of each checkpoint that we last listed or wrote. */
-  readonly #checkpointEtags: Map<string, string | undefined> = new Map();
+  readonly #folders: Map<string, Folder> = new Map();
 
   constructor(container: Container) {
+    super();
     this.#container = container;
+  }
+
+  override checkpointsOf(group: GroupContext, call: Call): Checkpoints {
+    return new BlobCheckpoints(this.#container, this.#folderOf(group.name), group, call);
   }
 
   /** A half that the writer left out is an empty offset, or a sequence number of NaN. */
@@ -27,34 +47,24 @@ export class BlobStore implements CheckpointStore {
     eventHubName: string,
     consumerGroup: string,
     options: OperationOptions = {},
-  ): Promise<Checkpoint[]> {
+  ): Promise<SdkCheckpoint[]> {
     const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
-    const folders = this.#foldersOf(group);
-    const current = await folders.list('checkpoint/', options);
-    for (const { folder, name, etag } of current) this.#checkpointEtags.set(`${folder}checkpoint/${name}`, etag);
-    const superseded = new Set(current.map(({ name }) => name));
-    const legacy = (await folders.list('', options)).filter(({ name }) => !superseded.has(name));
-    const positions = [...current.map(positionOf), ...(await readLegacyCheckpoints(this.#container, legacy, options))];
-    return positions.map((position) => ({ ...group, ...position }));
+    const folder = this.#folderOf(group);
+    const blobs = await folder.list('checkpoint/', options);
+    const found = new Map(blobs.map((blob) => [blob.name, checkpointIn(blob)]));
+    for (const lease of (await folder.list('', options)).filter(isLease)) {
+      if (!found.has(lease.name)) found.set(lease.name, await readLease(this.#container, lease, options));
+    }
+    return [...found].flatMap(([partitionId, checkpoint]) => {
+      const { offset = '', sequenceNumber = Number.NaN } = checkpoint ?? {};
+      return checkpoint ? [{ ...group, partitionId, offset, sequenceNumber }] : [];
+    });
   }
 
-  /**
-   * Never goes back past a position that it has not seen. So a former owner's write, or one that lands after its
-   * timeout, does not undo later progress, while whoever has listed a checkpoint may still rewind it.
-   */
-  async updateCheckpoint(checkpoint: Checkpoint, options: OperationOptions = {}): Promise<void> {
-    const { partitionId, offset, sequenceNumber } = checkpoint;
-    const path = `${this.#foldersOf(checkpoint).homeOf(partitionId)}checkpoint/${partitionId}`;
-    const metadata = { offset: String(offset), sequencenumber: String(sequenceNumber) };
-    let etag = this.#checkpointEtags.get(path);
-    for (let attempt = 0; attempt < MAX_WRITE_ATTEMPTS; attempt++) {
-      const written = await this.#container.writeIf(path, metadata, etag, options);
-      if (written) return void this.#checkpointEtags.set(path, written.etag);
-      const current = await this.#container.inspect(path, options);
-      if (current && positionOf(current).sequenceNumber > sequenceNumber) return;
-      etag = current?.etag;
-    }
-    throw new RxhubError('checkpoint-contended', `Another reader keeps writing the blob ${path}.`, { kind: 'weather' });
+  /** Unconditional, as in the SDKs' stores. A source commits through its fence instead. */
+  updateCheckpoint(checkpoint: SdkCheckpoint, options: OperationOptions = {}): Promise<void> {
+    const path = this.#folderOf(checkpoint).pathOf('checkpoint/', checkpoint.partitionId);
+    return this.#container.write(path, metadataOf(checkpoint), options);
   }
 
   async listOwnership(
@@ -64,9 +74,9 @@ export class BlobStore implements CheckpointStore {
     options: OperationOptions = {},
   ): Promise<PartitionOwnership[]> {
     const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
-    const folders = this.#foldersOf(group);
-    const records = await folders.list('ownership/', options);
-    folders.follow(records);
+    const folder = this.#folderOf(group);
+    const records = await folder.list('ownership/', options);
+    folder.follow(records);
     return records.map(({ name, metadata, etag, modifiedAt }) => ({
       ...group,
       partitionId: name,
@@ -78,21 +88,143 @@ export class BlobStore implements CheckpointStore {
 
   async claimOwnership(claims: PartitionOwnership[], options: OperationOptions = {}): Promise<PartitionOwnership[]> {
     const attempts = claims.map(async (claim): Promise<PartitionOwnership[]> => {
-      const path = `${this.#foldersOf(claim).homeOf(claim.partitionId)}ownership/${claim.partitionId}`;
+      const path = this.#folderOf(claim).pathOf('ownership/', claim.partitionId);
       const written = await this.#container.writeIf(path, { ownerid: claim.ownerId }, claim.etag, options);
       return written ? [{ ...claim, etag: written.etag, lastModifiedTimeInMs: written.modifiedAt }] : [];
     });
     return (await Promise.all(attempts)).flat();
   }
 
-  #foldersOf(group: GroupName): BlobFolders {
-    const folders = this.#groups.get(groupKey(group)) ?? new BlobFolders(this.#container, group);
-    this.#groups.set(groupKey(group), folders);
-    return folders;
+  #folderOf(group: GroupName): Folder {
+    const names = [group.fullyQualifiedNamespace, group.eventHubName, group.consumerGroup];
+    const folder = this.#folders.get(groupKey(group)) ?? new Folder(this.#container, names);
+    this.#folders.set(groupKey(group), folder);
+    return folder;
   }
 }
 
-function positionOf({ name, metadata }: BlobRecord): Omit<Checkpoint, keyof GroupName> {
-  const digits = metadata.sequencenumber?.trim();
-  return { partitionId: name, offset: metadata.offset ?? '', sequenceNumber: digits ? Number(digits) : Number.NaN };
+/**
+ * A fence is the etag that a tenure's own last write gave the checkpoint blob. A new owner rewrites the blob, which
+ * voids every write that is conditional on an older etag, however late it lands.
+ *
+ * An etag that was only read is used in one way: read it, then have the store confirm our ownership, then write. Any
+ * later owner claims after that confirmation, so its fence either fails our write or comes after it.
+ */
+class BlobCheckpoints implements Checkpoints {
+  /** Partitions that start together share these listings. */
+  readonly #blobs: () => Promise<FolderRecord[]>;
+  readonly #leases: () => Promise<FolderRecord[]>;
+  readonly #hublessLeases: () => Promise<FolderRecord[]>;
+  #hasToldOfVersions: boolean = false;
+
+  constructor(
+    private readonly container: Container,
+    private readonly folder: Folder,
+    private readonly group: GroupContext,
+    private readonly call: Call,
+  ) {
+    const hubless = new Folder(container, [group.name.consumerGroup]);
+    this.#blobs = coalesce(() => call((options) => folder.list('checkpoint/', options)));
+    this.#leases = coalesce(() => call((options) => folder.list('', options)));
+    this.#hublessLeases = coalesce(() => call((options) => hubless.list('', options)));
+  }
+
+  async load(partitionId: string): Promise<Checkpoint | undefined> {
+    const blob = await this.#blobOf(partitionId);
+    return blob ? checkpointIn(blob) : this.#loadLease(partitionId);
+  }
+
+  async fence(partitionId: string, requireOwnership: () => Promise<void>): Promise<Fence> {
+    const path = this.folder.pathOf('checkpoint/', partitionId);
+    let etag: string | undefined;
+    const write = async (
+      metadata: Metadata,
+      seen: { readonly etag: string | undefined } | undefined,
+    ): Promise<boolean> => {
+      const written = await this.call((options) => this.container.writeIf(path, metadata, seen?.etag, options));
+      etag = written?.etag;
+      this.#tellOfVersions();
+      return written !== undefined;
+    };
+    const inspect = (): Promise<BlobRecord | undefined> =>
+      this.call((options) => this.container.inspect(path, options));
+
+    let checkpoint: Checkpoint | undefined;
+    await untilWritten(path, async () => {
+      const blob = await this.#blobOf(partitionId);
+      checkpoint = blob ? checkpointIn(blob) : await this.#loadLease(partitionId, requireOwnership);
+      // A blob with no position would break the SDKs' listings. Without one, the first commit has to ask instead.
+      if (!blob) return true;
+      const seen = blob.path === path ? blob : await inspect();
+      await requireOwnership();
+      return write({ ...blob.metadata, [WRITTEN_BY]: String(writtenBy(blob)) }, seen);
+    });
+
+    const { container } = this;
+    return {
+      checkpoint,
+      get minIntervalMs() {
+        return container.keepsVersions ? VERSIONED_INTERVAL_MS : undefined;
+      },
+      // Besides a new owner, a stock processor's last write, or our own whose answer was lost, changes the etag.
+      commit: ({ position }) =>
+        untilWritten(path, async () => {
+          if (etag !== undefined) return write(metadataOf(position), { etag });
+          const seen = await inspect();
+          await requireOwnership();
+          return write(metadataOf(position), seen);
+        }),
+    };
+  }
+
+  async #blobOf(partitionId: string): Promise<FolderRecord | undefined> {
+    return (await this.#blobs()).find(({ name }) => name === partitionId);
+  }
+
+  /** `requireOwnership` is given by the partition's owner. */
+  async #loadLease(partitionId: string, requireOwnership?: () => Promise<void>): Promise<Checkpoint | undefined> {
+    const listings = await Promise.all([this.#leases(), this.#hublessLeases()]);
+    const [named, hubless] = listings.map((blobs) => blobs.find((blob) => blob.name === partitionId && isLease(blob)));
+    const blob = named ?? hubless;
+    const lease = blob && (await this.call((options) => readLease(this.container, blob, options)));
+    if (!lease || named) return lease;
+    await requireOwnership?.();
+    if (await fitsHub(lease, partitionId, this.group, requireOwnership !== undefined)) return lease;
+    const problem = `The processor host's lease ${blob.path} matches no event of partition ${partitionId}`;
+    if (requireOwnership) this.#warn(`${problem}. It is taken to be another hub's, and is not used.`);
+    return undefined;
+  }
+
+  #tellOfVersions(): void {
+    if (this.#hasToldOfVersions || !this.container.keepsVersions) return;
+    this.#hasToldOfVersions = true;
+    this.#warn(
+      'The storage account has blob versioning on, so it keeps, and charges for, a version of every checkpoint. Each ' +
+        `partition is therefore checkpointed at most once in ${VERSIONED_INTERVAL_MS / 1000} s, and a crash may repeat ` +
+        'that much. Keep checkpoints in an account with versioning off.',
+    );
+  }
+
+  #warn(message: string): void {
+    this.group.logger.warn({ source: this.group.name.eventHubName }, message);
+  }
+}
+
+async function untilWritten(path: string, attempt: () => Promise<boolean>): Promise<void> {
+  for (let count = 0; count < MAX_WRITE_ATTEMPTS; count++) if (await attempt()) return;
+  throw new RxhubError('checkpoint-contended', `Another reader keeps writing the blob ${path}.`, { kind: 'weather' });
+}
+
+function metadataOf({ offset, sequenceNumber }: Position): Metadata {
+  return { offset: String(offset), sequencenumber: String(sequenceNumber) };
+}
+
+function checkpointIn(blob: BlobRecord): Checkpoint | undefined {
+  const { offset, sequencenumber } = blob.metadata;
+  return usableCheckpoint({ offset, sequenceNumber: sequencenumber }, writtenBy(blob));
+}
+
+/** The hub was there when its position was written. */
+function writtenBy(blob: BlobRecord): number {
+  return Number(blob.metadata[WRITTEN_BY]) || blob.writtenBy;
 }

@@ -1,6 +1,7 @@
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { ContainerClient } from '@azure/storage-blob';
 import { z } from 'zod';
+import { fieldsOf, unquoted } from '../azure/connection-string.js';
 import { diagnoseStorage } from '../azure/diagnosis/storage.js';
 import {
   type Credential,
@@ -12,7 +13,6 @@ import {
   resolveIdentity,
 } from '../azure/sign-in.js';
 import { invalidOption, parseOptions } from '../support/options.js';
-import { addressFromConnectionString, type BlobAddress, containerUrl } from './blob-address.js';
 import { Container } from './blob-container.js';
 import { BlobStore } from './blob-store.js';
 
@@ -26,7 +26,21 @@ export interface BlobCheckpointsOptions extends IdentityOptions {
   readonly container?: string | undefined;
 }
 
+/** Where a container is, and the shared key if that is how we sign in. A SAS is the URL's query. */
+interface BlobAddress {
+  readonly url: URL;
+  readonly account?: { readonly name: string; readonly key: string };
+}
+
 const OWNER = 'blobCheckpoints';
+const CONTAINER_NAME = /^(?=.{3,63}$)[a-z\d]+(-[a-z\d]+)*$/;
+const COPY_AGAIN =
+  'Copy the whole string from the storage account\'s "Access keys" in the portal. It has the form ' +
+  'DefaultEndpointsProtocol=https;AccountName=NAME;AccountKey=KEY;EndpointSuffix=core.windows.net. In a shell, quote it.';
+/** What `UseDevelopmentStorage=true` stands for. The key is the emulator's own, and public. */
+const DEVELOPMENT_STORAGE =
+  'BlobEndpoint=http://127.0.0.1:10000/devstoreaccount1;AccountName=devstoreaccount1;' +
+  'AccountKey=Eby8vdM02xNOcqFlqUwJPLlmEtlCDXJ1OUzFT50uSRZ6IFsuFq2UVErCz4I6tq/K1SZFPTOtr/KBHBeksoGMGw==';
 
 export const blobCheckpointsSchema = z.strictObject({
   connectionString: filledText.optional(),
@@ -77,4 +91,54 @@ async function connect({ url, account }: BlobAddress, credential: Credential | u
   // The second try, which comes at once, is for a kept-alive socket that the service has closed. The caller makes any
   // further ones, where they can be seen.
   return new ContainerClient(url.href, signer, { retryOptions: { maxTries: 2 } });
+}
+
+/** The SDK's parser would do, but it is slow to load, and minds the case of names. */
+function addressFromConnectionString(text: string, container: string | undefined): BlobAddress {
+  const refuse = (problem: string): Error => invalidOption(OWNER, 'connectionString', problem, COPY_AGAIN);
+  if (/^https?:/i.test(text)) throw invalidOption(OWNER, 'connectionString', 'it is a URL.', 'Give it as url.');
+  const fields = fieldsOf(unquoted(text), refuse);
+  if (fields.get('usedevelopmentstorage')?.toLowerCase() === 'true') {
+    return addressFromConnectionString(DEVELOPMENT_STORAGE, container);
+  }
+  if (fields.has('endpoint')) throw refuse('it belongs to Event Hubs, not to a storage account.');
+
+  const name = fields.get('accountname');
+  const scheme = fields.get('defaultendpointsprotocol') ?? 'https';
+  const suffix = fields.get('endpointsuffix') ?? 'core.windows.net';
+  const endpoint = fields.get('blobendpoint') ?? (name && `${scheme}://${name}.blob.${suffix}`);
+  if (!endpoint) throw refuse('it has neither an AccountName nor a BlobEndpoint.');
+  const url = containerUrl('connectionString', endpoint, container);
+
+  const key = fields.get('accountkey');
+  if (name && key) return { url, account: { name, key } };
+  if (key) throw refuse('it has no AccountName.');
+  url.search = fields.get('sharedaccesssignature') ?? '';
+  if (url.search === '') throw refuse('it has neither an AccountKey nor a SharedAccessSignature.');
+  return { url };
+}
+
+/** `text` is the address of the container, or of its account. */
+function containerUrl(setting: string, text: string, container: string | undefined): URL {
+  const url = URL.parse(text);
+  if (url === null || !/^https?:$/.test(url.protocol) || url.username !== '') {
+    throw invalidOption(OWNER, setting, 'expected an address like https://NAME.blob.core.windows.net/CONTAINER.');
+  }
+  const segments = url.pathname.split('/').filter((segment) => segment !== '');
+  // An emulator, which has no domain of its own, puts the account's name in the path.
+  const isEmulator = /^([\d.]+|[^.]+|host\.docker\.internal)$/.test(url.hostname);
+  const account = segments.splice(0, isEmulator ? 1 : 0);
+  if (container === undefined && segments.length === 0) {
+    throw invalidOption(OWNER, 'container', `is missing, and ${setting} names none.`);
+  }
+  const name = container ?? segments.join('/');
+  if (segments.length > 0 && segments.join('/') !== name) {
+    throw invalidOption(OWNER, 'container', `differs from the one in ${setting}.`, 'Name it once.');
+  }
+  if (!CONTAINER_NAME.test(name)) {
+    const problem = "a container's name has 3 to 63 lower-case letters, digits and single hyphens.";
+    throw invalidOption(OWNER, container === undefined ? setting : 'container', problem);
+  }
+  url.pathname = [...account, name].join('/');
+  return url;
 }

@@ -1,24 +1,32 @@
-import { readFile } from 'node:fs/promises';
-import { resolve } from 'node:path';
-import type { Checkpoint, CheckpointStore } from '@azure/event-hubs';
+import { randomUUID } from 'node:crypto';
+import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, rmdir } from 'node:fs/promises';
+import { dirname, join, resolve } from 'node:path';
+import { setTimeout as pause } from 'node:timers/promises';
+import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
+import { systemClock } from '../support/clock.js';
+import { makeFolder, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../support/disk.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
 import { coalesce } from '../support/turns.js';
-import { type GroupName, groupKey, partitionKeyOf } from './group-name.js';
-import { LocalStore } from './local-store.js';
-import { updateFile } from './update-file.js';
+import { type GroupName, groupKey, groupPartitionKey } from './checkpoints.js';
+import { type LocalCheckpoint, LocalStore } from './memory.js';
 
 export interface FileCheckpointsOptions {
   /** A JSON file, made with its folders at the first start. Several hubs and consumer groups may share it. */
   readonly path: string;
 }
 
-type Checkpoints = Map<string, Checkpoint>;
+type ByPartition = Map<string, LocalCheckpoint>;
 
 const VERSION = 1;
 /** Failures that waiting does not cure, unlike a full disk. */
 const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
+
+/** How long another writer's draft may stand before it counts as left by a crash. */
+const PATIENCE_MS = 1000;
+const MAX_WAIT_MS = 8000;
+const MAX_PAUSE_MS = 30;
 
 const optionsSchema = z.strictObject({ path: z.string().min(1) });
 const groupShape = { fullyQualifiedNamespace: z.string(), eventHubName: z.string(), consumerGroup: z.string() };
@@ -27,6 +35,7 @@ const entrySchema = z.object({
   partitionId: z.string(),
   sequenceNumber: z.int().min(-1),
   offset: z.string(),
+  hubCreatedAt: z.number().optional(),
 });
 const fileSchema = z.object({
   version: z.literal(VERSION),
@@ -44,7 +53,7 @@ export function fileCheckpoints(options: FileCheckpointsOptions): CheckpointStor
 class FileStore extends LocalStore {
   readonly #path: string;
   readonly #flush: () => Promise<void> = coalesce(() => this.#write());
-  #unwritten: Checkpoints = new Map();
+  #unwritten: ByPartition = new Map();
   /** For each partition that we write, the positions that the file may hold unless someone else writes it too. */
   readonly #expected: Map<string, readonly (number | undefined)[]> = new Map();
 
@@ -53,8 +62,8 @@ class FileStore extends LocalStore {
     this.#path = path;
   }
 
-  override async updateCheckpoint(checkpoint: Checkpoint): Promise<void> {
-    this.#unwritten.set(partitionKeyOf(checkpoint), parseOptions('updateCheckpoint', entrySchema, checkpoint));
+  override async updateCheckpoint(checkpoint: LocalCheckpoint): Promise<void> {
+    this.#unwritten.set(groupPartitionKey(checkpoint), parseOptions('updateCheckpoint', entrySchema, checkpoint));
     await this.#flush();
   }
 
@@ -67,8 +76,16 @@ class FileStore extends LocalStore {
     return this.#update(({ firstStarts = [] }) => ({ firstStarts: [...firstStarts, { ...group, partitionCount }] }));
   }
 
-  protected override async allCheckpoints(): Promise<Iterable<Checkpoint>> {
-    return byPartition((await this.#read()).checkpoints).values();
+  protected override async allCheckpoints(): Promise<ByPartition> {
+    return byPartition((await this.#read()).checkpoints);
+  }
+
+  protected override async takeOver(key: string): Promise<LocalCheckpoint | undefined> {
+    // A failure is for the writer to report.
+    await this.#flush().catch(() => {});
+    const stored = (await this.allCheckpoints()).get(key);
+    this.#expected.set(key, [stored?.sequenceNumber]);
+    return stored;
   }
 
   async #read(): Promise<Content> {
@@ -82,6 +99,7 @@ class FileStore extends LocalStore {
 
   async #write(): Promise<void> {
     const updates = this.#unwritten;
+    if (updates.size === 0) return;
     this.#unwritten = new Map();
     await this.#update(({ checkpoints }) => ({ checkpoints: this.#merge(byPartition(checkpoints), updates) }));
     for (const [key, { sequenceNumber }] of updates) this.#expected.set(key, [sequenceNumber]);
@@ -98,7 +116,7 @@ class FileStore extends LocalStore {
     }
   }
 
-  #merge(checkpoints: Checkpoints, updates: Checkpoints): Checkpoint[] {
+  #merge(checkpoints: ByPartition, updates: ByPartition): LocalCheckpoint[] {
     for (const [key, update] of updates) {
       const stored = checkpoints.get(key)?.sequenceNumber;
       const isForeign = stored !== undefined && this.#expected.get(key)?.includes(stored) === false;
@@ -115,8 +133,8 @@ class FileStore extends LocalStore {
   }
 }
 
-function byPartition(checkpoints: readonly Checkpoint[]): Checkpoints {
-  return new Map(checkpoints.map((checkpoint) => [partitionKeyOf(checkpoint), checkpoint]));
+function byPartition(checkpoints: readonly LocalCheckpoint[]): ByPartition {
+  return new Map(checkpoints.map((checkpoint) => [groupPartitionKey(checkpoint), checkpoint]));
 }
 
 function parse(path: string, bytes: Buffer): Content {
@@ -146,7 +164,7 @@ function damaged(path: string, fault: string): RxhubError {
   });
 }
 
-function conflict(path: string, { eventHubName, consumerGroup, partitionId }: Checkpoint): RxhubError {
+function conflict(path: string, { eventHubName, consumerGroup, partitionId }: LocalCheckpoint): RxhubError {
   const partition = `partition ${partitionId} of ${eventHubName} (group ${consumerGroup})`;
   return new RxhubError(
     'checkpoint-file-conflict',
@@ -166,4 +184,57 @@ function diagnose(path: string, error: unknown): RxhubError {
     cure: 'Name a file in a folder that this process may write to, on a disk with free space.',
     cause: error,
   });
+}
+
+/**
+ * Replaces a file, atomically and durably, with what `compose` makes of it. No other process's update comes between.
+ *
+ * A writer puts its draft in the folder `<path>.lock`, and goes on only if it is alone there. The draft is thus the
+ * lock as well: a writer whose draft was cleared away has nothing to rename, and starts again. (The usual lock
+ * packages install signal handlers, and let a holder that was merely paused overwrite newer data.)
+ */
+async function updateFile(path: string, compose: () => Promise<string>): Promise<void> {
+  const folder = `${path}.lock`;
+  const firstSeen = new Map<string, number>();
+  const deadline = systemClock.now() + MAX_WAIT_MS;
+  for (;;) {
+    const name = randomUUID();
+    try {
+      await makeFolder(dirname(path), PRIVATE_FOLDER);
+      await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
+      await withHandle(open(join(folder, name), 'wx', PRIVATE_FILE), async (draft) => {
+        await requireAlone(folder, name, firstSeen);
+        await draft.writeFile(await compose());
+        await draft.sync();
+      });
+      await rename(join(folder, name), path);
+      return await syncFolder(dirname(path));
+    } catch (error) {
+      const isContended = error instanceof Contended || hasCode(error, 'ENOENT');
+      if (!isContended || systemClock.now() > deadline) throw error;
+    } finally {
+      // Tidying only: the folder stays while another writer is in it.
+      await rm(join(folder, name), { force: true })
+        .then(() => rmdir(folder))
+        .catch(() => {});
+    }
+    await pause(systemClock.random() * MAX_PAUSE_MS);
+  }
+}
+
+class Contended extends Error {}
+
+async function requireAlone(folder: string, ownName: string, firstSeen: Map<string, number>): Promise<void> {
+  const others = (await readdir(folder)).filter((name) => name !== ownName);
+  for (const name of others) {
+    const since = firstSeen.get(name) ?? systemClock.now();
+    firstSeen.set(name, since);
+    if (systemClock.now() - since > PATIENCE_MS) await rm(join(folder, name), { force: true });
+  }
+  if (others.length > 0) throw new Contended('other processes keep writing to it');
+}
+
+async function withHandle(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<void>): Promise<void> {
+  const handle = await opening;
+  await use(handle).finally(() => handle.close());
 }

@@ -79,7 +79,17 @@ export async function startFleet(partitionCount, hubOptions = {}) {
 
   const [fullyQualifiedNamespace, eventHubName, consumerGroup] = NAMES;
   const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
-  return { hub, store, group, containerClient: azurite.containerClient(container), join, publish, ownedBy };
+  return {
+    hub,
+    store,
+    newStore,
+    storage: { connectionString: azurite.connectionString, container },
+    group,
+    containerClient: azurite.containerClient(container),
+    join,
+    publish,
+    ownedBy,
+  };
 }
 
 export const partitionsIn = (bodies) => new Set(bodies.map((body) => body.split('/')[0]));

@@ -1,4 +1,5 @@
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { startLocalHub } from '../../src/testing/index.js';
 import { until } from '../helpers/until.js';
 import { NAMES, startFleet } from './fleet.js';
 
@@ -91,4 +92,55 @@ test('the failure of a store of your own is reported without the signature that 
   const checkpoints = { listOwnership: fail, claimOwnership: fail, listCheckpoints: fail, updateCheckpoint: fail };
   const { code, message } = await join('a', { checkpoints }).ended;
   expect([code, message]).toEqual(['checkpoint-store-failed', expect.stringContaining('?[redacted] failed')]);
+});
+
+describe('a processor host’s lease', () => {
+  test.each([
+    ['from before any event', `${NAMES.join('/')}/0`, () => ({ Offset: '-1', SequenceNumber: 0 }), 0],
+    ['that names no hub', '$Default/0', (offsets) => ({ Offset: offsets[1], SequenceNumber: 1 }), 2],
+    ['at the first event', '$Default/0', (offsets) => ({ Offset: offsets[0], SequenceNumber: 0 }), 1],
+    ['at the last event', '$Default/0', (offsets) => ({ Offset: offsets[4], SequenceNumber: 4 }), 5],
+    ['from Java', '$default/0', (offsets) => ({ offset: offsets[2], sequenceNumber: 2 }), 3],
+  ])('%s is taken over', async (_, path, leaseFor, first) => {
+    const { replica, bodies } = await readAfter(path, leaseFor, 'latest');
+    expect([replica.seen, replica.warnings]).toEqual([bodies.slice(first), []]);
+  });
+
+  test.each([
+    ['another offset', (offsets) => ({ Offset: offsets[3], SequenceNumber: 1 })],
+    ['a position past the end', () => ({ Offset: '99999', SequenceNumber: 500 })],
+  ])('with %s is another hub’s, and skips nothing', async (_, leaseFor) => {
+    const { replica, bodies } = await readAfter('$Default/0', leaseFor, 'earliest');
+    expect([replica.seen, replica.warnings]).toEqual([
+      bodies,
+      [expect.stringContaining('$Default/0 matches no event')],
+    ]);
+  });
+
+  async function readAfter(path, leaseFor, startPosition) {
+    const { join, publish, hub, containerClient, newStore } = await startFleet(1);
+    const bodies = publish(5);
+    const lease = JSON.stringify(leaseFor(hub.events('in').map(({ offset }) => offset)));
+    await containerClient.getBlockBlobClient(path).upload(lease, lease.length);
+    const replica = join('a', { checkpoints: newStore(), stopWhenCaughtUp: true, startPosition });
+    expect(await replica.ended).toBe('completed');
+    return { replica, bodies };
+  }
+});
+
+test('a hub that was made anew, and has grown past its checkpoint blob, is read from its start', async () => {
+  const { join, publish, hub, newStore } = await startFleet(1);
+  const options = () => ({ checkpoints: newStore(), stopWhenCaughtUp: true });
+  publish(3);
+  expect(await join('a', options()).ended).toBe('completed');
+  await hub.close();
+  const writtenBy = Date.now() + 1000;
+  await until(() => Date.now() > writtenBy);
+  const anew = await startLocalHub({ hubs: { in: 1 }, port: hub.port });
+  onTestFinished(() => anew.close());
+  const bodies = ['1/0', '1/1', '1/2', '1/3', '1/4'];
+  anew.publish('in', bodies);
+  const replica = join('b', { ...options(), connectionString: anew.connectionString });
+  expect(await replica.ended).toBe('completed');
+  expect(replica.seen).toEqual(bodies);
 });

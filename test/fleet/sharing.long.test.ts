@@ -25,7 +25,7 @@ test('three replicas share evenly, and at rest each event is read once', async (
   expect(hub.readers().map(({ epoch }) => epoch)).toEqual(Array(8).fill(0));
 });
 
-test('a new replica reads its share of 32 partitions in its first round', async () => {
+test('a new replica reads its share of 32 partitions before its second round', async () => {
   const { join, publish, hub } = await startFleet(32);
   const old = join('old', { balanceIntervalMs: NEVER_MS / 4 });
   await until(() => hub.readers().length === 32);
@@ -72,7 +72,7 @@ test('a drain hands over with no wait for an expiry, and nothing is repeated', a
 test('a replica whose sink has stopped, with its budget full, keeps renewing', async () => {
   const { join, publish, store } = await startFleet(2);
   publish(2000);
-  const stuck = join('stuck', { work: () => new Promise(() => {}), maxBufferBytes: 65_536 });
+  const stuck = join('stuck', { work: () => new Promise(() => {}), maxBufferBytes: 65_536, ownershipExpiryMs: 3000 });
   await until(() => stuck.seen.length > 0);
   const other = join('other');
   await until(() => reading(stuck).length === 1);

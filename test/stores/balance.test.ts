@@ -2,36 +2,29 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { balance } from '../../src/stores/balance.js';
 
-const NOW = 100_000;
-
 /** `owners[i]` holds partition i; a name in capitals has expired. */
-function plan(owners, me, leftBefore = []) {
+function plan(owners, me, unwanted = [], members = []) {
   return balance({
     partitionIds: owners.map((_, id) => String(id)),
-    ownerships: owners.map((ownerId, id) => ({
-      partitionId: String(id),
-      ownerId,
-      renewedAt: /[A-Z]/.test(ownerId) ? NOW - 60_000 : NOW - 59_999,
-    })),
+    owners: new Map(owners.flatMap((owner, id) => (/[a-z]/.test(owner) ? [[String(id), owner]] : []))),
+    members,
     me,
-    now: NOW,
-    expiryMs: 60_000,
-    leftBefore: new Set(leftBefore),
+    unwanted: new Set(unwanted),
   });
 }
 
 test('a lone replica takes all that is free or expired at once', () => {
-  expect(plan(['', 'DEAD', 'a', 'DEAD'], 'a').claim.toSorted()).toEqual(['0', '1', '2', '3']);
+  expect(plan(['', 'DEAD', 'a', 'DEAD'], 'a').toSorted()).toEqual(['0', '1', '2', '3']);
 });
 
-test('free partitions beyond its share are left to the others, for one round', () => {
-  const owners = ['b', '', '', ''];
-  expect(plan(owners, 'a')).toEqual({ claim: ['1', '2'], left: ['3'] });
-  expect(plan(['b', 'a', 'a', ''], 'a', ['3'])).toEqual({ claim: ['1', '2', '3'], left: [] });
+test('free partitions beyond its share are left to the others, until nobody has come for them', () => {
+  expect(plan(['b', '', '', ''], 'a')).toEqual(['1', '2']);
+  expect(plan(['', '', '', ''], 'a', [], ['a', 'b'])).toEqual(['0', '1']);
+  expect(plan(['b', 'a', 'a', ''], 'a', ['3'])).toEqual(['1', '2', '3']);
 });
 
 test('a replica too many takes nothing', () => {
-  expect(plan(['a', 'b'], 'c').claim).toEqual([]);
+  expect(plan(['a', 'b'], 'c')).toEqual([]);
 });
 
 test('from any start, rounds in any order reach an even share, which then stays', () => {
@@ -43,9 +36,11 @@ test('from any start, rounds in any order reach an even share, which then stays'
       const left = new Map();
       const round = () => {
         for (const me of replicas) {
-          const decided = plan(owners, me, left.get(me));
-          for (const id of decided.claim) owners[id] = me;
-          left.set(me, decided.left);
+          for (const id of plan(owners, me, left.get(me))) owners[id] = me;
+          left.set(
+            me,
+            owners.flatMap((owner, id) => (/[a-z]/.test(owner) ? [] : [String(id)])),
+          );
         }
       };
       for (let count = 0; count < 4; count++) round();

@@ -1,14 +1,14 @@
 import { once } from 'node:events';
+import { createServer as createHttpServer, request } from 'node:http';
 import { createServer } from 'node:net';
 import { inspect } from 'node:util';
 import { BlobCheckpointStore } from '@azure/eventhubs-checkpointstore-blob';
 import { ContainerSASPermissions } from '@azure/storage-blob';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { blobCheckpoints } from '../../src/stores/blob.js';
-import { GroupStore } from '../../src/stores/group-store.js';
 import { startAzurite } from '../helpers/azurite.mjs';
 import { until } from '../helpers/until.js';
-import { checkpoint, claim, GROUP, NAMES, storeSuite } from './store-suite.js';
+import { checkpoint, claim, commitAt, groupIn, NAMES, own, storeSuite } from './store-suite.js';
 
 const LOWER_CASE = 'contoso.servicebus.windows.net/logs/$default';
 const AS_TYPED = 'Contoso.servicebus.windows.net/Logs/$Default';
@@ -24,7 +24,11 @@ async function fresh() {
     container,
     client,
     store,
-    load: (partitionId) => new GroupStore(store, GROUP).load(partitionId),
+    another: () => blobCheckpoints({ connectionString: azurite.connectionString, container }),
+    async load(partitionId) {
+      const { hubCreatedBy, ...position } = (await groupIn(store).load(partitionId)) ?? {};
+      return hubCreatedBy && position;
+    },
     put: (path, metadata, body = '') => client.getBlockBlobClient(path).upload(body, body.length, { metadata }),
     async blobs() {
       const found = {};
@@ -44,24 +48,101 @@ const secondAfter = ({ lastModified }) => until(() => Date.now() >= lastModified
 
 storeSuite(async () => (await fresh()).store);
 
-test('a former owner does not undo its successor’s progress, but one who has looked may rewind', async () => {
-  const { store: former, container, load } = await fresh();
-  const successor = blobCheckpoints({ connectionString: azurite.connectionString, container });
-  await former.updateCheckpoint(checkpoint('10', 99));
-  await former.updateCheckpoint(checkpoint('1', 5));
-  await successor.updateCheckpoint(checkpoint('1', 20));
-  for (const late of [6, 7]) await former.updateCheckpoint(checkpoint('1', late));
-  expect(await load('1')).toMatchObject({ sequenceNumber: 20 });
-  await former.updateCheckpoint(checkpoint('1', 0));
-  expect(await load('1')).toMatchObject({ sequenceNumber: 0 });
-});
+/** Azurite behind a proxy, which awaits `before` for each request, and adds `headers` to each answer. */
+async function storeVia(container, { before = async (_request) => {}, headers = {} }) {
+  const server = createHttpServer(async (incoming, outgoing) => {
+    await before(incoming);
+    const { method, url: path } = incoming;
+    const upstream = request(
+      { host: '127.0.0.1', port: azurite.port, method, path, headers: incoming.headers },
+      (answer) => answer.pipe(outgoing.writeHead(answer.statusCode, { ...answer.headers, ...headers })),
+    );
+    incoming.pipe(upstream);
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void server.close().closeAllConnections());
+  return blobCheckpoints({ connectionString: azurite.connectionStringVia(server.address().port), container });
+}
 
-test('a checkpoint that was deleted in mid-run is written anew', async () => {
-  const { store, client, load } = await fresh();
-  await store.updateCheckpoint(checkpoint('0', 5));
-  await client.deleteBlob(`${LOWER_CASE}/checkpoint/0`);
-  await store.updateCheckpoint(checkpoint('0', 6));
-  expect(await load('0')).toMatchObject({ sequenceNumber: 6 });
+describe('a fence', () => {
+  const STOLEN = { code: 'partition-stolen' };
+
+  /** As when the owner has paused past its expiry. */
+  async function succeed(store) {
+    const [record] = await store.listOwnership(...NAMES);
+    await store.claimOwnership([{ ...record, ownerId: 'b' }]);
+    return own(store, 'b');
+  }
+
+  test.each([
+    ['a checkpoint', 5],
+    ['no checkpoint', undefined],
+  ])('on %s is void once a successor has fenced, whatever is listed since', async (_, first) => {
+    const { store, another, load } = await fresh();
+    const former = await own(store);
+    if (first) await former.fence.commit(commitAt(first));
+    const { fence } = await succeed(another());
+    await expect(former.fence.commit(commitAt(6))).rejects.toMatchObject(STOLEN);
+    await fence.commit(commitAt(20));
+    await Promise.all([store.listCheckpoints(...NAMES), former.group.load('0')]);
+    await expect(former.fence.commit(commitAt(7))).rejects.toMatchObject(STOLEN);
+    await expect(former.group.fence('0')).rejects.toMatchObject(STOLEN);
+    expect(await load('0')).toMatchObject({ sequenceNumber: 20 });
+  });
+
+  test('stops a write that lands late', async () => {
+    const { container, another, load } = await fresh();
+    const { promise: released, resolve: release } = Promise.withResolvers();
+    const before = async ({ headers }) => headers['x-ms-meta-sequencenumber'] === '6' && released;
+    const former = await own(await storeVia(container, { before }));
+    await former.fence.commit(commitAt(5));
+    const late = former.fence.commit(commitAt(6));
+    await succeed(another());
+    release();
+    await expect(late).rejects.toMatchObject(STOLEN);
+    expect(await load('0')).toMatchObject({ sequenceNumber: 5 });
+    await former.group.leave();
+  });
+
+  test('outlasts a stock processor’s last write, and a blob that is deleted', async () => {
+    const { store, client, load, blobs } = await fresh();
+    const stock = new BlobCheckpointStore(client);
+    await stock.updateCheckpoint(checkpoint('0', 5));
+    const { fence } = await own(store);
+    expect(await stock.listCheckpoints(...NAMES)).toEqual([checkpoint('0', 5)]);
+    await stock.updateCheckpoint(checkpoint('0', 6));
+    await fence.commit(commitAt(7));
+    expect((await blobs())[`${LOWER_CASE}/checkpoint/0`]).toEqual({ offset: '700', sequencenumber: '7' });
+    await client.deleteBlob(`${LOWER_CASE}/checkpoint/0`);
+    await fence.commit(commitAt(8));
+    expect(await load('0')).toMatchObject({ sequenceNumber: 8 });
+  });
+
+  test('keeps the time at which the position was written, until the next commit', async () => {
+    const { store, put } = await fresh();
+    const written = await put(`${AS_TYPED}/checkpoint/0`, { offset: '500', sequencenumber: '5' });
+    const expected = { ...commitAt(5).position, hubCreatedBy: written.lastModified.getTime() + 1000 };
+    await secondAfter(written);
+    const { group, fence } = await own(store);
+    const again = await group.fence('0');
+    expect([fence.checkpoint, again.checkpoint, await group.load('0')]).toEqual([expected, expected, expected]);
+    await again.commit(commitAt(6));
+    expect((await group.load('0')).hubCreatedBy).toBeGreaterThan(expected.hubCreatedBy);
+  });
+
+  // Azurite keeps no versions, so the proxy adds the header by which the service tells of one.
+  test('asks for a commit a minute where the account keeps versions, and says why once', async () => {
+    const { container, store } = await fresh();
+    const plain = await own(store);
+    expect(plain.fence.minIntervalMs).toBeUndefined();
+    await plain.group.leave();
+    const versioned = await storeVia(container, { headers: { 'x-ms-version-id': '2026-01-01T00:00:00.0000000Z' } });
+    const { group, fence, warnings } = await own(versioned);
+    for (const sequenceNumber of [1, 2]) await fence.commit(commitAt(sequenceNumber));
+    expect([fence.minIntervalMs, warnings]).toEqual([60_000, [expect.stringContaining('blob versioning')]]);
+    expect(await group.load('0')).toMatchObject({ sequenceNumber: 2 });
+    await group.leave();
+  });
 });
 
 describe('beside the JavaScript SDK’s store', () => {

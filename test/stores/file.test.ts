@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { fileCheckpoints } from '../../src/stores/file.js';
 import { temporaryFolder } from '../helpers/process.js';
-import { byPartition, checkpoint, NAMES, storeSuite } from './store-suite.js';
+import { byPartition, checkpoint, commitAt, groupIn, localStoreSuite, NAMES, own, storeSuite } from './store-suite.js';
 
 const VERSION_1 = readFileSync(new URL('../fixtures/formats/checkpoints-v1.json', import.meta.url), 'utf8');
 const IN_VERSION_1 = [checkpoint('0', 41, '8192'), checkpoint('1', -1, '2:-1:-1')];
@@ -15,6 +15,24 @@ function file(content = undefined) {
 }
 
 storeSuite(() => fileCheckpoints({ path: file() }));
+localStoreSuite(() => fileCheckpoints({ path: file() }));
+
+test('version 1 may say when the hub was made', async () => {
+  const content = readFileSync(new URL('../fixtures/formats/checkpoints-v1-hub-created.json', import.meta.url), 'utf8');
+  const position = { sequenceNumber: 41, offset: '8192' };
+  const loaded = await groupIn(fileCheckpoints({ path: file(content) })).load('0');
+  expect(loaded).toEqual({ ...position, hubCreatedBy: 1_700_000_000_123 });
+  const path = file();
+  await (await own(fileCheckpoints({ path }))).fence.commit({ position, hubCreatedAt: 1_700_000_000_123 });
+  expect(JSON.parse(readFileSync(path, 'utf8'))).toMatchObject(JSON.parse(content));
+});
+
+test('a reader that has yet to commit cannot undo another process’s progress', async () => {
+  const path = file();
+  const [paused, next] = [await own(fileCheckpoints({ path })), await own(fileCheckpoints({ path }))];
+  await next.fence.commit(commitAt(9));
+  await expect(paused.fence.commit(commitAt(2))).rejects.toMatchObject({ code: 'checkpoint-file-conflict' });
+});
 
 test.each([
   ['as written', VERSION_1],

@@ -1,4 +1,5 @@
 import { memoryCheckpoints } from '../../src/stores/memory.js';
-import { storeSuite } from './store-suite.js';
+import { localStoreSuite, storeSuite } from './store-suite.js';
 
 storeSuite(memoryCheckpoints);
+localStoreSuite(memoryCheckpoints);

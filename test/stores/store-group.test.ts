@@ -2,11 +2,10 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { memoryCheckpoints } from '../../src/stores/memory.js';
 import { createStoreGroup } from '../../src/stores/store-group.js';
 import { Random } from '../helpers/random.mjs';
-import { GROUP, NAMES } from './store-suite.js';
+import { commitAt, GROUP, NAMES } from './store-suite.js';
 
 const ROUND_MS = 10_000;
 const EXPIRY_MS = 60_000;
-const POSITION = { sequenceNumber: 1, offset: '100' };
 
 beforeEach(() => {
   const random = new Random(1);
@@ -29,7 +28,7 @@ function fleet(partitionCount) {
   const backing = memoryCheckpoints();
   const hub = { partitionCount };
   async function join(ownerId, options = {}) {
-    const replica = { store: viewOf(backing), reading: new Set(), losses: [], failures: [] };
+    const replica = { store: viewOf(backing), reading: new Set(), losses: [], failures: [], finish: async () => {} };
     replica.group = createStoreGroup({
       store: replica.store,
       client: { partitionIds: async () => Array.from({ length: hub.partitionCount }, (_, id) => String(id)) },
@@ -44,6 +43,7 @@ function fleet(partitionCount) {
     await replica.group.join({
       began() {},
       assigned: (id) => replica.reading.add(id),
+      recalled: () => replica.finish(),
       revoked: (id, reason) => replica.reading.delete(id) && replica.losses.push(reason),
       failed: (error) => replica.failures.push(error.code),
     });
@@ -52,21 +52,78 @@ function fleet(partitionCount) {
   return { join, hub, backing };
 }
 
+const seconds = (count) => vi.advanceTimersByTimeAsync(count * 1000);
 const shares = (...replicas) => replicas.map(({ reading }) => reading.size);
 
-test('a new replica takes its share of 32 as it joins, and then nothing moves', async () => {
+const HANDED_OVER = 'it was handed over to another replica';
+
+test('a new replica is handed its share of 32 within three seconds, and then nothing moves', async () => {
   const { join } = fleet(32);
   const a = await join('a');
   expect(shares(a)).toEqual([32]);
   const b = await join('b');
-  expect(shares(b)).toEqual([16]);
+  await seconds(3);
+  expect(shares(a, b)).toEqual([16, 16]);
   const c = await join('c');
-  expect(shares(c)).toEqual([10]);
-  await rounds(1);
+  await seconds(3);
   expect(shares(a, b, c)).toEqual([11, 11, 10]);
-  const losses = [a, b, c].map(({ losses }) => [...losses]);
+  const losses = [a, b, c].flatMap(({ losses }) => losses);
+  expect(losses).toEqual(Array(26).fill(HANDED_OVER));
   await rounds(50);
-  expect([a, b, c].map(({ losses }) => losses)).toEqual(losses);
+  expect([a, b, c].flatMap(({ losses }) => losses)).toEqual(losses);
+});
+
+test('an owner keeps and renews a partition while it finishes, but not beyond an expiry', async () => {
+  const { join, backing } = fleet(2);
+  const a = await join('a');
+  a.finish = never;
+  const b = await join('b');
+  await seconds(59);
+  expect(shares(a, b)).toEqual([2, 0]);
+  const ages = (await backing.listOwnership(...NAMES)).map((record) => Date.now() - record.lastModifiedTimeInMs);
+  expect(Math.max(...ages)).toBeLessThanOrEqual(ROUND_MS);
+  await seconds(4);
+  expect([shares(a, b), a.losses]).toEqual([[1, 1], [expect.stringContaining('could not be finished')]]);
+});
+
+test('what an asker that has died was given is taken back within six seconds, for good', async () => {
+  const { join } = fleet(4);
+  const [a, b] = [await join('a'), await join('b')];
+  b.store.listOwnership = never;
+  await seconds(2);
+  expect(shares(a)).toEqual([2]);
+  await seconds(6);
+  expect(shares(a)).toEqual([4]);
+  await rounds(20);
+  expect(a.losses).toHaveLength(2);
+});
+
+test('an asker that begins to drain withdraws its request', async () => {
+  const { join } = fleet(4);
+  const [a, b] = [await join('a'), await join('b')];
+  b.group.windDown();
+  await rounds(3);
+  expect([shares(a, b), a.losses]).toEqual([[4, 0], []]);
+});
+
+test('an owner that would never answer is stolen from at once', async () => {
+  const { join, backing } = fleet(4);
+  await backing.claimOwnership([...'0123'].map((partitionId) => ({ ...GROUP, partitionId, ownerId: 'stock' })));
+  expect(shares(await join('a'))).toEqual([2]);
+});
+
+test('the notes have a version, and restarts add none', async () => {
+  const { join, backing } = fleet(2);
+  await join('a');
+  for (let count = 0; count < 20; count++) {
+    const replica = await join(`b${count}`);
+    await seconds(3);
+    await replica.group.leave();
+    await seconds(3);
+  }
+  const notes = await backing.listOwnership(NAMES[0], NAMES[1], `${NAMES[2]}~rxhub`);
+  const names = notes.map(({ partitionId }) => partitionId.replace(/^(member-v1-).+/, '$1')).sort();
+  expect(names).toEqual(['first-partitions-v1', 'member-v1-', 'member-v1-', 'request-v1-0', 'request-v1-1']);
 });
 
 test('replicas that start together end up even, with one reader to a partition', async () => {
@@ -77,11 +134,12 @@ test('replicas that start together end up even, with one reader to a partition',
   expect(new Set(replicas.flatMap(({ reading }) => [...reading])).size).toBe(32);
 });
 
-test('a clean leave hands over in one round, and leaves no timer', async () => {
+test('a clean leave hands over within two seconds, and leaves no timer', async () => {
   const { join } = fleet(32);
   const [a, b] = [await join('a'), await join('b')];
-  await a.group.leave();
   await rounds(1);
+  await a.group.leave();
+  await seconds(2);
   expect(shares(b)).toEqual([32]);
   await b.group.leave();
   expect(vi.getTimerCount()).toBe(0);
@@ -91,6 +149,7 @@ test('a replica that is cut off stops before another takes over, all at once', a
   const { join } = fleet(32);
   const [a, b] = [await join('a'), await join('b')];
   await rounds(1);
+  const fence = await a.group.fence([...a.reading][0]);
   a.store.listOwnership = never;
   const seen = new Set();
   for (let second = 0; second < 90; second++) {
@@ -99,7 +158,7 @@ test('a replica that is cut off stops before another takes over, all at once', a
   }
   expect([...seen].filter((state) => state !== '0,16')).toEqual(['16,16', '0,32']);
   expect(a.failures).toContain('checkpoint-store-timeout');
-  await expect(a.group.save('0', POSITION)).rejects.toMatchObject({ code: 'partition-stolen' });
+  await expect(fence.commit(commitAt(1))).rejects.toMatchObject({ code: 'partition-stolen' });
 });
 
 test('a store whose clock is an hour behind causes no lasting fight', async () => {
@@ -118,13 +177,25 @@ test('a store whose clock is an hour behind causes no lasting fight', async () =
   expect(a.losses.length + b.losses.length).toBe(lossCount);
 });
 
-test('confirm asks the store, and after a no nothing is saved', async () => {
-  const { join, backing } = fleet(2);
-  const [a, b] = [await join('a'), await join('b')];
-  const [lost] = b.reading;
-  expect([await a.group.confirm(lost), await b.group.confirm(lost)]).toEqual([false, true]);
-  await expect(a.group.save(lost, POSITION)).rejects.toMatchObject({ code: 'partition-stolen' });
+test('confirm asks the store, and so does each commit to a store that cannot fence', async () => {
+  const { join, backing } = fleet(1);
+  const a = await join('a');
+  const fence = await a.group.fence('0');
+  expect(await a.group.confirm('0')).toBe(true);
+  const [record] = await backing.listOwnership(...NAMES);
+  await backing.claimOwnership([{ ...record, ownerId: 'stock' }]);
+  await expect(fence.commit(commitAt(1))).rejects.toMatchObject({ code: 'partition-stolen' });
+  expect(await a.group.confirm('0')).toBe(false);
   expect(await backing.listCheckpoints(...NAMES)).toEqual([]);
+});
+
+test('a fence stays void when the partition comes back', async () => {
+  const a = await fleet(1).join('a');
+  const fence = await a.group.fence('0');
+  a.group.surrender('0');
+  await rounds(3);
+  expect(await a.group.confirm('0')).toBe(true);
+  await expect(fence.commit(commitAt(1))).rejects.toMatchObject({ code: 'partition-stolen' });
 });
 
 test('a link that keeps being taken is tried less and less often', async () => {
@@ -149,7 +220,7 @@ test.each([
   const a = await join('a', optionsFor(backing));
   hub.partitionCount = 5;
   await rounds(2);
-  await a.group.save('4', POSITION);
+  await (await a.group.fence('4')).commit(commitAt(1));
   expect(shares(a)).toEqual([5]);
   expect(await backing.listOwnership(...NAMES)).toEqual([]);
   expect(await backing.listCheckpoints(...NAMES)).toHaveLength(savedCount);
@@ -171,5 +242,5 @@ test('a user’s store that fails is a mistake at first, and weather once it has
   await expect(start).rejects.toMatchObject({ code: 'checkpoint-store-failed', kind: 'access' });
   const b = await join('b');
   b.store.updateCheckpoint = broken;
-  await expect(b.group.save('0', POSITION)).rejects.toMatchObject({ kind: 'weather' });
+  await expect((await b.group.fence('0')).commit(commitAt(1))).rejects.toMatchObject({ kind: 'weather' });
 });

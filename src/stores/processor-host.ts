@@ -1,0 +1,90 @@
+// The older processor hosts kept each partition's checkpoint in the JSON body of its lease blob. We only read them.
+
+import type { OperationOptions } from '@azure/event-hubs';
+import { z } from 'zod';
+import type { Checkpoint, HubEvent, PartitionRange, Receiver } from '../engine/reading/transport.js';
+import { withDeadline } from '../support/deadline.js';
+import { hasCode, RxhubError } from '../support/errors.js';
+import type { Container, FolderRecord } from './blob-container.js';
+import { type GroupContext, usableCheckpoint } from './checkpoints.js';
+
+const MAX_LEASE_BYTES = 4096;
+const READ_EVENT_TIMEOUT_MS = 15_000;
+
+/** .NET writes `SequenceNumber`, and Java `sequenceNumber`. */
+const leaseSchema = z
+  .record(z.string(), z.unknown())
+  .transform((lease) => Object.fromEntries(Object.entries(lease).map(([key, value]) => [key.toLowerCase(), value])))
+  .pipe(z.object({ offset: z.string().nullish(), sequencenumber: z.number().optional() }));
+
+export function isLease({ name, byteLength }: FolderRecord): boolean {
+  return /^\d+$/.test(name) && byteLength > 0;
+}
+
+export async function readLease(
+  container: Container,
+  { path, writtenBy }: FolderRecord,
+  options: OperationOptions,
+): Promise<Checkpoint | undefined> {
+  const { offset, sequencenumber } = parse(path, await container.read(path, MAX_LEASE_BYTES, options));
+  // A lease that has never been checkpointed has no offset, and a sequence number of 0 that means nothing.
+  return offset ? usableCheckpoint({ offset, sequenceNumber: sequencenumber }, writtenBy) : undefined;
+}
+
+function parse(path: string, bytes: Buffer): z.output<typeof leaseSchema> {
+  try {
+    return leaseSchema.parse(JSON.parse(new TextDecoder().decode(bytes)));
+  } catch {
+    throw new RxhubError('checkpoint-damaged', `The blob ${path} is not a usable processor-host checkpoint.`, {
+      setting: 'container',
+      cure: 'Restore or mend it, or delete it to begin that partition from startPosition.',
+    });
+  }
+}
+
+/**
+ * Whether a lease that names no hub may be this one's: its offset must be that of the event with its sequence number.
+ * Only the partition's owner `mayRead` that event, since its link detaches any other. The rest go by the range.
+ */
+export async function fitsHub(
+  lease: Checkpoint,
+  partitionId: string,
+  group: GroupContext,
+  mayRead: boolean,
+): Promise<boolean> {
+  const { offset, sequenceNumber } = lease;
+  // Here, and before the oldest event, it skips nothing, whosever it is.
+  if (offset === '-1') return true;
+  if (sequenceNumber === undefined) return false;
+  const range = await group.hub.partitionRange(partitionId);
+  if (sequenceNumber < range.firstSequenceNumber) return true;
+  if (sequenceNumber === range.last.sequenceNumber) return offset === range.last.offset;
+  if (!mayRead) return sequenceNumber < range.last.sequenceNumber;
+  const event = await readEvent(sequenceNumber, partitionId, range, group);
+  return event?.sequenceNumber === sequenceNumber && event.offset === offset;
+}
+
+/** Undefined if there is none yet. The range alone cannot say so, since its end may trail. */
+async function readEvent(
+  sequenceNumber: number,
+  partitionId: string,
+  { firstSequenceNumber, last }: PartitionRange,
+  { hub, clock, signal }: GroupContext,
+): Promise<HubEvent | undefined> {
+  const after = sequenceNumber === firstSequenceNumber ? { offset: '-1' } : { sequenceNumber: sequenceNumber - 1 };
+  let receiver: Receiver | undefined;
+  const read = (): Promise<HubEvent | undefined> =>
+    new Promise((resolve, failed) => {
+      receiver = hub.openReceiver(partitionId, after, { events: ([first]) => resolve(first), failed });
+      receiver.request(1);
+    });
+  try {
+    return await withDeadline({ ms: READ_EVENT_TIMEOUT_MS, clock, signal }, read);
+  } catch (error) {
+    const isPastEnd = hasCode(error, 'timeout') && sequenceNumber > last.sequenceNumber;
+    if (isPastEnd || hasCode(error, 'position-out-of-range')) return undefined;
+    throw error;
+  } finally {
+    await receiver?.close();
+  }
+}

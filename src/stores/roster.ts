@@ -1,0 +1,145 @@
+// Who owns what in a shared store, and the two notes by which rxhub replicas hand partitions over:
+// - `member-v1-<slot>`: its owner answers requests. It is written before that replica's first claim, and in each round.
+// - `request-v1-<partition>`: its owner asks for that partition.
+// A store cannot delete, so a note is emptied, and a member's slot is used again.
+
+import type { Clock } from '../support/clock.js';
+import type { Records, StoreClient } from './store-client.js';
+
+const MEMBER = 'member-v1-';
+const REQUEST = 'request-v1-';
+
+interface Sighting {
+  readonly name: string;
+  readonly ownerId: string;
+  readonly etag: string | undefined;
+  /** By our own clock. */
+  readonly renewedAt: number;
+}
+
+/** Some records as we last listed them. A write succeeds only if nobody has written since. */
+class Sightings {
+  #byName: ReadonlyMap<string, Sighting> | undefined;
+
+  constructor(
+    private readonly records: Records,
+    private readonly clock: Clock,
+  ) {}
+
+  get(name: string): Sighting | undefined {
+    return this.#byName?.get(name);
+  }
+
+  named(prefix: string): Sighting[] {
+    return [...(this.#byName?.values() ?? [])].filter(({ name }) => name.startsWith(prefix));
+  }
+
+  write(name: string, ownerId: string): Promise<boolean> {
+    return this.records.write(name, ownerId, this.get(name)?.etag);
+  }
+
+  /**
+   * Resolves to whether any record has a new owner. The store's clock is believed only in the first listing. After that
+   * a changed etag is the heartbeat, so a skewed clock cannot keep making live owners look dead, or dead ones alive.
+   */
+  async refresh(): Promise<boolean> {
+    const records = await this.records.list();
+    const now = this.clock.now();
+    const sightings = records.map(({ partitionId: name, ownerId, etag, lastModifiedTimeInMs = 0 }): Sighting => {
+      const last = this.get(name);
+      if (last && last.etag === etag) return last;
+      const ageMs = this.#byName ? 0 : Math.max(0, this.clock.wallTime() - lastModifiedTimeInMs);
+      return { name, ownerId, etag, renewedAt: now - ageMs };
+    });
+    const hasNews = sightings.some(({ name, ownerId }) => this.get(name)?.ownerId !== ownerId);
+    this.#byName = new Map(sightings.map((sighting) => [sighting.name, sighting]));
+    return hasNews;
+  }
+}
+
+/** One replica's view of its group. */
+export class Roster {
+  readonly #ownerships: Sightings;
+  readonly #notes: Sightings;
+  #members: ReadonlySet<string> = new Set();
+
+  constructor(
+    store: StoreClient,
+    private readonly me: string,
+    private readonly expiryMs: number,
+    private readonly clock: Clock,
+  ) {
+    this.#ownerships = new Sightings(store.ownerships, clock);
+    this.#notes = new Sightings(store.notes, clock);
+  }
+
+  /** The live replicas that answer requests. A stock processor is never one. */
+  get members(): ReadonlySet<string> {
+    return this.#members;
+  }
+
+  /** In this order, so that an owner's note is seen whenever its claim is. */
+  async refresh(): Promise<void> {
+    await this.#ownerships.refresh();
+    await this.refreshNotes();
+  }
+
+  /** Resolves to whether anyone has come, gone or asked. */
+  async refreshNotes(): Promise<boolean> {
+    const hasNews = await this.#notes.refresh();
+    const live = this.#notes.named(MEMBER).filter((slot) => this.#isLive(slot));
+    this.#members = new Set(live.map(({ ownerId }) => ownerId));
+    return hasNews;
+  }
+
+  /** Undefined if it is free: never claimed, given up or expired. */
+  ownerOf(partitionId: string): string | undefined {
+    const record = this.#ownerships.get(partitionId);
+    return record && this.#isLive(record) ? record.ownerId : undefined;
+  }
+
+  /** Who last asked for it, alive or not. */
+  askerOf(partitionId: string): string | undefined {
+    return this.#notes.get(REQUEST + partitionId)?.ownerId || undefined;
+  }
+
+  claim(partitionId: string): Promise<boolean> {
+    return this.#ownerships.write(partitionId, this.me);
+  }
+
+  release(partitionId: string): Promise<boolean> {
+    return this.#ownerships.write(partitionId, '');
+  }
+
+  ask(partitionId: string): Promise<boolean> {
+    return this.#notes.write(REQUEST + partitionId, this.me);
+  }
+
+  clearRequest(partitionId: string): Promise<boolean> {
+    return this.#notes.write(REQUEST + partitionId, '');
+  }
+
+  /** Writes or renews our member's note. A new slot gets a random name, since in some stores two first claims both win. */
+  async enrol(): Promise<void> {
+    const slots = this.#notes.named(MEMBER);
+    const slot = slots.find(({ ownerId }) => ownerId === this.me) ?? slots.find((slot) => !this.#isLive(slot));
+    if (slot && (await this.#notes.write(slot.name, this.me))) return;
+    await this.#notes.write(MEMBER + Math.floor(this.clock.random() * 2 ** 48).toString(36), this.me);
+  }
+
+  /** The writes that empty our notes. */
+  withdrawals(): (() => Promise<boolean>)[] {
+    const ours = [...this.#notes.named(REQUEST), ...this.#notes.named(MEMBER)].filter(
+      (note) => note.ownerId === this.me,
+    );
+    return ours.map(
+      ({ name }) =>
+        () =>
+          this.#notes.write(name, ''),
+    );
+  }
+
+  #isLive({ ownerId, renewedAt }: Sighting): boolean {
+    return ownerId === this.me || (Boolean(ownerId) && this.clock.now() - renewedAt < this.expiryMs);
+  }
+}
