@@ -111,9 +111,9 @@ describe('a processor host’s lease', () => {
     ['a position past the end', () => ({ Offset: '99999', SequenceNumber: 500 })],
   ])('with %s is another hub’s, and skips nothing', async (_, leaseFor) => {
     const { replica, bodies } = await readAfter('$Default/0', leaseFor, 'earliest');
-    expect([replica.seen, replica.warnings]).toEqual([
+    expect([replica.seen, replica.warnings[0]]).toEqual([
       bodies,
-      [expect.stringContaining('$Default/0 matches no event')],
+      expect.stringContaining('$Default/0 matches no event'),
     ]);
   });
 

@@ -7,6 +7,7 @@ import { ContainerSASPermissions } from '@azure/storage-blob';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { blobCheckpoints } from '../../src/stores/blob.js';
 import { startAzurite } from '../helpers/azurite.mjs';
+import { gate } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
 import { checkpoint, claim, commitAt, groupIn, NAMES, own, storeSuite } from './store-suite.js';
 
@@ -92,13 +93,13 @@ describe('a fence', () => {
 
   test('stops a write that lands late', async () => {
     const { container, another, load } = await fresh();
-    const { promise: released, resolve: release } = Promise.withResolvers();
-    const before = async ({ headers }) => headers['x-ms-meta-sequencenumber'] === '6' && released;
+    const way = gate();
+    const before = async ({ headers }) => headers['x-ms-meta-sequencenumber'] === '6' && way.opened;
     const former = await own(await storeVia(container, { before }));
     await former.fence.commit(commitAt(5));
     const late = former.fence.commit(commitAt(6));
     await succeed(another());
-    release();
+    way.open();
     await expect(late).rejects.toMatchObject(STOLEN);
     expect(await load('0')).toMatchObject({ sequenceNumber: 5 });
     await former.group.leave();

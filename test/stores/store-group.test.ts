@@ -100,7 +100,9 @@ test('what an asker that has died was given is taken back within six seconds, fo
 
 test('an asker that begins to drain withdraws its request', async () => {
   const { join } = fleet(4);
-  const [a, b] = [await join('a'), await join('b')];
+  const a = await join('a');
+  await seconds(1);
+  const b = await join('b');
   b.group.windDown();
   await rounds(3);
   expect([shares(a, b), a.losses]).toEqual([[4, 0], []]);
