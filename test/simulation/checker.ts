@@ -14,6 +14,10 @@ export class Tenure {
   readonly unconfirmed = new Map();
   heldBytes = 0;
   isRecalled = false;
+  /** A commit that began in time asks who owns the partition before it writes, and a run may end meanwhile. */
+  isCommitting = false;
+  /** The group knows that it is no longer ours. */
+  isTaken = false;
 
   constructor(public activeAt) {}
 }
@@ -105,7 +109,9 @@ export class Checker {
 
   checkpointing(replica, log, { partitionId, sequenceNumber }) {
     const where = () => `${replica.name} wrote ${partitionId}/${sequenceNumber}`;
-    this.require(replica.tenures.get(partitionId)?.state !== 'over', 'no checkpoint after a loss', where);
+    const tenure = replica.tenures.get(partitionId);
+    const isFinishing = tenure?.isCommitting && !tenure.isTaken;
+    this.require(tenure?.state !== 'over' || isFinishing, 'no checkpoint after a loss', where);
     if (!log || (log.floor === undefined && this.#world.startPosition === 'latest')) return;
     const finished = this.finishedThrough(log);
     this.require(sequenceNumber <= finished, 'no loss', () => `${where()}, and event ${finished + 1} is not done`);

@@ -162,6 +162,10 @@ export class Replica {
     const [namespace, eventHub, consumerGroup] = NAMES;
     const names = { namespace, eventHub, consumerGroup, ownerId: this.name };
     const real = createStoreGroup({ store: store.clientFor(this), client, clock, ...names, ...timing });
+    const taken = (tenure) => {
+      if (tenure) tenure.isTaken = true;
+      this.lose(tenure);
+    };
     const overhear = (listener) => ({
       ...listener,
       assigned: (partitionId) => {
@@ -175,7 +179,7 @@ export class Replica {
         return listener.recalled(partitionId);
       },
       revoked: (partitionId, reason) => {
-        this.lose(this.tenures.get(partitionId));
+        taken(this.tenures.get(partitionId));
         listener.revoked(partitionId, reason);
       },
     });
@@ -184,15 +188,25 @@ export class Replica {
       confirm: async (partitionId) => {
         const tenure = this.tenures.get(partitionId);
         const isOurs = await real.confirm(partitionId);
-        if (!isOurs) this.lose(tenure);
+        if (!isOurs) taken(tenure);
         return isOurs;
       },
       surrender: (partitionId) => {
-        this.lose(this.tenures.get(partitionId));
+        taken(this.tenures.get(partitionId));
         real.surrender(partitionId);
       },
       load: (partitionId) => real.load(partitionId),
-      fence: (partitionId) => real.fence(partitionId),
+      fence: async (partitionId) => {
+        const tenure = this.tenures.get(partitionId);
+        const { checkpoint, commit } = await real.fence(partitionId);
+        return {
+          checkpoint,
+          commit(content) {
+            tenure.isCommitting = tenure.state !== 'over';
+            return commit(content);
+          },
+        };
+      },
       windDown: () => real.windDown(),
       leave: () => real.leave(),
     };

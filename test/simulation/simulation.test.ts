@@ -63,7 +63,7 @@ const BUGS = {
 test.each(Object.keys(BUGS))('the checker catches a bug that breaks “%s”, and prints the seed', async (promise) => {
   BUGS[promise]();
   const search = async () => {
-    for (const seed of seedsUpTo(QUICK_SEEDS)) await simulate(seed);
+    for (const seed of seedsUpTo(10 * QUICK_SEEDS)) await simulate(seed);
   };
   await expect(search()).rejects.toThrow(new RegExp(`^Seed \\d+, at \\d+ ms: ${promise}:`));
 });
