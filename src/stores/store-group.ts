@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events';
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { Checkpoint, ConsumerGroup, Fence, GroupListener, HubClient } from '../engine/reading/transport.js';
 import { type Clock, sleep, systemClock } from '../support/clock.js';
@@ -57,8 +56,6 @@ class Membership implements ConsumerGroup {
     const { store, client: hub, namespace, eventHub, consumerGroup, clock = systemClock } = options;
     const name = { fullyQualifiedNamespace: namespace, eventHubName: eventHub, consumerGroup };
     const { signal } = this.#closing;
-    // Every partition may have a call in flight.
-    setMaxListeners(0, signal);
     this.#options = options;
     this.#clock = clock;
     this.#store = new StoreClient(store, { name, hub, clock, signal, logger: options.logger ?? defaultLogger });
