@@ -26,31 +26,26 @@ class ConfigError extends RxhubError {
 export class Findings {
   /** Struck from every message. */
   readonly secrets: string[] = [];
-  readonly #problems: Remark[];
-  readonly #ofDialect: ReadonlySet<Remark>;
-  readonly #notes: Remark[];
+  readonly #problems: Remark[] = [];
+  readonly #notes: Remark[] = [];
   readonly #origins: Mapping['origins'];
   readonly #faulty: Path[] = [];
 
   constructor(
     private readonly name: string,
     private readonly file: YamlFile,
-    { problems, notes, origins }: Omit<Mapping, 'document'>,
+    private readonly mapping: Mapping,
     private readonly wording: Wording,
   ) {
-    this.#problems = [...problems];
-    this.#ofDialect = new Set(problems);
-    this.#notes = [...notes];
-    this.#origins = origins.toSorted(([a], [b]) => b.length - a.length);
+    this.#origins = mapping.origins.toSorted(([a], [b]) => b.length - a.length);
   }
 
   /** Only the first problem of a value counts: the rest follow from it. */
-  add(path: Path, message: string): void {
+  add(path: Path, message: string): undefined {
     if (this.#faulty.some((faulty) => startsWith(path, faulty) && faulty.length > 0)) return;
     this.excuse(path);
     const at = this.#placeOf(path);
-    if (!this.#problems.some((told) => isDeepStrictEqual(told.at, at) && this.#ofDialect.has(told)))
-      this.#problems.push({ at, message });
+    if (!this.mapping.problems.some((told) => isDeepStrictEqual(told.at, at))) this.#problems.push({ at, message });
   }
 
   /** Marks a value whose problem is told elsewhere. */
@@ -58,7 +53,7 @@ export class Findings {
     this.#faulty.push(path);
   }
 
-  note(path: Path, message: string): void {
+  note(path: Path, message: string): undefined {
     this.#notes.push({ at: this.#placeOf(path), message });
   }
 
@@ -74,8 +69,7 @@ export class Findings {
       const setting = (error instanceof RxhubError && error.setting) || '';
       const message = messageOf(error).replace(/^\w+: /, '');
       const rest = setting && message.startsWith(setting) ? message.slice(setting.length).replace(/^:? /, '') : message;
-      this.add([...path, ...withoutUnits(setting).split('.').filter(Boolean)], this.wording(rest, path.at(-1)));
-      return undefined;
+      return this.add([...path, ...withoutUnits(setting).split('.').filter(Boolean)], this.wording(rest, path.at(-1)));
     }
   }
 
@@ -89,11 +83,12 @@ export class Findings {
   }
 
   get warnings(): string[] {
-    return this.#tell(this.#notes);
+    return this.#tell([...this.mapping.notes, ...this.#notes]);
   }
 
   throwIfAny(): void {
-    if (this.#problems.length > 0) throw new ConfigError(this.name, this.#tell(this.#problems));
+    const problems = this.#tell([...this.mapping.problems, ...this.#problems]);
+    if (problems.length > 0) throw new ConfigError(this.name, problems);
   }
 
   #placeOf(path: Path): Place {
@@ -132,12 +127,7 @@ function startsWith(path: Path, prefix: Path): boolean {
 }
 
 function fieldOf(path: Path): string {
-  return path
-    .map((step, at) => (typeof step === 'number' ? `[${step}]` : `${at > 0 ? '.' : ''}${nameIn(step)}`))
-    .join('');
-}
-
-/** Where `: ` was mistyped, YAML takes the value for a part of the key. */
-function nameIn(key: string): string {
-  return key.replace(/[\s:=].*/s, '…');
+  // Where `: ` was mistyped, YAML takes the value for a part of the key.
+  const steps = path.map((step) => (typeof step === 'number' ? `[${step}]` : `.${step.replace(/[\s:=].*/s, '…')}`));
+  return steps.join('').replace(/^\./, '');
 }

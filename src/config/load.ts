@@ -11,7 +11,7 @@ import { readText } from './files.js';
 import { choices, Findings } from './findings.js';
 import { References } from './references.js';
 import { type Config, configSchema } from './schema.js';
-import { readSections } from './sections.js';
+import { readSection } from './sections.js';
 import { loadExports, openStore } from './user-code.js';
 import { isRecord } from './values.js';
 import { wordingOf } from './wording.js';
@@ -26,7 +26,6 @@ interface LoadOptions {
 
 /** A config with nothing wrong in it. */
 export interface LoadedConfig extends Blueprint {
-  readonly config: Config;
   /** The product whose format the file has. Undefined for our own. */
   readonly dialect: Dialect | undefined;
   readonly warnings: readonly string[];
@@ -58,26 +57,22 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const root = dirname(resolve(path));
   const references = new References(root, findings, dialect?.secretVariables?.(file) ?? []);
   const read = async (keys: readonly (keyof Config)[]): Promise<Partial<Config>> => {
-    const sections = await Promise.all(keys.map(async (key) => [key, await references.resolve(document[key], [key])]));
-    return readSections(Object.fromEntries(sections), keys, root, findings);
+    const resolved = await Promise.all(keys.map((key) => references.resolve(document[key], [key])));
+    const sections = keys.map((key, index) => [key, readSection(key, resolved[index], root, findings)]);
+    return Object.fromEntries(sections.filter(([, section]) => section !== undefined));
   };
   const first = await read(FIRST_KEYS);
   const exports = await loadExports(root, first.modules ?? [], findings);
-  references.stores = new Map(
-    namesIn(document.secrets).map((name) => {
-      const store = first.secrets?.[name];
-      return [name, store && openStore(name, store, { root, exports, findings })];
-    }),
-  );
+  for (const name of namesIn(document.secrets)) {
+    const store = first.secrets?.[name];
+    references.stores.set(name, store && openStore(name, store, { root, exports, findings }));
+  }
   const rest = await read(KEYS.filter((key) => !FIRST_KEYS.includes(key)));
 
   const config: Config = { version: 1, ...first, ...rest, sources: rest.sources ?? {}, sinks: rest.sinks ?? {} };
   const stateFolder = resolve(root, config.stateFolder ?? join('.rxhub', parse(path).name));
-  const names = {
-    sinks: namesIn(document.sinks),
-    steps: namesIn(document.steps),
-    ruleSets: namesIn(document.ruleSets),
-  };
+  const { sinks, steps, ruleSets } = document;
+  const names = { sinks: namesIn(sinks), steps: namesIn(steps), ruleSets: namesIn(ruleSets) };
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
   assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 });
   findings.throwIfAny();

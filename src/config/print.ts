@@ -23,16 +23,14 @@ const address: Show = (value) => {
 };
 
 /** The items of a list, or a value alone. */
-const each =
-  (show: Show): Show =>
-  (value) =>
-    Array.isArray(value) ? value.map(show) : show(value);
+function each(show: Show): Show {
+  return (value) => (Array.isArray(value) ? value.map(show) : show(value));
+}
 
 /** A map whose names are the user's own. */
-const named =
-  (show: Show): Show =>
-  (value) =>
-    Object.fromEntries(Object.entries(Object(value)).map(([name, item]) => [name, show(item)]));
+function named(show: Show): Show {
+  return (value) => Object.fromEntries(Object.entries(Object(value)).map(([name, item]) => [name, show(item)]));
+}
 
 /** A map of settings, or the word that stands for one. Our numbers and switches are never secret. */
 function settings(shown: Readonly<Record<string, Show>>): Show {
@@ -117,9 +115,8 @@ export function printConfig(loaded: LoadedConfig): string {
   const { config, dialect, hidden } = loaded;
   const sources = Object.entries(config.sources).map(([name, given]) => [name, withDefaults(name, given, loaded)]);
 
-  const whole = mapScalars({ ...config, sources: Object.fromEntries(sources) }, [], (value) =>
-    withoutSecrets(value, [...hidden]),
-  );
+  const filled = { ...config, sources: Object.fromEntries(sources) };
+  const whole = mapScalars(filled, [], (value) => withoutSecrets(value, [...hidden]));
   const body = stringify(harmless(whole), { lineWidth: 0 });
   return dialect === undefined ? body : `# Read as a config of ${dialect.name}.\n${body}`;
 }

@@ -16,7 +16,7 @@ const USERS_OWN: readonly unknown[] = ['with', 'properties', 'values'];
 
 /** Substitutes references in a parsed document, so that what they give is never read as YAML, or as a reference. */
 export class References {
-  stores: ReadonlyMap<string, SecretStore | undefined> = new Map();
+  readonly stores: Map<string, SecretStore | undefined> = new Map();
   /** Values not to show, whatever setting they are in. */
   readonly hidden: Set<string> = new Set();
 
@@ -74,12 +74,8 @@ export class References {
 
   async #secret(body: string): Promise<string> {
     const parts = (body.includes('=') ? body : `id=${body}`).split(',').map((part) => part.split(/=(.*)/s, 2));
-    const {
-      store = 'default',
-      id,
-      ref = id,
-      ...rest
-    } = Object.fromEntries(parts.map((pair) => pair.map((half) => half.trim())));
+    const given: Record<string, string> = Object.fromEntries(parts.map((pair) => pair.map((half) => half.trim())));
+    const { store = 'default', id, ref = id, ...rest } = given;
     if (!ref || (id !== undefined && id !== ref) || Object.keys(rest).length > 0) throw new Error(SECRET_FORMS);
     if (!this.stores.has(store)) {
       const example = `Declare it, as in secrets: { ${store}: { type: folder, path: /run/secrets } }.`;

@@ -65,15 +65,13 @@ const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).ext
 const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
 const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
 
-const fromRecord = z
-  .strictObject({
-    body: z.union([recordPath, z.array(recordPath).min(1)]),
-    contentType: recordPath,
-    messageId: recordPath,
-    correlationId: recordPath,
-    properties: recordPath,
-  })
-  .partial();
+const fromRecord = z.strictObject({
+  body: z.union([recordPath, z.array(recordPath).min(1)]).optional(),
+  contentType: recordPath.optional(),
+  messageId: recordPath.optional(),
+  correlationId: recordPath.optional(),
+  properties: recordPath.optional(),
+});
 
 export const commonSinkShape = {
   description: z.string().optional(),
@@ -117,13 +115,11 @@ export const commonSourceShape = {
   to: z.array(name).min(1).optional(),
 };
 
+const STARTS = 'expected earliest, latest, or a time with its zone such as 2025-06-03T09:15:00Z';
 const startPosition = z.union([
   z.enum(['earliest', 'latest']),
   z.strictObject({ sequenceNumber: z.int().min(0) }),
-  z.iso.datetime({
-    offset: true,
-    error: 'expected earliest, latest, or a time with its zone such as 2025-06-03T09:15:00Z',
-  }),
+  z.iso.datetime({ offset: true, error: STARTS }),
 ]);
 
 const checkpoints = z.discriminatedUnion('type', [
@@ -132,21 +128,20 @@ const checkpoints = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('memory') }),
 ]);
 
+const hubSource = eventHubsSourceSchema.omit({ ...CODE_ONLY, credential: true }).extend({
+  type: z.literal('eventHubs'),
+  startPosition: startPosition.optional(),
+  checkpoints: checkpoints.optional(),
+  ...commonSourceShape,
+});
+const anySource = z.strictObject(sourceShape).omit(CODE_ONLY);
+const byteSource = fileSourceSchema.omit(CODE_ONLY);
+
 const sourceSchema = z.discriminatedUnion('type', [
-  eventHubsSourceSchema.omit({ ...CODE_ONLY, credential: true }).extend({
-    type: z.literal('eventHubs'),
-    startPosition: startPosition.optional(),
-    checkpoints: checkpoints.optional(),
-    ...commonSourceShape,
-  }),
-  fileSourceSchema
-    .omit(CODE_ONLY)
-    .extend({ type: z.literal('file'), path: z.union([name, z.array(name).min(1)]), ...commonSourceShape }),
-  fileSourceSchema.omit(CODE_ONLY).extend({ type: z.literal('stdin'), ...commonSourceShape }),
-  z
-    .strictObject(sourceShape)
-    .omit(CODE_ONLY)
-    .extend({ type: z.literal('values'), values: z.array(z.unknown()), ...commonSourceShape }),
+  hubSource,
+  byteSource.extend({ type: z.literal('file'), path: z.union([name, z.array(name).min(1)]), ...commonSourceShape }),
+  byteSource.extend({ type: z.literal('stdin'), ...commonSourceShape }),
+  anySource.extend({ type: z.literal('values'), values: z.array(z.unknown()), ...commonSourceShape }),
 ]);
 
 export type SourceConfig = z.output<typeof sourceSchema>;

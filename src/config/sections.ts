@@ -8,33 +8,19 @@ import { tidy } from './tidy.js';
 import { isRecord, mapScalars } from './values.js';
 
 /**
- * Checks the top-level keys of a document. Of a section such as `sources`, the sound entries are kept, so that what
- * else is wrong with them is found in the same go.
+ * Checks a top-level key of a document. Of a section such as `sources`, the sound entries are kept, so that what else
+ * is wrong with them is found in the same go.
  */
-export function readSections(
-  document: Record<string, unknown>,
-  keys: readonly (keyof Config)[],
-  root: string,
-  findings: Findings,
-): Partial<Config> {
-  const sections = keys.map((key) => {
-    const given = document[key];
-    const tidied = given === undefined ? undefined : tidy(given, CONFIG_FORM.properties?.[key] ?? {}, [key], findings);
-    const value = mapScalars(tidied, [key], (scalar, path) => confineTls(scalar, path, root, findings));
-    const schema: z.ZodType = configSchema.shape[key];
-    const whole = check(value, schema, [key], findings);
-    const section = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
-    if (whole !== undefined || !isRecord(value) || !(section instanceof z.ZodRecord)) return [key, whole];
-    const entries = Object.entries(value).map(([name, entry]) => [name, z.safeParse(section.valueType, entry).data]);
-    return [key, Object.fromEntries(entries.filter(([, entry]) => entry !== undefined))];
-  });
-  return Object.fromEntries(sections.filter(([, value]) => value !== undefined));
-}
-
-function check(value: unknown, schema: z.ZodType, path: Path, findings: Findings): unknown {
-  const result = schema.safeParse(value, { error: explain });
-  for (const issue of result.error?.issues ?? []) report(issue, path, findings);
-  return result.data;
+export function readSection(key: keyof Config, given: unknown, root: string, findings: Findings): unknown {
+  const tidied = given === undefined ? undefined : tidy(given, CONFIG_FORM.properties?.[key] ?? {}, [key], findings);
+  const value = mapScalars(tidied, [key], (scalar, path) => confineTls(scalar, path, root, findings));
+  const schema: z.ZodType = configSchema.shape[key];
+  const { data: whole, error } = schema.safeParse(value, { error: explain });
+  for (const issue of error?.issues ?? []) report(issue, [key], findings);
+  const section = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
+  if (whole !== undefined || !isRecord(value) || !(section instanceof z.ZodRecord)) return whole;
+  const entries = Object.entries(value).map(([name, entry]) => [name, z.safeParse(section.valueType, entry).data]);
+  return Object.fromEntries(entries.filter(([, entry]) => entry !== undefined));
 }
 
 function report(issue: z.core.$ZodIssue, parent: Path, findings: Findings): void {

@@ -7,14 +7,8 @@ import { Segment } from '../sinks/spool/segment.js';
 import { fileCheckpoints } from '../stores/file.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
-import {
-  type Blueprint,
-  CHECKPOINT_FILE,
-  feedsOnlyDrySinks,
-  QUEUE_SUFFIX,
-  queueFolders,
-  withDefaults,
-} from './assembly/site.js';
+import type { Blueprint } from './assembly/site.js';
+import { CHECKPOINT_FILE, feedsOnlyDrySinks, QUEUE_SUFFIX, queueFolders, withDefaults } from './assembly/site.js';
 
 /** A disk queue that holds records. */
 interface Backlog {
@@ -39,10 +33,8 @@ export async function requireNothingStranded(blueprint: Blueprint, logger: Logge
   const queues = queueFolders(blueprint);
   const isUnused = (queue: string): boolean => queue.endsWith(QUEUE_SUFFIX) && !queues.includes(queue);
   for (const { folder } of await backlogsIn(stateFolder, isUnused)) {
-    const error = stranded(
-      `${folder} holds records that no sink would send.`,
-      'Give that sink its name and its storeAndForward again until they are sent, or delete the folder.',
-    );
+    const cure = 'Give that sink its name and its storeAndForward again until they are sent, or delete the folder.';
+    const error = stranded(`${folder} holds records that no sink would send.`, cure);
     if (isOwnFolder) throw error;
     // Another config may name the same folder, and have that sink.
     logger.warn({ type: 'config', code: error.code }, error.message);
@@ -52,10 +44,9 @@ export async function requireNothingStranded(blueprint: Blueprint, logger: Logge
     const earlier = { ...blueprint, stateFolder: folder };
     const hasBacklog = (await backlogsOf(earlier)).some((backlog) => dirname(backlog.folder) === folder);
     if (!hasBacklog && !(await wouldSkip(earlier))) continue;
-    throw stranded(
-      `${folder} holds ${hasBacklog ? 'queued records' : 'positions'} of this pipeline, under the name of a config that is gone.`,
-      `To go on from there, rename it to ${stateFolder}. To begin anew, delete it or set stateFolder.`,
-    );
+    const what = hasBacklog ? 'queued records' : 'positions';
+    const cure = `To go on from there, rename it to ${stateFolder}. To begin anew, delete it or set stateFolder.`;
+    throw stranded(`${folder} holds ${what} of this pipeline, under the name of a config that is gone.`, cure);
   }
 }
 

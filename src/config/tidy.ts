@@ -8,12 +8,9 @@ import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
 import { choices, didYouMean, type Findings, withoutUnits } from './findings.js';
 import { type Form, isWritable, unitOf } from './schema.js';
-import { isRecord, isSecretSetting, mapScalars, spellingOf } from './values.js';
+import { isRecord, isSecretSetting, mapScalars, spellingOf, TRUTH_WORDS } from './values.js';
 
-const TRUTH: ReadonlyMap<string, boolean> = new Map([
-  ...['true', 'yes', 'on'].map((word) => [word, true] as const),
-  ...['false', 'no', 'off'].map((word) => [word, false] as const),
-]);
+const TRUTH: ReadonlyMap<string, boolean> = new Map(Object.entries(TRUTH_WORDS));
 
 const KINDS: Readonly<Record<string, string>> = {
   object: 'settings, as name: value',
@@ -36,9 +33,7 @@ export function tidy(value: unknown, form: Form, path: Path, findings: Findings)
 }
 
 function reported(result: unknown, path: Path, findings: Findings): unknown {
-  if (!(result instanceof Unreadable)) return result;
-  findings.add([...path, ...result.under], result.message);
-  return undefined;
+  return result instanceof Unreadable ? findings.add([...path, ...result.under], result.message) : result;
 }
 
 function read(value: unknown, form: Form, path: Path, findings: Findings): unknown {

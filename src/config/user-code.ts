@@ -48,18 +48,12 @@ export function openStore(
   }
   const read = exports.get(store.use);
   if (!read) {
-    findings.add(
-      ['secrets', name, 'use'],
-      `no module exports ${store.use}. ${choices(store.use, [...exports.keys()])}`,
-    );
-    return undefined;
+    const hint = choices(store.use, [...exports.keys()]);
+    return findings.add(['secrets', name, 'use'], `no module exports ${store.use}. ${hint}`);
   }
   const late = (): Error => new Error(`no answer came in ${STORE_TIMEOUT_MS / 1000} s`);
-  return async (secret) => {
-    try {
-      return await withDeadline({ ms: STORE_TIMEOUT_MS, late }, () => read(secret));
-    } catch (error) {
+  return (secret) =>
+    withDeadline({ ms: STORE_TIMEOUT_MS, late }, () => read(secret)).catch((error: unknown) => {
       throw new Error(`cannot be read (${messageOf(error)})`);
-    }
-  };
+    });
 }

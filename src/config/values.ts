@@ -28,6 +28,8 @@ export function spellingOf(value: number | boolean, typed: string | undefined): 
   return typed && isItsOwn ? typed : String(value);
 }
 
+export const TRUTH_WORDS = { true: true, false: false, yes: true, no: false, on: true, off: false };
+
 const SECRET_KEYS: readonly unknown[] = ['connectionString', 'key', 'sasToken', 'clientSecret', 'passphrase'];
 /** Among the options of a user's own step. */
 const SECRET_OPTION = /password|secret|token|key$/i;

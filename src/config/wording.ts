@@ -36,13 +36,11 @@ export function wordingOf(dialect: Dialect | undefined): Wording {
 export type Reword = (message: string) => string;
 
 export function rewordedLogger(logger: Logger, reword: Reword): Logger {
-  const at =
-    (level: keyof Logger): Logger[typeof level] =>
-    (fields, message) =>
-      logger[level](
-        'reason' in fields ? { ...fields, reason: reword(String(fields.reason)) } : fields,
-        reword(message),
-      );
+  const reworded = (fields: object): object =>
+    'reason' in fields ? { ...fields, reason: reword(String(fields.reason)) } : fields;
+  function at(level: keyof Logger): Logger[typeof level] {
+    return (fields, message) => logger[level](reworded(fields), reword(message));
+  }
   return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
 

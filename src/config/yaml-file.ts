@@ -1,15 +1,4 @@
-import {
-  type Document,
-  isAlias,
-  isMap,
-  isNode,
-  isScalar,
-  isSeq,
-  LineCounter,
-  parseDocument,
-  visit,
-  type YAMLError,
-} from 'yaml';
+import * as yaml from 'yaml';
 import { messageOf } from '../support/errors.js';
 import type { Path, Remark, Written } from './dialect.js';
 
@@ -21,7 +10,7 @@ const HINTS: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** In place of the parser's messages that have a part of the value in them. */
-const UNQUOTED: Readonly<Partial<Record<YAMLError['code'], string>>> = {
+const UNQUOTED: Readonly<Partial<Record<yaml.YAMLError['code'], string>>> = {
   BAD_DQ_ESCAPE: 'a backslash in double quotes starts no known escape. Use single quotes',
   TAG_RESOLVE_FAILED: 'a value that begins with ! is a tag. For text, use quotes',
 };
@@ -31,22 +20,18 @@ export class YamlFile implements Written {
   readonly data: unknown;
   /** Why it is not YAML. */
   readonly faults: readonly Remark[];
-  readonly #lines: LineCounter = new LineCounter();
-  readonly #document: Document;
+  readonly #lines: yaml.LineCounter = new yaml.LineCounter();
+  readonly #document: yaml.Document;
 
   constructor(readonly text: string) {
     // Pretty errors quote the line, which may hold a secret, and so do the warnings that it would print itself.
-    this.#document = parseDocument(text, {
-      lineCounter: this.#lines,
-      merge: true,
-      prettyErrors: false,
-      logLevel: 'error',
-    });
+    const discreet = { prettyErrors: false, logLevel: 'error' } as const;
+    this.#document = yaml.parseDocument(text, { ...discreet, lineCounter: this.#lines, merge: true });
     const faults = [...this.#document.errors, ...this.#document.warnings].map((error) => this.#explain(error));
-    visit(this.#document, {
+    yaml.visit(this.#document, {
       Pair: (_key, { key }) => {
         // A name is text, so `007` and `1.10` stay as they were typed.
-        if (isScalar(key) && ['number', 'boolean'].includes(typeof key.value)) key.value = key.source;
+        if (yaml.isScalar(key) && ['number', 'boolean'].includes(typeof key.value)) key.value = key.source;
       },
       Alias: (_key, alias) => {
         if (alias.resolve(this.#document)) return;
@@ -75,31 +60,31 @@ export class YamlFile implements Written {
       node = entry.value;
     }
     node = this.#resolve(node);
-    return { line, typed: isScalar(node) ? node.source : undefined };
+    return { line, typed: yaml.isScalar(node) ? node.source : undefined };
   }
 
   #entryOf(parent: unknown, step: string | number): { key: unknown; value: unknown } | undefined {
     const node = this.#resolve(parent);
-    if (isSeq(node))
+    if (yaml.isSeq(node))
       return Object.hasOwn(node.items, step) ? { key: node.get(step, true), value: node.get(step, true) } : undefined;
     // One value may stand for a list of one.
-    if (step === 0 && isNode(node) && !(isMap(node) && node.has('0'))) return { key: undefined, value: node };
-    if (!isMap(node)) return undefined;
-    const own = node.items.find(({ key }) => isScalar(key) && String(key.value) === String(step));
-    const merged = node.items.find(({ key }) => isScalar(key) && key.source === '<<')?.value;
-    const bases = isSeq(merged) ? merged.items : [merged];
+    if (step === 0 && yaml.isNode(node) && !(yaml.isMap(node) && node.has('0'))) return { key: undefined, value: node };
+    if (!yaml.isMap(node)) return undefined;
+    const own = node.items.find(({ key }) => yaml.isScalar(key) && String(key.value) === String(step));
+    const merged = node.items.find(({ key }) => yaml.isScalar(key) && key.source === '<<')?.value;
+    const bases = yaml.isSeq(merged) ? merged.items : [merged];
     return own ?? bases.map((base) => this.#entryOf(base, step)).find((entry) => entry !== undefined);
   }
 
   #resolve(node: unknown): unknown {
-    return isAlias(node) ? node.resolve(this.#document) : node;
+    return yaml.isAlias(node) ? node.resolve(this.#document) : node;
   }
 
   #lineOf(node: unknown): number | undefined {
-    return isNode(node) && node.range ? this.#lines.linePos(node.range[0]).line : undefined;
+    return yaml.isNode(node) && node.range ? this.#lines.linePos(node.range[0]).line : undefined;
   }
 
-  #explain({ code, message, pos: [offset] }: YAMLError): Remark {
+  #explain({ code, message, pos: [offset] }: yaml.YAMLError): Remark {
     const { line } = this.#lines.linePos(offset);
     const at = { line, field: '' };
     if (code === 'MULTIPLE_DOCS') return { at, message: 'a second YAML document begins here. Keep one in a file.' };

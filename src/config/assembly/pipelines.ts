@@ -4,8 +4,7 @@ import type { SourceConfig } from '../schema.js';
 import { fanOut } from './fan-out.js';
 import { type Schedule, scheduleOf } from './schedule.js';
 import { type Branch, buildBranch, type SinkReceipt } from './sinks.js';
-import type { Blueprint, Circumstances, Site } from './site.js';
-import { feedsOnlyDrySinks, withDefaults } from './site.js';
+import { type Blueprint, type Circumstances, feedsOnlyDrySinks, type Site, withDefaults } from './site.js';
 import { buildSource } from './sources.js';
 import { buildSteps } from './steps.js';
 import { checkWiring } from './wiring.js';
@@ -35,55 +34,38 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
     const branch = buildBranch(name, sink, site);
     return { name, branch, schedule: scheduleOf(name, sink, findings) };
   });
-  const pipelines = Object.entries(config.sources).flatMap(([name, given]) => {
-    const source = withDefaults(name, given, site);
-    const fed = outlets.filter((outlet) => source.to?.includes(outlet.name));
-    return buildPipeline(name, source, fed, site) ?? [];
-  });
+  const pipelines = Object.entries(config.sources).flatMap(([name, given]) => pipelineOf(name, given, outlets, site));
   checkWiring(site);
   return pipelines;
 }
 
-function buildPipeline(
-  name: string,
-  config: SourceConfig,
-  outlets: readonly Outlet[],
-  site: Site,
-): Pipeline | undefined {
+/** None if the source is unsound. */
+function pipelineOf(name: string, given: SourceConfig, allOutlets: readonly Outlet[], site: Site): Pipeline[] {
+  const config = withDefaults(name, given, site);
+  const outlets = allOutlets.filter((outlet) => config.to?.includes(outlet.name));
+  const isHub = config.type === 'eventHubs';
   const isSound = !site.findings.hasProblemWithin(['sources', name]);
   const steps = buildSteps(config.steps, ['sources', name, 'steps'], site);
-  const schedule = sharedSchedule(name, config, outlets, site);
+  const schedule = sharedSchedule(name, isHub, outlets, site);
   const isDry = feedsOnlyDrySinks(config, site.config);
-  if (config.type === 'eventHubs' && config.dryRun && !isDry) {
+  if (isHub && config.dryRun && !isDry) {
     const note = 'this source moves no checkpoint, but its sinks still send. To send nothing, use rxhub run --dry-run.';
     site.findings.note(['sources', name, 'dryRun'], note);
   }
-  const overrides = config.type === 'eventHubs' && {
-    ...(isDry && { dryRun: true }),
-    ...(schedule && { stopWhenCaughtUp: true }),
-  };
+  const overrides = isHub && { ...(isDry && { dryRun: true }), ...(schedule && { stopWhenCaughtUp: true }) };
   const source = isSound ? buildSource(name, { ...config, ...overrides }, site) : undefined;
-  if (!source) return undefined;
   const branches = outlets.flatMap(({ branch }) => branch ?? []);
-  const receipts = source.pipe(steps, fanOut(branches));
-  return { name, config, source, receipts, schedule };
+  return source ? [{ name, config, source, receipts: source.pipe(steps, fanOut(branches)), schedule }] : [];
 }
 
 /** A source has one position, so all of its sinks run together. */
-function sharedSchedule(
-  name: string,
-  config: SourceConfig,
-  outlets: readonly Outlet[],
-  { findings }: Site,
-): Schedule | undefined {
+function sharedSchedule(name: string, isHub: boolean, outlets: readonly Outlet[], site: Site): Schedule | undefined {
+  const { findings } = site;
   const leader = outlets.find(({ schedule }) => schedule !== undefined);
   if (!leader) return undefined;
-  if (config.type !== 'eventHubs') {
-    findings.note(
-      ['sinks', leader.name],
-      `the schedule does not hold for ${name}, which is no hub: it is read once, now.`,
-    );
-    return undefined;
+  if (!isHub) {
+    const note = `the schedule does not hold for ${name}, which is no hub: it is read once, now.`;
+    return findings.note(['sinks', leader.name], note);
   }
   for (const other of outlets) {
     if (other.schedule?.text === leader.schedule?.text || findings.hasProblemWithin(['sinks', other.name])) continue;

@@ -16,21 +16,14 @@ export interface Schedule {
 }
 
 /** Undefined for a sink that is always on. */
-export function scheduleOf(
-  name: string,
-  { intervalMs, cron, timeZone }: SinkConfig,
-  findings: Findings,
-): Schedule | undefined {
-  const refuse = (setting: string, problem: string): undefined => void findings.add(['sinks', name, setting], problem);
+export function scheduleOf(name: string, sink: SinkConfig, findings: Findings): Schedule | undefined {
+  const { intervalMs, cron, timeZone } = sink;
+  const refuse = (setting: string, problem: string): undefined => findings.add(['sinks', name, setting], problem);
   if (cron === undefined) {
     if (timeZone !== undefined) return refuse('timeZone', 'goes only beside cron.');
     if (intervalMs === undefined) return undefined;
-    return {
-      text: `every ${intervalMs} ms`,
-      startsAtOnce: true,
-      now: systemClock.now,
-      next: (now) => now + intervalMs,
-    };
+    const next = (now: number): number => now + intervalMs;
+    return { text: `every ${intervalMs} ms`, startsAtOnce: true, now: systemClock.now, next };
   }
   if (intervalMs !== undefined) return refuse('interval', 'cannot be combined with cron. Keep one of the two.');
   if (!isTimeZone(timeZone)) return refuse('timeZone', 'expected a zone such as UTC or Europe/Oslo.');

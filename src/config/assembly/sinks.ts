@@ -13,8 +13,7 @@ import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
 import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema.js';
 import { without } from '../values.js';
 import { fieldsFrom, takeBody } from './from-record.js';
-import type { Site } from './site.js';
-import { queueFolder } from './site.js';
+import { queueFolder, type Site } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
 
 export interface SinkReceipt extends Receipt {
@@ -26,8 +25,7 @@ export type Branch = OperatorFunction<Delivery<unknown>, SinkReceipt>;
 
 export function buildBranch(name: string, config: SinkConfig, site: Site): Branch | undefined {
   const path = ['sinks', name];
-  const { when, steps, batchWindow: window, storeAndForward: spool, dryRun } = config;
-  const { concurrency, retry, propagate } = config;
+  const { when, steps, batchWindow: window, storeAndForward: spool, dryRun, concurrency, retry, propagate } = config;
   const timeoutMs = config.timeoutMs ?? (config.type === 'stdout' ? PAGER_PATIENCE_MS : undefined);
   const isSound = !site.findings.hasProblemWithin(path);
   const ownSteps = buildSteps(steps, [...path, 'steps'], site);
@@ -57,22 +55,14 @@ function windowOf(config: SinkConfig): SinkConfig['batchWindow'] {
 
 type Destination = SinkConfig | Exclude<DeadLetterConfig, { type: 'none' }>;
 
+/** The settings of a sink that its destination has no option for. */
+const NOT_OPTIONS = { ...commonSinkShape, type: true, path: true, fromRecord: true };
+
 /** The destination alone, without the settings that every sink has. */
-export function buildSink(given: Destination, site: Site): Sink {
-  const config = without(given, commonSinkShape) as Destination;
-  switch (config.type) {
-    case 'file': {
-      const { type: _type, path, ...encoding } = config;
-      return toFile(resolve(site.root, path), encoding);
-    }
-    case 'stdout': {
-      const { type: _type, ...encoding } = config;
-      return toStdout(encoding);
-    }
-    case 'eventHubs': {
-      const { type: _type, fromRecord, ...options } = { fromRecord: undefined, ...config };
-      const fields = fromRecord && fieldsFrom(fromRecord, options);
-      return toEventHubs({ ...options, ...fields, logger: site.logger });
-    }
-  }
+export function buildSink(config: Destination, site: Site): Sink {
+  if (config.type === 'file') return toFile(resolve(site.root, config.path), without(config, NOT_OPTIONS));
+  if (config.type === 'stdout') return toStdout(without(config, NOT_OPTIONS));
+  const options = without(config, NOT_OPTIONS);
+  const fields = 'fromRecord' in config && config.fromRecord && fieldsFrom(config.fromRecord, options);
+  return toEventHubs({ ...options, ...fields, logger: site.logger });
 }

@@ -38,11 +38,8 @@ export const CHECKPOINT_FILE = 'checkpoints.json';
 export const QUEUE_SUFFIX = '.queue';
 
 /** A source with what a file may leave unsaid. Unlike in the library, checkpoints and dead letters are kept. */
-export function withDefaults(
-  name: string,
-  source: SourceConfig,
-  { config, stateFolder, names }: Blueprint,
-): SourceConfig {
+export function withDefaults(name: string, source: SourceConfig, blueprint: Blueprint): SourceConfig {
+  const { config, stateFolder, names } = blueprint;
   const file = (base: string): { type: 'file'; path: string } => ({ type: 'file', path: join(stateFolder, base) });
   const letters = source.onReject === 'halt' ? undefined : file(`${encodeURIComponent(name)}.dead-letters.ndjson`);
   const common = {

@@ -41,10 +41,8 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
       return fromValues(values, { ...options, ...common, name });
     }
     const { path: files, ...options } = without(config, NOT_OPTIONS);
-    return fromFile(
-      [files].flat().map((file) => resolve(site.root, file)),
-      { ...options, ...common },
-    );
+    const paths = [files].flat().map((file) => resolve(site.root, file));
+    return fromFile(paths, { ...options, ...common });
   });
 }
 

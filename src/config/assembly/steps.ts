@@ -20,10 +20,7 @@ import type { NamedRules, Site } from './site.js';
 
 export type Operator = RecordOperator<unknown>;
 
-const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map<string, () => Operator>([
-  ['splitRecords', splitRecords],
-  ['addOrigin', addOrigin],
-]);
+const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map(Object.entries({ splitRecords, addOrigin }));
 
 const DROPS_ALL: Doubt<unknown> = {
   isDispelledBy: () => true,
@@ -58,10 +55,7 @@ export function filterBy(condition: SplitCondition, wanted: boolean): Operator {
   const holds = compileFilter(condition);
   return payloadStep(
     wanted ? 'keep' : 'drop',
-    (record) => {
-      if (holds(record.value, record.event) === wanted) return record;
-      return record.drop('filtered');
-    },
+    (record) => (holds(record.value, record.event) === wanted ? record : record.drop('filtered')),
     DROPS_ALL,
   );
 }
@@ -109,8 +103,7 @@ function splitting(options: NonNullable<Step['splitRecords']>, path: Path, site:
 
 function named(name: string, path: Path, site: Site, within: readonly string[]): Operator | undefined {
   if (within.includes(name)) {
-    site.findings.add(path, `the steps go round in a circle: ${[...within, name].join(', ')}.`);
-    return undefined;
+    return site.findings.add(path, `the steps go round in a circle: ${[...within, name].join(', ')}.`);
   }
   if (site.names.steps.includes(name)) {
     return buildSteps(site.config.steps?.[name], ['steps', name], site, [...within, name]);
@@ -122,10 +115,8 @@ function named(name: string, path: Path, site: Site, within: readonly string[]):
 /** An export is an operator or, where the step has `with`, a function that makes one of those options. */
 function exported(name: string, path: Path, site: Site, given?: { readonly options: unknown }): Operator | undefined {
   const found = site.exports.get(name);
-  if (!found) {
-    if (!site.findings.hasProblemWithin(['modules'])) site.findings.add(path, unknownStep(name, site));
-    return undefined;
-  }
+  if (!found && site.findings.hasProblemWithin(['modules'])) return undefined;
+  if (!found) return site.findings.add(path, unknownStep(name, site));
   try {
     const operator = given ? found(given.options) : found;
     if (typeof operator === 'function' && isObservable(operator(EMPTY)))
@@ -133,22 +124,16 @@ function exported(name: string, path: Path, site: Site, given?: { readonly optio
     throw new Error('it gives no Observable');
   } catch (error) {
     const cure = `Export mapValue(…), filterValue(…) or the like, or a function that makes one of the step's "with".`;
-    site.findings.add(path, `${name} is not an operator (${messageOf(error)}). ${cure}`);
-    return undefined;
+    return site.findings.add(path, `${name} is not an operator (${messageOf(error)}). ${cure}`);
   }
 }
 
 /** The operators of another copy of the library do not know this one's records. */
 function blamingCopy(cause: unknown): never {
   if (cause instanceof RxhubError || !hasCode(cause, 'not-a-delivery')) throw cause;
-  throw new RxhubError(
-    'invalid-config',
-    'A module of steps imports another copy of rxhub than the one that is running.',
-    {
-      cure: 'Run the copy that is installed beside it: npx rxhub run.',
-      cause,
-    },
-  );
+  const problem = 'A module of steps imports another copy of rxhub than the one that is running.';
+  const cure = 'Run the copy that is installed beside it: npx rxhub run.';
+  throw new RxhubError('invalid-config', problem, { cure, cause });
 }
 
 function unknownStep(name: string, { names, exports }: Site): string {

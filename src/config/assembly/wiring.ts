@@ -86,16 +86,9 @@ function checkConditions({ config, root, findings }: Blueprint): void {
 
 /** What its records have as `origin.hub`. */
 function hubsOf(name: string, source: SourceConfig, root: string): string[] {
-  switch (source.type) {
-    case 'eventHubs':
-      return [resolveConnection(name, source).eventHub];
-    case 'file':
-      return [source.path].flat().map((file) => resolve(root, file));
-    case 'stdin':
-      return ['stdin'];
-    case 'values':
-      return [name];
-  }
+  if (source.type === 'eventHubs') return [resolveConnection(name, source).eventHub];
+  if (source.type === 'file') return [source.path].flat().map((file) => resolve(root, file));
+  return [source.type === 'stdin' ? 'stdin' : name];
 }
 
 function* conditionsIn({ ruleSets = {}, steps = {}, sources, sinks }: Config): Generator<Placed> {

@@ -3,7 +3,7 @@
 import type { Mapping, Path, Place, Remark, Written } from '../dialect.js';
 import { didYouMean } from '../findings.js';
 import { CONFIG_VERSION, SHARED_KEYS } from '../schema.js';
-import { isMap, spellingOf } from '../values.js';
+import { isMap, spellingOf, TRUTH_WORDS } from '../values.js';
 
 /** A part of our document. Any value in it may be a `Field`. */
 export type Part = Readonly<Record<string, unknown>>;
@@ -160,7 +160,7 @@ export class Field {
   }
 
   flag(fallback: boolean): boolean {
-    return this.choice({ true: true, false: false, yes: true, no: false, on: true, off: false }, 2) ?? fallback;
+    return this.choice(TRUTH_WORDS, 2) ?? fallback;
   }
 
   /** What the field's word stands for, in any letter case. A message lists the first `shown` words. */

@@ -80,24 +80,22 @@ function argumentsOf(stage: Stage, locate: Locate): Arguments | undefined {
   }
   if (!isSign(stage.at(-1), ')')) return call.refuse('expected ")" and then ";" or "|" after the arguments.');
   const given = new Map<string, Field>();
-  let isSound = true;
   let hasNamed = false;
-  for (const [index, tokens] of splitAt(stage.slice(3, -1), ',').entries()) {
+  const written = splitAt(stage.slice(3, -1), ',');
+  for (const [index, tokens] of written.entries()) {
     const isNamed = isSign(tokens[1], ':') || isSign(tokens[1], '=');
     const key = isNamed ? tokens[0].text : (ARGUMENTS[index] ?? `argument ${index + 1}`);
     const [value, ...extra] = tokens.slice(isNamed ? 2 : 0);
     const field = locate(value ?? tokens[0], key);
     hasNamed ||= isNamed;
-    let problem: string | undefined;
-    if (!isNamed && hasNamed) problem = 'has no name, but follows an argument that has one. Put unnamed ones first.';
-    else if (!ARGUMENTS.some((known) => known === key)) problem = unknownArgument(key);
-    else if (given.has(key)) problem = 'is given twice.';
-    else if (!value || value.kind === 'sign' || extra.length > 0) problem = 'expected one value in double quotes.';
-    if (problem === undefined) given.set(key, field);
-    else field.refuse(problem);
-    isSound &&= problem === undefined;
+    if (!isNamed && hasNamed)
+      field.refuse('has no name, but follows an argument that has one. Put unnamed ones first.');
+    else if (!ARGUMENTS.some((known) => known === key)) field.refuse(unknownArgument(key));
+    else if (given.has(key)) field.refuse('is given twice.');
+    else if (!value || value.kind === 'sign' || extra.length > 0) field.refuse('expected one value in double quotes.');
+    else given.set(key, field);
   }
-  if (!isSound) return undefined;
+  if (given.size < written.length) return undefined;
   const all = ARGUMENTS.map((key) => [key, (given.get(key) ?? locate(name, key).as(undefined)).required()]);
   return Object.fromEntries(all) as Arguments;
 }

@@ -1,17 +1,8 @@
 import type { Dialect } from '../dialect.js';
 import { SHARED_KEYS } from '../schema.js';
 import { isMap } from '../values.js';
-import {
-  alike,
-  byName,
-  type Field,
-  mapping,
-  type Named,
-  noteUnused,
-  type Part,
-  servicePrincipalOf,
-  withOwn,
-} from './mapping.js';
+import type { Field, Named, Part } from './mapping.js';
+import { alike, byName, mapping, noteUnused, servicePrincipalOf, withOwn } from './mapping.js';
 
 interface Command {
   readonly role: 'source' | 'sink';
@@ -25,27 +16,11 @@ const COMMANDS: ReadonlyMap<string, Command> = new Map<string, Command>([
   ['azureeventhubsink', { role: 'sink', map: mapHubSink }],
 ]);
 
-const CONNECTION = [
-  'eventHubName',
-  'connectionString',
-  'fullyQualifiedNamespace',
-  'tenantId',
-  'clientId',
-  'clientSecret',
-] as const;
-const READING = [
-  'encodingType',
-  'consumerGroup',
-  'checkpointContainerName',
-  'checkpointStorageConnectionString',
-  'checkpointStorageEndpoint',
-  'initialPosition',
-  'maxBufferedEvents',
-  'maxEventsPerFetch',
-  'commitStrategy',
-  'commitBatchSize',
-  'commitIntervalMs',
-] as const;
+const PRINCIPAL = ['tenantId', 'clientId', 'clientSecret'] as const;
+const CONNECTION = ['eventHubName', 'connectionString', 'fullyQualifiedNamespace', ...PRINCIPAL] as const;
+const STORAGE = ['checkpointContainerName', 'checkpointStorageConnectionString', 'checkpointStorageEndpoint'] as const;
+const FETCHES = ['initialPosition', 'maxBufferedEvents', 'maxEventsPerFetch'] as const;
+const COMMITS = ['commitStrategy', 'commitBatchSize', 'commitIntervalMs'] as const;
 
 const FIELD_NAMES: Dialect['fieldNames'] = {
   ...alike('connectionString', 'consumerGroup'),
@@ -82,7 +57,7 @@ function mapStdout(config: Field, own: Field): Part {
 }
 
 function mapHubSource(config: Field, own: Field): Part {
-  const fields = config.members([...CONNECTION, ...READING]);
+  const fields = config.members([...CONNECTION, 'encodingType', 'consumerGroup', ...STORAGE, ...FETCHES, ...COMMITS]);
   const { initialPosition: position } = fields;
   const connection = connectionOf(fields);
   const encoding = encodingOf(fields.encodingType, READ);
@@ -127,7 +102,7 @@ function connectionOf(fields: Fields<typeof CONNECTION>): Part {
   return { eventHub, connectionString };
 }
 
-function checkpointsOf(fields: Fields<typeof READING>, servicePrincipal: unknown): Field {
+function checkpointsOf(fields: Fields<typeof STORAGE>, servicePrincipal: unknown): Field {
   const { checkpointStorageConnectionString: connectionString, checkpointStorageEndpoint: url } = fields;
   const container = fields.checkpointContainerName.required();
   if (!connectionString.isSet) {
@@ -138,7 +113,7 @@ function checkpointsOf(fields: Fields<typeof READING>, servicePrincipal: unknown
   return connectionString.as({ type: 'blob', container, connectionString });
 }
 
-function commitsOf({ commitStrategy, commitBatchSize, commitIntervalMs }: Fields<typeof READING>): Part {
+function commitsOf({ commitStrategy, commitBatchSize, commitIntervalMs }: Fields<typeof COMMITS>): Part {
   noteUnused('rxhub writes checkpoints by time', commitBatchSize);
   const strategy = commitStrategy.choice({ BATCH: 'timed', PER_RECORD: 'at once', NONE: 'never' }) ?? 'timed';
   if (strategy === 'timed') {
@@ -167,11 +142,9 @@ function wrapped(encoding: Field): Field[] {
 
 /** ZephFlow's paths are ours, but that a name may be in single quotes. */
 function pathOf(expression: string): string {
-  return expression
-    .trim()
-    .replace(/\["(?:[^"\\]|\\.)*"\]|\['((?:[^'\\]|\\.)*)'\]/g, (step, name?: string) =>
-      name === undefined ? step : `["${name.replace(/\\.|"/g, requoted)}"]`,
-    );
+  const step = (whole: string, name?: string): string =>
+    name === undefined ? whole : `["${name.replace(/\\.|"/g, requoted)}"]`;
+  return expression.trim().replace(/\["(?:[^"\\]|\\.)*"\]|\['((?:[^'\\]|\\.)*)'\]/g, step);
 }
 
 function requoted(token: string): string {
@@ -179,6 +152,7 @@ function requoted(token: string): string {
   return token === "\\'" ? "'" : token;
 }
 
+const CONTEXT = ['otherProperties', 'metricTags', 'logLevel', 'dlqConfig'] as const;
 const LOG_LEVELS = { TRACE: 'debug', DEBUG: 'debug', INFO: 'info', WARN: 'warn', ERROR: 'error', FATAL: 'error' };
 
 interface Node extends Record<'id' | 'commandName' | 'config' | 'outputs' | 'rxhub', Field> {
@@ -210,12 +184,7 @@ function mapJob(root: Field): Part {
 }
 
 function mapContext(jobContext: Field): Part {
-  const { otherProperties, metricTags, logLevel, dlqConfig } = jobContext.members([
-    'otherProperties',
-    'metricTags',
-    'logLevel',
-    'dlqConfig',
-  ]);
+  const { otherProperties, metricTags, logLevel, dlqConfig } = jobContext.members(CONTEXT);
   for (const [, property] of otherProperties.entries()) {
     property.refuse("is for ZephFlow's own engine, and rxhub has no use for it. Remove it.");
   }

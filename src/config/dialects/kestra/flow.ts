@@ -4,30 +4,13 @@ import { isMap } from '../../values.js';
 import { alike, byName, type Field, mapping, type Named, noteUnused, type Part, withOwn } from '../mapping.js';
 import { createRenderer, type Inputs, type Render, secretsIn } from './expressions.js';
 
-const FIELDS = [
-  'id',
-  'type',
-  'description',
-  'disabled',
-  'from',
-  'eventHubName',
-  'namespace',
-  'connectionString',
-  'sharedKeyAccountName',
-  'sharedKeyAccountAccessKey',
-  'sasToken',
-  'customEndpointAddress',
-  'bodyContentType',
-  'bodySerializer',
-  'bodySerializerProperties',
-  'clientMaxRetries',
-  'clientRetryDelay',
-  'eventProperties',
-  'maxBatchSizeInBytes',
-  'maxEventsPerBatch',
-  'partitionKey',
-  'rxhub',
-] as const;
+const TASK = ['id', 'type', 'description', 'disabled', 'from'] as const;
+const HUB = ['eventHubName', 'namespace', 'connectionString'] as const;
+const ACCESS = ['sharedKeyAccountName', 'sharedKeyAccountAccessKey', 'sasToken', 'customEndpointAddress'] as const;
+const BODY = ['bodyContentType', 'bodySerializer', 'bodySerializerProperties'] as const;
+const RETRIES = ['clientMaxRetries', 'clientRetryDelay'] as const;
+const BATCHES = ['eventProperties', 'maxBatchSizeInBytes', 'maxEventsPerBatch', 'partitionKey'] as const;
+const FIELDS = [...TASK, ...HUB, ...ACCESS, ...BODY, ...RETRIES, ...BATCHES, 'rxhub'] as const;
 const ROW = ['body', 'contentType', 'messageId', 'correlationId', 'properties'] as const;
 /** Kestra's reference calls a row's content `from`, and its example `body`. */
 const BODY_PATHS = ['$.body', '$.from'];
@@ -164,8 +147,7 @@ function mapFlow(root: Field, inputs: Inputs): Part {
   const flow = (isFlow(root.value) ? root : root.as({})).members(FLOW, FOREIGN);
   const list = isFlow(root.value) ? flow.tasks : root;
   const render = createRenderer(flow.inputs, inputs, flow.secrets.isSet);
-  const all = list.items();
-  const enabled = all.filter(isEnabled);
+  const enabled = list.items().filter(isEnabled);
   if (enabled.length === 0) list.refuse('has no task to run.');
   const tasks = enabled.filter(isProduce).map((task) => mapProduce(task, render));
   return {

@@ -8,15 +8,19 @@ import { isMap } from '../../values.js';
 import { type Field, type Named, noteUnused, type Part, servicePrincipalOf, withOwn } from '../mapping.js';
 
 const ENTRY = ['name', 'description', 'type', 'pipelines', 'status', 'properties', 'rxhub'] as const;
-const CONNECTION = [
-  'event_hub',
-  'client_connection_string',
-  'tenant_id',
-  'client_id',
-  'client_secret',
-  'namespace',
-  'tls',
-] as const;
+const PRINCIPAL = ['tenant_id', 'client_id', 'client_secret'] as const;
+const CONNECTION = ['event_hub', 'client_connection_string', ...PRINCIPAL, 'namespace', 'tls'] as const;
+/** Their field for each setting under our `tls`. */
+const TLS = {
+  cert: 'cert_name',
+  key: 'key_name',
+  passphrase: 'passphrase',
+  ca: 'ca_name',
+  serverName: 'server_name',
+  minVersion: 'min_tls_version',
+  maxVersion: 'max_tls_version',
+  insecureSkipVerify: 'insecure_skip_verify',
+} as const;
 
 type ConnectionFields = Record<(typeof CONNECTION)[number], Field>;
 
@@ -27,14 +31,7 @@ export const FIELD_NAMES: Dialect['fieldNames'] = {
   tenantId: 'tenant_id',
   clientId: 'client_id',
   clientSecret: 'client_secret',
-  'tls.cert': 'tls.cert_name',
-  'tls.key': 'tls.key_name',
-  'tls.passphrase': 'tls.passphrase',
-  'tls.ca': 'tls.ca_name',
-  'tls.serverName': 'tls.server_name',
-  'tls.minVersion': 'tls.min_tls_version',
-  'tls.maxVersion': 'tls.max_tls_version',
-  'tls.insecureSkipVerify': 'tls.insecure_skip_verify',
+  ...Object.fromEntries(Object.entries(TLS).map(([ours, theirs]) => [`tls.${ours}`, `tls.${theirs}`])),
   consumerGroup: 'consumer_group',
   startPosition: 'start_position',
   'checkpoints.connectionString': 'container_connection_string',
@@ -47,17 +44,6 @@ export const FIELD_NAMES: Dialect['fieldNames'] = {
   timeoutMs: 'timeout',
 };
 
-const TLS = [
-  'status',
-  'cert_name',
-  'key_name',
-  'passphrase',
-  'ca_name',
-  'server_name',
-  'min_tls_version',
-  'max_tls_version',
-  'insecure_skip_verify',
-] as const;
 const TLS_VERSIONS = { 'tls1.0': 'TLSv1', 'tls1.1': 'TLSv1.1', 'tls1.2': 'TLSv1.2', 'tls1.3': 'TLSv1.3' };
 
 function principalOf({ tenant_id, client_id, client_secret }: ConnectionFields): Field | undefined {
@@ -80,7 +66,7 @@ function noteUnusedPrincipal({ tenant_id, client_id, client_secret }: Connection
 }
 
 function tlsOf(block: Field, defaults: { readonly cert?: string; readonly key?: string } = {}): Field {
-  const { status, ...tls } = block.members(TLS, {
+  const { status, ...tls } = block.members(['status', ...Object.values(TLS)], {
     client_ca_name: 'is for devices that accept connections. To trust an authority, write ca_name.',
   });
   if (!status.flag(false)) {
@@ -124,20 +110,10 @@ function timeoutOf(timeout: Field, defaultSeconds: number): Field {
   return timeout.as(`${seconds > 0 ? seconds : defaultSeconds}s`);
 }
 
-export const DEVICE_ONLY = [
-  'consumer_group',
-  'protocol',
-  'start_position',
-  'container_connection_string',
-  'container_url',
-  'container_name',
-  'batch_size',
-  'reuse',
-  'workers',
-  'max_buffer_size',
-  'event_split_rules',
-  'split_mode',
-] as const;
+const READING = ['consumer_group', 'protocol', 'start_position'] as const;
+const CONTAINER = ['container_connection_string', 'container_url', 'container_name'] as const;
+const CAPACITY = ['batch_size', 'reuse', 'workers', 'max_buffer_size'] as const;
+export const DEVICE_ONLY = [...READING, ...CONTAINER, ...CAPACITY, 'event_split_rules', 'split_mode'] as const;
 const DEVICE = [...CONNECTION, ...DEVICE_ONLY, 'timeout'] as const;
 
 type DeviceFields = Record<(typeof DEVICE)[number], Field>;
@@ -196,11 +172,8 @@ function containerOf(properties: DeviceFields, servicePrincipal: Field | undefin
   }
   noteUnused('container_connection_string reaches the container', url);
   const hint = 'Over AMQP a device keeps its position in a container. Set this with container_name, or container_url.';
-  return connectionString.as({
-    type: 'blob',
-    connectionString: connectionString.required(hint),
-    container: connectionString.isSet ? name.required() : name,
-  });
+  const blob = { type: 'blob', connectionString: connectionString.required(hint) };
+  return connectionString.as({ ...blob, container: connectionString.isSet ? name.required() : name });
 }
 
 function noteUnusedContainer({ container_url, container_connection_string, container_name }: DeviceFields): undefined {
@@ -215,17 +188,8 @@ function splitOf({ event_split_rules: rules, split_mode: mode }: DeviceFields): 
   return mode.choice({ json_array: true }) ? [mode.as({ splitRecords: ['json_array'] })] : [];
 }
 
-const TARGET = [
-  ...CONNECTION,
-  'partition',
-  'field_format',
-  'max_bytes',
-  'max_events',
-  'timeout',
-  'debug',
-  'interval',
-  'cron',
-] as const;
+const SENDING = ['partition', 'field_format', 'max_bytes', 'max_events', 'timeout'] as const;
+const TARGET = [...CONNECTION, ...SENDING, 'debug', 'interval', 'cron'] as const;
 
 interface Target extends Named {
   /** `debug.status`, if it is on. */

@@ -27,12 +27,8 @@ function isEntry(value: unknown): boolean {
 
 function mapFile(root: Field): Part {
   const entries = entriesOf(root);
-  const devices = running(entries.devices, 'device', 'Without a device, rxhub reads standard input').map((entry) =>
-    mapDevice(entry, root),
-  );
-  const targets = running(entries.targets, 'target', 'Without a target, rxhub prints the records').map((entry) =>
-    mapTarget(entry, root),
-  );
+  const devices = running(entries.devices, 'device').map((entry) => mapDevice(entry, root));
+  const targets = running(entries.targets, 'target').map((entry) => mapTarget(entry, root));
   if (entries.devices.length + entries.targets.length === 0) root.refuse('has no device and no target.');
   if (entries.targets.length === 0) {
     entries.devices[0]?.note('there is no target, so records are printed, and the saved position moves past them.');
@@ -61,9 +57,9 @@ function isDevice(entry: Field): boolean {
   return entry.get('id').isSet || DEVICE_ONLY.some((name) => entry.get('properties').get(name).isSet);
 }
 
-function running(entries: readonly Field[], kind: string, without: string): Field[] {
-  const isOn = (entry: Field): boolean => entry.get('status').flag(true);
-  const on = entries.filter(isOn);
+function running(entries: readonly Field[], kind: 'device' | 'target'): Field[] {
+  const without = `Without a ${kind}, rxhub ${kind === 'device' ? 'reads standard input' : 'prints the records'}`;
+  const on = entries.filter((entry) => entry.get('status').flag(true));
   for (const entry of entries.filter((other) => !on.includes(other))) {
     if (on.length > 0) entry.get('status').note(`is false, so this ${kind} does not run.`);
     else entry.get('status').refuse(`is false for every ${kind}. Turn one on, or remove them. ${without}.`);
