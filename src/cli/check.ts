@@ -11,10 +11,10 @@ import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/hub-client.js';
 import { forTerminal } from '../records/encodings/terminal.js';
 import { type CheckResult, checkConnection } from '../sources/check-connection.js';
 import { withDeadline } from '../support/deadline.js';
-import { messageOf, RxhubError } from '../support/errors.js';
+import { messageOf } from '../support/errors.js';
 import { isModule } from './run/order.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
-import { nameAndValue } from './support/flag-values.js';
+import { nameAndValue, usageError } from './support/flag-values.js';
 import { say, terminalLogger } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags {
@@ -34,23 +34,22 @@ export function define(command: Command): void {
     .option('--print', 'show the config as it is understood, with secrets hidden, and connect to nothing')
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue)
     .option('--consumer-group <name>', 'with no file: the group to try (default: $Default)');
-  addConnectionFlags(command).action((file: string | undefined, flags: Flags) =>
-    file === undefined ? checkFlags(flags) : checkFile(file, flags),
-  );
+  addConnectionFlags(command).action(check);
 }
 
 async function checkFlags(flags: Flags): Promise<void> {
-  if (flags.print || flags.input) throw new RxhubError('invalid-option', '--print and --input need a config file.');
+  if (flags.print || flags.input) throw usageError('--print and --input need a config file.');
   const { consumerGroup } = flags;
   show('', await checkConnection({ ...connectionOf(flags), consumerGroup, logger: terminalLogger }));
 }
 
-async function checkFile(file: string, { print, input: inputs, ...others }: Flags): Promise<void> {
-  if (Object.keys(others).length > 0)
-    throw new RxhubError('invalid-option', 'Give a file or connection flags, not both.');
+async function check(file: string | undefined, flags: Flags): Promise<void> {
+  if (file === undefined) return checkFlags(flags);
+  const { print, input: inputs, ...others } = flags;
+  if (Object.keys(others).length > 0) throw usageError('Give a file or connection flags, not both.');
   if (isModule(file)) {
     const cure = 'Give its connection as flags, or try rxhub run --dry-run.';
-    throw new RxhubError('invalid-option', 'A module cannot be checked without running it.', { cure });
+    throw usageError('A module cannot be checked without running it.', cure);
   }
   const loaded = await loadConfig(file, { inputs });
   for (const warning of loaded.warnings) say(warning);

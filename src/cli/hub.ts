@@ -1,11 +1,10 @@
 import { once } from 'node:events';
 import type { Command } from 'commander';
 import { readPem } from '../azure/tls.js';
-import { RxhubError } from '../support/errors.js';
 import { parseOptions, periodMs } from '../support/options.js';
 import { parseDuration } from '../support/units.js';
 import type { LocalHubOptions } from '../testing/index.js';
-import { refuse, size, wholeNumber } from './support/flag-values.js';
+import { refuse, size, usageError, wholeNumber } from './support/flag-values.js';
 
 interface Flags extends Omit<LocalHubOptions, 'tls'> {
   readonly tlsCert?: string;
@@ -56,7 +55,7 @@ async function run(flags: Flags): Promise<void> {
 
 function readTls(tlsCert?: string, tlsKey?: string, tlsClientCa?: string): LocalHubOptions['tls'] {
   if (!tlsCert && !tlsKey && !tlsClientCa) return undefined;
-  if (!tlsCert || !tlsKey) throw new RxhubError('invalid-option', 'TLS needs both --tls-cert and --tls-key.');
+  if (!tlsCert || !tlsKey) throw usageError('TLS needs both --tls-cert and --tls-key.');
   const clientCa = tlsClientCa ? readPem('hub', '--tls-client-ca', tlsClientCa) : undefined;
   return { cert: readPem('hub', '--tls-cert', tlsCert), key: readPem('hub', '--tls-key', tlsKey), clientCa };
 }

@@ -9,8 +9,8 @@ import { resolveHubSettings } from '../sources/event-hubs-options.js';
 import { blobCheckpoints } from '../stores/blob.js';
 import { fileCheckpoints } from '../stores/file.js';
 import { memoryCheckpoints } from '../stores/memory.js';
-import { RxhubError } from '../support/errors.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
+import { usageError } from './support/flag-values.js';
 import { clip, exact } from './support/format.js';
 import { say, terminalLogger } from './support/terminal.js';
 
@@ -57,12 +57,12 @@ export function define(command: Command): void {
 async function lag(flags: Flags): Promise<void> {
   const connection = connectionOf(flags);
   const store = storeOf(flags, connection);
-  if ((store === undefined) === (connection.protocol === 'amqp')) {
-    const advice = store
-      ? 'Over Kafka the group keeps its own offsets. Leave out the --checkpoint flags.'
-      : 'Over AMQP the hub does not know how far a group has read. ' +
-        'Give --checkpoint-container, --checkpoint-url or --checkpoint-file.';
-    throw new RxhubError('invalid-option', advice);
+  if (store && connection.protocol === 'kafka') {
+    throw usageError('Over Kafka the group keeps its own offsets. Leave out the --checkpoint flags.');
+  }
+  if (!store && connection.protocol === 'amqp') {
+    const cure = 'Give --checkpoint-container, --checkpoint-url or --checkpoint-file.';
+    throw usageError('Over AMQP the hub does not know how far a group has read.', cure);
   }
   const { consumerGroup } = flags;
   const settings = resolveHubSettings('lag', { ...connection, consumerGroup, dryRun: true, logger: terminalLogger });
@@ -89,9 +89,7 @@ function storeOf(flags: Flags, { managedIdentity, servicePrincipal }: Connection
   if (container === undefined) return undefined;
   const connectionString = process.env[STORAGE_CONNECTION_STRING];
   if (connectionString) return blobCheckpoints({ connectionString, container });
-  throw new RxhubError('invalid-option', `--checkpoint-container needs ${STORAGE_CONNECTION_STRING}.`, {
-    cure: 'Set it, or give --checkpoint-url.',
-  });
+  throw usageError(`--checkpoint-container needs ${STORAGE_CONNECTION_STRING}.`, 'Set it, or give --checkpoint-url.');
 }
 
 async function measure(transport: Transport): Promise<PartitionLag[]> {
@@ -105,17 +103,13 @@ async function lagOf({ client, group }: Transport, partitionId: string): Promise
   const range = await client.partitionRange(partitionId);
   const earliest = bookmarkAt('earliest', range);
   const bookmark = stored ? bookmarkAfter(stored) : earliest;
-  const checkpoint = stored?.sequenceNumber ?? null;
-  const last = range.last.sequenceNumber;
-  const found = {
-    partitionId,
-    checkpointSequenceNumber: checkpoint,
-    lastSequenceNumber: last,
-    lagEvents: backlogOf(bookmark, range),
-  };
+  const checkpointSequenceNumber = stored?.sequenceNumber ?? null;
+  const lastSequenceNumber = range.last.sequenceNumber;
+  const found = { partitionId, checkpointSequenceNumber, lastSequenceNumber, lagEvents: backlogOf(bookmark, range) };
   if (stored === undefined) return { ...found, note: 'no-checkpoint' };
-  if (checkpoint === null) return { ...found, note: 'offset-only' };
-  if (checkpoint > last) return { ...found, lagEvents: backlogOf(earliest, range), note: 'past-end' };
+  if (checkpointSequenceNumber === null) return { ...found, note: 'offset-only' };
+  const isPastEnd = checkpointSequenceNumber > lastSequenceNumber;
+  if (isPastEnd) return { ...found, lagEvents: backlogOf(earliest, range), note: 'past-end' };
   return { ...found, note: hasExpired(bookmark, range) ? 'expired' : undefined };
 }
 

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { RecordBatch, StandIn, settle } from '../engine/sending/batch.js';
 import { type DeadLetter, parseDeadLetter } from '../engine/sending/dead-letter.js';
 import type { Sink } from '../engine/sending/sink.js';
-import { type Ancestor, describeOrigin, type Origin } from '../engine/tracking/delivery.js';
+import { type Ancestor, type Delivery, describeOrigin, type Origin } from '../engine/tracking/delivery.js';
 import { batchWindow } from '../operators/batch-window.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
@@ -12,7 +12,7 @@ import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import { RxhubError } from '../support/errors.js';
 import { encodingsOf, type Properties } from '../support/properties.js';
 import { sizeOf } from '../support/size.js';
-import { addDeadLetterFlag, type InputFlags, inputsOf, sourceOptionsOf } from './support/file-job.js';
+import { addDeadLetterFlag, type InputFlags, inputsOf } from './support/file-job.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 type Flags = SendingFlags & Pick<InputFlags, 'deadLetter'>;
@@ -42,7 +42,7 @@ export function define(command: Command): void {
 
 async function replay(paths: readonly string[], flags: Flags): Promise<void> {
   const sink = asTheyCame(toEventHubs(sinkOptionsOf(flags)));
-  await sendInputs(inputsOf(paths, flags), sourceOptionsOf({ ...flags, encoding: 'json' }), (source) =>
+  await sendInputs(inputsOf(paths, flags), { ...flags, encoding: 'json' }, (source) =>
     source.pipe(
       openLetters(),
       batchWindow({ maxEvents: flags.maxBatchEvents }),
@@ -53,19 +53,13 @@ async function replay(paths: readonly string[], flags: Flags): Promise<void> {
 
 /** Has each record inherit from the event in its letter, and not from the line that held the letter. */
 function asTheyCame(hub: Sink): Sink<Replayed> {
-  return {
-    ...hub,
-    send({ records }, context) {
-      const parcels = records.map((record) => {
-        const { value, key, origin } = record;
-        return new StandIn(
-          { value: value.body, key, origin, event: value.event },
-          { settled: (refusal) => settle(record, refusal) },
-        );
-      });
-      return hub.send(new RecordBatch(parcels), context);
-    },
-  };
+  return { ...hub, send: ({ records }, context) => hub.send(new RecordBatch(records.map(standIn)), context) };
+}
+
+function standIn(record: Delivery<Replayed>): StandIn<Payload> {
+  const { value, key, origin } = record;
+  const parcel = { value: value.body, key, origin, event: value.event };
+  return new StandIn(parcel, { settled: (refusal) => settle(record, refusal) });
 }
 
 function openLetters(): RecordOperator<Payload, Replayed> {

@@ -5,14 +5,14 @@ import { fromEvent } from 'rxjs';
 import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { MAX_WORKERS } from '../config/schema.js';
 import { requireNothingStranded, requireWritableState, workersForQueues } from '../config/state-folder.js';
-import { isRetryable, RxhubError } from '../support/errors.js';
+import { isRetryable } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import { addMonitorFlags, type MonitorFlags, startMonitor } from './monitor/monitor.js';
 import { type Controls, isModule, type Order } from './run/order.js';
 import { Replica } from './run/replica.js';
 import { announceDryRun, noTotals, printOutputs, requireNothingQueued, summaryOf } from './run/totals.js';
 import { runWorkers } from './run/workers.js';
-import { between, nameAndValue } from './support/flag-values.js';
+import { between, nameAndValue, usageError } from './support/flag-values.js';
 import { untilPrinted } from './support/terminal.js';
 
 interface Flags extends MonitorFlags {
@@ -38,7 +38,7 @@ export function define(command: Command): void {
 
 async function run(file: string, flags: Flags): Promise<void> {
   const { untilCaughtUp = false, dryRun = false, input: inputs, workers: _workers, capWorkers, ...monitoring } = flags;
-  if (isModule(file) && inputs) throw new RxhubError('invalid-option', 'A module takes no --input.');
+  if (isModule(file) && inputs) throw usageError('A module takes no --input.');
   // A dry run takes no partitions, so each worker would read them all.
   const asked = dryRun ? 1 : flags.workers;
   const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs, workers: asked });
@@ -50,7 +50,7 @@ async function run(file: string, flags: Flags): Promise<void> {
   const order: Order = { file, inputs, untilCaughtUp, dryRun, workers, worker: 1, runId: randomUUID(), monitorFlags };
 
   const replica = workers === 1 ? new Replica(order, loaded) : undefined;
-  const { logger, announce, close } = await startMonitor(monitorFlags, () => replica?.sources() ?? []);
+  const { logger, announce, close } = await startMonitor(monitorFlags, () => replica?.readings() ?? []);
   try {
     for (const warning of loaded?.warnings ?? []) logger.warn({ type: 'config' }, warning);
     if (workers > wanted) {

@@ -4,8 +4,7 @@ import { batchWindow } from '../operators/batch-window.js';
 import { groupByKey } from '../operators/group-by-key.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
-import type { RecordOperator } from '../operators/step.js';
-import { payloadStep } from '../operators/step.js';
+import { payloadStep, type RecordOperator } from '../operators/step.js';
 import { ENCODINGS, type Encoding, extensionOf } from '../records/encodings/options.js';
 import { Member, objectOf } from '../records/members.js';
 import { locate, Name } from '../records/outline.js';
@@ -13,16 +12,9 @@ import type { Payload } from '../records/payload.js';
 import { outlinedJsonOf } from '../records/stringify.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import type { Input } from '../sources/files/read-inputs.js';
-import {
-  addDeadLetterFlag,
-  addInputFlags,
-  type InputFlags,
-  inputsOf,
-  sourceOptionsOf,
-  splitLimitsOf,
-} from './support/file-job.js';
+import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf } from './support/file-job.js';
 import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
-import { addRulesFlag, type RulesFlags } from './support/rules-flag.js';
+import { addRulesFlag, type RulesFlags, splitLimitsOf } from './support/rules-flag.js';
 import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 interface Flags extends InputFlags, RulesFlags, SendingFlags {
@@ -42,14 +34,11 @@ const JSON_ENCODINGS: Readonly<Record<string, Encoding>> = {
 };
 
 export function define(command: Command): void {
+  const key = new Option('--key <field>', "each event's partition key: a field's name, or a path such as $.a.b");
   command.description('Send files or standard input to a hub, an event for each line, JSON value or CSV row');
   addRulesFlag(command, 'none', true)
     .option('--fields <name,…>', 'send only these fields of each record', names)
-    .addOption(
-      new Option('--key <field>', "each event's partition key: a field's name, or a path such as $.a.b")
-        .argParser(fieldPath)
-        .conflicts(['partitionKey', 'partitionId']),
-    )
+    .addOption(key.argParser(fieldPath).conflicts(['partitionKey', 'partitionId']))
     .option('--partition-key <text>', 'one partition key for all events')
     .option('--partition-id <id>', 'one partition for all events')
     .option('--body-encoding <name>', 'how to write each body, such as ion (default: as read)', oneOf(ENCODINGS))
@@ -60,16 +49,13 @@ export function define(command: Command): void {
 
 async function send(paths: readonly string[], flags: Flags): Promise<void> {
   const { rules, key, fields, partitionKey, partitionId, contentType, property: properties } = flags;
-  const sink = toEventHubs({
-    ...sinkOptionsOf(flags),
-    ...{ partitionKey, partitionId, contentType, properties },
-    encoding: flags.bodyEncoding,
-  });
+  const event = { partitionKey, partitionId, contentType, properties, encoding: flags.bodyEncoding };
+  const sink = toEventHubs({ ...sinkOptionsOf(flags), ...event });
   // The rules salvage the sound records of a damaged document, so with them it must not be rejected as it is read.
   const inputs = inputsOf([...paths, ...(rules?.files ?? [])], flags).map(rules ? identity : checkingJson);
-  await sendInputs(inputs, sourceOptionsOf(flags), (source) =>
+  await sendInputs(inputs, flags, (source) =>
     source.pipe(
-      rules ? splitRecords(rules.names, splitLimitsOf(flags)) : identity,
+      rules ? splitRecords(rules.names, splitLimitsOf(flags.maxEventBytes)) : identity,
       key === undefined ? identity : groupByKey(key),
       fields ? pickFields(fields) : identity,
       batchWindow({ maxEvents: flags.maxBatchEvents }),

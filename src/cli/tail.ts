@@ -25,7 +25,7 @@ interface Flags extends ConnectionFlags, RulesFlags {
 const BUFFER_BYTES = 8 * 2 ** 20;
 
 export function define(command: Command): void {
-  const formats = Object.keys(EVENT_FORMATS) as EventFormat[];
+  const format = oneOf(Object.keys(EVENT_FORMATS) as EventFormat[]);
   command
     .description("Print a hub's events from now on. It saves no position, and takes no partition from anyone")
     .addOption(new Option('--from-start', 'begin with the oldest event').conflicts('since'))
@@ -33,12 +33,7 @@ export function define(command: Command): void {
     .option('--until-caught-up', 'stop where the hub ended as the command began')
     .option('--count <events>', 'stop after this many events', wholeNumber)
     .option('--consumer-group <name>', 'AMQP: one that no processor holds (default: $Default)')
-    .option(
-      '--format <name>',
-      "body; json, with the event's position and properties; or splunk",
-      oneOf(formats),
-      'body',
-    );
+    .option('--format <name>', "body; json, with the event's position and properties; or splunk", format, 'body');
   addConnectionFlags(addRulesFlag(command, 'none', false)).action(tail);
 }
 
@@ -71,7 +66,6 @@ function isStart(fields: object): boolean {
 
 function startOf({ since, fromStart }: Flags): string {
   if (since) return `Starting at ${since.toISOString()}.`;
-  return fromStart
-    ? 'Starting at the oldest event.'
-    : 'Starting from now: for earlier events, give --from-start or --since.';
+  if (fromStart) return 'Starting at the oldest event.';
+  return 'Starting from now: for earlier events, give --from-start or --since.';
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { EventHubConsumerClient, earliestEventPosition } from '@azure/event-hubs';
+import { EventHubConsumerClient, earliestEventPosition, type ReceivedEventData } from '@azure/event-hubs';
 import type { Counts } from '../../engine/status.js';
 import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { exact } from '../support/format.js';
@@ -13,34 +13,23 @@ interface Finding {
 /** Holds the relay's own counts against what went in, and what came out. */
 export function audit({ events, expected }: Feed, counts: Counts, arrivals: readonly Arrival[]): Finding[] {
   const { made, delivered, dropped, rejected } = counts;
-  const byKey: Map<string | undefined, Arrival[]> = new Map();
-  for (const { key } of arrivals) byKey.set(key, []);
+  const byKey: Map<string | undefined, Arrival[]> = new Map(arrivals.map(({ key }) => [key, []]));
   for (const arrival of arrivals) byKey.get(arrival.key)?.push(arrival);
   const keys = [...byKey].flatMap(([key, some]) => (key === undefined ? [] : [some]));
+  const isTogether = (some: Arrival[]): boolean => new Set(some.map(({ partitionId }) => partitionId)).size === 1;
   const bodies = new Map([...byKey].map(([key, some]) => [key, some.map(({ body }) => body)]));
-  const findings: (Finding | false | undefined)[] = [
-    {
-      holds: counts.events === events.length,
-      text: `${exact(events.length)} published = ${exact(counts.events)} read`,
-    },
-    {
-      holds: made === delivered + dropped + rejected,
-      text: `${exact(made)} records made = ${exact(delivered)} delivered + ${exact(dropped)} filtered out + ${exact(rejected)} rejected`,
-    },
-    {
-      holds: delivered === arrivals.length,
-      text: `${exact(delivered)} delivered = ${exact(arrivals.length)} read back with Microsoft's SDK`,
-    },
-    keys.length > 0 && {
-      holds: keys.every((some) => new Set(some.map(({ partitionId }) => partitionId)).size === 1),
-      text: 'Each key is on one partition',
-    },
-    expected && {
-      holds: isDeepStrictEqual(bodies, expected),
-      text: "Each key's records are in order, and byte for byte as expected",
-    },
-  ];
-  return findings.filter((finding) => typeof finding === 'object');
+  const fates = `${exact(delivered)} delivered + ${exact(dropped)} filtered out + ${exact(rejected)} rejected`;
+  const arrived = `${exact(arrivals.length)} read back with Microsoft's SDK`;
+
+  const findings: Finding[] = [];
+  const find = (holds: boolean, text: string): void => void findings.push({ holds, text });
+  find(counts.events === events.length, `${exact(events.length)} published = ${exact(counts.events)} read`);
+  find(made === delivered + dropped + rejected, `${exact(made)} records made = ${fates}`);
+  find(delivered === arrivals.length, `${exact(delivered)} delivered = ${arrived}`);
+  if (keys.length > 0) find(keys.every(isTogether), 'Each key is on one partition');
+  if (expected)
+    find(isDeepStrictEqual(bodies, expected), "Each key's records are in order, and byte for byte as expected");
+  return findings;
 }
 
 export interface Arrival {
@@ -50,6 +39,7 @@ export interface Arrival {
 }
 
 const PATIENCE: TimeLimit = { ms: 30_000 };
+const RAW_BATCHES = { maxBatchSize: 1000, maxWaitTimeInSeconds: 1, skipParsingBodyAsJson: true };
 
 /** Reads a whole hub with Microsoft's SDK, so that rxhub is not its own witness. Each partition comes in order. */
 export async function readBack(connectionString: string, eventHub: string): Promise<Arrival[]> {
@@ -68,24 +58,14 @@ async function readPartition(client: EventHubConsumerClient, partitionId: string
   const arrivals: Arrival[] = [];
   if (isEmpty) return arrivals;
   return new Promise((resolve, reject) => {
-    client.subscribe(
-      partitionId,
-      {
-        async processEvents(events): Promise<void> {
-          if (events.length > 0) wait.extend();
-          for (const { partitionKey, body } of events) {
-            arrivals.push({ partitionId, key: partitionKey ?? undefined, body: String(body ?? '') });
-          }
-          if (events.at(-1)?.sequenceNumber === lastEnqueuedSequenceNumber) resolve(arrivals);
-        },
-        processError: async (error) => reject(error),
-      },
-      {
-        startPosition: earliestEventPosition,
-        maxBatchSize: 1000,
-        maxWaitTimeInSeconds: 1,
-        skipParsingBodyAsJson: true,
-      },
-    );
+    async function processEvents(events: ReceivedEventData[]): Promise<void> {
+      if (events.length > 0) wait.extend();
+      for (const { partitionKey, body } of events) {
+        arrivals.push({ partitionId, key: partitionKey ?? undefined, body: String(body ?? '') });
+      }
+      if (events.at(-1)?.sequenceNumber === lastEnqueuedSequenceNumber) resolve(arrivals);
+    }
+    const options = { ...RAW_BATCHES, startPosition: earliestEventPosition };
+    client.subscribe(partitionId, { processEvents, processError: async (error) => reject(error) }, options);
   });
 }

@@ -4,7 +4,7 @@ import { RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import { type LocalHub, startLocalHub } from '../../testing/index.js';
 import { startMonitor } from '../monitor/monitor.js';
-import type { Watched } from '../monitor/readings.js';
+import { read, type Watched } from '../monitor/readings.js';
 import { byteSize, clip, exact, type Paint, paintFor } from '../support/format.js';
 import { type Arrival, audit, readBack } from './audit.js';
 import { type Feed, feedFromFiles, sampleFeed } from './feed.js';
@@ -69,7 +69,7 @@ async function runRelay(hub: LocalHub, { events }: Feed, spanProcessor: Waterfal
   const watched: Watched[] = [];
   // On a terminal the page tells of the bad records, and the waterfall of the retry.
   const logLevel = process.stderr.isTTY ? 'error' : 'info';
-  const monitor = await startMonitor({ logLevel }, () => watched, { spanProcessor });
+  const monitor = await startMonitor({ logLevel }, () => watched.map(read), { spanProcessor });
   try {
     const { source, receipts } = relay(hub.connectionString, events.length, monitor.logger);
     const rejections: string[] = [];

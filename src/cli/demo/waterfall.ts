@@ -35,15 +35,12 @@ export class Waterfall implements tracing.SpanProcessor {
     hidden.splice(0, MAX_SENDS);
     const shown = steps.filter((span) => !hidden.includes(span));
     const width = Math.max(10, Math.min(columns, 120) - NAME_WIDTH - TIME_WIDTH - NOTE_WIDTH - 4);
-    const row = (branch: string, span: Span): string =>
-      [
-        paint('dim', branch) + clip(span.name, NAME_WIDTH - branch.length).padEnd(NAME_WIDTH - branch.length),
-        bar(span, batch, width, paint),
-        `${ms(span.duration).toFixed(ms(span.duration) < 10 ? 1 : 0)} ms`.padStart(TIME_WIDTH),
-        ` ${paint(isFailed(span) ? 'red' : 'dim', clip(noteOn(span), NOTE_WIDTH))}`,
-      ]
-        .join(' ')
-        .trimEnd();
+    const row = (branch: string, span: Span): string => {
+      const name = clip(span.name, NAME_WIDTH - branch.length).padEnd(NAME_WIDTH - branch.length);
+      const time = `${ms(span.duration).toFixed(ms(span.duration) < 10 ? 1 : 0)} ms`.padStart(TIME_WIDTH);
+      const note = paint(isFailed(span) ? 'red' : 'dim', clip(noteOn(span), NOTE_WIDTH));
+      return `${paint('dim', branch)}${name} ${bar(span, batch, width, paint)} ${time}  ${note}`.trimEnd();
+    };
     return [
       paint('dim', `partition ${batch.attributes[PARTITION_ID]}, trace ${batch.spanContext().traceId}`),
       row('', batch),
@@ -62,11 +59,9 @@ export class Waterfall implements tracing.SpanProcessor {
   /** Its children, and the sends that carried its records under another batch. */
   #stepsOf(batch: Span): Span[] {
     const { spanId } = batch.spanContext();
-    return this.#spans
-      .filter((span) =>
-        [span.parentSpanContext, ...span.links.map(({ context }) => context)].some((c) => c?.spanId === spanId),
-      )
-      .sort((a, b) => ms(a.startTime) - ms(b.startTime));
+    const isStep = ({ parentSpanContext, links }: Span): boolean =>
+      parentSpanContext?.spanId === spanId || links.some(({ context }) => context.spanId === spanId);
+    return this.#spans.filter(isStep).sort((a, b) => ms(a.startTime) - ms(b.startTime));
   }
 }
 

@@ -8,8 +8,7 @@ import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
 import { between, oneOf } from '../support/flag-values.js';
 import { paintFor, type Style } from '../support/format.js';
-import { mergeReplicas, type Reading, read, reportToMain, type Watched, Workers } from './readings.js';
-import type { Scraper } from './scrape.js';
+import { mergeReplicas, type Reading, reportToMain, type Status, Workers } from './readings.js';
 import { Screen } from './screen.js';
 import { serveStatus } from './server.js';
 import { Table } from './table.js';
@@ -57,7 +56,7 @@ const NO_METRICS = 'There are no metrics, since OTEL_SDK_DISABLED is true.';
 /** Shows how the sources are doing. Start it before they are subscribed to, or they miss the OpenTelemetry SDK. */
 export async function startMonitor(
   flags: MonitorFlags,
-  sources: () => readonly Watched[],
+  own: () => readonly Reading[],
   { worker, spanProcessor }: MonitorOptions = {},
 ): Promise<Monitor> {
   if (flags.metricsHost !== undefined && flags.metricsPort === undefined) {
@@ -71,48 +70,36 @@ export async function startMonitor(
   const sdk = startSdk({ logger, metricReader: scraper?.reader, spanProcessor });
   const announce: Monitor['announce'] = (fields, message) =>
     hasTable ? console.error(message) : logger.info(fields, message);
-  const own = (): Reading[] => sources().map(read);
-  const stop =
-    worker === undefined
-      ? await show(own, { flags, hasTable, logger, announce, scraper })
-      : reportToMain(worker, async () => ({ readings: own(), samples: (await scraper?.samples()) ?? [] }));
+
+  /** On the main thread: shows and serves every thread's readings, until the function that it returns is called. */
+  async function show({ metricsPort: port, metricsHost: host = '127.0.0.1' }: MonitorFlags): Promise<() => void> {
+    const workers = new Workers();
+    const readings = (): Reading[] => mergeReplicas([own(), ...workers.readings()]);
+    const metrics = async (): Promise<string> => scraper?.text(workers.samples()) ?? `# ${NO_METRICS}\n`;
+    const server = port === undefined ? undefined : await serveStatus(port, host, { readings, metrics });
+    if (server) {
+      if (!scraper) logger.warn({ type: 'noMetrics' }, NO_METRICS);
+      announce({ type: 'serving', url: server.url }, `Serving ${server.url}/metrics, /livez and /readyz.`);
+    }
+    const table = new Table(paintFor(process.stderr));
+    const screen = hasTable ? new Screen((room) => table.lines(readings(), room, systemClock.now())) : undefined;
+    const progress = hasTable ? undefined : setInterval(() => logProgress(logger, readings()), PROGRESS_MS).unref();
+    return () => {
+      clearInterval(progress);
+      screen?.close();
+      server?.close();
+      workers.close();
+    };
+  }
+
+  const status = async (): Promise<Status> => ({ readings: own(), samples: (await scraper?.samples()) ?? [] });
+  const stop = worker === undefined ? await show(flags) : reportToMain(worker, status);
   let closed: Promise<void> | undefined;
   const close = (): Promise<void> => {
     stop();
     return sdk.shutdown();
   };
   return { logger, announce, close: () => (closed ??= close()) };
-}
-
-interface Outputs extends Pick<Monitor, 'logger' | 'announce'> {
-  readonly flags: MonitorFlags;
-  readonly hasTable: boolean;
-  readonly scraper: Scraper | undefined;
-}
-
-async function show(
-  own: () => Reading[],
-  { flags, hasTable, logger, announce, scraper }: Outputs,
-): Promise<() => void> {
-  const { metricsPort, metricsHost = '127.0.0.1' } = flags;
-  const workers = new Workers();
-  const readings = (): Reading[] => mergeReplicas([own(), ...workers.readings()]);
-  const metrics = async (): Promise<string> => scraper?.text(workers.samples()) ?? `# ${NO_METRICS}\n`;
-  const server =
-    metricsPort === undefined ? undefined : await serveStatus(metricsPort, metricsHost, { readings, metrics });
-  if (server) {
-    if (!scraper) logger.warn({ type: 'noMetrics' }, NO_METRICS);
-    announce({ type: 'serving', url: server.url }, `Serving ${server.url}/metrics, /livez and /readyz.`);
-  }
-  const table = new Table(paintFor(process.stderr));
-  const screen = hasTable ? new Screen((room) => table.lines(readings(), room, systemClock.now())) : undefined;
-  const progress = hasTable ? undefined : setInterval(() => logProgress(logger, readings()), PROGRESS_MS).unref();
-  return () => {
-    clearInterval(progress);
-    screen?.close();
-    server?.close();
-    workers.close();
-  };
 }
 
 function logProgress(logger: Logger, readings: readonly Reading[]): void {

@@ -21,20 +21,19 @@ export function read(source: Watched): Reading {
 /** Every thread runs the same pipelines, so its first source of a name is a replica of each other thread's first. */
 export function mergeReplicas(threads: readonly (readonly Reading[])[]): Reading[] {
   const merged: Map<string, Reading> = new Map();
-  for (const readings of threads) {
-    for (const [index, reading] of readings.entries()) {
-      const key = keyOf(readings, index);
-      const earlier = merged.get(key);
-      merged.set(key, earlier ? merge(earlier, reading) : reading);
-    }
+  for (const [key, reading] of threads.flatMap(keyed)) {
+    const earlier = merged.get(key);
+    merged.set(key, earlier ? merge(earlier, reading) : reading);
   }
   return [...merged.values()];
 }
 
-/** Tells apart sources that share a name, as two consumer groups of one hub do. */
-export function keyOf(readings: readonly Reading[], index: number): string {
-  const name = readings[index]?.name;
-  return `${readings.slice(0, index).filter((other) => other.name === name).length} ${name}`;
+/** The keys tell apart sources that share a name, as two consumer groups of one hub do. */
+export function keyed(readings: readonly Reading[]): [key: string, reading: Reading][] {
+  return readings.map((reading, index) => {
+    const namesakes = readings.slice(0, index).filter(({ name }) => name === reading.name);
+    return [`${namesakes.length} ${reading.name}`, reading];
+  });
 }
 
 function merge(a: Reading, b: Reading): Reading {
@@ -51,7 +50,7 @@ function merge(a: Reading, b: Reading): Reading {
   };
 }
 
-interface Status {
+export interface Status {
   readonly readings: readonly Reading[];
   readonly samples: Samples;
 }

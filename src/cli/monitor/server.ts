@@ -24,11 +24,8 @@ export async function serveStatus(port: number, host: string, served: Served): P
   try {
     await once(server.listen(port, host), 'listening');
   } catch (cause) {
-    throw new RxhubError('cannot-listen', `Metrics cannot be served: ${messageOf(cause)}.`, {
-      setting: '--metrics-port',
-      cure: 'Choose another --metrics-port or --metrics-host.',
-      cause,
-    });
+    const details = { setting: '--metrics-port', cure: 'Choose another --metrics-port or --metrics-host.', cause };
+    throw new RxhubError('cannot-listen', `Metrics cannot be served: ${messageOf(cause)}.`, details);
   }
   return {
     url: `http://${isIPv6(host) ? `[${host}]` : host}:${(server.address() as AddressInfo).port}`,
@@ -37,18 +34,11 @@ export async function serveStatus(port: number, host: string, served: Served): P
 }
 
 async function answer(path: string | undefined, served: Served): Promise<Answer> {
-  switch (path) {
-    case '/metrics':
-      return [200, PROMETHEUS, await served.metrics()];
-    // A restart cures no outage of a hub or a sink, so only a process that cannot answer is dead.
-    case '/livez':
-      return [200, TEXT, 'ok\n'];
-    case '/readyz': {
-      const sources = served.readings().map(({ name, health }) => ({ name, ...health }));
-      const ready = sources.length > 0 && sources.every(({ status }) => status === 'healthy');
-      return [ready ? 200 : 503, 'application/json', `${JSON.stringify({ ready, sources })}\n`];
-    }
-    default:
-      return [404, TEXT, 'Try /metrics, /livez or /readyz.\n'];
-  }
+  if (path === '/metrics') return [200, PROMETHEUS, await served.metrics()];
+  // A restart cures no outage of a hub or a sink, so only a process that cannot answer is dead.
+  if (path === '/livez') return [200, TEXT, 'ok\n'];
+  if (path !== '/readyz') return [404, TEXT, 'Try /metrics, /livez or /readyz.\n'];
+  const sources = served.readings().map(({ name, health }) => ({ name, ...health }));
+  const ready = sources.length > 0 && sources.every(({ status }) => status === 'healthy');
+  return [ready ? 200 : 503, 'application/json', `${JSON.stringify({ ready, sources })}\n`];
 }

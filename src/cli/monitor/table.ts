@@ -1,6 +1,6 @@
 import type { Health, PartitionSnapshot, PartitionState } from '../../engine/status.js';
 import { age, byteSize, clip, compact, exact, type Paint, type Style } from '../support/format.js';
-import { keyOf, type Reading } from './readings.js';
+import { keyed, type Reading } from './readings.js';
 
 export interface Room {
   readonly columns: number;
@@ -36,14 +36,14 @@ export class Table {
   constructor(private readonly paint: Paint) {}
 
   lines(readings: readonly Reading[], { columns, rows }: Room, nowMs: number): string[] {
-    const keyed = readings.map((reading, index) => ({ reading, key: keyOf(readings, index) }));
-    const totals = keyed.flatMap(({ reading, key }): [string, number][] => [
+    const sources = keyed(readings);
+    const totals = sources.flatMap(([key, reading]): [string, number][] => [
       [key, reading.counts.events],
       ...reading.partitions.map(({ partitionId, events }): [string, number] => [`${partitionId} ${key}`, events]),
     ]);
     this.#rates.add(nowMs, new Map(totals));
     const share = { columns, rows: Math.floor(rows / readings.length) };
-    return keyed.flatMap(({ reading, key }) => this.#source(reading, key, share)).slice(0, rows);
+    return sources.flatMap(([key, reading]) => this.#source(reading, key, share)).slice(0, rows);
   }
 
   #source(reading: Reading, key: string, { columns, rows }: Room): string[] {

@@ -1,6 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { setImmediate } from 'node:timers/promises';
-import { type Observable, Subject } from 'rxjs';
+import { Subject } from 'rxjs';
 import type { LifecycleEvent } from '../../engine/lifecycle.js';
 import { SOURCE_CHANNEL, type Source, type SourceAnnouncement } from '../../engine/source.js';
 import type { Counts } from '../../engine/status.js';
@@ -12,10 +12,10 @@ import { addCounts, addQueue, type Totals } from './totals.js';
  * they and the disk queues did to the totals.
  */
 export class Announced {
-  readonly #events: Subject<LifecycleEvent> = new Subject();
+  readonly events: Subject<LifecycleEvent> = new Subject();
+  all: readonly SourceAnnouncement[] = [];
   readonly #heard: WeakSet<object> = new WeakSet();
   readonly #counted: WeakMap<object, Counts> = new WeakMap();
-  #all: SourceAnnouncement[] = [];
   #queuesClosed: Promise<void> = Promise.resolve();
 
   constructor(
@@ -25,16 +25,8 @@ export class Announced {
     subscribe(QUEUE_CHANNEL, this.#hearQueue);
     subscribe(SOURCE_CHANNEL, this.#hear);
     stop.addEventListener('abort', () => {
-      for (const { drain } of this.#all) drain();
+      for (const { drain } of this.all) drain();
     });
-  }
-
-  get events(): Observable<LifecycleEvent> {
-    return this.#events;
-  }
-
-  get all(): readonly SourceAnnouncement[] {
-    return this.#all;
   }
 
   async close(): Promise<void> {
@@ -42,9 +34,9 @@ export class Announced {
     await setImmediate();
     unsubscribe(SOURCE_CHANNEL, this.#hear);
     unsubscribe(QUEUE_CHANNEL, this.#hearQueue);
-    for (const { source } of this.#all) this.#count(source);
+    for (const { source } of this.all) this.#count(source);
     // A worker's thread ends after this, and others would wait for its ownership to expire.
-    for (const { source, closed } of this.#all) if (source.snapshot().state === 'stopped') await closed;
+    for (const { source, closed } of this.all) if (source.snapshot().state === 'stopped') await closed;
     await this.#queuesClosed;
   }
 
@@ -66,14 +58,14 @@ export class Announced {
     const next = message as SourceAnnouncement;
     const { name } = next.source.snapshot();
     // A run takes the place of the one before it, which a module may have made a new source for.
-    this.#all = this.#all.filter(({ source }) => {
+    const others = this.all.filter(({ source }) => {
       const earlier = source.snapshot();
       const isReplaced = source !== next.source && earlier.state === 'stopped' && earlier.name === name;
       if (isReplaced) this.#count(source);
       return source !== next.source && !isReplaced;
     });
-    this.#all.push(next);
-    if (!this.#heard.has(next.source)) next.source.events.subscribe(this.#events);
+    this.all = [...others, next];
+    if (!this.#heard.has(next.source)) next.source.events.subscribe(this.events);
     this.#heard.add(next.source);
     if (this.stop.aborted) next.drain();
   };

@@ -7,7 +7,7 @@ import { sleep, systemClock } from '../../support/clock.js';
 import { hasCode, messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { backoffMs } from '../../support/retry.js';
-import type { Watched } from '../monitor/readings.js';
+import { type Reading, read } from '../monitor/readings.js';
 
 export interface Plan {
   readonly name: string;
@@ -34,29 +34,22 @@ const MAX_NAP_MS = 60_000;
 
 /** Keeps one pipeline going: to its end or on its schedule, and through a refused sign-in. */
 export class Job {
-  readonly #maxRefusals: number;
   #state: State = { name: 'resting' };
 
   constructor(
     private readonly plan: Plan,
     private readonly stop: AbortSignal,
     private readonly logger: Logger,
-    untilCaughtUp: boolean,
-  ) {
-    this.#maxRefusals = untilCaughtUp ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
-  }
+    private readonly untilCaughtUp: boolean,
+  ) {}
 
   /** A source that has stopped on purpose is not unwell for that. */
-  watched(): readonly Watched[] {
+  readings(): Reading[] {
     const state = this.#state;
-    if (state.name === 'running') return this.plan.sources();
-    return this.plan.sources().map(({ snapshot, health }) => ({
-      snapshot,
-      health: () =>
-        state.name === 'refused'
-          ? { status: 'starting', problems: [state.problem] }
-          : healthOf('running', health().problems),
-    }));
+    const readings = this.plan.sources().map(read);
+    if (state.name === 'running') return readings;
+    const refusal = state.name === 'refused' ? ({ status: 'starting', problems: [state.problem] } as const) : undefined;
+    return readings.map((reading) => ({ ...reading, health: refusal ?? healthOf('running', reading.health.problems) }));
   }
 
   async run(): Promise<void> {
@@ -68,6 +61,7 @@ export class Job {
   }
 
   async #runOnce(run: Observable<unknown>): Promise<void> {
+    const maxRefusals = this.untilCaughtUp ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
     // A sink tries to open again by itself, so that a source which cannot be read twice loses nothing.
     let opens = 0;
     const hopeless = this.plan.events.pipe(
@@ -76,7 +70,7 @@ export class Job {
         if (this.#isFinal(event.error)) throw event.error;
         if (event.operation !== 'open' || !isRefusal(event.error)) return;
         opens = event.attempt;
-        if (opens >= this.#maxRefusals) throw event.error;
+        if (opens >= maxRefusals) throw event.error;
       }),
       ignoreElements(),
     );
@@ -86,7 +80,7 @@ export class Job {
         return void (await lastValueFrom(run.pipe(takeUntil(hopeless)), { defaultValue: undefined }));
       } catch (error) {
         if (!isRefusal(error) || this.#isFinal(error) || !this.plan.canResume()) throw error;
-        if (Math.max(attempt, opens) >= this.#maxRefusals) throw error;
+        if (Math.max(attempt, opens) >= maxRefusals) throw error;
         const delayMs = backoffMs(attempt, SIGN_IN_BACKOFF);
         this.#state = { name: 'refused', problem: messageOf(error) };
         const fields = { source: this.plan.name, type: 'refused', code: error.code, attempt, delayMs };

@@ -35,10 +35,7 @@ const LINE_BREAK: Buffer = Buffer.from('\n');
 export function parentStdout(post: (message: FromWorker) => void, answers: Observable<Failure | undefined>): Writable {
   let unfinished = '';
   function print(data: Uint8Array | string, done: (error?: Error) => void): void {
-    if (data.length === 0) {
-      done();
-      return;
-    }
+    if (data.length === 0) return void done();
     answers.pipe(take(1)).subscribe((failure) => done(failure && Object.assign(new Error(failure.message), failure)));
     post({ type: 'print', data });
   }

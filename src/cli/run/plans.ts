@@ -3,9 +3,9 @@ import { existsSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { isDeepStrictEqual } from 'node:util';
-import { concatMap, filter, fromEvent, isObservable, type Observable, take, takeUntil, tap } from 'rxjs';
+import { filter, fromEvent, isObservable, type Observable, take, takeUntil, tap } from 'rxjs';
 import { assemble, type Pipeline } from '../../config/assembly/pipelines.js';
-import type { NamedRules } from '../../config/assembly/site.js';
+import type { Circumstances, NamedRules } from '../../config/assembly/site.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
@@ -14,16 +14,9 @@ import type { Plan } from './job.js';
 import type { Order } from './order.js';
 import { addReceipt, type Totals } from './totals.js';
 
-interface Setting {
-  readonly order: Order;
-  readonly logger: Logger;
-  readonly reloads: Observable<NamedRules>;
-  readonly totals: Totals;
-}
-
 /** A plan for each source of a config. */
-export function planConfig(loaded: LoadedConfig, { order, logger, reloads, totals }: Setting): Plan[] {
-  const pipelines = assemble(loaded, { logger, workers: order.workers, reloads });
+export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Circumstances, totals: Totals): Plan[] {
+  const pipelines = assemble(loaded, circumstances);
   loaded.findings.throwIfAny();
   return pipelines.map((pipeline) => {
     const { name, source, receipts, config } = pipeline;
@@ -50,33 +43,27 @@ function pinStart({ config, source, schedule }: Pipeline): Observable<unknown> |
   return startsAtEnd && !schedule?.startsAtOnce ? source.pipe(take(1)) : undefined;
 }
 
-/** The file's rule sets, each time that it is asked for and is sound. */
-export function reloadedRules(
-  requests: Observable<unknown>,
-  running: LoadedConfig,
+/** The file's rule sets as they are now. Undefined if it is unsound, or is a module. */
+export async function reloadRules(
+  running: LoadedConfig | undefined,
   order: Order,
   logger: Logger,
-): Observable<NamedRules> {
-  async function reload(): Promise<NamedRules | undefined> {
-    try {
-      const { config } = await loadConfig(order.file, order);
-      const { ruleSets = {} } = config;
-      const gone = running.names.ruleSets.filter((name) => !Object.hasOwn(ruleSets, name));
-      if (gone.length > 0) throw new Error(`Removing a rule set (${gone.join(', ')}) needs a restart.`);
-      logger.info({ type: 'reloaded' }, `Reloaded the rule sets of ${order.file}.`);
-      if (!isDeepStrictEqual({ ...config, ruleSets }, { ...running.config, ruleSets })) {
-        logger.warn({ type: 'reloaded' }, `${order.file} has other changes too, which need a restart.`);
-      }
-      return ruleSets;
-    } catch (error) {
-      logger.error({ type: 'notReloaded' }, `The rule sets stay as they were. ${messageOf(error)}`);
-      return undefined;
+): Promise<NamedRules | undefined> {
+  if (!running) return void logger.warn({ type: 'notReloaded' }, 'A module has no rule sets to reload.');
+  try {
+    const { config } = await loadConfig(order.file, order);
+    const { ruleSets = {} } = config;
+    const gone = running.names.ruleSets.filter((name) => !Object.hasOwn(ruleSets, name));
+    if (gone.length > 0) throw new Error(`Removing a rule set (${gone.join(', ')}) needs a restart.`);
+    logger.info({ type: 'reloaded' }, `Reloaded the rule sets of ${order.file}.`);
+    if (!isDeepStrictEqual({ ...config, ruleSets }, { ...running.config, ruleSets })) {
+      logger.warn({ type: 'reloaded' }, `${order.file} has other changes too, which need a restart.`);
     }
+    return ruleSets;
+  } catch (error) {
+    logger.error({ type: 'notReloaded' }, `The rule sets stay as they were. ${messageOf(error)}`);
+    return undefined;
   }
-  return requests.pipe(
-    concatMap(reload),
-    filter((rules) => rules !== undefined),
-  );
 }
 
 /** The plan for a module whose default export is a pipeline, or a function that makes one. */

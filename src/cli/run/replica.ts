@@ -1,4 +1,4 @@
-import { ReplaySubject } from 'rxjs';
+import { concatMap, ReplaySubject } from 'rxjs';
 import { redact } from '../../azure/redact.js';
 import type { NamedRules } from '../../config/assembly/site.js';
 import type { LoadedConfig } from '../../config/load.js';
@@ -6,12 +6,12 @@ import { type Reword, rewordedLogger } from '../../config/wording.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { installHost } from '../../support/host.js';
 import type { Logger } from '../../support/logger.js';
-import type { Watched } from '../monitor/readings.js';
+import type { Reading } from '../monitor/readings.js';
 import { Announced } from './announced.js';
 import { Job, type Plan } from './job.js';
 import { failureOf } from './messages.js';
 import type { Controls, Order } from './order.js';
-import { planConfig, planModule, reloadedRules } from './plans.js';
+import { planConfig, planModule, reloadRules } from './plans.js';
 import type { Totals } from './totals.js';
 
 /** Runs a file's pipelines on this thread. All that they say is put in that file's terms, without its secrets. */
@@ -27,16 +27,12 @@ export class Replica {
     this.#reword = loaded?.findings.reword ?? redact;
   }
 
-  sources(): readonly Watched[] {
-    return this.#jobs
-      .flatMap((job) => job.watched())
-      .map(({ snapshot, health }) => ({
-        snapshot,
-        health: () => {
-          const { status, problems } = health();
-          return { status, problems: problems.map((problem) => this.#reword(problem)) };
-        },
-      }));
+  readings(): Reading[] {
+    const readings = this.#jobs.flatMap((job) => job.readings());
+    return readings.map(({ health: { status, problems }, ...snapshot }) => ({
+      ...snapshot,
+      health: { status, problems: problems.map((problem) => this.#reword(problem)) },
+    }));
   }
 
   /** Adds to the totals, however it ends. */
@@ -55,12 +51,11 @@ export class Replica {
     const announced = new Announced(stop, totals);
     // Replayed, for a run that begins after the reload.
     const reloads = new ReplaySubject<NamedRules>(1);
-    const listening = loaded
-      ? reloadedRules(controls.reloads, loaded, order, logger).subscribe(reloads)
-      : controls.reloads.subscribe(() => logger.warn({ type: 'notReloaded' }, 'A module has no rule sets to reload.'));
+    const reloaded = controls.reloads.pipe(concatMap(() => reloadRules(loaded, order, logger)));
+    const listening = reloaded.subscribe((rules) => rules && reloads.next(rules));
     try {
       const plans: Plan[] = loaded
-        ? planConfig(loaded, { order, logger, reloads, totals })
+        ? planConfig(loaded, order, { logger, workers: order.workers, reloads }, totals)
         : [await planModule(order, announced, stop)];
       this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
       const tasks = loaded?.dialect?.runsInTurn ? [inTurn(this.#jobs)] : this.#jobs.map((job) => job.run());
@@ -77,11 +72,7 @@ async function inTurn(jobs: readonly Job[]): Promise<void> {
 }
 
 /** Waits for all the tasks. The first to fail aborts `failure`, so that the others drain, and is thrown when they have. */
-export async function together(
-  tasks: readonly Promise<void>[],
-  failure: AbortController,
-  logger: Logger,
-): Promise<void> {
+export async function together(tasks: Promise<void>[], failure: AbortController, logger: Logger): Promise<void> {
   const fail = (error: unknown): void => {
     if (!failure.signal.aborted) failure.abort(error);
     else if (messageOf(error) !== messageOf(failure.signal.reason)) logger.error({ type: 'failed' }, messageOf(error));

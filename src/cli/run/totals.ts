@@ -22,11 +22,8 @@ export interface Totals {
 }
 
 export function noTotals(): Totals {
-  return {
-    records: { read: 0, delivered: 0, dropped: 0, rejected: 0, abandoned: 0 },
-    sinks: new Map(),
-    queued: new Map(),
-  };
+  const records = { read: 0, delivered: 0, dropped: 0, rejected: 0, abandoned: 0 };
+  return { records, sinks: new Map(), queued: new Map() };
 }
 
 export function addReceipt({ sinks }: Totals, receipt: Pick<SinkReceipt, 'sink' | keyof Sums>): void {

@@ -12,7 +12,7 @@ async function work(order: Order, inbox: Subject<ToWorker>, totals: Totals): Pro
   const stop = new AbortController();
   inbox.subscribe(({ type }) => type === 'drain' && stop.abort());
   const replica = new Replica(order, isModule(order.file) ? undefined : await loadConfig(order.file, order));
-  const { logger, close } = await startMonitor(order.monitorFlags, () => replica.sources(), { worker: order.worker });
+  const { logger, close } = await startMonitor(order.monitorFlags, () => replica.readings(), { worker: order.worker });
   const reloads = inbox.pipe(filter(({ type }) => type === 'reload'));
   return replica.run({ stop: stop.signal, reloads }, logger, totals).finally(close);
 }

@@ -49,11 +49,8 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
     }
   }
 
-  await together(
-    Array.from({ length: order.workers }, (_, index) => keepAlive(index + 1)),
-    failure,
-    logger,
-  );
+  const lives = Array.from({ length: order.workers }, (_, index) => keepAlive(index + 1));
+  await together(lives, failure, logger);
 }
 
 /** Resolves when the thread is gone, and its files and links with it. */

@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
 import type { ConnectionOptions, Protocol } from '../../azure/connection.js';
 import type { IdentityOptions } from '../../azure/sign-in.js';
-import { RxhubError } from '../../support/errors.js';
-import { names, oneOf } from './flag-values.js';
+import { names, oneOf, usageError } from './flag-values.js';
 
 export interface ConnectionFlags {
   readonly connectionString?: string;
@@ -55,9 +54,7 @@ export function connectionOf(flags: ConnectionFlags): ConnectionOptions & { read
   const fromEnvironment = namespace === undefined ? process.env[CONNECTION_STRING] || undefined : undefined;
   const connectionString = flags.connectionString ?? fromEnvironment;
   if (connectionString === undefined && namespace === undefined) {
-    throw new RxhubError('invalid-option', 'No hub is named.', {
-      cure: `Set ${CONNECTION_STRING}, or give --connection-string or --namespace.`,
-    });
+    throw usageError('No hub is named.', `Set ${CONNECTION_STRING}, or give --connection-string or --namespace.`);
   }
   const tls = {
     ca: flags.tlsCa,
@@ -81,5 +78,5 @@ function identityOf({ tenantId, clientId, managedIdentity: host }: ConnectionFla
   if (tenantId && clientId && clientSecret) {
     return { managedIdentity, servicePrincipal: { tenantId, clientId, clientSecret } };
   }
-  throw new RxhubError('invalid-option', `A service principal needs --tenant-id, --client-id and ${CLIENT_SECRET}.`);
+  throw usageError(`A service principal needs --tenant-id, --client-id and ${CLIENT_SECRET}.`);
 }

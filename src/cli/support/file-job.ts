@@ -2,10 +2,8 @@ import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { lastValueFrom, type Observable } from 'rxjs';
 import type { Source } from '../../engine/source.js';
-import { DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { ENCODINGS, type Encoding } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
-import { MAX_EVENT_BYTES, type SplitLimits } from '../../records/split/rules.js';
 import { toFile } from '../../sinks/to-file.js';
 import { fileInput } from '../../sources/files/from-file.js';
 import { STDIN } from '../../sources/files/from-stdin.js';
@@ -13,7 +11,7 @@ import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from
 import { RxhubError } from '../../support/errors.js';
 import { parseOptions } from '../../support/options.js';
 import { counted } from '../../support/units.js';
-import { names, oneOf, size, wholeNumber } from './flag-values.js';
+import { names, oneOf, size, usageError, wholeNumber } from './flag-values.js';
 import { say, terminalLogger } from './terminal.js';
 
 export interface InputFlags {
@@ -29,17 +27,15 @@ export interface InputFlags {
 
 /** Enough to keep a sink busy. More would only be read sooner. */
 const BUFFER_BYTES = 16 * 2 ** 20;
-const MAX_DOCUMENT_RECORDS = 5_000_000;
 
 export function addInputFlags(command: Command): Command {
+  const delimiter = (text: string): string => (/^(\\t|tab)$/i.test(text) ? '\t' : text);
   return command
     .argument('[files...]', 'read in turn, inflated if they are gzip; none, or -, is standard input')
     .optionsGroup('Input:')
     .option('--encoding <name>', `${ENCODINGS.join(', ')}; by default the file's name decides`, oneOf(ENCODINGS))
     .option('--charset <name>', 'such as utf-16 or windows-1252 (default: utf-8)')
-    .option('--delimiter <text>', 'CSV: by default a comma, semicolon, tab or bar', (text) =>
-      /^(\\t|tab)$/i.test(text) ? '\t' : text,
-    )
+    .option('--delimiter <text>', 'CSV: by default a comma, semicolon, tab or bar', delimiter)
     .option('--no-header', 'CSV: the first row is data')
     .option('--columns <name,…>', "CSV: the columns' names, in place of the header's", names)
     .option('--skip-lines <count>', 'CSV: how many lines stand above the header', wholeNumber)
@@ -63,18 +59,18 @@ export function inputsOf(paths: readonly string[], { deadLetter }: InputFlags): 
       throw new RxhubError('file-unreadable', `There is no file ${path}.`);
     }
     if (letters !== undefined && letters === identityOf(path === '-' ? '/dev/stdin' : path)) {
-      throw new RxhubError('invalid-option', '--dead-letter names a file that is being read. Name another.');
+      throw usageError('--dead-letter names a file that is being read. Name another.');
     }
     return path === '-' ? STDIN : fileInput(path);
   });
 }
 
-export function sourceOptionsOf(flags: InputFlags): FileSourceOptions {
+function sourceOptionsOf(flags: InputFlags): FileSourceOptions {
   const { charset, delimiter, header, columns, skipLines, maxEventBytes, deadLetter } = flags;
   const isTable = header === false || [delimiter, columns, skipLines].some((value) => value !== undefined);
   const encoding = flags.encoding ?? (isTable ? 'csv' : undefined);
   if (isTable && encoding !== 'csv') {
-    throw new RxhubError('invalid-option', '--delimiter, --no-header, --columns and --skip-lines need --encoding csv.');
+    throw usageError('--delimiter, --no-header, --columns and --skip-lines need --encoding csv.');
   }
   return parseOptions('input', fileSourceSchema, {
     encoding,
@@ -85,11 +81,6 @@ export function sourceOptionsOf(flags: InputFlags): FileSourceOptions {
     // The job names each rejected record, and sets the exit code.
     ...(deadLetter === undefined ? { onReject: 'report' } : { deadLetter: toFile(deadLetter) }),
   });
-}
-
-/** A file's document may hold far more records than an event, and be both compacted and mended. */
-export function splitLimitsOf({ maxEventBytes = DEFAULT_MAX_EVENT_BYTES }: InputFlags): SplitLimits {
-  return { maxEventBytes: Math.min(2 * maxEventBytes, MAX_EVENT_BYTES), maxRecordsPerEvent: MAX_DOCUMENT_RECORDS };
 }
 
 /** With a dead-letter file, the rest are only counted. */
@@ -108,7 +99,8 @@ export class FileJob {
   readonly source: Source<Payload>;
   readonly #deadLetter: string | undefined;
 
-  constructor(inputs: readonly Input[], options: FileSourceOptions) {
+  constructor(inputs: readonly Input[], flags: InputFlags, more: FileSourceOptions) {
+    const options = { ...sourceOptionsOf(flags), ...more };
     const logger = { ...terminalLogger, warn: sayUnlessRejection, error: sayUnlessRejection };
     this.source = readInputs(inputs, { ...options, logger });
     this.#deadLetter = options.deadLetter?.destination?.name;

@@ -1,7 +1,13 @@
 // Parsers of flags' values, for commander. A throw is a usage error that names the flag.
 import { InvalidArgumentError } from 'commander';
 import { z } from 'zod';
+import { RxhubError } from '../../support/errors.js';
 import { parseDuration, parseSize } from '../../support/units.js';
+
+/** For flags that are sound one by one, and wrong together. */
+export function usageError(problem: string, cure?: string): RxhubError {
+  return new RxhubError('invalid-option', problem, { cure });
+}
 
 export function refuse(problem: string): never {
   throw new InvalidArgumentError(problem);

@@ -1,8 +1,10 @@
 import type { Command } from 'commander';
-import { BUILT_IN, type BuiltInRuleSet } from '../../records/split/rules.js';
+import { DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
+import { BUILT_IN, type BuiltInRuleSet, MAX_EVENT_BYTES, type SplitLimits } from '../../records/split/rules.js';
 import { refuse } from './flag-values.js';
 
 const RULE_SETS = Object.keys(BUILT_IN) as BuiltInRuleSet[];
+const MAX_DOCUMENT_RECORDS = 5_000_000;
 
 export interface RulesFlags {
   readonly rules?: { readonly names: readonly BuiltInRuleSet[]; readonly files: readonly string[] };
@@ -22,4 +24,9 @@ export function addRulesFlag(command: Command, fallback: string, takesFiles: boo
 
 function ruleSetNamed(text: string): BuiltInRuleSet | undefined {
   return RULE_SETS.find((name) => name === text.trim().toLowerCase().replaceAll('-', '_'));
+}
+
+/** A file's document may hold far more records than an event, and be both compacted and mended. */
+export function splitLimitsOf(maxEventBytes: number = DEFAULT_MAX_EVENT_BYTES): SplitLimits {
+  return { maxEventBytes: Math.min(2 * maxEventBytes, MAX_EVENT_BYTES), maxRecordsPerEvent: MAX_DOCUMENT_RECORDS };
 }

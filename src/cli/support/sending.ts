@@ -6,10 +6,10 @@ import type { Receipt } from '../../engine/sending/sender.js';
 import type { Source } from '../../engine/source.js';
 import type { Payload } from '../../records/payload.js';
 import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
-import type { FileSourceOptions, Input } from '../../sources/files/read-inputs.js';
+import type { Input } from '../../sources/files/read-inputs.js';
 import { counted } from '../../support/units.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './connection-flags.js';
-import { FileJob } from './file-job.js';
+import { FileJob, type InputFlags } from './file-job.js';
 import { size, wholeNumber } from './flag-values.js';
 import { drawProgress, say, terminalLogger } from './terminal.js';
 
@@ -40,7 +40,7 @@ export function dispatchOptionsOf(flags: SendingFlags, defaultConcurrency?: numb
 /** Runs a pipe from files to a hub. It prints what was sent, even if it fails or is interrupted halfway. */
 export async function sendInputs(
   inputs: readonly Input[],
-  options: FileSourceOptions,
+  flags: InputFlags,
   pipe: (source: Source<Payload>) => Observable<Receipt>,
 ): Promise<void> {
   const sent = { events: 0, batches: 0 };
@@ -54,7 +54,7 @@ export async function sendInputs(
       }
     },
   }));
-  const job = new FileJob(measured, { ...options, drainOn: interruptions() });
+  const job = new FileJob(measured, flags, { drainOn: interruptions() });
   const receipts = pipe(job.source);
   const totalBytes = totalBytesOf(inputs);
   const note = ({ count, requests }: Receipt): void => {
@@ -62,10 +62,8 @@ export async function sendInputs(
     sent.batches += requests;
     // Reading runs ahead of sending.
     const { made, inFlight } = job.source.snapshot().counts;
-    drawProgress(
-      totalBytes ? (readBytes / totalBytes) * (1 - inFlight / made) : undefined,
-      counted(sent.events, 'event'),
-    );
+    const fraction = totalBytes ? (readBytes / totalBytes) * (1 - inFlight / made) : undefined;
+    drawProgress(fraction, counted(sent.events, 'event'));
   };
   try {
     await job.run(receipts.pipe(tap(note)));

@@ -2,6 +2,7 @@ import { isatty } from 'node:tty';
 import { Command } from 'commander';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { addMonitorFlags, startMonitor } from '../../../src/cli/monitor/monitor.js';
+import { read } from '../../../src/cli/monitor/readings.js';
 import { memoryCheckpoints } from '../../../src/index.js';
 import { gate, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
@@ -23,7 +24,7 @@ async function printed(source, { args = [], isTerminal = false, term = 'xterm' }
     return true;
   });
   try {
-    const monitor = await startMonitor(flags, () => [source]);
+    const monitor = await startMonitor(flags, () => [read(source)]);
     monitor.logger.info({}, 'A detail.');
     monitor.logger.warn({}, 'A warning.');
     vi.advanceTimersByTime(30_000);

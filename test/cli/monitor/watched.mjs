@@ -2,11 +2,12 @@
 import { BroadcastChannel, isMainThread, Worker, workerData } from 'node:worker_threads';
 import { concat, fromEvent, NEVER, of } from 'rxjs';
 import { startMonitor } from '../../../dist/cli/monitor/monitor.js';
+import { read } from '../../../dist/cli/monitor/readings.js';
 import { fromValues, handle } from '../../../dist/index.js';
 
 const { flags, workers, worker } = isMainThread ? JSON.parse(process.argv[2]) : workerData;
 const sources = [];
-const monitor = await startMonitor(flags, () => sources, { worker });
+const monitor = await startMonitor(flags, () => sources.map(read), { worker });
 
 if (isMainThread && workers) {
   for (const n of [1, 2]) new Worker(new URL(import.meta.url), { workerData: { flags, worker: n } });
