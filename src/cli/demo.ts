@@ -1,10 +1,11 @@
 import type { Command } from 'commander';
-import type { DemoFlags } from './demo/run-demo.js';
+
+type Flags = { readonly trace?: true };
 
 export function define(command: Command): void {
   command
     .description('Relay Azure logs between two local hubs, and check the result. It needs no account')
     .argument('[files...]', 'your own logs, in place of the sample')
     .option('--trace', "draw one batch's spans, from its receipt to its checkpoint")
-    .action(async (paths: string[], flags: DemoFlags) => (await import('./demo/run-demo.js')).runDemo(paths, flags));
+    .action(async (paths: string[], flags: Flags) => (await import('./demo/run-demo.js')).runDemo(paths, flags.trace));
 }

@@ -1,10 +1,9 @@
 import type { Command } from 'commander';
+import { pipe } from 'rxjs';
 import { RecordBatch, StandIn, settle } from '../engine/sending/batch.js';
 import { type DeadLetter, parseDeadLetter } from '../engine/sending/dead-letter.js';
 import type { Sink } from '../engine/sending/sink.js';
 import { type Ancestor, type Delivery, describeOrigin, type Origin } from '../engine/tracking/delivery.js';
-import { batchWindow } from '../operators/batch-window.js';
-import { sendBatches } from '../operators/send-batches.js';
 import { type RecordOperator, step } from '../operators/step.js';
 import { isOneValue } from '../protocols/amqp/value-reader.js';
 import { NULL_BODY, Payload } from '../records/payload.js';
@@ -13,7 +12,7 @@ import { RxhubError } from '../support/errors.js';
 import { encodingsOf, type Properties } from '../support/properties.js';
 import { sizeOf } from '../support/size.js';
 import { addDeadLetterFlag, type InputFlags, inputsOf } from './support/file-job.js';
-import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
+import { addSendingFlags, inBatchesTo, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 type Flags = SendingFlags & Pick<InputFlags, 'deadLetter'>;
 
@@ -42,13 +41,8 @@ export function define(command: Command): void {
 
 async function replay(paths: readonly string[], flags: Flags): Promise<void> {
   const sink = asTheyCame(toEventHubs(sinkOptionsOf(flags)));
-  await sendInputs(inputsOf(paths, flags), { ...flags, encoding: 'json' }, (source) =>
-    source.pipe(
-      openLetters(),
-      batchWindow({ maxEvents: flags.maxBatchEvents }),
-      sendBatches(sink, dispatchOptionsOf(flags)),
-    ),
-  );
+  const inputs = inputsOf(paths, flags);
+  await sendInputs(inputs, { ...flags, encoding: 'json' }, pipe(openLetters(), inBatchesTo(sink, flags)));
 }
 
 /** Has each record inherit from the event in its letter, and not from the line that held the letter. */

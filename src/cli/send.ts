@@ -1,8 +1,6 @@
 import { type Command, Option } from 'commander';
-import { identity } from 'rxjs';
-import { batchWindow } from '../operators/batch-window.js';
+import { identity, pipe } from 'rxjs';
 import { groupByKey } from '../operators/group-by-key.js';
-import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import { payloadStep, type RecordOperator } from '../operators/step.js';
 import { ENCODINGS, type Encoding, extensionOf } from '../records/encodings/options.js';
@@ -15,7 +13,7 @@ import type { Input } from '../sources/files/read-inputs.js';
 import { addDeadLetterFlag, addInputFlags, type InputFlags, inputsOf } from './support/file-job.js';
 import { fieldPath, nameAndValue, names, oneOf } from './support/flag-values.js';
 import { addRulesFlag, type RulesFlags, splitLimitsOf } from './support/rules-flag.js';
-import { addSendingFlags, dispatchOptionsOf, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
+import { addSendingFlags, inBatchesTo, type SendingFlags, sendInputs, sinkOptionsOf } from './support/sending.js';
 
 interface Flags extends InputFlags, RulesFlags, SendingFlags {
   readonly fields?: string[];
@@ -53,16 +51,13 @@ async function send(paths: readonly string[], flags: Flags): Promise<void> {
   const sink = toEventHubs({ ...sinkOptionsOf(flags), ...event });
   // The rules salvage the sound records of a damaged document, so with them it must not be rejected as it is read.
   const inputs = inputsOf([...paths, ...(rules?.files ?? [])], flags).map(rules ? identity : checkingJson);
-  await sendInputs(inputs, flags, (source) =>
-    source.pipe(
-      rules ? splitRecords(rules.names, splitLimitsOf(flags.maxEventBytes)) : identity,
-      key === undefined ? identity : groupByKey(key),
-      fields ? pickFields(fields) : identity,
-      batchWindow({ maxEvents: flags.maxBatchEvents }),
-      // Records with no key keep the file's order only if one batch is sent at a time.
-      sendBatches(sink, dispatchOptionsOf(flags, key === undefined ? 1 : undefined)),
-    ),
-  );
+  const limits = splitLimitsOf(flags.maxEventBytes);
+  const splitting: RecordOperator<Payload> = rules ? splitRecords(rules.names, limits) : identity;
+  const grouping: RecordOperator<Payload> = key === undefined ? identity : groupByKey(key);
+  const picking: RecordOperator<Payload> = fields ? pickFields(fields) : identity;
+  // Records with no key keep the file's order only if one batch is sent at a time.
+  const sending = inBatchesTo(sink, flags, key === undefined ? 1 : undefined);
+  await sendInputs(inputs, flags, pipe(splitting, grouping, picking, sending));
 }
 
 function checkingJson(input: Input): Input {

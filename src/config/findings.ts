@@ -10,18 +10,6 @@ const MAX_SHOWN = 50;
 /** Puts a message of the library's in a file's terms. `within` is the setting whose own options it speaks of. */
 export type Wording = (message: string, within?: Path[number]) => string;
 
-/** Everything that is wrong with a file, as lines of the form `file:line: field: message`. */
-class ConfigError extends RxhubError {
-  constructor(
-    file: string,
-    readonly problems: readonly string[],
-  ) {
-    const heading = `${file} has ${problems.length === 1 ? 'a problem' : `${problems.length} problems`}:`;
-    const rest = problems.length > MAX_SHOWN ? [`and ${problems.length - MAX_SHOWN} more.`] : [];
-    super('invalid-config', [heading, ...problems.slice(0, MAX_SHOWN), ...rest].join('\n'));
-  }
-}
-
 /** Collects problems and warnings by their path in our schema, and tells them by their place in the user's file. */
 export class Findings {
   /** Struck from every message. */
@@ -86,9 +74,14 @@ export class Findings {
     return this.#tell([...this.mapping.notes, ...this.#notes]);
   }
 
+  /** The error's `problems` has everything that is wrong, as lines of the form `file:line: field: message`. */
   throwIfAny(): void {
     const problems = this.#tell([...this.mapping.problems, ...this.#problems]);
-    if (problems.length > 0) throw new ConfigError(this.name, problems);
+    if (problems.length === 0) return;
+    const heading = `${this.name} has ${problems.length === 1 ? 'a problem' : `${problems.length} problems`}:`;
+    const rest = problems.length > MAX_SHOWN ? [`and ${problems.length - MAX_SHOWN} more.`] : [];
+    const message = [heading, ...problems.slice(0, MAX_SHOWN), ...rest].join('\n');
+    throw Object.assign(new RxhubError('invalid-config', message), { problems });
   }
 
   #placeOf(path: Path): Place {

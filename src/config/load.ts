@@ -40,7 +40,7 @@ const KEYS = Object.keys(configSchema.shape) as (keyof Config)[];
 /** Read first, since the references of the others may need them. */
 const FIRST_KEYS: readonly (keyof Config)[] = ['modules', 'secrets'];
 
-/** Reads a file of ours or of a dialect, and connects to nothing. It throws a `ConfigError` that has every problem. */
+/** Reads a file of ours or of a dialect, and connects to nothing. It throws one error that has every problem. */
 export async function loadConfig(path: string, { inputs = {}, workers }: LoadOptions = {}): Promise<LoadedConfig> {
   const text = await readText(path).catch((error: unknown) => {
     throw new RxhubError('invalid-config', `${path} ${messageOf(error)}.`);

@@ -27,8 +27,8 @@ export function audit({ events, expected }: Feed, counts: Counts, arrivals: read
   find(made === delivered + dropped + rejected, `${exact(made)} records made = ${fates}`);
   find(delivered === arrivals.length, `${exact(delivered)} delivered = ${arrived}`);
   if (keys.length > 0) find(keys.every(isTogether), 'Each key is on one partition');
-  if (expected)
-    find(isDeepStrictEqual(bodies, expected), "Each key's records are in order, and byte for byte as expected");
+  const isAsExpected = isDeepStrictEqual(bodies, expected);
+  if (expected) find(isAsExpected, "Each key's records are in order, and byte for byte as expected");
   return findings;
 }
 

@@ -33,9 +33,8 @@ export async function feedFromFiles(paths: readonly string[]): Promise<Feed> {
       bytes += value.byteLength;
       events.push({ body: Buffer.from(value.bytes), properties: { from: `${origin.hub}, line ${origin.offset}` } });
       if (bytes <= MAX_BYTES && events.length <= MAX_EVENTS) return;
-      throw new RxhubError('too-large', `The demo takes at most ${byteSize(MAX_BYTES)}, and 100,000 lines.`, {
-        cure: 'Give it less, or use rxhub split or rxhub send, which take any size.',
-      });
+      const cure = 'Give it less, or use rxhub split or rxhub send, which take any size.';
+      throw new RxhubError('too-large', `The demo takes at most ${byteSize(MAX_BYTES)}, and 100,000 lines.`, { cure });
     }),
   );
   await lastValueFrom(reading, { defaultValue: undefined });

@@ -11,10 +11,6 @@ import { type Feed, feedFromFiles, sampleFeed } from './feed.js';
 import { INPUT, LISTING, OUTPUT, relay } from './relay.js';
 import { Waterfall } from './waterfall.js';
 
-export interface DemoFlags {
-  readonly trace?: true;
-}
-
 interface Outcome {
   readonly counts: Counts;
   readonly batches: number;
@@ -27,7 +23,7 @@ const TICKS = 20;
 const TICK_MS = 75;
 const SHOWN_REJECTIONS = 3;
 
-export async function runDemo(paths: readonly string[], flags: DemoFlags): Promise<void> {
+export async function runDemo(paths: readonly string[], isTraced: boolean = false): Promise<void> {
   const feed = paths.length > 0 ? await feedFromFiles(paths) : sampleFeed();
   const sizes = feed.events.map(({ body }) => body.length);
   const hub = await startLocalHub({
@@ -36,29 +32,28 @@ export async function runDemo(paths: readonly string[], flags: DemoFlags): Promi
     maxMessageBytes: sizes.reduce((limit, size) => Math.max(limit, size + 4096), 2 ** 20),
   });
   try {
-    const page = new Page();
-    const waterfall = flags.trace && new Waterfall();
-    const listing = LISTING.split('\n').map((line) => page.paint('cyan', line));
-    page.section('A relay from one event hub to another, both on this machine', listing);
+    const waterfall = isTraced ? new Waterfall() : undefined;
+    const listing = LISTING.split('\n').map((line) => paint('cyan', line));
+    section('A relay from one event hub to another, both on this machine', listing);
     const bytes = byteSize(sizes.reduce((sum, size) => sum + size));
-    page.section('Running it');
-    page.mark(true, `Started a local hub on ${hub.namespace}, with ${PARTITIONS} partitions in and ${PARTITIONS} out`);
+    section('Running it');
+    mark(true, `Started a local hub on ${hub.namespace}, with ${PARTITIONS} partitions in and ${PARTITIONS} out`);
 
     const { counts, batches, rejections } = await runRelay(hub, feed, waterfall);
-    page.mark(true, `Published ${counted(feed.events.length, 'event')} (${bytes}) of ${feed.description}`);
-    page.mark(true, `Relayed ${counted(counts.delivered, 'record')} in ${counted(batches, 'batch', 'batches')}`);
+    mark(true, `Published ${counted(feed.events.length, 'event')} (${bytes}) of ${feed.description}`);
+    mark(true, `Relayed ${counted(counts.delivered, 'record')} in ${counted(batches, 'batch', 'batches')}`);
     if (counts.repaired + counts.rejected > 0) {
-      page.mark(true, `Of the bad records, repaired ${exact(counts.repaired)} and set ${exact(counts.rejected)} aside`);
+      mark(true, `Of the bad records, repaired ${exact(counts.repaired)} and set ${exact(counts.rejected)} aside`);
     }
-    for (const rejection of rejections) page.note(rejection);
+    for (const rejection of rejections) console.log(`${INDENT}  ${paint('dim', clip(rejection, width - 2))}`);
 
     const arrivals = await readBack(hub.connectionString, OUTPUT);
-    page.records(`Some of what is in '${OUTPUT}' now`, arrivals);
+    if (arrivals.length > 0) section(`Some of what is in '${OUTPUT}' now`, samplesOf(arrivals));
     const findings = audit(feed, counts, arrivals);
-    page.section('Does it add up?');
-    for (const { holds, text } of findings) page.mark(holds, text);
-    if (waterfall) page.section('One batch, from receipt to checkpoint', waterfall.lines(page.width, page.paint));
-    else console.log(page.paint('dim', '\nNext: rxhub demo --trace, rxhub demo YOUR-LOGS.json, or rxhub --help'));
+    section('Does it add up?');
+    for (const { holds, text } of findings) mark(holds, text);
+    if (waterfall) section('One batch, from receipt to checkpoint', waterfall.lines(width, paint));
+    else console.log(paint('dim', '\nNext: rxhub demo --trace, rxhub demo YOUR-LOGS.json, or rxhub --help'));
     if (!findings.every(({ holds }) => holds)) throw new RxhubError('demo-failed', 'The counts do not add up.');
   } finally {
     await hub.close();
@@ -104,39 +99,31 @@ function publishOverTime(hub: LocalHub, events: Feed['events'], withFault: boole
   );
 }
 
+// The demo's story, on stdout.
 const INDENT = '  ';
 const SHOWN_RECORDS = 3;
+const paint: Paint = paintFor(process.stdout);
+/** What is left of a line after the indent. */
+const width: number = (process.stdout.columns || 80) - INDENT.length;
 
-/** The demo's story, on stdout. */
-class Page {
-  readonly paint: Paint = paintFor(process.stdout);
-  /** What is left of a line after the indent. */
-  readonly width: number = (process.stdout.columns || 80) - INDENT.length;
+function section(title: string, lines: readonly string[] = []): void {
+  console.log(`\n${paint('bold', title)}`);
+  for (const line of lines) console.log(INDENT + line);
+}
 
-  section(title: string, lines: readonly string[] = []): void {
-    console.log(`\n${this.paint('bold', title)}`);
-    for (const line of lines) console.log(INDENT + line);
-  }
+function mark(holds: boolean, text: string): void {
+  console.log(`${INDENT}${holds ? paint('green', '✓') : paint('red', '✗')} ${clip(text, width - 2)}`);
+}
 
-  mark(holds: boolean, text: string): void {
-    console.log(`${INDENT}${holds ? this.paint('green', '✓') : this.paint('red', '✗')} ${clip(text, this.width - 2)}`);
-  }
-
-  note(text: string): void {
-    console.log(`${INDENT}  ${this.paint('dim', clip(text, this.width - 2))}`);
-  }
-
-  /** Taken at even steps, so that they differ. */
-  records(title: string, arrivals: readonly Arrival[]): void {
-    const step = Math.ceil(arrivals.length / SHOWN_RECORDS);
-    const lines = arrivals
-      .filter((_, index) => index % step === 0)
-      .flatMap(({ partitionId, key, body }) => {
-        const label = key === undefined ? 'no key' : `key ${shorten(key)}`;
-        return [this.paint('dim', clip(`partition ${partitionId}, ${label}`, this.width)), clip(body, this.width)];
-      });
-    if (lines.length > 0) this.section(title, lines);
-  }
+/** Taken at even steps, so that they differ. */
+function samplesOf(arrivals: readonly Arrival[]): string[] {
+  const step = Math.ceil(arrivals.length / SHOWN_RECORDS);
+  return arrivals
+    .filter((_, index) => index % step === 0)
+    .flatMap(({ partitionId, key, body }) => {
+      const label = key === undefined ? 'no key' : `key ${shorten(key)}`;
+      return [paint('dim', clip(`partition ${partitionId}, ${label}`, width)), clip(body, width)];
+    });
 }
 
 /** A resource id says most at its end. */

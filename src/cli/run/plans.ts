@@ -89,7 +89,6 @@ async function loadPipeline({ file, worker, workers, dryRun }: Order): Promise<O
     throw new RxhubError('invalid-config', `${file} cannot be loaded: ${messageOf(cause)}`, { cause });
   }
   if (isObservable(pipeline)) return pipeline;
-  throw new RxhubError('invalid-config', `The default export of ${file} is not a pipeline.`, {
-    cure: 'Export the Observable that pipe(…) gives, or a function that returns it, and do not subscribe to it.',
-  });
+  const cure = 'Export the Observable that pipe(…) gives, or a function that returns it, and do not subscribe to it.';
+  throw new RxhubError('invalid-config', `The default export of ${file} is not a pipeline.`, { cure });
 }

@@ -3,18 +3,12 @@ import type { ConnectionOptions, Protocol } from '../../azure/connection.js';
 import type { IdentityOptions } from '../../azure/sign-in.js';
 import { names, oneOf, usageError } from './flag-values.js';
 
-export interface ConnectionFlags {
-  readonly connectionString?: string;
-  readonly namespace?: string;
-  readonly eventHub?: string;
+export interface ConnectionFlags
+  extends Omit<ConnectionOptions, keyof IdentityOptions | 'namedKey' | 'sasToken' | 'tls'> {
   readonly tenantId?: string;
   readonly clientId?: string;
   readonly managedIdentity?: true | string;
   readonly protocol?: Protocol;
-  readonly brokers?: string[];
-  readonly customEndpointAddress?: string;
-  readonly webSockets?: true;
-  readonly proxy?: string;
   readonly tlsCa?: string;
   readonly tlsCert?: string;
   readonly tlsKey?: string;

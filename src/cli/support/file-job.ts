@@ -2,7 +2,7 @@ import { statSync } from 'node:fs';
 import type { Command } from 'commander';
 import { lastValueFrom, type Observable } from 'rxjs';
 import type { Source } from '../../engine/source.js';
-import { ENCODINGS, type Encoding } from '../../records/encodings/options.js';
+import { type CsvOptions, ENCODINGS } from '../../records/encodings/options.js';
 import type { Payload } from '../../records/payload.js';
 import { toFile } from '../../sinks/to-file.js';
 import { fileInput } from '../../sources/files/from-file.js';
@@ -14,14 +14,7 @@ import { counted } from '../../support/units.js';
 import { names, oneOf, size, usageError, wholeNumber } from './flag-values.js';
 import { say, terminalLogger } from './terminal.js';
 
-export interface InputFlags {
-  readonly encoding?: Encoding;
-  readonly charset?: string;
-  readonly delimiter?: string;
-  readonly header?: boolean;
-  readonly columns?: string[];
-  readonly skipLines?: number;
-  readonly maxEventBytes?: number;
+export interface InputFlags extends CsvOptions, Pick<FileSourceOptions, 'encoding' | 'charset' | 'maxEventBytes'> {
   readonly deadLetter?: string;
 }
 

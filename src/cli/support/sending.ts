@@ -1,9 +1,11 @@
 import { statSync } from 'node:fs';
 import type { Command } from 'commander';
-import { fromEvent, merge, type Observable, tap } from 'rxjs';
-import type { DispatchOptions } from '../../engine/sending/lanes.js';
+import { fromEvent, merge, type Observable, type OperatorFunction, pipe, tap } from 'rxjs';
 import type { Receipt } from '../../engine/sending/sender.js';
-import type { Source } from '../../engine/source.js';
+import type { Sink } from '../../engine/sending/sink.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
+import { batchWindow } from '../../operators/batch-window.js';
+import { sendBatches } from '../../operators/send-batches.js';
 import type { Payload } from '../../records/payload.js';
 import type { ToEventHubsOptions } from '../../sinks/event-hubs/options.js';
 import type { Input } from '../../sources/files/read-inputs.js';
@@ -33,16 +35,15 @@ export function sinkOptionsOf(flags: SendingFlags): ToEventHubsOptions {
   return { ...connectionOf(flags), maxEvents, maxBytes, logger: terminalLogger };
 }
 
-export function dispatchOptionsOf(flags: SendingFlags, defaultConcurrency?: number): DispatchOptions {
-  return { concurrency: flags.concurrency ?? defaultConcurrency, retry: { maxAttempts: flags.maxAttempts } };
+type Sending<T> = OperatorFunction<Delivery<T>, Receipt>;
+
+export function inBatchesTo<T>(sink: Sink<T>, flags: SendingFlags, defaultConcurrency?: number): Sending<T> {
+  const { maxBatchEvents: maxEvents, concurrency = defaultConcurrency, maxAttempts } = flags;
+  return pipe(batchWindow({ maxEvents }), sendBatches(sink, { concurrency, retry: { maxAttempts } }));
 }
 
 /** Runs a pipe from files to a hub. It prints what was sent, even if it fails or is interrupted halfway. */
-export async function sendInputs(
-  inputs: readonly Input[],
-  flags: InputFlags,
-  pipe: (source: Source<Payload>) => Observable<Receipt>,
-): Promise<void> {
+export async function sendInputs(inputs: readonly Input[], flags: InputFlags, send: Sending<Payload>): Promise<void> {
   const sent = { events: 0, batches: 0 };
   let readBytes = 0;
   const measured = inputs.map((input) => ({
@@ -55,7 +56,7 @@ export async function sendInputs(
     },
   }));
   const job = new FileJob(measured, flags, { drainOn: interruptions() });
-  const receipts = pipe(job.source);
+  const receipts = job.source.pipe(send);
   const totalBytes = totalBytesOf(inputs);
   const note = ({ count, requests }: Receipt): void => {
     sent.events += count;

@@ -48,15 +48,13 @@ export function withOwn(own: Field, mapped: Part, before: readonly Field[] = [],
   return { ...mapped, ...Object.fromEntries(own.entries()), steps: steps.length > 0 ? steps : undefined };
 }
 
-/** Undefined if none of the three is set, which means Azure's default credential. */
-export function servicePrincipalOf(tenantId: Field, clientId: Field, clientSecret: Field): Field | undefined {
-  const given = [tenantId, clientId, clientSecret].find((field) => field.isSet);
+/** Of a tenant, a client id and a secret. Undefined if none is set, which means Azure's default credential. */
+export function servicePrincipalOf(fields: readonly Field[]): Field | undefined {
+  const given = fields.find((field) => field.isSet);
+  if (!given) return undefined;
   const hint = 'A service principal needs its tenant, client id and secret. For a managed identity, set none of them.';
-  return given?.as({
-    tenantId: tenantId.required(hint),
-    clientId: clientId.required(hint),
-    clientSecret: clientSecret.required(hint),
-  });
+  const [tenantId, clientId, clientSecret] = fields.map((field) => field.required(hint));
+  return given.as({ tenantId, clientId, clientSecret });
 }
 
 /** For `fieldNames`: the settings that a product calls what we do. */

@@ -7,6 +7,7 @@ import { alike, type Field, mapping, type Part, withOwn } from './mapping.js';
 
 const ARGUMENTS = ['connection_id', 'event_hub_name', 'consumer_group_name', 'starting_position'] as const;
 const FORM = 'from event_hubs("CONNECTION", "HUB", "GROUP", "LATEST")';
+const UNNAMED_LAST = 'has no name, but follows an argument that has one. Put unnamed ones first.';
 
 type Arguments = Record<(typeof ARGUMENTS)[number], Field>;
 /** The field for a token, under a name that a message can give. */
@@ -88,8 +89,7 @@ function argumentsOf(stage: Stage, locate: Locate): Arguments | undefined {
     const [value, ...extra] = tokens.slice(isNamed ? 2 : 0);
     const field = locate(value ?? tokens[0], key);
     hasNamed ||= isNamed;
-    if (!isNamed && hasNamed)
-      field.refuse('has no name, but follows an argument that has one. Put unnamed ones first.');
+    if (!isNamed && hasNamed) field.refuse(UNNAMED_LAST);
     else if (!ARGUMENTS.some((known) => known === key)) field.refuse(unknownArgument(key));
     else if (given.has(key)) field.refuse('is given twice.');
     else if (!value || value.kind === 'sign' || extra.length > 0) field.refuse('expected one value in double quotes.');

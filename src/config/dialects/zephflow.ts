@@ -93,7 +93,7 @@ function mapHubSink(config: Field, own: Field): Part {
 function connectionOf(fields: Fields<typeof CONNECTION>): Part {
   const { connectionString, fullyQualifiedNamespace: namespace } = fields;
   const eventHub = fields.eventHubName.required();
-  const servicePrincipal = servicePrincipalOf(fields.tenantId, fields.clientId, fields.clientSecret);
+  const servicePrincipal = servicePrincipalOf(PRINCIPAL.map((name) => fields[name]));
   if (!connectionString.isSet) {
     return { eventHub, namespace: namespace.required('Set it, or connectionString.'), servicePrincipal };
   }

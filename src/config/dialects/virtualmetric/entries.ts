@@ -21,6 +21,7 @@ const TLS = {
   maxVersion: 'max_tls_version',
   insecureSkipVerify: 'insecure_skip_verify',
 } as const;
+const STRING_SIGNS_IN = 'client_connection_string signs in';
 
 type ConnectionFields = Record<(typeof CONNECTION)[number], Field>;
 
@@ -46,8 +47,8 @@ export const FIELD_NAMES: Dialect['fieldNames'] = {
 
 const TLS_VERSIONS = { 'tls1.0': 'TLSv1', 'tls1.1': 'TLSv1.1', 'tls1.2': 'TLSv1.2', 'tls1.3': 'TLSv1.3' };
 
-function principalOf({ tenant_id, client_id, client_secret }: ConnectionFields): Field | undefined {
-  return servicePrincipalOf(tenant_id, client_id, client_secret);
+function principalIn(fields: ConnectionFields): Field[] {
+  return PRINCIPAL.map((name) => fields[name]);
 }
 
 /** The connection string wins over a namespace. */
@@ -59,10 +60,6 @@ function connectionOf(fields: ConnectionFields, servicePrincipal: Field | undefi
   }
   noteUnused('client_connection_string names the namespace', namespace);
   return { eventHub, connectionString };
-}
-
-function noteUnusedPrincipal({ tenant_id, client_id, client_secret }: ConnectionFields): void {
-  noteUnused('client_connection_string signs in', tenant_id, client_id, client_secret);
 }
 
 function tlsOf(block: Field, defaults: { readonly cert?: string; readonly key?: string } = {}): Field {
@@ -128,9 +125,10 @@ export function mapDevice(entry: Field, root: Field): Device {
   const properties = device.properties.members(DEVICE);
   const { protocol, start_position, timeout, workers, reuse } = properties;
   const isKafka = protocol.choice({ amqp: false, kafka: true });
-  const principal = principalOf(properties);
+  const principal = servicePrincipalOf(principalIn(properties));
   const usesUrl = !isKafka && usesContainerUrl(properties);
-  if (properties.client_connection_string.isSet && !usesUrl) noteUnusedPrincipal(properties);
+  if (properties.client_connection_string.isSet && !usesUrl) noteUnused(STRING_SIGNS_IN, ...principalIn(properties));
+  if (isKafka) noteUnused('over Kafka the group keeps the position', ...CONTAINER.map((name) => properties[name]));
   const tags = device.tags.items().map((tag) => tag.text());
   const source = {
     type: 'eventHubs',
@@ -143,7 +141,7 @@ export function mapDevice(entry: Field, root: Field): Device {
     startPosition: start_position.hasReference
       ? start_position
       : start_position.as(start_position.choice({ latest: 'latest', earliest: 'earliest' }) ?? 'latest'),
-    checkpoints: isKafka ? noteUnusedContainer(properties) : containerOf(properties, principal),
+    checkpoints: isKafka ? undefined : containerOf(properties, principal),
     maxReceiveEvents: properties.batch_size.or(10_000),
     // Events are handed on as they come. A link is ended and opened anew if it brings none of those that are there.
     stallTimeout: timeoutOf(timeout, 15),
@@ -176,10 +174,6 @@ function containerOf(properties: DeviceFields, servicePrincipal: Field | undefin
   return connectionString.as({ ...blob, container: connectionString.isSet ? name.required() : name });
 }
 
-function noteUnusedContainer({ container_url, container_connection_string, container_name }: DeviceFields): undefined {
-  noteUnused('over Kafka the group keeps the position', container_url, container_connection_string, container_name);
-}
-
 function splitOf({ event_split_rules: rules, split_mode: mode }: DeviceFields): Field[] {
   if (rules.items().length > 0) {
     noteUnused('event_split_rules splits the messages', mode);
@@ -202,13 +196,13 @@ export function mapTarget(entry: Field, root: Field): Target {
   const properties = target.properties.members(TARGET);
   const { field_format: format, max_bytes: maxBytes, timeout } = properties;
   const debug = properties.debug.members(['status', 'dont_send_logs']);
-  if (properties.client_connection_string.isSet) noteUnusedPrincipal(properties);
+  if (properties.client_connection_string.isSet) noteUnused(STRING_SIGNS_IN, ...principalIn(properties));
   const maxEvents = properties.max_events.or(1000);
   const isDry = debug.dont_send_logs.flag(false);
   const sink = {
     type: 'eventHubs',
     description: target.description.optional(),
-    ...connectionOf(properties, principalOf(properties)),
+    ...connectionOf(properties, servicePrincipalOf(principalIn(properties))),
     tls: tlsOf(properties.tls),
     ...partitionOf(properties.partition),
     inherit: false,
