@@ -13,6 +13,9 @@ const IDLE_LOOK_MS = 2000;
 const BUSY_LOOK_MS = 250;
 /** How long a free partition is kept for the replica that asked for it, which may have died since. */
 const RESERVED_MS = 5000;
+/** How long a partition must have had no record before the first member by name makes one, and before any other does. */
+const FIRST_CREATES_MS = 1000;
+const ANY_CREATES_MS = 5000;
 
 export interface BalancerOptions extends Timing {
   readonly ownerId: string;
@@ -128,6 +131,7 @@ export class Balancer {
     const [owner, asker] = [roster.ownerOf(id), roster.askerOf(id)];
     const isHeld = this.#assignments.holds(id);
     if (this.#state === 'stopped') return true;
+    if (!roster.hasRecord(id) && roster.members.size > 1) return !this.#mayCreate(id) || roster.release(id);
     if (!isWanted) {
       if (owner !== me) return asker !== me || roster.clearRequest(id);
       if (!isHeld) return roster.release(id);
@@ -150,6 +154,17 @@ export class Balancer {
     const isWon = await this.#roster.claim(partitionId);
     if (isWon && this.#state !== 'stopped' && isStillWanted()) this.#assignments.grant(partitionId, validUntil);
     return isWon;
+  }
+
+  /**
+   * In the JavaScript SDK's store a first claim overwrites whatever is there, so it would rob a replica that has just
+   * begun to read. In company, one member therefore makes the record, empty, once any who began alone has made theirs.
+   */
+  #mayCreate(partitionId: string): boolean {
+    const { ownerId: me, clock } = this.#options;
+    const isFirst = [...this.#roster.members].every((member) => member >= me);
+    const missingMs = clock.now() - (this.#freeSince.get(partitionId) ?? clock.now());
+    return missingMs >= (isFirst ? FIRST_CREATES_MS : ANY_CREATES_MS);
   }
 
   #liveAskerOf(partitionId: string): string | undefined {

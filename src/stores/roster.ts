@@ -98,6 +98,10 @@ export class Roster {
     return record && this.#isLive(record) ? record.ownerId : undefined;
   }
 
+  hasRecord(partitionId: string): boolean {
+    return this.#ownerships.get(partitionId) !== undefined;
+  }
+
   /** Who last asked for it, alive or not. */
   askerOf(partitionId: string): string | undefined {
     return this.#notes.get(REQUEST + partitionId)?.ownerId || undefined;

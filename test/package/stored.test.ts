@@ -67,5 +67,8 @@ test('its blob checkpoints are resumed from, and only they are in the folders of
   for await (const { name, metadata } of client.listBlobsFlat({ includeMetadata: true })) {
     if (!(name in blobs)) added.push([name, metadata]);
   }
-  expect(added).toEqual([['127.0.0.1/logs/$default~rxhub/ownership/first-partitions-v1', { ownerid: '1' }]]);
+  expect(added).toEqual([
+    ['127.0.0.1/logs/$default~rxhub/ownership/first-partitions-v1', { ownerid: '1' }],
+    [expect.stringMatching(/^127.0.0.1\/logs\/\$default~rxhub\/ownership\/member-v1-/), { ownerid: '' }],
+  ]);
 });

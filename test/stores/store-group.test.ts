@@ -136,6 +136,24 @@ test('replicas that start together end up even, with one reader to a partition',
   expect(new Set(replicas.flatMap(({ reading }) => [...reading])).size).toBe(32);
 });
 
+test('replicas that start together rob nobody, though the store lets every first claim win', async () => {
+  const { join, backing } = fleet(8);
+  const lenient = (delayMs) => ({
+    ...viewOf(backing),
+    async claimOwnership([claim]) {
+      if (claim.consumerGroup === NAMES[2]) await new Promise((resolve) => setTimeout(resolve, delayMs));
+      const records = await backing.listOwnership(NAMES[0], NAMES[1], claim.consumerGroup);
+      const etag = claim.etag ?? records.find(({ partitionId }) => partitionId === claim.partitionId)?.etag;
+      return backing.claimOwnership([{ ...claim, etag }]);
+    },
+  });
+  const joining = Promise.all([...'abcd'].map((name, index) => join(name, { store: lenient(10 + 100 * index) })));
+  await seconds(8);
+  const replicas = await joining;
+  expect(shares(...replicas)).toEqual([2, 2, 2, 2]);
+  expect(replicas.flatMap(({ losses }) => losses).filter((reason) => reason !== HANDED_OVER)).toEqual([]);
+});
+
 test('a clean leave hands over within two seconds, and leaves no timer', async () => {
   const { join } = fleet(32);
   const [a, b] = [await join('a'), await join('b')];
