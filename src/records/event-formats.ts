@@ -3,6 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import type { Origin } from '../engine/tracking/delivery.js';
 import type { Payload } from './payload.js';
 import { jsonOf } from './stringify.js';
+import { mapMembers } from './values.js';
 
 export type EventFormat = 'body' | 'json' | 'splunk';
 
@@ -14,15 +15,12 @@ export const EVENT_FORMATS: Readonly<Record<EventFormat, (body: Payload, origin:
   },
 
   json(body, origin) {
-    const { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties } = origin;
+    const { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey } = origin;
     const content = compactJson(body) === undefined ? textOrBase64(body) : { body };
     const position = { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey };
-    return jsonOf({
-      ...position,
-      properties: finite(properties),
-      systemProperties: finite(systemProperties),
-      ...content,
-    });
+    const properties = mapMembers(origin.properties, finite);
+    const systemProperties = mapMembers(origin.systemProperties, finite);
+    return jsonOf({ ...position, properties, systemProperties, ...content });
   },
 
   /** The record of Splunk's `event_hubs` source function. */
@@ -34,7 +32,7 @@ export const EVENT_FORMATS: Readonly<Record<EventFormat, (body: Payload, origin:
       offset,
       sequenceNumber,
       enqueuedTime: enqueuedTime.getTime(),
-      properties: Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, textOf(value)])),
+      properties: mapMembers(properties, textOf),
     });
   },
 };
@@ -52,10 +50,8 @@ function textOrBase64({ bytes }: Payload): object {
 }
 
 /** JSON has no NaN or Infinity, but a property may be either. */
-function finite(properties: Origin['properties']): object {
-  const show = (value: unknown): unknown =>
-    typeof value === 'number' && !Number.isFinite(value) ? String(value) : value;
-  return Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, show(value)]));
+function finite(value: unknown): unknown {
+  return typeof value === 'number' && !Number.isFinite(value) ? String(value) : value;
 }
 
 function textOf(value: unknown): string {

@@ -35,10 +35,8 @@ export function parsePath(text: string): Path | undefined {
 export function compilePath(text: string): Path {
   const path = typeof text === 'string' ? parsePath(text) : undefined;
   if (path) return path;
-  throw new RxhubError('invalid-option', `${JSON.stringify(text)} is not a path.`, {
-    setting: 'path',
-    cure: PATH_SYNTAX,
-  });
+  const problem = `${JSON.stringify(text)} is not a path.`;
+  throw new RxhubError('invalid-option', problem, { setting: 'path', cure: PATH_SYNTAX });
 }
 
 /** For callers that name the same path for every record. */

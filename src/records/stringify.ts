@@ -54,9 +54,8 @@ function write(value: unknown, depth: number): string | undefined {
 
 function membersOf(value: object): Iterable<readonly [unknown, unknown]> {
   if (value instanceof Map) return value;
-  return Object.entries(
-    value instanceof Error ? Object.assign({ name: value.name, message: value.message }, value) : value,
-  );
+  if (!(value instanceof Error)) return Object.entries(value);
+  return Object.entries(Object.assign({ name: value.name, message: value.message }, value));
 }
 
 /** A payload's JSON, digit for digit, or else its text. */

@@ -32,6 +32,10 @@ export function fromUtf8({ bytes }: ByteSlice): string {
   return bytes.toString();
 }
 
+export function mapMembers<R>(object: object, change: (member: unknown) => R): Record<string, R> {
+  return Object.fromEntries(Object.entries(object).map(([name, member]) => [name, change(member)]));
+}
+
 /** What kind of value that is still to come this is, as in "A promise". Undefined for any other value. */
 function pendingKindOf(value: unknown): string | undefined {
   if (typeof value !== 'function' && (typeof value !== 'object' || value === null)) return undefined;

@@ -9,19 +9,10 @@ import { ownPath } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { OutputPath, statIfThere } from './files/output-path.js';
-import { printTo, STDERR, STDOUT, type StandardStream } from './to-stdout.js';
+import { printTo, STDERR, STDOUT } from './to-stdout.js';
 
 const schema = z.strictObject({ path: z.string().min(1), ...encodingShape });
 const PASSING_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EIO', 'EMFILE', 'ENFILE', 'EBUSY', 'EAGAIN', 'ESTALE'];
-/** Opened by these names, a socket could not be written, and a file would be overwritten by the process's own prints. */
-const STANDARD_STREAMS: Readonly<Record<string, StandardStream>> = {
-  '/dev/stdout': STDOUT,
-  '/dev/fd/1': STDOUT,
-  '/proc/self/fd/1': STDOUT,
-  '/dev/stderr': STDERR,
-  '/dev/fd/2': STDERR,
-  '/proc/self/fd/2': STDERR,
-};
 
 /**
  * Appends records to a file, by default one to a line. Its name means what it does to `fromFile`. A batch is on disk
@@ -32,7 +23,8 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
   const { path: given, ...encoding } = parseOptions('toFile', schema, { ...options, path });
   const absolute = resolve(given);
   const destination = { system: 'file', name: given };
-  const stream = STANDARD_STREAMS[absolute];
+  // Opened by its path, a socket could not be written, and a file would be overwritten by the process's own prints.
+  const stream = [STDOUT, STDERR].find((standard) => standard.isAt(absolute));
   if (stream) return { destination, ...printTo(stream, encoding) };
   const own = ownPath(absolute);
   let output: Promise<OutputPath> | undefined;

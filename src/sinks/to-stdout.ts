@@ -59,6 +59,10 @@ export class StandardStream {
     private readonly fd: number,
   ) {}
 
+  isAt(path: string): boolean {
+    return [`/dev/${this.name}`, `/dev/fd/${this.fd}`, `/proc/self/fd/${this.fd}`].includes(path);
+  }
+
   /**
    * Resolves once the system has taken every byte.
    * @param lineBreak What ends a line, if the bytes are text.

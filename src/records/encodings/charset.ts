@@ -1,13 +1,15 @@
 import { RxhubError } from '../../support/errors.js';
 import { unencodable } from '../values.js';
 
+/** Gives one text as UTF-8, chunk by chunk. A cut may fall inside a character, which is no fault of the text. */
+export type Transcoder = (chunk: Buffer | 'end' | 'cut') => Buffer;
+
 /** A charset other than UTF-8, which is what records are held in. */
 export interface Charset {
   /** What a text starts with: a byte order mark, for the charsets whose name leaves the order open. */
   readonly preamble: Buffer;
   encode(text: string): Buffer;
-  /** Decodes one text, chunk by chunk. A cut may fall inside a character, which is no fault of the text. */
-  decoder(): (chunk: Buffer | 'end' | 'cut') => string;
+  decoder(): Transcoder;
 }
 
 export const NOT_UTF8: string =
@@ -33,11 +35,11 @@ export async function loadCharset(name: string | undefined): Promise<Charset | u
       if (isFaithful && (isUnicode || !text.includes('\uFFFD'))) return bytes.subarray(preamble.length);
       throw unencodable(`The text has a character that the charset ${name} lacks.`);
     },
-    decoder(): (chunk: Buffer | 'end' | 'cut') => string {
+    decoder(): Transcoder {
       const decoder = iconv.getDecoder(name);
       return (chunk) => {
         const text = typeof chunk === 'string' ? (decoder.end() ?? '') : decoder.write(chunk);
-        if (isUnicode || chunk === 'cut' || !text.includes('\uFFFD')) return text;
+        if (isUnicode || chunk === 'cut' || !text.includes('\uFFFD')) return Buffer.from(text);
         throw new RxhubError('undecodable', `The text has bytes that the charset ${name} lacks.`, details);
       };
     },

@@ -1,7 +1,8 @@
 // What the first rows of a CSV input say about the rest. Where they could mean two things, the user is asked.
 import { isUtf8 } from 'node:buffer';
+import { RxhubError } from '../../support/errors.js';
 import { NOT_UTF8 } from './charset.js';
-import { type CsvRow, countLines, endOfLine, isBlank, parseRows, unreadable, widthOf } from './csv-rows.js';
+import { type CsvRow, countLines, endOfLine, isBlank, parseRows, widthOf } from './csv-rows.js';
 import type { CsvOptions } from './options.js';
 
 export interface CsvLayout {
@@ -24,16 +25,15 @@ export function findLayout(text: Buffer, options: CsvOptions, isComplete: boolea
   for (let i = 0; i < skipLines && start < text.length; i++) start = endOfLine(text, start);
 
   const named = options.delimiter ?? declared;
-  const samples = (named ? [named] : DELIMITERS).map((delimiter) =>
-    sampleOf(text.subarray(start), delimiter, isComplete),
-  );
+  const delimiters = named ? [named] : DELIMITERS;
+  const samples = delimiters.map((delimiter) => sampleOf(text.subarray(start), delimiter, isComplete));
   const [best, second] = samples.sort(byFit) as [Sample, Sample?];
-  const [first] = best.rows;
   const rowsNeeded = options.delimiter !== undefined && options.skipLines !== undefined ? 1 : SAMPLE_ROWS;
-  if (!first || (best.rows.length < rowsNeeded && !isComplete)) return undefined;
+  if (best.rows.length === 0 || (best.rows.length < rowsNeeded && !isComplete)) return undefined;
 
   const offsetOf = ({ bytes }: CsvRow): number => bytes.byteOffset - text.byteOffset;
-  const lineOf = (row: CsvRow): number => countLines(text.subarray(0, offsetOf(row))) + 1;
+  const rows = best.rows.map((row): NumberedRow => ({ ...row, line: countLines(text.subarray(0, offsetOf(row))) + 1 }));
+  const [first] = rows as [NumberedRow];
   if (!isUtf8(first.bytes) || first.bytes.includes(0)) throw unreadable(NOT_UTF8, 'charset');
   if (second && best.agreeing > 0 && byFit(best, second) === 0) {
     const choices = [best, second].map(({ delimiter }) => JSON.stringify(delimiter)).join(' or ');
@@ -44,12 +44,12 @@ export function findLayout(text: Buffer, options: CsvOptions, isComplete: boolea
     const columns = options.columns ?? Array.from({ length: best.width }, (_, i) => `column${i + 1}`);
     return { delimiter, columns, header: undefined, start };
   }
-  const names = options.skipLines === undefined ? findHeader([first, ...best.rows.slice(1)], lineOf) : first;
+  const names = options.skipLines === undefined ? findHeader(first, rows) : first;
   if (!isUtf8(names.bytes)) throw unreadable(NOT_UTF8, 'charset');
-  if (!names.cells) throw unreadable(`The quotes of the CSV header on line ${lineOf(names)} do not pair.`, 'csv');
+  if (!names.cells) throw unreadable(`The quotes of the CSV header on line ${names.line} do not pair.`, 'csv');
   const header = names.cells.slice(0, widthOf(names));
   const columns = options.columns ?? header;
-  checkUnique(columns, lineOf(names));
+  checkUnique(columns, names.line);
   return { delimiter, columns, header, start: offsetOf(names) + names.bytes.length };
 }
 
@@ -66,11 +66,9 @@ function sampleOf(text: Buffer, delimiter: string, isComplete: boolean): Sample 
   // Parses little more than it needs, though `text` may be a whole event.
   for (let end = 0, step = 1024; end < text.length && rows.length < SAMPLE_ROWS; step *= 2) {
     end = endOfLine(text, end + step);
-    rows = parseRows(text.subarray(0, end), delimiter, isComplete && end === text.length).filter(
-      (row) => !isBlank(row),
-    );
+    const parsed = parseRows(text.subarray(0, end), delimiter, isComplete && end === text.length);
+    rows = parsed.filter((row) => !isBlank(row)).slice(0, SAMPLE_ROWS);
   }
-  rows = rows.slice(0, SAMPLE_ROWS);
   const widths = rows.map(({ cells = [] }) => cells.length).filter((width) => width > 1);
   const fits = widths.map((width) => ({ width, agreeing: widths.filter((other) => other === width).length }));
   return { delimiter, rows, width: 1, agreeing: 0, ...fits.sort(byFit)[0] };
@@ -94,21 +92,21 @@ function checkUnique(columns: readonly string[], line: number): void {
 
 // Which of a CSV's first rows is its header. A title above it is passed over only if it can be nothing else.
 
-type LineOf = (row: CsvRow) => number;
+type NumberedRow = CsvRow & { readonly line: number };
 
 const NUMBER_OR_DATE = /^-?\d[\d.,:/ TZ+-]*$/;
 
 /** @param rows The first rows that are not blank. */
-function findHeader(rows: readonly [CsvRow, ...CsvRow[]], lineOf: LineOf): CsvRow {
-  const [first, second, ...rest] = rows;
+function findHeader(first: NumberedRow, rows: readonly NumberedRow[]): NumberedRow {
+  const [, second, ...rest] = rows;
   const at = rows.findIndex((row, index) => !isNarrow(row, rows.slice(index + 1)));
   const header = rows[at] ?? first;
-  const line = lineOf(first);
+  const { line } = first;
   if (at > 0) {
-    if (isTitled(rows.slice(0, at), header, rows.slice(at + 1), lineOf)) return header;
+    if (isTitled(rows.slice(0, at), header, rows.slice(at + 1))) return header;
     if (!first.cells) return first;
-    const problem = `Line ${line} names ${widthOf(first)} of the CSV's columns, but line ${lineOf(header)} has ${widthOf(header)} cells.`;
-    throw titleOrHeader(problem, line, lineOf(header));
+    const problem = `Line ${line} names ${widthOf(first)} of the CSV's columns, but line ${header.line} has ${widthOf(header)} cells.`;
+    throw titleOrHeader(problem, line, header.line);
   }
   if (isNumeric(first.cells?.[0])) {
     const problem = `Line ${line} of the CSV starts with a number or a date, so it may not be a header.`;
@@ -116,8 +114,8 @@ function findHeader(rows: readonly [CsvRow, ...CsvRow[]], lineOf: LineOf): CsvRo
     throw unreadable(`${problem} ${cure}`, 'csv.header');
   }
   // A title with a comma in it, above two columns; or a header, above a row of units.
-  if (second && rest[0] && isApart(first, second, lineOf) && !isApart(second, rest[0], lineOf) && names(second, rest)) {
-    throw titleOrHeader(`Lines ${line} and ${lineOf(second)} could each be the CSV's header.`, line, lineOf(second));
+  if (second && rest[0] && isApart(first, second) && !isApart(second, rest[0]) && names(second, rest)) {
+    throw titleOrHeader(`Lines ${line} and ${second.line} could each be the CSV's header.`, line, second.line);
   }
   return first;
 }
@@ -130,12 +128,11 @@ function isNarrow(row: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** The other readings are a header that lacks a name, and one column whose text has the delimiter in it. */
-function isTitled(titles: readonly CsvRow[], header: CsvRow, below: readonly CsvRow[], lineOf: LineOf): boolean {
+function isTitled(titles: readonly NumberedRow[], header: NumberedRow, below: readonly NumberedRow[]): boolean {
   const width = widthOf(header);
   const fitting = below.filter(({ cells = [] }) => cells.length >= width).length;
   if (header.cells?.some(isNumeric) || fitting * 2 < below.length || titles.some(({ cells }) => !cells)) return false;
-  const isSetApart =
-    isApart(titles.at(-1) ?? header, header, lineOf) && !(below[0] && isApart(header, below[0], lineOf));
+  const isSetApart = isApart(titles.at(-1) ?? header, header) && !(below[0] && isApart(header, below[0]));
   if (isSetApart || names(header, below)) return true;
   // A spreadsheet pads a title to the table's width.
   return titles.every(
@@ -153,8 +150,8 @@ function names({ cells = [] }: CsvRow, below: readonly CsvRow[]): boolean {
 }
 
 /** Whether a blank row is between them. */
-function isApart(above: CsvRow, below: CsvRow, lineOf: LineOf): boolean {
-  return lineOf(below) > lineOf(above) + countLines(above.bytes);
+function isApart(above: NumberedRow, below: NumberedRow): boolean {
+  return below.line > above.line + countLines(above.bytes);
 }
 
 function isNumeric(cell: string | undefined): boolean {
@@ -164,4 +161,8 @@ function isNumeric(cell: string | undefined): boolean {
 function titleOrHeader(problem: string, line: number, headerLine: number): Error {
   const cure = `If line ${line} is a title, set the option to skip lines to ${headerLine - 1}; if it is the header, to ${line - 1}.`;
   return unreadable(`${problem} ${cure}`, 'csv.skipLines');
+}
+
+function unreadable(problem: string, setting: string): RxhubError {
+  return new RxhubError('undecodable', problem, { setting });
 }

@@ -93,10 +93,8 @@ function defectOf(row: CsvRow, columns: readonly string[]): string | undefined {
   const { bytes, cells } = row;
   if (!isUtf8(bytes)) return NOT_UTF8;
   if (!cells) return 'The quotes of the CSV row do not pair.';
-  if (cells.length < columns.length || widthOf(row) > columns.length) {
-    return `The CSV row has ${cells.length} cells, but there are ${columns.length} columns.`;
-  }
-  return undefined;
+  const fits = cells.length >= columns.length && widthOf(row) <= columns.length;
+  return fits ? undefined : `The CSV row has ${cells.length} cells, but there are ${columns.length} columns.`;
 }
 
 /** A column with no name is left out while it is empty, and is otherwise named by its number. */

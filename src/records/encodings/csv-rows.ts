@@ -1,5 +1,4 @@
 import { CsvError, type Options, parse } from 'csv-parse/sync';
-import { RxhubError } from '../../support/errors.js';
 import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
 
 export interface CsvRow {
@@ -74,8 +73,4 @@ export function widthOf({ cells = [] }: CsvRow): number {
 
 export function isBlank(row: CsvRow): boolean {
   return row.cells !== undefined && widthOf(row) === 0;
-}
-
-export function unreadable(problem: string, setting: string): RxhubError {
-  return new RxhubError('undecodable', problem, { setting });
 }

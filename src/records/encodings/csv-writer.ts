@@ -1,7 +1,7 @@
 import { stringify } from 'csv-stringify/sync';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
-import { entryOf, isSameButForCase, nameOfMember, type Outlined, outline, valueOfMember } from '../outline.js';
+import { entryOf, isSameButForCase, nameOfMember, outline, valueOfMember } from '../outline.js';
 import { OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { limitSize, unencodable } from '../values.js';
 import { parseRows } from './csv-rows.js';
@@ -22,11 +22,11 @@ export function rowsOf(json: string): Row[] {
   const bytes = new ByteSlice(Buffer.from(json));
   limitSize(bytes.buffer, 'CSV', MAX_RECORD_MIB);
   const array = bytes.buffer[0] === OPEN_ARRAY ? outline(bytes) : undefined;
-  if (!array) return [rowOf(objectIn(bytes))];
+  if (!array) return [rowOf(bytes)];
   const rows: Row[] = [];
   const names = new Set<string>();
   for (let index = 0; index < array.count; index++) {
-    const row = rowOf(objectIn(entryOf(array, index)));
+    const row = rowOf(entryOf(array, index));
     for (const name of row.keys()) names.add(name);
     limitCells(array.count * Math.max(1, names.size));
     rows.push(row);
@@ -34,13 +34,9 @@ export function rowsOf(json: string): Row[] {
   return rows;
 }
 
-function objectIn(json: ByteSlice): Outlined {
+function rowOf(json: ByteSlice): Row {
   const object = json.buffer[json.start] === OPEN_OBJECT ? outline(json) : undefined;
   if (!object) throw unencodable('Only an object, or an array of objects, can be written as CSV.');
-  return object;
-}
-
-function rowOf(object: Outlined): Row {
   limitCells(object.count);
   const row = new Map<string, string>();
   for (let index = 0; index < object.count; index++) {

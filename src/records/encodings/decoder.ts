@@ -9,7 +9,7 @@ import { DEFAULT_LIMITS } from '../split/rules.js';
 import { inflate, isGzip } from '../split/unwrap.js';
 import { isOpener, isSpace, QUOTE, skipByteOrderMark, skipPadding, trimPadding } from '../syntax.js';
 import { ArrayReader } from './array-reader.js';
-import { type Charset, loadCharset, NOT_UTF8 } from './charset.js';
+import { loadCharset, NOT_UTF8, type Transcoder } from './charset.js';
 import { DocumentReader } from './document-reader.js';
 import { isGzipped } from './gzip.js';
 import { type EncodingOptions, isBinary } from './options.js';
@@ -20,13 +20,14 @@ type Decoder = (emit: Emit) => Reader;
 
 export const DEFAULT_MAX_EVENT_BYTES: number = 64 * 2 ** 20;
 const BYTE_ORDER_MARK: Buffer = Buffer.from('\uFEFF');
+const NOTHING: Buffer = Buffer.alloc(0);
 
 /** Loads only the libraries that the options call for. */
 export async function createDecoder(options: EncodingOptions, maxEventBytes: number): Promise<Decoder> {
   const decode = await createParser(options, maxEventBytes);
   if (isBinary(options.encoding)) return decode;
   const charset = await loadCharset(options.charset);
-  return (emit) => (charset ? fromCharset(charset, decode(emit)) : withoutByteOrderMark(decode(emit)));
+  return (emit) => transcoding(charset?.decoder() ?? byteOrderMarkRemover(), decode(emit));
 }
 
 async function createParser({ encoding, csv = {} }: EncodingOptions, maxEventBytes: number): Promise<Decoder> {
@@ -70,34 +71,26 @@ function linesTo(emit: Emit): Emit {
   };
 }
 
-function fromCharset(charset: Charset, reader: Reader): Reader {
-  const decode = charset.decoder();
+function transcoding(transcode: Transcoder, reader: Reader): Reader {
   return {
-    read: (chunk) => reader.read(Buffer.from(decode(chunk))),
+    read: (chunk) => reader.read(transcode(chunk)),
     pause: () => reader.pause?.(),
     end(cut?: string): void {
-      reader.read(Buffer.from(decode(cut === undefined ? 'end' : 'cut')));
+      reader.read(transcode(cut === undefined ? 'end' : 'cut'));
       reader.end(cut);
     },
   };
 }
 
-function withoutByteOrderMark(reader: Reader): Reader {
-  let head: Buffer | undefined = Buffer.alloc(0);
-  return {
-    read(chunk: Buffer): void {
-      const text: Buffer = head?.length ? Buffer.concat([head, chunk]) : chunk;
-      const start = head ? skipByteOrderMark(text, 0, text.length) : 0;
-      const isUndecided: boolean =
-        head !== undefined && text.length < 3 && text.equals(BYTE_ORDER_MARK.subarray(0, text.length));
-      head = isUndecided ? text : undefined;
-      if (!isUndecided) reader.read(text.subarray(start));
-    },
-    pause: () => reader.pause?.(),
-    end(cut?: string): void {
-      if (head) reader.read(head);
-      reader.end(cut);
-    },
+function byteOrderMarkRemover(): Transcoder {
+  /** The first bytes, held back for as long as they may be the start of a mark. */
+  let head: Buffer | undefined = NOTHING;
+  return (chunk) => {
+    if (typeof chunk === 'string') return head ?? NOTHING;
+    if (!head) return chunk;
+    const text = head.length > 0 ? Buffer.concat([head, chunk]) : chunk;
+    head = text.length < 3 && text.equals(BYTE_ORDER_MARK.subarray(0, text.length)) ? text : undefined;
+    return head ? NOTHING : text.subarray(skipByteOrderMark(text, 0, text.length));
   };
 }
 

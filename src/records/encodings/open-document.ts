@@ -1,24 +1,14 @@
 // Whether a line goes on with the lines before it. Valid JSON always does, and so does JSON that `mend` can put right.
 import { isUtf8 } from 'node:buffer';
 import type { Payload } from '../payload.js';
-import {
-  APOSTROPHE,
-  CLOSE_OBJECT,
-  COLON,
-  COMMA,
-  isCloser,
-  isOpener,
-  isSpace,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  SPACE,
-  skipSpace,
-  trimPadding,
-} from '../syntax.js';
+import * as syntax from '../syntax.js';
+import { isCloser, isOpener, isSpace, skipSpace, trimPadding } from '../syntax.js';
 import { endOfString } from '../tokens.js';
 import { NOT_UTF8 } from './charset.js';
 import { Nesting } from './nesting.js';
+
+// Copies, as in the scanner: V8 looks up an import on each use.
+const { APOSTROPHE, CLOSE_OBJECT, COLON, COMMA, OPEN_ARRAY, OPEN_OBJECT, QUOTE, SPACE } = syntax;
 
 /**
  * - `part`: it belongs to the document, and so do the lines that were in doubt.
@@ -52,15 +42,10 @@ export function lineOf(text: Payload): Line | undefined {
   const { buffer, start, end } = text;
   const first = skipSpace(buffer, start, end);
   if (first === end) return undefined;
-  const second = skipSpace(buffer, first + 1, end);
-  const last = trimPadding(buffer, first + 1, end) - 1;
-  return {
-    text,
-    indent: first - start,
-    first: buffer[first],
-    second: second < end ? buffer[second] : undefined,
-    last: buffer[last],
-  };
+  const next = skipSpace(buffer, first + 1, end);
+  const second = next < end ? buffer[next] : undefined;
+  const last = buffer[trimPadding(buffer, first + 1, end) - 1];
+  return { text, indent: first - start, first: buffer[first], second, last };
 }
 
 export class OpenDocument implements OpenPiece {

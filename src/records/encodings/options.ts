@@ -28,39 +28,25 @@ export interface EncodingOptions {
   readonly csv?: CsvOptions | undefined;
 }
 
-export const ENCODINGS: readonly Encoding[] = [
-  'json',
-  'json-array',
-  'json-lines',
-  'csv',
-  'text',
-  'lines',
-  'binary',
-  'ion',
-  'ion-binary',
-];
+const names = z.enum(['json', 'json-array', 'json-lines', 'csv', 'text', 'lines', 'binary', 'ion', 'ion-binary']);
+export const ENCODINGS: readonly Encoding[] = names.options;
+
+const delimiter = z.string().regex(/^[^"\r\n]+$/, 'expected one or more characters, none a quote or a line break');
+const areUnique = (columns: readonly string[]): boolean => new Set(columns).size === columns.length;
+const csvSchema = z.strictObject({
+  delimiter: delimiter.optional(),
+  header: z.boolean().optional(),
+  columns: z.array(z.string()).min(1).refine(areUnique, 'expected each name once').optional(),
+  skipLines: z.int().min(0).optional(),
+  escapeFormulas: z.boolean().optional(),
+});
 
 /** To be spread into the schema of a function that takes `EncodingOptions`. */
 export const encodingShape: Shape<EncodingOptions> = {
-  encoding: z.enum(ENCODINGS).optional(),
+  encoding: names.optional(),
   charset: z.string().min(1).optional(),
   compression: z.enum(['gzip', 'none']).optional(),
-  csv: z
-    .strictObject({
-      delimiter: z
-        .string()
-        .regex(/^[^"\r\n]+$/, 'expected one or more characters, none a quote or a line break')
-        .optional(),
-      header: z.boolean().optional(),
-      columns: z
-        .array(z.string())
-        .min(1)
-        .refine((names) => new Set(names).size === names.length, 'expected each name once')
-        .optional(),
-      skipLines: z.int().min(0).optional(),
-      escapeFormulas: z.boolean().optional(),
-    })
-    .optional(),
+  csv: csvSchema.optional(),
 };
 
 /** Whether the encoding's bytes are not text, so that they have no charset and no lines. */

@@ -28,7 +28,7 @@ export interface StreamEncoder {
   endLine(): Promise<Buffer>;
   /** The first bytes of a file, inflated, as UTF-8. */
   toUtf8(head: Buffer): Buffer;
-  /** Present if going on with a file depends on how it began. Takes what `toUtf8` does. */
+  /** Present if going on with a file depends on how it began. Takes what `toUtf8` gives. */
   readonly resume?: ((head: Buffer) => void) | undefined;
 }
 
@@ -44,26 +44,25 @@ export async function createStreamEncoder(options: EncodingOptions): Promise<Str
   const charset = isBinary(encoding) ? undefined : await loadCharset(options.charset);
   const layout = encoding === 'csv' ? await tableLayout(options.csv ?? {}) : await plainLayout(options);
   const inCharset = (text: string): Buffer => charset?.encode(text) ?? Buffer.from(text);
+  const transcode = (text: ByteSlice): ByteSlice => (charset ? new ByteSlice(charset.encode(fromUtf8(text))) : text);
   const lineBreak = inCharset(isBinary(encoding) ? '' : '\n');
   const isText = !isBinary(encoding) && !charset && compression !== 'gzip';
   // Gzip members in a row are one valid file.
   const pack = async (bytes: Buffer): Promise<Buffer> => (compression === 'gzip' ? promisify(gzip)(bytes) : bytes);
-  const decode = (head: Buffer): Buffer => Buffer.from(charset?.decoder()(head) ?? new TextDecoder().decode(head));
-  const { resume } = layout;
   return {
     options,
     charset,
     lineBreak,
     isLines: isText && encoding !== 'csv' && encoding !== 'text' && encoding !== 'ion',
     async encode(records: readonly Encodable[], isFirst: boolean): Promise<Buffer> {
-      const bodies = layout.format(records, (text) => (charset ? transcode(text, charset) : text));
+      const bodies = layout.format(records, transcode);
       if (bodies.length === 0) return Buffer.alloc(0);
       const opening = isFirst ? [charset?.preamble ?? Buffer.alloc(0), inCharset(layout.header?.() ?? '')] : [];
       return pack(join(Buffer.concat(opening), bodies, lineBreak));
     },
     endLine: () => pack(lineBreak),
-    toUtf8: decode,
-    resume: resume && ((head) => resume(decode(head))),
+    toUtf8: (head) => charset?.decoder()(head) ?? Buffer.from(new TextDecoder().decode(head)),
+    resume: layout.resume,
   };
 }
 
@@ -112,14 +111,9 @@ function onOneLine(text: ByteSlice): ByteSlice {
   }
 }
 
-function transcode(text: ByteSlice, charset: Charset): ByteSlice {
-  return new ByteSlice(charset.encode(fromUtf8(text)));
-}
-
 function join(opening: Buffer, bodies: readonly ByteSlice[], separator: Buffer): Buffer {
-  const joined = Buffer.allocUnsafe(
-    bodies.reduce((sum, body) => sum + body.byteLength + separator.length, opening.length),
-  );
+  const length = bodies.reduce((sum, body) => sum + body.byteLength + separator.length, opening.length);
+  const joined = Buffer.allocUnsafe(length);
   let at = opening.copy(joined);
   for (const { buffer, start, end } of bodies) {
     at += buffer.copy(joined, at, start, end);

@@ -43,15 +43,12 @@ export function movesFor(format: FieldFormat, fields: FieldMoves): Move[] {
 }
 
 function move(from: string, to: string, takes: Move['takes']): Move {
-  return { from: namesOf(from), to: placesOf(to), takes };
+  const places = compilePath(to).steps.map((step): TargetStep => (typeof step === 'number' ? 0 : step.text));
+  return { from: namesOf(from), to: places, takes };
 }
 
 function namesOf(path: string): Name[] {
   return compilePath(path).steps.filter((step) => typeof step !== 'number');
-}
-
-function placesOf(path: string): TargetStep[] {
-  return compilePath(path).steps.map((step) => (typeof step === 'number' ? 0 : step.text));
 }
 
 interface Entry {
@@ -61,10 +58,8 @@ interface Entry {
   value: string | Container;
 }
 
-interface Container {
-  readonly kind: 'object' | 'array';
-  readonly entries: (Entry | OtherMembers)[];
-}
+/** An object's members, or the one element of an array that a move has made. */
+type Container = (Entry | OtherMembers)[];
 
 /** Applies moves to records. A move never overwrites: the field stays. */
 export class Renamer {
@@ -93,26 +88,27 @@ export class Renamer {
       if (entry) parent = this.#open(entry);
       entry = parent && (entryAt(parent, name.text) ?? entryFitting(parent, name));
       if (!entry) return false;
-      if (position < 0) position = root.entries.indexOf(entry);
+      if (position < 0) position = root.indexOf(entry);
     }
     if (!parent || !entry || (takes === 'scalars' && !isScalar(entry.value))) return false;
-    const index = parent.entries.indexOf(entry);
-    parent.entries.splice(index, 1);
+    const index = parent.indexOf(entry);
+    parent.splice(index, 1);
     if (this.#put(root, to, entry.value, position)) return true;
-    parent.entries.splice(index, 0, entry);
+    parent.splice(index, 0, entry);
     return false;
   }
 
   /** False, with nothing changed, if the place is taken or something else is in the way. */
   #put(parent: Container, [name, ...rest]: readonly TargetStep[], value: Entry['value'], position: number): boolean {
-    if (name === undefined || parent.kind !== kindHolding(name)) return false;
+    if (name === undefined || isArray(parent) !== (name === 0)) return false;
     const existing = entryAt(parent, name);
     if (!existing) {
-      parent.entries.splice(position, 0, entryOf(name, rest.reduceRight(wrap, value)));
+      const wrapped = rest.reduceRight((inner: Entry['value'], step) => [entryOf(step, inner)], value);
+      parent.splice(position, 0, entryOf(name, wrapped));
       return true;
     }
     const child = rest.length > 0 ? this.#open(existing) : undefined;
-    return child !== undefined && this.#put(child, rest, value, child.entries.length);
+    return child !== undefined && this.#put(child, rest, value, child.length);
   }
 
   /** The record's own arrays stay closed. */
@@ -128,18 +124,17 @@ export class Renamer {
     const met = new Set<string>();
     const isWanted = (name: string): boolean =>
       this.#names.has(name.toLowerCase()) && !met.has(name) && Boolean(met.add(name));
-    const entries = membersOf(json, isWanted)?.map((member) =>
+    return membersOf(json, isWanted)?.map((member) =>
       member instanceof Member ? { name: member.name, quotedName: member.quotedName, value: member.json } : member,
     );
-    return entries && { kind: 'object', entries };
   }
 }
 
-function entryAt({ entries }: Container, place: TargetStep): Entry | undefined {
+function entryAt(entries: Container, place: TargetStep): Entry | undefined {
   return entries.findLast((entry): entry is Entry => entry.name === place);
 }
 
-function entryFitting({ entries }: Container, name: Name): Entry | undefined {
+function entryFitting(entries: Container, name: Name): Entry | undefined {
   return entries.findLast((entry): entry is Entry => typeof entry.name === 'string' && name.fits(entry.name));
 }
 
@@ -147,12 +142,8 @@ function isScalar(value: Entry['value']): boolean {
   return typeof value === 'string' && !'{[n'.includes(value.charAt(0));
 }
 
-function wrap(value: Entry['value'], name: TargetStep): Entry['value'] {
-  return { kind: kindHolding(name), entries: [entryOf(name, value)] };
-}
-
-function kindHolding(name: TargetStep): Container['kind'] {
-  return name === 0 ? 'array' : 'object';
+function isArray([first]: Container): boolean {
+  return first?.name === 0;
 }
 
 function entryOf(name: TargetStep, value: Entry['value']): Entry {
@@ -161,8 +152,8 @@ function entryOf(name: TargetStep, value: Entry['value']): Entry {
 
 function jsonOf(value: Entry['value']): string {
   if (typeof value === 'string') return value;
-  const entries = value.entries.map(textOf).join(',');
-  return value.kind === 'array' ? `[${entries}]` : `{${entries}}`;
+  const entries = value.map(textOf).join(',');
+  return isArray(value) ? `[${entries}]` : `{${entries}}`;
 }
 
 function textOf(entry: Entry | OtherMembers): string {

@@ -12,113 +12,88 @@ interface Row {
   readonly to: Readonly<Partial<Record<FieldFormat, string>>>;
 }
 
+const row = (from: Row['from'], to: Row['to']): Row => ({ from, to });
+
 const UPN_CLAIM = '["http://schemas.xmlsoap.org/ws/2005/05/identity/claims/upn"]';
 
 export const TABLE: readonly Row[] = [
-  {
-    // Application Gateway writes the second, and an export of Log Analytics the third.
-    from: ['$.time', '$.timeStamp', '$.TimeGenerated'],
-    to: {
-      ecs: '$.@timestamp',
-      ocsf: '$.time',
-      asim: '$.TimeGenerated',
-      cim: '$._time',
-      udm: '$.metadata.event_timestamp',
-      csl: '$.TimeGenerated',
-      cef: '$.rt',
-      leef: '$.devTime',
-    },
-  },
-  {
-    from: ['$.resourceId'],
-    to: {
-      ocsf: '$.resources[0].uid',
-      asim: '$.Object',
-      cim: '$.object_id',
-      udm: '$.target.resource.name',
-      csl: '$.DeviceExternalID',
-      cef: '$.deviceExternalId',
-    },
-  },
-  {
-    from: ['$.operationName'],
-    to: {
-      ecs: '$.event.action',
-      ocsf: '$.api.operation',
-      asim: '$.Operation',
-      cim: '$.command',
-      udm: '$.metadata.product_event_type',
-      csl: '$.DeviceAction',
-      cef: '$.act',
-    },
-  },
-  {
-    from: ['$.category'],
-    to: {
-      ecs: '$.event.provider',
-      ocsf: '$.metadata.log_name',
-      asim: '$.EventOriginalType',
-      cim: '$.change_type',
-      udm: '$.security_result[0].category_details[0]',
-      csl: '$.DeviceEventCategory',
-      cef: '$.cat',
-      leef: '$.cat',
-    },
-  },
-  {
-    from: ['$.resultType'],
-    to: {
-      ecs: '$.event.outcome',
-      ocsf: '$.status_code',
-      asim: '$.EventOriginalResultDetails',
-      cim: '$.result',
-      udm: '$.security_result[0].action_details',
-      csl: '$.EventOutcome',
-      cef: '$.outcome',
-    },
-  },
-  {
-    from: ['$.level'],
-    to: {
-      ecs: '$.log.level',
-      ocsf: '$.metadata.log_level',
-      asim: '$.EventOriginalSeverity',
-      cim: '$.severity',
-      udm: '$.security_result[0].severity_details',
-      csl: '$.LogSeverity',
-      cef: '$.Severity',
-      leef: '$.sev',
-    },
-  },
-  {
-    from: ['$.callerIpAddress'],
-    to: {
-      ecs: '$.source.ip',
-      ocsf: '$.src_endpoint.ip',
-      asim: '$.SrcIpAddr',
-      cim: '$.src',
-      udm: '$.principal.ip[0]',
-      csl: '$.SourceIP',
-      cef: '$.src',
-      leef: '$.src',
-    },
-  },
-  {
-    // A name in some logs, and a token's claims in others.
-    from: ['$.identity', `$.identity.claims${UPN_CLAIM}`, `$.identity.claim${UPN_CLAIM}`],
-    to: {
-      ecs: '$.source.user.name',
-      ocsf: '$.actor.user.name',
-      asim: '$.ActorUsername',
-      cim: '$.user',
-      udm: '$.principal.user.userid',
-      csl: '$.SourceUserName',
-      cef: '$.suser',
-      leef: '$.usrName',
-    },
-  },
-  {
-    from: ['$.correlationId'],
-    to: { ecs: '$.trace.id', ocsf: '$.metadata.correlation_uid' },
-  },
+  // Application Gateway writes the second, and an export of Log Analytics the third.
+  row(['$.time', '$.timeStamp', '$.TimeGenerated'], {
+    ecs: '$.@timestamp',
+    ocsf: '$.time',
+    asim: '$.TimeGenerated',
+    cim: '$._time',
+    udm: '$.metadata.event_timestamp',
+    csl: '$.TimeGenerated',
+    cef: '$.rt',
+    leef: '$.devTime',
+  }),
+  row(['$.resourceId'], {
+    ocsf: '$.resources[0].uid',
+    asim: '$.Object',
+    cim: '$.object_id',
+    udm: '$.target.resource.name',
+    csl: '$.DeviceExternalID',
+    cef: '$.deviceExternalId',
+  }),
+  row(['$.operationName'], {
+    ecs: '$.event.action',
+    ocsf: '$.api.operation',
+    asim: '$.Operation',
+    cim: '$.command',
+    udm: '$.metadata.product_event_type',
+    csl: '$.DeviceAction',
+    cef: '$.act',
+  }),
+  row(['$.category'], {
+    ecs: '$.event.provider',
+    ocsf: '$.metadata.log_name',
+    asim: '$.EventOriginalType',
+    cim: '$.change_type',
+    udm: '$.security_result[0].category_details[0]',
+    csl: '$.DeviceEventCategory',
+    cef: '$.cat',
+    leef: '$.cat',
+  }),
+  row(['$.resultType'], {
+    ecs: '$.event.outcome',
+    ocsf: '$.status_code',
+    asim: '$.EventOriginalResultDetails',
+    cim: '$.result',
+    udm: '$.security_result[0].action_details',
+    csl: '$.EventOutcome',
+    cef: '$.outcome',
+  }),
+  row(['$.level'], {
+    ecs: '$.log.level',
+    ocsf: '$.metadata.log_level',
+    asim: '$.EventOriginalSeverity',
+    cim: '$.severity',
+    udm: '$.security_result[0].severity_details',
+    csl: '$.LogSeverity',
+    cef: '$.Severity',
+    leef: '$.sev',
+  }),
+  row(['$.callerIpAddress'], {
+    ecs: '$.source.ip',
+    ocsf: '$.src_endpoint.ip',
+    asim: '$.SrcIpAddr',
+    cim: '$.src',
+    udm: '$.principal.ip[0]',
+    csl: '$.SourceIP',
+    cef: '$.src',
+    leef: '$.src',
+  }),
+  // A name in some logs, and a token's claims in others.
+  row(['$.identity', `$.identity.claims${UPN_CLAIM}`, `$.identity.claim${UPN_CLAIM}`], {
+    ecs: '$.source.user.name',
+    ocsf: '$.actor.user.name',
+    asim: '$.ActorUsername',
+    cim: '$.user',
+    udm: '$.principal.user.userid',
+    csl: '$.SourceUserName',
+    cef: '$.suser',
+    leef: '$.usrName',
+  }),
+  row(['$.correlationId'], { ecs: '$.trace.id', ocsf: '$.metadata.correlation_uid' }),
 ];

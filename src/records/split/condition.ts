@@ -1,5 +1,4 @@
 import { isUtf8 } from 'node:buffer';
-import type { Origin } from '../../engine/tracking/delivery.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
 import { outline } from '../outline.js';
@@ -8,13 +7,10 @@ import { compilePath, keyOf, keySpelled, sliceAt } from '../path.js';
 import { JsonRecord } from '../payload.js';
 import { isOpener, QUOTE } from '../syntax.js';
 import { type JsonValues, readValues } from './json-body.js';
-import { type Limits, NOT_UTF8, Pieces } from './pieces.js';
+import { type EventFacts, type Limits, NOT_UTF8, Pieces } from './pieces.js';
 import { DEFAULT_LIMITS, type Scalar, type SplitCondition } from './rules.js';
 import { matching } from './text-body.js';
 import { unquote, unwrap } from './unwrap.js';
-
-/** What a condition can read of an event, besides its body. */
-export type EventFacts = Pick<Origin, 'hub' | 'properties'>;
 
 /** The body is not the kind of thing that the condition asks about: sound JSON, or text. */
 interface OtherKind {
@@ -31,19 +27,16 @@ export interface Condition {
 
 export function compileCondition({ source, properties = {}, contains, matches, fields }: SplitCondition): Condition {
   const hubs = source === undefined ? undefined : [source].flat().map((hub) => hub.toLowerCase());
-  const expectedProperties = Object.entries(properties).map(([name, value]) => ({ name, value: new Expected(value) }));
-  const tests = [
-    ...(contains === undefined ? [] : [containsTest(contains)]),
-    ...(matches === undefined ? [] : [matchesTest(matches)]),
-    ...(fields === undefined ? [] : [fieldsTest(fields)]),
-  ];
+  const expected = Object.entries(properties).map(([name, value]) => ({ name, value: new Expected(value) }));
+  const tests: BodyTest[] = [];
+  if (contains !== undefined) tests.push(containsTest(contains));
+  if (matches !== undefined) tests.push(matchesTest(matches));
+  if (fields !== undefined) tests.push(fieldsTest(fields));
   return {
     readsBody: tests.length > 0,
-    holdsForEvent: (event) =>
-      (!hubs || hubs.includes(event.hub.toLowerCase())) &&
-      expectedProperties.every(
-        ({ name, value }) => Object.hasOwn(event.properties, name) && value.isProperty(event.properties[name]),
-      ),
+    holdsForEvent: ({ hub, properties: own }) =>
+      (!hubs || hubs.includes(hub.toLowerCase())) &&
+      expected.every(({ name, value }) => Object.hasOwn(own, name) && value.isProperty(own[name])),
     holdsForBody(content: Content): boolean | OtherKind {
       for (const test of tests) {
         const verdict = test(content);
@@ -115,11 +108,9 @@ class Expected {
   }
 
   isProperty(value: unknown): boolean {
-    if (typeof value === 'object' && value !== null && !Buffer.isBuffer(value)) return keyOf(value) === this.#text;
-    const text = String(value);
-    return typeof value === 'string' || Buffer.isBuffer(value)
-      ? text === this.#text
-      : meaningOf(text) === this.#meaning;
+    if (typeof value === 'string' || Buffer.isBuffer(value)) return String(value) === this.#text;
+    if (typeof value === 'object' && value !== null) return keyOf(value) === this.#text;
+    return meaningOf(String(value)) === this.#meaning;
   }
 }
 

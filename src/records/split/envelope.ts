@@ -1,23 +1,15 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
-import type { Name, Step } from '../outline.js';
-import { locate } from '../outline.js';
+import { locate, type Name, type Step } from '../outline.js';
 import type { Payload } from '../payload.js';
-import {
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  COLON,
-  COMMA,
-  LINE_FEED,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  skipSpace,
-} from '../syntax.js';
+import * as syntax from '../syntax.js';
 import { afterColon } from '../tokens.js';
 import { type Pieces, Rejected } from './pieces.js';
 import { endOfElement, endOfValue, isName } from './salvage.js';
 import type { Field, Level } from './unnest.js';
 import type { ValueReader } from './value-reader.js';
+
+// Copies, as in the scanner: V8 looks up an import on each use.
+const { CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, QUOTE, skipSpace } = syntax;
 
 /** A value beside the way to the array. */
 interface Sibling {

@@ -110,14 +110,13 @@ export class JsonBody {
 /** All the values of a body, mended, or else why it cannot be read as a whole. */
 export type JsonValues<Value = Payload> =
   | { readonly kind: 'values'; readonly values: readonly Value[] }
-  | { readonly kind: 'damaged'; readonly reason: string }
-  | { readonly kind: 'not-json'; readonly reason: string };
+  | { readonly kind: 'damaged' | 'not-json'; readonly reason: string };
 
 /** Throws past a limit. */
 export function readValues(body: ByteSlice, limits: Limits): JsonValues {
   const out = new Pieces(body, limits);
-  if (new JsonBody(body.bytes, [], out).split() === 'not-json')
-    return { kind: 'not-json', reason: notJson(body.bytes) };
+  const kind = new JsonBody(body.bytes, [], out).split();
+  if (kind === 'not-json') return { kind, reason: notJson(body.bytes) };
   const damage = out.pieces.find((piece) => piece instanceof Rejected);
   if (damage) return { kind: 'damaged', reason: damage.reason };
   return { kind: 'values', values: out.pieces.filter((piece) => piece instanceof Payload) };

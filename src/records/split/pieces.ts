@@ -2,8 +2,7 @@ import { constants } from 'node:buffer';
 import type { Origin } from '../../engine/tracking/delivery.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
-import type { Payload } from '../payload.js';
-import { NULL_BODY } from '../payload.js';
+import { NULL_BODY, type Payload } from '../payload.js';
 import type { SplitLimits } from './rules.js';
 
 /** Bytes that cannot be made a record. The reason never quotes them. */
@@ -31,6 +30,9 @@ export interface Split {
   readonly isPastLimit?: boolean;
 }
 
+/** What splitting can read of an event, besides its body. */
+export type EventFacts = Pick<Origin, 'hub' | 'properties'> & Partial<Pick<Origin, 'partitionKey'>>;
+
 export type Limits = Required<SplitLimits>;
 
 const PAST_LIMIT = 'past-limit';
@@ -44,10 +46,7 @@ export function rejectWhole(event: ByteSlice, reason: string): Split {
 }
 
 /** An event with no body gives no record. It stays whole if its properties are its message, or if it deletes a key. */
-export function splitEmpty(
-  body: ByteSlice,
-  { properties, partitionKey }: Pick<Origin, 'properties'> & Partial<Pick<Origin, 'partitionKey'>>,
-): Split | undefined {
+export function splitEmpty(body: ByteSlice, { properties, partitionKey }: EventFacts): Split | undefined {
   const isDelete = body === NULL_BODY && partitionKey !== undefined;
   return isDelete || Object.keys(properties).length > 0 ? undefined : { pieces: [], repairs: 0, madeBytes: 0 };
 }
@@ -99,11 +98,8 @@ export class Pieces implements Split {
 /** Why a record is rejected, for a failure that came of reading or writing it. Any other is a bug, and is thrown again. */
 export function reasonOf(error: unknown): string {
   if (error instanceof RxhubError) return error.message;
-  if (!isTooLong(error)) throw error;
+  // Node has a code for it, and V8 only its words.
+  const isTooLongForV8 = error instanceof RangeError && /string length/.test(error.message);
+  if (!isTooLongForV8 && !hasCode(error, 'ERR_STRING_TOO_LONG')) throw error;
   return `As text, the record would be longer than JavaScript's limit of ${constants.MAX_STRING_LENGTH} characters.`;
-}
-
-/** Node has a code for it, and V8 only its words. */
-function isTooLong(error: unknown): boolean {
-  return hasCode(error, 'ERR_STRING_TOO_LONG') || (error instanceof RangeError && /string length/.test(error.message));
 }

@@ -127,7 +127,8 @@ const pattern = text.superRefine((source, context) => {
 });
 
 function valuesBy(key: z.ZodString): z.ZodType<Record<string, Scalar>, Record<string, Scalar>> {
-  return z.record(key, scalar, { error: explainKey }).refine((values) => Object.keys(values).length > 0, 'is empty');
+  const error: z.core.$ZodErrorMap = ({ code }) => (code === 'invalid_key' ? notAPath : undefined);
+  return z.record(key, scalar, { error }).refine((values) => Object.keys(values).length > 0, 'is empty');
 }
 
 const conditionShape = {
@@ -139,19 +140,13 @@ const conditionShape = {
 };
 
 export const CONDITION_PARTS: readonly string[] = Object.keys(conditionShape);
+const hasAnyPart = (parts: object): boolean => Object.values(parts).some((part) => part !== undefined);
 
 /** An empty one would hold for every record. */
 export const conditionSchema: z.ZodType<SplitCondition, SplitCondition> = z
   .strictObject(conditionShape)
-  .refine(
-    (parts) => Object.values(parts).some((part) => part !== undefined),
-    `expected at least one of ${CONDITION_PARTS.join(', ')}`,
-  );
+  .refine(hasAnyPart, `expected at least one of ${CONDITION_PARTS.join(', ')}`);
 const when = conditionSchema.optional();
-
-function explainKey(issue: z.core.$ZodRawIssue): string | undefined {
-  return issue.code === 'invalid_key' ? notAPath : undefined;
-}
 
 const arrayRule = z
   .strictObject({

@@ -1,20 +1,10 @@
 // Finds where a damaged piece of JSON ends, so that what follows it can be read. A wrong answer would pass a part of
 // a record off as a record, so in doubt the piece runs on: its neighbours are then rejected with it, and not lost.
-import {
-  BACKSLASH,
-  CLOSE_ARRAY,
-  CLOSE_OBJECT,
-  COLON,
-  COMMA,
-  isOpener,
-  isSpace,
-  LINE_FEED,
-  OPEN_ARRAY,
-  OPEN_OBJECT,
-  QUOTE,
-  skipSpace,
-  trimSpace,
-} from '../syntax.js';
+import * as syntax from '../syntax.js';
+import { isOpener, isSpace, skipSpace, trimSpace } from '../syntax.js';
+
+// Copies, as in the scanner: V8 looks up an import on each use.
+const { BACKSLASH, CLOSE_ARRAY, CLOSE_OBJECT, COLON, COMMA, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, QUOTE } = syntax;
 
 const MAX_NAME_BYTES = 256;
 
@@ -36,23 +26,24 @@ class Depth {
 
 /** Brackets, counted twice: a stray quote misleads the count that minds strings, and a bracket in a string the other. */
 class Brackets {
-  readonly outsideStrings = new Depth();
+  private readonly outsideStrings = new Depth();
   readonly everywhere = new Depth();
   #state: 'outside' | 'string' | 'escape' = 'outside';
 
-  get isOutside(): boolean {
-    return this.#state === 'outside';
+  /** By both counts. */
+  get areClosed(): boolean {
+    return this.#state === 'outside' && this.outsideStrings.isClosed && this.everywhere.isClosed;
   }
 
   either(holds: (depth: Depth) => boolean): boolean {
-    return holds(this.everywhere) || (this.isOutside && holds(this.outsideStrings));
+    return holds(this.everywhere) || (this.#state === 'outside' && holds(this.outsideStrings));
   }
 
   count(byte: number | undefined): void {
     this.everywhere.count(byte);
     if (this.#state === 'escape') this.#state = 'string';
-    else if (byte === QUOTE) this.#state = this.isOutside ? 'string' : 'outside';
-    else if (this.isOutside) this.outsideStrings.count(byte);
+    else if (byte === QUOTE) this.#state = this.#state === 'outside' ? 'string' : 'outside';
+    else if (this.#state === 'outside') this.outsideStrings.count(byte);
     else if (byte === BACKSLASH) this.#state = 'escape';
   }
 }
@@ -99,9 +90,7 @@ function precedesElement(body: Buffer, comma: number, fault: number, brackets: B
   const next = skipSpace(body, comma + 1);
   // A record cut off inside a string seems valid as far as the `{"` of the next.
   if (next + 2 < fault) return false;
-  const { outsideStrings, everywhere } = brackets;
-  if (brackets.isOutside && outsideStrings.isClosed && everywhere.isClosed)
-    return comma >= fault && !isName(body, next);
+  if (brackets.areClosed) return comma >= fault && !isName(body, next);
   const nextOpening = openingOf(body, next);
   if (!nextOpening) return false;
   // Only in an array can an object follow a comma. If the piece has none open, this is the next record.
@@ -111,7 +100,7 @@ function precedesElement(body: Buffer, comma: number, fault: number, brackets: B
 
 function closesArray(body: Buffer, bracket: number, brackets: Brackets): boolean {
   if (!brackets.either(({ arrays }) => arrays < 0)) return false;
-  if (brackets.isOutside && brackets.outsideStrings.isClosed && brackets.everywhere.isClosed) return true;
+  if (brackets.areClosed) return true;
   let next = skipSpace(body, bracket + 1);
   if (body[next] === CLOSE_OBJECT) next = skipSpace(body, next + 1);
   return next === body.length || isOpener(body[next]);

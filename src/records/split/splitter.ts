@@ -1,8 +1,8 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { parseOptions } from '../../support/options.js';
-import { type Condition, Content, compileCondition, type EventFacts } from './condition.js';
+import { type Condition, Content, compileCondition } from './condition.js';
 import { JsonBody, notJson } from './json-body.js';
-import { type Limits, Pieces, rejectFor, rejectWhole, type Split, splitEmpty } from './pieces.js';
+import { type EventFacts, type Limits, Pieces, rejectFor, rejectWhole, type Split, splitEmpty } from './pieces.js';
 import { DEFAULT_LIMITS, type RuleSets, ruleSetsSchema, type SplitRule } from './rules.js';
 import { planText, type TextPlan } from './text-body.js';
 import { type ArrayPlan, planArray } from './unnest.js';
@@ -73,15 +73,9 @@ function splitJson(body: Buffer, { arrays, takesValues }: Choice, out: Pieces): 
 
 function compile(rule: SplitRule): Rule {
   const condition = rule.when && compileCondition(rule.when);
-  switch (rule.type) {
-    case 'array':
-      return { type: 'array', condition, plan: planArray(rule) };
-    case 'values':
-    case 'whole':
-      return { type: rule.type, condition };
-    default:
-      return { type: 'text', condition, plan: planText(rule) };
-  }
+  if (rule.type === 'array') return { type: 'array', condition, plan: planArray(rule) };
+  if (rule.type === 'values' || rule.type === 'whole') return { type: rule.type, condition };
+  return { type: 'text', condition, plan: planText(rule) };
 }
 
 /** A body of another kind than a condition asks about is left to later rules, as it is by a rule for JSON. */

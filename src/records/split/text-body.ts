@@ -65,9 +65,8 @@ export function matching<T>(setting: 'matches' | 'pattern', run: () => T): T {
     return run();
   } catch (error) {
     if (!(error instanceof RangeError)) throw error;
-    throw new RxhubError('undecodable', `The regular expression of ${setting} overflowed on a body this long.`, {
-      setting,
-      cure: 'Repeat a class of characters, such as [^x]*, in place of a group.',
-    });
+    const problem = `The regular expression of ${setting} overflowed on a body this long.`;
+    const cure = 'Repeat a class of characters, such as [^x]*, in place of a group.';
+    throw new RxhubError('undecodable', problem, { setting, cure });
   }
 }

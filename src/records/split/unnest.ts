@@ -1,12 +1,10 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { Member, membersOf, objectOf } from '../members.js';
-import type { Step } from '../outline.js';
-import { entryOf, locate, outline } from '../outline.js';
+import { entryOf, locate, outline, type Step } from '../outline.js';
 import { Payload } from '../payload.js';
 import { OPEN_ARRAY } from '../syntax.js';
 import type { Pieces } from './pieces.js';
-import type { ArrayRule } from './rules.js';
-import { forkOf, parseArrayPath, parseLevels } from './rules.js';
+import { type ArrayRule, forkOf, parseArrayPath, parseLevels } from './rules.js';
 
 /** The member that holds an element that is not an object. */
 const WRAPPED = 'value';

@@ -104,13 +104,8 @@ class CompactingScanner extends Scanner {
     body: Buffer,
     private readonly out?: Pieces,
   ) {
-    super(
-      body,
-      body.length,
-      'strict',
-      MAX_OUTLINE,
-      Math.min(MAX_OUTLINE_ROOM, Math.ceil(body.length / BYTES_PER_MEMBER)),
-    );
+    const outlineRoom = Math.min(MAX_OUTLINE_ROOM, Math.ceil(body.length / BYTES_PER_MEMBER));
+    super(body, body.length, 'strict', MAX_OUTLINE, outlineRoom);
   }
 
   /** The memory that its records' outlines keep alive. */

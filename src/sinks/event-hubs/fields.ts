@@ -75,15 +75,14 @@ function perRecord(fixed: z.ZodType): z.ZodOptional<z.ZodType> {
   return z.unknown().superRefine(check).optional();
 }
 
+const parts = z.array(z.enum(INHERITABLE));
 export const fieldsShape: Readonly<Record<FieldName, z.ZodOptional<z.ZodType>>> &
   Shape<Pick<FieldOptions<unknown>, 'inherit'>> = {
   contentType: perRecord(fieldsSchema.shape.contentType),
   messageId: perRecord(fieldsSchema.shape.messageId),
   correlationId: perRecord(fieldsSchema.shape.correlationId),
   properties: perRecord(fieldsSchema.shape.properties),
-  inherit: z
-    .union([z.boolean(), z.array(z.enum(INHERITABLE))], `expected false, or a list of ${INHERITABLE.join(', ')}`)
-    .optional(),
+  inherit: z.union([z.boolean(), parts], `expected false, or a list of ${INHERITABLE.join(', ')}`).optional(),
 };
 
 export function inherits({ inherit = true }: Pick<FieldOptions<unknown>, 'inherit'>, part: Inheritable): boolean {

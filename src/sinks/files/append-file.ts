@@ -6,7 +6,7 @@ import { syncFolder } from '../../support/disk.js';
 import { Turns } from '../../support/turns.js';
 import { inspect } from './existing-content.js';
 import type { Unlock } from './lock.js';
-import { isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
+import { companionsOf, isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
 import { lockWriter, Pool, type Share, type Target } from './target.js';
 
 /** A file's place in its folder. It stays ours while the file is rotated, so that no one else starts the next. */
@@ -79,7 +79,7 @@ export class AppendFile implements Target {
     const end = encoder.isLines ? await startOfTornLine(file, size, noted !== undefined) : (noted ?? size);
     const { head, endsLine } = await inspect(file, path, end, encoder);
     // A header that a person saved may lack its line break.
-    if (head.length > 0) encoder.resume?.(endsLine ? head : Buffer.concat([head, encoder.lineBreak]));
+    if (head.length > 0) encoder.resume?.(encoder.toUtf8(endsLine ? head : Buffer.concat([head, encoder.lineBreak])));
     if (end < size) await moveAside(file, path, end);
     // A note that outlived its write could be taken for that of a later one.
     note.isSpent = true;
@@ -126,7 +126,7 @@ async function sharePlace(path: string): Promise<Share<Place>> {
   const key = `${dev}:${ino}:${real}`;
   return places.share(key, async () => {
     const unlock = await lockWriter(key, path);
-    const note = new Note(path);
+    const note = new Note(companionsOf(path).note);
     return { folder, note, close: () => note.close().finally(unlock) };
   });
 }

@@ -110,7 +110,7 @@ function contentMismatch(content: Content, encoder: StreamEncoder): Mismatch | u
 function isInCharset({ head, endsLine }: Content, { charset, lineBreak, isLines }: StreamEncoder): boolean {
   if (charset && lineBreak.length > 1) {
     const hasPreamble = charset.preamble.equals(head.subarray(0, charset.preamble.length));
-    return hasPreamble && head.includes(0) && !SWAPPED.test(charset.decoder()(head));
+    return hasPreamble && head.includes(0) && !SWAPPED.test(charset.decoder()(head).toString());
   }
   if (WIDE_MARK.test(head.toString('latin1', 0, 2))) return false;
   // A power cut may have left any line with half a character or with NULs at its end, so one line is judged.

@@ -20,19 +20,16 @@ export function companionsOf(path: string): { readonly note: string; readonly to
 
 /** `PATH.writing`, which says what range is being written. Lines of JSON need none, since a torn one shows. */
 export class Note {
-  readonly #path: string;
   #file: FileHandle | undefined;
   /** Whether the file is known to be whole, so that the note has no more to say. */
   isSpent = false;
 
-  constructor(path: string) {
-    this.#path = companionsOf(path).note;
-  }
+  constructor(private readonly path: string) {}
 
   /** Where the unfinished write began, if a file of this size ends inside it. */
   async tornFrom(size: number): Promise<number | undefined> {
     try {
-      const { start, end } = noteSchema.parse(JSON.parse(await readFile(this.#path, 'utf8')));
+      const { start, end } = noteSchema.parse(JSON.parse(await readFile(this.path, 'utf8')));
       return start < size && size < end ? start : undefined;
     } catch (error) {
       // If the note is itself torn, the write that it announces never began.
@@ -42,10 +39,10 @@ export class Note {
   }
 
   async write(start: number, end: number, mode: number): Promise<void> {
-    this.#file ??= await open(this.#path, 'w', mode);
+    this.#file ??= await open(this.path, 'w', mode);
     const text = JSON.stringify({ version: 1, start, end }).padEnd(NOTE_BYTES - 1);
     const { bytesWritten } = await this.#file.write(`${text}\n`, 0);
-    if (bytesWritten < NOTE_BYTES) throw new Error(`${this.#path} took only a part of a note`);
+    if (bytesWritten < NOTE_BYTES) throw new Error(`${this.path} took only a part of a note`);
   }
 
   async sync(): Promise<void> {
@@ -56,7 +53,7 @@ export class Note {
   async close(): Promise<void> {
     await this.#file?.close();
     this.#file = undefined;
-    if (this.isSpent) await rm(this.#path, { force: true });
+    if (this.isSpent) await rm(this.path, { force: true });
   }
 }
 

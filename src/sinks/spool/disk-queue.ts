@@ -42,7 +42,8 @@ export class DiskQueue {
     let unlock: Unlock | undefined;
     try {
       await makeFolder(path, PRIVATE_FOLDER);
-      unlock = await lockFolder(path);
+      unlock = await tryLockFolder(path);
+      if (!unlock) throw inUse(path);
       const segments = await Segment.list(path);
       for (const segment of segments) await requireOurVersion(segment);
       reportGaps(segments, logger);
@@ -135,11 +136,11 @@ export class DiskQueue {
 
   async #setAside(segment: Segment, damaged: Buffer): Promise<void> {
     const copy = await segment.setAside(damaged);
-    this.settings.logger.error(
-      { code: 'spool-damaged', file: segment.path, position: segment.position, bytes: damaged.length, copy },
-      `${damaged.length} bytes of ${segment.path}, from byte ${segment.position}, are damaged, and the records in them ` +
-        `cannot be forwarded. The bytes are kept in ${copy}. Check the disk.`,
-    );
+    const { path: file, position } = segment;
+    const message =
+      `${damaged.length} bytes of ${file}, from byte ${position}, are damaged, and the records in them ` +
+      `cannot be forwarded. The bytes are kept in ${copy}. Check the disk.`;
+    this.settings.logger.error({ code: 'spool-damaged', file, position, bytes: damaged.length, copy }, message);
   }
 }
 
@@ -171,11 +172,9 @@ async function repairTail(segment: Segment, logger: Logger): Promise<void> {
   logger.warn({ code: 'spool-repaired', file: segment.path, bytes: torn.byteLength }, message);
 }
 
-async function lockFolder(folder: string): Promise<Unlock> {
-  const unlock = await tryLockFolder(folder);
-  if (unlock) return unlock;
+function inUse(folder: string): RxhubError {
   const problem = `Another process or sink is using the queue in ${folder}.`;
-  throw new RxhubError('spool-in-use', problem, { setting: 'path', cure: 'Give each one a path of its own.' });
+  return new RxhubError('spool-in-use', problem, { setting: 'path', cure: 'Give each one a path of its own.' });
 }
 
 const FULL_CODES: readonly string[] = ['ENOSPC', 'EDQUOT', 'EFBIG'];

@@ -23,7 +23,8 @@ const NAME = /^(\d{12})-(\d+)\.spool$/;
  * name, it changes atomically and takes no space, so that a queue on a full disk can still drain.
  */
 export class Segment {
-  #namedPosition: number;
+  /** Its name, which may lag behind the position. */
+  path: string;
   /** Only a file that this process made, and has kept whole, is added to. */
   isGrowing = false;
 
@@ -33,7 +34,7 @@ export class Segment {
     public position: number,
     public bytes: number,
   ) {
-    this.#namedPosition = position;
+    this.path = this.#pathAt(position, 'spool');
   }
 
   /** Oldest first. */
@@ -54,10 +55,6 @@ export class Segment {
     await createDurably(folder, segment.path, content);
     segment.isGrowing = true;
     return segment;
-  }
-
-  get path(): string {
-    return this.#pathAt(this.#namedPosition, 'spool');
   }
 
   /** Resolves when the frame is on disk. A failure leaves none of it behind. */
@@ -93,12 +90,11 @@ export class Segment {
   /** Neither synced nor insisted on: a name that lags only repeats records after a restart. */
   async advance(bytes: number): Promise<void> {
     this.position += bytes;
-    try {
-      await rename(this.path, this.#pathAt(this.position, 'spool'));
-      this.#namedPosition = this.position;
-    } catch {
-      return;
-    }
+    const next = this.#pathAt(this.position, 'spool');
+    this.path = await rename(this.path, next).then(
+      () => next,
+      () => this.path,
+    );
   }
 
   /** Copies the damaged bytes at the position to a file of their own, and gives its path. */

@@ -4,7 +4,7 @@
 import type { Carried } from '../../engine/sending/batch.js';
 import { type Origin, OriginIds } from '../../engine/tracking/delivery.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
-import { bytesOf, refuseToWritePending, unencodable } from '../../records/values.js';
+import { bytesOf, mapMembers, refuseToWritePending, unencodable } from '../../records/values.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
 
@@ -115,30 +115,14 @@ class Tagger {
 function untag(tagged: Tagged, raw: Buffer): unknown {
   if (typeof tagged !== 'object' || tagged === null) return tagged;
   const untagAll = (items: readonly Tagged[]): unknown[] => items.map((item) => untag(item, raw));
-  switch (tagged[0]) {
-    case 'undefined':
-      return undefined;
-    case 'number':
-      return Number(tagged[1]);
-    case 'bigint':
-      return BigInt(tagged[1]);
-    case 'date':
-      return new Date(untag(tagged[1], raw) as number);
-    case 'payload':
-      return tagged[3] ? NULL_BODY : new Payload(raw, tagged[1], tagged[2]);
-    case 'bytes':
-      return raw.subarray(tagged[1], tagged[2]);
-    case 'array':
-      return untagAll(tagged[1]);
-    case 'set':
-      return new Set(untagAll(tagged[1]));
-    case 'map':
-      return new Map(untagAll(tagged[1]) as [unknown, unknown][]);
-    case 'object':
-      return mapMembers(tagged[1], (member) => untag(member as Tagged, raw));
-  }
-}
-
-function mapMembers<R>(object: object, change: (member: unknown) => R): Record<string, R> {
-  return Object.fromEntries(Object.entries(object).map(([name, member]) => [name, change(member)]));
+  const [tag, content] = tagged;
+  if (tag === 'object') return mapMembers(content, (member) => untag(member as Tagged, raw));
+  if (tag === 'payload') return tagged[3] ? NULL_BODY : new Payload(raw, content, tagged[2]);
+  if (tag === 'bytes') return raw.subarray(content, tagged[2]);
+  if (tag === 'number') return Number(content);
+  if (tag === 'bigint') return BigInt(content);
+  if (tag === 'date') return new Date(untag(content, raw) as number);
+  if (tag === 'array') return untagAll(content);
+  if (tag === 'set') return new Set(untagAll(content));
+  return tag === 'map' ? new Map(untagAll(content) as [unknown, unknown][]) : undefined;
 }
