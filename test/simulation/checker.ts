@@ -73,8 +73,9 @@ export class Checker {
     tenure.activeAt = this.#world.clock.now();
     const kept = records.filter(({ fate }) => fate !== 'drop');
     if (kept.length === 0) return;
+    // A tenure reads an event twice if it learns late that the hub was made anew.
+    if (!tenure.unconfirmed.has(event)) tenure.heldBytes += byteLength;
     tenure.unconfirmed.set(event, new Set(kept.map(({ id }) => id)));
-    tenure.heldBytes += byteLength;
   }
 
   sending({ id, tenure }) {
