@@ -14,8 +14,8 @@ export interface Failed {
 /**
  * One state, changed only by messages, which are handled one at a time.
  *
- * Timers and tasks belong to the state that began them, and end with it. So no message is ever left over from an
- * earlier state, and `receive` need not ask whether its news is still true.
+ * Timers and tasks belong to the state that began them, and end with it. So they never report to a later
+ * state, and `receive` need not ask whether their news is still true.
  */
 export abstract class Actor<State extends { readonly name: string }, Message extends { readonly type: string }>
   implements Stoppable

@@ -7,6 +7,7 @@ import type { RejectOptions } from './sending/rejections.js';
 import { sinkSchema } from './sending/sink.js';
 
 export const DEFAULT_BUFFER_BYTES: number = 128 * 2 ** 20;
+export const DEFAULT_DRAIN_TIMEOUT_MS = 30_000;
 export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
 
 /** What every source takes. */

@@ -7,7 +7,7 @@ import { Actor, type Failed, type Stoppable } from './actor.js';
 import type { Budget } from './budget.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import { createLifecycleLog } from './lifecycle.js';
-import { DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './options.js';
+import { DEFAULT_DRAIN_TIMEOUT_MS, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './options.js';
 import type { FlushReason, Probe } from './probe.js';
 import { Rejections } from './sending/rejections.js';
 import type { QueueStatus } from './sending/sink.js';
@@ -16,7 +16,7 @@ import type { Delivery, SourceEvent } from './tracking/delivery.js';
 import { OriginIds } from './tracking/delivery.js';
 import { TrackedRecord } from './tracking/record.js';
 import { Tenure, type TenureEnd } from './tracking/tenure.js';
-import type { Rejection, Step, Upstream } from './upstream.js';
+import type { Keeper, Rejection, Upstream } from './upstream.js';
 import { Watchdog } from './watchdog.js';
 
 export interface Failure {
@@ -29,6 +29,8 @@ export interface Reader extends Stoppable {
   start(): void;
   /** Reads no more. Resolves when all that it took is settled and committed, with any failure of the input. */
   drain(): Promise<Failure | undefined>;
+  /** For a drain that was asked for: lets go of what is not begun, if it can be read again. */
+  giveBack?(): void;
   partitions(): PartitionSnapshot[];
 }
 
@@ -39,6 +41,8 @@ export interface SourceSpec<T> {
   readonly logHost: string | undefined;
   /** Whether a halt leaves the rest to be read later. */
   readonly hasCheckpoints: boolean;
+  /** Whether its input goes by, read or not. */
+  readonly isHot?: boolean | undefined;
   readonly options: SourceOptions;
   readonly clock: Clock;
   /** Which failures to open the dead-letter sink are waited out, besides weather. */
@@ -51,7 +55,7 @@ export interface SourceSpec<T> {
 export interface Shared {
   readonly budget: Budget;
   readonly tally: Tally;
-  readonly steps: Set<Step>;
+  readonly keepers: Set<Keeper>;
   readonly queues: Set<QueueStatus>;
   readonly events: Observer<LifecycleEvent>;
 }
@@ -63,7 +67,7 @@ type State =
   | { readonly name: 'closing' };
 
 type Message =
-  | { readonly type: 'started' | 'drain' | 'leave' | 'overdue' | 'check' | 'closed' }
+  | { readonly type: 'started' | 'drain' | 'leave' | 'slow' | 'overdue' | 'check' | 'closed' }
   /** What was read before a failure of the input is still delivered. */
   | { readonly type: 'inputEnded' | 'drained'; readonly failure?: Failure | undefined };
 
@@ -72,7 +76,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly name: string;
   readonly budget: Budget;
   readonly tally: Tally;
-  readonly steps: Set<Step>;
+  readonly keepers: Set<Keeper>;
   readonly queues: Set<QueueStatus>;
   readonly logger: Logger;
   readonly ids: OriginIds;
@@ -94,6 +98,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   #reader: Reader | undefined;
   #rejections: Rejections | undefined;
   #drained: Promise<Failure | undefined> | undefined;
+  #left: Promise<Failure | undefined> | undefined;
   #purging: Promise<void> | undefined;
   #markClosed: () => void = () => {};
 
@@ -103,12 +108,12 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     this.name = spec.name;
     this.budget = shared.budget;
     this.tally = shared.tally;
-    this.steps = shared.steps;
+    this.keepers = shared.keepers;
     this.queues = shared.queues;
     this.logger = options.logger ?? defaultLogger;
     this.ids = new OriginIds(spec.logHost ?? randomUUID());
     this.hasLog = spec.logHost !== undefined;
-    this.drainTimeoutMs = options.drainTimeoutMs ?? 30_000;
+    this.drainTimeoutMs = options.drainTimeoutMs ?? DEFAULT_DRAIN_TIMEOUT_MS;
     this.#spec = spec;
     this.#events = shared.events;
     this.#subscriber = subscriber;
@@ -135,6 +140,11 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     return this.#drained === undefined && this.#eventsLeft > 0 && !this.isStopped;
   }
 
+  /** How long a drain or a hand-over goes on before it gives back what is not begun. */
+  get giveBackMs(): number {
+    return Math.min(2000, this.drainTimeoutMs / 2);
+  }
+
   get isLeft(): boolean {
     return this.#onLeft !== undefined;
   }
@@ -154,6 +164,9 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
         break;
       case 'inputEnded':
         this.#drain(false, message.failure);
+        break;
+      case 'slow':
+        this.#reader?.giveBack?.();
         break;
       case 'overdue':
         if (state.name === 'draining' && !state.isAsked && this.tally.settled > state.settledBefore) this.#await(false);
@@ -176,7 +189,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     }
   }
 
-  /** No message, since an Observable may give all of its values now, and a drain must be able to cut that short. */
+  /** A plain call: an Observable may give all its values inside it, and a `drain` message must not wait behind them. */
   start(): void {
     if (!this.isReading) return;
     try {
@@ -197,10 +210,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
       },
     });
     this.#tenures.add(tenure);
-    tenure.signal.addEventListener('abort', () => {
-      this.#tenures.delete(tenure);
-      if (tenure.isLost) this.#purgeSoon();
-    });
+    tenure.signal.addEventListener('abort', () => this.#tenures.delete(tenure));
     return tenure;
   }
 
@@ -223,7 +233,15 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   flush(reason: FlushReason): void {
-    for (const step of this.steps) step.flush?.(reason);
+    for (const keeper of this.keepers) keeper.flush?.(reason);
+  }
+
+  /** Once for all the tenures that end together, and never in the middle of an emission. */
+  purge(): void {
+    this.#purging ??= Promise.resolve().then(() => {
+      this.#purging = undefined;
+      for (const keeper of this.keepers) keeper.purge?.((record) => record.isLost);
+    });
   }
 
   reject(rejection: Rejection): void {
@@ -239,10 +257,11 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   async leave(): Promise<void> {
     if (this.hasLog) this.#end('lost', 'unsubscribed');
     if (this.isStopped) return;
-    const failure = await new Promise<Failure | undefined>((resolve) => {
+    this.#left ??= new Promise((resolve) => {
       this.#onLeft = resolve;
       this.tell({ type: 'leave' });
     });
+    const failure = await this.#left;
     if (failure) throw failure.error;
   }
 
@@ -272,6 +291,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   /** Progress is counted in records, since slow work may take many timeouts to finish one chunk. */
   #await(isAsked: boolean): void {
     this.become({ name: 'draining', isAsked, settledBefore: this.tally.settled });
+    if (isAsked) this.after(this.giveBackMs, { type: 'slow' });
     this.after(this.drainTimeoutMs, { type: 'overdue' });
     this.perform(async () => ({ type: 'drained', failure: await this.#drained }));
   }
@@ -287,14 +307,6 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     if (failure) throw failure.error;
     this.#rejections?.throwIfUnkept();
     return { type: 'closed' };
-  }
-
-  /** Once for all the tenures that end together, and never in the middle of an emission. */
-  #purgeSoon(): void {
-    this.#purging ??= Promise.resolve().then(() => {
-      this.#purging = undefined;
-      for (const step of this.steps) step.purge?.((record) => record.isLost);
-    });
   }
 
   #end(how: TenureEnd, reason: string): void {

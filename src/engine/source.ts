@@ -33,7 +33,7 @@ const announcements = channel(SOURCE_CHANNEL);
 export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const events = new Subject<LifecycleEvent>();
   const budget = new Budget(spec.options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, spec.clock);
-  const shared: Shared = { budget, tally: new Tally(), steps: new Set(), queues: new Set(), events };
+  const shared: Shared = { budget, tally: new Tally(), keepers: new Set(), queues: new Set(), events };
   const runs: Set<Run<T>> = new Set();
   let latest: Run<T> | undefined;
   /** A signal comes only once, so `retry()` would undo a drain that an error cut short. */
@@ -51,7 +51,7 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
     const announcement: SourceAnnouncement = { source, isHub: spec.hasCheckpoints, closed: run.closed, drain };
     announcements.publish(announcement);
     const begin = (): void => (owesDrain ? drain() : run.start());
-    if (closing.length === 0) begin();
+    if (closing.length === 0 || spec.isHot) begin();
     else void Promise.all(closing).then(begin);
     return () => {
       if (run.askedDrain) owesDrain = run.askedDrain === 'pending';

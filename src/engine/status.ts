@@ -57,7 +57,7 @@ export interface Counts {
   readonly dropped: number;
   readonly rejected: number;
   readonly inFlight: number;
-  /** In flight when their partition was lost or the run was aborted. A hub gives them again. */
+  /** In flight when their partition was lost or the run was aborted, or not begun at a drain. A hub gives them again. */
   readonly abandoned: number;
   /** Records that were invalid and were mended. They are among the above. */
   readonly repaired: number;

@@ -22,19 +22,21 @@ export interface Upstream {
   readonly drainTimeoutMs: number;
   readonly isStopped: boolean;
   /** Those that have met any run of its source. */
-  readonly steps: Set<Step>;
+  readonly keepers: Set<Keeper>;
   /** The disk queues that its records go to. */
   readonly queues: Set<QueueStatus>;
   report(event: LifecycleEvent): void;
   flush(reason: FlushReason): void;
+  /** Has the keepers abandon the records that are lost. */
+  purge(): void;
   reject(rejection: Rejection): void;
   fail(error: unknown): void;
   /** Nobody listens any more. Reading stops, and it resolves when all that cannot be read again is delivered. */
   leave(): Promise<void>;
 }
 
-/** An operator's subscription, as a run sees it. */
-export interface Step {
+/** A step in which records wait, as a run sees it. */
+export interface Keeper {
   /** Passes on what it is keeping for later. */
   flush?(reason: FlushReason): void;
   /** Abandons those of its waiting records that are gone. */
@@ -47,14 +49,13 @@ export interface Step {
 }
 
 /** Records that wait for slow work. */
-export interface Backlog {
+export interface WorkQueue {
   /**
    * At 1 it holds as much as is done in a few seconds, and partitions that feed it admit no more.
    *
    * @param ahead Records that wait at an earlier step, and may all come here.
-   * @param inFlight All the records of the source.
    */
-  load(ahead: number, inFlight: number): number;
+  fullness(ahead: number): number;
 }
 
 /** What a sink is given: a record, or something that stands in for one. */
@@ -62,13 +63,13 @@ export interface Parcel<T> extends Delivery<T>, Traced {
   readonly upstream: Upstream | undefined;
   readonly isSettled: boolean;
   readonly isRejected: boolean;
-  /** Someone else has it by now, so no new work on it should begin. */
+  /** Someone else reads it again, so no new work on it should begin. */
   readonly isLost: boolean;
   /** Charges memory that lives until it is settled. */
   charge(bytes: number): void;
-  /** Call as it joins a queue, and `resume` as it leaves. */
-  wait(backlog?: Backlog): void;
-  resume(): void;
+  /** Call as it joins a queue, and `begin` as it leaves for a sink or a handler. */
+  wait(queue?: WorkQueue): void;
+  begin(): void;
   abandon(): void;
 }
 

@@ -51,7 +51,7 @@ export class Watchdog {
   }
 
   check(): void {
-    const busySince = [...this.run.steps].flatMap((step) => step.busySince ?? []);
+    const busySince = [...this.run.keepers].flatMap((keeper) => keeper.busySince ?? []);
     const areStepsMoving = busySince.length > 0 && !busySince.some((since) => this.#isOverdue(since));
     for (const tenure of this.tenures) {
       const stall = this.#findStall(tenure, areStepsMoving);
@@ -93,7 +93,7 @@ export class Watchdog {
     return [
       ...[...this.tenures].flatMap(({ stall }) => stall?.message ?? []),
       ...[...this.#retries.values()].flatMap((retry) => this.#ifCurrent(retry)),
-      ...[...this.run.steps].flatMap(({ problem }) => problem ?? []),
+      ...[...this.run.keepers].flatMap(({ problem }) => problem ?? []),
       ...this.lastingProblems(),
       ...(isRejectingMost ? [`Most records are being rejected. ${lastRejection}`] : []),
     ];

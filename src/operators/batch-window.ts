@@ -6,7 +6,7 @@ import { defaultLane } from '../engine/sending/sink.js';
 import type { Batch, BatchLimits, Delivery } from '../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
 import type { Chunk } from '../engine/tracking/tenure.js';
-import type { Step } from '../engine/upstream.js';
+import type { Keeper } from '../engine/upstream.js';
 import type { Timer } from '../support/clock.js';
 import { delayMs, parseOptions, positiveInteger } from '../support/options.js';
 import { type Joint, type Stage, stage } from './stage.js';
@@ -49,8 +49,8 @@ interface Window<T> {
   bytes: number;
 }
 
-class Windows<T> implements Stage<Delivery<T>>, Step {
-  readonly work: Step = this;
+class Windows<T> implements Stage<Delivery<T>>, Keeper {
+  readonly keeper: Keeper = this;
   /** Oldest first, so one timer serves them all. */
   readonly #open: Map<string | undefined, Window<T>> = new Map();
   #linger: Timer | undefined;

@@ -71,7 +71,8 @@ export class Call<T, U> implements Holder {
     }
     if (this.#state !== 'ended') return false;
     caller.numbering.usedBelow(this.#firstIndex + this.#mostEmitted, record);
-    if (this.#attempt?.isAcked) record.ack();
+    if (record.isLost) record.abandon();
+    else if (this.#attempt?.isAcked) record.ack();
     else record.drop('empty');
     return true;
   }

@@ -1,11 +1,11 @@
 import { setMaxListeners } from 'node:events';
 import type { Observable } from 'rxjs';
 import { aborted, DEFAULT_TIMEOUT_MS } from '../engine/sending/lanes.js';
-import { firstAllowance, ONE_RECORD, Pace } from '../engine/sending/limiter.js';
+import { Pace } from '../engine/sending/limiter.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
 import type { Tenure } from '../engine/tracking/tenure.js';
-import type { Backlog, Step } from '../engine/upstream.js';
+import type { Keeper, WorkQueue } from '../engine/upstream.js';
 import { TimeSlice } from '../support/clock.js';
 import { callback, parseOptions } from '../support/options.js';
 import { Queue } from '../support/queue.js';
@@ -49,8 +49,8 @@ export function flatMapValue<T, R>(
   return stage('flatMapValue', (joint) => new Expansion(project, checked, joint));
 }
 
-class Expansion<T, U> implements Stage<Delivery<T>>, Step, Caller<T, U>, Backlog {
-  readonly work: Step = this;
+class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQueue {
+  readonly keeper: Keeper = this;
   readonly limit: Caller<T, U>['limit'];
   readonly numbering: Numbering = new Numbering();
   readonly #concurrency: number;
@@ -103,18 +103,18 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Step, Caller<T, U>, Backlog
     this.#startCalls();
   }
 
-  load(): number {
-    const { allowance } = this.#pace;
-    const slots = this.#waiting.length / this.#concurrency;
-    return allowance ? slots / allowance : Math.floor(slots / firstAllowance(ONE_RECORD, 1));
+  fullness(): number {
+    const fullness = this.#waiting.length / (this.#concurrency * this.#pace.allowance);
+    return this.#pace.msPerRecord === undefined ? Math.floor(fullness) : fullness;
   }
 
+  /** Those that are gone are always the last of their line. */
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
-    for (const { record } of this.#waiting.remove((call) => isGone(call.record))) {
-      record.tenure.ahead--;
-      record.abandon();
+    for (const { record } of this.#waiting.remove((call) => isGone(call.record))) record.tenure.ahead--;
+    for (const [tenure, line] of this.#lines) {
+      for (const { record } of line.remove((call) => isGone(call.record))) record.abandon();
+      if (line.length === 0) this.#lines.delete(tenure);
     }
-    for (const [tenure, { first }] of this.#lines) if (first && isGone(first.record)) this.#lines.delete(tenure);
     this.#startCalls();
   }
 
@@ -137,7 +137,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Step, Caller<T, U>, Backlog
 
   ended(call: Call<T, U>): void {
     if (call === this.#starting) this.#starting = undefined;
-    else if (this.#running.delete(call)) this.#pace.note(1, this.joint.clock.now() - call.startedAt, ONE_RECORD);
+    else if (this.#running.delete(call)) this.#pace.note(1, this.joint.clock.now() - call.startedAt);
     this.hasResults(call);
     this.#startCalls();
   }

@@ -41,39 +41,42 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
     const cure = 'Only a pipeline that ends in sendBatches can have a dry run.';
     throw new RxhubError('invalid-option', 'handle: a dry run cannot know what your function would send.', { cure });
   }
-  return stage('handle', (joint) => {
-    const lanes: Lanes<TrackedRecord<unknown>, unknown> = new Lanes(
-      {
-        attempt(records, job, limit) {
-          const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
-          const run = (deadline: Deadline): Promise<unknown> =>
-            finished(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
-          return records[0].upstream.probe
-            .handle(job, records, () => withDeadline(limit, run))
-            .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
+  return stage(
+    'handle',
+    (joint) => {
+      const lanes: Lanes<TrackedRecord<unknown>, unknown> = new Lanes(
+        {
+          attempt(records, job, limit) {
+            const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
+            const run = (deadline: Deadline): Promise<unknown> =>
+              finished(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
+            return records[0].upstream.probe
+              .handle(job, records, () => withDeadline(limit, run))
+              .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
+          },
+          succeeded: (_job, result) => joint.subscriber.next(result as Finished<R>),
+          retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
+          gaveUp(records, error) {
+            if (checked.onError === 'reject') return rejectAll(records, error);
+            lanes.close();
+            joint.fail(error);
+          },
         },
-        succeeded: (_job, result) => joint.subscriber.next(result as Finished<R>),
-        retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
-        gaveUp(records, error) {
-          if (checked.onError === 'reject') return rejectAll(records, error);
-          lanes.close();
-          joint.fail(error);
+        checked,
+        joint.clock,
+      );
+      return {
+        keeper: lanes,
+        next(input) {
+          const limits = input instanceof RecordBatch ? input.limits : undefined;
+          for (const record of joint.takeAll(input)) {
+            lanes.push(limits ? defaultLane(record) : record.key, record, limits ?? ONE_RECORD);
+          }
         },
-      },
-      checked,
-      joint.clock,
-    );
-    return {
-      isLast: true,
-      work: lanes,
-      next(input) {
-        const limits = input instanceof RecordBatch ? input.limits : undefined;
-        for (const record of joint.takeAll(input)) {
-          lanes.push(limits ? defaultLane(record) : record.key, record, limits ?? ONE_RECORD);
-        }
-      },
-      complete: () => lanes.whenIdle(joint.complete),
-      close: () => lanes.close(),
-    };
-  });
+        complete: () => lanes.whenIdle(joint.complete),
+        close: () => lanes.close(),
+      };
+    },
+    { isLast: true },
+  );
 }

@@ -23,31 +23,34 @@ export function sendBatches<T>(
 ): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
   parseOptions('sendBatches', sinkSchema(), sink);
   const checked = parseOptions('sendBatches', schema, options);
-  return stage(nameOf(sink), (joint) => {
-    const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
-      name: joint.name,
-      clock: joint.clock,
-      get drainTimeoutMs() {
-        return joint.drainTimeoutMs;
-      },
-      waitsOut,
-      report(event) {
-        for (const upstream of joint.upstreams) upstream.report(event);
-      },
-      sent: (receipt) => joint.subscriber.next(receipt),
-      finished: joint.complete,
-      failed: joint.fail,
-    });
-    return {
-      isLast: true,
-      work: sender,
-      next(input) {
-        const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
-        sender.tell({ type: 'send', records: joint.takeAll(input), limits });
-      },
-      complete: () => sender.tell({ type: 'finish' }),
-      // After an abort or an error nobody is left to hear of a failure to close.
-      close: () => void sender.stop().catch(() => {}),
-    };
-  });
+  return stage(
+    nameOf(sink),
+    (joint) => {
+      const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
+        name: joint.name,
+        clock: joint.clock,
+        get drainTimeoutMs() {
+          return joint.drainTimeoutMs;
+        },
+        waitsOut,
+        report(event) {
+          for (const upstream of joint.upstreams) upstream.report(event);
+        },
+        sent: (receipt) => joint.subscriber.next(receipt),
+        finished: joint.complete,
+        failed: joint.fail,
+      });
+      return {
+        keeper: sender,
+        next(input) {
+          const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
+          sender.tell({ type: 'send', records: joint.takeAll(input), limits });
+        },
+        complete: () => sender.tell({ type: 'finish' }),
+        // After an abort or an error nobody is left to hear of a failure to close.
+        close: () => void sender.stop().catch(() => {}),
+      };
+    },
+    { isLast: true },
+  );
 }

@@ -3,7 +3,7 @@ import { describeThrow, rejectForThrow } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import type { Holder, TrackedRecord } from '../engine/tracking/record.js';
 import type { Tenure } from '../engine/tracking/tenure.js';
-import type { Step } from '../engine/upstream.js';
+import type { Keeper } from '../engine/upstream.js';
 import type { Payload } from '../records/payload.js';
 import { type Limits, type Piece, Rejected, rejectWhole, type Split } from '../records/split/pieces.js';
 import { Queue } from '../support/queue.js';
@@ -88,8 +88,8 @@ interface Line {
   readonly waiting: Queue<TrackedRecord<Payload>>;
 }
 
-class Splitting implements Stage<Delivery<unknown>>, Step {
-  readonly work: Step = this;
+class Splitting implements Stage<Delivery<unknown>>, Keeper {
+  readonly keeper: Keeper = this;
   readonly #smallLimits: Limits;
   readonly #lines: Map<Tenure, Line> = new Map();
   readonly #numbering: Numbering = new Numbering();

@@ -1,9 +1,10 @@
 // How an operator of ours is joined to the pipe: to the source above it, and to whoever listens below.
 import { Observable, type OperatorFunction, Subject, type Subscriber, takeUntil } from 'rxjs';
+import { DEFAULT_DRAIN_TIMEOUT_MS } from '../engine/options.js';
 import { RecordBatch } from '../engine/sending/batch.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 import { TrackedRecord } from '../engine/tracking/record.js';
-import { type Step, subscribeAs, type Upstream } from '../engine/upstream.js';
+import { type Keeper, subscribeAs, type Upstream, withStepsBelow } from '../engine/upstream.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { messageOf, RxhubError } from '../support/errors.js';
@@ -11,15 +12,13 @@ import { messageOf, RxhubError } from '../support/errors.js';
 /** One subscription to an operator. */
 export interface Stage<I> {
   /** What keeps its records, if any wait in it. */
-  readonly work?: Step;
+  readonly keeper?: Keeper;
   /** A throw errors the pipe, with the checkpoint held. */
   next(input: I): void;
   /** By default, completes the output. */
   complete?(): void;
   /** Leaves nothing running. What waits in it has been purged. */
   close?(): void;
-  /** It settles records for good, so it has work to finish even when nobody listens. */
-  readonly isLast?: boolean;
 }
 
 /** Set only while `labelled` applies its operator. */
@@ -38,15 +37,21 @@ export function labelled<I, O>(name: string, operator: OperatorFunction<I, O>): 
   };
 }
 
-/** An operator whose state `start` makes anew for each subscription, as it meets its source. */
-export function stage<I, O>(ownName: string, start: (joint: Joint<O>) => Stage<I>): OperatorFunction<I, O> {
+/**
+ * An operator whose state `start` makes anew for each subscription, as it meets its source.
+ *
+ * @param isLast It settles records for good: no step below it has any, and it finishes its work though nobody listens.
+ */
+export function stage<I, O>(
+  ownName: string,
+  start: (joint: Joint<O>) => Stage<I>,
+  { isLast = false } = {},
+): OperatorFunction<I, O> {
   return (source) => {
     const name = label ?? ownName;
-    return new Observable((subscriber) => new Joint(name, subscriber, start as Start<O>).connect(source));
+    return new Observable((subscriber) => new Joint(name, subscriber, start, isLast).connect(source));
   };
 }
-
-type Start<O> = (joint: Joint<O>) => Stage<unknown>;
 
 /** All that a stage is given. */
 export class Joint<O> {
@@ -55,6 +60,7 @@ export class Joint<O> {
   readonly #cut: Subject<void> = new Subject();
   #lastMet: Upstream | undefined;
   #stage: Stage<unknown> | undefined;
+  #mayBeShared: boolean = false;
   #hasEnded: boolean = false;
   #isClosed: boolean = false;
   /** Set while a last step finishes its work for nobody. */
@@ -63,7 +69,8 @@ export class Joint<O> {
   constructor(
     readonly name: string,
     readonly subscriber: Subscriber<O>,
-    private readonly start: Start<O>,
+    private readonly start: (joint: Joint<O>) => Stage<unknown>,
+    private readonly isLast: boolean,
   ) {}
 
   get clock(): Clock {
@@ -71,7 +78,7 @@ export class Joint<O> {
   }
 
   get drainTimeoutMs(): number {
-    return this.#lastMet?.drainTimeoutMs ?? 30_000;
+    return this.#lastMet?.drainTimeoutMs ?? DEFAULT_DRAIN_TIMEOUT_MS;
   }
 
   /** Takes a record that the stage was given. Undefined if it was rejected on its way. */
@@ -85,9 +92,12 @@ export class Joint<O> {
         },
       );
     }
-    // A source that was subscribed to later, as by `concat`, is met through its first record.
-    if (delivery.upstream !== this.#lastMet) this.#meet(delivery.upstream);
-    return delivery.take(this.name) ? delivery : undefined;
+    // A source that was subscribed to later, as by `concat`, or earlier, as by `share`, is met through its first record.
+    if (delivery.upstream !== this.#lastMet) {
+      this.#mayBeShared ||= !this.upstreams.has(delivery.upstream);
+      this.#meet(delivery.upstream);
+    }
+    return delivery.take(this.name, this.#mayBeShared) ? delivery : undefined;
   }
 
   /** A last step accepts records and batches alike. */
@@ -124,7 +134,10 @@ export class Joint<O> {
       }
     };
     if (this.#isClosed) return;
-    subscribeAs([this.#meet], () => input.subscribe({ next, error: this.fail, complete: () => this.#inputEnded() }));
+    const observer = { next, error: this.fail, complete: () => this.#inputEnded() };
+    withStepsBelow((below) =>
+      subscribeAs([this.#meet, ...(this.isLast ? [] : below)], () => input.subscribe(observer)),
+    );
     if (!this.#isClosed) this.#started();
   }
 
@@ -136,13 +149,13 @@ export class Joint<O> {
   readonly #meet = (upstream: Upstream): void => {
     this.#lastMet = upstream;
     if (this.#isClosed || this.upstreams.has(upstream)) return;
+    const { keeper } = this.#started();
     for (const earlier of this.upstreams) {
-      if (earlier.isStopped && earlier.steps === upstream.steps) this.upstreams.delete(earlier);
+      if (earlier.isStopped && this.upstreams.delete(earlier) && keeper) earlier.keepers.delete(keeper);
     }
     this.upstreams.add(upstream);
-    const { work } = this.#started();
-    if (work) upstream.steps.add(work);
-    for (const queue of work?.queues ?? []) upstream.queues.add(queue);
+    if (keeper) for (const { keepers } of this.upstreams) keepers.add(keeper);
+    for (const queue of keeper?.queues ?? []) upstream.queues.add(queue);
   };
 
   #inputEnded(): void {
@@ -154,7 +167,7 @@ export class Joint<O> {
 
   #unsubscribed(): void {
     const unlogged = [...this.upstreams].find(({ hasLog }) => !hasLog);
-    if (this.#hasEnded || !this.#stage?.isLast || !unlogged) this.#close();
+    if (this.#hasEnded || !this.isLast || !unlogged) this.#close();
     else void this.#deliverAccepted(unlogged);
   }
 
@@ -178,9 +191,9 @@ export class Joint<O> {
   #close(): void {
     this.#isClosed = true;
     this.#cut.next();
-    const work = this.#stage?.work;
-    if (work) for (const { steps } of this.upstreams) steps.delete(work);
-    work?.purge?.(() => true);
+    const keeper = this.#stage?.keeper;
+    if (keeper) for (const { keepers } of this.upstreams) keepers.delete(keeper);
+    keeper?.purge?.(() => true);
     this.#stage?.close?.();
   }
 }

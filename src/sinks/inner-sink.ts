@@ -1,6 +1,6 @@
 // For sinks that pass records on to other sinks.
 import { finished, sinkFailed } from '../engine/callbacks.js';
-import { type Consignor, RecordBatch, type Refusal, StandIn, settle } from '../engine/sending/batch.js';
+import { RecordBatch, StandIn, type StandInOwner } from '../engine/sending/batch.js';
 import { type DispatchOptions, Lanes } from '../engine/sending/lanes.js';
 import {
   byLane,
@@ -16,9 +16,10 @@ import { systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 
-/** What the parcels of one `send` share. */
-interface Call extends Consignor {
+/** One lane's part of one `send`. */
+interface Call {
   readonly context: SendContext;
+  readonly lane: string | undefined;
   failed(error: unknown): void;
 }
 
@@ -29,7 +30,8 @@ function cutShort(): RxhubError {
 /** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */
 export class InnerSink<T> {
   readonly #lease: SinkLease;
-  readonly #lanes: Lanes<StandIn<T, Call>, unknown>;
+  readonly #lanes: Lanes<StandIn<T, Call & StandInOwner>, unknown>;
+  readonly #calls: Set<Call> = new Set();
   #isOpen: boolean = false;
 
   constructor(
@@ -38,18 +40,24 @@ export class InnerSink<T> {
     private readonly role: Pick<OpenContext, 'isPrivate'>,
   ) {
     this.#lease = new SinkLease(sink);
-    this.#lanes = new Lanes<StandIn<T, Call>, unknown>(
+    this.#lanes = new Lanes<StandIn<T, Call & StandInOwner>, unknown>(
       {
         attempt(parcels, { lane }, limit) {
-          const { context } = parcels[0].consignor;
+          const { context } = parcels[0].owner;
+          // The same objects at each attempt, by which a router behind this one knows them again.
+          const records = parcels.map(({ carried }) => carried as Delivery<T>);
           return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
-            finished(sink.send(new RecordBatch(parcels), { ...context, lane, signal: deadline.signal }), deadline),
+            finished(sink.send(new RecordBatch(records), { ...context, lane, signal: deadline.signal }), deadline),
           ).catch((error: unknown) =>
             Promise.reject(context.signal.aborted ? cutShort() : sinkFailed(nameOf(sink), parcels, error)),
           );
         },
+        // Waiting behind sends that succeed is no reason to time out.
+        succeeded: ({ lane }) => {
+          for (const call of this.#calls) if (call.lane === lane) call.context.deadline?.extend();
+        },
         gaveUp(parcels, error) {
-          for (const { consignor } of parcels) consignor.failed(error);
+          for (const { owner } of parcels) owner.failed(error);
         },
       },
       options,
@@ -81,17 +89,22 @@ export class InnerSink<T> {
     const sendLane = ([lane, members]: [string | undefined, readonly Delivery<T>[]]): Promise<void> =>
       new Promise((resolve, reject) => {
         let left = members.length;
-        const done = (): void => (--left === 0 ? resolve() : undefined);
+        const done = (): void => {
+          if (--left === 0 && this.#calls.delete(call)) resolve();
+        };
         const failed = (error: unknown): void => {
           hasFailed = true;
+          this.#calls.delete(call);
           reject(error);
         };
+        const call: Call = { context, lane, failed };
+        this.#calls.add(call);
         for (const record of members) {
-          const settled = (refusal: Refusal | undefined): void => {
-            settle(record, refusal);
+          const settled = (): void => {
+            record.ack();
             done();
           };
-          this.#lanes.push(lane, new StandIn(record, { context, isLost, failed, settled, abandoned: done }), limits);
+          this.#lanes.push(lane, new StandIn(record, { ...call, isLost, settled, abandoned: done }), limits);
         }
       });
     await allOrGravest([...byLane(records, (record) => laneIn(this.sink, record))].map(sendLane));

@@ -18,13 +18,13 @@ export function sourceAt<T>(
   endpoint: Endpoint,
   given: SourceOptions,
   createReader: (run: Run<T>) => Reader,
-  clock: Clock = systemClock,
+  { clock = systemClock, isHot }: { readonly clock?: Clock; readonly isHot?: boolean } = {},
 ): Source<T> {
   const hasCheckpoints = isHub(endpoint);
   const options = hostedOptions(given, hasCheckpoints);
   const createProbe = (run: Run<T>): Telemetry => new Telemetry(run, endpoint, options.tags);
   const { name, address: logHost } = endpoint;
-  return createSource({ name, logHost, hasCheckpoints, options, clock, waitsOut, createProbe, createReader });
+  return createSource({ name, logHost, hasCheckpoints, isHot, options, clock, waitsOut, createProbe, createReader });
 }
 
 /** What spans and metrics call a source that is no hub. */
@@ -41,7 +41,7 @@ export function hubSource(
 ): Source<Payload> {
   // A dry run moves no checkpoint, so it can lose nothing.
   const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
-  return sourceAt(endpoint, { ...options, onReject }, (run) => new Supervisor(run, options, connect), clock);
+  return sourceAt(endpoint, { ...options, onReject }, (run) => new Supervisor(run, options, connect), { clock });
 }
 
 function hostedOptions(options: SourceOptions, isHub: boolean): SourceOptions {

@@ -41,7 +41,7 @@ export function fromValues<T>(values: Values<T>, options: ValuesOptions = {}): S
   parseOptions('fromValues', valuesSchema, values);
   const { name = 'values', onOverflow = 'error', ...common } = parseOptions('fromValues', schema, options);
   if (isObservable(values))
-    return sourceAt<T>(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow));
+    return sourceAt<T>(localEndpoint(name), common, (run) => new PushReader(run, values, onOverflow), { isHot: true });
   let isSpent = false;
   const read: Read<T> = async function* (signal) {
     // After a turn, or a `retry()` would keep the event loop for ever.

@@ -85,7 +85,8 @@ export class PullReader<T> extends LocalReader<T> {
     this.#stopping.abort();
     for (const event of this.#pulled) this.admit(event);
     this.run.budget.wake();
-    return this.readsAhead ? this.#ended : undefined;
+    // A value that is on its way comes within this turn, unless the input is waiting for something.
+    return this.readsAhead ? this.#ended : new Promise((resolve) => this.run.clock.nextTurn(() => resolve(undefined)));
   }
 
   async #pull(): Promise<void> {

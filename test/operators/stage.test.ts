@@ -1,12 +1,15 @@
 // What holds for every operator, through the way that it is joined to the pipe.
 import {
   concat,
+  concatMap,
   EMPTY,
   identity,
   merge,
   NEVER,
   Observable,
+  observeOn,
   of,
+  queueScheduler,
   retry,
   Subject,
   share,
@@ -27,6 +30,7 @@ import {
   sendBatches,
   splitRecords,
 } from '../../src/index.js';
+import { stage } from '../../src/operators/stage.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
 import { collect, gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
@@ -237,4 +241,65 @@ test('a second branch of share() cannot acknowledge a record that waits for the 
   const shared = fromValues([1]).pipe(share());
   const branches = merge(shared.pipe(sendBatches(toMemory())), shared.pipe(tap((record) => record.ack())));
   await expect(collect(branches)).rejects.toMatchObject({ code: 'second-taker' });
+});
+
+test('a record may take a detour through a trampoline', async () => {
+  const steps = [observeOn(queueScheduler), mapValue(String), observeOn(queueScheduler), handle(({ value }) => value)];
+  expect(await collect(fromValues([1]).pipe(...steps))).toEqual(['1']);
+});
+
+test('a retry() below the last step misses no value of a hot Observable, while the old run finishes', async () => {
+  const [values, slow, handled] = [new Subject(), gate(), []];
+  const work = async ({ value }) => {
+    if (value === 'slow') await slow.opened;
+    return handled.push(value);
+  };
+  const failOnce = tap((count) => {
+    if (count === 1) throw new Error('once');
+  });
+  watch(fromValues(values).pipe(handle(work), failOnce, retry()));
+  values.next('slow');
+  values.next('first');
+  await until(() => handled.length === 1);
+  values.next('second');
+  slow.open();
+  await until(() => handled.length === 3);
+  expect(handled.toSorted()).toEqual(['first', 'second', 'slow']);
+});
+
+test('an unsubscribe from a second pipeline leaves alone the source of the first', async () => {
+  const values = new Subject();
+  const results = fromValues(values).pipe(
+    handle(({ value }) => value),
+    share(),
+  );
+  const second = watch(
+    results.pipe(
+      concatMap((n) => fromValues([n])),
+      sendBatches(toMemory()),
+    ),
+  );
+  const other = watch(results);
+  values.next(1);
+  await until(() => second.outputs.length === 1);
+  second.subscription.unsubscribe();
+  await new Promise(setImmediate);
+  values.next(2);
+  await until(() => other.outputs.length === 2);
+  expect(other.outputs).toEqual([1, 2]);
+});
+
+test('a step forgets the sources that have ended', async () => {
+  let met;
+  const spy = stage('spy', (joint) => {
+    met = joint.upstreams;
+    return { next: (delivery) => joint.take(delivery).ack() };
+  });
+  await collect(
+    of(...range(50)).pipe(
+      concatMap((n) => fromValues([n])),
+      spy,
+    ),
+  );
+  expect(met.size).toBeLessThanOrEqual(2);
 });

@@ -188,3 +188,27 @@ test('keeps the lanes of each sink, and joins what waits in one within the caps'
   expect(sendsAtOnce.single.length / 2).toBeLessThan(50);
   expect(Math.max(...sendsAtOnce.keyed)).toBeGreaterThan(10);
 });
+
+test('a router behind a router retries only the sink that failed', async () => {
+  let failures = 0;
+  const [healthy, when] = [collector(), vi.fn(() => true)];
+  const flaky = collector(() => (failures++ < 3 ? Promise.reject(weather()) : undefined));
+  const inner = routeTo([{ when, sink: healthy }, { sink: flaky }], { match: 'all' });
+  await collect(fromValues([1]).pipe(sendBatches(routeTo([{ sink: inner }]), { retry: { initialDelayMs: 1 } })));
+  expect([healthy.got, flaky.got, when.mock.calls.length]).toEqual([[1], [1], 1]);
+});
+
+test('a batch that waits its turn in a lane that is moving does not time out', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const single = Object.assign(
+    collector(() => new Promise((resolve) => setTimeout(resolve, 200))),
+    { laneOf: () => '' },
+  );
+  const router = routeTo([{ sink: single }, { sink: collector() }], { match: 'all' });
+  const steps = [groupByKey(String), batchWindow({ maxEvents: 1 }), sendBatches(router, { timeoutMs: 500 })];
+  const receipts = collect(fromValues(range(20)).pipe(...steps));
+  await vi.advanceTimersByTimeAsync(5000);
+  expect((await receipts).map(({ attempts }) => attempts)).toEqual(Array(20).fill(1));
+  expect(single.got).toEqual(range(20));
+});

@@ -117,7 +117,7 @@ export class Committer extends Actor<State, Message> {
     }
     this.stored = position;
     this.storedAt = this.clock.now();
-    // Its group has stored nothing.
+    // A dry run's fence stores nothing.
     if (this.options.dryRun) return;
     const message = `Partition ${partitionId} is checkpointed through event ${position.sequenceNumber}.`;
     upstream.report({ type: 'checkpointed', partitionId, position, message });

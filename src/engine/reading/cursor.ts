@@ -60,7 +60,7 @@ export function describePosition({ sequenceNumber, offset }: Checkpoint): string
   return sequenceNumber === undefined ? `offset ${offset}` : `event ${sequenceNumber}`;
 }
 
-/** A geo-replicated hub's are not, and only such a hub can fail over. */
+/** Whether it is a number. A geo-replicated hub, the only kind that can fail over, has other offsets. */
 function isPlain(offset: string | undefined): offset is string {
   return /^-?\d+$/.test(offset ?? '');
 }
@@ -78,7 +78,7 @@ function compareOffsets(one: string | undefined, other: string | undefined): num
 }
 
 /** Why the last link must be opened anew, from somewhere else. */
-type Doubt =
+type Suspicion =
   | { readonly name: 'refused' | 'disagrees' }
   /** By its offset the next event is this one, which is too far on. Its sequence number may find nearer ones. */
   | { readonly name: 'jumps'; readonly to: number };
@@ -96,7 +96,7 @@ export class PartitionCursor {
   #range: PartitionRange;
   #isRangeCurrent: boolean = true;
   #hubCreatedBy: number | undefined;
-  #doubt: Doubt | undefined;
+  #suspicion: Suspicion | undefined;
   /** What the hub has shown of the bookmark: nothing, that a link can start there, or an event that follows on. */
   #proof: 'none' | 'accepted' | 'received' = 'none';
   #gaps: Gap[] = [];
@@ -141,20 +141,20 @@ export class PartitionCursor {
   plan(range: PartitionRange): Bookmark {
     const { after } = this.#bookmark;
     const { sequenceNumber, offset } = after;
-    const doubt = this.#doubt?.name;
+    const suspicion = this.#suspicion?.name;
     const isPastEnd = sequenceNumber === undefined || sequenceNumber > range.last.sequenceNumber;
     const isOffsetAhead =
       !isPastEnd && sequenceNumber < range.last.sequenceNumber && compareOffsets(offset, range.last.offset) >= 0;
     // A hub that has turned geo-replicated refuses its old offsets, but keeps its sequence numbers.
-    const hasTurnedGeo = doubt === 'refused' && !isPastEnd && isPlain(offset) && !isPlain(range.last.offset);
+    const hasTurnedGeo = suspicion === 'refused' && !isPastEnd && isPlain(offset) && !isPlain(range.last.offset);
     this.observe(range);
     if (this.isOfEarlierHub) this.#fallBack('the hub has been made anew since');
-    else if (hasExpired(this.#bookmark, range) || (doubt === 'refused' && isPastEnd)) this.#fallBack();
-    else if (hasTurnedGeo || doubt === 'jumps') this.#bookmark = bookmarkAfter({ sequenceNumber });
-    else if (doubt || isOffsetAhead) {
+    else if (hasExpired(this.#bookmark, range) || (suspicion === 'refused' && isPastEnd)) this.#fallBack();
+    else if (hasTurnedGeo || suspicion === 'jumps') this.#bookmark = bookmarkAfter({ sequenceNumber });
+    else if (suspicion || isOffsetAhead) {
       this.#fallBack("that position's offset and sequence number disagree, as they do when a hub is made anew");
     }
-    if (doubt !== 'jumps') this.#doubt = undefined;
+    if (suspicion !== 'jumps') this.#suspicion = undefined;
     this.#hubCreatedBy = range.hubCreatedAt;
     this.#linkStart = this.#bookmark;
     return this.#bookmark;
@@ -165,7 +165,7 @@ export class PartitionCursor {
   }
 
   refused(): void {
-    this.#doubt = { name: 'refused' };
+    this.#suspicion = { name: 'refused' };
   }
 
   /** Moves past the events, and gives those that are wanted. Undefined if the link is not to be believed. */
@@ -195,7 +195,7 @@ export class PartitionCursor {
   /** Whether no more of `end` can come. Reports a rest that has expired, since no later event will show the gap. */
   hasReachedEnd(): boolean {
     const { end } = this;
-    if (end === undefined || this.#doubt) return false;
+    if (end === undefined || this.#suspicion) return false;
     const { after } = this.#bookmark;
     const missing = backlogOf(this.#bookmark, end);
     const { sequenceNumber, offset } = end.last;
@@ -249,14 +249,15 @@ export class PartitionCursor {
   /** Holds a link's first event against a checkpoint, whose halves were never seen together in this hub. */
   #believes({ sequenceNumber, offset }: HubEvent): boolean {
     const { after, through } = this.#bookmark;
-    const doubt = this.#doubt;
-    this.#doubt = undefined;
-    if (doubt?.name === 'jumps') this.#doubt = sequenceNumber < doubt.to ? { name: 'disagrees' } : undefined;
+    const suspicion = this.#suspicion;
+    this.#suspicion = undefined;
+    if (suspicion?.name === 'jumps')
+      this.#suspicion = sequenceNumber < suspicion.to ? { name: 'disagrees' } : undefined;
     else if (this.#proof === 'received' || after.sequenceNumber === undefined) return true;
     else if (after.offset === undefined || after.offset === START || isKafka({ offset, sequenceNumber })) return true;
-    else if (sequenceNumber <= through && isPlain(offset)) this.#doubt = { name: 'disagrees' };
-    else if (sequenceNumber > through + 1) this.#doubt = { name: 'jumps', to: sequenceNumber };
-    return this.#doubt === undefined;
+    else if (sequenceNumber <= through && isPlain(offset)) this.#suspicion = { name: 'disagrees' };
+    else if (sequenceNumber > through + 1) this.#suspicion = { name: 'jumps', to: sequenceNumber };
+    return this.#suspicion === undefined;
   }
 
   #noteBreak(expected: number, found: number): void {
@@ -297,7 +298,7 @@ export class PartitionCursor {
       throw new RxhubError('checkpoint-out-of-range', problem, { setting: 'onCheckpointOutOfRange', cure });
     }
     this.#bookmark = bookmarkAt(policy === 'latest' ? 'latest' : 'beginning', this.#range);
-    this.#doubt = undefined;
+    this.#suspicion = undefined;
     this.end &&= this.#range;
     const message = `${problem} Reading goes on from the ${policy}, as onCheckpointOutOfRange says.`;
     const lastSequenceNumber = last.sequenceNumber;

@@ -135,6 +135,10 @@ export class Partition extends Actor<State, Message> {
     if (this.#hasGapsInQuestion) await this.#polling;
   }
 
+  giveBack(): void {
+    this.#tenure.giveBack();
+  }
+
   snapshot(): PartitionSnapshot {
     const { stored: checkpoint, storedAt } = this.#committer ?? {};
     const checkpointAgeMs = storedAt === undefined ? undefined : this.clock.now() - storedAt;

@@ -33,7 +33,7 @@ export class StartLog {
     this.#flushIfAllBegun();
   }
 
-  assigned(partitionId: string): void {
+  expect(partitionId: string): void {
     this.#starting.add(partitionId);
   }
 
@@ -45,10 +45,10 @@ export class StartLog {
     const from = checkpoint ? 'checkpoint' : 'startPosition';
     this.run.report({ type: 'started', partitionId, from, message: `Partition ${partitionId} ${where}.` });
     this.#begun.push(beginning);
-    this.lost(partitionId);
+    this.expectNoMore(partitionId);
   }
 
-  lost(partitionId: string): void {
+  expectNoMore(partitionId: string): void {
     this.#starting.delete(partitionId);
     this.#flushIfAllBegun();
   }

@@ -54,6 +54,10 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     await Promise.all([...this.#partitions.values()].map((partition) => partition.handOver()));
   }
 
+  giveBack(): void {
+    for (const partition of this.#partitions.values()) partition.giveBack();
+  }
+
   partitions(): PartitionSnapshot[] {
     const snapshots = [...this.#partitions.values()].map((partition) => partition.snapshot());
     return snapshots.sort((a, b) => Number(a.partitionId) - Number(b.partitionId));
@@ -149,7 +153,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     const { run, options } = this;
     if (!run.isReading || this.#partitions.has(partitionId)) return;
     this.#groupFailures = 0;
-    this.#starts.assigned(partitionId);
+    this.#starts.expect(partitionId);
     const partition = new Partition({
       run,
       transport,
@@ -168,14 +172,19 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   /** Past the limit, what is still in flight is repeated by the next owner. */
   async #handOver(partitionId: string): Promise<void> {
     const limit = { ms: this.run.drainTimeoutMs, clock: this.clock };
-    await withDeadline(limit, () => this.#partitions.get(partitionId)?.handOver()).catch(() => {});
+    const partition = this.#partitions.get(partitionId);
+    // A run that is finishing by itself has promised to deliver all that it has read.
+    const slow = this.clock.after(this.run.giveBackMs, () => this.run.isReading && partition?.giveBack());
+    this.#finishLine?.withdraw(partitionId);
+    await withDeadline(limit, () => partition?.handOver()).catch(() => {});
+    slow.cancel();
   }
 
   #end(partitionId: string, reason: string): void {
     const partition = this.#partitions.get(partitionId);
     if (partition === undefined) return;
     this.#partitions.delete(partitionId);
-    this.#starts.lost(partitionId);
+    this.#starts.expectNoMore(partitionId);
     this.#finishLine?.withdraw(partitionId);
     this.#endings.set(partitionId, this.dismiss(partition));
     this.#reportLost(partitionId, reason);

@@ -43,7 +43,7 @@ export interface Refusal extends Blame {
 }
 
 /** Decides what settling a stand-in means. */
-export interface Consignor extends Partial<Pick<Parcel<unknown>, 'chunk' | 'upstream' | 'charge'>> {
+export interface StandInOwner extends Partial<Pick<Parcel<unknown>, 'chunk' | 'upstream' | 'charge'>> {
   /** Called once, with the refusal if it was rejected. */
   settled(refusal: Refusal | undefined): void;
   isLost?(): boolean;
@@ -51,12 +51,12 @@ export interface Consignor extends Partial<Pick<Parcel<unknown>, 'chunk' | 'upst
 }
 
 /** A parcel that is no record of a source: a dead letter, a record from the disk queue, or one inner sink's copy. */
-export class StandIn<T, C extends Consignor = Consignor> implements Parcel<T> {
+export class StandIn<T, C extends StandInOwner = StandInOwner> implements Parcel<T> {
   #state: 'held' | 'settled' | 'rejected' = 'held';
 
   constructor(
-    private readonly carried: Carried<T>,
-    readonly consignor: C,
+    readonly carried: Carried<T>,
+    readonly owner: C,
   ) {}
 
   get value(): T {
@@ -84,11 +84,11 @@ export class StandIn<T, C extends Consignor = Consignor> implements Parcel<T> {
   }
 
   get chunk(): TracedChunk | undefined {
-    return this.consignor.chunk;
+    return this.owner.chunk;
   }
 
   get upstream(): Upstream | undefined {
-    return this.consignor.upstream;
+    return this.owner.upstream;
   }
 
   get isSettled(): boolean {
@@ -100,27 +100,27 @@ export class StandIn<T, C extends Consignor = Consignor> implements Parcel<T> {
   }
 
   get isLost(): boolean {
-    return this.consignor.isLost?.() ?? false;
+    return this.owner.isLost?.() ?? false;
   }
 
   charge(bytes: number): void {
-    this.consignor.charge?.(bytes);
+    this.owner.charge?.(bytes);
   }
 
   /** No partition's admission depends on it. */
   wait(): void {}
-  resume(): void {}
+  begin(): void {}
 
   ack(): void {
-    if (this.#close('settled')) this.consignor.settled(undefined);
+    if (this.#close('settled')) this.owner.settled(undefined);
   }
 
   reject(reason: string, blame?: Blame): void {
-    if (this.#close('rejected')) this.consignor.settled({ ...blame, reason: String(reason) });
+    if (this.#close('rejected')) this.owner.settled({ ...blame, reason: String(reason) });
   }
 
   abandon(): void {
-    if (this.#close('settled')) this.consignor.abandoned?.();
+    if (this.#close('settled')) this.owner.abandoned?.();
   }
 
   #close(state: 'settled' | 'rejected'): boolean {

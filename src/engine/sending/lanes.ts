@@ -5,13 +5,14 @@ import { periodMs, positiveInteger, type Shape } from '../../support/options.js'
 import { Queue } from '../../support/queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from '../../support/retry.js';
 import type { BatchLimits } from '../tracking/delivery.js';
-import type { Backlog, Parcel, Step } from '../upstream.js';
-import { firstAllowance, HORIZON_MS, Limiter, Pace } from './limiter.js';
+import type { Keeper, Parcel, WorkQueue } from '../upstream.js';
+import { FIRST_RECORDS, fullJob, HORIZON_MS, Limiter, Pace } from './limiter.js';
 import type { Publication } from './sink.js';
 
 /** A lane and its queue, with room for garbage. It matters when each record has a key of its own. */
 const LANE_BYTES = 1500;
-const MAX_REMEMBERED_LANES = 1024;
+/** A job is late once it has taken this many times as long as usual. */
+const LATE_FACTOR = 4;
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 
@@ -55,23 +56,26 @@ export interface Worker<P, R> {
 }
 
 /** Records that must go in order, one job at a time. The lane with no name keeps no order, and runs many jobs. */
-class Lane<P extends Parcel<unknown>> implements Backlog {
+class Lane<P extends Parcel<unknown>> implements WorkQueue {
   /** `ready` for a slot, `busy` with a job, or `idle`: empty, or the nameless lane with its jobs all begun. */
   state: 'idle' | 'ready' | 'busy' = 'idle';
   readonly waiting: Queue<P> = new Queue();
-  /** Of its job, while it has one. */
-  startedAt: number = Number.POSITIVE_INFINITY;
+  /** Since when it has wanted a slot, and the job that it got. */
+  readyAt: number = 0;
+  job: Job<P> | undefined;
+  /** By its own last job, with the wait for a slot. It may be much slower than the others. */
+  allowance: number | undefined;
 
+  /** @param fullJob It may always hold this many records, or batches would shrink where a round trip is slow. */
   constructor(
     readonly name: string | undefined,
     readonly limits: BatchLimits,
-    /** By its own last job, which may have been much slower than the others. */
-    public allowance: number | undefined,
-    private readonly lanes: { loadOf(lane: Lane<P>, ahead: number, inFlight: number): number },
+    readonly fullJob: number,
+    private readonly lanes: Pick<Lanes<P, unknown>, 'fullnessOf'>,
   ) {}
 
-  load(ahead: number, inFlight: number): number {
-    return this.lanes.loadOf(this, ahead, inFlight);
+  fullness(ahead: number): number {
+    return this.lanes.fullnessOf(this, ahead);
   }
 
   /** Takes all that waits, up to the limits, and at least one record. So batches grow when the sink is slow. */
@@ -79,11 +83,10 @@ class Lane<P extends Parcel<unknown>> implements Backlog {
     const { name: lane, limits, waiting } = this;
     const records: P[] = [];
     let bytes = 0;
-    this.startedAt = startedAt;
     for (let next = waiting.first; next && records.length < limits.maxEvents; next = waiting.first) {
       bytes += next.size;
       if (bytes > limits.maxBytes && records.length > 0) break;
-      next.resume();
+      next.begin();
       records.push(next);
       waiting.shift();
     }
@@ -92,7 +95,7 @@ class Lane<P extends Parcel<unknown>> implements Backlog {
 }
 
 /** Runs jobs from lanes on a limited number of slots, with timeouts and retries. */
-export class Lanes<P extends Parcel<unknown>, R> implements Step {
+export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   /** Whether a refused sign-in is weather, and not a mistake in the settings. */
   hasSucceeded: boolean = false;
   readonly limit: TimeLimit;
@@ -106,11 +109,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
   readonly #ready: Queue<Lane<P> | Job<P>> = new Queue();
   /** Those that have begun and are not over, oldest first. */
   readonly #jobs: Set<Job<P>> = new Set();
-  /** Those of lanes that have run empty. */
-  readonly #allowances: Map<string | undefined, number> = new Map();
   readonly #backoffs: Set<Timer> = new Set();
   #state: 'waiting' | 'scheduled' | 'closed' = 'waiting';
-  #firstAllowance: number | undefined;
   #namelessJobs: number = 0;
   #onIdle: (() => void) | undefined;
 
@@ -132,9 +132,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
   push(laneName: string | undefined, record: P, limits: BatchLimits): void {
     let lane = this.#lanes.get(laneName);
     if (lane === undefined) {
-      lane = new Lane(laneName, limits, this.#allowances.get(laneName), this);
+      lane = new Lane(laneName, limits, fullJob(limits, record.size), this);
       this.#lanes.set(laneName, lane);
-      this.#firstAllowance ??= firstAllowance(limits, record.size);
       record.charge(LANE_BYTES);
     }
     lane.waiting.push(record);
@@ -142,21 +141,25 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
     if (lane.state === 'idle') this.#enqueue(lane);
   }
 
-  /** A lane is full by what waits in it. While every slot is wanted, all are full by what the source has in flight. */
-  loadOf(lane: Lane<P>, ahead: number, inFlight: number): number {
-    const { limit, free } = this.#limiter;
-    const { length } = lane.waiting;
-    const first = this.#firstAllowance ?? 1;
-    const usual = this.#pace.allowance;
-    // One full batch is enough to learn from, but single records must be able to fill every slot.
-    const slots = lane.name === undefined && (usual !== undefined || lane.limits.maxEvents === 1) ? limit : 1;
-    const own = (length + ahead) / (Math.min(usual ?? first, lane.allowance ?? Number.POSITIVE_INFINITY) * slots);
-    const load = Math.max(own, this.#ready.length > free ? inFlight / ((usual ?? first) * limit) : 0);
-    // A guess is no reason to cut chunks short.
-    if (usual === undefined) return Math.floor(load);
-    // A new key may be far slower than the rest. If it is stuck instead, it must not hold them up for long.
-    const isOnTrial = lane.allowance === undefined && length >= first * slots;
-    return isOnTrial && this.clock.now() - lane.startedAt < HORIZON_MS ? Math.max(load, 1) : load;
+  fullnessOf(lane: Lane<P>, ahead: number): number {
+    const { limit } = this.#limiter;
+    const { allowance, msPerRecord } = this.#pace;
+    const { name, waiting, limits, job } = lane;
+    const isSingle = limits.maxEvents === 1;
+    const slots = name === undefined && (isSingle || msPerRecord !== undefined) ? limit : 1;
+    const room = Math.max(lane.fullJob, Math.min(allowance, lane.allowance ?? allowance)) * slots;
+    let own = (waiting.length + ahead) / room;
+    if (job && msPerRecord !== undefined && waiting.length >= Math.max(FIRST_RECORDS, lane.fullJob) * slots) {
+      const ageMs = this.clock.now() - job.startedAt;
+      const isLate = ageMs > LATE_FACTOR * msPerRecord * job.records.length;
+      // A key that is stuck must not hold up the others. One that is new, and slower than they are, shows its pace first.
+      if (isLate && ageMs > HORIZON_MS) own = 0;
+      else if (isLate && lane.allowance === undefined) own = Math.max(own, 1);
+    }
+    // Single records of many keys queue for slots, and not in lanes. Batches do too, but grow by waiting.
+    const fullness = Math.max(own, isSingle ? this.#ready.length / (allowance * limit) : 0);
+    // Until the pace is known a lane is full or empty, so that a guess cuts no chunk short.
+    return msPerRecord === undefined ? Math.floor(fullness) : fullness;
   }
 
   purge(isGone: (record: P) => boolean): void {
@@ -178,6 +181,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
 
   #enqueue(lane: Lane<P>): void {
     lane.state = 'ready';
+    lane.job = undefined;
+    lane.readyAt = this.clock.now();
     this.#ready.push(lane);
     this.#dispatchSoon();
   }
@@ -211,7 +216,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
     if (!isOrdered && this.#namelessJobs === this.#limiter.max) return undefined;
     const job = lane.seal(this.clock.now());
     this.#jobs.add(job);
-    if (!isOrdered) {
+    if (isOrdered) lane.job = job;
+    else {
       this.#namelessJobs++;
       this.#advance(lane);
     }
@@ -246,14 +252,13 @@ export class Lanes<P extends Parcel<unknown>, R> implements Step {
     this.#dispatch();
   }
 
-  #learnFrom({ lane: name, records, startedAt, limits }: Job<P>): void {
+  #learnFrom({ lane: name, records, startedAt }: Job<P>): void {
+    const now = this.clock.now();
+    const lane = this.#lanes.get(name);
     this.hasSucceeded = true;
     this.#limiter.succeeded();
-    const allowance = this.#pace.note(records.length, this.clock.now() - startedAt, limits);
-    const lane = this.#lanes.get(name);
-    if (lane) lane.allowance = allowance;
-    if (this.#allowances.size === MAX_REMEMBERED_LANES) this.#allowances.clear();
-    this.#allowances.set(name, allowance);
+    this.#pace.note(records.length, now - startedAt);
+    if (lane && name !== undefined) lane.allowance = (HORIZON_MS * records.length) / (now - lane.readyAt);
   }
 
   #finish(job: Job<P>): void {

@@ -59,39 +59,34 @@ export class Limiter {
   }
 }
 
-/** What waits should be done within this. A drain and a hand-over take about as long, and a checkpoint is as old. */
-export const HORIZON_MS = 3000;
+/** What waits should be done within this. A drain and a hand-over take at most about as long. */
+export const HORIZON_MS = 6000;
 /** The pace is judged by about this much work. */
 const MEMORY_MS = 5000;
-/** A few quick jobs prove little, so each record that is done allows only this many more to wait. */
-const GROWTH = 8;
+/** A few quick jobs prove little. So this many records may wait at first, and as many more for each that is done. */
+export const FIRST_RECORDS = 8;
 
 export const ONE_RECORD: BatchLimits = { maxEvents: 1, maxBytes: Number.POSITIVE_INFINITY };
 
-/** What may wait in a queue before its pace is known: one full job, or a few records. */
-export function firstAllowance({ maxEvents, maxBytes }: BatchLimits, recordBytes: number): number {
-  return Math.max(GROWTH, Math.min(maxEvents, Math.ceil(maxBytes / recordBytes)));
+/** How many records of this size make one full job. */
+export function fullJob({ maxEvents, maxBytes }: BatchLimits, recordBytes: number): number {
+  return Math.min(maxEvents, Math.ceil(maxBytes / recordBytes));
 }
 
-/** Learns how many records one slot gets through within the horizon. */
+/** Learns how long work takes, and so how many records may wait for each slot. */
 export class Pace {
-  /** Undefined until a job has ended. */
-  allowance: number | undefined;
+  allowance: number = FIRST_RECORDS;
+  msPerRecord: number | undefined;
   #records: number = 0;
   #ms: number = 0;
-  #ceiling: number = 0;
-  #fastestMs: number = Number.POSITIVE_INFINITY;
+  #proven: number = FIRST_RECORDS;
 
-  /** Gives the allowance that this job alone would justify. */
-  note(records: number, ms: number, { maxEvents }: Pick<BatchLimits, 'maxEvents'>): number {
+  note(records: number, ms: number): void {
     const kept = MEMORY_MS / (MEMORY_MS + ms);
     this.#records = this.#records * kept + records;
     this.#ms = this.#ms * kept + ms;
-    this.#ceiling += GROWTH * records;
-    this.#fastestMs = Math.min(this.#fastestMs, ms);
-    // A job that took hardly longer than the fastest was all round trip, and a larger one would cost no more.
-    const floor = ms <= 1.5 * this.#fastestMs ? Math.min(4 * records, maxEvents) : 1;
-    this.allowance = Math.max(floor, Math.min(maxEvents + this.#ceiling, (HORIZON_MS * this.#records) / this.#ms));
-    return Math.max(floor, (HORIZON_MS * records) / ms);
+    this.#proven += FIRST_RECORDS * records;
+    this.msPerRecord = this.#ms / this.#records;
+    this.allowance = Math.max(1, Math.min(this.#proven, HORIZON_MS / this.msPerRecord));
   }
 }

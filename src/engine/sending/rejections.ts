@@ -65,7 +65,7 @@ export class Rejections {
     };
     // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
     this.#response = new Sender(deadLetter, { propagate: false }, owner);
-    run.steps.add(this.#response);
+    run.keepers.add(this.#response);
     for (const queue of deadLetter.queues ?? []) run.queues.add(queue);
   }
 
@@ -90,7 +90,7 @@ export class Rejections {
   /** Every letter is written by the time that a drain gets here. */
   async stop(): Promise<void> {
     if (typeof this.#response === 'string') return;
-    this.#run.steps.delete(this.#response);
+    this.#run.keepers.delete(this.#response);
     await this.#response.stop();
   }
 

@@ -7,10 +7,10 @@ import { finished, sinkFailed } from '../callbacks.js';
 import { type LifecycleEvent, type Operation, retryingEvent } from '../lifecycle.js';
 import type { Outlet } from '../probe.js';
 import type { BatchLimits } from '../tracking/delivery.js';
-import type { Backlog, Parcel, Step } from '../upstream.js';
+import type { Keeper, Parcel, WorkQueue } from '../upstream.js';
 import { RecordBatch } from './batch.js';
 import { type DispatchOptions, type Job, Lanes } from './lanes.js';
-import { firstAllowance } from './limiter.js';
+import { fullJob } from './limiter.js';
 import { laneIn, type Publication, type QueueStatus, type Sink, SinkLease } from './sink.js';
 
 export interface SendOptions extends DispatchOptions {
@@ -47,27 +47,27 @@ export interface SenderOwner {
   failed(error: unknown): void;
 }
 
-interface Load<T> {
+interface Shipment<T> {
   records: readonly Parcel<T>[];
   readonly limits: BatchLimits;
 }
 
 /** Until the sink is open it cannot name lanes, so records wait in `early`. */
-type State<T> = { readonly name: 'opening'; readonly early: Load<T>[] } | { readonly name: 'open' };
+type State<T> = { readonly name: 'opening'; readonly early: Shipment<T>[] } | { readonly name: 'open' };
 
-type Message<T> = ({ readonly type: 'send' } & Load<T>) | { readonly type: 'opened' | 'finish' | 'idle' };
+type Message<T> = ({ readonly type: 'send' } & Shipment<T>) | { readonly type: 'opened' | 'finish' | 'idle' };
 
 /** The actor that feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
-export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
+export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
   problem: string | undefined;
   readonly #sink: Sink<T>;
   readonly #outlet: Outlet;
   readonly #lease: SinkLease;
   readonly #owner: SenderOwner;
   readonly #lanes: Lanes<Parcel<T>, void>;
-  /** The part of a first job that waits for the sink to open. */
-  #earlyLoad: number = 0;
-  readonly #early: Backlog = { load: () => Math.floor(this.#earlyLoad) };
+  /** What waits for the sink to open, in full jobs. */
+  #earlyJobs: number = 0;
+  readonly #early: WorkQueue = { fullness: () => Math.floor(this.#earlyJobs) };
   #isFinishing: boolean = false;
 
   constructor(sink: Sink<T>, options: SendOptions, owner: SenderOwner) {
@@ -109,9 +109,9 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
       case 'opened':
         this.become({ name: 'open' });
         this.problem = undefined;
-        this.#earlyLoad = 0;
+        this.#earlyJobs = 0;
         this.#lanes.hasSucceeded = this.#sink.open !== undefined;
-        if (state.name === 'opening') for (const load of state.early) this.#push(load, true);
+        if (state.name === 'opening') for (const shipment of state.early) this.#push(shipment);
         if (this.#isFinishing) this.tell({ type: 'finish' });
         break;
       case 'finish':
@@ -131,11 +131,11 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
   purge(isGone: (record: Parcel<T>) => boolean): void {
     this.#lanes.purge(isGone);
     if (this.state.name !== 'opening') return;
-    this.#earlyLoad = 0;
-    for (const load of this.state.early.splice(0)) {
-      for (const record of load.records.filter(isGone)) record.abandon();
-      load.records = load.records.filter((record) => !isGone(record));
-      this.#keep(load, this.state.early);
+    this.#earlyJobs = 0;
+    for (const shipment of this.state.early.splice(0)) {
+      for (const record of shipment.records.filter(isGone)) record.abandon();
+      shipment.records = shipment.records.filter((record) => !isGone(record));
+      this.#keep(shipment, this.state.early);
     }
   }
 
@@ -173,22 +173,21 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
     return { type: 'opened' };
   }
 
-  #keep(load: Load<T>, early: Load<T>[]): void {
-    const [first] = load.records;
+  #keep(shipment: Shipment<T>, early: Shipment<T>[]): void {
+    const [first] = shipment.records;
     if (first === undefined) return;
-    early.push(load);
-    this.#earlyLoad += load.records.length / firstAllowance(load.limits, first.size);
-    for (const record of load.records) record.wait(this.#early);
+    early.push(shipment);
+    this.#earlyJobs += shipment.records.length / fullJob(shipment.limits, first.size);
+    for (const record of shipment.records) record.wait(this.#early);
   }
 
-  #push({ records, limits }: Load<T>, hasWaited: boolean = false): void {
+  #push({ records, limits }: Shipment<T>): void {
     let previous: Parcel<T> | undefined;
     let lane: string | undefined;
     for (const record of records) {
       // A window's records share their key, unless each has only its event's.
       if (previous === undefined || record.key !== previous.key) lane = laneIn(this.#sink, record);
       previous = record;
-      if (hasWaited) record.resume();
       this.#lanes.push(lane, record, limits);
     }
   }
@@ -202,7 +201,7 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Step {
         const onPublish = (publication: Publication): void => {
           if (!signal.aborted) job.publications.push(publication);
         };
-        const context = { signal, lane: job.lane, limits: job.limits, traceparent, onPublish };
+        const context = { signal, lane: job.lane, limits: job.limits, deadline, traceparent, onPublish };
         await finished(this.#sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();

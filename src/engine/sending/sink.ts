@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { type Clock, systemClock } from '../../support/clock.js';
-import { type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
 import { implementing } from '../../support/options.js';
 import { Turns } from '../../support/turns.js';
@@ -30,6 +30,8 @@ export interface SendContext {
   readonly traceparent?: string | undefined;
   /** @internal What a sink that passes records on may join them up to. */
   readonly limits?: BatchLimits | undefined;
+  /** @internal For a sink that makes the batch wait its turn. */
+  readonly deadline?: Deadline | undefined;
   /** @internal Tells the receipt and the metrics of a request that was confirmed. */
   readonly onPublish?: ((publication: Publication) => void) | undefined;
 }

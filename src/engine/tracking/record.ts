@@ -2,7 +2,7 @@ import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
 import type { DropReason, Outcome } from '../status.js';
-import type { Backlog, Parcel, Upstream } from '../upstream.js';
+import type { Parcel, Upstream, WorkQueue } from '../upstream.js';
 import { type Blame, type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
 import type { Chunk, Tenure } from './tenure.js';
 
@@ -107,7 +107,7 @@ export class TrackedRecord<T> implements Parcel<T> {
   }
 
   get isLost(): boolean {
-    return this.chunk.tenure.isLost;
+    return this.chunk.tenure.isLost || this.event.sequenceNumber > this.chunk.lastWanted;
   }
 
   /** Runs the user's code with its chunk's span active. */
@@ -132,24 +132,29 @@ export class TrackedRecord<T> implements Parcel<T> {
   }
 
   /** False if it was rejected on its way here. Throws in the second of two branches that were both given it. */
-  take(step: string): boolean {
+  take(step: string, mayBeShared: boolean): boolean {
     if (this.#state === 'rejected') return false;
     // Offered by a step further down, whose emission is over while an earlier one goes on: that is another branch.
-    const isAnothers = this.#emissions > 0 && this.#emissions < this.#offeredWithin;
+    const isAnothers = mayBeShared && this.#emissions > 0 && this.#emissions < this.#offeredWithin;
     if (this.#state !== 'offered' || isAnothers) throw this.#secondTaker();
     this.#enter('held');
     this.step = step;
     return true;
   }
 
-  wait(backlog?: Backlog): void {
-    if (this.#state !== 'held') return;
-    this.#state = 'waiting';
-    this.chunk.tenure.queued(backlog);
+  wait(queue?: WorkQueue): void {
+    if (this.#state === 'held') this.chunk.tenure.countWaiting(1);
+    if (!this.isSettled) this.#state = 'waiting';
+    if (queue) this.chunk.tenure.feeds(queue);
   }
 
   resume(): void {
     if (this.#state === 'waiting') this.#enter('held');
+  }
+
+  begin(): void {
+    this.resume();
+    this.chunk.begun(this.event);
   }
 
   rekey(key: string | undefined): void {
@@ -190,7 +195,9 @@ export class TrackedRecord<T> implements Parcel<T> {
   }
 
   ack(): void {
-    if (this.#isCallersToSettle()) this.#settle('delivered');
+    if (!this.#isCallersToSettle()) return;
+    this.chunk.begun(this.event);
+    this.#settle('delivered');
   }
 
   /** One that was forked or split is not counted as dropped: it lives on in those. */
@@ -198,10 +205,10 @@ export class TrackedRecord<T> implements Parcel<T> {
     if (!this.isSettled) this.#settle(reason);
   }
 
-  /** No step will deliver it. While its tenure lasts it stays unsettled, or the checkpoint would pass it. */
+  /** No step will deliver it. Unless someone reads it again it stays unsettled, or the checkpoint would pass it. */
   abandon(): void {
     if (this.isSettled) return;
-    if (this.tenure.hasEnded) this.#settle('abandoned');
+    if (this.isLost || this.tenure.hasEnded) this.#settle('abandoned');
     else this.offer();
   }
 
@@ -209,6 +216,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     if (!this.#isCallersToSettle()) return;
     const by = blame?.by ?? (this.#state === 'offered' ? 'subscriber' : this.step);
     const { event, original } = this;
+    if (!this.isLost) this.chunk.begun(event);
     this.#enter('rejected');
     this.#count();
     const settle = (outcome: Outcome): void => this.#release(outcome);
@@ -251,7 +259,7 @@ export class TrackedRecord<T> implements Parcel<T> {
 
   #enter(state: Exclude<State, 'waiting'>): void {
     if (this.#state === 'offered') this.chunk.offered--;
-    else if (this.#state === 'waiting') this.chunk.tenure.dequeued();
+    else if (this.#state === 'waiting') this.chunk.tenure.countWaiting(-1);
     if (state === 'offered') this.chunk.offered++;
     this.#state = state;
   }

@@ -2,7 +2,7 @@ import type { Share } from '../budget.js';
 import type { StallCause } from '../lifecycle.js';
 import type { ChunkTrace } from '../probe.js';
 import type { Outcome, PartitionSnapshot, PartitionState } from '../status.js';
-import type { Backlog, Upstream } from '../upstream.js';
+import type { Upstream, WorkQueue } from '../upstream.js';
 import { type Position, positionOf, type SourceEvent } from './delivery.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
 
@@ -10,7 +10,7 @@ import { Ledger, type LedgerEntry } from './ledger.js';
 const CHUNK_BYTES = 500;
 /** A chunk is the unit of checkpoints and of freeing memory, so it is kept small: in events, and in work. */
 const MAX_CHUNK_EVENTS = 1000;
-const MAX_CHUNK_LOAD = 1 / 8;
+const MAX_CHUNK_FULLNESS = 1 / 8;
 /** Slow steps must not keep the event loop. Long enough that a mere pause of the process seldom cuts a chunk. */
 const MAX_ADMISSION_MS = 1000;
 
@@ -39,6 +39,12 @@ export class Chunk {
   readonly sequenceNumber: number;
   readonly enqueuedTime: Date;
   readonly trace: ChunkTrace | undefined;
+  /** Its last event's position, once it is sealed. */
+  end: Position | undefined;
+  /** Its furthest event that a sink or a handler has seen, until it is finished. */
+  lastBegun: SourceEvent<unknown> | undefined;
+  /** Events after this one have been given back. */
+  lastWanted: number = Number.POSITIVE_INFINITY;
   events: number = 0;
   /** Its records that were emitted, and that no step has taken yet. */
   offered: number = 0;
@@ -51,6 +57,7 @@ export class Chunk {
 
   constructor(
     readonly tenure: Tenure,
+    readonly ordinal: number,
     first: SourceEvent<unknown>,
     readonly entry: LedgerEntry<Position>,
   ) {
@@ -67,12 +74,19 @@ export class Chunk {
     this.tenure.charge(bytes);
   }
 
+  begun(event: SourceEvent<unknown>): void {
+    if (event === this.lastBegun || event.sequenceNumber < (this.lastBegun?.sequenceNumber ?? -1)) return;
+    this.lastBegun = event;
+    if (this.ordinal > (this.tenure.furthest?.ordinal ?? 0)) this.tenure.furthest = this;
+  }
+
   hold(): void {
     this.#holds++;
   }
 
   release(): void {
     if (--this.#holds > 0) return;
+    this.lastBegun = undefined;
     this.tenure.charge(-this.#bytes);
     this.tenure.finish(this);
   }
@@ -91,19 +105,23 @@ export class Tenure implements Share {
   stall: Stall | undefined;
   /** Whether its input may come to an end. */
   mayRunOut: boolean = false;
+  /** The newest chunk that a sink or a handler has seen some of. */
+  furthest: Chunk | undefined;
   #state: 'open' | 'draining' | TenureEnd = 'open';
   readonly #ending: AbortController = new AbortController();
   readonly #ledger: Ledger<Position> = new Ledger();
   readonly #unfinished: Set<Chunk> = new Set();
   #unsealed: Chunk | undefined;
   #last: SourceEvent<unknown> | undefined;
-  #loadAtChunkStart: number = 0;
+  #fullnessAtChunkStart: number = 0;
   /** The fullest that its records have joined of late. */
-  #backlog: Backlog | undefined;
+  #queue: WorkQueue | undefined;
   #events: number = 0;
   #inFlight: number = 0;
   #waiting: number = 0;
   #isCharged: boolean = true;
+  /** Once it has given events back: the checkpoint until the rest is settled, and after that. */
+  #cut: { readonly before: Position | undefined; readonly after: Position | undefined } | undefined;
   #drained: Promise<void> | undefined;
   #onDrained: (() => void) | undefined;
 
@@ -139,6 +157,7 @@ export class Tenure implements Share {
 
   /** How far the checkpoint may move. */
   get finishedThrough(): Position | undefined {
+    if (this.#cut) return this.#ledger.isSettled ? this.#cut.after : this.#cut.before;
     return this.#ledger.finishedThrough;
   }
 
@@ -152,17 +171,14 @@ export class Tenure implements Share {
    * input is read on towards its end, where `drainTimeoutMs` fails a run that would otherwise wait for ever.
    */
   get hasRoom(): boolean {
-    return (
-      this.upstream.budget.admits(this) &&
-      (this.#loadOf(this.#backlog) < 1 || (this.mayRunOut && this.stall !== undefined))
-    );
+    return this.upstream.budget.admits(this) && (this.#fullness < 1 || (this.mayRunOut && this.stall !== undefined));
   }
 
   get isChunkFull(): boolean {
     const chunk = this.#unsealed;
     if (chunk === undefined) return false;
     if (chunk.events >= MAX_CHUNK_EVENTS) return true;
-    if (this.#loadOf(this.#backlog) - this.#loadAtChunkStart >= MAX_CHUNK_LOAD) return true;
+    if (this.#fullness - this.#fullnessAtChunkStart >= MAX_CHUNK_FULLNESS) return true;
     return this.upstream.clock.now() - chunk.admittedAt >= MAX_ADMISSION_MS;
   }
 
@@ -190,7 +206,8 @@ export class Tenure implements Share {
   seal(): void {
     const chunk = this.#unsealed;
     if (chunk === undefined || this.#last === undefined) return;
-    chunk.entry.position = positionOf(this.#last);
+    chunk.end = positionOf(this.#last);
+    chunk.entry.position = chunk.end;
     this.#unsealed = undefined;
     this.#last = undefined;
     chunk.release();
@@ -233,19 +250,31 @@ export class Tenure implements Share {
     this.upstream.tally.outcomes[outcome] += records;
   }
 
-  /** One of its records has joined a queue. */
-  queued(backlog: Backlog | undefined): void {
-    this.#waiting++;
+  countWaiting(change: 1 | -1): void {
+    this.#waiting += change;
     if (this.hasEnded) this.#recharge();
-    else if (backlog && backlog !== this.#backlog && this.#loadOf(backlog) >= this.#loadOf(this.#backlog)) {
-      this.#backlog = backlog;
-    }
+    if (change < 0) this.upstream.budget.wake();
   }
 
-  dequeued(): void {
-    this.#waiting--;
-    if (this.hasEnded) this.#recharge();
-    this.upstream.budget.wake();
+  /** One of its records has joined this queue. */
+  feeds(queue: WorkQueue): void {
+    if (queue !== this.#queue && queue.fullness(this.ahead) >= this.#fullness) this.#queue = queue;
+  }
+
+  /**
+   * Cuts a drain short without a repeat: the events after the last that a sink or a handler has seen are left to the
+   * next reader. Only for a log. A record that is on offer may be in users' hands, where there is no telling.
+   */
+  giveBack(): void {
+    const { furthest, oldest } = this;
+    if (oldest === undefined || this.#cut || [...this.#unfinished].some(({ offered }) => offered > 0)) return;
+    const last = furthest && furthest.ordinal >= oldest.ordinal ? (furthest.lastBegun ?? furthest.end) : undefined;
+    this.#cut = { before: this.finishedThrough, after: last ? positionOf(last) : this.finishedThrough };
+    for (const chunk of this.#unfinished) {
+      if (chunk === furthest && last) chunk.lastWanted = last.sequenceNumber;
+      else if (chunk.ordinal > (furthest?.ordinal ?? 0)) chunk.lastWanted = Number.NEGATIVE_INFINITY;
+    }
+    this.upstream.purge();
   }
 
   /** Call once no more is admitted. Resolves when all is settled, or when the tenure ends. */
@@ -271,6 +300,7 @@ export class Tenure implements Share {
     this.upstream.budget.leave(this);
     this.upstream.probe.ended(this, reason);
     this.#ending.abort();
+    if (how === 'lost') this.upstream.purge();
     this.#onDrained?.();
   }
 
@@ -286,15 +316,15 @@ export class Tenure implements Share {
   }
 
   #beginChunk(first: SourceEvent<unknown>): Chunk {
-    const chunk = new Chunk(this, first, this.#ledger.track(positionOf(first)));
+    const chunk = new Chunk(this, this.#events + 1, first, this.#ledger.track(positionOf(first)));
     this.#unsealed = chunk;
     this.#unfinished.add(chunk);
-    this.#loadAtChunkStart = this.#loadOf(this.#backlog);
+    this.#fullnessAtChunkStart = this.#fullness;
     return chunk;
   }
 
-  #loadOf(backlog: Backlog | undefined): number {
-    return backlog ? backlog.load(this.ahead, this.upstream.tally.inFlight) : 0;
+  get #fullness(): number {
+    return this.#queue?.fullness(this.ahead) ?? 0;
   }
 
   /**
