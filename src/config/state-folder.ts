@@ -7,8 +7,14 @@ import { Segment } from '../sinks/spool/segment.js';
 import { fileCheckpoints } from '../stores/file.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
-import type { Blueprint } from './assembly/site.js';
-import { CHECKPOINT_FILE, feedsOnlyDrySinks, QUEUE_SUFFIX, queueFolders, withDefaults } from './assembly/site.js';
+import {
+  type Blueprint,
+  CHECKPOINT_FILE,
+  feedsOnlyDrySinks,
+  QUEUE_SUFFIX,
+  queueFolders,
+  withDefaults,
+} from './assembly/site.js';
 
 /** A disk queue that holds records. */
 interface Backlog {

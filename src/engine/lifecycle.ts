@@ -33,15 +33,11 @@ export type LifecycleEvent = { readonly message: string } & (
       readonly lastSequenceNumber: number;
     }
   | {
-      /** These events were gone from the hub when the reader got to them. */
-      readonly type: 'gap';
-      readonly partitionId: string;
-      readonly firstSequenceNumber: number;
-      readonly lastSequenceNumber: number;
-    }
-  | {
-      /** The hub has lost events that were read already, as in a forced failover, and uses their numbers again. */
-      readonly type: 'steppedBack';
+      /**
+       * - `gap`: these events were gone from the hub when the reader got to them.
+       * - `steppedBack`: they were read, but the hub has lost them, as in a forced failover, and uses their numbers again.
+       */
+      readonly type: 'gap' | 'steppedBack';
       readonly partitionId: string;
       readonly firstSequenceNumber: number;
       readonly lastSequenceNumber: number;

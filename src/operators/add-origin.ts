@@ -4,8 +4,7 @@ import { Member, membersOf, objectOf } from '../records/members.js';
 import { outline } from '../records/outline.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
-import type { RecordOperator } from './step.js';
-import { payloadStep } from './step.js';
+import { payloadStep, type RecordOperator } from './step.js';
 
 export interface AddOriginOptions {
   /** The member to write, in the place of any that has this name. Default `_origin`. */

@@ -4,8 +4,7 @@ import { compilePath, sliceAt } from '../records/path.js';
 import type { Payload } from '../records/payload.js';
 import { ValueReader } from '../records/split/value-reader.js';
 import { isOpener, QUOTE, skipPadding, skipSpace } from '../records/syntax.js';
-import type { RecordOperator } from './step.js';
-import { payloadStep } from './step.js';
+import { payloadStep, type RecordOperator } from './step.js';
 
 /**
  * Puts the object or array that a string field holds, as JSON or with single quotes, in the place of that string.

@@ -3,8 +3,7 @@ import { type FieldMoves, isSourcePath, isTargetPath, movesFor, Renamer } from '
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
-import type { RecordOperator } from './step.js';
-import { payloadStep } from './step.js';
+import { payloadStep, type RecordOperator } from './step.js';
 
 export interface NormalizeOptions {
   readonly format: FieldFormat;

@@ -21,6 +21,9 @@ export interface Stage<I> {
   close?(): void;
 }
 
+const NO_DELIVERY_CURE =
+  'Change values with mapValue(), not map(); start from fromValues(); and put batchWindow() just before the last step.';
+
 /** Set only while `labelled` applies its operator. */
 let label: string | undefined;
 
@@ -45,7 +48,7 @@ export function labelled<I, O>(name: string, operator: OperatorFunction<I, O>): 
 export function stage<I, O>(
   ownName: string,
   start: (joint: Joint<O>) => Stage<I>,
-  { isLast = false } = {},
+  { isLast = false }: { readonly isLast?: boolean } = {},
 ): OperatorFunction<I, O> {
   return (source) => {
     const name = label ?? ownName;
@@ -84,13 +87,8 @@ export class Joint<O> {
   /** Takes a record that the stage was given. Undefined if it was rejected on its way. */
   take<T>(delivery: Delivery<T>): TrackedRecord<T> | undefined {
     if (!(delivery instanceof TrackedRecord)) {
-      throw new RxhubError(
-        'not-a-delivery',
-        `${this.name} was given something that is not a record of an rxhub source.`,
-        {
-          cure: 'Change values with mapValue(), not map(); start from fromValues(); and put batchWindow() just before the last step.',
-        },
-      );
+      const problem = `${this.name} was given something that is not a record of an rxhub source.`;
+      throw new RxhubError('not-a-delivery', problem, { cure: NO_DELIVERY_CURE });
     }
     // A source that was subscribed to later, as by `concat`, or earlier, as by `share`, is met through its first record.
     if (delivery.upstream !== this.#lastMet) {

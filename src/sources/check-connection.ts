@@ -4,6 +4,7 @@ import { isShared } from '../stores/memory.js';
 import { createStoreGroup } from '../stores/store-group.js';
 import { hasCode, RxhubError } from '../support/errors.js';
 import { defaultLogger } from '../support/logger.js';
+import { counted } from '../support/units.js';
 import { type EventHubsSourceOptions, type HubSettings, resolveHubSettings } from './event-hubs-options.js';
 
 /** `detail` is one line for a person: what was found, what went wrong and the cure, or why the step was not tried. */
@@ -69,7 +70,7 @@ async function amqpChecks(settings: HubSettings): Promise<Checks> {
 
   async function hub(): Promise<string> {
     partitionIds = await client.partitionIds();
-    return `${connection.eventHub} has ${count(partitionIds.length, 'partition')}`;
+    return `${connection.eventHub} has ${counted(partitionIds.length, 'partition')}`;
   }
 
   async function group(): Promise<string> {
@@ -92,7 +93,7 @@ async function amqpChecks(settings: HubSettings): Promise<Checks> {
     const saved = (await Promise.all(partitionIds.map((id) => listing.load(id)))).filter(Boolean).length;
     return saved === 0
       ? 'no position is saved, so reading would begin at startPosition'
-      : `positions are saved for ${count(saved, 'partition')}`;
+      : `positions are saved for ${counted(saved, 'partition')}`;
   }
 
   const steps: Step[] = [
@@ -106,8 +107,4 @@ async function amqpChecks(settings: HubSettings): Promise<Checks> {
 /** Only an attach shows a missing group, or a missing right to read. With no epoch and no credit, it is harmless. */
 function attachOnce(client: HubClient, partitionId: string): Promise<void> {
   return new Promise((opened, failed) => void client.openReceiver(partitionId, {}, { opened, failed, events() {} }));
-}
-
-function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
 }

@@ -1,6 +1,5 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import type { ReadOptions } from '../engine/options.js';
-import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/options.js';
+import { DEFAULT_BUFFER_BYTES, type ReadOptions, type SourceOptions } from '../engine/options.js';
 import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';

@@ -49,6 +49,10 @@ export function isRetryable(error: unknown, hasSucceeded: boolean): boolean {
   return typeof error === 'object' && error !== null && 'retryable' in error && error.retryable === true;
 }
 
+export function isThrottling(error: unknown): error is RxhubError {
+  return error instanceof RxhubError && error.kind === 'throttled';
+}
+
 export function hasCode(error: unknown, code: string): boolean {
   return error instanceof Error && 'code' in error && error.code === code;
 }

@@ -29,7 +29,7 @@ export async function startAmqpWorld() {
     },
     readOutput(take) {
       for (const id of PARTITION_IDS) {
-        for (const { body, enqueuedTime } of hub.events('out', String(id))) take(String(body), enqueuedTime.getTime());
+        for (const { body } of hub.events('out', String(id))) take(String(body));
       }
     },
     async close() {

@@ -2,8 +2,7 @@ import { expect, test } from 'vitest';
 import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.mjs';
 import { FAULT_NAMES, planFaults } from './faults.mjs';
-import { measureHandovers } from './handovers.mjs';
-import { PARTITIONS, RECORDS_PER_EVENT } from './records.mjs';
+import { repeatsOfHandovers } from './handovers.mjs';
 
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const clean = { lost: 0, duplicated: 0, outOfOrder: 0, unknown: 0 };
@@ -21,20 +20,15 @@ test.each([
   expect(checker.counts).toEqual({ ...clean, ...expected });
 });
 
-test('a handover is allowed what was in flight, one interval and one write', () => {
-  // One record of partition 0 every 100 ms.
-  const stored = (from, to) =>
-    range(from, to).map((event) => ({ n: event * PARTITIONS * RECORDS_PER_EVENT, at: event * 100 }));
-  const inFlight = [
-    { records: 99, at: 0 },
-    { records: 3, at: 4900 },
+test('a handover repeats what two tenures of one partition both stored', () => {
+  const tenures = [
+    { partition: 0, stored: range(0, 51) },
+    { partition: 1, stored: range(100, 110) },
+    { partition: 0, stored: [] },
+    { partition: 0, stored: range(11, 60) },
+    { partition: 1, stored: range(110, 120) },
   ];
-  const before = { partition: 0, inFlight, checkpoints: [{ sequenceNumber: 10, at: 1200 }], stored: stored(0, 51) };
-  const after = { partition: 0, assignedAt: 5000, inFlight: [], checkpoints: [], stored: stored(11, 60) };
-  expect(measureHandovers([before, after], 1000)).toEqual({
-    writeMs: 200,
-    handovers: [{ partition: 0, repeated: 40, allowed: 3 + 13 }],
-  });
+  expect(repeatsOfHandovers(tenures)).toEqual([40, 0]);
 });
 
 test('a seed repeats its faults, and every kind comes before any comes twice', () => {

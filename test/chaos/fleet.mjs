@@ -68,19 +68,17 @@ export class Fleet {
   }
 
   #hear(replica, report) {
-    const { type, tenure, partition, sequenceNumber, at } = report;
+    const { type, tenure, partition, sequenceNumber } = report;
     if (type === 'sample') return this.#sample(replica, report);
     if (type === 'failed') replica.failure = report;
-    if (type === 'assigned') this.tenures.set(tenure, { partition, assignedAt: at, inFlight: [], checkpoints: [] });
+    if (type === 'assigned') this.tenures.set(tenure, { partition });
     if (type !== 'checkpointed') return this.#trace(`replica ${replica.slot}: ${report.message}`);
-    this.tenures.get(tenure).checkpoints.push({ sequenceNumber, at });
     this.checkpoints[partition] = Math.max(this.checkpoints[partition], sequenceNumber);
   }
 
-  #sample(replica, { counts, held, at }) {
+  #sample(replica, { counts, owned, at }) {
     if (counts.delivered > replica.delivered) replica.flowedAt = at;
     replica.delivered = counts.delivered;
-    replica.owned = held.length;
-    for (const [tenure, records] of held) this.tenures.get(tenure).inFlight.push({ records, at });
+    replica.owned = owned;
   }
 }

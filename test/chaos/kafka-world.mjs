@@ -45,7 +45,7 @@ export async function startKafkaWorld() {
       await consumer.subscribe({ topic: 'out', fromBeginning: true });
       await new Promise((resolve, reject) => {
         const eachBatch = async ({ batch }) => {
-          for (const { value, timestamp } of batch.messages) take(String(value), Number(timestamp));
+          for (const { value } of batch.messages) take(String(value));
           if (Number(batch.lastOffset()) >= ends.get(batch.partition)) ends.delete(batch.partition);
           if (ends.size === 0) resolve();
         };

@@ -52,7 +52,7 @@ async function runOver(protocol) {
   if (failures.length > 0) process.exitCode = 1;
 }
 
-function print({ records, struck, lost, duplicated, outOfOrder, longestRecoveryMs, handovers, writeMs }) {
+function print({ records, struck, lost, duplicated, outOfOrder, longestRecoveryMs, handovers }) {
   const kinds = [...new Set(struck)].sort().map((name) => `${name} ${struck.filter((each) => each === name).length}`);
   row('records', count(records));
   row('faults', struck.length === 0 ? 0 : `${struck.length}: ${kinds.join(', ')}`);
@@ -60,21 +60,19 @@ function print({ records, struck, lost, duplicated, outOfOrder, longestRecoveryM
   row('duplicated', count(duplicated));
   row('out of order', count(outOfOrder));
   row('longest recovery', seconds(longestRecoveryMs));
-  const [worst] = handovers.toSorted((one, other) => other.repeated / other.allowed - one.repeated / one.allowed);
-  const closest = worst ? `; the worst repeated ${count(worst.repeated)} of ${count(worst.allowed)} allowed` : '';
-  row('calm handovers', `${handovers.length}${closest}, with checkpoint writes of ${writeMs} ms`);
+  row('calm handovers', `${handovers.length}, which repeated ${count(handovers.reduce((a, b) => a + b, 0))} records`);
 }
 
 function failuresOf({ lost, outOfOrder, unknown, stall, problems, handovers }) {
-  // The allowance rests on the clock, and a short run must pass on a machine that is busy with other tests.
-  const excessive = options.short ? [] : handovers.filter(({ repeated, allowed }) => repeated > allowed);
+  // A short run must pass on a machine that is so busy with other tests that ownership lapses.
+  const excessive = options.short ? [] : handovers.filter((repeated) => repeated > 0);
   return [
     ...problems,
     stall && `A stall. ${stall}`,
     lost > 0 && `Records that never arrived: ${count(lost)}.`,
     outOfOrder > 0 && `First arrivals out of order: ${count(outOfOrder)}.`,
     unknown > 0 && `Records that nobody published: ${count(unknown)}.`,
-    excessive.length > 0 && `Handovers that repeated too much: ${excessive.length}.`,
+    excessive.length > 0 && `Handovers that repeated records: ${excessive.length}.`,
   ].filter(Boolean);
 }
 

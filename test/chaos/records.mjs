@@ -8,7 +8,6 @@ export const PARTITION_IDS = Array.from({ length: PARTITIONS }, (_, id) => id);
 const eventOf = (n) => Math.floor(n / RECORDS_PER_EVENT);
 export const keyOf = (n) => n % KEYS;
 export const partitionOf = (n) => eventOf(n) % PARTITIONS;
-export const sequenceNumberOf = (n) => Math.floor(eventOf(n) / PARTITIONS);
 
 export function bodyOf(partition, sequenceNumber) {
   const first = (sequenceNumber * PARTITIONS + partition) * RECORDS_PER_EVENT;

@@ -12,7 +12,7 @@ const PLANTS = {
   loss: { step: rxhub.filterValue((record) => record.get('$.n') !== VICTIM) },
   disorder: { step: swapVictim() },
   stall: { step: filter(({ value }) => value.get('$.n') !== VICTIM) },
-  repeats: { source: { checkpointIntervalMs: 8000 } },
+  repeats: { source: { checkpointIntervalMs: 8000, drainTimeoutMs: 1 } },
 };
 
 function swapVictim() {
@@ -47,7 +47,7 @@ records.events.subscribe(({ type, partitionId, position, message }) => {
 
 setInterval(() => {
   const { counts, partitions } = records.snapshot();
-  tell({ type: 'sample', counts, held: partitions.map((each) => [tenures.get(each.partitionId), each.inFlight]) });
+  tell({ type: 'sample', counts, owned: partitions.length });
 }, SAMPLE_INTERVAL_MS).unref();
 
 // A replica that has drained must exit by itself, and an orphan must not live on.

@@ -4,7 +4,7 @@ import { Checker } from './checker.mjs';
 import { planFaults, thawAll } from './faults.mjs';
 import { Feeder } from './feeder.mjs';
 import { CHECKPOINT_INTERVAL_MS, Fleet, REPLICAS } from './fleet.mjs';
-import { measureHandovers } from './handovers.mjs';
+import { repeatsOfHandovers } from './handovers.mjs';
 import { fromOutput, PARTITION_IDS, RECORDS_PER_EVENT, shareOf } from './records.mjs';
 
 /** These overlap. The next storm waits for a full recovery, or its kills would hide a replica that hangs. */
@@ -71,7 +71,6 @@ export class ChaosRun {
       await this.#recovery();
     }
     this.#calmTenures = new Map([...fleet.tenures].map(([name, tenure]) => [name, { ...tenure, stored: [] }]));
-    for (const tenure of this.#calmTenures.values()) tenure.checkpoints = [...tenure.checkpoints];
   }
 
   async #storm(faults) {
@@ -121,11 +120,11 @@ export class ChaosRun {
 
   async #judge(records) {
     const checker = new Checker(records);
-    await this.#world.readOutput((text, at) => {
+    await this.#world.readOutput((text) => {
       const { n, tenure } = fromOutput(text);
       checker.arrive(n);
-      this.#calmTenures.get(tenure)?.stored.push({ n, at });
+      this.#calmTenures.get(tenure)?.stored.push(n);
     });
-    return { records, ...checker.counts, ...measureHandovers([...this.#calmTenures.values()], CHECKPOINT_INTERVAL_MS) };
+    return { records, ...checker.counts, handovers: repeatsOfHandovers([...this.#calmTenures.values()]) };
   }
 }

@@ -1,8 +1,17 @@
 import type { Dialect } from '../dialect.js';
 import { SHARED_KEYS } from '../schema.js';
 import { isMap } from '../values.js';
-import type { Field, Named, Part } from './mapping.js';
-import { alike, byName, mapping, noteUnused, servicePrincipalOf, withOwn } from './mapping.js';
+import {
+  alike,
+  byName,
+  type Field,
+  mapping,
+  type Named,
+  noteUnused,
+  type Part,
+  servicePrincipalOf,
+  withOwn,
+} from './mapping.js';
 
 interface Command {
   readonly role: 'source' | 'sink';

@@ -14,7 +14,17 @@ export interface Bookmark {
   readonly toStore?: Position;
 }
 
-export interface Gap {
+/** What a partition is to read. */
+export interface ReadingTask {
+  readonly run: Upstream;
+  readonly options: ReadOptions;
+  readonly partitionId: string;
+  readonly start: Start;
+  /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
+  readonly end: PartitionRange | undefined;
+}
+
+interface Gap {
   readonly firstSequenceNumber: number;
   readonly lastSequenceNumber: number;
 }
@@ -94,6 +104,7 @@ export class PartitionCursor {
   /** Where the present link began. */
   #linkStart: Bookmark;
   #range: PartitionRange;
+  #end: PartitionRange | undefined;
   #isRangeCurrent: boolean = true;
   #hubCreatedBy: number | undefined;
   #suspicion: Suspicion | undefined;
@@ -104,17 +115,15 @@ export class PartitionCursor {
   /** About when the oldest event that has not been received was enqueued. */
   #backlogSince: Date | undefined;
 
-  /** @param end With `stopWhenCaughtUp`, the partition as it stood when the run began. */
   constructor(
-    private readonly run: Upstream,
-    private readonly partitionId: string,
-    private readonly policy: ReadOptions['onCheckpointOutOfRange'],
-    from: { readonly checkpoint: Checkpoint | undefined; readonly start: Start; readonly range: PartitionRange },
-    private end: PartitionRange | undefined,
+    private readonly task: ReadingTask,
+    checkpoint: Checkpoint | undefined,
+    range: PartitionRange,
   ) {
-    this.#range = from.range;
-    this.#hubCreatedBy = from.checkpoint?.hubCreatedBy;
-    this.#bookmark = from.checkpoint ? bookmarkAfter(from.checkpoint) : bookmarkAt(from.start, from.range);
+    this.#end = task.end;
+    this.#range = range;
+    this.#hubCreatedBy = checkpoint?.hubCreatedBy;
+    this.#bookmark = checkpoint ? bookmarkAfter(checkpoint) : bookmarkAt(task.start, range);
     this.#linkStart = this.#bookmark;
   }
 
@@ -183,7 +192,7 @@ export class PartitionCursor {
     this.#proof = 'received';
     this.#bookmark = bookmarkAfter(positionOf(last));
     this.#backlogSince = this.backlog > 0 ? last.enqueuedTime : undefined;
-    const lastWanted = this.end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
+    const lastWanted = this.#end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
     return last.sequenceNumber <= lastWanted ? fresh : fresh.filter((event) => event.sequenceNumber <= lastWanted);
   }
 
@@ -194,7 +203,7 @@ export class PartitionCursor {
 
   /** Whether no more of `end` can come. Reports a rest that has expired, since no later event will show the gap. */
   hasReachedEnd(): boolean {
-    const { end } = this;
+    const end = this.#end;
     if (end === undefined || this.#suspicion) return false;
     const { after } = this.#bookmark;
     const missing = backlogOf(this.#bookmark, end);
@@ -217,7 +226,7 @@ export class PartitionCursor {
     const received = oldest ? this.#bookmark.through - oldest.sequenceNumber + 1 : 0;
     const lagEvents = Math.max(0, received) + this.backlog;
     const since = oldest?.enqueuedTime ?? this.#backlogSince;
-    const lagMs = lagEvents === 0 ? 0 : since && Math.max(0, this.run.clock.wallTime() - since.getTime());
+    const lagMs = lagEvents === 0 ? 0 : since && Math.max(0, this.task.run.clock.wallTime() - since.getTime());
     return { lagEvents, lagMs };
   }
 
@@ -228,22 +237,26 @@ export class PartitionCursor {
     if (this.backlog > 0) this.#backlogSince ??= range?.lastEnqueuedTime;
   }
 
-  /** Call before the hub is asked, and give them to `judge` with its answer. */
-  takeGaps(): readonly Gap[] {
-    return this.#gaps.splice(0);
+  /**
+   * Call as the hub is asked. Its answer tells of the gaps found so far: events that have expired have none before them,
+   * and any other gap is compaction, which loses nothing.
+   */
+  expectAnswer(): (range: PartitionRange | undefined) => void {
+    const { length } = this.#gaps;
+    return (range) => {
+      this.observe(range);
+      for (const gap of this.#gaps.splice(0, length)) {
+        if (range ? range.firstSequenceNumber > gap.lastSequenceNumber : !this.#isCompacted) this.#reportGap(gap);
+        else if (!this.#isCompacted) this.#noteCompaction();
+      }
+    };
   }
 
-  /** Events that have expired have none before them. Any other gap is compaction, which loses nothing. */
-  judge(gaps: readonly Gap[], range: PartitionRange | undefined): void {
-    const { run, partitionId } = this;
-    for (const gap of gaps) {
-      if (range ? range.firstSequenceNumber > gap.lastSequenceNumber : !this.#isCompacted) this.#reportGap(gap);
-      else if (!this.#isCompacted) {
-        this.#isCompacted = true;
-        const message = `Partition ${partitionId} is compacted, so gaps between its events are not reported.`;
-        run.logger.info({ source: run.name, partitionId }, message);
-      }
-    }
+  #noteCompaction(): void {
+    const { run, partitionId } = this.task;
+    this.#isCompacted = true;
+    const message = `Partition ${partitionId} is compacted, so gaps between its events are not reported.`;
+    run.logger.info({ source: run.name, partitionId }, message);
   }
 
   /** Holds a link's first event against a checkpoint, whose halves were never seen together in this hub. */
@@ -267,24 +280,25 @@ export class PartitionCursor {
       if (this.#gaps.length < MAX_UNJUDGED_GAPS) this.#gaps.push(gap);
       return;
     }
-    const { run, partitionId } = this;
+    const { run, partitionId } = this.task;
     const [firstSequenceNumber, lastSequenceNumber] = [found, expected - 1];
     const message =
       `Partition ${partitionId} has stepped back from event ${lastSequenceNumber} to ${found}, as after a forced ` +
       'failover. The events that now have those numbers are read too.';
-    this.end &&= this.#range;
+    this.#end &&= this.#range;
     run.report({ type: 'steppedBack', partitionId, firstSequenceNumber, lastSequenceNumber, message });
   }
 
   #reportGap(gap: Gap): void {
-    const { run, partitionId } = this;
+    const { run, partitionId } = this.task;
     const events = `Events ${gap.firstSequenceNumber} to ${gap.lastSequenceNumber} of partition ${partitionId}`;
     run.report({ type: 'gap', partitionId, ...gap, message: `${events} expired before they were read.` });
   }
 
   /** The new bookmark is stored at once, since the old position would mislead a later run. */
   #fallBack(why?: string): void {
-    const { run, partitionId, policy = 'earliest' } = this;
+    const { run, partitionId, options } = this.task;
+    const { onCheckpointOutOfRange: policy = 'earliest' } = options;
     const { firstSequenceNumber, last } = this.#range;
     const { sequenceNumber, offset } = this.#bookmark.after;
     const position = { sequenceNumber, offset };
@@ -299,7 +313,7 @@ export class PartitionCursor {
     }
     this.#bookmark = bookmarkAt(policy === 'latest' ? 'latest' : 'beginning', this.#range);
     this.#suspicion = undefined;
-    this.end &&= this.#range;
+    this.#end &&= this.#range;
     const message = `${problem} Reading goes on from the ${policy}, as onCheckpointOutOfRange says.`;
     const lastSequenceNumber = last.sequenceNumber;
     run.report({ type: 'outOfRange', partitionId, position, firstSequenceNumber, lastSequenceNumber, message });

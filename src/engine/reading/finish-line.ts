@@ -4,17 +4,15 @@ import type { PartitionRange, Transport } from './transport.js';
 
 /** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
 export class FinishLine {
-  readonly #transport: Transport;
-  readonly #ends: ReadonlyMap<string, PartitionRange>;
   readonly #crossed: Set<string> = new Set();
-  readonly #onFinish: () => void;
   #isChecking: boolean = false;
 
-  private constructor(transport: Transport, ends: ReadonlyMap<string, PartitionRange>, onFinish: () => void) {
-    this.#transport = transport;
-    this.#ends = ends;
-    this.#onFinish = onFinish;
-  }
+  /** @param ends A partition that was added since has none. It is read, but not waited for. */
+  private constructor(
+    private readonly transport: Transport,
+    readonly ends: ReadonlyMap<string, PartitionRange>,
+    private readonly onFinish: () => void,
+  ) {}
 
   static async draw(transport: Transport, onFinish: () => void): Promise<FinishLine> {
     const { client } = transport;
@@ -23,14 +21,9 @@ export class FinishLine {
     return new FinishLine(transport, new Map(ends), onFinish);
   }
 
-  /** Undefined for a partition that was added since. It is read, but not waited for. */
-  endOf(partitionId: string): PartitionRange | undefined {
-    return this.#ends.get(partitionId);
-  }
-
   cross(partitionId: string): void {
     this.#crossed.add(partitionId);
-    if (this.#crossed.size === this.#ends.size) this.#onFinish();
+    if (this.#crossed.size === this.ends.size) this.onFinish();
   }
 
   /** What we had read of a partition that we lost is not known to be delivered. */
@@ -43,9 +36,9 @@ export class FinishLine {
     if (this.#isChecking) return;
     this.#isChecking = true;
     try {
-      for (const [id, end] of this.#ends) {
+      for (const [id, end] of this.ends) {
         if (isOurs(id) || this.#crossed.has(id)) continue;
-        const checkpoint = await this.#transport.group.load(id);
+        const checkpoint = await this.transport.group.load(id);
         const bookmark = checkpoint ? bookmarkAfter(checkpoint) : bookmarkAt(startOf(id), end);
         if (backlogOf(bookmark, end) === 0 && !isOurs(id)) this.cross(id);
       }

@@ -1,14 +1,13 @@
-import { hasCode, isRetryable, RxhubError } from '../../support/errors.js';
+import { hasCode, isRetryable, isThrottling, RxhubError } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
-import type { ReadOptions, Start } from '../options.js';
 import type { Run } from '../run.js';
 import type { PartitionSnapshot } from '../status.js';
 import { positionOf } from '../tracking/delivery.js';
 import type { Tenure } from '../tracking/tenure.js';
 import { Committer } from './committer.js';
-import { PartitionCursor } from './cursor.js';
+import { PartitionCursor, type ReadingTask } from './cursor.js';
 import { Inbox } from './inbox.js';
 import type { Beginning } from './start-log.js';
 import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './transport.js';
@@ -17,14 +16,9 @@ import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './tr
 const SOUND_LINK_MS = 30_000;
 
 /** What a partition is given by its supervisor. */
-export interface Assignment {
+export interface Assignment extends ReadingTask {
   readonly run: Run<unknown>;
   readonly transport: Transport;
-  readonly options: ReadOptions;
-  readonly partitionId: string;
-  readonly start: Start;
-  /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
-  readonly end: PartitionRange | undefined;
   /** The end of our own earlier tenure, whose last write should not land after our first. */
   readonly predecessor: Promise<void> | undefined;
   /** Whether any link of this run has been accepted. Until then, a refusal is a mistake in the settings. */
@@ -68,7 +62,6 @@ export class Partition extends Actor<State, Message> {
   #linkClosed: Promise<void> | undefined;
   #storing: Promise<void> | undefined;
   #polling: Promise<void> | undefined;
-  #hasGapsInQuestion: boolean = false;
   #failuresInARow: number = 0;
   /** Since when its link has had credit and a backlog, and has brought nothing. */
   #silentSince: number | undefined;
@@ -79,7 +72,7 @@ export class Partition extends Actor<State, Message> {
     this.#id = assignment.partitionId;
     this.#run = assignment.run;
     this.#assignment = assignment;
-    this.#tenure = this.#run.beginTenure(this.#id, () => this.#committer?.tell({ type: 'moved' }));
+    this.#tenure = this.#run.beginTenure(this.#id, () => this.#moved());
     this.#tenure.mayRunOut = assignment.end !== undefined;
     this.#inbox = new Inbox(this.#run.budget);
     this.#locate();
@@ -104,7 +97,7 @@ export class Partition extends Actor<State, Message> {
       case 'poll':
         // The last one is still unanswered.
         if (this.#polling) this.#cursor?.observe(undefined);
-        else if (this.state.name !== 'finished') this.#poll();
+        else if (this.state.name !== 'finished') void this.#poll();
         break;
       case 'polled':
         this.#polled(message.error);
@@ -130,9 +123,7 @@ export class Partition extends Actor<State, Message> {
     await this.#tenure.drain();
     await this.#committer?.flush();
     // Events that expired unread must be reported by somebody.
-    if (this.#cursor?.hasGaps) await this.#polling;
-    if (this.#cursor?.hasGaps && !this.isStopped) this.#poll();
-    if (this.#hasGapsInQuestion) await this.#polling;
+    while (this.#cursor?.hasGaps && !this.isStopped) await this.#poll();
   }
 
   giveBack(): void {
@@ -160,34 +151,31 @@ export class Partition extends Actor<State, Message> {
     return this.#linkClosed ? 'reading' : 'starting';
   }
 
+  /** Other replicas may be waiting for the last checkpoint of a partition that has caught up. */
+  #moved(): void {
+    if (this.state.name === 'finished' && !this.#tenure.oldest) void this.#committer?.flush();
+    else this.#committer?.tell({ type: 'moved' });
+  }
+
   #locate(): void {
     this.become({ name: 'locating' });
     this.perform(async (signal) => ({ type: 'located', after: await this.#findStart(signal) }));
   }
 
   async #findStart(signal: AbortSignal): Promise<Cursor> {
-    const { run, transport, options, start, end, predecessor } = this.#assignment;
+    const { partitionId, transport, options, start, predecessor } = this.#assignment;
     await Promise.all([predecessor, this.#linkClosed]);
     signal.throwIfAborted();
     const fence = this.#cursor ? undefined : await transport.group.fence(this.#id);
     const range = await transport.client.partitionRange(this.#id);
     signal.throwIfAborted();
     const checkpoint = fence?.checkpoint;
-    this.#cursor ??= new PartitionCursor(
-      run,
-      this.#id,
-      options.onCheckpointOutOfRange,
-      { checkpoint, start, range },
-      end,
-    );
+    this.#cursor ??= new PartitionCursor(this.#assignment, checkpoint, range);
     if (fence) {
       this.#committer = this.adopt(new Committer(this.#tenure, fence, options, (error) => this.#giveUp(error)));
       const { backlog } = this.#cursor;
       const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
-      this.#assignment.tell({
-        type: 'begun',
-        beginning: { partitionId: this.#id, checkpoint, start, backlog, retained },
-      });
+      this.#assignment.tell({ type: 'begun', beginning: { partitionId, checkpoint, start, backlog, retained } });
     }
     const { after, toStore } = this.#cursor.plan(range);
     if (this.#committer) this.#committer.hubCreatedAt = range.hubCreatedAt;
@@ -233,7 +221,7 @@ export class Partition extends Actor<State, Message> {
     const wanted = this.#cursor?.receive(events);
     if (wanted === undefined) this.#detach();
     else {
-      if (this.#cursor?.hasGaps && !this.#polling) this.#poll();
+      if (this.#cursor?.hasGaps) void this.#poll();
       this.#inbox.push(wanted);
       this.#run.budget.nextTurn(this.#takeTurn);
       this.#askForMore();
@@ -298,40 +286,31 @@ export class Partition extends Actor<State, Message> {
     this.#inbox.clear();
     this.#tenure.blockedSince = undefined;
     this.#noteSound();
+    this.#moved();
   }
 
   /** Asks the hub where the partition ends, which a stalled link would never tell. */
-  #poll(): void {
-    const cursor = this.#cursor;
-    if (cursor === undefined) return;
-    const gaps = cursor.takeGaps();
+  #poll(): Promise<void> | undefined {
+    if (this.#polling || this.#cursor === undefined) return this.#polling;
+    const take = this.#cursor.expectAnswer();
     const answered = (range: PartitionRange | undefined, error?: unknown): void => {
       this.#polling = undefined;
-      this.#hasGapsInQuestion = false;
-      cursor.observe(range);
-      cursor.judge(gaps, range);
+      take(range);
       this.tell({ type: 'polled', error });
     };
-    this.#hasGapsInQuestion = gaps.length > 0;
+    const { client } = this.#assignment.transport;
     this.#hasHeardSincePoll = false;
-    this.#polling = this.#assignment.transport.client
-      .partitionRange(this.#id)
-      .then(answered, (error: unknown) => answered(undefined, error));
+    this.#polling = client.partitionRange(this.#id).then(answered, (error: unknown) => answered(undefined, error));
+    return this.#polling;
   }
 
   /** A poll that fails closes no link, since the service rations these calls. It matters only while the link is quiet. */
   #polled(error: unknown): void {
     if (this.state.name !== 'reading' || this.#finishIfCaughtUp()) return;
-    if (this.#cursor?.hasGaps) this.#poll();
+    if (this.#cursor?.hasGaps) void this.#poll();
     if (this.#hasHeardSincePoll || this.#inbox.first || this.#tenure.blockedSince !== undefined) return;
-    if (error !== undefined) {
-      if (!isRetryable(error, this.#assignment.hasSucceeded())) this.#giveUp(error);
-      else if (!(error instanceof RxhubError && error.kind === 'throttled')) {
-        this.#run.report(
-          retryingEvent('receive', { attempt: 1, delayMs: this.#run.watchdog.intervalMs, error }, this.#id),
-        );
-      }
-    } else if (this.#cursor?.isOfEarlierHub) this.#detach();
+    if (error !== undefined) this.#pollFailed(error);
+    else if (this.#cursor?.isOfEarlierHub) this.#detach();
     else if (this.#cursor?.backlog === 0) {
       this.#noteSound();
       if (this.#inbox.repay()) this.#askForMore();
@@ -339,6 +318,12 @@ export class Partition extends Actor<State, Message> {
       this.#silentSince = this.clock.now();
       this.after(this.#run.watchdog.timeoutMs + 1, { type: 'silent' });
     }
+  }
+
+  #pollFailed(error: unknown): void {
+    const setback = { attempt: 1, delayMs: this.#run.watchdog.intervalMs, error };
+    if (!isRetryable(error, this.#assignment.hasSucceeded())) this.#giveUp(error);
+    else if (!isThrottling(error)) this.#run.report(retryingEvent('receive', setback, this.#id));
   }
 
   #noteSound(): void {
@@ -359,15 +344,13 @@ export class Partition extends Actor<State, Message> {
   #recover(error: unknown): void {
     const { state } = this;
     const isRefusal = hasCode(error, 'position-out-of-range');
+    const isWeather = isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen');
     if (state.name === 'reading' && this.clock.now() - state.since > SOUND_LINK_MS) this.#failuresInARow = 0;
     const attempt = ++this.#failuresInARow;
     if (isRefusal) this.#cursor?.refused();
     // The cursor tells of a refusal itself, once it knows what to make of it.
     if (isRefusal && attempt === 1) this.#detach();
-    else if (
-      isRefusal ||
-      (isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen'))
-    ) {
+    else if (isRefusal || isWeather) {
       const delayMs = backoffMs(attempt, {}, this.clock) + (error instanceof RxhubError ? error.retryAfterMs : 0);
       this.become({ name: 'retrying' });
       this.after(delayMs, { type: 'retry' });

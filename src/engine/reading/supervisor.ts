@@ -160,7 +160,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       options,
       partitionId,
       start: this.#startOf(partitionId),
-      end: this.#finishLine?.endOf(partitionId),
+      end: this.#finishLine?.ends.get(partitionId),
       predecessor: this.#endings.get(partitionId),
       hasSucceeded: () => this.#hasSucceeded,
       tell: (news) => this.tell(news),

@@ -52,43 +52,30 @@ export interface StandInOwner extends Partial<Pick<Parcel<unknown>, 'chunk' | 'u
 
 /** A parcel that is no record of a source: a dead letter, a record from the disk queue, or one inner sink's copy. */
 export class StandIn<T, C extends StandInOwner = StandInOwner> implements Parcel<T> {
+  readonly value: T;
+  readonly key: string | undefined;
+  readonly inheritedLane: string | undefined;
+  readonly event: Ancestor | undefined;
+  readonly size: number;
+  readonly chunk: TracedChunk | undefined;
+  readonly upstream: Upstream | undefined;
   #state: 'held' | 'settled' | 'rejected' = 'held';
 
   constructor(
     readonly carried: Carried<T>,
     readonly owner: C,
-  ) {}
-
-  get value(): T {
-    return this.carried.value;
-  }
-
-  get key(): string | undefined {
-    return this.carried.key;
+  ) {
+    this.value = carried.value;
+    this.key = carried.key;
+    this.inheritedLane = carried.inheritedLane;
+    this.event = carried.event;
+    this.size = carried.size ?? sizeOf(carried.value);
+    this.chunk = owner.chunk;
+    this.upstream = owner.upstream;
   }
 
   get origin(): Origin {
     return this.carried.origin;
-  }
-
-  get inheritedLane(): string | undefined {
-    return this.carried.inheritedLane;
-  }
-
-  get event(): Ancestor | undefined {
-    return this.carried.event;
-  }
-
-  get size(): number {
-    return this.carried.size ?? sizeOf(this.value);
-  }
-
-  get chunk(): TracedChunk | undefined {
-    return this.owner.chunk;
-  }
-
-  get upstream(): Upstream | undefined {
-    return this.owner.upstream;
   }
 
   get isSettled(): boolean {

@@ -5,8 +5,7 @@ import { z } from 'zod';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
 import { encodingsOf, type Properties, withEncodings } from '../../support/properties.js';
-import type { Origin } from '../tracking/delivery.js';
-import { OriginIds } from '../tracking/delivery.js';
+import { type Origin, OriginIds } from '../tracking/delivery.js';
 
 const FORMAT = 'rxhub-dead-letter';
 const VERSION = 2;

@@ -1,6 +1,6 @@
 import { type Clock, type Timer, TimeSlice } from '../../support/clock.js';
 import type { TimeLimit } from '../../support/deadline.js';
-import { RxhubError } from '../../support/errors.js';
+import { isThrottling, RxhubError } from '../../support/errors.js';
 import { periodMs, positiveInteger, type Shape } from '../../support/options.js';
 import { Queue } from '../../support/queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from '../../support/retry.js';
@@ -111,6 +111,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   readonly #jobs: Set<Job<P>> = new Set();
   readonly #backoffs: Set<Timer> = new Set();
   #state: 'waiting' | 'scheduled' | 'closed' = 'waiting';
+  #waiting: number = 0;
   #namelessJobs: number = 0;
   #onIdle: (() => void) | undefined;
 
@@ -137,12 +138,13 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       record.charge(LANE_BYTES);
     }
     lane.waiting.push(record);
+    this.#waiting++;
     record.wait(lane);
     if (lane.state === 'idle') this.#enqueue(lane);
   }
 
   fullnessOf(lane: Lane<P>, ahead: number): number {
-    const { limit } = this.#limiter;
+    const { limit, free } = this.#limiter;
     const { allowance, msPerRecord } = this.#pace;
     const { name, waiting, limits, job } = lane;
     const isSingle = limits.maxEvents === 1;
@@ -156,14 +158,16 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       if (isLate && ageMs > HORIZON_MS) own = 0;
       else if (isLate && lane.allowance === undefined) own = Math.max(own, 1);
     }
-    // Single records of many keys queue for slots, and not in lanes. Batches do too, but grow by waiting.
-    const fullness = Math.max(own, isSingle ? this.#ready.length / (allowance * limit) : 0);
+    // When every slot is wanted, all that waits counts. Not so for batches, which grow by waiting.
+    const fullness = Math.max(own, isSingle && this.#ready.length > free ? this.#waiting / (allowance * limit) : 0);
     // Until the pace is known a lane is full or empty, so that a guess cuts no chunk short.
     return msPerRecord === undefined ? Math.floor(fullness) : fullness;
   }
 
   purge(isGone: (record: P) => boolean): void {
-    for (const { waiting } of this.#lanes.values()) for (const record of waiting.remove(isGone)) record.abandon();
+    const gone = [...this.#lanes.values()].flatMap(({ waiting }) => waiting.remove(isGone));
+    this.#waiting -= gone.length;
+    for (const record of gone) record.abandon();
   }
 
   whenIdle(callback: () => void): void {
@@ -215,6 +219,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     // Without this cap, an outage would turn the nameless lane's whole queue into retries.
     if (!isOrdered && this.#namelessJobs === this.#limiter.max) return undefined;
     const job = lane.seal(this.clock.now());
+    this.#waiting -= job.records.length;
     this.#jobs.add(job);
     if (isOrdered) lane.job = job;
     else {
@@ -281,7 +286,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       this.#finish(job);
       return;
     }
-    if (error instanceof RxhubError && error.kind === 'throttled') this.#limiter.throttled(error.retryAfterMs);
+    if (isThrottling(error)) this.#limiter.throttled(error.retryAfterMs);
     const timer = this.clock.after(setback.delayMs, () => {
       this.#backoffs.delete(timer);
       this.#ready.push(job);

@@ -1,6 +1,7 @@
 import type { Clock } from '../../support/clock.js';
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
+import { Queue } from '../../support/queue.js';
 import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { finished, sinkFailed } from '../callbacks.js';
@@ -47,35 +48,30 @@ export interface SenderOwner {
   failed(error: unknown): void;
 }
 
-interface Shipment<T> {
-  records: readonly Parcel<T>[];
-  readonly limits: BatchLimits;
-}
+type State = { readonly name: 'opening' | 'open' };
 
-/** Until the sink is open it cannot name lanes, so records wait in `early`. */
-type State<T> = { readonly name: 'opening'; readonly early: Shipment<T>[] } | { readonly name: 'open' };
-
-type Message<T> = ({ readonly type: 'send' } & Shipment<T>) | { readonly type: 'opened' | 'finish' | 'idle' };
+type Message<T> =
+  | { readonly type: 'send'; readonly records: readonly Parcel<T>[]; readonly limits: BatchLimits }
+  | { readonly type: 'opened' | 'finish' | 'idle' };
 
 /** The actor that feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
-export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
+export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQueue {
   problem: string | undefined;
-  readonly #sink: Sink<T>;
   readonly #outlet: Outlet;
   readonly #lease: SinkLease;
-  readonly #owner: SenderOwner;
   readonly #lanes: Lanes<Parcel<T>, void>;
-  /** What waits for the sink to open, in full jobs. */
-  #earlyJobs: number = 0;
-  readonly #early: WorkQueue = { fullness: () => Math.floor(this.#earlyJobs) };
+  /** Until the sink is open it cannot name lanes, so records wait here. */
+  readonly #early: Queue<{ readonly record: Parcel<T>; readonly limits: BatchLimits }> = new Queue();
   #isFinishing: boolean = false;
 
-  constructor(sink: Sink<T>, options: SendOptions, owner: SenderOwner) {
-    super(owner.clock, { name: 'opening', early: [] });
-    this.#sink = sink;
+  constructor(
+    private readonly sink: Sink<T>,
+    options: SendOptions,
+    private readonly owner: SenderOwner,
+  ) {
+    super(owner.clock, { name: 'opening' });
     this.#outlet = { sink, propagates: options.propagate ?? true };
     this.#lease = new SinkLease(sink, owner.clock);
-    this.#owner = owner;
     const sent = (job: Job<Parcel<T>>): void => owner.sent?.(receiptOf(job));
     this.#lanes = new Lanes<Parcel<T>, void>(
       {
@@ -92,7 +88,7 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
   }
 
   get queues(): readonly QueueStatus[] | undefined {
-    return this.#sink.queues;
+    return this.sink.queues;
   }
 
   get busySince(): number | undefined {
@@ -100,48 +96,46 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
   }
 
   protected override receive(message: Message<T> | Failed): void {
-    const { state } = this;
     switch (message.type) {
       case 'send':
-        if (state.name === 'open') this.#push(message);
-        else this.#keep(message, state.early);
+        if (this.state.name === 'open') this.#push(message.records, message.limits);
+        else for (const record of message.records) this.#keep(record, message.limits);
         break;
       case 'opened':
         this.become({ name: 'open' });
         this.problem = undefined;
-        this.#earlyJobs = 0;
-        this.#lanes.hasSucceeded = this.#sink.open !== undefined;
-        if (state.name === 'opening') for (const shipment of state.early) this.#push(shipment);
+        this.#lanes.hasSucceeded = this.sink.open !== undefined;
+        for (const { record, limits } of this.#early.remove(() => true)) this.#push([record], limits);
         if (this.#isFinishing) this.tell({ type: 'finish' });
         break;
       case 'finish':
         this.#isFinishing = true;
         // With nothing left, it does not wait for a sink that is down.
-        if (state.name === 'open' || state.early.length === 0) this.#lanes.whenIdle(() => this.tell({ type: 'idle' }));
+        if (this.#early.length === 0) this.#lanes.whenIdle(() => this.tell({ type: 'idle' }));
         break;
       case 'idle':
-        this.stop().then(this.#owner.finished, this.#owner.failed);
+        this.stop().then(this.owner.finished, this.owner.failed);
         break;
       case 'failed':
         this.#lanes.close();
-        this.#owner.failed(message.error);
+        this.owner.failed(message.error);
     }
   }
 
   purge(isGone: (record: Parcel<T>) => boolean): void {
     this.#lanes.purge(isGone);
-    if (this.state.name !== 'opening') return;
-    this.#earlyJobs = 0;
-    for (const shipment of this.state.early.splice(0)) {
-      for (const record of shipment.records.filter(isGone)) record.abandon();
-      shipment.records = shipment.records.filter((record) => !isGone(record));
-      this.#keep(shipment, this.state.early);
-    }
+    for (const { record } of this.#early.remove(({ record }) => isGone(record))) record.abandon();
+  }
+
+  /** One full job may wait for the sink to open. */
+  fullness(): number {
+    const { first, length } = this.#early;
+    return first ? Math.floor(length / fullJob(first.limits, first.record.size)) : 0;
   }
 
   /** A disk queue has its own time to empty itself. */
   protected override async cleanUp(): Promise<void> {
-    const { name, drainTimeoutMs, clock } = this.#owner;
+    const { name, drainTimeoutMs, clock } = this.owner;
     const { ms: timeoutMs } = this.#lanes.limit;
     const flushMs = (this.queues ?? []).reduce((sum, queue) => sum + queue.flushTimeoutMs, 0);
     const ms = Math.min(timeoutMs, drainTimeoutMs) + flushMs;
@@ -152,7 +146,7 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
   }
 
   async #open({ retry = {} }: DispatchOptions, signal: AbortSignal): Promise<Message<T>> {
-    const owner = this.#owner;
+    const { owner } = this;
     let failure: unknown;
     const open = (): Promise<void> =>
       withDeadline(this.#lanes.limit, (attempt) => this.#lease.open(attempt.signal, owner)).catch((error: unknown) => {
@@ -173,20 +167,17 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
     return { type: 'opened' };
   }
 
-  #keep(shipment: Shipment<T>, early: Shipment<T>[]): void {
-    const [first] = shipment.records;
-    if (first === undefined) return;
-    early.push(shipment);
-    this.#earlyJobs += shipment.records.length / fullJob(shipment.limits, first.size);
-    for (const record of shipment.records) record.wait(this.#early);
+  #keep(record: Parcel<T>, limits: BatchLimits): void {
+    this.#early.push({ record, limits });
+    record.wait(this);
   }
 
-  #push({ records, limits }: Shipment<T>): void {
+  #push(records: readonly Parcel<T>[], limits: BatchLimits): void {
     let previous: Parcel<T> | undefined;
     let lane: string | undefined;
     for (const record of records) {
       // A window's records share their key, unless each has only its event's.
-      if (previous === undefined || record.key !== previous.key) lane = laneIn(this.#sink, record);
+      if (previous === undefined || record.key !== previous.key) lane = laneIn(this.sink, record);
       previous = record;
       this.#lanes.push(lane, record, limits);
     }
@@ -202,10 +193,10 @@ export class Sender<T> extends Actor<State<T>, Message<T>> implements Keeper {
           if (!signal.aborted) job.publications.push(publication);
         };
         const context = { signal, lane: job.lane, limits: job.limits, deadline, traceparent, onPublish };
-        await finished(this.#sink.send(new RecordBatch(records), context), deadline);
+        await finished(this.sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
-    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.#owner.name, records, error)));
+    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.owner.name, records, error)));
   }
 }
 

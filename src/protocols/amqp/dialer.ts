@@ -1,7 +1,6 @@
 // The SDK takes no TLS or socket options, but it takes a WebSocket class and asks very little of it. Ours carries AMQP
 // over a socket that we open ourselves, and the SDK builds it anew for each reconnect.
-import type { OnReadOpts } from 'node:net';
-import { connect as connectTcp, isIP } from 'node:net';
+import { connect as connectTcp, isIP, type OnReadOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { connect as connectTls } from 'node:tls';
 import type { WebSocketImpl } from 'rhea-promise';

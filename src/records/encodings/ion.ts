@@ -1,6 +1,14 @@
 import { isUtf8 } from 'node:buffer';
-import type { Reader, Writer } from 'ion-js';
-import { Decimal, type IonType, IonTypes, makeBinaryWriter, makeReader, makeTextWriter } from 'ion-js';
+import {
+  Decimal,
+  type IonType,
+  IonTypes,
+  makeBinaryWriter,
+  makeReader,
+  makeTextWriter,
+  type Reader,
+  type Writer,
+} from 'ion-js';
 import { isInteger, MAX_DIGITS } from '../parse.js';
 import { Payload } from '../payload.js';
 import { MAX_DEPTH } from '../scanner.js';
