@@ -126,8 +126,11 @@ export class Roster {
   /** Writes or renews our member's note. A new slot gets a random name, since in some stores two first claims both win. */
   async enrol(): Promise<void> {
     const slots = this.#notes.named(MEMBER);
-    const slot = slots.find(({ ownerId }) => ownerId === this.me) ?? slots.find((slot) => !this.#isLive(slot));
-    if (slot && (await this.#notes.write(slot.name, this.me))) return;
+    const ours = slots.filter(({ ownerId }) => ownerId === this.me);
+    // Replicas that start together reach for the same vacant slot. Were the losers to make new ones, slots would pile up.
+    for (const { name } of [...ours, ...slots.filter((slot) => !this.#isLive(slot))]) {
+      if (await this.#notes.write(name, this.me)) return;
+    }
     await this.#notes.write(MEMBER + Math.floor(this.clock.random() * 2 ** 48).toString(36), this.me);
   }
 

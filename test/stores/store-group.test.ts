@@ -128,6 +128,18 @@ test('the notes have a version, and restarts add none', async () => {
   expect(names).toEqual(['first-partitions-v1', 'member-v1-', 'member-v1-', 'request-v1-0', 'request-v1-1']);
 });
 
+test('a fleet that is restarted all at once uses its slots again', async () => {
+  const { join, backing } = fleet(4);
+  for (let count = 0; count < 5; count++) {
+    const replicas = await Promise.all([...'abcd'].map((name) => join(name + count)));
+    await seconds(5);
+    expect(shares(...replicas)).toEqual([1, 1, 1, 1]);
+    await Promise.all(replicas.map(({ group }) => group.leave()));
+  }
+  const notes = await backing.listOwnership(NAMES[0], NAMES[1], `${NAMES[2]}~rxhub`);
+  expect(notes.filter(({ partitionId }) => partitionId.startsWith('member-'))).toHaveLength(4);
+});
+
 test('replicas that start together end up even, with one reader to a partition', async () => {
   const { join } = fleet(32);
   const replicas = await Promise.all(['a', 'b', 'c', 'd'].map((name) => join(name)));
