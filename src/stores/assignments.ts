@@ -2,9 +2,13 @@ import type { GroupListener } from '../engine/reading/transport.js';
 import type { Clock, Timer } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 
-export interface Timing {
+/** One replica in its group. */
+export interface Replica {
+  /** Unique among live replicas. */
+  readonly ownerId: string;
   readonly balanceIntervalMs: number;
   readonly ownershipExpiryMs: number;
+  readonly clock: Clock;
 }
 
 interface Assignment {
@@ -15,23 +19,18 @@ interface Assignment {
   recall?: AbortController;
 }
 
-interface Rest {
-  readonly until: number;
-  readonly durationMs: number;
-}
-
 const LAPSED = 'its ownership could not be renewed in time';
 
 /** The partitions that the listener has been told to read, each until its ownership lapses. */
 export class Assignments {
+  /** Set at the join, before anything is granted. */
+  listener!: GroupListener;
+  /** All of the hub's, as far as they are discovered. */
+  partitionIds: readonly string[] = [];
   readonly #held: Map<string, Assignment> = new Map();
-  readonly #rests: Map<string, Rest> = new Map();
+  readonly #rests: Map<string, { readonly until: number; readonly durationMs: number }> = new Map();
 
-  constructor(
-    private readonly timing: Timing,
-    private readonly clock: Clock,
-    private readonly listener: GroupListener,
-  ) {}
+  constructor(private readonly replica: Replica) {}
 
   get isEmpty(): boolean {
     return this.#held.size === 0;
@@ -39,7 +38,7 @@ export class Assignments {
 
   /** Reads the clock, since after a pause of the process other callbacks may run before the lapse's timer. */
   holds(partitionId: string): boolean {
-    return this.clock.now() < (this.#held.get(partitionId)?.validUntil ?? Number.NEGATIVE_INFINITY);
+    return this.replica.clock.now() < (this.#held.get(partitionId)?.validUntil ?? Number.NEGATIVE_INFINITY);
   }
 
   /** Gives a test of whether the present assignment still stands. A later one of the same partition is another. */
@@ -52,7 +51,8 @@ export class Assignments {
   grant(partitionId: string, validUntil: number): void {
     // During a lapse someone else may have moved the checkpoint, so reading must start afresh.
     if (!this.holds(partitionId)) this.#revoke(partitionId, LAPSED);
-    const now = this.clock.now();
+    const { clock } = this.replica;
+    const now = clock.now();
     const rest = this.#rests.get(partitionId);
     if (validUntil <= now || (rest && now < rest.until)) return;
     const previous = this.#held.get(partitionId);
@@ -60,7 +60,7 @@ export class Assignments {
     const lapse = (): void => this.#revoke(partitionId, LAPSED);
     assignment.validUntil = validUntil;
     assignment.lapse?.cancel();
-    assignment.lapse = Number.isFinite(validUntil) ? this.clock.after(validUntil - now, lapse) : undefined;
+    assignment.lapse = Number.isFinite(validUntil) ? clock.after(validUntil - now, lapse) : undefined;
     this.#held.set(partitionId, assignment);
     if (!previous) this.listener.assigned(partitionId);
   }
@@ -75,7 +75,7 @@ export class Assignments {
       if (!signal.aborted) this.#revoke(partitionId, reason);
       onRevoked();
     };
-    const limit = { ms: this.timing.ownershipExpiryMs, clock: this.clock, signal };
+    const limit = { ms: this.replica.ownershipExpiryMs, clock: this.replica.clock, signal };
     withDeadline(limit, () => this.listener.recalled(partitionId)).then(
       () => end('it was handed over to another replica'),
       () => end('another replica asked for it, and what was read of it could not be finished in time'),
@@ -87,8 +87,8 @@ export class Assignments {
     const assignment = this.#held.get(partitionId);
     if (!assignment) return;
     this.drop(partitionId);
-    const { balanceIntervalMs, ownershipExpiryMs } = this.timing;
-    const now = this.clock.now();
+    const { balanceIntervalMs, ownershipExpiryMs, clock } = this.replica;
+    const now = clock.now();
     const lastMs = now - assignment.since < ownershipExpiryMs ? (this.#rests.get(partitionId)?.durationMs ?? 0) : 0;
     const durationMs = Math.min(Math.max(2 * lastMs, balanceIntervalMs), ownershipExpiryMs);
     this.#rests.set(partitionId, { until: now + durationMs, durationMs });

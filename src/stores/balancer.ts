@@ -1,9 +1,8 @@
 import { from, lastValueFrom, mergeMap } from 'rxjs';
-import type { Clock } from '../support/clock.js';
-import type { Assignments, Timing } from './assignments.js';
+import { type Clock, sleep } from '../support/clock.js';
+import type { Assignments, Replica } from './assignments.js';
 import { balance } from './balance.js';
-import { Roster } from './roster.js';
-import type { StoreClient } from './store-client.js';
+import type { Roster } from './roster.js';
 
 /** A write fails when someone wrote the record after we read it. We then look again, this often at most. */
 const MAX_PASSES = 4;
@@ -17,11 +16,9 @@ const RESERVED_MS = 5000;
 const FIRST_CREATES_MS = 1000;
 const ANY_CREATES_MS = 5000;
 
-export interface BalancerOptions extends Timing {
-  readonly ownerId: string;
-  readonly clock: Clock;
-  /** A hand-over is ready for its next step, so the next look should come at once. */
-  wake(): void;
+/** The jitter keeps replicas from colliding in every round. */
+export function roundMs({ balanceIntervalMs, clock }: Replica): number {
+  return balanceIntervalMs * (1 - clock.random() / 10);
 }
 
 /**
@@ -29,59 +26,84 @@ export interface BalancerOptions extends Timing {
  * it has read and gives it up, so that nothing is repeated. Any other owner would never answer, and is stolen from.
  */
 export class Balancer {
-  readonly #options: BalancerOptions;
-  readonly #assignments: Assignments;
-  readonly #roster: Roster;
+  /** From then on it takes nothing. */
+  isWindingDown: boolean = false;
   /** When we first saw each free partition so. */
   #freeSince: ReadonlyMap<string, number> = new Map();
   #isBusy: boolean = false;
-  #state: 'active' | 'renewing' | 'stopped' = 'active';
+  /** The latest round or look. */
+  #step: Promise<void> | undefined;
+  /** Ends the pause before the next look. */
+  #waking: AbortController = new AbortController();
 
-  constructor(store: StoreClient, assignments: Assignments, options: BalancerOptions) {
-    this.#options = options;
-    this.#assignments = assignments;
-    this.#roster = new Roster(store, options.ownerId, options.ownershipExpiryMs, options.clock);
+  /** Once `leaving` aborts, no claim is sent and nothing is assigned. */
+  constructor(
+    private readonly roster: Roster,
+    private readonly assignments: Assignments,
+    private readonly replica: Replica,
+    private readonly leaving: AbortSignal,
+  ) {}
+
+  /** A look is as a round, but it renews nothing, and while the group is at rest it costs one listing. */
+  step(kind: 'round' | 'look'): Promise<void> {
+    this.#step = kind === 'round' ? this.#round() : this.#look();
+    return this.#step;
   }
 
-  get lookIntervalMs(): number {
-    return this.#isBusy ? BUSY_LOOK_MS : IDLE_LOOK_MS;
-  }
-
-  async round(partitionIds: readonly string[]): Promise<void> {
-    await this.#roster.refreshNotes();
-    if (this.#state !== 'stopped') await this.#roster.enrol();
-    await this.#rebalance(partitionIds, new Set(partitionIds));
-  }
-
-  /** As a round, but it renews nothing, and while the group is at rest it costs one listing. */
-  async look(partitionIds: readonly string[]): Promise<void> {
-    if (this.#isBusy || (await this.#roster.refreshNotes())) await this.#rebalance(partitionIds, new Set());
-  }
-
-  /** From here on it takes nothing. */
-  windDown(): void {
-    if (this.#state === 'active') this.#state = 'renewing';
-  }
-
-  /** No claim is sent, and nothing is assigned, from here on. */
-  stop(): void {
-    this.#state = 'stopped';
+  /** A round once an interval, and looks between them, one at a time. A store that fails is left until the next round. */
+  async keepBalancing(): Promise<void> {
+    const { clock } = this.replica;
+    let roundAt = clock.now() + roundMs(this.replica);
+    let hasFailed = false;
+    while (!this.leaving.aborted) {
+      const untilRoundMs = Math.max(0, roundAt - clock.now());
+      const lookMs = this.#isBusy ? BUSY_LOOK_MS : IDLE_LOOK_MS;
+      const pauseMs: number = hasFailed ? untilRoundMs : Math.min(lookMs, untilRoundMs);
+      await sleep(clock, pauseMs, this.#waking.signal);
+      if (this.leaving.aborted) return;
+      const isRound = untilRoundMs === 0 || (pauseMs === untilRoundMs && !this.#waking.signal.aborted);
+      this.#waking = new AbortController();
+      if (isRound) roundAt = clock.now() + roundMs(this.replica);
+      try {
+        await this.step(isRound ? 'round' : 'look');
+        hasFailed = false;
+      } catch (error) {
+        hasFailed = true;
+        if (!this.leaving.aborted) this.assignments.listener.failed(error as Error);
+      }
+    }
   }
 
   /** Goes by the store's records, since a claim that seemed to fail may have landed. */
-  async release(partitionIds: readonly string[]): Promise<void> {
-    const roster = this.#roster;
+  async release(): Promise<void> {
+    const { roster } = this;
+    this.#waking.abort();
+    if (!this.#step) return;
+    // A claim still in flight would land after the release.
+    await this.#step.catch(() => {});
     await roster.refresh();
-    const mine = partitionIds.filter((id) => roster.ownerOf(id) === this.#options.ownerId);
+    const mine = this.assignments.partitionIds.filter((id) => roster.ownerOf(id) === this.replica.ownerId);
     // Last, since it is the change in our notes that makes others look.
-    await forEach(mine, (id) => roster.release(id)).finally(() => forEach(roster.withdrawals(), (write) => write()));
+    const withdraw = (): Promise<void> => forEach(roster.ourNotes, ({ name }) => roster.notes.write(name, ''));
+    await forEach(mine, (id) => roster.ownerships.write(id, '')).finally(withdraw);
   }
 
-  async #rebalance(partitionIds: readonly string[], toRenew: Set<string>): Promise<void> {
-    for (let pass = 0; pass < MAX_PASSES && this.#state !== 'stopped'; pass++) {
+  async #round(): Promise<void> {
+    await this.roster.refreshNotes();
+    if (!this.leaving.aborted) await this.roster.enrol();
+    await this.#rebalance(new Set(this.assignments.partitionIds));
+  }
+
+  async #look(): Promise<void> {
+    if (this.#isBusy || (await this.roster.refreshNotes())) await this.#rebalance(new Set());
+  }
+
+  async #rebalance(toRenew: Set<string>): Promise<void> {
+    const { partitionIds } = this.assignments;
+    for (let pass = 0; pass < MAX_PASSES && !this.leaving.aborted; pass++) {
       // It stays so if this pass fails.
       this.#isBusy = true;
-      await this.#roster.refresh();
+      await this.roster.refresh();
       const wanted = this.#plan(partitionIds);
       let hasLostRace = false;
       await forEach(partitionIds, async (id) => {
@@ -96,15 +118,15 @@ export class Balancer {
 
   /** The partitions that we should have. One that was asked for counts as the asker's. */
   #plan(partitionIds: readonly string[]): ReadonlySet<string> {
-    const { ownerId: me, clock, balanceIntervalMs } = this.#options;
-    const roster = this.#roster;
+    const { ownerId: me, clock, balanceIntervalMs } = this.replica;
+    const { members } = this.roster;
     const now = clock.now();
     const owners = new Map<string, string>();
     const unwanted = new Set<string>();
     const freeSince = new Map<string, number>();
     for (const id of partitionIds) {
-      const [owner, asker] = [roster.ownerOf(id), this.#liveAskerOf(id)];
-      if (owner !== me) this.#assignments.concede(id);
+      const [owner, asker] = [this.roster.ownerOf(id), this.#liveAskerOf(id)];
+      if (owner !== me) this.assignments.concede(id);
       if (owner === undefined) freeSince.set(id, this.#freeSince.get(id) ?? now);
       const freeMs = now - (freeSince.get(id) ?? now);
       const next = asker ?? owner;
@@ -113,46 +135,43 @@ export class Balancer {
       else if (next !== undefined) owners.set(id, next);
     }
     this.#freeSince = freeSince;
-    const mine = balance({
-      partitionIds: shuffled(partitionIds, clock),
-      owners,
-      members: roster.members,
-      me,
-      unwanted,
-    });
-    if (this.#state === 'active') return new Set(mine);
-    return new Set(partitionIds.filter((id) => owners.get(id) === me && this.#assignments.holds(id)));
+    const isKept = (id: string): boolean => owners.get(id) === me && this.assignments.holds(id);
+    if (this.isWindingDown) return new Set(partitionIds.filter(isKept));
+    return new Set(balance({ partitionIds: shuffled(partitionIds, clock), owners, members, me, unwanted }));
   }
 
   /** Takes one partition a step towards where it should be. False if someone else wrote first. */
   async #act(id: string, isWanted: boolean, isRenewalDue: boolean): Promise<boolean> {
-    const { ownerId: me, wake } = this.#options;
-    const roster = this.#roster;
+    const { roster } = this;
+    const me = this.replica.ownerId;
+    const release = (): Promise<boolean> => roster.ownerships.write(id, '');
     const [owner, asker] = [roster.ownerOf(id), roster.askerOf(id)];
-    const isHeld = this.#assignments.holds(id);
-    if (this.#state === 'stopped') return true;
-    if (!roster.hasRecord(id) && roster.members.size > 1) return !this.#mayCreate(id) || roster.release(id);
+    const isHeld = this.assignments.holds(id);
+    if (this.leaving.aborted) return true;
+    if (!roster.ownerships.get(id) && roster.members.size > 1) return !this.#mayCreate(id) || release();
     if (!isWanted) {
-      if (owner !== me) return asker !== me || roster.clearRequest(id);
-      if (!isHeld) return roster.release(id);
-      this.#assignments.recall(id, () => {
+      if (owner !== me) return asker !== me || roster.setAsker(id, '');
+      if (!isHeld) return release();
+      this.assignments.recall(id, () => {
         this.#isBusy = true;
-        wake();
+        this.#waking.abort();
       });
-      return !isRenewalDue || this.#claim(id, this.#assignments.watch(id));
+      return !isRenewalDue || this.#claim(id, this.assignments.watch(id));
     }
-    if (owner !== undefined && owner !== me && roster.members.has(owner)) return asker === me || roster.ask(id);
+    if (owner !== undefined && owner !== me && roster.members.has(owner))
+      return asker === me || roster.setAsker(id, me);
     // Our own request keeps others off until the partition is ours. Anyone else's would have us give it up again.
     const isRequestSpent = asker !== undefined && (asker !== me || owner === me);
-    if (isRequestSpent && !(await roster.clearRequest(id))) return false;
+    if (isRequestSpent && !(await roster.setAsker(id, ''))) return false;
     return (isHeld && !isRenewalDue) || this.#claim(id, () => true);
   }
 
   async #claim(partitionId: string, isStillWanted: () => boolean): Promise<boolean> {
+    const { ownerId: me, clock, ownershipExpiryMs } = this.replica;
     // Counted from before the request, our ownership ends no later than others think it does.
-    const validUntil = this.#options.clock.now() + this.#options.ownershipExpiryMs;
-    const isWon = await this.#roster.claim(partitionId);
-    if (isWon && this.#state !== 'stopped' && isStillWanted()) this.#assignments.grant(partitionId, validUntil);
+    const validUntil = clock.now() + ownershipExpiryMs;
+    const isWon = await this.roster.ownerships.write(partitionId, me);
+    if (isWon && !this.leaving.aborted && isStillWanted()) this.assignments.grant(partitionId, validUntil);
     return isWon;
   }
 
@@ -161,22 +180,22 @@ export class Balancer {
    * begun to read. In company, one member therefore makes the record, empty, once any who began alone has made theirs.
    */
   #mayCreate(partitionId: string): boolean {
-    const { ownerId: me, clock } = this.#options;
-    const isFirst = [...this.#roster.members].every((member) => member >= me);
+    const { ownerId: me, clock } = this.replica;
+    const isFirst = [...this.roster.members].every((member) => member >= me);
     const missingMs = clock.now() - (this.#freeSince.get(partitionId) ?? clock.now());
     return missingMs >= (isFirst ? FIRST_CREATES_MS : ANY_CREATES_MS);
   }
 
   #liveAskerOf(partitionId: string): string | undefined {
-    const asker = this.#roster.askerOf(partitionId);
-    return asker !== undefined && this.#roster.members.has(asker) ? asker : undefined;
+    const asker = this.roster.askerOf(partitionId);
+    return asker !== undefined && this.roster.members.has(asker) ? asker : undefined;
   }
 
   /** Whether it is on its way to us or from us, or is free and may be left to us. */
   #isMoving(partitionId: string, isWanted: boolean): boolean {
-    const owner = this.#roster.ownerOf(partitionId);
-    if (owner === undefined) return this.#state === 'active';
-    return isWanted !== (owner === this.#options.ownerId);
+    const owner = this.roster.ownerOf(partitionId);
+    if (owner === undefined) return !this.isWindingDown;
+    return isWanted !== (owner === this.replica.ownerId);
   }
 }
 

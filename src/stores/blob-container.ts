@@ -14,21 +14,21 @@ const SEARCH_INTERVAL_MS = 30_000;
 
 export type Metadata = Readonly<Record<string, string>>;
 
-interface BlobVersion {
+export interface BlobRecord {
+  readonly path: string;
+  /** Within its folder. */
+  readonly name: string;
   readonly etag: string | undefined;
   /** By the service's clock, in whole seconds' worth of milliseconds. */
   readonly modifiedAt: number;
-}
-
-export interface BlobRecord extends BlobVersion {
-  /** Within its folder. */
-  readonly name: string;
   /** With keys in lower case: Go's HTTP client capitalises them, and listings keep that. */
   readonly metadata: Metadata;
   /** No earlier than its last write, which the service dates in whole seconds. */
   readonly writtenBy: number;
   readonly byteLength: number;
 }
+
+type BlobVersion = Pick<BlobRecord, 'etag' | 'modifiedAt'>;
 
 interface Listing {
   readonly blobs: readonly BlobRecord[];
@@ -70,12 +70,8 @@ export class Container {
   }
 
   /** Undefined if there is no such blob. */
-  inspect(path: string, { abortSignal }: OperationOptions): Promise<BlobRecord | undefined> {
-    return this.#request(abortSignal, async (client, options) => {
-      // The least name with this prefix is the path itself, if it exists.
-      const { value } = await client.listBlobsFlat({ ...options, prefix: path, includeMetadata: true }).next();
-      return value?.name === path ? recordOf(path, value) : undefined;
-    });
+  async inspect(path: string, options: OperationOptions): Promise<BlobRecord | undefined> {
+    return (await this.list(path, options)).blobs.find((blob) => blob.path === path);
   }
 
   async write(path: string, metadata: Metadata, options: OperationOptions): Promise<void> {
@@ -116,13 +112,11 @@ export class Container {
     signal?.addEventListener('abort', abort);
     if (signal?.aborted) abort();
     try {
-      return await withDeadline(
-        { ms: REQUEST_TIMEOUT_MS, signal: request.signal, late: timedOut },
-        async (deadline) => {
-          this.#client ??= this.#connect();
-          return send(await this.#client, { abortSignal: deadline.signal });
-        },
-      );
+      const limit = { ms: REQUEST_TIMEOUT_MS, signal: request.signal, late: timedOut };
+      return await withDeadline(limit, async (deadline) => {
+        this.#client ??= this.#connect();
+        return send(await this.#client, { abortSignal: deadline.signal });
+      });
     } catch (error) {
       // The SDK's processors know their own abort by its name.
       throw signal?.aborted ? error : this.#diagnose(error);
@@ -132,8 +126,9 @@ export class Container {
   }
 }
 
-function recordOf(name: string, { metadata = {}, properties }: BlobItem): BlobRecord {
+function recordOf(name: string, { name: path, metadata = {}, properties }: BlobItem): BlobRecord {
   return {
+    path,
     name,
     metadata: Object.fromEntries(Object.entries(metadata).map(([key, value]) => [key.toLowerCase(), value])),
     etag: properties.etag,
@@ -147,52 +142,46 @@ function timedOut(): Error {
   return Object.assign(new Error(`no answer in ${REQUEST_TIMEOUT_MS} ms`), { code: 'ETIMEDOUT' });
 }
 
-export interface FolderRecord extends BlobRecord {
-  /** In the spelling that holds this record. */
-  readonly folder: string;
-  readonly path: string;
-}
-
 /**
  * One consumer group's folder. The JavaScript, .NET and Python SDKs write `host/hub/group/` in lower case, while Java
  * and Go keep what their user typed, so it may have several spellings. A partition's newest record counts, and we
  * write beside its ownership record: that is where its other readers look.
  */
 export class Folder {
-  readonly #container: Container;
   readonly #segments: readonly string[];
-  readonly #homes: Map<string, string> = new Map();
   readonly #lowerCase: string;
-  #usualHome: string;
+  /** The spelling that holds each partition's ownership record, and the one that holds the newest. */
+  readonly #homes: Map<string, string> = new Map();
+  #usualHome: string | undefined;
   #otherSpellings: readonly string[] = [];
   #searchedAt: number = Number.NEGATIVE_INFINITY;
 
-  constructor(container: Container, names: readonly string[]) {
-    this.#container = container;
+  constructor(
+    private readonly container: Container,
+    names: readonly string[],
+  ) {
     this.#segments = names.map((name) => `${name.toLowerCase()}/`);
     this.#lowerCase = this.#segments.join('');
-    this.#usualHome = this.#lowerCase;
   }
 
   /** The newest blob of each name in `subfolder`, oldest first. */
-  async list(subfolder: string, options: OperationOptions): Promise<FolderRecord[]> {
+  async list(subfolder: string, options: OperationOptions): Promise<BlobRecord[]> {
     if (systemClock.now() - this.#searchedAt > SEARCH_INTERVAL_MS) await this.#search(options);
-    const listings = [...this.#otherSpellings, this.#lowerCase].map(async (folder) => {
-      const { blobs } = await this.#container.list(folder + subfolder, options);
-      return blobs.map((blob) => ({ ...blob, folder, path: folder + subfolder + blob.name }));
-    });
-    const records = (await Promise.all(listings)).flat().sort(byAge);
+    const spellings = [...this.#otherSpellings, this.#lowerCase];
+    const listings = spellings.map((folder) => this.container.list(folder + subfolder, options));
+    const records = (await Promise.all(listings)).flatMap(({ blobs }) => blobs).sort(byAge);
     return [...new Map(records.map((record) => [record.name, record])).values()].sort(byAge);
   }
 
-  /** Takes the ownership records as `list` gave them. */
-  follow(ownerships: readonly FolderRecord[]): void {
-    for (const { name, folder } of ownerships) this.#homes.set(name, folder);
-    this.#usualHome = ownerships.at(-1)?.folder ?? this.#lowerCase;
+  async listOwnership(options: OperationOptions): Promise<BlobRecord[]> {
+    const records = await this.list('ownership/', options);
+    for (const { name, path } of records) this.#homes.set(name, path.slice(0, -`ownership/${name}`.length));
+    this.#usualHome = this.#homes.get(records.at(-1)?.name ?? '');
+    return records;
   }
 
   pathOf(subfolder: string, partitionId: string): string {
-    return (this.#homes.get(partitionId) ?? this.#usualHome) + subfolder + partitionId;
+    return (this.#homes.get(partitionId) ?? this.#usualHome ?? this.#lowerCase) + subfolder + partitionId;
   }
 
   /** A listing's prefix is case-sensitive, so this walks down a level at a time. */
@@ -200,7 +189,7 @@ export class Folder {
     let found = [''];
     for (const segment of this.#segments) {
       const levels = found.map(async (parent) => {
-        const { folders } = await this.#container.list(parent, options);
+        const { folders } = await this.container.list(parent, options);
         return folders.filter((name) => name.toLowerCase() === segment).map((name) => parent + name);
       });
       found = (await Promise.all(levels)).flat();

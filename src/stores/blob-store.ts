@@ -1,23 +1,15 @@
-import type {
-  CheckpointStore,
-  OperationOptions,
-  PartitionOwnership,
-  Checkpoint as SdkCheckpoint,
-} from '@azure/event-hubs';
+import type { CheckpointStore, OperationOptions, PartitionOwnership } from '@azure/event-hubs';
 import type { Checkpoint, Fence, Position } from '../engine/reading/transport.js';
 import { RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
-import { type BlobRecord, type Container, Folder, type FolderRecord, type Metadata } from './blob-container.js';
-import {
-  type Call,
-  type Checkpoints,
-  FencingStore,
-  type GroupContext,
-  type GroupName,
-  groupKey,
-  usableCheckpoint,
-} from './checkpoints.js';
+import { type BlobRecord, type Container, Folder, type Metadata } from './blob-container.js';
+import type { Checkpoints, GroupContext, GroupName, Names } from './checkpoints.js';
+import { FencingStore, groupKey, groupNamed, namesOf, usableCheckpoint } from './checkpoints.js';
 import { fitsHub, isLease, readLease } from './processor-host.js';
+
+type SdkCheckpoint = Parameters<CheckpointStore['updateCheckpoint']>[0];
+type Etag = BlobRecord['etag'];
+type ListArguments = [...Names, options?: OperationOptions];
 
 const MAX_WRITE_ATTEMPTS = 4;
 /** A fence rewrites a checkpoint, so it keeps under this key when the position was written. Any commit drops it. */
@@ -37,18 +29,13 @@ export class BlobStore extends FencingStore implements CheckpointStore {
     this.#container = container;
   }
 
-  override checkpointsOf(group: GroupContext, call: Call): Checkpoints {
-    return new BlobCheckpoints(this.#container, this.#folderOf(group.name), group, call);
+  override checkpointsOf(group: GroupContext): Checkpoints {
+    return new BlobCheckpoints(this.#container, this.#folderOf(group.name), group);
   }
 
   /** A half that the writer left out is an empty offset, or a sequence number of NaN. */
-  async listCheckpoints(
-    fullyQualifiedNamespace: string,
-    eventHubName: string,
-    consumerGroup: string,
-    options: OperationOptions = {},
-  ): Promise<SdkCheckpoint[]> {
-    const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
+  async listCheckpoints(...[host, hub, consumerGroup, options = {}]: ListArguments): Promise<SdkCheckpoint[]> {
+    const group = groupNamed(host, hub, consumerGroup);
     const folder = this.#folderOf(group);
     const blobs = await folder.list('checkpoint/', options);
     const found = new Map(blobs.map((blob) => [blob.name, checkpointIn(blob)]));
@@ -67,16 +54,9 @@ export class BlobStore extends FencingStore implements CheckpointStore {
     return this.#container.write(path, metadataOf(checkpoint), options);
   }
 
-  async listOwnership(
-    fullyQualifiedNamespace: string,
-    eventHubName: string,
-    consumerGroup: string,
-    options: OperationOptions = {},
-  ): Promise<PartitionOwnership[]> {
-    const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
-    const folder = this.#folderOf(group);
-    const records = await folder.list('ownership/', options);
-    folder.follow(records);
+  async listOwnership(...[host, hub, consumerGroup, options = {}]: ListArguments): Promise<PartitionOwnership[]> {
+    const group = groupNamed(host, hub, consumerGroup);
+    const records = await this.#folderOf(group).listOwnership(options);
     return records.map(({ name, metadata, etag, modifiedAt }) => ({
       ...group,
       partitionId: name,
@@ -96,8 +76,7 @@ export class BlobStore extends FencingStore implements CheckpointStore {
   }
 
   #folderOf(group: GroupName): Folder {
-    const names = [group.fullyQualifiedNamespace, group.eventHubName, group.consumerGroup];
-    const folder = this.#folders.get(groupKey(group)) ?? new Folder(this.#container, names);
+    const folder = this.#folders.get(groupKey(group)) ?? new Folder(this.#container, namesOf(group));
     this.#folders.set(groupKey(group), folder);
     return folder;
   }
@@ -112,17 +91,17 @@ export class BlobStore extends FencingStore implements CheckpointStore {
  */
 class BlobCheckpoints implements Checkpoints {
   /** Partitions that start together share these listings. */
-  readonly #blobs: () => Promise<FolderRecord[]>;
-  readonly #leases: () => Promise<FolderRecord[]>;
-  readonly #hublessLeases: () => Promise<FolderRecord[]>;
+  readonly #blobs: () => Promise<BlobRecord[]>;
+  readonly #leases: () => Promise<BlobRecord[]>;
+  readonly #hublessLeases: () => Promise<BlobRecord[]>;
   #hasToldOfVersions: boolean = false;
 
   constructor(
     private readonly container: Container,
     private readonly folder: Folder,
     private readonly group: GroupContext,
-    private readonly call: Call,
   ) {
+    const { call } = group;
     const hubless = new Folder(container, [group.name.consumerGroup]);
     this.#blobs = coalesce(() => call((options) => folder.list('checkpoint/', options)));
     this.#leases = coalesce(() => call((options) => folder.list('', options)));
@@ -135,19 +114,17 @@ class BlobCheckpoints implements Checkpoints {
   }
 
   async fence(partitionId: string, requireOwnership: () => Promise<void>): Promise<Fence> {
+    const { container } = this;
+    const { call } = this.group;
     const path = this.folder.pathOf('checkpoint/', partitionId);
-    let etag: string | undefined;
-    const write = async (
-      metadata: Metadata,
-      seen: { readonly etag: string | undefined } | undefined,
-    ): Promise<boolean> => {
-      const written = await this.call((options) => this.container.writeIf(path, metadata, seen?.etag, options));
-      etag = written?.etag;
+    const inspect = async (): Promise<Etag> => (await call((options) => container.inspect(path, options)))?.etag;
+    let ownEtag: Etag;
+    const write = async (metadata: Metadata, etag: Etag): Promise<boolean> => {
+      const written = await call((options) => container.writeIf(path, metadata, etag, options));
+      ownEtag = written?.etag;
       this.#tellOfVersions();
       return written !== undefined;
     };
-    const inspect = (): Promise<BlobRecord | undefined> =>
-      this.call((options) => this.container.inspect(path, options));
 
     let checkpoint: Checkpoint | undefined;
     await untilWritten(path, async () => {
@@ -155,12 +132,11 @@ class BlobCheckpoints implements Checkpoints {
       checkpoint = blob ? checkpointIn(blob) : await this.#loadLease(partitionId, requireOwnership);
       // A blob with no position would break the SDKs' listings. Without one, the first commit has to ask instead.
       if (!blob) return true;
-      const seen = blob.path === path ? blob : await inspect();
+      const seen = blob.path === path ? blob.etag : await inspect();
       await requireOwnership();
       return write({ ...blob.metadata, [WRITTEN_BY]: String(writtenBy(blob)) }, seen);
     });
 
-    const { container } = this;
     return {
       checkpoint,
       get minIntervalMs() {
@@ -169,7 +145,7 @@ class BlobCheckpoints implements Checkpoints {
       // Besides a new owner, a stock processor's last write, or our own whose answer was lost, changes the etag.
       commit: ({ position }) =>
         untilWritten(path, async () => {
-          if (etag !== undefined) return write(metadataOf(position), { etag });
+          if (ownEtag !== undefined) return write(metadataOf(position), ownEtag);
           const seen = await inspect();
           await requireOwnership();
           return write(metadataOf(position), seen);
@@ -177,7 +153,7 @@ class BlobCheckpoints implements Checkpoints {
     };
   }
 
-  async #blobOf(partitionId: string): Promise<FolderRecord | undefined> {
+  async #blobOf(partitionId: string): Promise<BlobRecord | undefined> {
     return (await this.#blobs()).find(({ name }) => name === partitionId);
   }
 
@@ -186,7 +162,7 @@ class BlobCheckpoints implements Checkpoints {
     const listings = await Promise.all([this.#leases(), this.#hublessLeases()]);
     const [named, hubless] = listings.map((blobs) => blobs.find((blob) => blob.name === partitionId && isLease(blob)));
     const blob = named ?? hubless;
-    const lease = blob && (await this.call((options) => readLease(this.container, blob, options)));
+    const lease = blob && (await this.group.call((options) => readLease(this.container, blob, options)));
     if (!lease || named) return lease;
     await requireOwnership?.();
     if (await fitsHub(lease, partitionId, this.group, requireOwnership !== undefined)) return lease;

@@ -56,12 +56,8 @@ export function blobCheckpoints(options: BlobCheckpointsOptions): CheckpointStor
   const hasSas = address.url.searchParams.has('sig');
   const credential = parsed.url === undefined || hasSas ? undefined : resolveIdentity(OWNER, parsed).credential;
   if (credential && address.url.protocol !== 'https:') {
-    throw invalidOption(
-      OWNER,
-      'url',
-      'an identity signs in over https only.',
-      'For an emulator, use connectionString.',
-    );
+    const cure = 'For an emulator, use connectionString.';
+    throw invalidOption(OWNER, 'url', 'an identity signs in over https only.', cure);
   }
   const context = {
     url: address.url.href,

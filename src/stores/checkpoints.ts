@@ -8,9 +8,6 @@ import type { Logger } from '../support/logger.js';
 
 export type GroupName = Pick<SdkCheckpoint, 'fullyQualifiedNamespace' | 'eventHubName' | 'consumerGroup'>;
 
-/** Makes one request of a store. It ends in time, and fails with a diagnosed error. */
-export type Call = <T>(request: (options: OperationOptions) => Promise<T>) => Promise<T>;
-
 /** One replica's use of one consumer group. */
 export interface GroupContext {
   readonly name: GroupName;
@@ -19,6 +16,8 @@ export interface GroupContext {
   readonly logger: Logger;
   /** Aborts when the replica has left. */
   readonly signal: AbortSignal;
+  /** Makes one request of the store. It ends in time, and fails with a diagnosed error. */
+  readonly call: <T>(request: (options: OperationOptions) => Promise<T>) => Promise<T>;
 }
 
 export interface Checkpoints {
@@ -29,12 +28,23 @@ export interface Checkpoints {
 
 /** Our own stores, which can fence a commit. The SDKs' interface has no way to. */
 export abstract class FencingStore {
-  abstract checkpointsOf(group: GroupContext, call: Call): Checkpoints;
+  abstract checkpointsOf(group: GroupContext): Checkpoints;
+}
+
+/** As the SDKs' stores are given them. */
+export type Names = [fullyQualifiedNamespace: string, eventHubName: string, consumerGroup: string];
+
+export function namesOf({ fullyQualifiedNamespace, eventHubName, consumerGroup }: GroupName): Names {
+  return [fullyQualifiedNamespace, eventHubName, consumerGroup];
+}
+
+export function groupNamed(...[fullyQualifiedNamespace, eventHubName, consumerGroup]: Names): GroupName {
+  return { fullyQualifiedNamespace, eventHubName, consumerGroup };
 }
 
 /** The service ignores the case of these names. */
-export function groupKey({ fullyQualifiedNamespace, eventHubName, consumerGroup }: GroupName): string {
-  return JSON.stringify([fullyQualifiedNamespace, eventHubName, consumerGroup]).toLowerCase();
+export function groupKey(group: GroupName): string {
+  return JSON.stringify(namesOf(group)).toLowerCase();
 }
 
 export function groupPartitionKey(partition: GroupName & { readonly partitionId: string }): string {
@@ -43,9 +53,8 @@ export function groupPartitionKey(partition: GroupName & { readonly partitionId:
 
 /** It is weather to the source as a whole, but the end of this partition's tenure. */
 export function stolen(partitionId: string): RxhubError {
-  return new RxhubError('partition-stolen', `Partition ${partitionId} may belong to another replica by now.`, {
-    kind: 'weather',
-  });
+  const problem = `Partition ${partitionId} may belong to another replica by now.`;
+  return new RxhubError('partition-stolen', problem, { kind: 'weather' });
 }
 
 /** What other SDKs write where they have no offset. */

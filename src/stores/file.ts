@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, rmdir } from 'node:fs/promises';
+import { mkdir, open, readdir, readFile, rename, rm, rmdir } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
 import { setTimeout as pause } from 'node:timers/promises';
 import type { CheckpointStore } from '@azure/event-hubs';
@@ -50,7 +50,7 @@ export function fileCheckpoints(options: FileCheckpointsOptions): CheckpointStor
   return new FileStore(resolve(parseOptions('fileCheckpoints', optionsSchema, options).path));
 }
 
-class FileStore extends LocalStore {
+export class FileStore extends LocalStore {
   readonly #path: string;
   readonly #flush: () => Promise<void> = coalesce(() => this.#write());
   #unwritten: ByPartition = new Map();
@@ -67,12 +67,12 @@ class FileStore extends LocalStore {
     await this.#flush();
   }
 
-  override async firstPartitionCount(group: GroupName): Promise<number | undefined> {
+  async firstPartitionCount(group: GroupName): Promise<number | undefined> {
     const { firstStarts = [] } = await this.#read();
     return firstStarts.find((start) => groupKey(start) === groupKey(group))?.partitionCount;
   }
 
-  override recordFirstPartitionCount(group: GroupName, partitionCount: number): Promise<void> {
+  recordFirstPartitionCount(group: GroupName, partitionCount: number): Promise<void> {
     return this.#update(({ firstStarts = [] }) => ({ firstStarts: [...firstStarts, { ...group, partitionCount }] }));
   }
 
@@ -106,14 +106,10 @@ class FileStore extends LocalStore {
   }
 
   async #update(change: (content: Content) => Partial<Content>): Promise<void> {
-    try {
-      await updateFile(this.#path, async () => {
-        const content = await this.#read();
-        return `${JSON.stringify({ ...content, ...change(content) }, undefined, 2)}\n`;
-      });
-    } catch (error) {
-      throw diagnose(this.#path, error);
-    }
+    await updateFile(this.#path, async () => {
+      const content = await this.#read();
+      return `${JSON.stringify({ ...content, ...change(content) }, undefined, 2)}\n`;
+    });
   }
 
   #merge(checkpoints: ByPartition, updates: ByPartition): LocalCheckpoint[] {
@@ -147,10 +143,8 @@ function parse(path: string, bytes: Buffer): Content {
   }
   const { version } = Object(content);
   if (typeof version === 'number' && version > VERSION) {
-    throw new RxhubError('checkpoint-file-too-new', `${path} has format ${version}; this rxhub reads ${VERSION}.`, {
-      setting: 'path',
-      cure: 'Upgrade rxhub.',
-    });
+    const problem = `${path} has format ${version}; this rxhub reads ${VERSION}.`;
+    throw new RxhubError('checkpoint-file-too-new', problem, { setting: 'path', cure: 'Upgrade rxhub.' });
   }
   const result = fileSchema.safeParse(content);
   if (result.success) return result.data;
@@ -166,14 +160,10 @@ function damaged(path: string, fault: string): RxhubError {
 
 function conflict(path: string, { eventHubName, consumerGroup, partitionId }: LocalCheckpoint): RxhubError {
   const partition = `partition ${partitionId} of ${eventHubName} (group ${consumerGroup})`;
-  return new RxhubError(
-    'checkpoint-file-conflict',
-    `Another reader has moved the position of ${partition} in ${path}.`,
-    {
-      setting: 'path',
-      cure: 'Give each reader its own consumer group or file, or use blobCheckpoints to share the work between replicas.',
-    },
-  );
+  const problem = `Another reader has moved the position of ${partition} in ${path}.`;
+  const cure =
+    'Give each reader its own consumer group or file, or use blobCheckpoints to share the work between replicas.';
+  return new RxhubError('checkpoint-file-conflict', problem, { setting: 'path', cure });
 }
 
 function diagnose(path: string, error: unknown): RxhubError {
@@ -202,16 +192,19 @@ async function updateFile(path: string, compose: () => Promise<string>): Promise
     try {
       await makeFolder(dirname(path), PRIVATE_FOLDER);
       await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
-      await withHandle(open(join(folder, name), 'wx', PRIVATE_FILE), async (draft) => {
+      const draft = await open(join(folder, name), 'wx', PRIVATE_FILE);
+      try {
         await requireAlone(folder, name, firstSeen);
         await draft.writeFile(await compose());
         await draft.sync();
-      });
+      } finally {
+        await draft.close();
+      }
       await rename(join(folder, name), path);
       return await syncFolder(dirname(path));
     } catch (error) {
       const isContended = error instanceof Contended || hasCode(error, 'ENOENT');
-      if (!isContended || systemClock.now() > deadline) throw error;
+      if (!isContended || systemClock.now() > deadline) throw diagnose(path, error);
     } finally {
       // Tidying only: the folder stays while another writer is in it.
       await rm(join(folder, name), { force: true })
@@ -232,9 +225,4 @@ async function requireAlone(folder: string, ownName: string, firstSeen: Map<stri
     if (systemClock.now() - since > PATIENCE_MS) await rm(join(folder, name), { force: true });
   }
   if (others.length > 0) throw new Contended('other processes keep writing to it');
-}
-
-async function withHandle(opening: Promise<FileHandle>, use: (handle: FileHandle) => Promise<void>): Promise<void> {
-  const handle = await opening;
-  await use(handle).finally(() => handle.close());
 }

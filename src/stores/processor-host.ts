@@ -5,7 +5,7 @@ import { z } from 'zod';
 import type { Checkpoint, HubEvent, PartitionRange, Receiver } from '../engine/reading/transport.js';
 import { withDeadline } from '../support/deadline.js';
 import { hasCode, RxhubError } from '../support/errors.js';
-import type { Container, FolderRecord } from './blob-container.js';
+import type { BlobRecord, Container } from './blob-container.js';
 import { type GroupContext, usableCheckpoint } from './checkpoints.js';
 
 const MAX_LEASE_BYTES = 4096;
@@ -17,18 +17,18 @@ const leaseSchema = z
   .transform((lease) => Object.fromEntries(Object.entries(lease).map(([key, value]) => [key.toLowerCase(), value])))
   .pipe(z.object({ offset: z.string().nullish(), sequencenumber: z.number().optional() }));
 
-export function isLease({ name, byteLength }: FolderRecord): boolean {
+export function isLease({ name, byteLength }: BlobRecord): boolean {
   return /^\d+$/.test(name) && byteLength > 0;
 }
 
 export async function readLease(
   container: Container,
-  { path, writtenBy }: FolderRecord,
+  blob: BlobRecord,
   options: OperationOptions,
 ): Promise<Checkpoint | undefined> {
-  const { offset, sequencenumber } = parse(path, await container.read(path, MAX_LEASE_BYTES, options));
+  const { offset, sequencenumber } = parse(blob.path, await container.read(blob.path, MAX_LEASE_BYTES, options));
   // A lease that has never been checkpointed has no offset, and a sequence number of 0 that means nothing.
-  return offset ? usableCheckpoint({ offset, sequenceNumber: sequencenumber }, writtenBy) : undefined;
+  return offset ? usableCheckpoint({ offset, sequenceNumber: sequencenumber }, blob.writtenBy) : undefined;
 }
 
 function parse(path: string, bytes: Buffer): z.output<typeof leaseSchema> {

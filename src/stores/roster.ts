@@ -3,16 +3,16 @@
 // - `request-v1-<partition>`: its owner asks for that partition.
 // A store cannot delete, so a note is emptied, and a member's slot is used again.
 
+import type { PartitionOwnership } from '@azure/event-hubs';
 import type { Clock } from '../support/clock.js';
+import type { Replica } from './assignments.js';
 import type { Records, StoreClient } from './store-client.js';
 
 const MEMBER = 'member-v1-';
 const REQUEST = 'request-v1-';
 
-interface Sighting {
+interface Sighting extends Pick<PartitionOwnership, 'ownerId' | 'etag'> {
   readonly name: string;
-  readonly ownerId: string;
-  readonly etag: string | undefined;
   /** By our own clock. */
   readonly renewedAt: number;
 }
@@ -59,94 +59,68 @@ class Sightings {
 
 /** One replica's view of its group. */
 export class Roster {
-  readonly #ownerships: Sightings;
-  readonly #notes: Sightings;
-  #members: ReadonlySet<string> = new Set();
+  /** The live replicas that answer requests. A stock processor is never one. */
+  members: ReadonlySet<string> = new Set();
+  readonly ownerships: Sightings;
+  readonly notes: Sightings;
 
   constructor(
     store: StoreClient,
-    private readonly me: string,
-    private readonly expiryMs: number,
-    private readonly clock: Clock,
+    private readonly replica: Replica,
   ) {
-    this.#ownerships = new Sightings(store.ownerships, clock);
-    this.#notes = new Sightings(store.notes, clock);
-  }
-
-  /** The live replicas that answer requests. A stock processor is never one. */
-  get members(): ReadonlySet<string> {
-    return this.#members;
+    this.ownerships = new Sightings(store.ownerships, replica.clock);
+    this.notes = new Sightings(store.notes, replica.clock);
   }
 
   /** In this order, so that an owner's note is seen whenever its claim is. */
   async refresh(): Promise<void> {
-    await this.#ownerships.refresh();
+    await this.ownerships.refresh();
     await this.refreshNotes();
   }
 
   /** Resolves to whether anyone has come, gone or asked. */
   async refreshNotes(): Promise<boolean> {
-    const hasNews = await this.#notes.refresh();
-    const live = this.#notes.named(MEMBER).filter((slot) => this.#isLive(slot));
-    this.#members = new Set(live.map(({ ownerId }) => ownerId));
+    const hasNews = await this.notes.refresh();
+    const live = this.notes.named(MEMBER).filter((slot) => this.#isLive(slot));
+    this.members = new Set(live.map(({ ownerId }) => ownerId));
     return hasNews;
   }
 
   /** Undefined if it is free: never claimed, given up or expired. */
   ownerOf(partitionId: string): string | undefined {
-    const record = this.#ownerships.get(partitionId);
+    const record = this.ownerships.get(partitionId);
     return record && this.#isLive(record) ? record.ownerId : undefined;
-  }
-
-  hasRecord(partitionId: string): boolean {
-    return this.#ownerships.get(partitionId) !== undefined;
   }
 
   /** Who last asked for it, alive or not. */
   askerOf(partitionId: string): string | undefined {
-    return this.#notes.get(REQUEST + partitionId)?.ownerId || undefined;
+    return this.notes.get(REQUEST + partitionId)?.ownerId || undefined;
   }
 
-  claim(partitionId: string): Promise<boolean> {
-    return this.#ownerships.write(partitionId, this.me);
-  }
-
-  release(partitionId: string): Promise<boolean> {
-    return this.#ownerships.write(partitionId, '');
-  }
-
-  ask(partitionId: string): Promise<boolean> {
-    return this.#notes.write(REQUEST + partitionId, this.me);
-  }
-
-  clearRequest(partitionId: string): Promise<boolean> {
-    return this.#notes.write(REQUEST + partitionId, '');
+  /** An empty `ownerId` clears the request. */
+  setAsker(partitionId: string, ownerId: string): Promise<boolean> {
+    return this.notes.write(REQUEST + partitionId, ownerId);
   }
 
   /** Writes or renews our member's note. A new slot gets a random name, since in some stores two first claims both win. */
   async enrol(): Promise<void> {
-    const slots = this.#notes.named(MEMBER);
-    const ours = slots.filter(({ ownerId }) => ownerId === this.me);
+    const { ownerId: me, clock } = this.replica;
+    const vacant = this.notes.named(MEMBER).filter((slot) => !this.#isLive(slot));
     // Replicas that start together reach for the same vacant slot. Were the losers to make new ones, slots would pile up.
-    for (const { name } of [...ours, ...slots.filter((slot) => !this.#isLive(slot))]) {
-      if (await this.#notes.write(name, this.me)) return;
-    }
-    await this.#notes.write(MEMBER + Math.floor(this.clock.random() * 2 ** 48).toString(36), this.me);
+    for (const { name } of [...this.#ours(MEMBER), ...vacant]) if (await this.notes.write(name, me)) return;
+    await this.notes.write(MEMBER + Math.floor(clock.random() * 2 ** 48).toString(36), me);
   }
 
-  /** The writes that empty our notes. */
-  withdrawals(): (() => Promise<boolean>)[] {
-    const ours = [...this.#notes.named(REQUEST), ...this.#notes.named(MEMBER)].filter(
-      (note) => note.ownerId === this.me,
-    );
-    return ours.map(
-      ({ name }) =>
-        () =>
-          this.#notes.write(name, ''),
-    );
+  get ourNotes(): Sighting[] {
+    return [...this.#ours(REQUEST), ...this.#ours(MEMBER)];
+  }
+
+  #ours(prefix: string): Sighting[] {
+    return this.notes.named(prefix).filter(({ ownerId }) => ownerId === this.replica.ownerId);
   }
 
   #isLive({ ownerId, renewedAt }: Sighting): boolean {
-    return ownerId === this.me || (Boolean(ownerId) && this.clock.now() - renewedAt < this.expiryMs);
+    const { ownerId: me, clock, ownershipExpiryMs } = this.replica;
+    return ownerId === me || (Boolean(ownerId) && clock.now() - renewedAt < ownershipExpiryMs);
   }
 }

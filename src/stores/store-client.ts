@@ -3,15 +3,9 @@ import { redact } from '../azure/redact.js';
 import { withDeadline } from '../support/deadline.js';
 import { isRetryable, messageOf, RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
-import {
-  type Call,
-  type Checkpoints,
-  FencingStore,
-  type GroupContext,
-  type GroupName,
-  usableCheckpoint,
-} from './checkpoints.js';
-import { LocalStore } from './memory.js';
+import type { Checkpoints, GroupContext, GroupName } from './checkpoints.js';
+import { FencingStore, namesOf, usableCheckpoint } from './checkpoints.js';
+import { FileStore } from './file.js';
 
 /** Longer than the blob store's own limit, whose error says more. */
 const CALL_TIMEOUT_MS = 15_000;
@@ -34,48 +28,48 @@ export class StoreClient {
   readonly ownerships: Records;
   /** An SDK store holds only checkpoints and ownership, so what else we keep is the ownership of another group. */
   readonly notes: Records;
-  readonly #store: CheckpointStore;
-  readonly #group: GroupContext;
   #hasWorked: boolean = false;
 
-  constructor(store: CheckpointStore, group: GroupContext) {
+  constructor(
+    private readonly store: CheckpointStore,
+    private readonly group: Omit<GroupContext, 'call'>,
+  ) {
     const { name } = group;
-    this.#store = store;
-    this.#group = group;
-    this.checkpoints = store instanceof FencingStore ? store.checkpointsOf(group, this.#call) : this.#sdkCheckpoints();
+    const context = { ...group, call: this.#call };
+    this.checkpoints = store instanceof FencingStore ? store.checkpointsOf(context) : this.#sdkCheckpoints();
     this.ownerships = this.#recordsOf(name);
     this.notes = this.#recordsOf({ ...name, consumerGroup: name.consumerGroup + NOTES_SUFFIX });
   }
 
   /** How many partitions the hub had at the group's first start, if that is on record. */
   async firstPartitionCount(): Promise<number | undefined> {
-    const store = this.#store;
-    if (store instanceof LocalStore) return this.#call(() => store.firstPartitionCount(this.#group.name));
+    const { store } = this;
+    if (store instanceof FileStore) return this.#call(() => store.firstPartitionCount(this.group.name));
     const notes = await this.notes.list();
     return Number(notes.find(({ partitionId }) => partitionId === FIRST_PARTITIONS)?.ownerId) || undefined;
   }
 
   async recordFirstPartitionCount(count: number): Promise<void> {
-    const store = this.#store;
-    if (store instanceof LocalStore) await this.#call(() => store.recordFirstPartitionCount(this.#group.name, count));
+    const { store } = this;
+    if (store instanceof FileStore) await this.#call(() => store.recordFirstPartitionCount(this.group.name, count));
     else await this.notes.write(FIRST_PARTITIONS, String(count), undefined);
   }
 
   #recordsOf(name: GroupName): Records {
     return {
-      list: coalesce(() => this.#call((options) => this.#store.listOwnership(...namesOf(name), options))),
+      list: coalesce(() => this.#call((options) => this.store.listOwnership(...namesOf(name), options))),
       write: async (partitionId, ownerId, etag) => {
         const claim = { ...name, partitionId, ownerId, etag };
-        return (await this.#call((options) => this.#store.claimOwnership([claim], options))).length > 0;
+        return (await this.#call((options) => this.store.claimOwnership([claim], options))).length > 0;
       },
     };
   }
 
   /** Such a store writes unconditionally. Asking before each write leaves only one that is already on its way. */
   #sdkCheckpoints(): Checkpoints {
-    const { name } = this.#group;
+    const { name } = this.group;
     // A store can only list all partitions, so those that start together share a listing.
-    const list = coalesce(() => this.#call((options) => this.#store.listCheckpoints(...namesOf(name), options)));
+    const list = coalesce(() => this.#call((options) => this.store.listCheckpoints(...namesOf(name), options)));
     const load: Checkpoints['load'] = async (id) =>
       usableCheckpoint((await list()).find(({ partitionId }) => partitionId === id));
     return {
@@ -85,41 +79,30 @@ export class StoreClient {
         commit: async ({ position: { sequenceNumber, offset } }) => {
           await requireOwnership();
           const checkpoint = { ...name, partitionId, sequenceNumber, offset };
-          await this.#call((options) => this.#store.updateCheckpoint(checkpoint, options));
+          await this.#call((options) => this.store.updateCheckpoint(checkpoint, options));
         },
       }),
     };
   }
 
-  readonly #call: Call = async (request) => {
-    const { clock, signal } = this.#group;
+  readonly #call: GroupContext['call'] = async (request) => {
+    const { clock, signal } = this.group;
     try {
       const limit = { ms: CALL_TIMEOUT_MS, clock, signal, late: timedOut };
       const result = await withDeadline(limit, (deadline) => request({ abortSignal: deadline.signal }));
       this.#hasWorked = true;
       return result;
     } catch (error) {
-      throw this.#diagnose(error);
+      if (error instanceof RxhubError) throw error;
+      // Of someone else's store we know only this: if it has worked, it may work again.
+      const kind = this.#hasWorked || isRetryable(error, false) ? 'weather' : 'access';
+      const problem = `The checkpoint store failed: ${redact(messageOf(error))}`;
+      throw new RxhubError('checkpoint-store-failed', problem, { kind, setting: 'checkpoints' });
     }
   };
-
-  /** Of someone else's store we know only this: if it has worked, it may work again. */
-  #diagnose(error: unknown): RxhubError {
-    if (error instanceof RxhubError) return error;
-    return new RxhubError('checkpoint-store-failed', `The checkpoint store failed: ${redact(messageOf(error))}`, {
-      kind: this.#hasWorked || isRetryable(error, false) ? 'weather' : 'access',
-      setting: 'checkpoints',
-    });
-  }
-}
-
-function namesOf(name: GroupName): [string, string, string] {
-  return [name.fullyQualifiedNamespace, name.eventHubName, name.consumerGroup];
 }
 
 function timedOut(): RxhubError {
-  return new RxhubError('checkpoint-store-timeout', `The checkpoint store gave no answer in ${CALL_TIMEOUT_MS} ms.`, {
-    kind: 'weather',
-    setting: 'checkpoints',
-  });
+  const problem = `The checkpoint store gave no answer in ${CALL_TIMEOUT_MS} ms.`;
+  return new RxhubError('checkpoint-store-timeout', problem, { kind: 'weather', setting: 'checkpoints' });
 }
