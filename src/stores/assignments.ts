@@ -47,8 +47,8 @@ export class Assignments {
     return () => this.holds(partitionId) && this.#held.get(partitionId) === assignment;
   }
 
-  /** Assigns the partition, unless it is resting, or extends its assignment. `validUntil` may be infinite. */
-  grant(partitionId: string, validUntil: number): void {
+  /** Assigns the partition, unless it is resting, or extends its assignment. */
+  grant(partitionId: string, validUntil: number = Number.POSITIVE_INFINITY): void {
     // During a lapse someone else may have moved the checkpoint, so reading must start afresh.
     if (!this.holds(partitionId)) this.#revoke(partitionId, LAPSED);
     const { clock } = this.replica;

@@ -84,7 +84,7 @@ export class Balancer {
     await roster.refresh();
     const mine = this.assignments.partitionIds.filter((id) => roster.ownerOf(id) === this.replica.ownerId);
     // Last, since it is the change in our notes that makes others look.
-    const withdraw = (): Promise<void> => forEach(roster.ourNotes, ({ name }) => roster.notes.write(name, ''));
+    const withdraw = (): Promise<void> => forEach(roster.ours(), ({ name }) => roster.notes.write(name, ''));
     await forEach(mine, (id) => roster.ownerships.write(id, '')).finally(withdraw);
   }
 
@@ -125,7 +125,7 @@ export class Balancer {
     const unwanted = new Set<string>();
     const freeSince = new Map<string, number>();
     for (const id of partitionIds) {
-      const [owner, asker] = [this.roster.ownerOf(id), this.#liveAskerOf(id)];
+      const [owner, asker] = [this.roster.ownerOf(id), this.roster.liveAskerOf(id)];
       if (owner !== me) this.assignments.concede(id);
       if (owner === undefined) freeSince.set(id, this.#freeSince.get(id) ?? now);
       const freeMs = now - (freeSince.get(id) ?? now);
@@ -158,8 +158,7 @@ export class Balancer {
       });
       return !isRenewalDue || this.#claim(id, this.assignments.watch(id));
     }
-    if (owner !== undefined && owner !== me && roster.members.has(owner))
-      return asker === me || roster.setAsker(id, me);
+    if (owner && owner !== me && roster.members.has(owner)) return asker === me || roster.setAsker(id, me);
     // Our own request keeps others off until the partition is ours. Anyone else's would have us give it up again.
     const isRequestSpent = asker !== undefined && (asker !== me || owner === me);
     if (isRequestSpent && !(await roster.setAsker(id, ''))) return false;
@@ -186,11 +185,6 @@ export class Balancer {
     return missingMs >= (isFirst ? FIRST_CREATES_MS : ANY_CREATES_MS);
   }
 
-  #liveAskerOf(partitionId: string): string | undefined {
-    const asker = this.roster.askerOf(partitionId);
-    return asker !== undefined && this.roster.members.has(asker) ? asker : undefined;
-  }
-
   /** Whether it is on its way to us or from us, or is free and may be left to us. */
   #isMoving(partitionId: string, isWanted: boolean): boolean {
     const owner = this.roster.ownerOf(partitionId);
@@ -208,8 +202,6 @@ async function forEach<T>(items: readonly T[], act: (item: T) => Promise<unknown
 }
 
 function shuffled<T>(items: readonly T[], clock: Clock): T[] {
-  return items
-    .map((item) => ({ item, rank: clock.random() }))
-    .sort((a, b) => a.rank - b.rank)
-    .map(({ item }) => item);
+  const ranked = items.map((item) => ({ item, rank: clock.random() }));
+  return ranked.sort((a, b) => a.rank - b.rank).map(({ item }) => item);
 }

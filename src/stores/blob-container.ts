@@ -12,13 +12,14 @@ const LOST_RACE_CODES: readonly string[] = ['ConditionNotMet', 'BlobAlreadyExist
 /** How soon a processor that starts under another spelling is noticed. Each search costs a listing for each level. */
 const SEARCH_INTERVAL_MS = 30_000;
 
+export type Etag = string | undefined;
 export type Metadata = Readonly<Record<string, string>>;
 
 export interface BlobRecord {
   readonly path: string;
   /** Within its folder. */
   readonly name: string;
-  readonly etag: string | undefined;
+  readonly etag: Etag;
   /** By the service's clock, in whole seconds' worth of milliseconds. */
   readonly modifiedAt: number;
   /** With keys in lower case: Go's HTTP client capitalises them, and listings keep that. */
@@ -29,28 +30,22 @@ export interface BlobRecord {
 }
 
 type BlobVersion = Pick<BlobRecord, 'etag' | 'modifiedAt'>;
-
-interface Listing {
-  readonly blobs: readonly BlobRecord[];
-  /** Each ends in a slash. */
-  readonly folders: readonly string[];
-}
+type Send<T> = (client: ContainerClient, options: { abortSignal: AbortSignal }) => Promise<T>;
 
 /** The few requests that checkpoints need. Each ends in time, and fails with a diagnosed error. */
 export class Container {
   /** Whether the account has blob versioning on, as the answer to the last write showed. */
   keepsVersions: boolean = false;
-  readonly #connect: () => Promise<ContainerClient>;
-  readonly #diagnose: (error: unknown) => Error;
   #client: Promise<ContainerClient> | undefined;
 
-  constructor(connect: () => Promise<ContainerClient>, diagnose: (error: unknown) => Error) {
-    this.#connect = connect;
-    this.#diagnose = diagnose;
-  }
+  constructor(
+    private readonly connect: () => Promise<ContainerClient>,
+    private readonly diagnose: (error: unknown) => Error,
+  ) {}
 
-  list(prefix: string, { abortSignal }: OperationOptions): Promise<Listing> {
-    return this.#request(abortSignal, async (client, options) => {
+  /** Each of the `folders` ends in a slash. */
+  list(prefix: string, caller: OperationOptions): Promise<{ blobs: BlobRecord[]; folders: string[] }> {
+    return this.#request(caller, async (client, options) => {
       const blobs: BlobRecord[] = [];
       const folders: string[] = [];
       for await (const item of client.listBlobsByHierarchy('/', { ...options, prefix, includeMetadata: true })) {
@@ -62,33 +57,23 @@ export class Container {
     });
   }
 
-  read(path: string, maxBytes: number, { abortSignal }: OperationOptions): Promise<Buffer> {
-    return this.#request(abortSignal, async (client, options) => {
+  read(path: string, maxBytes: number, caller: OperationOptions): Promise<Buffer> {
+    return this.#request(caller, async (client, options) => {
       const { readableStreamBody } = await client.getBlobClient(path).download(0, maxBytes, options);
       return readableStreamBody ? buffer(readableStreamBody) : Buffer.alloc(0);
     });
   }
 
-  /** Undefined if there is no such blob. */
-  async inspect(path: string, options: OperationOptions): Promise<BlobRecord | undefined> {
-    return (await this.list(path, options)).blobs.find((blob) => blob.path === path);
-  }
-
-  async write(path: string, metadata: Metadata, options: OperationOptions): Promise<void> {
-    if (await this.writeIf(path, metadata, '*', options)) return;
-    await this.#request(options.abortSignal, (client, options) =>
+  async write(path: string, metadata: Metadata, caller: OperationOptions): Promise<void> {
+    if (await this.writeIf(path, metadata, '*', caller)) return;
+    await this.#request(caller, (client, options) =>
       client.getBlockBlobClient(path).upload('', 0, { ...options, metadata }),
     );
   }
 
   /** Writes only if the blob still has `etag` or, given none, does not exist. Undefined if that is not so. */
-  writeIf(
-    path: string,
-    metadata: Metadata,
-    etag: string | undefined,
-    { abortSignal }: OperationOptions,
-  ): Promise<BlobVersion | undefined> {
-    return this.#request(abortSignal, async (client, options) => {
+  writeIf(path: string, metadata: Metadata, etag: Etag, caller: OperationOptions): Promise<BlobVersion | undefined> {
+    return this.#request(caller, async (client, options) => {
       const blob = client.getBlockBlobClient(path);
       try {
         const written = etag
@@ -103,10 +88,7 @@ export class Container {
     });
   }
 
-  async #request<T>(
-    signal: OperationOptions['abortSignal'],
-    send: (client: ContainerClient, options: { abortSignal: AbortSignal }) => Promise<T>,
-  ): Promise<T> {
+  async #request<T>({ abortSignal: signal }: OperationOptions, send: Send<T>): Promise<T> {
     const request = new AbortController();
     const abort = (): void => request.abort();
     signal?.addEventListener('abort', abort);
@@ -114,12 +96,12 @@ export class Container {
     try {
       const limit = { ms: REQUEST_TIMEOUT_MS, signal: request.signal, late: timedOut };
       return await withDeadline(limit, async (deadline) => {
-        this.#client ??= this.#connect();
+        this.#client ??= this.connect();
         return send(await this.#client, { abortSignal: deadline.signal });
       });
     } catch (error) {
       // The SDK's processors know their own abort by its name.
-      throw signal?.aborted ? error : this.#diagnose(error);
+      throw signal?.aborted ? error : this.diagnose(error);
     } finally {
       signal?.removeEventListener('abort', abort);
     }
@@ -169,6 +151,7 @@ export class Folder {
     if (systemClock.now() - this.#searchedAt > SEARCH_INTERVAL_MS) await this.#search(options);
     const spellings = [...this.#otherSpellings, this.#lowerCase];
     const listings = spellings.map((folder) => this.container.list(folder + subfolder, options));
+    const byAge = (a: BlobRecord, b: BlobRecord): number => a.modifiedAt - b.modifiedAt;
     const records = (await Promise.all(listings)).flatMap(({ blobs }) => blobs).sort(byAge);
     return [...new Map(records.map((record) => [record.name, record])).values()].sort(byAge);
   }
@@ -197,8 +180,4 @@ export class Folder {
     this.#otherSpellings = found.filter((folder) => folder !== this.#lowerCase);
     this.#searchedAt = systemClock.now();
   }
-}
-
-function byAge(a: BlobRecord, b: BlobRecord): number {
-  return a.modifiedAt - b.modifiedAt;
 }

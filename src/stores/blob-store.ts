@@ -2,19 +2,22 @@ import type { CheckpointStore, OperationOptions, PartitionOwnership } from '@azu
 import type { Checkpoint, Fence, Position } from '../engine/reading/transport.js';
 import { RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
-import { type BlobRecord, type Container, Folder, type Metadata } from './blob-container.js';
-import type { Checkpoints, GroupContext, GroupName, Names } from './checkpoints.js';
+import { type BlobRecord, type Container, type Etag, Folder, type Metadata } from './blob-container.js';
+import type { Checkpoints, GroupContext, GroupName, Guard, Names } from './checkpoints.js';
 import { FencingStore, groupKey, groupNamed, namesOf, usableCheckpoint } from './checkpoints.js';
-import { fitsHub, isLease, readLease } from './processor-host.js';
+import { fitsHub, listLeases, readLease } from './processor-host.js';
 
 type SdkCheckpoint = Parameters<CheckpointStore['updateCheckpoint']>[0];
-type Etag = BlobRecord['etag'];
 type ListArguments = [...Names, options?: OperationOptions];
 
 const MAX_WRITE_ATTEMPTS = 4;
 /** A fence rewrites a checkpoint, so it keeps under this key when the position was written. Any commit drops it. */
 const WRITTEN_BY = 'rxhubwrittenbyv1';
 const VERSIONED_INTERVAL_MS = 60_000;
+const VERSIONING_WARNING =
+  'The storage account has blob versioning on, so it keeps, and charges for, a version of every checkpoint. Each ' +
+  `partition is therefore checkpointed at most once in ${VERSIONED_INTERVAL_MS / 1000} s, and a crash may repeat ` +
+  'that much. Keep checkpoints in an account with versioning off.';
 
 /**
  * The Azure SDKs' layout: empty blobs at `<host>/<hub>/<group>/{checkpoint,ownership}/<partition>`, with all state in
@@ -30,7 +33,7 @@ export class BlobStore extends FencingStore implements CheckpointStore {
   }
 
   override checkpointsOf(group: GroupContext): Checkpoints {
-    return new BlobCheckpoints(this.#container, this.#folderOf(group.name), group);
+    return fencedCheckpoints(this.#container, this.#folderOf(group.name), group);
   }
 
   /** A half that the writer left out is an empty offset, or a sequence number of NaN. */
@@ -39,7 +42,7 @@ export class BlobStore extends FencingStore implements CheckpointStore {
     const folder = this.#folderOf(group);
     const blobs = await folder.list('checkpoint/', options);
     const found = new Map(blobs.map((blob) => [blob.name, checkpointIn(blob)]));
-    for (const lease of (await folder.list('', options)).filter(isLease)) {
+    for (const lease of await listLeases(folder, options)) {
       if (!found.has(lease.name)) found.set(lease.name, await readLease(this.#container, lease, options));
     }
     return [...found].flatMap(([partitionId, checkpoint]) => {
@@ -57,13 +60,9 @@ export class BlobStore extends FencingStore implements CheckpointStore {
   async listOwnership(...[host, hub, consumerGroup, options = {}]: ListArguments): Promise<PartitionOwnership[]> {
     const group = groupNamed(host, hub, consumerGroup);
     const records = await this.#folderOf(group).listOwnership(options);
-    return records.map(({ name, metadata, etag, modifiedAt }) => ({
-      ...group,
-      partitionId: name,
-      ownerId: metadata.ownerid ?? '',
-      etag,
-      lastModifiedTimeInMs: modifiedAt,
-    }));
+    return records.map(({ name: partitionId, metadata: { ownerid: ownerId = '' }, etag, modifiedAt }) => {
+      return { ...group, partitionId, ownerId, etag, lastModifiedTimeInMs: modifiedAt };
+    });
   }
 
   async claimOwnership(claims: PartitionOwnership[], options: OperationOptions = {}): Promise<PartitionOwnership[]> {
@@ -89,52 +88,56 @@ export class BlobStore extends FencingStore implements CheckpointStore {
  * An etag that was only read is used in one way: read it, then have the store confirm our ownership, then write. Any
  * later owner claims after that confirmation, so its fence either fails our write or comes after it.
  */
-class BlobCheckpoints implements Checkpoints {
-  /** Partitions that start together share these listings. */
-  readonly #blobs: () => Promise<BlobRecord[]>;
-  readonly #leases: () => Promise<BlobRecord[]>;
-  readonly #hublessLeases: () => Promise<BlobRecord[]>;
-  #hasToldOfVersions: boolean = false;
+function fencedCheckpoints(container: Container, folder: Folder, group: GroupContext): Checkpoints {
+  const { name, call, logger } = group;
+  const warn = (message: string): void => logger.warn({ source: name.eventHubName }, message);
+  const blobOf = finder(() => call((options) => folder.list('checkpoint/', options)));
+  const leaseFinders = [folder, new Folder(container, [name.consumerGroup])].map((home) =>
+    finder(() => call((options) => listLeases(home, options))),
+  );
+  let hasToldOfVersions = false;
 
-  constructor(
-    private readonly container: Container,
-    private readonly folder: Folder,
-    private readonly group: GroupContext,
-  ) {
-    const { call } = group;
-    const hubless = new Folder(container, [group.name.consumerGroup]);
-    this.#blobs = coalesce(() => call((options) => folder.list('checkpoint/', options)));
-    this.#leases = coalesce(() => call((options) => folder.list('', options)));
-    this.#hublessLeases = coalesce(() => call((options) => hubless.list('', options)));
+  /** `requireOwnership` is given by the partition's owner. */
+  async function loadLease(partitionId: string, requireOwnership?: Guard): Promise<Checkpoint | undefined> {
+    const [named, hubless] = await Promise.all(leaseFinders.map((leaseOf) => leaseOf(partitionId)));
+    const blob = named ?? hubless;
+    const lease = blob && (await call((options) => readLease(container, blob, options)));
+    if (!lease || named) return lease;
+    await requireOwnership?.();
+    if (await fitsHub(lease, partitionId, group, requireOwnership !== undefined)) return lease;
+    const problem = `The processor host's lease ${blob.path} matches no event of partition ${partitionId}`;
+    if (requireOwnership) warn(`${problem}. It is taken to be another hub's, and is not used.`);
+    return undefined;
   }
 
-  async load(partitionId: string): Promise<Checkpoint | undefined> {
-    const blob = await this.#blobOf(partitionId);
-    return blob ? checkpointIn(blob) : this.#loadLease(partitionId);
+  async function load(partitionId: string): Promise<Checkpoint | undefined> {
+    const blob = await blobOf(partitionId);
+    return blob ? checkpointIn(blob) : loadLease(partitionId);
   }
 
-  async fence(partitionId: string, requireOwnership: () => Promise<void>): Promise<Fence> {
-    const { container } = this;
-    const { call } = this.group;
-    const path = this.folder.pathOf('checkpoint/', partitionId);
-    const inspect = async (): Promise<Etag> => (await call((options) => container.inspect(path, options)))?.etag;
+  async function fence(partitionId: string, requireOwnership: Guard): Promise<Fence> {
+    const path = folder.pathOf('checkpoint/', partitionId);
     let ownEtag: Etag;
     const write = async (metadata: Metadata, etag: Etag): Promise<boolean> => {
       const written = await call((options) => container.writeIf(path, metadata, etag, options));
       ownEtag = written?.etag;
-      this.#tellOfVersions();
+      if (container.keepsVersions && !hasToldOfVersions) warn(VERSIONING_WARNING);
+      hasToldOfVersions ||= container.keepsVersions;
       return written !== undefined;
+    };
+    /** With an etag that was only read: that of `listed` if it is the same blob, or else the present one. */
+    const overwrite = async (metadata: Metadata, listed?: BlobRecord): Promise<boolean> => {
+      const blobs = listed?.path === path ? [listed] : (await call((options) => container.list(path, options))).blobs;
+      await requireOwnership();
+      return write(metadata, blobs.find((blob) => blob.path === path)?.etag);
     };
 
     let checkpoint: Checkpoint | undefined;
     await untilWritten(path, async () => {
-      const blob = await this.#blobOf(partitionId);
-      checkpoint = blob ? checkpointIn(blob) : await this.#loadLease(partitionId, requireOwnership);
+      const blob = await blobOf(partitionId);
+      checkpoint = blob ? checkpointIn(blob) : await loadLease(partitionId, requireOwnership);
       // A blob with no position would break the SDKs' listings. Without one, the first commit has to ask instead.
-      if (!blob) return true;
-      const seen = blob.path === path ? blob.etag : await inspect();
-      await requireOwnership();
-      return write({ ...blob.metadata, [WRITTEN_BY]: String(writtenBy(blob)) }, seen);
+      return !blob || overwrite({ ...blob.metadata, [WRITTEN_BY]: String(writtenBy(blob)) }, blob);
     });
 
     return {
@@ -144,46 +147,17 @@ class BlobCheckpoints implements Checkpoints {
       },
       // Besides a new owner, a stock processor's last write, or our own whose answer was lost, changes the etag.
       commit: ({ position }) =>
-        untilWritten(path, async () => {
-          if (ownEtag !== undefined) return write(metadataOf(position), ownEtag);
-          const seen = await inspect();
-          await requireOwnership();
-          return write(metadataOf(position), seen);
-        }),
+        untilWritten(path, () => (ownEtag ? write(metadataOf(position), ownEtag) : overwrite(metadataOf(position)))),
     };
   }
 
-  async #blobOf(partitionId: string): Promise<BlobRecord | undefined> {
-    return (await this.#blobs()).find(({ name }) => name === partitionId);
-  }
+  return { load, fence };
+}
 
-  /** `requireOwnership` is given by the partition's owner. */
-  async #loadLease(partitionId: string, requireOwnership?: () => Promise<void>): Promise<Checkpoint | undefined> {
-    const listings = await Promise.all([this.#leases(), this.#hublessLeases()]);
-    const [named, hubless] = listings.map((blobs) => blobs.find((blob) => blob.name === partitionId && isLease(blob)));
-    const blob = named ?? hubless;
-    const lease = blob && (await this.group.call((options) => readLease(this.container, blob, options)));
-    if (!lease || named) return lease;
-    await requireOwnership?.();
-    if (await fitsHub(lease, partitionId, this.group, requireOwnership !== undefined)) return lease;
-    const problem = `The processor host's lease ${blob.path} matches no event of partition ${partitionId}`;
-    if (requireOwnership) this.#warn(`${problem}. It is taken to be another hub's, and is not used.`);
-    return undefined;
-  }
-
-  #tellOfVersions(): void {
-    if (this.#hasToldOfVersions || !this.container.keepsVersions) return;
-    this.#hasToldOfVersions = true;
-    this.#warn(
-      'The storage account has blob versioning on, so it keeps, and charges for, a version of every checkpoint. Each ' +
-        `partition is therefore checkpointed at most once in ${VERSIONED_INTERVAL_MS / 1000} s, and a crash may repeat ` +
-        'that much. Keep checkpoints in an account with versioning off.',
-    );
-  }
-
-  #warn(message: string): void {
-    this.group.logger.warn({ source: this.group.name.eventHubName }, message);
-  }
+/** Partitions that start together share a listing. */
+function finder(list: () => Promise<BlobRecord[]>): (partitionId: string) => Promise<BlobRecord | undefined> {
+  const shared = coalesce(list);
+  return async (partitionId) => (await shared()).find(({ name }) => name === partitionId);
 }
 
 async function untilWritten(path: string, attempt: () => Promise<boolean>): Promise<void> {

@@ -94,9 +94,8 @@ function addressFromConnectionString(text: string, container: string | undefined
   const refuse = (problem: string): Error => invalidOption(OWNER, 'connectionString', problem, COPY_AGAIN);
   if (/^https?:/i.test(text)) throw invalidOption(OWNER, 'connectionString', 'it is a URL.', 'Give it as url.');
   const fields = fieldsOf(unquoted(text), refuse);
-  if (fields.get('usedevelopmentstorage')?.toLowerCase() === 'true') {
-    return addressFromConnectionString(DEVELOPMENT_STORAGE, container);
-  }
+  const isDevelopment = fields.get('usedevelopmentstorage')?.toLowerCase() === 'true';
+  if (isDevelopment) return addressFromConnectionString(DEVELOPMENT_STORAGE, container);
   if (fields.has('endpoint')) throw refuse('it belongs to Event Hubs, not to a storage account.');
 
   const name = fields.get('accountname');

@@ -20,10 +20,12 @@ export interface GroupContext {
   readonly call: <T>(request: (options: OperationOptions) => Promise<T>) => Promise<T>;
 }
 
+/** Asks the store, and rejects unless this tenure still owns the partition. */
+export type Guard = () => Promise<void>;
+
 export interface Checkpoints {
   load(partitionId: string): Promise<Checkpoint | undefined>;
-  /** `requireOwnership` asks the store, and rejects unless this tenure still owns the partition. */
-  fence(partitionId: string, requireOwnership: () => Promise<void>): Promise<Fence>;
+  fence(partitionId: string, requireOwnership: Guard): Promise<Fence>;
 }
 
 /** Our own stores, which can fence a commit. The SDKs' interface has no way to. */
@@ -57,14 +59,13 @@ export function stolen(partitionId: string): RxhubError {
   return new RxhubError('partition-stolen', problem, { kind: 'weather' });
 }
 
+type Stored = Partial<Record<'offset' | 'sequenceNumber', unknown>>;
+
 /** What other SDKs write where they have no offset. */
 const NO_OFFSET = /^(|no offset|null|@latest|-9223372036854775808)$/i;
 
 /** The usable halves of a stored checkpoint, if it has any. A placeholder must never reach a start filter. */
-export function usableCheckpoint(
-  stored: { readonly offset?: unknown; readonly sequenceNumber?: unknown } | undefined,
-  hubCreatedBy?: number,
-): Checkpoint | undefined {
+export function usableCheckpoint(stored: Stored | undefined, hubCreatedBy?: number): Checkpoint | undefined {
   const offset = String(stored?.offset ?? '').trim();
   const digits = String(stored?.sequenceNumber ?? '').trim();
   const hasOffset = !NO_OFFSET.test(offset);

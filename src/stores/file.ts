@@ -17,8 +17,6 @@ export interface FileCheckpointsOptions {
   readonly path: string;
 }
 
-type ByPartition = Map<string, LocalCheckpoint>;
-
 const VERSION = 1;
 /** Failures that waiting does not cure, unlike a full disk. */
 const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
@@ -44,6 +42,7 @@ const fileSchema = z.object({
 });
 
 type Content = z.output<typeof fileSchema>;
+type ByPartition = Map<string, LocalCheckpoint>;
 
 /** Keeps positions in a file, for a single reader: it reads every partition, and starts at once after a crash. */
 export function fileCheckpoints(options: FileCheckpointsOptions): CheckpointStore {
@@ -67,13 +66,13 @@ export class FileStore extends LocalStore {
     await this.#flush();
   }
 
-  async firstPartitionCount(group: GroupName): Promise<number | undefined> {
-    const { firstStarts = [] } = await this.#read();
-    return firstStarts.find((start) => groupKey(start) === groupKey(group))?.partitionCount;
-  }
-
-  recordFirstPartitionCount(group: GroupName, partitionCount: number): Promise<void> {
-    return this.#update(({ firstStarts = [] }) => ({ firstStarts: [...firstStarts, { ...group, partitionCount }] }));
+  /** As it was on record. If it was not, `present` goes there. */
+  async firstPartitionCount(group: GroupName, present: number | undefined): Promise<number | undefined> {
+    const recorded = (await this.#read()).firstStarts?.find((start) => groupKey(start) === groupKey(group));
+    if (recorded || present === undefined) return recorded?.partitionCount;
+    const start = { ...group, partitionCount: present };
+    await this.#update(({ firstStarts = [] }) => ({ firstStarts: [...firstStarts, start] }));
+    return undefined;
   }
 
   protected override async allCheckpoints(): Promise<ByPartition> {
@@ -105,8 +104,8 @@ export class FileStore extends LocalStore {
     for (const [key, { sequenceNumber }] of updates) this.#expected.set(key, [sequenceNumber]);
   }
 
-  async #update(change: (content: Content) => Partial<Content>): Promise<void> {
-    await updateFile(this.#path, async () => {
+  #update(change: (content: Content) => Partial<Content>): Promise<void> {
+    return updateFile(this.#path, async () => {
       const content = await this.#read();
       return `${JSON.stringify({ ...content, ...change(content) }, undefined, 2)}\n`;
     });

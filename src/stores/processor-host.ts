@@ -5,7 +5,7 @@ import { z } from 'zod';
 import type { Checkpoint, HubEvent, PartitionRange, Receiver } from '../engine/reading/transport.js';
 import { withDeadline } from '../support/deadline.js';
 import { hasCode, RxhubError } from '../support/errors.js';
-import type { BlobRecord, Container } from './blob-container.js';
+import type { BlobRecord, Container, Folder } from './blob-container.js';
 import { type GroupContext, usableCheckpoint } from './checkpoints.js';
 
 const MAX_LEASE_BYTES = 4096;
@@ -17,23 +17,20 @@ const leaseSchema = z
   .transform((lease) => Object.fromEntries(Object.entries(lease).map(([key, value]) => [key.toLowerCase(), value])))
   .pipe(z.object({ offset: z.string().nullish(), sequencenumber: z.number().optional() }));
 
-export function isLease({ name, byteLength }: BlobRecord): boolean {
-  return /^\d+$/.test(name) && byteLength > 0;
+export async function listLeases(folder: Folder, options: OperationOptions): Promise<BlobRecord[]> {
+  return (await folder.list('', options)).filter(({ name, byteLength }) => /^\d+$/.test(name) && byteLength > 0);
 }
 
 export async function readLease(
   container: Container,
-  blob: BlobRecord,
+  { path, writtenBy }: BlobRecord,
   options: OperationOptions,
 ): Promise<Checkpoint | undefined> {
-  const { offset, sequencenumber } = parse(blob.path, await container.read(blob.path, MAX_LEASE_BYTES, options));
-  // A lease that has never been checkpointed has no offset, and a sequence number of 0 that means nothing.
-  return offset ? usableCheckpoint({ offset, sequenceNumber: sequencenumber }, blob.writtenBy) : undefined;
-}
-
-function parse(path: string, bytes: Buffer): z.output<typeof leaseSchema> {
+  const bytes = await container.read(path, MAX_LEASE_BYTES, options);
   try {
-    return leaseSchema.parse(JSON.parse(new TextDecoder().decode(bytes)));
+    const { offset, sequencenumber } = leaseSchema.parse(JSON.parse(new TextDecoder().decode(bytes)));
+    // A lease that has never been checkpointed has no offset, and a sequence number of 0 that means nothing.
+    return offset ? usableCheckpoint({ offset, sequenceNumber: sequencenumber }, writtenBy) : undefined;
   } catch {
     throw new RxhubError('checkpoint-damaged', `The blob ${path} is not a usable processor-host checkpoint.`, {
       setting: 'container',
@@ -46,21 +43,16 @@ function parse(path: string, bytes: Buffer): z.output<typeof leaseSchema> {
  * Whether a lease that names no hub may be this one's: its offset must be that of the event with its sequence number.
  * Only the partition's owner `mayRead` that event, since its link detaches any other. The rest go by the range.
  */
-export async function fitsHub(
-  lease: Checkpoint,
-  partitionId: string,
-  group: GroupContext,
-  mayRead: boolean,
-): Promise<boolean> {
+export async function fitsHub(lease: Checkpoint, id: string, group: GroupContext, mayRead: boolean): Promise<boolean> {
   const { offset, sequenceNumber } = lease;
   // Here, and before the oldest event, it skips nothing, whosever it is.
   if (offset === '-1') return true;
   if (sequenceNumber === undefined) return false;
-  const range = await group.hub.partitionRange(partitionId);
+  const range = await group.hub.partitionRange(id);
   if (sequenceNumber < range.firstSequenceNumber) return true;
   if (sequenceNumber === range.last.sequenceNumber) return offset === range.last.offset;
   if (!mayRead) return sequenceNumber < range.last.sequenceNumber;
-  const event = await readEvent(sequenceNumber, partitionId, range, group);
+  const event = await readEvent(sequenceNumber, id, range, group);
   return event?.sequenceNumber === sequenceNumber && event.offset === offset;
 }
 

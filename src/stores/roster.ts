@@ -97,6 +97,11 @@ export class Roster {
     return this.notes.get(REQUEST + partitionId)?.ownerId || undefined;
   }
 
+  liveAskerOf(partitionId: string): string | undefined {
+    const asker = this.askerOf(partitionId);
+    return asker !== undefined && this.members.has(asker) ? asker : undefined;
+  }
+
   /** An empty `ownerId` clears the request. */
   setAsker(partitionId: string, ownerId: string): Promise<boolean> {
     return this.notes.write(REQUEST + partitionId, ownerId);
@@ -107,16 +112,13 @@ export class Roster {
     const { ownerId: me, clock } = this.replica;
     const vacant = this.notes.named(MEMBER).filter((slot) => !this.#isLive(slot));
     // Replicas that start together reach for the same vacant slot. Were the losers to make new ones, slots would pile up.
-    for (const { name } of [...this.#ours(MEMBER), ...vacant]) if (await this.notes.write(name, me)) return;
+    for (const { name } of [...this.ours([MEMBER]), ...vacant]) if (await this.notes.write(name, me)) return;
     await this.notes.write(MEMBER + Math.floor(clock.random() * 2 ** 48).toString(36), me);
   }
 
-  get ourNotes(): Sighting[] {
-    return [...this.#ours(REQUEST), ...this.#ours(MEMBER)];
-  }
-
-  #ours(prefix: string): Sighting[] {
-    return this.notes.named(prefix).filter(({ ownerId }) => ownerId === this.replica.ownerId);
+  /** The notes of these kinds that name us. */
+  ours(kinds: readonly string[] = [REQUEST, MEMBER]): Sighting[] {
+    return kinds.flatMap((kind) => this.notes.named(kind)).filter(({ ownerId }) => ownerId === this.replica.ownerId);
   }
 
   #isLive({ ownerId, renewedAt }: Sighting): boolean {

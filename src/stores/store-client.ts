@@ -41,18 +41,13 @@ export class StoreClient {
     this.notes = this.#recordsOf({ ...name, consumerGroup: name.consumerGroup + NOTES_SUFFIX });
   }
 
-  /** How many partitions the hub had at the group's first start, if that is on record. */
-  async firstPartitionCount(): Promise<number | undefined> {
-    const { store } = this;
-    if (store instanceof FileStore) return this.#call(() => store.firstPartitionCount(this.group.name));
-    const notes = await this.notes.list();
-    return Number(notes.find(({ partitionId }) => partitionId === FIRST_PARTITIONS)?.ownerId) || undefined;
-  }
-
-  async recordFirstPartitionCount(count: number): Promise<void> {
-    const { store } = this;
-    if (store instanceof FileStore) await this.#call(() => store.recordFirstPartitionCount(this.group.name, count));
-    else await this.notes.write(FIRST_PARTITIONS, String(count), undefined);
+  /** How many partitions the hub had at the group's first start, if that was on record. If not, `present` goes there. */
+  async firstPartitionCount(present: number | undefined): Promise<number | undefined> {
+    const { store, notes } = this;
+    if (store instanceof FileStore) return this.#call(() => store.firstPartitionCount(this.group.name, present));
+    const recorded = Number((await notes.list()).find(({ partitionId }) => partitionId === FIRST_PARTITIONS)?.ownerId);
+    if (!recorded && present !== undefined) await notes.write(FIRST_PARTITIONS, String(present), undefined);
+    return recorded || undefined;
   }
 
   #recordsOf(name: GroupName): Records {

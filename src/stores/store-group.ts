@@ -1,5 +1,5 @@
 import type { CheckpointStore } from '@azure/event-hubs';
-import type { Checkpoint, ConsumerGroup, Fence, GroupListener, HubClient } from '../engine/reading/transport.js';
+import type { ConsumerGroup, GroupListener, HubClient } from '../engine/reading/transport.js';
 import { type Clock, sleep, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { RxhubError } from '../support/errors.js';
@@ -27,133 +27,99 @@ export interface StoreGroupOptions extends Omit<Replica, 'clock'> {
 /** Past this a stop no longer waits for the store, and our partitions pass to others when they expire. */
 const LEAVE_TIMEOUT_MS = 5000;
 
-/** A consumer group kept in a checkpoint store. Its rounds run on timers of their own, whatever the sink is doing. */
+/** One subscription's part in a group that is kept in a store. Its rounds have their own timers, whatever the sink does. */
 export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
-  return new Membership(options);
-}
-
-/** One subscription's part in the group, from its join until it has left. */
-class Membership implements ConsumerGroup {
-  readonly #options: StoreGroupOptions;
-  readonly #replica: Replica;
-  readonly #store: StoreClient;
-  readonly #assignments: Assignments;
-  /** Undefined where every partition is ours without asking. */
-  readonly #balancer: Balancer | undefined;
+  const { client: hub, ownerId, dryRun, clock = systemClock, logger = defaultLogger } = options;
+  const name = groupNamed(options.namespace, options.eventHub, options.consumerGroup);
+  const replica = { ...options, clock };
   /** Ends the rounds. */
-  readonly #leaving: AbortController = new AbortController();
+  const leaving = new AbortController();
   /** Ends the calls in flight, and refuses later ones. */
-  readonly #closing: AbortController = new AbortController();
-  #left: Promise<void> | undefined;
+  const closing = new AbortController();
+  const store = new StoreClient(options.store, { name, hub, clock, logger, signal: closing.signal });
+  const assignments = new Assignments(replica);
+  /** With no balancer, every partition is ours without asking. */
+  const isAlone = dryRun || !isShared(options.store);
+  const balancer = isAlone ? undefined : new Balancer(new Roster(store, replica), assignments, replica, leaving.signal);
+  let left: Promise<void> | undefined;
 
-  constructor(options: StoreGroupOptions) {
-    const { store, client: hub, clock = systemClock, logger = defaultLogger } = options;
-    const { ownerId, balanceIntervalMs, ownershipExpiryMs } = options;
-    const name = groupNamed(options.namespace, options.eventHub, options.consumerGroup);
-    this.#options = options;
-    this.#replica = { ownerId, balanceIntervalMs, ownershipExpiryMs, clock };
-    this.#store = new StoreClient(store, { name, hub, clock, logger, signal: this.#closing.signal });
-    this.#assignments = new Assignments(this.#replica);
-    if (!isShared(store) || options.dryRun) return;
-    const roster = new Roster(this.#store, this.#replica);
-    this.#balancer = new Balancer(roster, this.#assignments, this.#replica, this.#leaving.signal);
+  async function isOwner(id: string): Promise<boolean> {
+    if (isAlone) return true;
+    return (await store.ownerships.list()).some((record) => record.partitionId === id && record.ownerId === ownerId);
   }
 
-  async join(listener: GroupListener): Promise<void> {
-    this.#assignments.listener = listener;
-    await this.#discover();
-    listener.began(await this.#firstPartitionCount());
-    if (this.#leaving.signal.aborted) return;
-    this.#grantIfAlone();
-    await this.#balancer?.step('round').catch((error: Error) => {
-      if (this.#assignments.isEmpty) throw error;
-      listener.failed(error);
-    });
-    // Apart, so that a hub that is slow to answer costs no ownership.
-    void this.#keepDiscovering(listener);
-    void this.#balancer?.keepBalancing();
+  async function discover(): Promise<void> {
+    const partitionIds = await hub.partitionIds();
+    if (partitionIds.length > assignments.partitionIds.length) assignments.partitionIds = partitionIds;
   }
 
-  async confirm(partitionId: string): Promise<boolean> {
-    if ((await this.#isOwner(partitionId)) && this.#assignments.holds(partitionId)) return true;
-    this.#assignments.drop(partitionId);
-    return false;
+  function grantIfAlone(): void {
+    for (const id of assignments.partitionIds) if (isAlone && !leaving.signal.aborted) assignments.grant(id);
   }
 
-  surrender(partitionId: string): void {
-    this.#assignments.surrender(partitionId);
-  }
-
-  load(partitionId: string): Promise<Checkpoint | undefined> {
-    return this.#store.checkpoints.load(partitionId);
-  }
-
-  async fence(partitionId: string): Promise<Fence> {
-    if (this.#options.dryRun) return { checkpoint: await this.load(partitionId), commit: async () => {} };
-    const isAssigned = this.#assignments.watch(partitionId);
-    if (!isAssigned()) throw stolen(partitionId);
-    const fence = await this.#store.checkpoints.fence(partitionId, async () => {
-      if (!(await this.#isOwner(partitionId)) || !isAssigned()) throw stolen(partitionId);
-    });
-    return {
-      checkpoint: fence.checkpoint,
-      get minIntervalMs() {
-        return fence.minIntervalMs;
-      },
-      commit: (commit) => (isAssigned() ? fence.commit(commit) : Promise.reject(stolen(partitionId))),
-    };
-  }
-
-  windDown(): void {
-    if (this.#balancer) this.#balancer.isWindingDown = true;
-  }
-
-  leave(): Promise<void> {
-    this.#left ??= this.#leave();
-    return this.#left;
-  }
-
-  async #leave(): Promise<void> {
-    this.#leaving.abort();
-    for (const id of this.#assignments.partitionIds) this.#assignments.drop(id);
-    // Whatever fails here is cured by the expiry.
-    const limit = { ms: LEAVE_TIMEOUT_MS, clock: this.#replica.clock };
-    await withDeadline(limit, () => this.#balancer?.release()).catch(() => {});
-    this.#closing.abort(new RxhubError('closed', 'The source has left its consumer group.'));
-  }
-
-  async #isOwner(id: string): Promise<boolean> {
-    if (!this.#balancer) return true;
-    const records = await this.#store.ownerships.list();
-    return records.some(({ partitionId, ownerId }) => partitionId === id && ownerId === this.#options.ownerId);
-  }
-
-  async #discover(): Promise<void> {
-    const partitionIds = await this.#options.client.partitionIds();
-    if (partitionIds.length > this.#assignments.partitionIds.length) this.#assignments.partitionIds = partitionIds;
-  }
-
-  /** Checkpoints cannot tell: replicas start side by side, so one may have written before another has begun. */
-  async #firstPartitionCount(): Promise<number> {
-    const recorded = await this.#store.firstPartitionCount();
-    const { length } = this.#assignments.partitionIds;
-    if (recorded === undefined && !this.#options.dryRun) await this.#store.recordFirstPartitionCount(length);
-    return Math.min(recorded ?? length, length);
-  }
-
-  #grantIfAlone(): void {
-    if (this.#balancer) return;
-    for (const id of this.#assignments.partitionIds)
-      if (!this.#leaving.signal.aborted) this.#assignments.grant(id, Number.POSITIVE_INFINITY);
-  }
-
-  async #keepDiscovering(listener: GroupListener): Promise<void> {
-    const { signal } = this.#leaving;
+  async function keepDiscovering(listener: GroupListener): Promise<void> {
     for (;;) {
-      await sleep(this.#replica.clock, roundMs(this.#replica), signal);
-      if (signal.aborted) return;
-      await this.#discover().catch((error: Error) => signal.aborted || listener.failed(error));
-      this.#grantIfAlone();
+      await sleep(clock, roundMs(replica), leaving.signal);
+      if (leaving.signal.aborted) return;
+      await discover().catch((error: Error) => leaving.signal.aborted || listener.failed(error));
+      grantIfAlone();
     }
   }
+
+  async function leave(): Promise<void> {
+    leaving.abort();
+    for (const id of assignments.partitionIds) assignments.drop(id);
+    // Whatever fails here is cured by the expiry.
+    await withDeadline({ ms: LEAVE_TIMEOUT_MS, clock }, () => balancer?.release()).catch(() => {});
+    closing.abort(new RxhubError('closed', 'The source has left its consumer group.'));
+  }
+
+  return {
+    async join(listener) {
+      assignments.listener = listener;
+      await discover();
+      // Checkpoints cannot tell: replicas start side by side, so one may have written before another has begun.
+      const { length } = assignments.partitionIds;
+      const recorded = await store.firstPartitionCount(dryRun ? undefined : length);
+      listener.began(Math.min(recorded ?? length, length));
+      if (leaving.signal.aborted) return;
+      grantIfAlone();
+      await balancer?.step('round').catch((error: Error) => {
+        if (assignments.isEmpty) throw error;
+        listener.failed(error);
+      });
+      // Apart, so that a hub that is slow to answer costs no ownership.
+      void keepDiscovering(listener);
+      void balancer?.keepBalancing();
+    },
+    async confirm(partitionId) {
+      if ((await isOwner(partitionId)) && assignments.holds(partitionId)) return true;
+      assignments.drop(partitionId);
+      return false;
+    },
+    surrender: (partitionId) => assignments.surrender(partitionId),
+    load: (partitionId) => store.checkpoints.load(partitionId),
+    async fence(partitionId) {
+      if (dryRun) return { checkpoint: await store.checkpoints.load(partitionId), commit: async () => {} };
+      const isAssigned = assignments.watch(partitionId);
+      if (!isAssigned()) throw stolen(partitionId);
+      const fence = await store.checkpoints.fence(partitionId, async () => {
+        if (!(await isOwner(partitionId)) || !isAssigned()) throw stolen(partitionId);
+      });
+      return {
+        checkpoint: fence.checkpoint,
+        get minIntervalMs() {
+          return fence.minIntervalMs;
+        },
+        commit: (commit) => (isAssigned() ? fence.commit(commit) : Promise.reject(stolen(partitionId))),
+      };
+    },
+    windDown() {
+      if (balancer) balancer.isWindingDown = true;
+    },
+    leave() {
+      left ??= leave();
+      return left;
+    },
+  };
 }
