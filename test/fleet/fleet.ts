@@ -3,6 +3,7 @@ import { afterAll, onTestFinished } from 'vitest';
 import { blobCheckpoints, fromEventHubs, handle } from '../../src/index.js';
 import { startLocalHub } from '../../src/testing/index.js';
 import { startAzurite } from '../helpers/azurite.mjs';
+import { until } from '../helpers/until.js';
 
 /** Longer than any test, so that nothing can be explained by an expiry. */
 export const NEVER_MS = 3_600_000;
@@ -22,7 +23,7 @@ export async function startFleet(partitionCount, hubOptions = {}) {
   /** `work` is awaited for each event. Its `seen` lists the bodies for which work has begun. */
   function join(ownerId, { work = async (_body) => {}, concurrency = 64, ...options } = {}) {
     const stop = new Subject();
-    const replica = { seen: [], saved: [], warnings: [], rounds: 0 };
+    const replica = { seen: [], saved: [], warnings: [], listings: 0 };
     const own = newStore();
     const note = (_fields, message) => replica.warnings.push(message);
     const source = fromEventHubs({
@@ -32,7 +33,7 @@ export async function startFleet(partitionCount, hubOptions = {}) {
       checkpoints: {
         listCheckpoints: (...args) => own.listCheckpoints(...args),
         claimOwnership: (...args) => own.claimOwnership(...args),
-        listOwnership: (...args) => own.listOwnership(...args).finally(() => replica.rounds++),
+        listOwnership: (...args) => own.listOwnership(...args).finally(() => replica.listings++),
         updateCheckpoint(checkpoint, options) {
           replica.saved.push(checkpoint);
           return own.updateCheckpoint(checkpoint, options);
@@ -77,6 +78,16 @@ export async function startFleet(partitionCount, hubOptions = {}) {
     return records.filter((record) => record.ownerId === ownerId).map(({ partitionId }) => partitionId);
   }
 
+  /** Waits until the ownership of a partition has been written `count` more times, and returns whose it was at each. */
+  async function renewals(partitionId, count) {
+    const owners = new Map();
+    await until(async () => {
+      const record = (await store.listOwnership(...NAMES)).find((record) => record.partitionId === partitionId);
+      return owners.set(record.etag, record.ownerId).size > count;
+    });
+    return new Set(owners.values());
+  }
+
   const [fullyQualifiedNamespace, eventHubName, consumerGroup] = NAMES;
   const group = { fullyQualifiedNamespace, eventHubName, consumerGroup };
   return {
@@ -89,6 +100,7 @@ export async function startFleet(partitionCount, hubOptions = {}) {
     join,
     publish,
     ownedBy,
+    renewals,
   };
 }
 

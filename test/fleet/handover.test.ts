@@ -1,26 +1,19 @@
 import { expect, test } from 'vitest';
 import { gate } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
-import { NAMES, startFleet } from './fleet.js';
-
-async function rounds(replica, count) {
-  const goal = replica.rounds + count;
-  await until(() => replica.rounds >= goal);
-}
+import { NAMES, NEVER_MS, startFleet } from './fleet.js';
 
 test('a draining replica renews what it has, and takes nothing that it would not read', async () => {
-  const { join, publish, ownedBy, hub, store } = await startFleet(1);
+  const { join, publish, ownedBy, renewals, hub } = await startFleet(1);
   const work = gate();
-  const replica = join('a', { work: () => work.opened, balanceIntervalMs: 50 });
+  const replica = join('a', { work: () => work.opened, balanceIntervalMs: 50, drainTimeoutMs: NEVER_MS });
   publish(1);
   await until(() => replica.seen.length === 1);
   const ended = replica.drain();
-  await rounds(replica, 1);
-  const [before] = await store.listOwnership(...NAMES);
+  await until(() => replica.source.snapshot().state === 'draining');
   hub.addPartitions('in', 1);
-  await rounds(replica, 5);
+  expect(await renewals('0', 5)).toEqual(new Set(['a']));
   expect(await ownedBy('a')).toEqual(['0']);
-  expect((await store.listOwnership(...NAMES))[0].etag).not.toBe(before.etag);
   work.open();
   expect(await ended).toBe('completed');
 });
@@ -49,7 +42,8 @@ test('a replica that loses a fresh partition while it resolves latest does not s
   publish(3);
   await until(() => next.seen.length === 3);
   answer.open();
-  await until(() => slow.source.snapshot().partitions[0]?.state !== 'starting');
+  await until(() => slow.source.snapshot().partitions.length === 0);
+  expect(await slow.drain()).toBe('completed');
   expect(await store.listCheckpoints(...NAMES)).toMatchObject([{ sequenceNumber: -1 }]);
-  expect(slow.source.snapshot().partitions).toEqual([]);
+  expect(slow.seen).toEqual([]);
 });

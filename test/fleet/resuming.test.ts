@@ -136,7 +136,7 @@ test('a hub that was made anew, and has grown past its checkpoint blob, is read 
   await hub.close();
   const writtenBy = Date.now() + 1000;
   await until(() => Date.now() > writtenBy);
-  const anew = await startLocalHub({ hubs: { in: 1 }, port: hub.port });
+  const anew = await startLocalHub({ hubs: { in: 1 } });
   onTestFinished(() => anew.close());
   const bodies = ['1/0', '1/1', '1/2', '1/3', '1/4'];
   anew.publish('in', bodies);

@@ -6,9 +6,9 @@ import { haveSeen, NAMES, NEVER_MS, partitionsIn, startFleet } from './fleet.js'
 
 const reading = (replica) => replica.source.snapshot().partitions.map(({ partitionId }) => partitionId);
 
-async function moreRounds(replica, count) {
-  const goal = replica.rounds + count;
-  await until(() => replica.rounds >= goal);
+async function moreListings(replica, count) {
+  const goal = replica.listings + count;
+  await until(() => replica.listings >= goal);
 }
 
 test('three replicas share evenly, and at rest each event is read once', async () => {
@@ -22,6 +22,7 @@ test('three replicas share evenly, and at rest each event is read once', async (
   const bodies = publish(20);
   await until(() => haveSeen(replicas, bodies));
   expect(replicas.flatMap(({ seen }) => seen).sort()).toEqual(bodies.sort());
+  await until(() => hub.readers().length === 8);
   expect(hub.readers().map(({ epoch }) => epoch)).toEqual(Array(8).fill(0));
 });
 
@@ -59,7 +60,7 @@ test('a drain hands over with no wait for an expiry, and nothing is repeated', a
   const leaver = join('leaver', { checkpointIntervalMs: NEVER_MS });
   await until(() => reading(leaver).length === 4);
   const stayer = join('stayer');
-  await until(() => reading(leaver).length === 2);
+  await until(() => reading(leaver).length === 2 && reading(stayer).length === 2);
   const bodies = publish(50);
   await until(() => leaver.seen.length > 0);
   expect(await leaver.drain()).toBe('completed');
@@ -70,20 +71,14 @@ test('a drain hands over with no wait for an expiry, and nothing is repeated', a
 });
 
 test('a replica whose sink has stopped, with its budget full, keeps renewing', async () => {
-  const { join, publish, store } = await startFleet(2);
+  const { join, publish, renewals } = await startFleet(2);
   publish(2000);
   const stuck = join('stuck', { work: () => new Promise(() => {}), maxBufferBytes: 65_536, ownershipExpiryMs: 3000 });
-  await until(() => stuck.seen.length > 0);
+  await until(() => stuck.seen.length > 0 && reading(stuck).length === 2);
   const other = join('other');
-  await until(() => reading(stuck).length === 1);
+  await until(() => reading(other).length === 1 && reading(stuck).length === 1);
   const [kept] = reading(stuck);
-  const renewals = new Set();
-  while (renewals.size < 4) {
-    await moreRounds(other, 1);
-    const record = (await store.listOwnership(...NAMES)).find(({ partitionId }) => partitionId === kept);
-    expect(record.ownerId).toBe('stuck');
-    renewals.add(record.etag);
-  }
+  expect(await renewals(kept, 3)).toEqual(new Set(['stuck']));
   expect(partitionsIn(other.seen).has(kept)).toBe(false);
 });
 
@@ -103,7 +98,7 @@ test('after a known loss no work is begun, no checkpoint is written, and the lin
   });
   await until(() => reading(loser).length === 0 && hub.readers().length === 0);
   finish();
-  await moreRounds(loser, 3);
+  await moreListings(loser, 3);
   expect(hub.readers()).toEqual([]);
   expect(await loser.drain()).toBe('completed');
   expect(loser.seen).toEqual(['0/0']);

@@ -137,7 +137,8 @@ test('a fleet that is restarted all at once uses its slots again', async () => {
     await Promise.all(replicas.map(({ group }) => group.leave()));
   }
   const notes = await backing.listOwnership(NAMES[0], NAMES[1], `${NAMES[2]}~rxhub`);
-  expect(notes.filter(({ partitionId }) => partitionId.startsWith('member-'))).toHaveLength(4);
+  const slots = notes.filter(({ partitionId }) => partitionId.startsWith('member-'));
+  expect(slots.map(({ ownerId }) => ownerId)).toEqual(['', '', '', '']);
 });
 
 test('replicas that start together end up even, with one reader to a partition', async () => {
