@@ -13,8 +13,6 @@ const orders = fromEventHubs({
   connectionString: process.env.RXHUB_CONNECTION_STRING,
   eventHub: 'orders',
   checkpoints: fileCheckpoints({ path: 'checkpoints.json' }),
-  // A drain delivers all that has been read, so slow work wants a small budget.
-  maxBufferBytes: 2 ** 20,
   // Not takeUntil(shutdown$), which would abort the work in flight and leave it to be read again.
   drainOn: shutdown$,
   logger: console,

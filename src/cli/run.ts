@@ -82,7 +82,7 @@ function listenToSignals(logger: Logger): Controls {
   for (const signal of ['SIGTERM', 'SIGINT'] as const) {
     process.on(signal, () => {
       if (stop.signal.aborted) process.exit(128 + constants.signals[signal]);
-      logger.info({ type: 'stopping', signal }, 'Delivering what has been read. A second signal stops at once.');
+      logger.info({ type: 'stopping', signal }, 'Finishing what is under way. A second signal stops at once.');
       stop.abort();
     });
   }

@@ -165,6 +165,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
         break;
       case 'slow':
         this.#reader?.giveBack?.();
+        this.hurry();
         break;
       case 'overdue':
         if (state.name === 'draining' && !state.isAsked && this.tally.settled > state.settledBefore) this.#await(false);
@@ -232,6 +233,10 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
 
   flush(reason: FlushReason): void {
     for (const keeper of this.keepers) keeper.flush?.(reason);
+  }
+
+  hurry(): void {
+    for (const keeper of this.keepers) keeper.hurry?.();
   }
 
   /** Once for all the tenures that end together, and never in the middle of an emission. */

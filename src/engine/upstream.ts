@@ -39,6 +39,8 @@ export interface Upstream {
 export interface Keeper {
   /** Passes on what it is keeping for later. */
   flush?(reason: FlushReason): void;
+  /** A drain or a hand-over is taking long. */
+  hurry?(): void;
   /** Abandons those of its waiting records that are gone. */
   purge?(isGone: (record: Parcel<unknown>) => boolean): void;
   /** When the oldest of its unfinished work last moved. Undefined if it has none. */

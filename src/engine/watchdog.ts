@@ -1,4 +1,5 @@
 import type { LifecycleEvent } from './lifecycle.js';
+import { HORIZON_MS } from './sending/limiter.js';
 import type { Chunk, Stall, Tenure } from './tracking/tenure.js';
 import type { Upstream } from './upstream.js';
 
@@ -14,6 +15,8 @@ interface Sighting {
   readonly at: number;
 }
 
+/** Longer than any partition should wait for its turn behind slow work. */
+const MAX_TURN_MS = 3 * HORIZON_MS;
 const CHECKS_PER_TIMEOUT = 4;
 /** A retry counts as a problem until this long after it was due, unless it fails again. */
 const RETRY_GRACE_MS = 2000;
@@ -24,6 +27,7 @@ const HALF_LIFE_RECORDS = 100;
 /** On a quiet source, one odd event would be most. */
 const MIN_REJECTED = 5;
 
+const SLOW_CURE = 'If the work is only slow, raise its concurrency or drainTimeoutMs.';
 const UNSETTLED_CURE =
   'A stock operator such as filter() may have lost it: use filterValue() or flatMapValue(). ' +
   'A subscriber that gets deliveries must ack() or reject() each.';
@@ -110,14 +114,16 @@ export class Watchdog {
     const stalls = tenures.flatMap(({ oldest }) => (oldest ? explain(oldest).message : []));
     if (stalls.length === 0) return 'Every record is settled, but the last checkpoint is not written.';
     const records = tenures.reduce((sum, { inFlight }) => sum + inFlight, 0);
-    return `Unsettled records: ${records}. ${stalls.join(' ')}`;
+    const retries = [...this.#retries.values()].flatMap((retry) => this.#ifCurrent(retry));
+    return [`Unsettled records: ${records}.`, ...stalls, ...(retries.length > 0 ? retries : [SLOW_CURE])].join(' ');
   }
 
   /** A record that only waits for its turn behind work that is moving has not stalled. */
   #findStall(tenure: Tenure, areStepsMoving: boolean): Stall | undefined {
     const { oldest, partitionId, finishedThrough, blockedSince } = tenure;
     const movedAt = this.#movedAt(tenure);
-    if (areStepsMoving && !oldest?.offered) return undefined;
+    const waitedMs = this.run.clock.now() - (oldest ? movedAt : (blockedSince ?? movedAt));
+    if (areStepsMoving && !oldest?.offered && waitedMs < MAX_TURN_MS) return undefined;
     if (oldest) return this.#isOverdue(movedAt) ? explain(oldest) : undefined;
     if (blockedSince === undefined || !this.#isOverdue(blockedSince)) return undefined;
     return {

@@ -1,13 +1,14 @@
 // How an operator of ours is joined to the pipe: to the source above it, and to whoever listens below.
-import { Observable, type OperatorFunction, Subject, type Subscriber, takeUntil } from 'rxjs';
+import { Observable, type OperatorFunction, Subject, type Subscriber, type Subscription, takeUntil } from 'rxjs';
 import { DEFAULT_DRAIN_TIMEOUT_MS } from '../engine/options.js';
 import { RecordBatch } from '../engine/sending/batch.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 import { TrackedRecord } from '../engine/tracking/record.js';
-import { type Keeper, subscribeAs, type Upstream, withStepsBelow } from '../engine/upstream.js';
+import { type Keeper, type Parcel, subscribeAs, type Upstream, withStepsBelow } from '../engine/upstream.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { messageOf, RxhubError } from '../support/errors.js';
+import { counted } from '../support/units.js';
 
 /** One subscription to an operator. */
 export interface Stage<I> {
@@ -61,6 +62,7 @@ export class Joint<O> {
   /** The runs that it has met, but for those that later ones have followed. */
   readonly upstreams: Set<Upstream> = new Set();
   readonly #cut: Subject<void> = new Subject();
+  #input: Subscription | undefined;
   #lastMet: Upstream | undefined;
   #stage: Stage<unknown> | undefined;
   #mayBeShared: boolean = false;
@@ -133,7 +135,7 @@ export class Joint<O> {
     };
     if (this.#isClosed) return;
     const observer = { next, error: this.fail, complete: () => this.#inputEnded() };
-    withStepsBelow((below) =>
+    this.#input = withStepsBelow((below) =>
       subscribeAs([this.#meet, ...(this.isLast ? [] : below)], () => input.subscribe(observer)),
     );
     if (!this.#isClosed) this.#started();
@@ -189,9 +191,14 @@ export class Joint<O> {
   #close(): void {
     this.#isClosed = true;
     this.#cut.next();
+    // An input that is passing us an error no longer heeds the cut, and `retry()` must find its run stopped.
+    this.#input?.unsubscribe();
     const keeper = this.#stage?.keeper;
     if (keeper) for (const { keepers } of this.upstreams) keepers.delete(keeper);
-    keeper?.purge?.(() => true);
+    const unlogged = new Set<Parcel<unknown>>();
+    keeper?.purge?.((record) => record.upstream?.hasLog !== false || Boolean(unlogged.add(record)));
+    const problem = `${counted(unlogged.size, 'record')} that waited in ${this.name} will not be delivered: its subscription ended.`;
+    if (unlogged.size > 0 && !this.#hasEnded) this.#lastMet?.logger.warn({ source: this.#lastMet.name }, problem);
     this.#stage?.close?.();
   }
 }

@@ -2,6 +2,7 @@
 import {
   concat,
   concatMap,
+  defer,
   EMPTY,
   identity,
   merge,
@@ -302,4 +303,32 @@ test('a step forgets the sources that have ended', async () => {
     ),
   );
   expect(met.size).toBeLessThanOrEqual(2);
+});
+
+test('a retry() below the last step finds the old run stopped', async () => {
+  const source = fromEvents([{ body: 1 }]);
+  const states = [];
+  const failOnce = tap(() => {
+    if (states.length === 1) throw new Error('once');
+  });
+  const noted = defer(() => states.push(source.snapshot().state) && source);
+  await collect(
+    noted.pipe(
+      failOnce,
+      mapValue(String),
+      handle(() => {}),
+      retry(1),
+    ),
+  );
+  expect(states).toEqual(['stopped', 'stopped']);
+});
+
+test('values that an unsubscribe above the last step strands in a window are told of', () => {
+  const [values, destroy, logger] = [new Subject(), new Subject(), recordingLogger()];
+  watch(fromValues(values, { logger }).pipe(batchWindow(), takeUntil(destroy), sendBatches(toMemory())));
+  for (const n of range(3)) values.next(n);
+  destroy.next();
+  expect(logger.lines).toMatchObject([
+    { level: 'warn', message: expect.stringContaining('3 records that waited in batchWindow') },
+  ]);
 });

@@ -214,7 +214,10 @@ export class PartitionCursor {
         this.#reportGap({ firstSequenceNumber: sequenceNumber - missing + 1, lastSequenceNumber: sequenceNumber });
       return isGone;
     }
-    if (this.#proof === 'none' && (after.sequenceNumber ?? -1) > this.#range.last.sequenceNumber) return false;
+    // After a failover the hub's numbers say nothing of what follows our offset. Only a link can.
+    const isPastEnd = (after.sequenceNumber ?? -1) > this.#range.last.sequenceNumber;
+    const isOtherEvent = after.sequenceNumber === sequenceNumber && ![undefined, START, offset].includes(after.offset);
+    if (this.#proof === 'none' && (isPastEnd || isOtherEvent)) return false;
     return isGone || this.#proof === 'received' || !(compareOffsets(offset, after.offset) > 0);
   }
 

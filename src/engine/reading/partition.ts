@@ -14,6 +14,8 @@ import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './tr
 
 /** A link that lasted this long did not fail for the reason that the one before it did. */
 const SOUND_LINK_MS = 30_000;
+/** A link that has been open this long would have brought any events that it has. */
+const QUIET_MS = 2000;
 
 /** What a partition is given by its supervisor. */
 export interface Assignment extends ReadingTask {
@@ -47,7 +49,7 @@ type Message =
   | { readonly type: 'located'; readonly after: Cursor }
   | { readonly type: 'events'; readonly events: readonly HubEvent[] }
   | { readonly type: 'polled'; readonly error?: unknown }
-  | { readonly type: 'opened' | 'turn' | 'retry' | 'poll' | 'silent' | 'finish' };
+  | { readonly type: 'opened' | 'quiet' | 'turn' | 'retry' | 'poll' | 'silent' | 'finish' };
 
 /** The actor for one tenure of a partition: it keeps a link open, and admits what that brings as there is room. */
 export class Partition extends Actor<State, Message> {
@@ -85,6 +87,9 @@ export class Partition extends Actor<State, Message> {
         break;
       case 'opened':
         this.#assignment.tell({ type: 'accepted' });
+        this.after(QUIET_MS, { type: 'quiet' });
+        break;
+      case 'quiet':
         this.#cursor?.accepted();
         this.#finishIfCaughtUp();
         break;

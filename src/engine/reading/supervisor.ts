@@ -173,8 +173,11 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   async #handOver(partitionId: string): Promise<void> {
     const limit = { ms: this.run.drainTimeoutMs, clock: this.clock };
     const partition = this.#partitions.get(partitionId);
-    // A run that is finishing by itself has promised to deliver all that it has read.
-    const slow = this.clock.after(this.run.giveBackMs, () => this.run.isReading && partition?.giveBack());
+    const slow = this.clock.after(this.run.giveBackMs, () => {
+      // A run that is finishing by itself has promised to deliver all that it has read.
+      if (this.run.isReading) partition?.giveBack();
+      this.run.hurry();
+    });
     this.#finishLine?.withdraw(partitionId);
     await withDeadline(limit, () => partition?.handOver()).catch(() => {});
     slow.cancel();

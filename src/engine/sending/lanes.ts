@@ -158,8 +158,12 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       if (isLate && ageMs > HORIZON_MS) own = 0;
       else if (isLate && lane.allowance === undefined) own = Math.max(own, 1);
     }
-    // When every slot is wanted, all that waits counts. Not so for batches, which grow by waiting.
-    const fullness = Math.max(own, isSingle && this.#ready.length > free ? this.#waiting / (allowance * limit) : 0);
+    // When every slot is wanted, all that waits counts, and twice, since the longest lane still has its turns after
+    // that. Not so for batches, which grow by waiting.
+    const fullness = Math.max(
+      own,
+      isSingle && this.#ready.length > free ? (2 * this.#waiting) / (allowance * limit) : 0,
+    );
     // Until the pace is known a lane is full or empty, so that a guess cuts no chunk short.
     return msPerRecord === undefined ? Math.floor(fullness) : fullness;
   }
@@ -168,6 +172,12 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     const gone = [...this.#lanes.values()].flatMap(({ waiting }) => waiting.remove(isGone));
     this.#waiting -= gone.length;
     for (const record of gone) record.abandon();
+  }
+
+  /** Runs this many jobs at once, until none waits for a slot. */
+  widen(slots: number): void {
+    this.#limiter.extra = slots - this.#limiter.max;
+    this.#dispatchSoon();
   }
 
   whenIdle(callback: () => void): void {
@@ -207,6 +217,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       const job = next instanceof Lane ? this.#seal(next) : next;
       if (job) void this.#run(job);
     }
+    if (this.#ready.length === 0) this.#limiter.extra = 0;
     if (this.#state === 'closed' || this.#jobs.size > 0 || this.#ready.length > 0) return;
     const onIdle = this.#onIdle;
     this.#onIdle = undefined;

@@ -8,6 +8,8 @@ import type { BatchLimits } from '../tracking/delivery.js';
  * halved; then it grows by one for each round of successes.
  */
 export class Limiter {
+  /** Slots beyond the limit, for a drain, until the service is busy. */
+  extra: number = 0;
   #limit: number;
   #busy: number = 0;
   #pausesInARow: number = 0;
@@ -27,7 +29,7 @@ export class Limiter {
   }
 
   get free(): number {
-    return this.#pause ? 0 : this.limit - this.#busy;
+    return this.#pause ? 0 : this.limit + this.extra - this.#busy;
   }
 
   acquire(): void {
@@ -47,6 +49,7 @@ export class Limiter {
   /** Attempts that were refused together count as one refusal. */
   throttled(askedMs: number): void {
     if (this.#pause) return;
+    this.extra = 0;
     this.#limit = Math.max(1, Math.min(this.#limit, this.#busy) / 2);
     this.#pause = this.clock.after(askedMs + backoffMs(++this.#pausesInARow, this.retry, this.clock), () => {
       this.#pause = undefined;

@@ -66,7 +66,7 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
 
   constructor(
     private readonly sink: Sink<T>,
-    options: SendOptions,
+    private readonly options: SendOptions,
     private readonly owner: SenderOwner,
   ) {
     super(owner.clock, { name: 'opening' });
@@ -125,6 +125,11 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
   purge(isGone: (record: Parcel<T>) => boolean): void {
     this.#lanes.purge(isGone);
     for (const { record } of this.#early.remove(({ record }) => isGone(record))) record.abandon();
+  }
+
+  hurry(): void {
+    const { drainConcurrency } = this.sink;
+    if (drainConcurrency && this.options.concurrency === undefined) this.#lanes.widen(drainConcurrency);
   }
 
   /** One full job may wait for the sink to open. */

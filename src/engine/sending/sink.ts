@@ -64,6 +64,8 @@ export interface Sink<T = unknown> {
   /** @internal */
   laneOf?(key: string | undefined, record: Keyed): string | undefined;
   readonly destination?: Destination;
+  /** @internal How many sends at once it can bear for the length of a slow drain. */
+  readonly drainConcurrency?: number;
   /** @internal The disk queues behind it. */
   readonly queues?: readonly QueueStatus[];
 }

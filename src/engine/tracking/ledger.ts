@@ -1,4 +1,4 @@
-/** A received batch's place in the ledger. */
+/** A chunk's place in the ledger. */
 export interface LedgerEntry<P> {
   /** Where the checkpoint may move once this entry and all before it are finished. */
   position: P;
@@ -7,16 +7,16 @@ export interface LedgerEntry<P> {
 }
 
 /**
- * Finds the finished prefix of batches that finish in any order.
+ * Finds the finished prefix of chunks that finish in any order.
  *
  * Only unfinished entries are kept. One that finishes hands its position to the entry before it, so a single stuck
- * batch holds the checkpoint back without making the ledger grow.
+ * chunk holds the checkpoint back without making the ledger grow.
  */
 export class Ledger<P> {
   #newest: LedgerEntry<P> | undefined;
   #finishedThrough: P | undefined;
 
-  /** The position of the last batch that has no unfinished batch at or before it. */
+  /** The position of the last chunk that has no unfinished chunk at or before it. */
   get finishedThrough(): P | undefined {
     return this.#finishedThrough;
   }

@@ -39,6 +39,8 @@ export function toEventHubs<T = unknown>(given: ToEventHubsOptions<T>): Sink<T> 
   };
   return {
     destination: { system: protocol === 'kafka' ? 'kafka' : 'eventhubs', name: eventHub, address: host },
+    // Each key is a request of its own, and the service takes many at once or says that it is busy.
+    drainConcurrency: 1024,
     async open({ signal }) {
       const next = await prepare(connection, options, signal);
       const previous = packing;

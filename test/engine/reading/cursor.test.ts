@@ -140,6 +140,15 @@ test.each([false, true])('events that reuse numbers after a failover are read (g
   expect(reader.source.health().status).toBe('degraded');
 });
 
+test.each([3, 5])('a run that is to catch up reads %i events that took the numbers of 5 lost ones', async (count) => {
+  const { hub, catchUp } = await setUp({ geoReplicated: true });
+  hub.publish('in', bodies('old', 10));
+  await catchUp();
+  hub.faults.failOver('in', 5);
+  hub.publish('in', bodies('new', count));
+  expect((await catchUp()).texts()).toEqual(bodies('new', count));
+});
+
 test('the gaps of a compacted hub are no warning, and no reason to doubt a checkpoint', async () => {
   const { hub, catchUp } = await setUp();
   const publish = (keys) =>

@@ -1,11 +1,21 @@
 // Admission by time, on a virtual clock.
 import { Subject } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { batchWindow, flatMapValue, groupByKey, handle, routeTo, sendBatches } from '../../../src/index.js';
+import {
+  batchWindow,
+  flatMapValue,
+  groupByKey,
+  handle,
+  routeTo,
+  sendBatches,
+  toEventHubs,
+} from '../../../src/index.js';
 import { Payload } from '../../../src/records/payload.js';
 import { hubSource } from '../../../src/sources/create.js';
 import { range, recordingLogger, watch, weather } from '../../helpers/pipeline.js';
 
+const connectionString =
+  'Endpoint=sb://127.0.0.1;SharedAccessKeyName=a;SharedAccessKey=b;EntityPath=out;UseDevelopmentEmulator=true';
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const at = (sequenceNumber) => ({ sequenceNumber, offset: String(sequenceNumber) });
 
@@ -71,6 +81,7 @@ describe.each([
   ['a handler of one key from many partitions', 16, () => [keys(1), handle(() => pause(50))], 20],
   ['a handler with no keys', 4, () => [handle(() => pause(500))], 128],
   ['a handler of many keys, with one slot', 4, () => [keys(1000), handle(() => pause(50), { concurrency: 1 })], 20],
+  ['a very slow handler of hundreds of keys', 4, () => [keys(500), handle(() => pause(1000))], 64],
   ['one slow key among quick ones', 1, () => [keys(5), handle(({ key }) => pause(key === '0' ? 50 : 1))], 100],
   ['keys that come in runs', 1, () => [runs(50), handle(() => pause(100))], 640, 2],
   ['a slow flatMapValue', 2, () => [flatMapValue(() => pause(200).then(() => 1)), sendBatches(perRequest(1))], 80],
@@ -129,6 +140,13 @@ test.each([
   await vi.advanceTimersByTimeAsync(3000);
   await expectCleanDrain(started);
   expect(started.source.snapshot().counts.abandoned).toBeGreaterThan(1000);
+});
+
+test('a sink that can bear it gets through a batch for each of thousands of keys at a drain', async () => {
+  const sink = { ...perRequest(1500), drainConcurrency: toEventHubs({ connectionString }).drainConcurrency };
+  const started = start(1, [keys(2000), batchWindow(), sendBatches(sink)]);
+  await vi.advanceTimersByTimeAsync(10_000);
+  await expectCleanDrain(started);
 });
 
 test('batches stay full when a round trip turns very slow', async () => {
