@@ -1,16 +1,17 @@
 import { invalidOption } from '../support/options.js';
-import type { SharedAccess } from './sign-in.js';
+import type { SignIn } from './sign-in.js';
 
 export interface Address {
   readonly host: string;
   readonly port: number | undefined;
 }
 
-export interface ParsedConnectionString {
+/** Where a namespace is and how to sign in to it, with what only a connection string can say. */
+export interface Namespace {
   readonly endpoint: Address;
-  readonly entityPath: string | undefined;
-  readonly isEmulator: boolean;
-  readonly signIn: SharedAccess;
+  readonly signIn: SignIn;
+  readonly entityPath?: string | undefined;
+  readonly isEmulator?: boolean;
 }
 
 const COPY_AGAIN =
@@ -41,7 +42,7 @@ export function fieldsOf(text: string, refuse: (problem: string) => Error): Read
 }
 
 /** The SDK's parser would do, but it is slow to load, minds the case of names, and its errors quote the key. */
-export function parseConnectionString(owner: string, text: string): ParsedConnectionString {
+export function parseConnectionString(owner: string, text: string): Namespace {
   const refuse = (problem: string): Error => invalidOption(owner, 'connectionString', problem, COPY_AGAIN);
   const connectionString = unquoted(text);
   const fields = fieldsOf(connectionString, refuse);
@@ -58,11 +59,8 @@ export function parseConnectionString(owner: string, text: string): ParsedConnec
   if (endpointText === undefined) throw refuse('it has no Endpoint.');
   const endpoint = parseAddress(endpointText);
   if (endpoint === undefined) throw refuse('its Endpoint is not an address.');
-  const place = {
-    endpoint,
-    entityPath: fields.get('entitypath'),
-    isEmulator: fields.get('usedevelopmentemulator')?.toLowerCase() === 'true',
-  };
+  const isEmulator = fields.get('usedevelopmentemulator')?.toLowerCase() === 'true';
+  const place = { endpoint, entityPath: fields.get('entitypath'), isEmulator };
 
   const setting = 'connectionString';
   const [name, key, token] = ['keyname', 'key', 'signature'].map((suffix) => fields.get(`sharedaccess${suffix}`));

@@ -2,18 +2,10 @@ import { unescape as percentDecoded } from 'node:querystring';
 import type { ConnectionOptions as SecureSocketOptions } from 'node:tls';
 import { z } from 'zod';
 import { invalidOption } from '../support/options.js';
-import { type Address, parseAddress, parseConnectionString } from './connection-string.js';
+import { type Address, type Namespace, parseAddress, parseConnectionString } from './connection-string.js';
 import { hasSpilledPassword } from './redact.js';
-import {
-  chosenSignIn,
-  filledText,
-  IDENTITY_SETTINGS,
-  type IdentityOptions,
-  identityShape,
-  resolveIdentity,
-  type ShapeOf,
-  type SignIn,
-} from './sign-in.js';
+import type { IdentityOptions, ShapeOf, SignIn } from './sign-in.js';
+import { chosenSignIn, filledText, IDENTITY_SETTINGS, identityShape, resolveIdentity } from './sign-in.js';
 import { resolveTls, type TlsOptions, tlsSchema } from './tls.js';
 
 export type Protocol = 'amqp' | 'kafka';
@@ -40,6 +32,10 @@ export interface ConnectionOptions extends IdentityOptions {
   readonly brokers?: readonly string[] | undefined;
 }
 
+const broker = filledText
+  .regex(/^[^\s/:,]+:\d{1,5}$/, { error: 'expected host:port', abort: true })
+  .refine(parseAddress, 'expected host:port');
+
 export const connectionShape: ShapeOf<ConnectionOptions> = {
   connectionString: filledText.optional(),
   namespace: filledText.optional(),
@@ -51,15 +47,7 @@ export const connectionShape: ShapeOf<ConnectionOptions> = {
   customEndpointAddress: filledText.optional(),
   webSockets: z.boolean().optional(),
   proxy: z.url({ protocol: /^https?$/, error: 'expected an address like http://proxy.example:3128' }).optional(),
-  brokers: z
-    .array(
-      filledText
-        .regex(/^[^\s/:,]+:\d{1,5}$/, { error: 'expected host:port', abort: true })
-        .refine(parseAddress, 'expected host:port'),
-    )
-    .min(1)
-    .readonly()
-    .optional(),
+  brokers: z.array(broker).min(1).readonly().optional(),
 };
 
 /** Checked and complete. It holds secrets, so never log it. */
@@ -83,13 +71,6 @@ export interface Connection {
   readonly warnings: readonly string[];
   /** To strike from whatever a library or a peer says. */
   readonly secrets: readonly string[];
-}
-
-interface Namespace {
-  readonly endpoint: Address;
-  readonly signIn: SignIn;
-  readonly entityPath?: string | undefined;
-  readonly isEmulator?: boolean;
 }
 
 type Options = ConnectionOptions & { readonly protocol?: Protocol | undefined };
@@ -153,10 +134,8 @@ function resolveNamespace(owner: string, options: Options): Namespace {
     return parsed;
   }
   if (namespace === undefined) {
-    if ('connectionString' in options) {
-      const cure = 'If it comes from the environment, set that variable.';
-      throw invalidOption(owner, 'connectionString', 'is undefined.', cure);
-    }
+    const ifUnset = 'If it comes from the environment, set that variable.';
+    if ('connectionString' in options) throw invalidOption(owner, 'connectionString', 'is undefined.', ifUnset);
     throw invalidOption(owner, 'namespace', 'is missing.', 'Give a connectionString, or a namespace and a sign-in.');
   }
   const endpoint = parseNamespace(owner, namespace, cloudSuffixOf(options));

@@ -44,17 +44,13 @@ export interface IdentityOptions {
   readonly credential?: TokenCredential | undefined;
 }
 
-/** `setting` is the option to blame when the sign-in is refused. */
-export type SharedAccess =
-  | {
-      readonly kind: 'key';
-      readonly setting: string;
-      readonly name: string;
-      readonly key: string;
-      /** Kafka's PLAIN password. */
-      readonly connectionString: string;
-    }
-  | { readonly kind: 'sas'; readonly setting: string; readonly token: string };
+interface NamedKey {
+  readonly kind: 'key';
+  readonly name: string;
+  readonly key: string;
+  /** Kafka's PLAIN password. */
+  readonly connectionString: string;
+}
 
 export interface Identity {
   readonly kind: 'identity';
@@ -62,7 +58,10 @@ export interface Identity {
   readonly credential: Credential;
 }
 
-export type SignIn = SharedAccess | Identity;
+type Signature = { readonly kind: 'sas'; readonly token: string };
+
+/** `setting` is the option to blame when the sign-in is refused. */
+export type SignIn = (NamedKey | Signature | Identity) & { readonly setting: string };
 
 export type ShapeOf<Options> = {
   readonly [Name in keyof Options]-?: z.ZodOptional<z.ZodType<Options[Name] & {}, Options[Name] & {}>>;
@@ -108,15 +107,12 @@ export function chosenSignIn<Name extends string>(
 /** The identity that the options name. With none, the default credential. */
 export function resolveIdentity(owner: string, options: IdentityOptions): Identity {
   const setting = chosenSignIn(owner, options, IDENTITY_SETTINGS);
-  const { servicePrincipal: principal, managedIdentity, credential } = options;
-  const servicePrincipal = principal?.authorityCa
-    ? { ...principal, authorityCa: readCertificates(owner, 'servicePrincipal.authorityCa', principal.authorityCa) }
-    : principal;
-  return {
-    kind: 'identity',
-    setting: setting ?? 'credential',
-    credential: createCredential({ servicePrincipal, managedIdentity, credential }, setting),
-  };
+  const principal = options.servicePrincipal;
+  const source = principal?.authorityCa;
+  const authorityCa = source && readCertificates(owner, 'servicePrincipal.authorityCa', source);
+  const servicePrincipal = principal && { ...principal, authorityCa };
+  const credential = createCredential({ ...options, servicePrincipal }, setting);
+  return { kind: 'identity', setting: setting ?? 'credential', credential };
 }
 
 /** Kafka wants a token for the namespace itself, not for the service as AMQP does. */

@@ -1,13 +1,5 @@
-import {
-  type Attributes,
-  type Context,
-  context,
-  ROOT_CONTEXT,
-  type Span,
-  type SpanOptions,
-  type Tracer,
-  trace,
-} from '@opentelemetry/api';
+import type { Attributes, Context, Span, SpanOptions, Tracer } from '@opentelemetry/api';
+import { context, ROOT_CONTEXT, trace } from '@opentelemetry/api';
 import type { ChunkTrace, WindowReason } from '../engine/probe.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
 import { MAX_LINKS, MESSAGE_COUNT } from './conventions.js';
@@ -29,11 +21,8 @@ interface Phase {
 export class ChunkSpan implements ChunkTrace {
   readonly span: Span;
   readonly context: Context;
-  readonly firstSequenceNumber: number;
   readonly isSampled: boolean;
   isFinished: boolean = false;
-  readonly #tracer: Tracer;
-  readonly #tags: Attributes;
   readonly #linked: Set<string> = new Set();
   readonly #windowReasons: Set<WindowReason> = new Set();
   readonly #startedAt: number = Date.now();
@@ -46,13 +35,15 @@ export class ChunkSpan implements ChunkTrace {
   #window: Phase | undefined;
 
   /** `start` makes the span, at the time that it is given. */
-  constructor(start: (startTime: number) => Span, firstSequenceNumber: number, tracer: Tracer, tags: Attributes) {
+  constructor(
+    start: (startTime: number) => Span,
+    readonly firstSequenceNumber: number,
+    private readonly tracer: Tracer,
+    private readonly tags: Attributes,
+  ) {
     this.span = start(this.#startedAt);
     this.context = trace.setSpan(ROOT_CONTEXT, this.span);
-    this.firstSequenceNumber = firstSequenceNumber;
     this.isSampled = this.span.isRecording();
-    this.#tracer = tracer;
-    this.#tags = tags;
   }
 
   /** One clock for it and its children. The SDK rounds each span's start by itself, so a child could outlast it. */
@@ -97,8 +88,8 @@ export class ChunkSpan implements ChunkTrace {
   }
 
   child(name: string, options: SpanOptions): Span {
-    const attributes = { ...this.#tags, ...options.attributes };
-    return this.#tracer.startSpan(name, { startTime: this.timeOf(), ...options, attributes }, this.context);
+    const attributes = { ...this.tags, ...options.attributes };
+    return this.tracer.startSpan(name, { startTime: this.timeOf(), ...options, attributes }, this.context);
   }
 
   end(outcome: ChunkOutcome, reason?: string): void {

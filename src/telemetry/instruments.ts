@@ -1,32 +1,13 @@
-import type { Counter, Histogram, Meter, ObservableGauge, UpDownCounter } from '@opentelemetry/api';
+import type { Attributes, BatchObservableResult, Counter, Histogram, Meter, ObservableGauge } from '@opentelemetry/api';
 
-export interface Instruments {
-  readonly consumed: Counter;
-  readonly sent: Counter;
-  readonly operationDuration: Histogram;
-  readonly processDuration: Histogram;
-  readonly made: Counter;
-  readonly delivered: Counter;
-  readonly dropped: Counter;
-  readonly rejected: Counter;
-  readonly abandoned: Counter;
-  readonly repaired: Counter;
-  readonly inFlight: UpDownCounter;
-  readonly windows: Counter;
-  readonly fill: Histogram;
-  readonly retries: Counter;
-  readonly throttles: Counter;
-  readonly stalls: Counter;
-  readonly gauges: Readonly<
-    Record<'lagEvents' | 'lagTime' | 'checkpointAge' | 'bufferUsage' | 'bufferLimit' | 'spoolSize', ObservableGauge>
-  >;
-}
+export type Instruments = Readonly<ReturnType<typeof createInstruments>>;
+export type Observe = (gauge: ObservableGauge, value: number, attributes: Attributes) => void;
 
 const SECONDS = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10];
 const FRACTIONS = [0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 1];
 
 /** Every metric's name and unit. Those under `messaging.` are OpenTelemetry's conventions. */
-export function createInstruments(meter: Meter): Instruments {
+function createInstruments(meter: Meter) {
   const counter = (name: string, unit: string, description: string): Counter =>
     meter.createCounter(name, { unit, description });
   const records = (name: string, description: string): Counter =>
@@ -65,4 +46,39 @@ export function createInstruments(meter: Meter): Instruments {
       spoolSize: gauge('rxhub.spool.size', 'By', 'What waits in a disk queue'),
     },
   };
+}
+
+const byMeter: WeakMap<Meter, Gauges> = new WeakMap();
+
+/**
+ * Asks every live run for its gauges at each collection. The SDK repeats a gauge's last value for ever, so the lag of a
+ * partition that has moved to another replica would keep an alert firing: a series that has ended is set to zero.
+ */
+export class Gauges {
+  readonly instruments: Instruments;
+  readonly runs: Set<(observe: Observe) => void> = new Set();
+  #observed: [ObservableGauge, Attributes][] = [];
+
+  static of(meter: Meter): Gauges {
+    const gauges = byMeter.get(meter) ?? new Gauges(meter);
+    byMeter.set(meter, gauges);
+    return gauges;
+  }
+
+  private constructor(meter: Meter) {
+    this.instruments = createInstruments(meter);
+    meter.addBatchObservableCallback((result) => this.#collect(result), Object.values(this.instruments.gauges));
+  }
+
+  #collect(result: BatchObservableResult): void {
+    // Within one collection, a series' last observation is the one that counts.
+    for (const [gauge, attributes] of this.#observed) result.observe(gauge, 0, attributes);
+    this.#observed = [];
+    for (const report of this.runs) {
+      report((gauge, value, attributes) => {
+        result.observe(gauge, value, attributes);
+        this.#observed.push([gauge, attributes]);
+      });
+    }
+  }
 }

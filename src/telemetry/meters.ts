@@ -1,26 +1,20 @@
 import type { Attributes, Counter, Meter } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type { TracedJob, WindowReason } from '../engine/probe.js';
-import type { Tally } from '../engine/status.js';
+import type { PartitionSnapshot, Tally } from '../engine/status.js';
 import type { Upstream } from '../engine/upstream.js';
 import { RxhubError } from '../support/errors.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
-import { Gauges, type Observe } from './gauges.js';
-import type { Instruments } from './instruments.js';
+import { Gauges, type Instruments, type Observe } from './instruments.js';
+
+type Lag = Pick<PartitionSnapshot, 'partitionId' | 'lagEvents' | 'lagMs' | 'checkpointAgeMs'>;
 
 export interface Measured extends Pick<Upstream, 'budget' | 'tally' | 'queues'> {
-  partitions(): readonly {
-    readonly partitionId: string;
-    readonly lagEvents?: number | undefined;
-    readonly lagMs?: number | undefined;
-    readonly checkpointAgeMs?: number | undefined;
-  }[];
+  partitions(): readonly Lag[];
 }
 
-type Totals = Map<string, number>;
-
 /** What has been added to the counters of each source's tally, which its runs share. */
-const exported: WeakMap<Tally, Totals> = new WeakMap();
+const exported: WeakMap<Tally, Map<string, number>> = new WeakMap();
 
 /**
  * One run's metrics. Records are counted in plain numbers on the hot path, and added to the counters only when those
@@ -29,18 +23,19 @@ const exported: WeakMap<Tally, Totals> = new WeakMap();
 export class Meters {
   readonly #gauges: Gauges;
   readonly #instruments: Instruments;
-  readonly #run: Measured;
-  readonly #tags: Attributes;
   readonly #attributes: Attributes;
   readonly #windows: Map<WindowReason, number> = new Map();
   /** Partitions whose lag has been known. */
   readonly #measured: Set<string> = new Set();
 
-  constructor(meter: Meter, run: Measured, endpoint: Endpoint, tags: Attributes) {
+  constructor(
+    meter: Meter,
+    private readonly run: Measured,
+    endpoint: Endpoint,
+    private readonly tags: Attributes,
+  ) {
     this.#gauges = Gauges.of(meter);
     this.#instruments = this.#gauges.instruments;
-    this.#run = run;
-    this.#tags = tags;
     this.#attributes = { ...tags, ...attributesOf(endpoint) };
     this.#gauges.runs.add(this.#collect);
   }
@@ -70,7 +65,7 @@ export class Meters {
   }
 
   async send(destination: Attributes, job: TracedJob, count: number, work: Promise<void>): Promise<void> {
-    const attributes = { ...this.#tags, ...destination, ...operation('send', 'send') };
+    const attributes = { ...this.tags, ...destination, ...operation('send', 'send') };
     await this.#timed(attributes, work, (outcome) => this.#instruments.sent.add(count, outcome));
     for (const fill of fillsOf(job)) this.#instruments.fill.record(fill, attributes);
   }
@@ -95,14 +90,14 @@ export class Meters {
 
   readonly #collect = (observe: Observe): void => {
     const { gauges } = this.#instruments;
-    const { budget } = this.#run;
+    const { budget, queues } = this.run;
     this.#addCounts();
     observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
     observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
-    for (const { bytes, destination } of this.#run.queues) {
-      observe(gauges.spoolSize, bytes, { ...this.#tags, ...attributesOf(destination) });
+    for (const { bytes, destination } of queues) {
+      observe(gauges.spoolSize, bytes, { ...this.tags, ...attributesOf(destination) });
     }
-    for (const { partitionId, lagEvents, lagMs, checkpointAgeMs } of this.#run.partitions()) {
+    for (const { partitionId, lagEvents, lagMs, checkpointAgeMs } of this.run.partitions()) {
       const attributes = { ...this.#attributes, [PARTITION_ID]: partitionId };
       if (lagEvents !== undefined) this.#measured.add(partitionId);
       // A series cannot be withdrawn, and zero would read as caught up.
@@ -116,7 +111,7 @@ export class Meters {
 
   #addCounts(): void {
     const instruments = this.#instruments;
-    const { tally } = this.#run;
+    const { tally } = this.run;
     const totals = exported.get(tally) ?? new Map();
     exported.set(tally, totals);
     const raise = (name: string, counter: Counter, total: number, extra?: Attributes): void => {

@@ -68,25 +68,16 @@ function exportersOf(signal: 'TRACES' | 'METRICS' | 'LOGS'): string[] {
 }
 
 function readerFor(exporter: string): Otel.metrics.IMetricReader {
+  const setting = 'OTEL_METRICS_EXPORTER';
+  const refuse = (problem: string, cure: string): Error => new RxhubError('invalid-option', problem, { setting, cure });
   if (exporter === 'prometheus') {
-    if (!isMainThread) {
-      throw new RxhubError(
-        'invalid-option',
-        'Worker threads cannot share the port of OTEL_METRICS_EXPORTER=prometheus.',
-        {
-          setting: 'OTEL_METRICS_EXPORTER',
-          cure: 'Use otlp, or rxhub run --metrics-port.',
-        },
-      );
-    }
+    const problem = `Worker threads cannot share the port of ${setting}=prometheus.`;
+    if (!isMainThread) throw refuse(problem, 'Use otlp, or rxhub run --metrics-port.');
     const { PrometheusExporter }: typeof Prometheus = load('@opentelemetry/exporter-prometheus');
     return new PrometheusExporter({ host: process.env.OTEL_EXPORTER_PROMETHEUS_HOST || '127.0.0.1' });
   }
   if (exporter !== 'otlp' && exporter !== 'console') {
-    throw new RxhubError('invalid-option', `OTEL_METRICS_EXPORTER names ${JSON.stringify(exporter)}.`, {
-      setting: 'OTEL_METRICS_EXPORTER',
-      cure: 'Use otlp, prometheus, console or none.',
-    });
+    throw refuse(`${setting} names ${JSON.stringify(exporter)}.`, 'Use otlp, prometheus, console or none.');
   }
   const { getOtlpMetricExporterFromEnv, getPeriodicExportingMetricReaderFromEnv } = loadFromEnv();
   const push = exporter === 'otlp' ? getOtlpMetricExporterFromEnv() : new (loadSdk().metrics.ConsoleMetricExporter)();

@@ -1,37 +1,19 @@
-import {
-  type Attributes,
-  context,
-  isSpanContextValid,
-  ROOT_CONTEXT,
-  type Span,
-  SpanKind,
-  type SpanOptions,
-  SpanStatusCode,
-  type Tracer,
-  trace,
-} from '@opentelemetry/api';
+import type { Attributes, Span, SpanOptions, Tracer } from '@opentelemetry/api';
+import { context, isSpanContextValid, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Traced, TracedChunk, TracedTenure } from '../engine/probe.js';
 import { ChunkSpan } from './chunk-span.js';
-import {
-  attributesOf,
-  type Endpoint,
-  ERROR_TYPE,
-  errorType,
-  MAX_LINKS,
-  operation,
-  PARTITION_ID,
-  SCOPE,
-} from './conventions.js';
+import type { Endpoint } from './conventions.js';
+import { attributesOf, ERROR_TYPE, errorType, MAX_LINKS, operation, PARTITION_ID, SCOPE } from './conventions.js';
 
 /** While a store is down or one chunk is stuck, finished chunks pile up that no budget counts. */
 const MAX_AWAITING_CHECKPOINT = 2048;
 const SPAN_BYTES = 4096;
 
+type Task<R> = (span?: Span) => Promise<R>;
+
 /** One run's open chunk spans. Each is ended by a checkpoint, or when its partition closes. */
 export class Spans {
   readonly #tracer: Tracer = trace.getTracer(SCOPE);
-  readonly #endpoint: Endpoint;
-  readonly #tags: Attributes;
   readonly #attributes: Attributes;
   /** In the order of admission. */
   readonly #open: Map<TracedTenure, Set<ChunkSpan>> = new Map();
@@ -39,24 +21,21 @@ export class Spans {
   /** Set once a span proves that no SDK is registered. */
   #isOff: boolean = false;
 
-  constructor(endpoint: Endpoint, tags: Attributes) {
-    this.#endpoint = endpoint;
-    this.#tags = tags;
+  constructor(
+    private readonly endpoint: Endpoint,
+    private readonly tags: Attributes,
+  ) {
     this.#attributes = { ...tags, ...attributesOf(endpoint), ...operation('process', 'process') };
   }
 
   begin(chunk: TracedChunk): ChunkSpan | undefined {
     if (this.#isOff) return undefined;
     const { tenure, sequenceNumber } = chunk;
-    const attributes = {
-      ...this.#attributes,
-      [PARTITION_ID]: tenure.partitionId,
-      'rxhub.sequence_number.first': sequenceNumber,
-    };
-    const options = { kind: SpanKind.CONSUMER, root: true, attributes };
+    const place = { [PARTITION_ID]: tenure.partitionId, 'rxhub.sequence_number.first': sequenceNumber };
+    const options = { kind: SpanKind.CONSUMER, root: true, attributes: { ...this.#attributes, ...place } };
     const start = (startTime: number): Span =>
-      this.#tracer.startSpan(`process ${this.#endpoint.name}`, { ...options, startTime });
-    const chunkSpan = new ChunkSpan(start, sequenceNumber, this.#tracer, this.#tags);
+      this.#tracer.startSpan(`process ${this.endpoint.name}`, { ...options, startTime });
+    const chunkSpan = new ChunkSpan(start, sequenceNumber, this.#tracer, this.tags);
     this.#isOff = !isSpanContextValid(chunkSpan.span.spanContext());
     if (this.#isOff) return undefined;
     if (chunkSpan.isSampled) {
@@ -69,7 +48,7 @@ export class Spans {
   finished({ tenure, trace: span }: TracedChunk): void {
     const open = this.#open.get(tenure);
     if (!(span instanceof ChunkSpan) || !open?.has(span)) return;
-    const hasCheckpoints = this.#endpoint.consumerGroup !== undefined;
+    const hasCheckpoints = this.endpoint.consumerGroup !== undefined;
     if (hasCheckpoints && this.#awaiting < MAX_AWAITING_CHECKPOINT) {
       span.isFinished = true;
       this.#awaiting++;
@@ -88,12 +67,7 @@ export class Spans {
   }
 
   /** One attempt at a batch: a child of the first chunk among its records, with a link to each. */
-  attempt<R>(
-    name: string,
-    options: SpanOptions,
-    records: readonly Traced[],
-    task: (span?: Span) => Promise<R>,
-  ): Promise<R> {
+  attempt<R>(name: string, options: SpanOptions, records: readonly Traced[], task: Task<R>): Promise<R> {
     const sources = sampledSpansOf(records);
     const [parent] = sources;
     if (parent === undefined) {
@@ -120,15 +94,11 @@ export class Spans {
       if (!span.isFinished || span.firstSequenceNumber > heldAt) break;
       covered.push(span);
     }
-    const attributes = {
-      ...attributesOf(this.#endpoint),
-      ...operation(name, 'settle'),
-      [PARTITION_ID]: tenure.partitionId,
-    };
-    const options = { kind: SpanKind.CLIENT, attributes };
+    const place = { ...attributesOf(this.endpoint), [PARTITION_ID]: tenure.partitionId };
+    const options = { kind: SpanKind.CLIENT, attributes: { ...place, ...operation(name, 'settle') } };
     const start = performance.now();
     const writeUnder = (parent: ChunkSpan): Span =>
-      parent.child(`${name} ${this.#endpoint.name}`, { ...options, startTime: parent.timeOf(start) });
+      parent.child(`${name} ${this.endpoint.name}`, { ...options, startTime: parent.timeOf(start) });
     try {
       // The ambient context is that of whichever record happened to settle last.
       await context.with(covered.at(-1)?.context ?? ROOT_CONTEXT, task);

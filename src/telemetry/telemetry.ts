@@ -1,20 +1,14 @@
 import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
-import type {
-  ChunkTrace,
-  Outlet,
-  Probe,
-  Traced,
-  TracedChunk,
-  TracedJob,
-  TracedTenure,
-  WindowReason,
-} from '../engine/probe.js';
+import type { Outlet, Probe, Traced, TracedChunk, TracedJob, TracedTenure, WindowReason } from '../engine/probe.js';
 import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
+import type { ChunkSpan } from './chunk-span.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
 import { Spans } from './spans.js';
 import { writeTraceparent } from './traceparent.js';
+
+type Sending = (traceparent?: string) => Promise<void>;
 
 /** One run's spans and metrics, through whichever OpenTelemetry SDK was registered when the run began. */
 export class Telemetry implements Probe {
@@ -29,7 +23,7 @@ export class Telemetry implements Probe {
     this.#checkpointName = endpoint.system === 'kafka' ? 'commit' : 'checkpoint';
   }
 
-  begin(chunk: TracedChunk): ChunkTrace | undefined {
+  begin(chunk: TracedChunk): ChunkSpan | undefined {
     return this.#spans.begin(chunk);
   }
 
@@ -46,12 +40,7 @@ export class Telemetry implements Probe {
     this.#meters?.windowClosed(reason);
   }
 
-  send(
-    { sink, propagates }: Outlet,
-    job: TracedJob,
-    records: readonly Traced[],
-    task: (traceparent?: string) => Promise<void>,
-  ): Promise<void> {
+  send({ sink, propagates }: Outlet, job: TracedJob, records: readonly Traced[], task: Sending): Promise<void> {
     if (this.#meters === undefined && records[0]?.chunk?.trace === undefined) return task();
     const { destination = UNNAMED_DESTINATION } = sink;
     const attributes = attributesOf(destination);

@@ -32,11 +32,8 @@ export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptio
     for (const event of events) yield [toHubEvent(event, eventHub, sequenceNumber++)];
   };
   // With an address it is a log: its records have the same ids in each run, as those of a hub do.
-  return sourceAt<Payload>(
-    { ...localEndpoint(eventHub), address: 'localhost' },
-    common,
-    (run) => new PullReader(run, read),
-  );
+  const endpoint = { ...localEndpoint(eventHub), address: 'localhost' };
+  return sourceAt<Payload>(endpoint, common, (run) => new PullReader(run, read));
 }
 
 function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent<Payload> {

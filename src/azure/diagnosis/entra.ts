@@ -43,25 +43,18 @@ function signInFinding(failure: Failure, setting: string | undefined): Finding {
   const refusal = REFUSALS[/AADSTS\d+/.exec(message)?.[0] ?? ''];
   if (refusal) return { ...refusal, kind: 'access' };
   if (setting === undefined || setting === 'managedIdentity') {
-    return {
-      code: 'no-identity',
-      kind: 'access',
-      problem: `${setting ? 'The managed identity' : "No sign-in was given, and Azure's default credential"} got no token`,
-      setting: 'managedIdentity',
-      cure: 'On Azure, assign a managed identity to this host; name a user-assigned one as managedIdentity.clientId. Elsewhere, give a servicePrincipal or a connectionString.',
-    };
+    const who = setting ? 'The managed identity' : "No sign-in was given, and Azure's default credential";
+    const cure =
+      'On Azure, assign a managed identity to this host; name a user-assigned one as managedIdentity.clientId. Elsewhere, give a servicePrincipal or a connectionString.';
+    return { code: 'no-identity', kind: 'access', problem: `${who} got no token`, setting: 'managedIdentity', cure };
   }
   const caSetting = setting === 'servicePrincipal' ? 'servicePrincipal.authorityCa' : 'NODE_EXTRA_CA_CERTS';
   const distrust = untrusted(failure, 'the sign-in authority', caSetting);
   if (distrust) return distrust;
   if (statusCode >= 500 || statusCode === 429 || PASSING.test(`${code} ${message}`)) {
-    return {
-      code: 'authority-unreachable',
-      kind: 'weather',
-      problem: 'Microsoft Entra ID gave no usable answer',
-      setting,
-      cure: 'Allow HTTPS to login.microsoftonline.com or your authorityHost. Behind a proxy, set HTTPS_PROXY.',
-    };
+    const problem = 'Microsoft Entra ID gave no usable answer';
+    const cure = 'Allow HTTPS to login.microsoftonline.com or your authorityHost. Behind a proxy, set HTTPS_PROXY.';
+    return { code: 'authority-unreachable', kind: 'weather', problem, setting, cure };
   }
   return { code: 'sign-in-failed', kind: 'access', problem: 'No token was issued', setting, cure: `Check ${setting}.` };
 }

@@ -33,11 +33,8 @@ export function unauthorized(context: HubContext, message = ''): Finding {
     context.action === 'send'
       ? ['send to', 'Send', 'Azure Event Hubs Data Sender']
       : ['read', 'Listen', 'Azure Event Hubs Data Receiver'];
-  const finding = {
-    code: 'unauthorized',
-    kind: 'access',
-    problem: `Not allowed to ${verb} ${hubOf(context)}`,
-  } as const;
+  const problem = `Not allowed to ${verb} ${hubOf(context)}`;
+  const finding = { code: 'unauthorized', kind: 'access', problem } as const;
   if (/\bip\b.*(prevented|rejected|not allowed)/i.test(message)) {
     const cure = 'Allow this machine\'s address under "Networking" in the namespace, or use its private endpoint.';
     return { ...finding, code: 'address-blocked', cure };
@@ -91,21 +88,16 @@ const stolen: Rule = (context, message) => {
   return { ...held, code: 'higher-epoch', problem: `A reader with a higher epoch (owner level) holds ${place}`, cure };
 };
 
-const overQuota: Rule = (context, message) =>
-  context.action !== 'send' && /receivers|readers/i.test(message)
-    ? {
-        code: 'too-many-readers',
-        kind: 'access',
-        problem: `Five readers are already on ${partitionOf(context)} in ${groupOf(context)}`,
-        setting: 'consumerGroup',
-        cure: 'Stop one of them, or read with another consumerGroup.',
-      }
-    : {
-        code: 'quota-exceeded',
-        kind: 'throttled',
-        problem: `A quota of ${context.connection.host} is used up`,
-        cure: 'Close clients that are not needed, or move the namespace to a higher tier.',
-      };
+const overQuota: Rule = (context, message) => {
+  if (context.action !== 'send' && /receivers|readers/i.test(message)) {
+    const problem = `Five readers are already on ${partitionOf(context)} in ${groupOf(context)}`;
+    const cure = 'Stop one of them, or read with another consumerGroup.';
+    return { code: 'too-many-readers', kind: 'access', problem, setting: 'consumerGroup', cure };
+  }
+  const problem = `A quota of ${context.connection.host} is used up`;
+  const cure = 'Close clients that are not needed, or move the namespace to a higher tier.';
+  return { code: 'quota-exceeded', kind: 'throttled', problem, cure };
+};
 
 const outOfRange: Rule = (context) => ({
   code: 'position-out-of-range',
@@ -181,7 +173,7 @@ const notAllowed: Rule = (context, message) => {
 const badArgument: Rule = (context, message) =>
   (context.action !== 'send' && /offset|sequence/i.test(message) ? outOfRange : refused)(context, message);
 
-const lost: Rule = (context) => connectionLost(addressOf(context));
+export const lost = (context: HubContext): Finding => connectionLost(addressOf(context));
 
 /** Each rule, with the AMQP conditions and the SDK's names for them. */
 const RULES: readonly (readonly [Rule, ...string[]])[] = [
@@ -212,12 +204,9 @@ export function hubFinding({ code, message }: Failure, context: HubContext): Fin
   // rhea-promise gives some of its timeouts no name.
   if (message.includes('operation timeout')) return timedOut(context, message);
   // What is not known to be hopeless is tried again, in plain sight.
-  return {
-    code: 'service-error',
-    kind: 'weather',
-    problem: `A request to ${hubOf(context)} at ${addressOf(context)} failed`,
-    cure: 'If it lasts, look at the health of the namespace in the portal.',
-  };
+  const problem = `A request to ${hubOf(context)} at ${addressOf(context)} failed`;
+  const cure = 'If it lasts, look at the health of the namespace in the portal.';
+  return { code: 'service-error', kind: 'weather', problem, cure };
 }
 
 /** An error that is already diagnosed passes through. */

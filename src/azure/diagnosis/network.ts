@@ -22,22 +22,13 @@ export function networkFinding(failure: Failure, peer: Peer): Finding | undefine
   const { host, setting, fullName = setting, caSetting } = peer;
   const address = `${host}:${peer.port}`;
   if (code === 'ENOTFOUND' || code === 'EAI_AGAIN') {
-    return {
-      code: 'host-not-found',
-      kind: code === 'ENOTFOUND' ? 'access' : 'weather',
-      problem: `The name ${host} does not resolve`,
-      setting,
-      cure: `Check its spelling in ${fullName}. A private endpoint's name resolves only inside its network.`,
-    };
+    const kind = code === 'ENOTFOUND' ? 'access' : 'weather';
+    const cure = `Check its spelling in ${fullName}. A private endpoint's name resolves only inside its network.`;
+    return { code: 'host-not-found', kind, problem: `The name ${host} does not resolve`, setting, cure };
   }
   if (UNREACHABLE.test(code)) {
-    return {
-      code: 'unreachable',
-      kind: 'weather',
-      problem: `Nothing answers at ${address}`,
-      setting,
-      cure: `Check ${fullName}, and allow outbound TCP to that port. ${peer.detour ?? ''}`.trim(),
-    };
+    const cure = `Check ${fullName}, and allow outbound TCP to that port. ${peer.detour ?? ''}`.trim();
+    return { code: 'unreachable', kind: 'weather', problem: `Nothing answers at ${address}`, setting, cure };
   }
   if (code === 'ERR_TLS_CERT_ALTNAME_INVALID') {
     return {
@@ -55,24 +46,17 @@ export function networkFinding(failure: Failure, peer: Peer): Finding | undefine
 
 export function untrusted({ code }: Failure, peer: string, caSetting: string): Finding | undefined {
   if (!UNTRUSTED.test(code)) return undefined;
-  return {
-    code: 'certificate-untrusted',
-    kind: 'access',
-    problem: `The certificate of ${peer} is not trusted`,
-    setting: caSetting,
-    cure: /EXPIRED|NOT_YET/.test(code)
-      ? "Check this machine's clock, and the certificate's dates."
-      : `If a firewall inspects TLS, or the authority is your own, give its root certificate as ${caSetting}.`,
-  };
+  const problem = `The certificate of ${peer} is not trusted`;
+  const cure = /EXPIRED|NOT_YET/.test(code)
+    ? "Check this machine's clock, and the certificate's dates."
+    : `If a firewall inspects TLS, or the authority is your own, give its root certificate as ${caSetting}.`;
+  return { code: 'certificate-untrusted', kind: 'access', problem, setting: caSetting, cure };
 }
 
 export function connectionLost(address: string): Finding {
-  return {
-    code: 'connection-lost',
-    kind: 'weather',
-    problem: `The connection to ${address} was lost`,
-    cure: 'Now and then this is normal, and may repeat some events. If it is frequent, look for an idle timeout in a firewall or proxy.',
-  };
+  const cure =
+    'Now and then this is normal, and may repeat some events. If it is frequent, look for an idle timeout in a firewall or proxy.';
+  return { code: 'connection-lost', kind: 'weather', problem: `The connection to ${address} was lost`, cure };
 }
 
 function handshakeFinding(text: string, address: string, addressSetting: string): Finding {

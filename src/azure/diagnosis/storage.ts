@@ -48,13 +48,9 @@ function storageFinding(failure: Failure, { url, setting, usesIdentity }: Storag
     return { code: 'storage-busy', kind: 'throttled', problem: `The ${container} is being throttled`, cure };
   }
   const peer = { host: hostname, port: port || (protocol === 'http:' ? 80 : 443), setting, fullName };
-  return (
-    networkFinding(failure, { ...peer, caSetting: 'NODE_EXTRA_CA_CERTS' }) ?? {
-      code: 'storage-error',
-      kind: statusCode === 400 ? 'access' : 'weather',
-      problem: `A request to the ${container} failed`,
-      setting,
-      cure: `If it lasts, check ${fullName} and the health of the storage account.`,
-    }
-  );
+  const kind = statusCode === 400 ? 'access' : 'weather';
+  const cure = `If it lasts, check ${fullName} and the health of the storage account.`;
+  const problem = `A request to the ${container} failed`;
+  const other: Finding = { code: 'storage-error', kind, problem, setting, cure };
+  return networkFinding(failure, { ...peer, caSetting: 'NODE_EXTRA_CA_CERTS' }) ?? other;
 }

@@ -12,6 +12,8 @@ export class Attachment<L extends Receiver | Sender> {
   /** It may have been detached since. */
   wasAccepted: boolean = false;
   readonly #ended = new AbortController();
+  /** Aborts, with a reason that is not yet diagnosed, when the link is refused, detached or lost with its connection. */
+  readonly ended: AbortSignal = this.#ended.signal;
   #sessionEnded: Promise<void> | undefined;
 
   constructor(
@@ -27,11 +29,6 @@ export class Attachment<L extends Receiver | Sender> {
       .authorize(address, ended)
       .then(() => connection.inTime(() => this.#attach(attach(connection.beginSession())), ended));
     this.opened.catch((error: unknown) => this.#end(error));
-  }
-
-  /** Aborts, with a reason that is not yet diagnosed, when the link is refused, detached or lost with its connection. */
-  get ended(): AbortSignal {
-    return this.#ended.signal;
   }
 
   /** Waits briefly for the hub to agree, so that the next reader is not counted beside this one. Never rejects. */

@@ -32,6 +32,7 @@ const writer = new AmqpWriter();
 
 /** Collects events up to a size, and copies each body once, when the batch is written. */
 export class AmqpBatch {
+  bytes: number;
   readonly #header: Buffer;
   readonly #annotations: Buffer;
   readonly #bodies: ByteSlice[] = [];
@@ -39,7 +40,6 @@ export class AmqpBatch {
   readonly #heads: Buffer[] = [];
   #lastFields: MessageFields | undefined;
   #lastHead: Buffer = EMPTY_HEADER;
-  #bytes: number;
 
   constructor(
     partitionKey: string | undefined,
@@ -47,21 +47,17 @@ export class AmqpBatch {
   ) {
     this.#header = partitionKey === undefined ? EMPTY_HEADER : DURABLE_HEADER;
     this.#annotations = partitionKey === undefined ? NO_ANNOTATIONS : keyAnnotation(partitionKey);
-    this.#bytes = EMPTY_HEADER.length + this.#annotations.length + EMPTY_PROPERTIES.length;
-  }
-
-  get bytes(): number {
-    return this.#bytes;
+    this.bytes = EMPTY_HEADER.length + this.#annotations.length + EMPTY_PROPERTIES.length;
   }
 
   bytesWith(body: ByteSlice, fields: MessageFields): number {
-    return this.#bytes + sectionBytes(this.#headOf(fields).length + bodyBytes(body));
+    return this.bytes + sectionBytes(this.#headOf(fields).length + bodyBytes(body));
   }
 
   tryAdd(body: ByteSlice, fields: MessageFields): boolean {
     const bytes = this.bytesWith(body, fields);
     if (bytes > this.maxBytes) return false;
-    this.#bytes = bytes;
+    this.bytes = bytes;
     this.#heads.push(this.#headOf(fields));
     this.#bodies.push(body);
     return true;
@@ -93,19 +89,15 @@ export class AmqpBatch {
   }
 
   #headOf(fields: MessageFields): Buffer {
-    if (fields !== this.#lastFields) {
-      this.#lastHead = headOf(this.#header, this.#annotations, fields);
-      this.#lastFields = fields;
-    }
+    if (fields === this.#lastFields) return this.#lastHead;
+    const { system, properties } = fields;
+    const count = FIELDS.findLastIndex((name) => name !== undefined && system[name] !== undefined) + 1;
+    writer.section(PROPERTIES).list(count, (index) => writeField(system, FIELDS[index]));
+    if (properties) writer.section(APPLICATION_PROPERTIES).map(properties);
+    this.#lastHead = Buffer.concat([this.#header, this.#annotations, writer.take()]);
+    this.#lastFields = fields;
     return this.#lastHead;
   }
-}
-
-function headOf(header: Buffer, annotations: Buffer, { system, properties }: MessageFields): Buffer {
-  const count = FIELDS.findLastIndex((name) => name !== undefined && system[name] !== undefined) + 1;
-  writer.section(PROPERTIES).list(count, (index) => writeField(system, FIELDS[index]));
-  if (properties) writer.section(APPLICATION_PROPERTIES).map(properties);
-  return Buffer.concat([header, annotations, writer.take()]);
 }
 
 function writeField(fields: SystemFields, name: keyof SystemFields | undefined): void {

@@ -5,16 +5,16 @@ import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '..
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { systemClock, type Timer } from '../../support/clock.js';
 import { Attachment } from './attachment.js';
-import { Connector, type HubConnection } from './connection.js';
+import { createConnector, type HubConnection } from './connection.js';
 import { Credit } from './credit.js';
 import { AmqpEvent, ENQUEUED_TIME, OFFSET, type PartitionName, SEQUENCE_NUMBER } from './event.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from './hub-client.js';
-import { compact, type MessageListener } from './transfers.js';
+import { compact } from './transfers.js';
 
 const SELECTOR_FILTER = 0x468c00000004;
 
 export function createAmqpClient(options: AmqpClientOptions): HubClient {
-  const connector = new Connector(options.connection, options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
+  const connector = createConnector(options.connection, options.timeoutMs ?? DEFAULT_TIMEOUT_MS);
   return hubClientOver(options, {
     askHub: () => connector.connect().askHub(),
     askPartition: (partitionId) => connector.connect().askPartition(partitionId),
@@ -25,7 +25,7 @@ export function createAmqpClient(options: AmqpClientOptions): HubClient {
 }
 
 /** Reads one partition for as long as its link lasts. Once that has ended, the listener hears only why. */
-class PartitionLink implements Receiver, MessageListener {
+class PartitionLink implements Receiver {
   readonly #partition: PartitionName;
   readonly #credit = new Credit();
   readonly #attachment: Attachment<RheaReceiver>;
@@ -49,7 +49,7 @@ class PartitionLink implements Receiver, MessageListener {
     this.#lastSequenceNumber = after.sequenceNumber ?? -1;
     this.#attachment = new Attachment(connection, address, (session) => {
       const link = session.attach_receiver(attachOptions(address, after, options));
-      connection.divert(link, this);
+      connection.divert(link, (messages) => this.#arrived(messages));
       return link;
     });
     this.#attachment.ended.addEventListener('abort', () => this.#ended());
@@ -60,7 +60,7 @@ class PartitionLink implements Receiver, MessageListener {
   }
 
   request(freeBytes: number): void {
-    this.#credit.request(freeBytes - this.#waitingBytes);
+    this.#credit.freeBytes = freeBytes - this.#waitingBytes;
     this.#grant();
   }
 
@@ -69,7 +69,7 @@ class PartitionLink implements Receiver, MessageListener {
     return this.#attachment.detach();
   }
 
-  arrived(messages: readonly ByteSlice[]): void {
+  #arrived(messages: readonly ByteSlice[]): void {
     if (this.#attachment.ended.aborted) return;
     let bytes = 0;
     for (const message of messages) {

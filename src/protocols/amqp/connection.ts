@@ -39,28 +39,20 @@ const partitionReply = z.object({
 });
 
 /** Gives a connection that is not known to be lost. The first caller to find it lost makes the next. */
-export class Connector {
-  #current: HubConnection;
-  #closing: Promise<void> | undefined;
-
-  constructor(
-    private readonly settings: Connection,
-    private readonly timeoutMs: number,
-  ) {
-    this.#current = new HubConnection(settings, timeoutMs);
-  }
-
-  /** Once this is closed, every call to what it gives fails. */
-  connect(): HubConnection {
-    if (this.#current.lost.aborted && !this.#closing) this.#current = new HubConnection(this.settings, this.timeoutMs);
-    return this.#current;
-  }
-
-  close(): Promise<void> {
-    this.#closing ??= this.#current.close();
-    return this.#closing;
-  }
+export function createConnector(settings: Connection, timeoutMs: number): Connector {
+  let current = new HubConnection(settings, timeoutMs);
+  let closing: Promise<void> | undefined;
+  return {
+    connect() {
+      if (current.lost.aborted && !closing) current = new HubConnection(settings, timeoutMs);
+      return current;
+    },
+    close: () => (closing ??= current.close()),
+  };
 }
+
+/** Once it is closed, every call to what it gives fails. */
+type Connector = { connect(): HubConnection; close(): Promise<void> };
 
 /** What there is once the socket is open. */
 interface Wire {
@@ -77,6 +69,7 @@ interface Wire {
  */
 export class HubConnection {
   readonly #lost = new AbortController();
+  readonly lost: AbortSignal = this.#lost.signal;
   #dialer: Promise<Dialer> | undefined;
   #context: ConnectionContextBase | undefined;
   #opened: Promise<Wire> | undefined;
@@ -89,10 +82,6 @@ export class HubConnection {
   ) {
     // Each link listens, and so does each call in flight.
     setMaxListeners(0, this.lost);
-  }
-
-  get lost(): AbortSignal {
-    return this.#lost.signal;
   }
 
   /**
@@ -283,11 +272,10 @@ class RequestLinks {
   }
 }
 
+type Token = { readonly token: string; readonly type: TokenType; readonly renewAfterMs: number };
+
 /** What `$cbs` and `$management` want to see for `audience`. */
-async function tokenFor(
-  signIn: SignIn,
-  audience: string,
-): Promise<{ token: string; type: TokenType; renewAfterMs: number }> {
+async function tokenFor(signIn: SignIn, audience: string): Promise<Token> {
   if (signIn.kind === 'identity') {
     const access = await signIn.credential.getToken(Constants.aadEventHubsScope);
     return { token: access.token, type: TokenType.CbsTokenTypeJwt, renewAfterMs: renewalDelayMs(access) };
@@ -299,10 +287,8 @@ async function tokenFor(
 /** In the form that Microsoft's libraries read, whatever form it was given in. */
 export function connectionStringOf({ endpoint, eventHub, signIn }: Connection): string {
   const { name, key } = signIn.kind === 'key' ? signIn : NO_KEY;
-  const secret =
-    signIn.kind === 'sas'
-      ? `SharedAccessSignature=${signIn.token}`
-      : `SharedAccessKeyName=${name};SharedAccessKey=${key}`;
+  const namedKey = `SharedAccessKeyName=${name};SharedAccessKey=${key}`;
+  const secret = signIn.kind === 'sas' ? `SharedAccessSignature=${signIn.token}` : namedKey;
   return `Endpoint=sb://${endpoint}/;${secret};EntityPath=${eventHub}`;
 }
 

@@ -17,33 +17,18 @@ const BUSY_MS = 1000;
  * busy and halves while it trickles.
  */
 export class Credit {
-  readonly #limit: number;
-  #window: number;
+  /** The room that was last announced, less what has come since. */
+  freeBytes: number = 0;
+  #window = FIRST_WINDOW;
   #outstanding = 0;
-  #freeBytes = 0;
   #eventBytes: number | undefined;
   #usedSinceResize = 0;
   #resizedAt: number | undefined;
 
-  constructor(maxEvents: number = MAX_CREDIT) {
-    this.#limit = Math.min(maxEvents, MAX_CREDIT);
-    this.#window = Math.min(FIRST_WINDOW, this.#limit);
-  }
-
-  /** What is left of the last request. */
-  get freeBytes(): number {
-    return this.#freeBytes;
-  }
-
-  /** Replaces any earlier request. */
-  request(freeBytes: number): void {
-    this.#freeBytes = freeBytes;
-  }
-
   /** Records that `events` have come, with `bytes` between them. */
   spend(events: number, bytes: number, nowMs: number): void {
     this.#outstanding = Math.max(0, this.#outstanding - events);
-    this.#freeBytes -= bytes;
+    this.freeBytes -= bytes;
     const seen = Math.max(1, bytes / events);
     const excess = Math.max(0, (this.#eventBytes ?? 0) - seen);
     // Larger events count at once and smaller ones slowly, since only too low a guess can overshoot.
@@ -53,8 +38,8 @@ export class Credit {
 
   /** The credit to add now, which then counts as outstanding. It is none until half is spent, to save flow frames. */
   grant(): number {
-    if (this.#freeBytes <= 0) return 0;
-    const fitting = Math.floor(this.#freeBytes / (this.#eventBytes ?? UNSEEN_EVENT_BYTES));
+    if (this.freeBytes <= 0) return 0;
+    const fitting = Math.floor(this.freeBytes / (this.#eventBytes ?? UNSEEN_EVENT_BYTES));
     const target = Math.max(1, Math.min(fitting, this.#window));
     if (this.#outstanding > target / 2) return 0;
     const added = target - this.#outstanding;
@@ -67,7 +52,7 @@ export class Credit {
     this.#usedSinceResize += events;
     if (this.#usedSinceResize < this.#window / 2) return;
     const wanted = nowMs - this.#resizedAt <= BUSY_MS ? this.#window * 2 : Math.floor(this.#window / 2);
-    this.#window = Math.min(Math.max(wanted, FIRST_WINDOW), this.#limit);
+    this.#window = Math.min(Math.max(wanted, FIRST_WINDOW), MAX_CREDIT);
     this.#usedSinceResize = 0;
     this.#resizedAt = nowMs;
   }

@@ -52,9 +52,8 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
       const destroy = (): void => void stream.destroy();
       let reason = socketError('ECONNRESET', 'the connection was closed');
       this.#stream = stream;
-      this.#timer = systemClock.after(DIAL_TIMEOUT_MS, () =>
-        stream.destroy(socketError('ETIMEDOUT', 'connect timed out')),
-      );
+      const giveUp = (): void => void stream.destroy(socketError('ETIMEDOUT', 'connect timed out'));
+      this.#timer = systemClock.after(DIAL_TIMEOUT_MS, giveUp);
       lifetime.signal.addEventListener('abort', destroy);
       stream.on('end', destroy);
       stream.on('error', (error) => {

@@ -1,14 +1,8 @@
 import type { HubEvent } from '../../engine/reading/transport.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { messageOf } from '../../support/errors.js';
-import {
-  encodingsOf,
-  KAFKA_KEY,
-  NO_PROPERTIES,
-  PARTITION_KEY,
-  type Properties,
-  withEncodings,
-} from '../../support/properties.js';
+import type { Properties } from '../../support/properties.js';
+import { encodingsOf, KAFKA_KEY, NO_PROPERTIES, PARTITION_KEY, withEncodings } from '../../support/properties.js';
 import {
   checkValue,
   codeAt,
@@ -72,10 +66,7 @@ export const PROPERTY_NAMES: readonly string[] = [
 ];
 
 /** What all the events of one link have in common. */
-export interface PartitionName {
-  readonly hub: string;
-  readonly partitionId: string;
-}
+export type PartitionName = Pick<HubEvent, 'hub' | 'partitionId'>;
 
 /**
  * A message, left in its encoded form. Making one checks its structure and finds its body and sequence number; the
@@ -179,9 +170,8 @@ export class AmqpEvent implements HubEvent {
     }
     if (bodyKind === ABSENT) return NULL_BODY;
     if (bodyKind === SEQUENCE) return jsonBody((bodyParts ?? [bodyAt]).flatMap((at) => readValue(buffer, at)));
-    return bodyParts
-      ? ownedBody(bodyParts.map((at) => bodyAtPosition(buffer, at).bytes))
-      : bodyAtPosition(buffer, bodyAt);
+    if (bodyParts === undefined) return bodyAtPosition(buffer, bodyAt);
+    return ownedBody(bodyParts.map((at) => bodyAtPosition(buffer, at).bytes));
   }
 
   #noteSection(kind: number, at: number): void {

@@ -1,6 +1,6 @@
 // What both readers share: their options, and asking the hub about itself within the service's quota.
 import { setMaxListeners } from 'node:events';
-import type { PartitionProperties } from '@azure/event-hubs';
+import type { EventHubProperties, PartitionProperties } from '@azure/event-hubs';
 import type { Connection } from '../../azure/connection.js';
 import { diagnose, type HubContext } from '../../azure/diagnosis/hub.js';
 import type { HubClient, PartitionRange, Receiver } from '../../engine/reading/transport.js';
@@ -40,11 +40,7 @@ export function diagnoseRead(
 }
 
 export type PartitionReply = Omit<PartitionProperties, 'eventHubName' | 'partitionId'>;
-
-export interface HubReply {
-  readonly partitionIds: readonly string[];
-  readonly createdOn: Date;
-}
+export type HubReply = Pick<EventHubProperties, 'partitionIds' | 'createdOn'>;
 
 /** One way to reach a hub. The failures of its questions are not yet diagnosed. */
 export interface HubAccess extends Pick<HubClient, 'openReceiver' | 'close'> {

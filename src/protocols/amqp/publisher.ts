@@ -9,7 +9,7 @@ import { BufferPool } from '../buffer-pool.js';
 import type { Publisher } from '../publisher.js';
 import { Attachment } from './attachment.js';
 import { AmqpBatch } from './batch.js';
-import { Connector, type HubConnection } from './connection.js';
+import { createConnector, type HubConnection } from './connection.js';
 
 /** For a token or an attach, which may queue behind large sends. A send itself lasts until its signal aborts. */
 const TIMEOUT_MS = 60_000;
@@ -19,8 +19,10 @@ const FALLBACK_MAX_BYTES = 262_144;
 const BATCH_FORMAT = 0x80013700;
 const GIVEN_UP = 'The connection was replaced, because a send on it timed out or was given up.';
 
+type Work<R> = (connection: HubConnection) => Promise<R>;
+
 export function createAmqpPublisher(settings: Connection): Publisher {
-  const connector = new Connector(settings, TIMEOUT_MS);
+  const connector = createConnector(settings, TIMEOUT_MS);
   /** By partition id. The link with none is the one that the service routes from. */
   const links = new Map<string | undefined, SendLink>();
   const buffers = new BufferPool();
@@ -39,11 +41,7 @@ export function createAmqpPublisher(settings: Connection): Publisher {
    * Work that is given up on may still be queued in the socket, or behind a link with no credit, and would go out late
    * and hold its buffer until then. Nothing takes it back but dropping the connection.
    */
-  async function attempt<R>(
-    signal: AbortSignal,
-    work: (connection: HubConnection) => Promise<R>,
-    partitionId?: string,
-  ): Promise<R> {
+  async function attempt<R>(signal: AbortSignal, work: Work<R>, partitionId?: string): Promise<R> {
     signal.throwIfAborted();
     const connection = connector.connect();
     const giveUp = (): void => connection.lose(new RxhubError('connection-replaced', GIVEN_UP, { kind: 'weather' }));
@@ -63,8 +61,7 @@ export function createAmqpPublisher(settings: Connection): Publisher {
     partitionIds: (signal) => attempt(signal, async (connection) => (await connection.askHub()).partitionIds),
     begin({ partitionId, partitionKey }, maxBytes) {
       const batch = new AmqpBatch(partitionKey, maxBytes);
-      const publish = (connection: HubConnection): Promise<void> =>
-        linkTo(connection, partitionId).send(batch, buffers);
+      const publish: Work<void> = (connection) => linkTo(connection, partitionId).send(batch, buffers);
       return Object.assign(batch, { send: (signal: AbortSignal) => attempt(signal, publish, partitionId) });
     },
     close: () => connector.close(),

@@ -25,10 +25,8 @@ const FULL_ENOUGH = 7 / 8;
 /** Any one of the messages that share a buffer keeps all of it alive. */
 const MAX_RUN_BYTES = 64 * 1024;
 
-export interface MessageListener {
-  /** The whole messages that one socket read has brought, still encoded. */
-  arrived(messages: readonly ByteSlice[]): void;
-}
+/** Is given the whole messages that one socket read has brought, still encoded. */
+export type MessageListener = (messages: readonly ByteSlice[]) => void;
 
 /**
  * Cuts what an open connection reads into frames. It keeps no view of a chunk, so the socket may read into the same
@@ -37,7 +35,6 @@ export interface MessageListener {
 export class TransferReader {
   /** Rises whenever the peer shows a sign of life. */
   reads: number = 0;
-  readonly #connection: Connection;
   readonly #passOn: (frame: Buffer) => void;
   readonly #assemblers = new WeakMap<Session, Assembler>();
   readonly #heard = new Set<Assembler>();
@@ -45,8 +42,7 @@ export class TransferReader {
   #partial: Buffer | undefined;
   #filled = 0;
 
-  constructor(connection: Connection) {
-    this.#connection = connection;
+  constructor(private readonly connection: Connection) {
     this.#passOn = interceptReads(connection, (chunk) => this.#read(chunk));
   }
 
@@ -60,7 +56,7 @@ export class TransferReader {
     for (let at = 0; at < chunk.length; )
       at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
     // rhea's next turn reopens the session windows, and sends the dispositions that are due.
-    if (this.#heard.size > 0) requestTurn(this.#connection);
+    if (this.#heard.size > 0) requestTurn(this.connection);
     for (const assembler of this.#heard) assembler.readEnded(chunk);
     this.#heard.clear();
   }
@@ -92,7 +88,7 @@ export class TransferReader {
   }
 
   #frame(buffer: Buffer, start: number, end: number): void {
-    const session = sessionOn(this.#connection, buffer.readUInt16BE(start + 6));
+    const session = sessionOn(this.connection, buffer.readUInt16BE(start + 6));
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
     if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
@@ -162,7 +158,7 @@ class Assembler {
     const arrived = compact(this.#arrived, chunk);
     this.#arrived = [];
     if (this.#parts.length > 0) this.#parts = compact(this.#parts, chunk);
-    if (arrived.length > 0) this.listener.arrived(arrived);
+    if (arrived.length > 0) this.listener(arrived);
   }
 
   #keep(part: ByteSlice): void {

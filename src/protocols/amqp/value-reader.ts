@@ -170,16 +170,10 @@ const PLAIN_CODES: ReadonlySet<number> = new Set([NULL, 0x41, 0x42, 0x56, 0xa0, 
 /** Not binary, since 16 bytes are written as a UUID there. The symbols are the content type and encoding. */
 const PLAIN_FIELD_CODES: ReadonlySet<number> = new Set([0xa1, 0xb1, 0xa3, 0xb3]);
 
-function addValue(
-  properties: PropertiesBuilder,
-  name: string,
-  buffer: Buffer,
-  at: number,
-  plain: ReadonlySet<number>,
-): void {
+function addValue(to: PropertiesBuilder, name: string, buffer: Buffer, at: number, plain: ReadonlySet<number>): void {
   const value = readValue(buffer, at);
   const isExact = plain.has(codeAt(buffer, at)) && !(typeof value === 'string' && value.includes('\uFFFD'));
-  properties.add(name, value, isExact ? undefined : buffer.toString('hex', at, skipValue(buffer, at)));
+  to.add(name, value, isExact ? undefined : buffer.toString('hex', at, skipValue(buffer, at)));
 }
 
 function readContent(buffer: Buffer, code: number, at: number): unknown {

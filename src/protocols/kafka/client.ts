@@ -48,7 +48,7 @@ export class KafkaClient implements HubClient {
     const receiver = new KafkaReceiver(name, listener, maxReceiveEvents, () => fetcher?.wake());
     const start = async (): Promise<void> => {
       const offset = await this.#offsetAfter(receiver.partition, after);
-      fetcher = this.#fetcherFor({ address: await this.cluster.leaderOf(receiver.partition), channel: 'fetch' });
+      fetcher = this.#fetcherFor(await this.cluster.routeTo(receiver.partition, 'fetch'));
       fetcher.add(receiver);
       receiver.seek(offset);
       // Event Hubs lets a fetch past the end wait, and would never tell.
@@ -92,9 +92,8 @@ export class KafkaClient implements HubClient {
       if (offset <= (await this.#offsetAt(partition, END)) || receiver.hasFound(offset)) return;
       if (askedAt - since < PAST_END_PATIENCE_MS) continue;
       const problem = `Offset ${offset} is past the end of partition ${partition} of ${this.cluster.hub}.`;
-      throw new RxhubError('position-out-of-range', problem, {
-        cure: 'If the hub was made anew, use a new consumer group.',
-      });
+      const cure = 'If the hub was made anew, use a new consumer group.';
+      throw new RxhubError('position-out-of-range', problem, { cure });
     }
   }
 
@@ -102,9 +101,8 @@ export class KafkaClient implements HubClient {
     const last = offset === undefined ? sequenceNumber : Number(offset);
     if (last !== undefined) {
       if (Number.isSafeInteger(last) && last >= -1) return last + 1;
-      throw new RxhubError('invalid-option', 'Over Kafka an offset is a whole number: the sequence number.', {
-        setting: 'startPosition',
-      });
+      const problem = 'Over Kafka an offset is a whole number: the sequence number.';
+      throw new RxhubError('invalid-option', problem, { setting: 'startPosition' });
     }
     // The end is asked first, so that an event that arrives between the two answers is not skipped.
     const end = await this.#offsetAt(partition, END);
@@ -113,12 +111,9 @@ export class KafkaClient implements HubClient {
   }
 
   async #offsetAt(partition: number, timestamp: number): Promise<number> {
-    const route = { address: await this.cluster.leaderOf(partition), channel: 'control' };
     const topics = [{ topic: this.cluster.hub, partitions: [{ partition, timestamp }] }];
-    const { responses } = await this.cluster.call(route, {
-      api: 'ListOffsets',
-      parameters: { isolationLevel: 0, topics },
-    });
+    const request = { api: 'ListOffsets', parameters: { isolationLevel: 0, topics } } as const;
+    const { responses } = await this.cluster.call(await this.cluster.routeTo(partition, 'control'), request);
     return Number(responses[0]?.partitions[0]?.offset);
   }
 
@@ -127,8 +122,7 @@ export class KafkaClient implements HubClient {
     const known = this.#tails.get(partition);
     if (known?.offset === offset) return known.time;
     const request = fetchRequest(this.cluster.hub, [{ partition, fetchOffset: offset, maxBytes: 1 }], 0, 1);
-    const route = { address: await this.cluster.leaderOf(partition), channel: 'control' };
-    const [fetched] = await this.cluster.call(route, request);
+    const [fetched] = await this.cluster.call(await this.cluster.routeTo(partition, 'control'), request);
     const batches = wholeBatches(fetched?.batches ?? Buffer.alloc(0));
     if (batches.length === 0) return undefined;
     const time = timeOfEvents(batches);

@@ -1,13 +1,6 @@
 import { systemClock as clock } from '../../support/clock.js';
-import {
-  type Address,
-  BrokerConnection,
-  type CallOptions,
-  closedByUs,
-  type KafkaEndpoint,
-  SILENCE_MS,
-  TIMED_OUT,
-} from './connection.js';
+import type { Address, CallOptions, KafkaEndpoint } from './connection.js';
+import { BrokerConnection, closedByUs, SILENCE_MS, TIMED_OUT } from './connection.js';
 import { type Attempt, diagnoseKafka } from './diagnosis.js';
 import { type Answer, type Api, errorOfCode, type KafkaRequest } from './internals.js';
 
@@ -22,6 +15,7 @@ export interface Route {
 
 /** The leader of each partition, by index. Undefined while one is being elected. */
 type Leaders = readonly (Address | undefined)[];
+type Use<T> = (connection: BrokerConnection) => Promise<T>;
 
 /** The brokers behind one hub. It connects on demand and never retries; what it throws is diagnosed. */
 export class KafkaCluster {
@@ -59,10 +53,11 @@ export class KafkaCluster {
     return (await this.#askLeaders(topic, 'other-topics')).length;
   }
 
-  async leaderOf(partition: number, signal?: AbortSignal): Promise<Address> {
-    const leader = (await this.#knownLeaders(signal))[partition];
-    if (leader === undefined) throw this.refusal(LEADER_NOT_AVAILABLE, 'Metadata');
-    return leader;
+  /** To the partition's leader. */
+  async routeTo(partition: number, channel: string, signal?: AbortSignal): Promise<Route> {
+    const address = (await this.#knownLeaders(signal))[partition];
+    if (address === undefined) throw this.refusal(LEADER_NOT_AVAILABLE, 'Metadata');
+    return { address, channel };
   }
 
   async coordinatorOf(groupId: string): Promise<Address> {
@@ -123,12 +118,7 @@ export class KafkaCluster {
     }
   }
 
-  async #use<T>(
-    route: Route,
-    attempt: Attempt,
-    use: (connection: BrokerConnection) => Promise<T>,
-    timeoutMs: number = SILENCE_MS,
-  ): Promise<T> {
+  async #use<T>(route: Route, attempt: Attempt, use: Use<T>, timeoutMs: number = SILENCE_MS): Promise<T> {
     let connection: BrokerConnection | undefined;
     try {
       connection = this.#connectionFor(route);

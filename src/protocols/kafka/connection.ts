@@ -48,7 +48,6 @@ export interface CallOptions {
  * a sign-in lapses, so it stops being `isUsable` well before its token expires, and its owner makes another.
  */
 export class BrokerConnection {
-  readonly address: Address;
   readonly #endpoint: KafkaEndpoint;
   /** Aborts with the failure that closed it. */
   readonly #closed = new AbortController();
@@ -61,9 +60,11 @@ export class BrokerConnection {
   #heardAt = clock.now();
   #throttledUntil = 0;
 
-  constructor(endpoint: KafkaEndpoint, address: Address) {
+  constructor(
+    endpoint: KafkaEndpoint,
+    readonly address: Address,
+  ) {
     this.#endpoint = endpoint;
-    this.address = address;
     setMaxListeners(0, this.#closed.signal);
   }
 
@@ -131,16 +132,16 @@ export class BrokerConnection {
   }
 
   async #signIn(): Promise<Session> {
-    const proof = await proofOf(this.#endpoint.connection);
+    const { sasl, expiresAt } = await proofOf(this.#endpoint.connection);
     this.#closed.signal.throwIfAborted();
     const session = await openSession({
       ...this.address,
       clientId: this.#endpoint.clientId,
-      sasl: saslOf(proof),
+      sasl,
       connectionTimeout: 2 * SILENCE_MS,
       socketFactory: ({ onConnect }) => this.#connect(onConnect),
     });
-    const lifetimeMs = Math.min(session.lifetimeMs || Infinity, proof.expiresAt - clock.wallTime());
+    const lifetimeMs = Math.min(session.lifetimeMs || Infinity, expiresAt - clock.wallTime());
     this.#renewAt = clock.now() + Math.max(lifetimeMs / 2, lifetimeMs - RENEWAL_MARGIN_MS);
     return session;
   }
@@ -165,29 +166,23 @@ export class BrokerConnection {
 }
 
 /** What one connection signs in with. */
-interface Proof {
-  readonly mechanism: 'PLAIN' | 'OAUTHBEARER';
-  /** The connection string, or the token. */
-  readonly secret: string;
-  readonly expiresAt: number;
-}
-
-async function proofOf({ signIn, host }: Connection): Promise<Proof> {
+async function proofOf({ signIn, host }: Connection): Promise<{ sasl: Mechanism; expiresAt: number }> {
   if (signIn.kind === 'identity') {
     const { token, expiresOnTimestamp } = await signIn.credential.getToken(kafkaScope(host));
-    return { mechanism: 'OAUTHBEARER', secret: token, expiresAt: expiresOnTimestamp };
+    return { sasl: saslOf('OAUTHBEARER', `n,,\x01auth=Bearer ${token}\x01\x01`), expiresAt: expiresOnTimestamp };
   }
   const secret = signIn.kind === 'key' ? signIn.connectionString : signIn.token;
-  return { mechanism: 'PLAIN', secret, expiresAt: Number.POSITIVE_INFINITY };
+  return { sasl: saslOf('PLAIN', `\0$ConnectionString\0${secret}`), expiresAt: Number.POSITIVE_INFINITY };
 }
 
 /**
  * kafkajs's own mechanisms make a lost connection look like a refusal, and take a refused token for an accepted one:
  * that refusal comes as a challenge, not as an error (RFC 7628, 3.2.2).
  */
-function saslOf({ mechanism, secret }: Proof): Mechanism {
-  const message = mechanism === 'PLAIN' ? `\0$ConnectionString\0${secret}` : `n,,\x01auth=Bearer ${secret}\x01\x01`;
-  const request = { encode: (): Buffer => withSize(Buffer.from(message)) };
+function saslOf(mechanism: 'PLAIN' | 'OAUTHBEARER', message: string): Mechanism {
+  const size = Buffer.alloc(LENGTH_BYTES);
+  size.writeInt32BE(Buffer.byteLength(message));
+  const request = { encode: (): Buffer => Buffer.concat([size, Buffer.from(message)]) };
   const response = {
     decode: (challenge: Buffer): Buffer => challenge,
     parse(challenge: Buffer): void {
@@ -200,10 +195,4 @@ function saslOf({ mechanism, secret }: Proof): Mechanism {
       authenticate: async (): Promise<void> => void (await saslAuthenticate({ request, response })),
     }),
   };
-}
-
-function withSize(bytes: Buffer): Buffer {
-  const size = Buffer.alloc(LENGTH_BYTES);
-  size.writeInt32BE(bytes.length);
-  return Buffer.concat([size, bytes]);
 }

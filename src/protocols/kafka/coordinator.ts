@@ -7,7 +7,8 @@ import type { KafkaCluster } from './cluster.js';
 import { type Address, type CallOptions, SILENCE_MS, TIMED_OUT } from './connection.js';
 import { failureType } from './diagnosis.js';
 import { positionAt } from './events.js';
-import { type Answer, type Api, type Apis, groupCodecs, type Joined, type StoredOffset } from './internals.js';
+import type { Answer, Api, Apis, Joined, Share, StoredOffset } from './internals.js';
+import { groupCodecs } from './internals.js';
 
 const { MemberMetadata, MemberAssignment } = groupCodecs;
 /** Opens the client id of each of our members. A coordinator puts that into the member's id. */
@@ -22,8 +23,6 @@ const DEAL_TIMEOUT_MS = 3_000;
 const LEAVE_TIMEOUT_MS = 2_000;
 const REBALANCE_IN_PROGRESS = 27;
 
-type Share = Apis['SyncGroup'][0]['groupAssignment'][number];
-
 export interface Assignment {
   readonly generation: number;
   /** How many the hub had, to our knowledge, when we joined. */
@@ -37,36 +36,34 @@ export interface Assignment {
 export class Coordinator {
   /** How long the group waits for a member that is alive to join again. */
   readonly rebalanceTimeoutMs: number;
-  readonly #cluster: KafkaCluster;
-  readonly #groupId: string;
-  readonly #sessionTimeoutMs: number;
   /** Gives up on a silent connection while there is still time to try another. */
   readonly #promptly: CallOptions;
   #address: Address | undefined;
   #memberId = '';
   #metadata: string | undefined;
 
-  constructor(cluster: KafkaCluster, groupId: string, sessionTimeoutMs: number) {
-    this.#cluster = cluster;
-    this.#groupId = groupId;
-    this.#sessionTimeoutMs = sessionTimeoutMs;
+  constructor(
+    private readonly cluster: KafkaCluster,
+    private readonly groupId: string,
+    private readonly sessionTimeoutMs: number,
+  ) {
     this.#promptly = { timeoutMs: Math.min(sessionTimeoutMs / 2, SILENCE_MS) };
     this.rebalanceTimeoutMs = Math.max(MIN_REBALANCE_TIMEOUT_MS, 2 * sessionTimeoutMs);
   }
 
   /** Resolves when every member has joined and the leader has dealt. */
   async join(logger: Logger, signal: AbortSignal): Promise<Assignment> {
-    const { hub, partitionCount } = this.#cluster;
+    const { hub, partitionCount } = this.cluster;
     const startedAt = clock.now();
     const { generationId, leaderId, memberId, members } = await this.#gather(subscription(hub, partitionCount), signal);
     const isLeader = leaderId === memberId;
     // So long a wait mostly means that a member has died, and others may have died with it.
-    if (isLeader && clock.now() - startedAt > this.#sessionTimeoutMs / 3) await this.#dismissWaiting(signal);
+    if (isLeader && clock.now() - startedAt > this.sessionTimeoutMs / 3) await this.#dismissWaiting(signal);
     const undealt: string[] = [];
     const countOf = (topic: string): Promise<number> =>
-      this.#cluster.partitionCountOf(topic).catch((error: unknown) => {
+      this.cluster.partitionCountOf(topic).catch((error: unknown) => {
         undealt.push(topic);
-        if (!signal.aborted) logger.warn({ type: 'undealt', topic }, undealtWarning(this.#groupId, topic, error));
+        if (!signal.aborted) logger.warn({ type: 'undealt', topic }, undealtWarning(this.groupId, topic, error));
         return 0;
       });
     const groupAssignment = isLeader ? await assign(members, countOf) : [];
@@ -79,7 +76,7 @@ export class Coordinator {
     } catch (error) {
       if (timeoutMs === undefined || failureType(error) !== TIMED_OUT) throw error;
       await this.#dismissWaiting(signal);
-      throw this.#cluster.refusal(REBALANCE_IN_PROGRESS, 'SyncGroup');
+      throw this.cluster.refusal(REBALANCE_IN_PROGRESS, 'SyncGroup');
     }
   }
 
@@ -91,7 +88,7 @@ export class Coordinator {
   async commit(generation: number, lastOffsets: ReadonlyMap<string, number>): Promise<void> {
     const metadata = this.#metadata;
     const partitions = [...lastOffsets].map(([id, last]) => ({ partition: Number(id), offset: last + 1, metadata }));
-    const topics = [{ topic: this.#cluster.hub, partitions }];
+    const topics = [{ topic: this.cluster.hub, partitions }];
     await this.#call('OffsetCommit', { ...this.#member, groupGenerationId: generation, topics }, this.#promptly);
   }
 
@@ -103,12 +100,10 @@ export class Coordinator {
 
   /** How many partitions the hub had at the group's first start, which may be now. Later commits put it on record. */
   async firstPartitionCount(): Promise<number> {
-    const partitionIds = await this.#cluster.partitionIds();
+    const partitionIds = await this.cluster.partitionIds();
     const stored = await this.#fetchOffsets(partitionIds);
-    const counts = stored.map(
-      ({ metadata }) => metadata?.startsWith(FIRST_PARTITIONS) && Number(metadata.slice(FIRST_PARTITIONS.length)),
-    );
-    const count = Math.min(...counts.map((recorded) => recorded || Infinity), partitionIds.length);
+    const counts = stored.map(({ metadata }) => countAfter(FIRST_PARTITIONS, metadata) || Infinity);
+    const count = Math.min(...counts, partitionIds.length);
     this.#metadata = FIRST_PARTITIONS + count;
     return count;
   }
@@ -123,7 +118,7 @@ export class Coordinator {
   /** The answer is held back until all have joined. That looks like a dead connection, so we ask again on a new one. */
   async #gather(metadata: Buffer, signal: AbortSignal): Promise<Joined> {
     const terms = {
-      sessionTimeout: this.#sessionTimeoutMs,
+      sessionTimeout: this.sessionTimeoutMs,
       rebalanceTimeout: this.rebalanceTimeoutMs,
       protocolType: 'consumer' as const,
       groupProtocols: [{ name: 'range', metadata }],
@@ -131,13 +126,13 @@ export class Coordinator {
     for (const giveUpAt = clock.now() + this.rebalanceTimeoutMs; ; ) {
       const joined = await this.#ask(async (address) => {
         const request = { api: 'JoinGroup', parameters: { ...this.#member, ...terms }, isUnchecked: true } as const;
-        const answer = await this.#cluster.call({ address, channel: 'group' }, request, { signal }).catch((error) => {
+        const answer = await this.cluster.call({ address, channel: 'group' }, request, { signal }).catch((error) => {
           if (failureType(error) !== TIMED_OUT || clock.now() > giveUpAt) throw error;
           this.#address = undefined;
         });
         // A first join is refused, with the id under which to ask again.
         this.#memberId = answer?.memberId || this.#memberId;
-        if (answer?.errorCode) throw this.#cluster.refusal(answer.errorCode, 'JoinGroup');
+        if (answer?.errorCode) throw this.cluster.refusal(answer.errorCode, 'JoinGroup');
         return answer;
       });
       if (joined) return joined;
@@ -150,7 +145,7 @@ export class Coordinator {
    * partition, and the living join again at once.
    */
   async #dismissWaiting(signal: AbortSignal): Promise<void> {
-    const groupId = this.#groupId;
+    const { groupId } = this;
     // If this is refused, the dead are left to time out.
     const described = await this.#call('DescribeGroups', { groupIds: [groupId] }, { signal }).catch(() => undefined);
     const [group] = described?.groups ?? [];
@@ -158,19 +153,19 @@ export class Coordinator {
     for (const { memberId } of group.members) {
       if (memberId === this.#memberId || !memberId.includes(MEMBER_PREFIX)) continue;
       const request = { api: 'LeaveGroup', parameters: { groupId, memberId }, isUnchecked: true } as const;
-      await this.#ask((address) => this.#cluster.call({ address, channel: 'group' }, request, { signal }));
+      await this.#ask((address) => this.cluster.call({ address, channel: 'group' }, request, { signal }));
     }
   }
 
   /** Not on the member's connection, where it could wait behind a join. */
   async #fetchOffsets(partitionIds: readonly string[]): Promise<readonly StoredOffset[]> {
-    const topics = [{ topic: this.#cluster.hub, partitions: partitionIds.map((id) => ({ partition: Number(id) })) }];
-    const { responses } = await this.#call('OffsetFetch', { groupId: this.#groupId, topics }, { channel: 'control' });
+    const topics = [{ topic: this.cluster.hub, partitions: partitionIds.map((id) => ({ partition: Number(id) })) }];
+    const { responses } = await this.#call('OffsetFetch', { groupId: this.groupId, topics }, { channel: 'control' });
     return responses[0]?.partitions ?? [];
   }
 
   get #member(): { groupId: string; memberId: string } {
-    return { groupId: this.#groupId, memberId: this.#memberId };
+    return { groupId: this.groupId, memberId: this.#memberId };
   }
 
   #call<Name extends Api>(
@@ -178,11 +173,11 @@ export class Coordinator {
     parameters: Apis[Name][0],
     { channel = 'group', ...options }: CallOptions & { readonly channel?: string },
   ): Promise<Answer<Name>> {
-    return this.#ask((address) => this.#cluster.call({ address, channel }, { api, parameters }, options));
+    return this.#ask((address) => this.cluster.call({ address, channel }, { api, parameters }, options));
   }
 
   async #ask<T>(request: (address: Address) => Promise<T>): Promise<T> {
-    const address = this.#address ?? (await this.#cluster.coordinatorOf(this.#groupId));
+    const address = this.#address ?? (await this.cluster.coordinatorOf(this.groupId));
     this.#address = address;
     try {
       return await request(address);
@@ -223,7 +218,7 @@ export async function assign(
     .toSorted((one, other) => (one.memberId < other.memberId ? -1 : 1))
     .map(({ memberId, memberMetadata }) => {
       const { topics = [], userData } = MemberMetadata.decode(memberMetadata) ?? {};
-      return { memberId, topics, count: statedCount(userData), shares: new Map<string, number[]>() };
+      return { memberId, topics, count: countAfter(COUNT_PREFIX, userData), shares: new Map<string, number[]>() };
     });
   for (const topic of new Set(seats.flatMap(({ topics }) => topics))) {
     const readers = seats.filter(({ topics }) => topics.includes(topic));
@@ -233,14 +228,10 @@ export async function assign(
       shares.set(topic, left.splice(0, Math.ceil(left.length / (readers.length - index))));
     }
   }
-  return seats.map(({ memberId, shares }) => ({
-    memberId,
-    memberAssignment: MemberAssignment.encode({
-      version: 0,
-      assignment: Object.fromEntries(shares),
-      userData: Buffer.alloc(0),
-    }),
-  }));
+  return seats.map(({ memberId, shares }) => {
+    const share = { version: 0, assignment: Object.fromEntries(shares), userData: Buffer.alloc(0) };
+    return { memberId, memberAssignment: MemberAssignment.encode(share) };
+  });
 }
 
 export function assignedPartitions(hub: string, memberAssignment: Buffer | null): string[] {
@@ -248,7 +239,8 @@ export function assignedPartitions(hub: string, memberAssignment: Buffer | null)
   return (new Map(Object.entries(assignment ?? {})).get(hub) ?? []).map(String);
 }
 
-function statedCount(userData: Buffer | null | undefined): number {
-  const text = String(userData);
-  return text.startsWith(COUNT_PREFIX) ? Number.parseInt(text.slice(COUNT_PREFIX.length), 10) || 0 : 0;
+/** Zero where someone else wrote it. */
+function countAfter(prefix: string, stated: string | Buffer | null | undefined): number {
+  const text = String(stated);
+  return text.startsWith(prefix) ? Number.parseInt(text.slice(prefix.length), 10) || 0 : 0;
 }

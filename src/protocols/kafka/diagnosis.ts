@@ -1,6 +1,5 @@
 import { Failure, type Finding, report } from '../../azure/diagnosis/failure.js';
-import { diagnose, hubFinding, unauthorized } from '../../azure/diagnosis/hub.js';
-import { connectionLost } from '../../azure/diagnosis/network.js';
+import { diagnose, hubFinding, lost, unauthorized } from '../../azure/diagnosis/hub.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
 import { type Address, CLOSED_BY_PEER, CLOSED_BY_US, type KafkaEndpoint, TIMED_OUT } from './connection.js';
 
@@ -14,8 +13,6 @@ const asOverAmqp =
   (condition: string): Rule =>
   (endpoint) =>
     hubFinding(new Failure({ condition }), endpoint);
-
-const lost: Rule = ({ connection: { address } }) => connectionLost(`${address.host}:${address.port}`);
 
 const mayBeTooLarge: Rule = (endpoint) => ({
   ...lost(endpoint),
@@ -44,9 +41,30 @@ const groupRefused: Rule = (endpoint) => ({
   problem: `Not allowed to use consumer group "${endpoint.consumerGroup}"`,
 });
 
-const mistake =
-  (code: string, setting: string, problem: string, cure: string): Rule =>
-  () => ({ code, kind: 'fatal', problem, setting, cure });
+const noCompression: Rule = () => ({
+  code: 'compression-refused',
+  kind: 'fatal',
+  problem: 'The Kafka endpoint does not take this compression',
+  setting: 'batchCompression',
+  cure: 'Remove batchCompression: only the Premium and Dedicated tiers take gzip.',
+});
+
+const incompatibleGroup: Rule = () => ({
+  code: 'group-incompatible',
+  kind: 'fatal',
+  problem:
+    'The consumer group has members that do not deal partitions by the range strategy, or its name is not allowed',
+  setting: 'consumerGroup',
+  cure: 'Stop those members, or use another consumerGroup.',
+});
+
+const badSessionTimeout: Rule = () => ({
+  code: 'invalid-option',
+  kind: 'fatal',
+  problem: 'The Kafka endpoint does not take this sessionTimeoutMs',
+  setting: 'sessionTimeoutMs',
+  cure: 'Leave it at its default.',
+});
 
 const moving: Rule = ({ connection }) => ({
   code: 'broker-unavailable',
@@ -68,35 +86,9 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
   [lost, CLOSED_BY_PEER, CLOSED_BY_US, 'KafkaJSConnectionClosedError', 'KafkaJSConnectionError'],
   [moving, 'LEADER_NOT_AVAILABLE', 'NOT_LEADER_FOR_PARTITION', 'OFFSET_NOT_AVAILABLE'],
   [moving, 'GROUP_COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR_FOR_GROUP', 'GROUP_LOAD_IN_PROGRESS'],
-  [
-    mistake(
-      'compression-refused',
-      'batchCompression',
-      'The Kafka endpoint does not take this compression',
-      'Remove batchCompression: only the Premium and Dedicated tiers take gzip.',
-    ),
-    'UNSUPPORTED_FOR_MESSAGE_FORMAT',
-    'UNSUPPORTED_COMPRESSION_TYPE',
-  ],
-  [
-    mistake(
-      'group-incompatible',
-      'consumerGroup',
-      'The consumer group has members that do not deal partitions by the range strategy, or its name is not allowed',
-      'Stop those members, or use another consumerGroup.',
-    ),
-    'INCONSISTENT_GROUP_PROTOCOL',
-    'INVALID_GROUP_ID',
-  ],
-  [
-    mistake(
-      'invalid-option',
-      'sessionTimeoutMs',
-      'The Kafka endpoint does not take this sessionTimeoutMs',
-      'Leave it at its default.',
-    ),
-    'INVALID_SESSION_TIMEOUT',
-  ],
+  [noCompression, 'UNSUPPORTED_FOR_MESSAGE_FORMAT', 'UNSUPPORTED_COMPRESSION_TYPE'],
+  [incompatibleGroup, 'INCONSISTENT_GROUP_PROTOCOL', 'INVALID_GROUP_ID'],
+  [badSessionTimeout, 'INVALID_SESSION_TIMEOUT'],
 ];
 
 export interface Attempt {
@@ -121,11 +113,8 @@ export function diagnoseKafka(error: unknown, endpoint: KafkaEndpoint, attempt: 
   if (isCutOff && api === 'GroupCoordinator' && connection.signIn.kind === 'identity') rule = notAllowed;
   const isReset = ['ECONNRESET', 'EPIPE'].some((reset) => hasCode(error, reset));
   if ((isCutOff || isReset) && requestBytes > REQUEST_BYTES) rule = mayBeTooLarge;
-  if (rule) {
-    const finding = { ...rule(context), retryAfterMs: throttleMs };
-    return report(finding, new Failure({ code, message }, connection.secrets));
-  }
-  return diagnose(type === undefined ? error : { code, message }, context);
+  if (rule === undefined) return diagnose(type === undefined ? error : { code, message }, context);
+  return report({ ...rule(context), retryAfterMs: throttleMs }, new Failure({ code, message }, connection.secrets));
 }
 
 /** Kafka's name for a diagnosed failure, such as `REBALANCE_IN_PROGRESS`. */

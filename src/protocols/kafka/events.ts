@@ -5,6 +5,7 @@ import type { HubEvent, Position } from '../../engine/reading/transport.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { encodingsOf, KAFKA_KEY, type Properties, withEncodings } from '../../support/properties.js';
+import type { PartitionName } from '../amqp/event.js';
 import { decodeHeaders, type EventMetadata, type Header } from './headers.js';
 import { BATCH, GZIP, MAGIC, readInt64, WireReader } from './record-batch.js';
 
@@ -19,11 +20,6 @@ const OLD_TIMESTAMP = BATCH.magic + 2;
 const MAX_INFLATED_BYTES = 64 * 2 ** 20;
 /** About what an event's objects take. A record may be as small as 7 bytes, so this can be most of its cost. */
 const OBJECT_BYTES = 192;
-
-export interface PartitionName {
-  readonly hub: string;
-  readonly partitionId: string;
-}
 
 /** Where a record's other parts are. */
 interface RecordLayout {
@@ -111,10 +107,8 @@ class KafkaMarker extends KafkaEvent {
 
 function readHeaders(buffer: Buffer, at: number): Header[] {
   const reader = new WireReader(buffer, at);
-  return Array.from({ length: reader.varint() }, () => [
-    String(reader.bytes(reader.varint())),
-    reader.bytes(reader.varint()),
-  ]);
+  const field = (): Buffer | null => reader.bytes(reader.varint());
+  return Array.from({ length: reader.varint() }, () => [String(field()), field()]);
 }
 
 export function positionAt(offset: number): Position {
@@ -157,11 +151,9 @@ export function* readEvents(partition: PartitionName, batches: Buffer, from: num
     }
   } catch (cause) {
     const reason = hasCode(cause, 'ERR_BUFFER_TOO_LARGE') ? 'it inflates to more than 64 MiB' : messageOf(cause);
-    throw new RxhubError(
-      'unreadable-batch',
-      `The batch at offset ${next} of partition ${partition.partitionId} of ${partition.hub} cannot be read: ${reason}.`,
-      { cure: "Have its producer send gzip or no compression, and move the group's offset past the batch.", cause },
-    );
+    const batch = `The batch at offset ${next} of partition ${partition.partitionId} of ${partition.hub}`;
+    const cure = "Have its producer send gzip or no compression, and move the group's offset past the batch.";
+    throw new RxhubError('unreadable-batch', `${batch} cannot be read: ${reason}.`, { cure, cause });
   }
   return next;
 }
@@ -172,7 +164,8 @@ function* readBatch(partition: PartitionName, batch: Buffer, from: number): Gene
   const baseOffset = readInt64(batch, BATCH.baseOffset);
   const isAppendTime = (attributes & LOG_APPEND_TIME) !== 0;
   const baseTimestamp = readInt64(batch, isAppendTime ? BATCH.maxTimestamp : BATCH.firstTimestamp);
-  const reader = new WireReader(inflate(batch.subarray(BATCH.records), attributes & CODEC_BITS));
+  const buffer = inflate(batch.subarray(BATCH.records), attributes & CODEC_BITS);
+  const reader = new WireReader(buffer);
   for (let count = batch.readInt32BE(BATCH.count); count > 0; count--) {
     const byteLength = reader.varint();
     const end = reader.skip(1) + byteLength; // A record's attributes are unused.
@@ -184,13 +177,7 @@ function* readBatch(partition: PartitionName, batch: Buffer, from: number): Gene
     const headersAt = reader.skip(end - reader.at);
     if (offset < from) continue;
     const timestamp = isAppendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    yield new Kind(partition, offset, timestamp, value, {
-      buffer: reader.buffer,
-      byteLength,
-      keyAt,
-      keyLength,
-      headersAt,
-    });
+    yield new Kind(partition, offset, timestamp, value, { buffer, byteLength, keyAt, keyLength, headersAt });
   }
 }
 

@@ -1,7 +1,8 @@
 import type { HubEvent, Receiver, ReceiverListener } from '../../engine/reading/transport.js';
 import { systemClock as clock, type Timer } from '../../support/clock.js';
+import type { PartitionName } from '../amqp/event.js';
 import type { KafkaCluster, Route } from './cluster.js';
-import { type PartitionName, readEvents, wholeBatches } from './events.js';
+import { readEvents, wholeBatches } from './events.js';
 import { type Decoded, errorOfCode, type Fetched, type FetchPosition, type KafkaRequest } from './internals.js';
 import { WireReader } from './record-batch.js';
 
@@ -23,10 +24,11 @@ type State =
  */
 export class KafkaReceiver implements Receiver {
   readonly partition: number;
+  nextOffset: number = 0;
   readonly #closed = new AbortController();
+  readonly closed: AbortSignal = this.#closed.signal;
   #state: State = { name: 'seeking' };
   #isAccepted = false;
-  #nextOffset = 0;
   #freeBytes = 0;
   #wakeUp: Timer | undefined;
 
@@ -39,21 +41,13 @@ export class KafkaReceiver implements Receiver {
     this.partition = Number(name.partitionId);
   }
 
-  get nextOffset(): number {
-    return this.#nextOffset;
-  }
-
   get isHungry(): boolean {
     return this.#state.name === 'ready' && this.#freeBytes > 0;
   }
 
-  get closed(): AbortSignal {
-    return this.#closed.signal;
-  }
-
   /** Whether a fetch has found anything at `offset`. */
   hasFound(offset: number): boolean {
-    return this.#nextOffset > offset || this.#state.name === 'holding';
+    return this.nextOffset > offset || this.#state.name === 'holding';
   }
 
   request(freeBytes: number): void {
@@ -70,7 +64,7 @@ export class KafkaReceiver implements Receiver {
 
   seek(offset: number): void {
     if (this.closed.aborted) return;
-    this.#nextOffset = offset;
+    this.nextOffset = offset;
     this.#state = { name: 'ready' };
     if (this.isHungry) this.onHungry();
   }
@@ -85,9 +79,9 @@ export class KafkaReceiver implements Receiver {
     if (this.closed.aborted) return;
     if (!this.#isAccepted) this.listener.opened?.();
     this.#isAccepted = true;
-    if (batches.length === 0) this.seek(this.#nextOffset);
+    if (batches.length === 0) this.seek(this.nextOffset);
     else {
-      this.#state = { name: 'holding', events: readEvents(this.name, batches, this.#nextOffset) };
+      this.#state = { name: 'holding', events: readEvents(this.name, batches, this.nextOffset) };
       this.#handOver();
     }
   }
@@ -205,11 +199,8 @@ export function fetchRequest(
   maxBytes: number,
 ): KafkaRequest<'Fetch'> {
   const topics = [{ topic, partitions }];
-  return {
-    api: 'Fetch',
-    parameters: { isolationLevel: 0, maxWaitTime, minBytes: 1, maxBytes, topics },
-    decode: readAnswer,
-  };
+  const parameters = { isolationLevel: 0, maxWaitTime, minBytes: 1, maxBytes, topics } as const;
+  return { api: 'Fetch', parameters, decode: readAnswer };
 }
 
 /** Versions 4 to 11. */

@@ -50,8 +50,6 @@ interface Hold {
  * delivered and committed before we join again. The coordinator waits for that, and takes the old generation's commits.
  */
 export class KafkaGroup implements ConsumerGroup {
-  readonly #parts: GroupParts;
-  readonly #coordinator: Coordinator;
   readonly #left = new AbortController();
   /** The partitions that are ours, each with the hold of its latest fence. */
   readonly #holds = new Map<string, Hold | undefined>();
@@ -64,17 +62,15 @@ export class KafkaGroup implements ConsumerGroup {
   #membership: Membership | undefined;
   #isWindingDown = false;
 
-  constructor(parts: GroupParts) {
-    this.#parts = parts;
-    this.#coordinator = parts.coordinator;
+  constructor(private readonly parts: GroupParts) {
     setMaxListeners(0, this.#left.signal);
   }
 
   async join(listener: GroupListener): Promise<void> {
     this.#listener = listener;
-    listener.began(await this.#coordinator.firstPartitionCount());
+    listener.began(await this.parts.coordinator.firstPartitionCount());
     await this.#takePart();
-    void watchPartitions(this.#parts, listener, this.#left.signal, () => this.#dealWhatWasUnseen());
+    void watchPartitions(this.parts, listener, this.#left.signal, () => this.#dealWhatWasUnseen());
     void this.#stay();
   }
 
@@ -89,7 +85,7 @@ export class KafkaGroup implements ConsumerGroup {
   }
 
   load(partitionId: string): Promise<Checkpoint | undefined> {
-    return this.#coordinator.committed(partitionId);
+    return this.parts.coordinator.committed(partitionId);
   }
 
   async fence(partitionId: string): Promise<Fence> {
@@ -112,12 +108,12 @@ export class KafkaGroup implements ConsumerGroup {
     this.#left.abort();
     this.#listener = undefined;
     if (this.#membership) this.#end(this.#membership, 'we have left the group');
-    await this.#coordinator.leave();
+    await this.parts.coordinator.leave();
   }
 
   async #stay(): Promise<void> {
     while (!this.#left.signal.aborted) {
-      await sleep(clock, this.#parts.heartbeatIntervalMs, (this.#membership?.ended ?? this.#left).signal);
+      await sleep(clock, this.parts.heartbeatIntervalMs, (this.#membership?.ended ?? this.#left).signal);
       await this.#takePart().catch((error: Error) => this.#listener?.failed(error));
     }
   }
@@ -125,14 +121,14 @@ export class KafkaGroup implements ConsumerGroup {
   async #takePart(): Promise<void> {
     await this.#heartbeat();
     for (let joins = 0; !this.#membership && !this.#left.signal.aborted; joins++) {
-      if (this.#isWindingDown) return this.#coordinator.leave();
+      if (this.#isWindingDown) return this.parts.coordinator.leave();
       await this.#rejoin().catch((error: unknown) => {
         if (!REJOIN.has(failureType(error)) || joins === MAX_JOINS) throw error;
       });
     }
     const membership = this.#membership;
     if (membership === undefined) return;
-    if (membership.partitionCount !== this.#parts.cluster.partitionCount) void this.#recall(membership);
+    if (membership.partitionCount !== this.parts.cluster.partitionCount) void this.#recall(membership);
     for (const partitionId of membership.partitionIds) {
       if (membership.isRecalled || membership.ended.signal.aborted || this.#holds.has(partitionId)) continue;
       this.#holds.set(partitionId, undefined);
@@ -141,8 +137,8 @@ export class KafkaGroup implements ConsumerGroup {
   }
 
   async #rejoin(): Promise<void> {
-    const { cluster, logger } = this.#parts;
-    const dealt = await this.#coordinator.join(logger, this.#left.signal);
+    const { cluster, coordinator, logger } = this.parts;
+    const dealt = await coordinator.join(logger, this.#left.signal);
     const heardAt = clock.now();
     // Another member may have seen the hub grow before we did.
     if (dealt.partitionIds.some((id) => Number(id) >= cluster.partitionCount)) await cluster.partitionIds();
@@ -154,13 +150,13 @@ export class KafkaGroup implements ConsumerGroup {
     const membership = this.#membership;
     if (membership === undefined) return;
     try {
-      await this.#coordinator.heartbeat(membership.generation);
+      await this.parts.coordinator.heartbeat(membership.generation);
     } catch (error) {
       const type = failureType(error);
       if (type === 'REBALANCE_IN_PROGRESS') void this.#recall(membership);
       else if (REJOIN.has(type)) this.#end(membership, LEFT_BEHIND);
       else {
-        const hasLapsed = clock.now() - membership.heardAt > this.#parts.sessionTimeoutMs;
+        const hasLapsed = clock.now() - membership.heardAt > this.parts.sessionTimeoutMs;
         if (hasLapsed) this.#end(membership, 'the session with the group timed out');
         throw error;
       }
@@ -172,7 +168,7 @@ export class KafkaGroup implements ConsumerGroup {
   async #recall(membership: Membership): Promise<void> {
     if (membership.isRecalled) return;
     membership.isRecalled = true;
-    const limit = { ms: this.#coordinator.rebalanceTimeoutMs / 2, signal: membership.ended.signal };
+    const limit = { ms: this.parts.coordinator.rebalanceTimeoutMs / 2, signal: membership.ended.signal };
     const recallAll = (): Promise<unknown> =>
       Promise.allSettled([...this.#holds.keys()].map((partitionId) => this.#listener?.recalled(partitionId)));
     const reason = await withDeadline(limit, recallAll).then(
@@ -195,9 +191,8 @@ export class KafkaGroup implements ConsumerGroup {
   async #dealWhatWasUnseen(): Promise<void> {
     const membership = this.#membership;
     if (membership === undefined) return;
-    const counts = await Promise.allSettled(
-      membership.undealt.map((topic) => this.#parts.cluster.partitionCountOf(topic)),
-    );
+    const { cluster } = this.parts;
+    const counts = await Promise.allSettled(membership.undealt.map((topic) => cluster.partitionCountOf(topic)));
     if (counts.some(({ status }) => status === 'fulfilled')) void this.#recall(membership);
   }
 
@@ -219,7 +214,7 @@ export class KafkaGroup implements ConsumerGroup {
     if (membership === undefined || holds.length === 0) return [];
     try {
       const offsets = new Map(holds.map(({ partitionId, lastOffset }) => [partitionId, lastOffset]));
-      await this.#coordinator.commit(membership.generation, offsets);
+      await this.parts.coordinator.commit(membership.generation, offsets);
       return holds;
     } catch (error) {
       if (!REJOIN.has(failureType(error))) throw error;
@@ -230,9 +225,8 @@ export class KafkaGroup implements ConsumerGroup {
 }
 
 function stolen(partitionId: string): RxhubError {
-  return new RxhubError('partition-stolen', `Partition ${partitionId} has gone to another reader.`, {
-    kind: 'weather',
-  });
+  const problem = `Partition ${partitionId} has gone to another reader.`;
+  return new RxhubError('partition-stolen', problem, { kind: 'weather' });
 }
 
 /** For a dry run: it reads every partition from where the group stands, and the group never hears of it. */

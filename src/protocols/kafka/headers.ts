@@ -1,24 +1,16 @@
 // Kafka's headers are bytes. Event Hubs writes an AMQP sender's properties into them AMQP-encoded, with no mark to say
 // so, and some plain text is valid AMQP too: `abc` is the number 25187.
 import { isUtf8 } from 'node:buffer';
-import {
-  encodingsOf,
-  NO_PROPERTIES,
-  PARTITION_KEY,
-  type Properties,
-  PropertiesBuilder,
-} from '../../support/properties.js';
+import type { HubEvent } from '../../engine/reading/transport.js';
+import type { Properties } from '../../support/properties.js';
+import { encodingsOf, NO_PROPERTIES, PARTITION_KEY, PropertiesBuilder } from '../../support/properties.js';
 import { isOneValue, readValue } from '../amqp/value-reader.js';
 import { AmqpWriter } from '../amqp/value-writer.js';
 import type { MessageFields } from '../publisher.js';
 
 export type Header = readonly [name: string, value: Buffer | null];
 
-export interface EventMetadata {
-  readonly partitionKey: string | undefined;
-  readonly properties: Properties;
-  readonly systemProperties: Properties;
-}
+export type EventMetadata = Pick<HubEvent, 'partitionKey' | 'properties' | 'systemProperties'>;
 
 const NO_METADATA: EventMetadata = {
   partitionKey: undefined,
@@ -64,9 +56,7 @@ export function decodeHeaders(headers: readonly Header[]): EventMetadata {
 /** An AMQP sender's properties are all encoded, so one that cannot be text settles the doubt about the others. */
 function areAllEncoded(headers: readonly Header[]): boolean {
   const values = headers.map(([, value]) => value);
-  return (
-    values.every((value) => value !== null && isOneValue(value)) && values.some((value) => value && !isText(value))
-  );
+  return values.every((value) => value && isOneValue(value)) && values.some((value) => value && !isText(value));
 }
 
 function plainValue(bytes: Buffer | null): unknown {

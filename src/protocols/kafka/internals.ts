@@ -67,22 +67,16 @@ export interface Apis {
     },
     Joined,
   ];
-  SyncGroup: [
-    Member & { generationId: number; groupAssignment: { memberId: string; memberAssignment: Buffer }[] },
-    { memberAssignment: Buffer },
-  ];
+  SyncGroup: [Member & { generationId: number; groupAssignment: Share[] }, Pick<Share, 'memberAssignment'>];
   Heartbeat: [Member & { groupGenerationId: number }, unknown];
   LeaveGroup: [Member, unknown];
   DescribeGroups: [{ groupIds: string[] }, { groups: { state: string; members: { memberId: string }[] }[] }];
-  OffsetCommit: [
-    Member & {
-      groupGenerationId: number;
-      topics: ByTopic<{ partition: number; offset: number; metadata: string | undefined }>[];
-    },
-    unknown,
-  ];
+  OffsetCommit: [Member & { groupGenerationId: number; topics: ByTopic<NewOffset>[] }, unknown];
   OffsetFetch: [{ groupId: string; topics: ByTopic<{ partition: number }>[] }, { responses: ByTopic<StoredOffset>[] }];
 }
+
+type NewOffset = { readonly partition: number; readonly offset: number; readonly metadata: string | undefined };
+export type Share = { readonly memberId: string; readonly memberAssignment: Buffer };
 
 export interface StoredOffset {
   readonly offset: string;
@@ -123,7 +117,7 @@ interface KafkajsConnection {
   setVersions(versions: Versions): void;
   setSupportAuthenticationProtocol(isSupported: true): void;
   authenticate(): Promise<void>;
-  send(exchange: Exchange): Promise<unknown>;
+  send<T>(exchange: Exchange): Promise<T>;
 }
 
 interface Internals {
@@ -168,43 +162,33 @@ export interface Session {
 
 /** Connects and signs in. The caller times and paces its requests, and replaces the session before it lapses. */
 export async function openSession(settings: SessionSettings): Promise<Session> {
-  const connection = new Connection({
-    ...settings,
-    logger: silence,
-    enforceRequestTimeout: false,
-    reauthenticationThreshold: 0,
-  });
+  const options = { ...settings, logger: silence, enforceRequestTimeout: false, reauthenticationThreshold: 0 };
+  const connection = new Connection(options);
   // kafkajs holds requests back by the wall clock, and re-arms a timer with no delay for ever to look for them. The cure
   // is made on our own queue, so a host that also uses kafkajs sees no change.
   Object.assign(connection.requestQueue, { maybeThrottle() {}, scheduleCheckPendingRequests() {} });
   await connection.connect();
   const oldest = { [apiKeys.ApiVersions]: { maxVersion: 0 } };
-  const { apiVersions } = await send(connection, oldest, { api: 'ApiVersions', parameters: undefined }, () => {});
+  const { apiVersions } = await senderOn(connection, oldest)({ api: 'ApiVersions', parameters: undefined }, () => {});
   const versions = Object.fromEntries(apiVersions.map((each) => [each.apiKey, each]));
   connection.setVersions(versions);
   connection.setSupportAuthenticationProtocol(true);
   await connection.authenticate();
-  return {
-    lifetimeMs: connection.sessionLifetime.toNumber(),
-    send: (request, onThrottle) => send(connection, versions, request, onThrottle),
-  };
+  return { lifetimeMs: connection.sessionLifetime.toNumber(), send: senderOn(connection, versions) };
 }
 
-function send<Name extends Api>(
-  connection: KafkajsConnection,
-  versions: Versions,
-  { api, parameters, body, decode, isUnchecked }: KafkaRequest<Name>,
-  onThrottle: (ms: number) => void,
-): Promise<Answer<Name>> {
-  const { request, response } = lookup(versions)(apiKeys[api], requests[api])(parameters);
-  const decodeAny = async (payload: Buffer): Promise<unknown> => {
-    const own = decode?.(payload, request.apiVersion);
-    const answer = own ? own.answer : await response.decode(payload);
-    onThrottle(own?.throttleMs ?? Object(answer).clientSideThrottleTime ?? 0);
-    return answer;
+function senderOn(connection: KafkajsConnection, versions: Versions): Session['send'] {
+  return ({ api, parameters, body, decode, isUnchecked }, onThrottle) => {
+    const { request, response } = lookup(versions)(apiKeys[api], requests[api])(parameters);
+    const decodeAny = async (payload: Buffer): Promise<unknown> => {
+      const own = decode?.(payload, request.apiVersion);
+      const answer = own ? own.answer : await response.decode(payload);
+      onThrottle(own?.throttleMs ?? Object(answer).clientSideThrottleTime ?? 0);
+      return answer;
+    };
+    return connection.send({
+      request: body ? { ...request, encode: async () => ({ buf: body, buffer: body }) } : request,
+      response: { decode: decodeAny, parse: decode || isUnchecked ? async (answer) => answer : response.parse },
+    });
   };
-  return connection.send({
-    request: body ? { ...request, encode: async () => ({ buf: body, buffer: body }) } : request,
-    response: { decode: decodeAny, parse: decode || isUnchecked ? async (answer) => answer : response.parse },
-  }) as Promise<Answer<Name>>;
 }

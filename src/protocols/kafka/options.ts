@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { Shape } from '../../support/options.js';
 
 /** The options of `fromEventHubs` that only `protocol: 'kafka'` has. */
 export interface KafkaSourceOptions {
@@ -15,10 +16,8 @@ export const kafkaSourceShape: { readonly [Name in keyof KafkaSourceOptions]-?: 
 
 export type GroupTiming = { readonly [Name in keyof KafkaSourceOptions]-?: number };
 
-export function groupTiming({
-  sessionTimeoutMs = 30_000,
-  heartbeatIntervalMs = 3_000,
-}: KafkaSourceOptions): GroupTiming {
+export function groupTiming(options: KafkaSourceOptions): GroupTiming {
+  const { sessionTimeoutMs = 30_000, heartbeatIntervalMs = 3_000 } = options;
   return { sessionTimeoutMs, heartbeatIntervalMs: Math.min(heartbeatIntervalMs, sessionTimeoutMs / 3) };
 }
 
@@ -33,9 +32,7 @@ export interface KafkaSinkOptions {
   readonly batchCompression?: 'none' | 'gzip' | undefined;
 }
 
-type Shape = { readonly [Name in keyof KafkaSinkOptions]-?: z.ZodOptional<z.ZodType<KafkaSinkOptions[Name] & string>> };
-
-export const kafkaSinkShape: Shape = {
+export const kafkaSinkShape: Shape<KafkaSinkOptions> = {
   partitioner: z.enum(['event-hubs', 'murmur2']).optional(),
   batchCompression: z.enum(['none', 'gzip']).optional(),
 };

@@ -7,15 +7,8 @@ import { SILENCE_MS } from './connection.js';
 import { REQUEST_BYTES } from './diagnosis.js';
 import { encodeHeaders } from './headers.js';
 import type { KafkaSinkOptions } from './options.js';
-import {
-  BATCH,
-  type BatchRecord,
-  compressBatch,
-  encodeHeaderList,
-  encodeKey,
-  recordBytes,
-  writeBatch,
-} from './record-batch.js';
+import type { BatchRecord } from './record-batch.js';
+import { BATCH, compressBatch, encodeHeaderList, encodeKey, recordBytes, writeBatch } from './record-batch.js';
 
 const DEDICATED_REQUEST_BYTES = 20 * 2 ** 20;
 /** Nothing comes back while a request is on its way, so a larger one than this gets more time. */
@@ -102,10 +95,9 @@ export class KafkaPublisher implements Publisher {
   }
 
   async #produce(partition: number, records: BatchRecord[], bytes: number, signal: AbortSignal): Promise<void> {
-    const address = await this.#cluster.leaderOf(partition, signal);
+    const route = await this.#cluster.routeTo(partition, `produce-${partition % CONNECTIONS_PER_BROKER}`, signal);
     const body = await this.#write(partition, records, bytes);
     const parameters = { acks: ALL_REPLICAS, timeout: BROKER_TIMEOUT_MS, topicData: [] } as const;
-    const route = { address, channel: `produce-${partition % CONNECTIONS_PER_BROKER}` };
     const timeoutMs = SILENCE_MS * Math.ceil(body.length / BYTES_PER_SILENCE);
     await this.#cluster.call(route, { api: 'Produce', parameters, body }, { timeoutMs, signal });
   }

@@ -49,28 +49,20 @@ export function kafkaChecks(connection: Connection, consumerGroup: string): Kafk
   const coordinator = new Coordinator(cluster, consumerGroup, groupTiming({}).sessionTimeoutMs);
   let partitionIds: readonly string[] = [];
 
-  async function signIn(): Promise<string> {
-    await cluster.signIn();
-    return `signed in with ${connection.signIn.setting}`;
-  }
-
-  async function hub(): Promise<string> {
-    partitionIds = await cluster.partitionIds();
-    return `${cluster.hub} has ${counted(partitionIds.length, 'partition')}`;
-  }
-
-  async function group(): Promise<string> {
-    const { host, port } = await cluster.coordinatorOf(consumerGroup);
-    const saved = (await Promise.all(partitionIds.map((id) => coordinator.committed(id)))).filter(Boolean).length;
-    return `${consumerGroup} is coordinated by ${host}:${port}, and has offsets for ${saved} of ${partitionIds.length}`;
-  }
-
-  return {
-    steps: [
-      { name: 'sign-in', run: signIn },
-      { name: 'hub', run: hub },
-      { name: 'consumer group', run: group },
-    ],
-    close: () => cluster.close(),
+  const checks: Record<string, () => Promise<string>> = {
+    async 'sign-in'() {
+      await cluster.signIn();
+      return `signed in with ${connection.signIn.setting}`;
+    },
+    async hub() {
+      partitionIds = await cluster.partitionIds();
+      return `${cluster.hub} has ${counted(partitionIds.length, 'partition')}`;
+    },
+    async 'consumer group'() {
+      const { host, port } = await cluster.coordinatorOf(consumerGroup);
+      const saved = (await Promise.all(partitionIds.map((id) => coordinator.committed(id)))).filter(Boolean).length;
+      return `${consumerGroup} is coordinated by ${host}:${port}, and has offsets for ${saved} of ${partitionIds.length}`;
+    },
   };
+  return { steps: Object.entries(checks).map(([name, run]) => ({ name, run })), close: () => cluster.close() };
 }

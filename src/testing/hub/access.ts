@@ -1,11 +1,11 @@
 import { createHmac } from 'node:crypto';
 import { z } from 'zod';
+import { MAX_TIMER_MS } from '../../support/options.js';
 import type { ClientLink } from './amqp/links.js';
 import type { Namespace } from './namespace.js';
 import type { Right } from './options.js';
 import { Refusal } from './refusal.js';
 
-const MAX_TIMER_MS = 2 ** 31 - 1;
 const SAS_PREFIX = 'SharedAccessSignature ';
 const AUDIENCE = /^https:\/\/eventhubs\.azure\.net\/*$/i;
 export const ROLE_RIGHTS: ReadonlyMap<string, Right> = new Map([
@@ -19,7 +19,6 @@ const jwtClaims = z.object({ aud: z.string(), exp: z.number(), roles: z.array(z.
 interface Need {
   readonly path: string;
   readonly right: Right;
-  readonly scopes: readonly string[];
 }
 
 /** One connection's tokens, and the links that live only as long as those allow. */
@@ -35,7 +34,7 @@ export class Access {
   }
 
   guard(link: ClientLink, path: string, right: Right): void {
-    const need = { path, right, scopes: scopesOf(path) };
+    const need = { path, right };
     if (!this.allows(need)) throw unauthorized(need);
     this.guarded.set(link, need);
     link.onDetach(() => this.guarded.delete(link));
@@ -55,22 +54,16 @@ export class Access {
     clearTimeout(this.nextExpiry);
   }
 
-  private allows({ scopes, right }: Need): boolean {
-    return scopes.some((scope) =>
-      this.grants
-        .get(scope)
-        ?.rights()
-        .some((held) => held === right || held === 'manage'),
-    );
+  private allows({ path, right }: Need): boolean {
+    const held = scopesOf(path).flatMap((scope) => this.grants.get(scope)?.rights() ?? []);
+    return held.includes(right) || held.includes('manage');
   }
 }
 
-export function unauthorized({ path, right }: Omit<Need, 'scopes'>): Refusal {
+export function unauthorized({ path, right }: Need): Refusal {
   const claim = { send: 'Send', listen: 'Listen', manage: 'Manage' }[right];
-  return new Refusal(
-    'amqp:unauthorized-access',
-    `Unauthorized access. '${claim}' claim(s) are required to perform this operation. Resource: '${path}'.`,
-  );
+  const problem = `Unauthorized access. '${claim}' claim(s) are required to perform this operation.`;
+  return new Refusal('amqp:unauthorized-access', `${problem} Resource: '${path}'.`);
 }
 
 /** What a token allows. */
@@ -92,11 +85,8 @@ function verifySas(token: string, path: string, { settings, faults }: Namespace)
   const sent = (name: string): string => new RegExp(`[ &]${name}=([^&]*)`).exec(token)?.[1] ?? '';
   const keyName = decodeURIComponent(sent('skn'));
   const key = Object.hasOwn(settings.keys, keyName) && !faults.isWithdrawn(keyName) && settings.keys[keyName];
-  const sign = (secret: string): string =>
-    createHmac('sha256', secret)
-      .update(`${sent('sr')}\n${sent('se')}`)
-      .digest('base64');
-  if (!key || sign(key.key) !== decodeURIComponent(sent('sig'))) {
+  const signed = `${sent('sr')}\n${sent('se')}`;
+  if (!key || createHmac('sha256', key.key).update(signed).digest('base64') !== decodeURIComponent(sent('sig'))) {
     throw authFailed('InvalidSignature: The token has an invalid signature.');
   }
   const resource = decodeURIComponent(sent('sr'));

@@ -3,10 +3,10 @@ import { Access, hubNameIn, pathOf, verifyToken } from './access.js';
 import { Connection } from './amqp/connection.js';
 import { type ClientLink, IncomingLink, OutgoingLink } from './amqp/links.js';
 import type { EventHub } from './event-hub.js';
-import { type Reply, type Request, RequestNode, readProperties } from './management.js';
+import { type Request, RequestNode, readProperties } from './management.js';
 import { type Namespace, refusalFor } from './namespace.js';
 import { Reader } from './reader.js';
-import { notFound, Refusal } from './refusal.js';
+import { entityDisabled, notFound, Refusal } from './refusal.js';
 import { Writer } from './writer.js';
 
 const MANAGEMENT = /^([^/]+\/)?\$management$/i;
@@ -17,8 +17,8 @@ const SEND_ADDRESS = /^[^/]+(?:\/Partitions\/([^/]+))?$/i;
 export class Client {
   readonly connection: Connection;
   readonly access: Access = new Access();
-  readonly cbs: RequestNode = new RequestNode('put-token', (request) => this.putToken(request));
-  private readonly management = new RequestNode('READ', (request) => readProperties(request, this.namespace));
+  readonly cbs: RequestNode = new RequestNode('put-token', 202, (request) => this.putToken(request));
+  private readonly management = new RequestNode('READ', 200, (request) => readProperties(request, this.namespace));
 
   constructor(
     socket: Duplex,
@@ -48,9 +48,7 @@ export class Client {
     const hub = this.enabledHub(path);
     const [, group, partitionId] = READ_ADDRESS.exec(path) ?? [];
     if (!group || !partitionId || !this.namespace.hasConsumerGroup(group)) throw notFound(path);
-    const reader = new Reader(link, hub, hub.partition(partitionId), group);
-    reader.join(this.namespace.readers);
-    this.detachIfDoomed(reader);
+    this.detachIfDoomed(new Reader(link, hub, hub.partition(partitionId), group, this.namespace.readers));
   }
 
   private serveWriter(link: IncomingLink, path: string): void {
@@ -58,14 +56,8 @@ export class Client {
     const hub = this.enabledHub(path);
     const [address, partitionId] = SEND_ADDRESS.exec(path) ?? [];
     if (address === undefined) throw notFound(path);
-    const writer = new Writer(
-      link,
-      hub,
-      partitionId === undefined ? undefined : hub.partition(partitionId),
-      this.namespace,
-    );
-    writer.join();
-    this.detachIfDoomed(writer);
+    const partition = partitionId === undefined ? undefined : hub.partition(partitionId);
+    this.detachIfDoomed(new Writer(link, hub, partition, this.namespace));
   }
 
   private detachIfDoomed(target: Reader | Writer): void {
@@ -75,16 +67,15 @@ export class Client {
 
   private enabledHub(path: string): EventHub {
     const hub = this.namespace.hub(hubNameIn(path));
-    this.namespace.faults.checkEnabled(hub);
+    if ([...this.namespace.faults.disabled].some((fault) => fault.hub === hub)) throw entityDisabled(hub.name);
     return hub;
   }
 
-  private putToken({ body, property }: Request): Reply {
+  private putToken({ body, property }: Request): undefined {
     const path = pathOf(property('name'));
     const grant = verifyToken(body, path, this.namespace);
     if (path !== '' && path !== '$management') this.namespace.hub(hubNameIn(path));
     this.access.add(grant);
     this.namespace.stats.tokens++;
-    return { statusCode: 202 };
   }
 }

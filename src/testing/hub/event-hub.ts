@@ -1,4 +1,4 @@
-import { Partition } from './partition.js';
+import { Partition, type Retained } from './partition.js';
 import { Refusal } from './refusal.js';
 
 const SLOTS = 32_767;
@@ -17,30 +17,29 @@ export class EventHub {
     readonly name: string,
     partitionCount: number,
     readonly isGeoReplicated: boolean,
+    private readonly retained: Retained,
   ) {
     this.addPartitions(partitionCount);
   }
 
   recreate(partitionCount: number): void {
     this.createdAtMs = Math.max(Date.now(), this.createdAtMs + 1);
-    this.partitions.length = 0;
+    for (const partition of this.partitions.splice(0)) partition.ageOut(Infinity);
     this.nextInRotation = 0;
     this.addPartitions(partitionCount);
   }
 
   addPartitions(count: number): void {
-    for (let added = 0; added < count; added++) {
-      this.partitions.push(new Partition(String(this.partitions.length), this.isGeoReplicated ? '1:0:' : ''));
-    }
+    const { partitions, retained } = this;
+    const prefix = this.isGeoReplicated ? '1:0:' : '';
+    for (let n = 0; n < count; n++) partitions.push(new Partition(String(partitions.length), prefix, retained));
   }
 
   partition(id: string): Partition {
     const partition = this.partitions[Number(id)];
     if (partition?.id === id) return partition;
-    throw new Refusal(
-      'com.microsoft:argument-out-of-range',
-      `The specified partition '${id}' is invalid. It should be between 0 and ${this.partitions.length - 1}.`,
-    );
+    const range = `It should be between 0 and ${this.partitions.length - 1}.`;
+    throw new Refusal('com.microsoft:argument-out-of-range', `The specified partition '${id}' is invalid. ${range}`);
   }
 
   route(partitionKey: string | undefined): Partition {

@@ -36,8 +36,8 @@ export interface StoredEvent {
   readonly correlationId: unknown;
 }
 
-function encodeEvent(event: EventToPublish): { readonly event: SentEvent; readonly size: number } {
-  const bytes = rhea.message.encode({
+function encodeEvent(event: EventToPublish): Buffer {
+  return rhea.message.encode({
     body: event.body === null ? null : rhea.message.data_section(bytesOf(event.body)),
     message_annotations: event.partitionKey ? { 'x-opt-partition-key': event.partitionKey } : undefined,
     application_properties: event.properties,
@@ -45,7 +45,6 @@ function encodeEvent(event: EventToPublish): { readonly event: SentEvent; readon
     message_id: event.messageId,
     correlation_id: event.correlationId,
   });
-  return { event: readEvent(bytes, sectionsOf(bytes)), size: bytes.length };
 }
 
 export function storedEvents(partition: Partition): StoredEvent[] {
@@ -124,11 +123,11 @@ export function publish(namespace: Namespace, name: string, all: Iterable<Publis
     const given = typeof item === 'string' || item instanceof Uint8Array ? { body: item } : item;
     if (given?.body === undefined) throw invalid('an event is text, bytes, or an object of the form { body }.');
     const key = ('partitionKey' in given ? given.partitionKey : undefined) ?? partitionKey;
-    const { event, size } = encodeEvent({ ...given, partitionKey: key });
-    if (size > maxMessageBytes) throw tooLarge(size, maxMessageBytes);
+    const bytes = encodeEvent({ ...given, partitionKey: key });
+    if (bytes.length > maxMessageBytes) throw tooLarge(bytes.length, maxMessageBytes);
     const partition = partitionId === undefined ? hub.route(key) : hub.partition(partitionId);
     const events = byPartition.get(partition) ?? [];
-    events.push(event);
+    events.push(readEvent(bytes, sectionsOf(bytes)));
     byPartition.set(partition, events);
   }
   for (const [partition, events] of byPartition) {

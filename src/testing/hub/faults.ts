@@ -4,9 +4,9 @@ import { delayMs, parseOptions, positiveInteger } from '../../support/options.js
 import { ROLE_RIGHTS } from './access.js';
 import type { Client } from './client.js';
 import type { EventHub } from './event-hub.js';
-import { entityDisabled, type Namespace, type Stage, type Target } from './namespace.js';
+import type { Namespace, Stage, Target } from './namespace.js';
 import { MAX_PARTITIONS } from './options.js';
-import { Refusal, serverBusy } from './refusal.js';
+import { entityDisabled, Refusal, serverBusy } from './refusal.js';
 
 /** Narrows a fault to one hub, or to the links of one partition. */
 export interface FaultScope {
@@ -83,12 +83,13 @@ export class Faults {
   /** Sends are rejected as `com.microsoft:server-busy`. */
   throttle(options: ThrottleOptions = {}): EndFault {
     const { waitSeconds, ...which } = parseOptions('throttle', throttleSchema, options);
-    return this.#reject(serverBusy(waitSeconds), which);
+    return this.#reject(serverBusy(waitSeconds), which, 'rejections');
   }
 
   /** Sends are rejected with this AMQP error condition. */
   rejectSends(condition: string, options: RejectionOptions = {}): EndFault {
-    return this.#reject(new Refusal(condition, INJECTED), parseOptions('rejectSends', rejectionSchema, options));
+    const which = parseOptions('rejectSends', rejectionSchema, options);
+    return this.#reject(new Refusal(condition, INJECTED), which, 'rejections');
   }
 
   /** Senders lose the credit that they have, and new ones get none. */
@@ -132,7 +133,7 @@ export class Faults {
       if (recent.length < perSecond) admittedAt.set(hub, [...recent, now]);
       return recent.length < perSecond;
     };
-    return enter(this.#namespace.faults.quotas, { admits });
+    return enter(this.#namespace.faults.quotas, admits);
   }
 
   /** Takes away a key, or a role of bearer tokens, by name. The links that rest on it are detached. */
@@ -147,7 +148,7 @@ export class Faults {
   /** The hub's links are detached, and new ones refused, as `com.microsoft:entity-disabled`. */
   disableHub(name: string): EndFault {
     const hub = this.#namespace.hub(name);
-    this.#detach(entityDisabled(hub), { hub: name });
+    this.#detach(entityDisabled(hub.name), { hub: name });
     return enter(this.#namespace.faults.disabled, { hub });
   }
 
@@ -172,7 +173,7 @@ export class Faults {
     parseOptions('failOver', positiveInteger, lostEvents);
     const { partitions } = this.#namespace.hub(name);
     this.dropConnections();
-    for (const partition of partitions) this.#namespace.change(partition, () => partition.loseTail(lostEvents));
+    for (const partition of partitions) partition.loseTail(lostEvents);
   }
 
   /** Deletes the hub and makes it anew: empty, and with a later creation time. Its links are detached. */
@@ -181,7 +182,6 @@ export class Faults {
     const count = partitionCount ?? hub.partitions.length;
     parseOptions('recreateHub', positiveInteger.max(MAX_PARTITIONS), count);
     this.#detach(DETACHED, { hub: name });
-    for (const partition of hub.partitions) this.#namespace.change(partition, () => partition.ageOut(Infinity));
     hub.recreate(count);
   }
 
@@ -210,11 +210,8 @@ export class Faults {
     });
   }
 
-  #reject(
-    refusal: Refusal,
-    { times = Infinity, every = 1, ...scope }: RejectionOptions,
-    among: 'rejections' | 'detachments' = 'rejections',
-  ): EndFault {
+  #reject(refusal: Refusal, options: RejectionOptions, among: 'rejections' | 'detachments'): EndFault {
+    const { times = Infinity, every = 1, ...scope } = options;
     let seen = 0;
     const next = (): Refusal | undefined => (++seen % every === 0 && seen / every <= times ? refusal : undefined);
     return enter(this.#namespace.faults[among], { hits: this.#matcher(scope), next });

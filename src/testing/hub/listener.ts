@@ -42,14 +42,12 @@ export async function listen({ port, tls }: Settings, serve: (stream: Duplex) =>
     const cure = 'Choose another port, or 0 for any free one.';
     throw new RxhubError('port-in-use', `Port ${port} is in use.`, { setting: 'port', cure, cause });
   }
-  return {
-    port: (server.address() as AddressInfo).port,
-    close: () =>
-      new Promise((resolve) => {
-        server.close(() => resolve());
-        for (const socket of sockets) socket.destroy();
-      }),
-  };
+  const close = (): Promise<void> =>
+    new Promise((resolve) => {
+      server.close(() => resolve());
+      for (const socket of sockets) socket.destroy();
+    });
+  return { port: (server.address() as AddressInfo).port, close };
 }
 
 function secureServer(tls: NonNullable<Settings['tls']>, accept: (socket: Socket) => void): Server {

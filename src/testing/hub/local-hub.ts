@@ -74,13 +74,11 @@ export async function startLocalHub(options: LocalHubOptions = {}): Promise<Loca
     stats: () => ({ ...namespace.stats }),
     addPartitions(name, count) {
       const hub = namespace.hub(name);
-      hub.addPartitions(
-        parseOptions('addPartitions', positiveInteger.max(MAX_PARTITIONS - hub.partitions.length), count),
-      );
+      const room = MAX_PARTITIONS - hub.partitions.length;
+      hub.addPartitions(parseOptions('addPartitions', positiveInteger.max(room), count));
     },
     ageOut(hub, { partitionId, before = Infinity } = {}) {
-      for (const partition of partitionsOf(hub, partitionId))
-        namespace.change(partition, () => partition.ageOut(before));
+      for (const partition of partitionsOf(hub, partitionId)) partition.ageOut(before);
     },
     compact: (hub) => namespace.hub(hub).partitions.forEach(compact),
     close() {

@@ -15,7 +15,7 @@ const MAX_REQUEST_BYTES = 64 * 1024;
 const MAX_WAITING_REPLIES = 10_000;
 
 /** Answers a READ. Types are spelt out, because the Java and Go SDKs check them. */
-export function readProperties({ property }: Request, namespace: Namespace): Reply {
+export function readProperties({ property }: Request, namespace: Namespace): object {
   const name = property('name');
   const grant = verifyToken(property('security_token'), `${name}/$management`, namespace);
   const hub = namespace.hub(name);
@@ -24,7 +24,7 @@ export function readProperties({ property }: Request, namespace: Namespace): Rep
   if (type !== HUB && type !== PARTITION) throw new Refusal('amqp:not-allowed', `Unknown entity type '${type}'.`);
   const { faults, stats } = namespace;
   stats.managementCalls++;
-  if (![...faults.quotas].every((quota) => quota.admits(hub))) {
+  if (![...faults.quotas].every((admits) => admits(hub))) {
     stats.refusedManagementCalls++;
     throw serverBusy();
   }
@@ -32,7 +32,7 @@ export function readProperties({ property }: Request, namespace: Namespace): Rep
   const properties = partition
     ? partitionProperties(partition, partition.lastBut(faults.eventsTrailed({ hub, partition })))
     : hubProperties(hub);
-  return { statusCode: 200, body: { name: hub.name, type, ...properties } };
+  return { name: hub.name, type, ...properties };
 }
 
 function hubProperties({ createdAtMs, partitions, isGeoReplicated }: EventHub): object {
@@ -62,21 +62,17 @@ export interface Request {
   property(name: string): string;
 }
 
-export interface Reply {
-  readonly statusCode: number;
-  readonly body?: object;
-}
-
 /** A node that answers requests, as `$cbs` and `$management` do, on one connection. */
 export class RequestNode {
   /** Replies wait here for credit: the Java SDK grants one at a time. */
   private readonly replyLinks = new Map<OutgoingLink, Buffer[]>();
   private readonly requestLinks = new Set<IncomingLink>();
 
-  /** `answer` throws a `Refusal` to reply with an error. */
+  /** `answer` gives the reply's body, or throws a `Refusal` to reply with an error. */
   constructor(
     private readonly operation: string,
-    private readonly answer: (request: Request) => Reply,
+    private readonly successCode: number,
+    private readonly answer: (request: Request) => object | undefined,
   ) {}
 
   links(side: 'requests' | 'replies'): ClientLink[] {
@@ -118,8 +114,7 @@ export class RequestNode {
       'status-description': description,
     });
     try {
-      const { statusCode, body } = this.answer(request);
-      return { body, application_properties: status(statusCode, 'OK') };
+      return { body: this.answer(request), application_properties: status(this.successCode, 'OK') };
     } catch (error) {
       const { statusCode, message, condition } = asRefusal(error);
       const properties = { ...status(statusCode, message), 'error-condition': types.wrap_symbol(condition) };

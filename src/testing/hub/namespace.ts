@@ -2,9 +2,9 @@ import type { IncomingLink } from './amqp/links.js';
 import { EventHub } from './event-hub.js';
 import type { SentEvent } from './message.js';
 import type { Settings } from './options.js';
-import type { Partition } from './partition.js';
+import type { Partition, Retained } from './partition.js';
 import type { Reader } from './reader.js';
-import { notFound, Refusal } from './refusal.js';
+import { notFound, type Refusal } from './refusal.js';
 
 /** Running totals since the hub started. */
 export interface HubStats {
@@ -36,11 +36,11 @@ export class Namespace {
     refusedManagementCalls: 0,
   };
   private readonly hubs = new Map<string, EventHub>();
-  private retainedBytes = 0;
+  private readonly retained: Retained = { bytes: 0 };
 
   constructor(readonly settings: Settings) {
     for (const [name, partitionCount] of Object.entries(settings.hubs)) {
-      this.hubs.set(name.toLowerCase(), new EventHub(name, partitionCount, settings.geoReplicated));
+      this.hubs.set(name.toLowerCase(), new EventHub(name, partitionCount, settings.geoReplicated, this.retained));
     }
   }
 
@@ -56,19 +56,9 @@ export class Namespace {
   }
 
   store(partition: Partition, events: readonly SentEvent[], nowMs: number = Date.now()): void {
-    this.change(partition, () => partition.append(events, nowMs));
-    while (this.retainedBytes > this.settings.maxRetainedBytes) {
-      const oldest = this.partitionWithOldestEvent();
-      this.change(oldest, () => oldest.ageOutOldestChunk());
-    }
+    partition.append(events, nowMs);
+    while (this.retained.bytes > this.settings.maxRetainedBytes) this.partitionWithOldestEvent().ageOutOldestChunk();
     for (const reader of this.readers) if (reader.partition === partition) reader.link.wake();
-  }
-
-  /** For whatever may alter how much a partition retains. */
-  change(partition: Partition, apply: () => void): void {
-    const before = partition.retainedBytes;
-    apply();
-    this.retainedBytes += partition.retainedBytes - before;
   }
 
   private partitionWithOldestEvent(): Partition {
@@ -86,28 +76,11 @@ export interface Target {
 
 export type Stage = 'store' | 'confirm';
 
-export interface Scoped {
-  hits(target: Target): boolean;
-}
-
+/** A fault that is narrowed to some links. */
+type Scoped<Effect = unknown> = Effect & { hits(target: Target): boolean };
 /** Keeps a send waiting before one of its stages. */
-export interface Gate extends Scoped {
-  readonly stage: Stage;
-  hold(proceed: () => void): void;
-}
-
-export interface Rejection extends Scoped {
-  next(): Refusal | undefined;
-}
-
-export interface Trail extends Scoped {
-  /** How many events the next reply leaves out. */
-  next(): number;
-}
-
-export interface Quota {
-  admits(hub: EventHub): boolean;
-}
+type Gate = Scoped<{ readonly stage: Stage; hold(proceed: () => void): void }>;
+type Rejection = Scoped<{ next(): Refusal | undefined }>;
 
 /** The faults in force. Each is a member of a set, so that they overlap freely and end one by one. */
 export class ActiveFaults {
@@ -115,8 +88,10 @@ export class ActiveFaults {
   readonly rejections: Set<Rejection> = new Set();
   readonly detachments: Set<Rejection> = new Set();
   readonly creditStops: Set<Scoped> = new Set();
-  readonly trails: Set<Trail> = new Set();
-  readonly quotas: Set<Quota> = new Set();
+  /** `next` gives how many events the next reply leaves out. */
+  readonly trails: Set<Scoped<{ next(): number }>> = new Set();
+  /** Each says whether a call is admitted. */
+  readonly quotas: Set<(hub: EventHub) => boolean> = new Set();
   readonly withdrawals: Set<{ readonly name: string }> = new Set();
   readonly disabled: Set<{ readonly hub: EventHub }> = new Set();
 
@@ -132,20 +107,12 @@ export class ActiveFaults {
     for (const gate of gates) gate.hold(() => --closed === 0 && proceed());
   }
 
-  withholdsCreditFrom(target: Target): boolean {
-    return [...this.creditStops].some((stop) => stop.hits(target));
-  }
-
   eventsTrailed(target: Target): number {
     return Math.max(0, ...[...this.trails].filter((trail) => trail.hits(target)).map((trail) => trail.next()));
   }
 
   isWithdrawn(keyOrRole: string): boolean {
     return [...this.withdrawals].some(({ name }) => name === keyOrRole);
-  }
-
-  checkEnabled(hub: EventHub): void {
-    if ([...this.disabled].some((fault) => fault.hub === hub)) throw entityDisabled(hub);
   }
 }
 
@@ -155,8 +122,4 @@ export function refusalFor(target: Target, rejections: ReadonlySet<Rejection>): 
     if (refusal) return refusal;
   }
   return undefined;
-}
-
-export function entityDisabled({ name }: EventHub): Refusal {
-  return new Refusal('com.microsoft:entity-disabled', `Messaging entity '${name}' is currently disabled.`);
 }

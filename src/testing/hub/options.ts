@@ -7,7 +7,8 @@ export const ROOT_KEY_NAME: string = 'RootManageSharedAccessKey';
 const ROOT_KEY = 'SAS_KEY_VALUE';
 export const MAX_PARTITIONS: number = 1024;
 
-export type Right = 'send' | 'listen' | 'manage';
+const RIGHTS = ['send', 'listen', 'manage'] as const;
+export type Right = (typeof RIGHTS)[number];
 
 export interface SharedAccessKey {
   readonly key: string;
@@ -58,10 +59,7 @@ const hubs = z
     (all) => new Set(Object.keys(all).map((name) => name.toLowerCase())).size === Object.keys(all).length,
     'two names differ only in letter case, which Event Hubs ignores',
   );
-const sharedAccessKey = z.strictObject({
-  key: z.string().min(1),
-  rights: z.array(z.enum(['send', 'listen', 'manage'])),
-});
+const sharedAccessKey = z.strictObject({ key: z.string().min(1), rights: z.array(z.enum(RIGHTS)) });
 
 const schema = z.strictObject({
   hubs: hubs.default({ in: 4, out: 4 }),

@@ -12,6 +12,9 @@ export interface Mark {
   readonly enqueuedAtMs: number;
 }
 
+/** What all the partitions of a namespace hold between them. */
+export type Retained = { bytes: number };
+
 /** One partition's log. Events are kept encoded, just as they are delivered. */
 export class Partition {
   /** The sequence number of the oldest event retained, or of the next if there is none. */
@@ -21,7 +24,6 @@ export class Partition {
   furthestPosition: number = -1;
   /** The sequence numbers that compaction has removed. */
   readonly gaps: Set<number> = new Set();
-  retainedBytes: number = 0;
   private nextPosition = 0;
   /** Keyed by a running number, so that the oldest leaves at no cost. */
   private readonly chunks = new Map<number, Chunk>();
@@ -31,6 +33,7 @@ export class Partition {
   constructor(
     readonly id: string,
     readonly offsetPrefix: string,
+    private readonly retained: Retained,
   ) {}
 
   get end(): number {
@@ -51,7 +54,7 @@ export class Partition {
     const chunk = stamp(events, place, this.offsetOf);
     this.chunks.set(this.oldestChunk + this.chunks.size, chunk);
     this.nextPosition += chunk.bytes.length;
-    this.retainedBytes += chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
+    this.retained.bytes += chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
     this.last = markOf(chunk, events.length - 1);
     this.furthestPosition = this.last.position;
   }
@@ -71,7 +74,7 @@ export class Partition {
       if (endOf(chunk) <= this.end) continue;
       const kept = Math.max(0, this.end - chunk.firstSequenceNumber);
       const bytes = chunk.bytes.subarray(0, chunk.starts[kept]);
-      this.retainedBytes -= chunk.bytes.length - bytes.length + (kept === 0 ? CHUNK_OVERHEAD_BYTES : 0);
+      this.retained.bytes -= chunk.bytes.length - bytes.length + (kept === 0 ? CHUNK_OVERHEAD_BYTES : 0);
       if (kept === 0) this.chunks.delete(key);
       else this.chunks.set(key, { ...chunk, bytes, starts: chunk.starts.slice(0, kept) });
     }
@@ -82,7 +85,7 @@ export class Partition {
     this.begin = Math.max(this.begin, Math.min(before, this.end));
     for (let chunk = this.oldest; chunk && endOf(chunk) <= this.begin; chunk = this.oldest) {
       this.chunks.delete(this.oldestChunk++);
-      this.retainedBytes -= chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
+      this.retained.bytes -= chunk.bytes.length + CHUNK_OVERHEAD_BYTES;
     }
   }
 

@@ -1,4 +1,4 @@
-import { encodeValue, types } from './amqp/internals.js';
+import { encodeSection, types } from './amqp/internals.js';
 import type { ClientLink, OutgoingLink } from './amqp/links.js';
 import { DELIVERY_ANNOTATIONS, HEADER, sectionsOf } from './amqp/sections.js';
 import type { EventHub } from './event-hub.js';
@@ -30,22 +30,23 @@ export class Reader {
   isSilent: boolean = false;
   private readonly epoch: number | undefined;
   private readonly cursor: Cursor;
-  private readonly tracksLastEnqueued: boolean;
+  private readonly tracksLastEnqueued: boolean = this.link.desires('com.microsoft:enable-receiver-runtime-metric');
 
   constructor(
     readonly link: OutgoingLink,
     readonly hub: EventHub,
     readonly partition: Partition,
     private readonly consumerGroup: string,
+    readers: Set<Reader>,
   ) {
     const epoch = link.attach.properties?.['com.microsoft:epoch'] ?? undefined;
     this.epoch = epoch === undefined ? undefined : Number(Buffer.isBuffer(epoch) ? epoch.readBigInt64BE() : epoch);
     this.cursor = new Cursor(partition, startOf(partition, selectorOf(link)));
-    this.tracksLastEnqueued = link.desires('com.microsoft:enable-receiver-runtime-metric');
+    this.join(readers);
   }
 
   /** Takes its place among the readers, by the rules of epochs, or throws. */
-  join(readers: Set<Reader>): void {
+  private join(readers: Set<Reader>): void {
     const rivals = [...readers].filter((other) => this.competesWith(other));
     const { epoch } = this;
     const holder = rivals.find((rival) => rival.epoch !== undefined && (epoch === undefined || rival.epoch > epoch));
@@ -56,10 +57,8 @@ export class Reader {
     if (epoch !== undefined) {
       for (const { link } of rivals) link.close(stolen(`A new receiver with higher epoch of '${epoch}' is created.`));
     } else if (rivals.length >= MAX_READERS) {
-      throw new Refusal(
-        'amqp:resource-limit-exceeded',
-        `Exceeded the maximum number of allowed receivers per partition in a consumer group, which is ${MAX_READERS}.`,
-      );
+      const problem = 'Exceeded the maximum number of allowed receivers per partition in a consumer group';
+      throw new Refusal('amqp:resource-limit-exceeded', `${problem}, which is ${MAX_READERS}.`);
     }
     readers.add(this);
     this.link.onDetach(() => readers.delete(this));
@@ -89,13 +88,9 @@ export class Reader {
   }
 
   private withLastEnqueued(event: Buffer): Buffer {
-    const metrics = {
-      ...lastEnqueued(this.partition, this.partition.last),
-      runtime_info_retrieval_time_utc: new Date(),
-    };
-    const section = encodeValue(
-      types.described(types.wrap_ulong(DELIVERY_ANNOTATIONS), types.wrap_symbolic_map(metrics)),
-    );
+    const { partition } = this;
+    const metrics = { ...lastEnqueued(partition, partition.last), runtime_info_retrieval_time_utc: new Date() };
+    const section = encodeSection(DELIVERY_ANNOTATIONS, types.wrap_symbolic_map(metrics));
     const at = sectionsOf(event).find(({ code }) => code !== HEADER)?.start;
     return Buffer.concat([event.subarray(0, at), section, event.subarray(at)]);
   }
@@ -122,10 +117,8 @@ function startOf(partition: Partition, selector: string | undefined): number {
   const last = measure(partition.last);
   if (field !== 'enqueued-time' && bound > (field === 'offset' ? partition.furthestPosition : last)) {
     const [name, shown] = field === 'offset' ? ['offset', partition.offsetOf(last)] : ['sequence number', last];
-    throw new Refusal(
-      'com.microsoft:argument-error',
-      `The supplied ${name} '${text}' is invalid. The last ${name} in the system is '${shown}'.`,
-    );
+    const description = `The supplied ${name} '${text}' is invalid. The last ${name} in the system is '${shown}'.`;
+    throw new Refusal('com.microsoft:argument-error', description);
   }
   return partition.seek((mark) => (operator === '>=' ? measure(mark) >= bound : measure(mark) > bound));
 }

@@ -23,19 +23,16 @@ export class Writer {
     readonly partition: Partition | undefined,
     private readonly namespace: Namespace,
   ) {
-    this.producer = partition && Producers.of(partition).attach(link);
-  }
-
-  join(): void {
-    const { writers, settings, faults } = this.namespace;
-    const asked = this.link.attach.max_message_size;
+    this.producer = partition && link.desires(CAPABILITY) ? producerOn(link, partition) : undefined;
+    const { writers, settings, faults } = namespace;
+    const asked = link.attach.max_message_size;
     writers.add(this);
-    this.link.onDetach(() => writers.delete(this));
-    this.link.accept({
+    link.onDetach(() => writers.delete(this));
+    link.accept({
       maxMessageBytes: Math.min(settings.maxMessageBytes, (typeof asked === 'number' && asked) || Infinity),
       properties: this.producer?.linkProperties,
       receive: (message) => this.receive(message),
-      withholdsCredit: () => faults.withholdsCreditFrom(this),
+      withholdsCredit: () => [...faults.creditStops].some((stop) => stop.hits(this)),
     });
   }
 
@@ -93,32 +90,21 @@ class Producer {
   }
 }
 
-/** The idempotent producers of one partition. */
-class Producers {
-  private static readonly byPartition = new WeakMap<Partition, Producers>();
-  private readonly byId = new Map<number, Producer>();
-  private lastId = 0;
+const producersOf = new WeakMap<Partition, { readonly byId: Map<number, Producer>; lastId: number }>();
 
-  static of(partition: Partition): Producers {
-    const producers = Producers.byPartition.get(partition) ?? new Producers();
-    Producers.byPartition.set(partition, producers);
-    return producers;
-  }
-
-  /** Undefined for an ordinary link. */
-  attach(link: ClientLink): Producer | undefined {
-    if (!link.desires(CAPABILITY)) return undefined;
-    const asked = link.attach.properties ?? {};
-    const id = Number(asked[ID] ?? this.lastId + 1);
-    const epoch = Number(asked[EPOCH] ?? 0);
-    const producer = this.byId.get(id) ?? new Producer(id, epoch, Number(asked[SEQUENCE_NUMBER] ?? -1));
-    producer.checkEpoch(epoch);
-    producer.epoch = epoch;
-    this.lastId = Math.max(this.lastId, id);
-    this.byId.delete(id);
-    this.byId.set(id, producer);
-    const [oldest = id] = this.byId.keys();
-    if (this.byId.size > MAX_PRODUCERS) this.byId.delete(oldest);
-    return producer;
-  }
+/** The producer that the link names, or else a new one. */
+function producerOn(link: ClientLink, partition: Partition): Producer {
+  const { byId, lastId } = producersOf.get(partition) ?? { byId: new Map<number, Producer>(), lastId: 0 };
+  const asked = link.attach.properties ?? {};
+  const id = Number(asked[ID] ?? lastId + 1);
+  const epoch = Number(asked[EPOCH] ?? 0);
+  const producer = byId.get(id) ?? new Producer(id, epoch, Number(asked[SEQUENCE_NUMBER] ?? -1));
+  producer.checkEpoch(epoch);
+  producer.epoch = epoch;
+  byId.delete(id);
+  byId.set(id, producer);
+  const [oldest = id] = byId.keys();
+  if (byId.size > MAX_PRODUCERS) byId.delete(oldest);
+  producersOf.set(partition, { byId, lastId: Math.max(lastId, id) });
+  return producer;
 }

@@ -5,14 +5,14 @@ import { Credit, MAX_CREDIT } from '../../../src/protocols/amqp/credit.js';
 const MB = 2 ** 20;
 
 /** A link whose peer sends as much as it is told to. */
-function link(maxEvents = undefined) {
-  const credit = new Credit(maxEvents);
+function link() {
+  const credit = new Credit();
   const state = {
     outstanding: 0,
     flows: 0,
     now: 0,
     request(freeBytes) {
-      credit.request(freeBytes);
+      credit.freeBytes = freeBytes;
       const added = credit.grant();
       state.outstanding += added;
       if (added > 0) state.flows++;
@@ -79,14 +79,18 @@ describe('Credit', () => {
   it('never exceeds its limit, adds nothing without room, and always lets one event in with some', () => {
     const step = fc.record({ free: fc.nat(8 * MB), size: fc.nat(MB), gapMs: fc.nat(2000), count: fc.nat(40) });
     fc.assert(
-      fc.property(fc.integer({ min: 1, max: 5000 }), fc.array(step), (maxEvents, steps) => {
-        const peer = link(maxEvents);
+      fc.property(fc.boolean(), fc.array(step), (isBusy, steps) => {
+        const peer = link();
+        if (isBusy) {
+          peer.request(64 * MB);
+          peer.receive(2 * MAX_CREDIT, 10);
+        }
         for (const { free, size, gapMs, count } of steps) {
           const before = peer.outstanding;
           peer.request(free);
           if (free === 0) expect(peer.outstanding).toBe(before);
           else peer.receive(count, size, { gapMs, freeBytes: free });
-          expect(peer.outstanding).toBeLessThanOrEqual(Math.min(maxEvents, MAX_CREDIT));
+          expect(peer.outstanding).toBeLessThanOrEqual(MAX_CREDIT);
         }
       }),
     );

@@ -1,26 +1,16 @@
 // `receiver: 'sdk'`: reads through the SDK's public `subscribe`, as a way out should our own link ever misbehave.
 // The SDK piles up credit while a partition is quiet, so the byte budget bounds only what has been handed over.
 import { EventEmitter, once, setMaxListeners } from 'node:events';
-import {
-  type CheckpointStore,
-  EventHubConsumerClient,
-  type EventPosition,
-  type ReceivedEventData,
-} from '@azure/event-hubs';
+import type { CheckpointStore, EventPosition, ReceivedEventData } from '@azure/event-hubs';
+import { EventHubConsumerClient } from '@azure/event-hubs';
 import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
 import { NULL_BODY, type Payload } from '../../../records/payload.js';
 import { withDeadline } from '../../../support/deadline.js';
 import { NO_PROPERTIES, type Properties } from '../../../support/properties.js';
 import { closedError, connectionStringOf } from '../connection.js';
 import { createDialer, type Dialer } from '../dialer.js';
-import {
-  jsonBody,
-  ownedBody,
-  type PartitionName,
-  PROPERTY_NAMES,
-  partitionKeyOf,
-  systemPropertiesOf,
-} from '../event.js';
+import type { PartitionName } from '../event.js';
+import { jsonBody, ownedBody, PROPERTY_NAMES, partitionKeyOf, systemPropertiesOf } from '../event.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from '../hub-client.js';
 import { renewedInTime, withBoundedRenewal } from './internals.js';
 
@@ -82,6 +72,7 @@ export function createSdkClient(options: AmqpClientOptions): HubClient {
 /** One of the SDK's clients, good until its socket is lost. */
 class SdkConnection {
   readonly #lost = new AbortController();
+  readonly lost: AbortSignal = this.#lost.signal;
   readonly #dialer: Promise<Dialer>;
   #client: EventHubConsumerClient | undefined;
   #closing: Promise<void> | undefined;
@@ -92,10 +83,6 @@ class SdkConnection {
   ) {
     setMaxListeners(0, this.lost);
     this.#dialer = createDialer(options.connection, (error) => void this.close(error));
-  }
-
-  get lost(): AbortSignal {
-    return this.#lost.signal;
   }
 
   /** Ends when the connection does, since a closed client may leave a call waiting for its token. */
@@ -124,11 +111,8 @@ function createConsumerClient(options: AmqpClientOptions, { webSocket, destroyed
   const { connection, consumerGroup: group, exclusive, timeoutMs = DEFAULT_TIMEOUT_MS } = options;
   const { signIn, endpoint, eventHub } = connection;
   const Client = EventHubConsumerClient;
-  const settings = {
-    retryOptions: { maxRetries: 0, timeoutInMs: timeoutMs },
-    webSocketOptions: { webSocket },
-    userAgent: 'rxhub',
-  };
+  const retryOptions = { maxRetries: 0, timeoutInMs: timeoutMs };
+  const settings = { retryOptions, webSocketOptions: { webSocket }, userAgent: 'rxhub' };
   if (signIn.kind === 'identity') {
     const where = [group, endpoint, eventHub, renewedInTime(signIn.credential, destroyed)] as const;
     return exclusive ? new Client(...where, EMPTY_STORE, settings) : new Client(...where, settings);
@@ -156,19 +140,16 @@ class SdkReceiver implements Receiver {
       void this.close();
       heard?.failed(diagnoseRead(error, options, partitionId));
     };
-    const subscribe = (client: EventHubConsumerClient): unknown =>
-      client.subscribe(
-        partitionId,
-        { processEvents: (events) => this.#handOver(partition, events), processError: async (error) => fail(error) },
-        {
-          startPosition: startPositionOf(after),
-          maxBatchSize: options.maxReceiveEvents ?? DEFAULT_BATCH_EVENTS,
-          maxWaitTimeInSeconds: MAX_WAIT_SECONDS,
-          skipParsingBodyAsJson: true,
-        },
-      );
+    const processEvents = (events: ReceivedEventData[]): Promise<void> => this.#handOver(partition, events);
+    const handlers = { processEvents, processError: async (error: Error) => fail(error) };
+    const reading = {
+      startPosition: startPositionOf(after),
+      maxBatchSize: options.maxReceiveEvents ?? DEFAULT_BATCH_EVENTS,
+      maxWaitTimeInSeconds: MAX_WAIT_SECONDS,
+      skipParsingBodyAsJson: true,
+    };
     connection.lost.addEventListener('abort', () => fail(connection.lost.reason));
-    connection.use(subscribe).catch(fail);
+    connection.use((client) => client.subscribe(partitionId, handlers, reading)).catch(fail);
   }
 
   request(freeBytes: number): void {

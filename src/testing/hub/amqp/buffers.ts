@@ -7,37 +7,15 @@ const MAX_SPARE_SLABS = 4;
 const MAX_UNWRITTEN_BYTES = 512 * 1024;
 
 /** A transfer is written for every event, so it is filled in from a template and not built by rhea. */
-const TRANSFER = Buffer.from(
-  [
-    '00000000 0200 0000', // frame size, type, channel
-    '005314 c0190b', // a transfer of eleven fields
-    '7000000000 7000000000 a00400000000', // handle, delivery id, delivery tag
-    '43 41 42 4040404040', // format 0, settled, more, and the unused rest
-  ]
-    .join('')
-    .replaceAll(' ', ''),
-  'hex',
-);
+const TRANSFER_FIELDS: readonly string[] = [
+  '00000000 0200 0000', // frame size, type, channel
+  '005314 c0190b', // a transfer of eleven fields
+  '7000000000 7000000000 a00400000000', // handle, delivery id, delivery tag
+  '43 41 42 4040404040', // format 0, settled, more, and the unused rest
+];
+const TRANSFER = Buffer.from(TRANSFER_FIELDS.join('').replaceAll(' ', ''), 'hex');
 
 export const TRANSFER_BYTES: number = TRANSFER.length;
-
-interface OutgoingTransfer {
-  readonly channel: number;
-  readonly handle: number;
-  readonly deliveryId: number;
-  readonly more: boolean;
-}
-
-function writeTransfer(target: Buffer, at: number, transfer: OutgoingTransfer, payload: Buffer): void {
-  target.set(TRANSFER, at);
-  target.writeUInt32BE(TRANSFER_BYTES + payload.length, at);
-  target.writeUInt16BE(transfer.channel, at + 6);
-  target.writeUInt32BE(transfer.handle, at + 15);
-  target.writeUInt32BE(transfer.deliveryId, at + 20);
-  target.writeUInt32BE(transfer.deliveryId, at + 26);
-  if (transfer.more) target[at + 32] = 0x41;
-  target.set(payload, at + TRANSFER_BYTES);
-}
 
 /** Something with transfers to write. */
 export interface Talker {
@@ -68,9 +46,18 @@ export class Output {
   }
 
   /** Only during a turn to talk. */
-  transfer(transfer: OutgoingTransfer, payload: Buffer): void {
+  transfer(channel: number, handle: number, deliveryId: number, payload: Buffer, more: boolean): void {
     const size = TRANSFER_BYTES + payload.length;
-    writeTransfer(this.slabFor(size), this.filled, transfer, payload);
+    const slab = this.slabFor(size);
+    const at = this.filled;
+    slab.set(TRANSFER, at);
+    slab.writeUInt32BE(size, at);
+    slab.writeUInt16BE(channel, at + 6);
+    slab.writeUInt32BE(handle, at + 15);
+    slab.writeUInt32BE(deliveryId, at + 20);
+    slab.writeUInt32BE(deliveryId, at + 26);
+    if (more) slab[at + 32] = 0x41;
+    slab.set(payload, at + TRANSFER_BYTES);
     this.filled += size;
     this.turnBytes += size;
   }

@@ -1,21 +1,8 @@
 import type { Duplex } from 'node:stream';
 import { asRefusal, Refusal } from '../refusal.js';
 import { Output, Scratch } from './buffers.js';
-import {
-  type Attach,
-  type Begin,
-  type Detach,
-  dispatchFrame,
-  EMPTY_FRAME,
-  encodeFrame,
-  errorFields,
-  type Flow,
-  type FrameHandlers,
-  MAX_FRAME_BYTES,
-  type Open,
-  type PerformativeName,
-  type Transfer,
-} from './internals.js';
+import type { Attach, Begin, Detach, Flow, FrameHandlers, Open, PerformativeName, Transfer } from './internals.js';
+import { dispatchFrame, EMPTY_FRAME, encodeFrame, errorFields, MAX_FRAME_BYTES } from './internals.js';
 import { type ClientLink, IncomingLink, type LinkSession, OutgoingLink, remaining } from './links.js';
 
 const HEADER_BYTES = 8;
@@ -28,7 +15,7 @@ const MAX_HEARTBEAT_MS = 30_000;
 const MIN_HEARTBEAT_MS = 50;
 const MIN_FRAME_BYTES = 512;
 /** Link credit is what holds a sender back, so the session's own windows stay wide open. */
-const WINDOW = 2 ** 31 - 1;
+const WINDOWS = { incoming_window: 2 ** 31 - 1, outgoing_window: 2 ** 31 - 1 } as const;
 
 /** The listening end of one AMQP 1.0 connection. */
 export class Connection {
@@ -120,12 +107,8 @@ export class Connection {
 
   private open({ max_frame_size, idle_time_out }: Open): void {
     this.maxFrameBytes = Math.max(MIN_FRAME_BYTES, Math.min(max_frame_size ?? MAX_FRAME_BYTES, MAX_FRAME_BYTES));
-    this.send(0, 'open', {
-      container_id: 'rxhub-local-hub',
-      max_frame_size: MAX_FRAME_BYTES,
-      channel_max: 4999,
-      idle_time_out: IDLE_TIMEOUT_MS,
-    });
+    const limits = { max_frame_size: MAX_FRAME_BYTES, channel_max: 4999, idle_time_out: IDLE_TIMEOUT_MS };
+    this.send(0, 'open', { container_id: 'rxhub-local-hub', ...limits });
     const periodMs = Math.max(MIN_HEARTBEAT_MS, Math.min((idle_time_out || Infinity) / 2, MAX_HEARTBEAT_MS));
     clearInterval(this.heartbeat);
     this.heartbeat = setInterval(() => {
@@ -183,13 +166,7 @@ class Session implements LinkSession {
   ) {
     this.window = begin.incoming_window;
     this.nextIncomingId = begin.next_outgoing_id;
-    this.send('begin', {
-      remote_channel: channel,
-      next_outgoing_id: 0,
-      incoming_window: WINDOW,
-      outgoing_window: WINDOW,
-      handle_max: 262_143,
-    });
+    this.send('begin', { remote_channel: channel, next_outgoing_id: 0, ...WINDOWS, handle_max: 262_143 });
   }
 
   send(name: PerformativeName, fields: object): void {
@@ -197,13 +174,8 @@ class Session implements LinkSession {
   }
 
   sendFlow(linkFields: object): void {
-    this.send('flow', {
-      next_incoming_id: this.nextIncomingId,
-      incoming_window: WINDOW,
-      next_outgoing_id: this.nextOutgoingId,
-      outgoing_window: WINDOW,
-      ...linkFields,
-    });
+    const ids = { next_incoming_id: this.nextIncomingId, next_outgoing_id: this.nextOutgoingId };
+    this.send('flow', { ...ids, ...WINDOWS, ...linkFields });
   }
 
   takeDeliveryId(): number {
@@ -215,7 +187,7 @@ class Session implements LinkSession {
   sendTransfer(handle: number, deliveryId: number, payload: Buffer, more: boolean): void {
     this.window--;
     this.nextOutgoingId = (this.nextOutgoingId + 1) >>> 0;
-    this.connection.output.transfer({ channel: this.channel, handle, deliveryId, more }, payload);
+    this.connection.output.transfer(this.channel, handle, deliveryId, payload, more);
   }
 
   attach(attach: Attach): void {

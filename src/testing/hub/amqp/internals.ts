@@ -122,8 +122,8 @@ export function errorFields(refusal: Refusal | undefined): object | undefined {
   return refusal && { condition: refusal.condition, description: refusal.message, info: undefined };
 }
 
-export function encodeValue(value: Typed): Buffer {
+export function encodeSection(code: number, value: Typed): Buffer {
   const writer = new types.Writer();
-  writer.write(value);
+  writer.write(types.described(types.wrap_ulong(code), value));
   return writer.toBuffer();
 }

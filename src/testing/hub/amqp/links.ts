@@ -23,24 +23,16 @@ export interface LinkSession {
 
 /** A link that a client attached. Whoever serves it either accepts it or closes it. */
 export abstract class ClientLink {
+  readonly sourceAddress: string | undefined = addressOf(this.attach.source);
+  readonly targetAddress: string | undefined = addressOf(this.attach.target);
   protected state: 'attaching' | 'attached' | 'detached' = 'attaching';
-  protected readonly handle: number;
+  protected readonly handle: number = this.attach.handle;
   private readonly cleanUps: (() => void)[] = [];
 
   constructor(
     readonly session: LinkSession,
     readonly attach: Attach,
-  ) {
-    this.handle = attach.handle;
-  }
-
-  get sourceAddress(): string | undefined {
-    return addressOf(this.attach.source);
-  }
-
-  get targetAddress(): string | undefined {
-    return addressOf(this.attach.target);
-  }
+  ) {}
 
   abstract flow(flow: Flow): void;
 
@@ -109,15 +101,12 @@ export interface Intake {
   withholdsCredit?(): boolean;
 }
 
-interface Arrival {
-  readonly first: Transfer;
-  bytes: number;
-}
-
 /** A link on which the client sends. */
 export class IncomingLink extends ClientLink {
   private intake: Intake | undefined;
-  private arrival: Arrival | undefined;
+  /** Of the message that is arriving. */
+  private first: Transfer | undefined;
+  private arrivedBytes = 0;
   private readonly message = new Scratch();
   private deliveryCount: number = this.attach.initial_delivery_count ?? 0;
   private credit = 0;
@@ -143,18 +132,19 @@ export class IncomingLink extends ClientLink {
   transfer(transfer: Transfer, payload: Buffer = Buffer.alloc(0)): void {
     const { intake } = this;
     if (this.state !== 'attached' || intake === undefined) return;
-    const arrival = this.arrival ?? { first: transfer, bytes: 0 };
-    arrival.bytes += payload.length;
-    if (arrival.bytes <= intake.maxMessageBytes) this.message.append(payload);
-    this.arrival = transfer.more && !transfer.aborted ? arrival : undefined;
-    if (this.arrival !== undefined) return;
+    this.first ??= transfer;
+    this.arrivedBytes += payload.length;
+    if (this.arrivedBytes <= intake.maxMessageBytes) this.message.append(payload);
+    if (transfer.more && !transfer.aborted) return;
     this.deliveryCount = (this.deliveryCount + 1) >>> 0;
     this.credit--;
-    if (!transfer.aborted) this.deliver(arrival, intake);
+    if (!transfer.aborted) this.deliver(this.first, this.arrivedBytes, intake);
+    this.first = undefined;
+    this.arrivedBytes = 0;
     this.message.discard();
   }
 
-  private deliver({ first, bytes }: Arrival, intake: Intake): void {
+  private deliver(first: Transfer, bytes: number, intake: Intake): void {
     const settle = (refusal?: Refusal): void => this.settle(first, refusal);
     this.unsettled++;
     try {
