@@ -76,9 +76,10 @@ export class KafkaReceiver implements Receiver {
   }
 
   fetched(batches: Buffer): void {
-    if (this.closed.aborted) return;
-    if (!this.#isAccepted) this.listener.opened?.();
+    if (!this.#isAccepted && !this.closed.aborted) this.listener.opened?.();
     this.#isAccepted = true;
+    // The listener may have closed it just now.
+    if (this.closed.aborted) return;
     if (batches.length === 0) this.seek(this.nextOffset);
     else {
       this.#state = { name: 'holding', events: readEvents(this.name, batches, this.nextOffset) };
