@@ -47,7 +47,8 @@ export class Writer {
     const { partitionKey, events } = readPublication(lasting, format);
     const isNew = this.producer?.admit(events) ?? true;
     faults.pass('store', this, () => {
-      if (isNew) {
+      // The hub may have been made anew while the send was held, and nothing would age out of its old partitions.
+      if (isNew && (!this.partition || this.hub.partitions.includes(this.partition))) {
         this.namespace.store(this.partition ?? this.hub.route(partitionKey), events);
         stats.sends++;
       }

@@ -69,6 +69,19 @@ describe('injected faults', () => {
     expect(texts(hub.events('in'))).toEqual(['late', 'too']);
   });
 
+  it('loses a held send to a partition that has been made anew, and keeps no room for it', async () => {
+    const hub = await startHub({ hubs: { in: 1 }, maxRetainedBytes: 2000 });
+    const client = await connect(hub);
+    const writer = await client.write('in/Partitions/0');
+    const end = hub.faults.holdSends();
+    writer.send({ body: 'x'.repeat(1200) });
+    await client.putToken(sas());
+    hub.faults.recreateHub('in');
+    end();
+    hub.publish('in', ['fresh']);
+    expect(texts(hub.events('in'))).toEqual(['fresh']);
+  });
+
   it('withholds credit from old links and new, and then grants it', async () => {
     const { hub, client, writer, caughtUp } = await connected();
     const end = hub.faults.withholdCredit({ hub: 'in' });
