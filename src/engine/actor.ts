@@ -20,13 +20,14 @@ export interface Failed {
 export abstract class Actor<State extends { readonly name: string }, Message extends { readonly type: string }>
   implements Stoppable
 {
+  /** From the moment that `stop` is called. */
+  isStopped: boolean = false;
   #state: State;
   readonly #mailbox: Queue<Message | Failed> = new Queue();
   #isReceiving: boolean = false;
   readonly #untilNextState: Set<Timer> = new Set();
   readonly #untilStopped: Set<Timer> = new Set();
   readonly #children: Set<Stoppable> = new Set();
-  #isStopped: boolean = false;
   #stopped: Promise<void> | undefined;
 
   constructor(
@@ -36,17 +37,13 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
     this.#state = initial;
   }
 
-  get isStopped(): boolean {
-    return this.#isStopped;
-  }
-
   /** The message is handled before this returns, unless the actor is in the middle of another. */
   tell(message: Message | Failed): void {
-    if (this.#isStopped) return;
+    if (this.isStopped) return;
     this.#mailbox.push(message);
     if (this.#isReceiving) return;
     this.#isReceiving = true;
-    for (let next = this.#mailbox.shift(); next && !this.#isStopped; next = this.#mailbox.shift()) {
+    for (let next = this.#mailbox.shift(); next && !this.isStopped; next = this.#mailbox.shift()) {
       try {
         this.receive(next);
       } catch (error) {
@@ -60,8 +57,8 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
   /** The one way to end. It takes effect at once, even in the middle of a message, and resolves when nothing is left. */
   stop(): Promise<void> {
     // A listener that hears of the stop may stop us again, before the first call has returned.
-    if (this.#isStopped) return this.#stopped ?? Promise.resolve().then(() => this.#stopped);
-    this.#isStopped = true;
+    if (this.isStopped) return this.#stopped ?? Promise.resolve().then(() => this.#stopped);
+    this.isStopped = true;
     cancelAll(this.#untilNextState);
     cancelAll(this.#untilStopped);
     this.#stopped = this.cleanUp(Promise.allSettled([...this.#children].map((child) => child.stop())));
@@ -84,12 +81,12 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
 
   /** Runs `cancel` when this state ends. */
   protected onLeaving(cancel: () => void): void {
-    if (this.#isStopped) cancel();
+    if (this.isStopped) cancel();
     else this.#untilNextState.add({ cancel });
   }
 
   protected after(ms: number, message: Message): void {
-    if (this.#isStopped) return;
+    if (this.isStopped) return;
     const timer = this.clock.after(ms, () => {
       this.#untilNextState.delete(timer);
       this.tell(message);
@@ -99,7 +96,7 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
 
   /** Unlike `after`, it goes on through every state. */
   protected every(intervalMs: () => number, message: Message): void {
-    if (this.#isStopped) return;
+    if (this.isStopped) return;
     const timer = this.clock.after(intervalMs(), () => {
       this.#untilStopped.delete(timer);
       this.every(intervalMs, message);
@@ -110,7 +107,7 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
 
   /** Starts a task, whose outcome comes as a message. The signal aborts when this state ends. */
   protected perform(task: (signal: AbortSignal) => Promise<Message>): void {
-    if (this.#isStopped) return;
+    if (this.isStopped) return;
     const controller = new AbortController();
     const running = { cancel: () => controller.abort() };
     const report = (message: Message | Failed): void => {
@@ -122,7 +119,7 @@ export abstract class Actor<State extends { readonly name: string }, Message ext
 
   /** The child stops when its parent does. */
   protected adopt<Child extends Stoppable>(child: Child): Child {
-    if (this.#isStopped) void child.stop().catch(() => {});
+    if (this.isStopped) void child.stop().catch(() => {});
     else this.#children.add(child);
     return child;
   }

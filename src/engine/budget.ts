@@ -17,10 +17,11 @@ const MIN_LENDABLE_BYTES = 16 * 2 ** 20;
  * admission.
  */
 export class Budget {
-  readonly #shares: Set<Share> = new Set();
+  /** One for each tenure that has not ended. */
+  readonly shares: Set<Share> = new Set();
+  usedBytes: number = 0;
   #waiting: Set<() => void> = new Set();
   #turn: Timer | undefined;
-  #usedBytes: number = 0;
   #lentBytes: number = 0;
 
   constructor(
@@ -28,13 +29,9 @@ export class Budget {
     private readonly clock: Clock,
   ) {}
 
-  get usedBytes(): number {
-    return this.#usedBytes;
-  }
-
   /** Whether any partition may take more, whatever it holds already. */
   get hasRoom(): boolean {
-    return this.#usedBytes < this.limitBytes * COMMON_FRACTION;
+    return this.usedBytes < this.limitBytes * COMMON_FRACTION;
   }
 
   /** What each partition may take though the common part is full. */
@@ -47,28 +44,20 @@ export class Budget {
     return this.#perShare(INBOX_FRACTION);
   }
 
-  join(share: Share): void {
-    this.#shares.add(share);
-  }
-
-  leave(share: Share): void {
-    this.#shares.delete(share);
-  }
-
   /** A negative charge frees. */
   charge(bytes: number): void {
-    this.#usedBytes += bytes;
+    this.usedBytes += bytes;
     if (bytes < 0) this.wake();
   }
 
   admits(share: Share): boolean {
     if (this.hasRoom) return true;
     if (share.heldBytes >= this.reservedBytes) return false;
-    if (this.#usedBytes < this.limitBytes) return true;
+    if (this.usedBytes < this.limitBytes) return true;
     // One stuck partition's overdraft must not starve the others. Forgiving more than one would leave no bound.
     const commonBytes = this.limitBytes * COMMON_FRACTION;
-    for (const { heldBytes } of this.#shares)
-      if (this.#usedBytes - heldBytes + commonBytes < this.limitBytes) return true;
+    for (const { heldBytes } of this.shares)
+      if (this.usedBytes - heldBytes + commonBytes < this.limitBytes) return true;
     return false;
   }
 
@@ -105,10 +94,10 @@ export class Budget {
   }
 
   #perShare(fraction: number): number {
-    return Math.ceil((this.limitBytes * fraction) / Math.max(1, this.#shares.size));
+    return Math.ceil((this.limitBytes * fraction) / Math.max(1, this.shares.size));
   }
 
-  /** In the order that they came. One that has got something, and waits again, goes to the back. */
+  /** Resumes the waiters in order. One that takes room, and then waits again, goes to the back. */
   #serve(): void {
     const due = this.#waiting;
     const served: (() => void)[] = [];
@@ -116,10 +105,10 @@ export class Budget {
     this.#waiting = new Set();
     this.#turn = undefined;
     for (const resume of due) {
-      const before = this.#usedBytes + this.#lentBytes;
+      const before = this.usedBytes + this.#lentBytes;
       due.delete(resume);
       resume();
-      if (this.#usedBytes + this.#lentBytes !== before && this.#waiting.delete(resume)) served.push(resume);
+      if (this.usedBytes + this.#lentBytes !== before && this.#waiting.delete(resume)) served.push(resume);
       if (this.clock.now() - startedAt >= SLICE_MS) break;
     }
     this.#waiting = new Set([...due, ...this.#waiting, ...served]);

@@ -47,14 +47,14 @@ function holdsPending(value: unknown, depth: number = 2): boolean {
  * value. An Observable does nothing until it is subscribed to, so taking it for a result would acknowledge work that
  * never ran.
  */
-export async function finished(returned: unknown, limit?: Pick<Deadline, 'signal'>): Promise<unknown> {
+export async function runToEnd(returned: unknown, limit?: Pick<Deadline, 'signal'>): Promise<unknown> {
   const result = await returned;
   if (!holdsPending(result)) return result;
-  if (Array.isArray(result)) return Promise.all(result.map((each) => finished(each, limit)));
+  if (Array.isArray(result)) return Promise.all(result.map((each) => runToEnd(each, limit)));
   const signal = limit?.signal;
   signal?.throwIfAborted();
   const values = from(result as Observable<unknown>).pipe(
-    mergeMap((value) => (holdsPending(value) ? finished(value, limit) : [value])),
+    mergeMap((value) => (holdsPending(value) ? runToEnd(value, limit) : [value])),
     takeUntil(signal ? fromEvent(signal, 'abort') : NEVER),
   );
   const last = await lastValueFrom(values, { defaultValue: undefined });

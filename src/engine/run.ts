@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { from, type Observer, type Subscriber, take } from 'rxjs';
 import type { Clock } from '../support/clock.js';
+import { Deferred } from '../support/deferred.js';
 import { RxhubError } from '../support/errors.js';
 import { defaultLogger, type Logger } from '../support/logger.js';
 import { Actor, type Failed, type Stoppable } from './actor.js';
@@ -35,16 +36,14 @@ export interface Reader extends Stoppable {
 /** What tells one source from another. */
 export interface SourceSpec<T> {
   readonly name: string;
-  /** The host of the log behind it, if it has one. */
+  /** The host of the log behind it, if its events can be read again. */
   readonly logHost: string | undefined;
-  /** Whether a halt leaves the rest to be read later. */
-  readonly hasCheckpoints: boolean;
+  /** Only a hub has checkpoints, so only there does a halt leave the rest to be read later. */
+  readonly isHub: boolean;
   /** Whether its input goes by, read or not. */
   readonly isHot?: boolean | undefined;
   readonly options: SourceOptions;
   readonly clock: Clock;
-  /** Which failures to open the dead-letter sink are waited out, besides weather. */
-  readonly waitsOut?: ((error: unknown) => boolean) | undefined;
   createProbe(run: Run<T>): Probe;
   createReader(run: Run<T>): Reader;
 }
@@ -72,10 +71,10 @@ type Message =
 /** The actor for one subscription to a source. It owns the order of the ending, in which the source completes last. */
 export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly name: string;
-  readonly budget: Budget;
-  readonly tally: Tally;
-  readonly keepers: Set<Keeper>;
-  readonly queues: Set<QueueStatus>;
+  readonly budget: Budget = this.shared.budget;
+  readonly tally: Tally = this.shared.tally;
+  readonly keepers: Set<Keeper> = this.shared.keepers;
+  readonly queues: Set<QueueStatus> = this.shared.queues;
   readonly logger: Logger;
   readonly ids: OriginIds;
   readonly probe: Probe;
@@ -83,12 +82,11 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly hasLog: boolean;
   readonly drainTimeoutMs: number;
   /** Resolves when it has stopped, and holds no link, partition or file. */
-  readonly closed: Promise<void>;
+  readonly closed: Deferred = new Deferred();
   askedDrain: 'pending' | 'done' | undefined;
-  /** Set once nobody listens. It still delivers what it has accepted, and then calls this in place of its subscriber. */
-  #onLeft: ((failure: Failure | undefined) => void) | undefined;
+  /** Set once nobody listens. It still delivers what it has accepted, and settles this in place of its subscriber. */
+  #left: Deferred | undefined;
   readonly #spec: SourceSpec<T>;
-  readonly #events: Observer<LifecycleEvent>;
   readonly #log: (event: LifecycleEvent) => void;
   readonly #subscriber: Subscriber<Delivery<T>>;
   readonly #tenures: Set<Tenure> = new Set();
@@ -96,32 +94,26 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   #reader: Reader | undefined;
   #rejections: Rejections | undefined;
   #drained: Promise<Failure | undefined> | undefined;
-  #left: Promise<Failure | undefined> | undefined;
   #purging: Promise<void> | undefined;
-  #markClosed: () => void = () => {};
 
-  constructor(spec: SourceSpec<T>, shared: Shared, subscriber: Subscriber<Delivery<T>>) {
+  constructor(
+    spec: SourceSpec<T>,
+    private readonly shared: Shared,
+    subscriber: Subscriber<Delivery<T>>,
+  ) {
     super(spec.clock, { name: 'starting' });
     const { options } = spec;
     this.name = spec.name;
-    this.budget = shared.budget;
-    this.tally = shared.tally;
-    this.keepers = shared.keepers;
-    this.queues = shared.queues;
     this.logger = options.logger ?? defaultLogger;
     this.ids = new OriginIds(spec.logHost ?? randomUUID());
     this.hasLog = spec.logHost !== undefined;
     this.drainTimeoutMs = options.drainTimeoutMs ?? DEFAULT_DRAIN_TIMEOUT_MS;
     this.#spec = spec;
-    this.#events = shared.events;
     this.#subscriber = subscriber;
     this.#eventsLeft = options.stopAfterEvents ?? Number.POSITIVE_INFINITY;
     this.#log = createLifecycleLog(this.logger, this.name, this.clock);
     this.probe = spec.createProbe(this);
     this.watchdog = new Watchdog(this, this.#tenures, options.stallTimeoutMs ?? DEFAULT_STALL_TIMEOUT_MS);
-    this.closed = new Promise((resolve) => {
-      this.#markClosed = resolve;
-    });
     this.every(() => this.watchdog.intervalMs, { type: 'check' });
     subscriber.add(() => this.#end('closed', 'unsubscribed'));
     if (!options.drainOn) return;
@@ -144,7 +136,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   get isLeft(): boolean {
-    return this.#onLeft !== undefined;
+    return this.#left !== undefined;
   }
 
   protected override receive(message: Message | Failed): void {
@@ -168,8 +160,8 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
         this.hurry();
         break;
       case 'overdue':
-        if (state.name === 'draining' && !state.isAsked && this.tally.settled > state.settledBefore) this.#await(false);
-        else this.#timeOut();
+        if (state.name !== 'draining' || state.isAsked || this.tally.settled <= state.settledBefore) this.#timeOut();
+        else this.#waitForDrain(false);
         break;
       case 'drained':
         this.become({ name: 'closing' });
@@ -177,7 +169,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
         break;
       case 'closed':
         this.askedDrain &&= 'done';
-        if (this.#onLeft) this.#end('closed', 'unsubscribed');
+        if (this.#left) this.#end('closed', 'unsubscribed');
         else this.#subscriber.complete();
         break;
       case 'check':
@@ -188,11 +180,11 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     }
   }
 
-  /** A plain call: an Observable may give all its values inside it, and a `drain` message must not wait behind them. */
+  /** Not a message: an Observable may give all its values inside this call, and a `drain` would wait behind them. */
   start(): void {
     if (!this.isReading) return;
     try {
-      this.#rejections = this.adopt(new Rejections(this, this.#spec));
+      this.#rejections = this.adopt(new Rejections(this, this.#spec.options, this.#spec.isHub));
       this.#reader = this.adopt(this.#spec.createReader(this));
       this.#reader.start();
     } catch (error) {
@@ -201,15 +193,15 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   beginTenure(partitionId: string, moved: () => void = () => {}): Tenure {
-    const tenure = new Tenure(this, partitionId, {
+    const tenure: Tenure = new Tenure(this, partitionId, {
       moved,
       finished: (chunk) => {
         this.watchdog.finished(chunk);
         this.probe.finished(chunk, this.clock.now() - chunk.admittedAt);
       },
+      ended: () => this.#tenures.delete(tenure),
     });
     this.#tenures.add(tenure);
-    tenure.signal.addEventListener('abort', () => this.#tenures.delete(tenure));
     return tenure;
   }
 
@@ -228,7 +220,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     this.watchdog.note(event);
     this.probe.note(event);
     this.#log(event);
-    this.#events.next(event);
+    this.shared.events.next(event);
   }
 
   flush(reason: FlushReason): void {
@@ -252,20 +244,17 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   fail(error: unknown): void {
-    this.#onLeft?.({ error });
+    this.#left?.reject(error);
     this.#end('lost', 'failed');
-    if (!this.#onLeft) this.#subscriber.error(error);
+    if (!this.#left) this.#subscriber.error(error);
   }
 
   async leave(): Promise<void> {
     if (this.hasLog) this.#end('lost', 'unsubscribed');
     if (this.isStopped) return;
-    this.#left ??= new Promise((resolve) => {
-      this.#onLeft = resolve;
-      this.tell({ type: 'leave' });
-    });
-    const failure = await this.#left;
-    if (failure) throw failure.error;
+    this.#left ??= new Deferred();
+    this.tell({ type: 'leave' });
+    await this.#left.promise;
   }
 
   partitions(): PartitionSnapshot[] {
@@ -274,9 +263,9 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
 
   protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
     this.probe.close();
-    this.#onLeft?.(undefined);
+    this.#left?.resolve();
     await childrenStopped;
-    this.#markClosed();
+    this.closed.resolve();
   }
 
   #drain(isAsked: boolean, failure?: Failure): void {
@@ -287,12 +276,12 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
       const ended = await this.#reader?.drain();
       return failure ?? ended;
     });
-    this.#await(isAsked);
+    this.#waitForDrain(isAsked);
     if (state.name !== 'draining') this.report({ type: 'draining', message: `Draining ${this.name}.` });
   }
 
   /** Progress is counted in records, since slow work may take many timeouts to finish one chunk. */
-  #await(isAsked: boolean): void {
+  #waitForDrain(isAsked: boolean): void {
     this.become({ name: 'draining', isAsked, settledBefore: this.tally.settled });
     if (isAsked) this.after(this.giveBackMs, { type: 'slow' });
     this.after(this.drainTimeoutMs, { type: 'overdue' });

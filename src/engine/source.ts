@@ -4,7 +4,7 @@ import { Budget } from './budget.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import { DEFAULT_BUFFER_BYTES } from './options.js';
 import { Run, type Shared, type SourceSpec } from './run.js';
-import { type Health, healthOf, type Snapshot, Tally } from './status.js';
+import { type Health, healthOf, type Snapshot, type SourceState, Tally } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
 import { type Meet, withStepsBelow } from './upstream.js';
 
@@ -36,20 +36,24 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const shared: Shared = { budget, tally: new Tally(), keepers: new Set(), queues: new Set(), events };
   const runs: Set<Run<T>> = new Set();
   let latest: Run<T> | undefined;
-  /** A signal comes only once, so `retry()` would undo a drain that an error cut short. */
+  /** `drainOn` fires only once. If an error cuts that drain short, the run that `retry()` starts must drain at once. */
   let owesDrain = false;
 
   const subscribe = (subscriber: Subscriber<Delivery<T>>, steps: readonly Meet[]): (() => void) => {
     // `retry()` comes back before the old run has closed, which may still hold links, ownership and files.
-    const closing = [...runs].filter((run) => run.isStopped || run.isLeft).map((run) => run.closed);
+    const closing = [...runs].filter((run) => run.isStopped || run.isLeft).map((run) => run.closed.promise);
     const run = new Run(spec, shared, subscriber);
     const drain = (): void => run.tell({ type: 'drain' });
     runs.add(run);
     latest = run;
-    void run.closed.then(() => runs.delete(run));
+    void run.closed.promise.then(() => runs.delete(run));
     for (const meet of steps) meet(run);
-    const announcement: SourceAnnouncement = { source, isHub: spec.hasCheckpoints, closed: run.closed, drain };
-    announcements.publish(announcement);
+    announcements.publish({
+      source,
+      isHub: spec.isHub,
+      closed: run.closed.promise,
+      drain,
+    } satisfies SourceAnnouncement);
     const begin = (): void => (owesDrain ? drain() : run.start());
     if (closing.length === 0 || spec.isHot) begin();
     else void Promise.all(closing).then(begin);
@@ -60,22 +64,20 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const records = new Observable<Delivery<T>>((subscriber) => withStepsBelow((steps) => subscribe(subscriber, steps)));
 
   const liveRuns = (): Run<T>[] => [...runs].filter((run) => !run.isStopped);
-  const snapshot = (): Snapshot => {
-    const live = liveRuns();
-    return {
-      name: spec.name,
-      state: live.at(-1)?.status ?? 'stopped',
-      counts: shared.tally.counts,
-      bufferedBytes: budget.usedBytes,
-      maxBufferBytes: budget.limitBytes,
-      partitions: live.flatMap((run) => run.partitions()),
-    };
-  };
+  const state = (): SourceState => liveRuns().at(-1)?.status ?? 'stopped';
+  const snapshot = (): Snapshot => ({
+    name: spec.name,
+    state: state(),
+    counts: shared.tally.counts,
+    bufferedBytes: budget.usedBytes,
+    maxBufferBytes: budget.limitBytes,
+    partitions: liveRuns().flatMap((run) => run.partitions()),
+  });
   const health = (): Health => {
     const live = liveRuns();
     const problems =
       live.length > 0 ? live.flatMap((run) => run.watchdog.problems()) : latest?.watchdog.lastingProblems();
-    return healthOf(live.at(-1)?.status ?? 'stopped', [...new Set(problems)]);
+    return healthOf(state(), [...new Set(problems)]);
   };
 
   const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health });

@@ -21,7 +21,7 @@ export interface Upstream {
   readonly hasLog: boolean;
   readonly drainTimeoutMs: number;
   readonly isStopped: boolean;
-  /** Those that have met any run of its source. */
+  /** The keepers below any run of its source. */
   readonly keepers: Set<Keeper>;
   /** The disk queues that its records go to. */
   readonly queues: Set<QueueStatus>;
@@ -86,6 +86,7 @@ export interface Rejection extends Blame {
   settle(outcome: 'rejected' | 'abandoned'): void;
 }
 
+/** How a step is told of a run that will feed it. */
 export type Meet = (upstream: Upstream) => void;
 
 /**
@@ -96,16 +97,16 @@ let below: readonly Meet[] = [];
 
 /** Any source that `subscribe` reaches meets these steps, and those below them. */
 export function subscribeAs<R>(steps: readonly Meet[], subscribe: () => R): R {
-  return within([...below, ...steps], subscribe);
+  return withBelow([...below, ...steps], subscribe);
 }
 
 /** For a source. What it subscribes to itself is another pipe, with other steps. */
 export function withStepsBelow<R>(start: (steps: readonly Meet[]) => R): R {
   const steps = below;
-  return within([], () => start(steps));
+  return withBelow([], () => start(steps));
 }
 
-function within<R>(steps: readonly Meet[], task: () => R): R {
+function withBelow<R>(steps: readonly Meet[], task: () => R): R {
   const outer = below;
   below = steps;
   try {

@@ -8,13 +8,6 @@ interface Trouble {
   readonly until: number;
 }
 
-/** What a tenure looked like when it was last seen to move. */
-interface Sighting {
-  readonly oldest: Chunk | undefined;
-  readonly settled: number | undefined;
-  readonly at: number;
-}
-
 /** Longer than any partition should wait for its turn behind slow work. */
 const MAX_TURN_MS = 3 * HORIZON_MS;
 const CHECKS_PER_TIMEOUT = 4;
@@ -24,7 +17,7 @@ const RETRY_GRACE_MS = 2000;
 const LOSS_SHOWN_MS = 300_000;
 /** In the share of records that are rejected, each counts half as much once this many more have settled. */
 const HALF_LIFE_RECORDS = 100;
-/** On a quiet source, one odd event would be most. */
+/** Or a single bad event on a quiet source would count as most of its records. */
 const MIN_REJECTED = 5;
 
 const SLOW_CURE = 'If the work is only slow, raise its concurrency or drainTimeoutMs.';
@@ -37,8 +30,10 @@ const UNSETTLED_CURE =
  * each `timeoutMs` after that.
  */
 export class Watchdog {
-  readonly #sightings: WeakMap<Tenure, Sighting> = new WeakMap();
-  readonly #reportedAt: WeakMap<Tenure, number> = new WeakMap();
+  /** How often `check` is to be called. */
+  readonly intervalMs: number = this.timeoutMs / CHECKS_PER_TIMEOUT;
+  /** For a tenure's oldest chunk: how many of its records were settled, and at which check that was first seen. */
+  readonly #progress: WeakMap<Chunk, { readonly settled: number; readonly at: number }> = new WeakMap();
   readonly #retries: Map<string, Trouble> = new Map();
   #loss: Trouble | undefined;
   readonly #recent = { settled: 0, rejected: 0, lastRejection: '' };
@@ -49,18 +44,13 @@ export class Watchdog {
     readonly timeoutMs: number,
   ) {}
 
-  /** How often `check` is to be called. */
-  get intervalMs(): number {
-    return this.timeoutMs / CHECKS_PER_TIMEOUT;
-  }
-
   check(): void {
     const busySince = [...this.run.keepers].flatMap((keeper) => keeper.busySince ?? []);
     const areStepsMoving = busySince.length > 0 && !busySince.some((since) => this.#isOverdue(since));
     for (const tenure of this.tenures) {
       const stall = this.#findStall(tenure, areStepsMoving);
       const isNew = stall?.cause !== tenure.stall?.cause;
-      if (stall && (isNew || this.#isOverdue(this.#reportedAt.get(tenure) ?? 0))) this.stalled(tenure, stall);
+      if (stall && (isNew || this.#isOverdue(tenure.stallReportedAt))) this.stalled(tenure, stall);
       else if (stall || tenure.stall?.cause !== 'link') tenure.stall = stall;
     }
     // Work that has stood still for long enough no longer holds admission back.
@@ -69,7 +59,7 @@ export class Watchdog {
 
   stalled(tenure: Tenure, stall: Stall): void {
     tenure.stall = stall;
-    this.#reportedAt.set(tenure, this.run.clock.now());
+    tenure.stallReportedAt = this.run.clock.now();
     this.run.report({ type: 'stalled', partitionId: tenure.partitionId, ...stall });
   }
 
@@ -121,25 +111,20 @@ export class Watchdog {
   /** A record that only waits for its turn behind work that is moving has not stalled. */
   #findStall(tenure: Tenure, areStepsMoving: boolean): Stall | undefined {
     const { oldest, partitionId, finishedThrough, blockedSince } = tenure;
-    const movedAt = this.#movedAt(tenure);
-    const waitedMs = this.run.clock.now() - (oldest ? movedAt : (blockedSince ?? movedAt));
-    if (areStepsMoving && !oldest?.offered && waitedMs < MAX_TURN_MS) return undefined;
-    if (oldest) return this.#isOverdue(movedAt) ? explain(oldest) : undefined;
-    if (blockedSince === undefined || !this.#isOverdue(blockedSince)) return undefined;
-    return {
-      cause: 'budget',
-      sequenceNumber: (finishedThrough?.sequenceNumber ?? -1) + 1,
-      message: `Partition ${partitionId} is waiting for the budget, which other partitions' records fill.`,
-    };
+    const since = oldest ? this.#movedAt(oldest) : blockedSince;
+    if (since === undefined || !this.#isOverdue(since)) return undefined;
+    if (areStepsMoving && !oldest?.offered && this.run.clock.now() - since < MAX_TURN_MS) return undefined;
+    if (oldest) return explain(oldest);
+    const message = `Partition ${partitionId} is waiting for the budget, which other partitions' records fill.`;
+    return { cause: 'budget', sequenceNumber: (finishedThrough?.sequenceNumber ?? -1) + 1, message };
   }
 
-  /** When a record of its oldest chunk was last seen to settle. */
-  #movedAt(tenure: Tenure): number {
-    const { oldest } = tenure;
-    const last = this.#sightings.get(tenure);
-    if (last && last.oldest === oldest && last.settled === oldest?.settled) return last.at;
-    const at = this.run.clock.now();
-    this.#sightings.set(tenure, { oldest, settled: oldest?.settled, at });
+  /** When a record of the chunk was last seen to settle. */
+  #movedAt(chunk: Chunk): number {
+    const { settled } = chunk;
+    const last = this.#progress.get(chunk);
+    const at = last?.settled === settled ? last.at : this.run.clock.now();
+    this.#progress.set(chunk, { settled, at });
     return at;
   }
 

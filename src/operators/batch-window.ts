@@ -34,11 +34,8 @@ export const batchWindowSchema: z.ZodType<BatchWindowOptions, BatchWindowOptions
  * @example batchWindow({ maxEvents: 500, lingerMs: 250 })
  */
 export function batchWindow<T>(options: BatchWindowOptions = {}): OperatorFunction<Delivery<T>, Batch<T>> {
-  const {
-    maxEvents = DEFAULT_LIMITS.maxEvents,
-    maxBytes = DEFAULT_LIMITS.maxBytes,
-    lingerMs = 100,
-  } = parseOptions('batchWindow', batchWindowSchema, options);
+  const checked = parseOptions('batchWindow', batchWindowSchema, options);
+  const { maxEvents = DEFAULT_LIMITS.maxEvents, maxBytes = DEFAULT_LIMITS.maxBytes, lingerMs = 100 } = checked;
   return stage('batchWindow', (joint) => new Windows({ maxEvents, maxBytes }, lingerMs, joint));
 }
 
@@ -148,7 +145,7 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
 
   #emit(window: Window<T>, reason: WindowReason): void {
     const { records, openedAt } = window;
-    // A map's outgrown tables point each to the next, so one that V8 has aged would keep every later window's records.
+    // V8 keeps a long-lived Map's outgrown tables until a full collection, and they would keep these records alive.
     window.records = [];
     let previous: Chunk | undefined;
     for (const record of records) {

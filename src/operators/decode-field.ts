@@ -28,7 +28,6 @@ function decode(text: Buffer): { json: Buffer; isMended: boolean } | undefined {
   if (!isOpener(text[start])) return undefined;
   const reader = new ValueReader(text);
   const value = reader.read(start);
-  return value && skipPadding(text, reader.end) === text.length
-    ? { json: value.bytes, isMended: reader.isMended }
-    : undefined;
+  if (!value || skipPadding(text, reader.end) !== text.length) return undefined;
+  return { json: value.bytes, isMended: reader.isMended };
 }

@@ -23,7 +23,8 @@ export interface Caller<T, U> {
   readonly numbering: Numbering;
   readonly joint: Joint<Delivery<U>>;
   isFirst(call: Call<T, U>): boolean;
-  hasResults(call: Call<T, U>): void;
+  /** Emits those results of the call's partition whose turn has come. */
+  emitDue(call: Call<T, U>): void;
   ended(call: Call<T, U>): void;
 }
 
@@ -38,8 +39,8 @@ export class Call<T, U> implements Holder {
   movedAt: number | undefined;
   #attempt: Attempt<T> | undefined;
   #results: Queue<{ readonly value: U; readonly bytes: number }> = new Queue();
-  #state: 'holding' | 'flowing' | 'ended' = 'holding';
-  #hold: Timer | undefined;
+  #state: 'gathering' | 'flowing' | 'ended' = 'gathering';
+  #flowTimer: Timer | undefined;
   #firstIndex: number | undefined;
   /** By this attempt. A retry repeats those of the last, under the same ids. */
   #emitted: number = 0;
@@ -60,7 +61,7 @@ export class Call<T, U> implements Holder {
 
   /** Call while it is the first of its partition. Returns whether there will be no more. */
   emitResults(): boolean {
-    if (this.#state === 'holding') return false;
+    if (this.#state === 'gathering') return false;
     const { record, caller } = this;
     this.#firstIndex ??= caller.numbering.first(record);
     const holder = this.#state === 'flowing' ? this : undefined;
@@ -90,7 +91,7 @@ export class Call<T, U> implements Holder {
   #attemptAnew(): void {
     const attempt = new Attempt(this.record, (this.#attempt?.attempt ?? 0) + 1);
     this.#attempt = attempt;
-    this.#state = 'holding';
+    this.#state = 'gathering';
     this.#emitted = 0;
     let returned: unknown;
     let isOver: boolean;
@@ -129,7 +130,7 @@ export class Call<T, U> implements Holder {
       if (attempt.isAbandoned) return;
       deadline.extend();
       this.movedAt = clock.now();
-      this.#hold ??= clock.after(MAX_HOLD_MS, () => this.#flow());
+      this.#flowTimer ??= clock.after(MAX_HOLD_MS, () => this.#flow());
       this.#add(value, attempt);
     };
     if (attempt.isAbandoned) return;
@@ -188,11 +189,11 @@ export class Call<T, U> implements Holder {
 
   #flow(): void {
     this.#state = 'flowing';
-    this.caller.hasResults(this);
+    this.caller.emitDue(this);
   }
 
   #end(): void {
-    this.#hold?.cancel();
+    this.#flowTimer?.cancel();
     this.#state = 'ended';
     if (!this.caller.limit.signal.aborted) this.caller.ended(this);
   }
@@ -201,8 +202,8 @@ export class Call<T, U> implements Holder {
     const { record, caller } = this;
     const { joint, options, limit } = caller;
     attempt.abandon(error);
-    this.#hold?.cancel();
-    this.#hold = undefined;
+    this.#flowTimer?.cancel();
+    this.#flowTimer = undefined;
     while (this.#takeResult());
     if (limit.signal.aborted) return;
     try {

@@ -127,7 +127,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
     return this.#lines.get(call.record.tenure)?.first === call;
   }
 
-  hasResults({ record: { tenure } }: Call<T, U>): void {
+  emitDue({ record: { tenure } }: Call<T, U>): void {
     const line = this.#lines.get(tenure);
     for (let call = line?.first; line && call?.emitResults(); call = line.first) {
       if (line.first === call) line.shift();
@@ -138,7 +138,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   ended(call: Call<T, U>): void {
     if (call === this.#starting) this.#starting = undefined;
     else if (this.#running.delete(call)) this.#pace.note(1, this.joint.clock.now() - call.startedAt);
-    this.hasResults(call);
+    this.emitDue(call);
     this.#startCalls();
   }
 

@@ -19,18 +19,12 @@ export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => KeyV
  */
 export function groupByKey<T>(selector: KeySelector<T>): RecordOperator<T> {
   parseOptions('groupByKey', z.union([z.string(), callback()], 'expected a path or a function'), selector);
-  const keyOf: KeyReader<T> =
-    typeof selector === 'string'
-      ? readerOf(compilePath(selector))
-      : (value, record) => toKey(refusePending('groupByKey', selector(value, record)));
-  return step<T, T>(
-    'groupByKey',
-    (record) => {
-      record.rekey(keyOf(record.value, record));
-      return record;
-    },
-    typeof selector === 'string' ? doubtAbout(selector) : undefined,
-  );
+  if (typeof selector === 'string') return keyedBy<T>(readerOf(compilePath(selector)), doubtAbout(selector));
+  return keyedBy((value, record) => toKey(refusePending('groupByKey', selector(value, record))));
+}
+
+function keyedBy<T>(keyOf: KeyReader<T>, doubt?: Doubt<T>): RecordOperator<T> {
+  return step('groupByKey', (record) => record.rekey(keyOf(record.value, record)), doubt);
 }
 
 function doubtAbout(path: string): Doubt<unknown> {

@@ -1,7 +1,7 @@
 import type { Observable, OperatorFunction } from 'rxjs';
-import { callbackFailed, finished } from '../engine/callbacks.js';
+import { callbackFailed, runToEnd } from '../engine/callbacks.js';
 import { RecordBatch } from '../engine/sending/batch.js';
-import { Lanes } from '../engine/sending/lanes.js';
+import { Lanes, type Worker } from '../engine/sending/lanes.js';
 import { ONE_RECORD } from '../engine/sending/limiter.js';
 import { reportSetback } from '../engine/sending/sender.js';
 import { defaultLane } from '../engine/sending/sink.js';
@@ -12,7 +12,7 @@ import { RxhubError } from '../support/errors.js';
 import { currentHost } from '../support/host.js';
 import { callback, parseOptions } from '../support/options.js';
 import { asyncStepSchema, type HandleContext, type HandleOptions, rejectAll } from './async-step.js';
-import { stage } from './stage.js';
+import { type Joint, type Stage, stage } from './stage.js';
 
 /** What work comes to once it has run: the value of a promise, the last of an Observable, or an array of those. */
 export type Finished<R> =
@@ -41,42 +41,36 @@ export function handle<I extends Delivery<unknown> | Batch<unknown>, R>(
     const cure = 'Only a pipeline that ends in sendBatches can have a dry run.';
     throw new RxhubError('invalid-option', 'handle: a dry run cannot know what your function would send.', { cure });
   }
-  return stage(
-    'handle',
-    (joint) => {
-      const lanes: Lanes<TrackedRecord<unknown>, unknown> = new Lanes(
-        {
-          attempt(records, job, limit) {
-            const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
-            const run = (deadline: Deadline): Promise<unknown> =>
-              finished(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
-            return records[0].upstream.probe
-              .handle(job, records, () => withDeadline(limit, run))
-              .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
-          },
-          succeeded: (_job, result) => joint.subscriber.next(result as Finished<R>),
-          retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
-          gaveUp(records, error) {
-            if (checked.onError === 'reject') return rejectAll(records, error);
-            lanes.close();
-            joint.fail(error);
-          },
-        },
-        checked,
-        joint.clock,
-      );
-      return {
-        keeper: lanes,
-        next(input) {
-          const limits = input instanceof RecordBatch ? input.limits : undefined;
-          for (const record of joint.takeAll(input)) {
-            lanes.push(limits ? defaultLane(record) : record.key, record, limits ?? ONE_RECORD);
-          }
-        },
-        complete: () => lanes.whenIdle(joint.complete),
-        close: () => lanes.close(),
-      };
-    },
-    { isLast: true },
-  );
+  const start = (joint: Joint<Finished<R>>): Stage<I> => {
+    const worker: Worker<TrackedRecord<unknown>, unknown> = {
+      attempt(records, job, limit) {
+        const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
+        const run = (deadline: Deadline): Promise<unknown> =>
+          runToEnd(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
+        return records[0].upstream.probe
+          .handle(job, records, () => withDeadline(limit, run))
+          .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
+      },
+      succeeded: (_job, result) => joint.subscriber.next(result as Finished<R>),
+      retrying: ({ records }, setback) => reportSetback(records, 'handle', setback),
+      gaveUp(records, error) {
+        if (checked.onError === 'reject') return rejectAll(records, error);
+        lanes.close();
+        joint.fail(error);
+      },
+    };
+    const lanes = new Lanes(worker, checked, joint.clock);
+    return {
+      keeper: lanes,
+      next(input) {
+        const limits = input instanceof RecordBatch ? input.limits : undefined;
+        for (const record of joint.takeAll(input)) {
+          lanes.push(limits ? defaultLane(record) : record.key, record, limits ?? ONE_RECORD);
+        }
+      },
+      complete: () => lanes.whenIdle(joint.complete),
+      close: () => lanes.close(),
+    };
+  };
+  return stage('handle', start, { isLast: true });
 }

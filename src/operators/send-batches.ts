@@ -5,9 +5,9 @@ import { dispatchShape } from '../engine/sending/lanes.js';
 import { type Receipt, Sender, type SendOptions } from '../engine/sending/sender.js';
 import { discarding, nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
-import { currentHost, waitsOut } from '../support/host.js';
+import { currentHost } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
-import { stage } from './stage.js';
+import { type Joint, type Stage, stage } from './stage.js';
 
 const schema: z.ZodType<SendOptions> = z.strictObject({ ...dispatchShape, propagate: z.boolean().optional() });
 
@@ -23,34 +23,22 @@ export function sendBatches<T>(
 ): OperatorFunction<Delivery<T> | Batch<T>, Receipt> {
   parseOptions('sendBatches', sinkSchema(), sink);
   const checked = parseOptions('sendBatches', schema, options);
-  return stage(
-    nameOf(sink),
-    (joint) => {
-      const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, {
-        name: joint.name,
-        clock: joint.clock,
-        get drainTimeoutMs() {
-          return joint.drainTimeoutMs;
-        },
-        waitsOut,
-        report(event) {
-          for (const upstream of joint.upstreams) upstream.report(event);
-        },
-        sent: (receipt) => joint.subscriber.next(receipt),
-        finished: joint.complete,
-        failed: joint.fail,
-      });
-      return {
-        keeper: sender,
-        next(input) {
-          const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
-          sender.tell({ type: 'send', records: joint.takeAll(input), limits });
-        },
-        complete: () => sender.tell({ type: 'finish' }),
-        // After an abort or an error nobody is left to hear of a failure to close.
-        close: () => void sender.stop().catch(() => {}),
-      };
-    },
-    { isLast: true },
-  );
+  const start = (joint: Joint<Receipt>): Stage<Delivery<T> | Batch<T>> => {
+    const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, joint, {
+      name: joint.name,
+      sent: (receipt) => joint.subscriber.next(receipt),
+      finished: joint.complete,
+    });
+    return {
+      keeper: sender,
+      next(input) {
+        const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
+        sender.tell({ type: 'send', records: joint.takeAll(input), limits });
+      },
+      complete: () => sender.tell({ type: 'finish' }),
+      // After an abort or an error nobody is left to hear of a failure to close.
+      close: () => void sender.stop().catch(() => {}),
+    };
+  };
+  return stage(nameOf(sink), start, { isLast: true });
 }

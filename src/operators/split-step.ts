@@ -41,7 +41,7 @@ export function splitStep(
 /** A large event that is split. It keeps its record, and the charge for its memory, until its records are settled. */
 class LargeEvent implements Holder {
   #next: number = 0;
-  #isWhole: boolean = false;
+  #hasEmittedAll: boolean = false;
   /** Its live records, and one more until the last is emitted. */
   #holds: number = 1;
 
@@ -55,18 +55,14 @@ class LargeEvent implements Holder {
   /** Returns whether it has emitted the last. */
   emitSome(output: Output): boolean {
     const { record, pieces } = this;
-    for (
-      let piece = pieces[this.#next];
-      piece && !record.isLost && !output.subscriber.closed;
-      piece = pieces[this.#next]
-    ) {
+    while (this.#next < pieces.length && !record.isLost && !output.subscriber.closed) {
       if (this.#holds > SMALL.maxRecordsPerEvent && !record.upstream.budget.hasRoom) return false;
-      emitPiece(record, piece, this.firstIndex, this.#next++, output, this);
+      emitPiece(record.split(pieces[this.#next] as Piece, this.firstIndex, this.#next++, this), output);
     }
     // Every record points here, so a single one that outlived its settling would keep them all alive.
     this.pieces = [];
-    this.#isWhole = this.#next === pieces.length;
-    if (!this.#isWhole) record.abandon();
+    this.#hasEmittedAll = this.#next === pieces.length;
+    if (!this.#hasEmittedAll) record.abandon();
     this.release();
     return true;
   }
@@ -78,7 +74,7 @@ class LargeEvent implements Holder {
   release(): void {
     if (--this.#holds > 0) return;
     this.onSettled();
-    if (this.#isWhole) this.record.drop('empty');
+    if (this.#hasEmittedAll) this.record.drop('empty');
   }
 }
 
@@ -185,7 +181,7 @@ class Splitting implements Stage<Delivery<unknown>>, Keeper {
     record.upstream.tally.repaired += repairs;
     const firstIndex = this.#number(record, pieces.length);
     let ordinal = 0;
-    for (const piece of pieces) emitPiece(record, piece, firstIndex, ordinal++, this.joint);
+    for (const piece of pieces) emitPiece(record.split(piece, firstIndex, ordinal++), this.joint);
     record.drop('empty');
   }
 
@@ -247,14 +243,7 @@ function isSmall({ pieces, madeBytes }: Split): boolean {
   return pieces.length <= SMALL.maxRecordsPerEvent && madeBytes <= SMALL.maxEventBytes;
 }
 
-function emitPiece(
-  event: TrackedRecord<Payload>,
-  piece: Piece,
-  firstIndex: number,
-  ordinal: number,
-  { subscriber }: Output,
-  holder?: Holder,
-): void {
-  if (piece instanceof Rejected) event.split(piece, firstIndex, ordinal, holder).reject(piece.reason);
-  else event.split(piece, firstIndex, ordinal, holder).emitTo(subscriber);
+function emitPiece(record: TrackedRecord<Piece>, { subscriber }: Output): void {
+  if (record.value instanceof Rejected) record.reject(record.value.reason);
+  else (record as TrackedRecord<Payload>).emitTo(subscriber);
 }

@@ -1,5 +1,6 @@
 // How an operator of ours is joined to the pipe: to the source above it, and to whoever listens below.
 import { Observable, type OperatorFunction, Subject, type Subscriber, type Subscription, takeUntil } from 'rxjs';
+import type { LifecycleEvent } from '../engine/lifecycle.js';
 import { DEFAULT_DRAIN_TIMEOUT_MS } from '../engine/options.js';
 import { RecordBatch } from '../engine/sending/batch.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
@@ -59,9 +60,9 @@ export function stage<I, O>(
 
 /** All that a stage is given. */
 export class Joint<O> {
-  /** The runs that it has met, but for those that later ones have followed. */
+  /** The runs that it has met. One that has stopped is forgotten when the next is met. */
   readonly upstreams: Set<Upstream> = new Set();
-  readonly #cut: Subject<void> = new Subject();
+  readonly #disconnect: Subject<void> = new Subject();
   #input: Subscription | undefined;
   #lastMet: Upstream | undefined;
   #stage: Stage<unknown> | undefined;
@@ -110,6 +111,10 @@ export class Joint<O> {
     return records;
   }
 
+  report(event: LifecycleEvent): void {
+    for (const upstream of this.upstreams) upstream.report(event);
+  }
+
   readonly complete = (): void => {
     this.#hasEnded = true;
     this.#onEnd?.resolve();
@@ -125,7 +130,7 @@ export class Joint<O> {
   connect(source: Observable<unknown>): void {
     this.subscriber.add(() => this.#unsubscribed());
     // Unlike a subscription, which comes too late, `takeUntil` can stop a source that is still inside `subscribe`.
-    const input = source.pipe(takeUntil(this.#cut));
+    const input = source.pipe(takeUntil(this.#disconnect));
     const next = (value: unknown): void => {
       try {
         this.#started().next(value);
@@ -135,9 +140,8 @@ export class Joint<O> {
     };
     if (this.#isClosed) return;
     const observer = { next, error: this.fail, complete: () => this.#inputEnded() };
-    this.#input = withStepsBelow((below) =>
-      subscribeAs([this.#meet, ...(this.isLast ? [] : below)], () => input.subscribe(observer)),
-    );
+    const subscribe = (): Subscription => input.subscribe(observer);
+    this.#input = withStepsBelow((below) => subscribeAs([this.#meet, ...(this.isLast ? [] : below)], subscribe));
     if (!this.#isClosed) this.#started();
   }
 
@@ -177,7 +181,10 @@ export class Joint<O> {
     const deliver = (): Promise<void> =>
       new Promise((resolve, reject) => {
         this.#onEnd = { resolve, reject };
-        Promise.all([...this.upstreams].map((upstream) => upstream.leave())).then(() => this.#cut.next(), reject);
+        Promise.all([...this.upstreams].map((upstream) => upstream.leave())).then(
+          () => this.#disconnect.next(),
+          reject,
+        );
       });
     try {
       await withDeadline({ ms, clock, late }, deliver);
@@ -190,13 +197,16 @@ export class Joint<O> {
 
   #close(): void {
     this.#isClosed = true;
-    this.#cut.next();
-    // An input that is passing us an error no longer heeds the cut, and `retry()` must find its run stopped.
+    this.#disconnect.next();
+    // An input that is passing us an error no longer heeds that, and `retry()` must find its run stopped.
     this.#input?.unsubscribe();
     const keeper = this.#stage?.keeper;
     if (keeper) for (const { keepers } of this.upstreams) keepers.delete(keeper);
     const unlogged = new Set<Parcel<unknown>>();
-    keeper?.purge?.((record) => record.upstream?.hasLog !== false || Boolean(unlogged.add(record)));
+    keeper?.purge?.((record) => {
+      if (record.upstream?.hasLog === false) unlogged.add(record);
+      return true;
+    });
     const problem = `${counted(unlogged.size, 'record')} that waited in ${this.name} will not be delivered: its subscription ended.`;
     if (unlogged.size > 0 && !this.#hasEnded) this.#lastMet?.logger.warn({ source: this.#lastMet.name }, problem);
     this.#stage?.close?.();

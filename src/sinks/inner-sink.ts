@@ -1,7 +1,7 @@
 // For sinks that pass records on to other sinks.
-import { finished, sinkFailed } from '../engine/callbacks.js';
+import { runToEnd, sinkFailed } from '../engine/callbacks.js';
 import { RecordBatch, StandIn, type StandInOwner } from '../engine/sending/batch.js';
-import { type DispatchOptions, Lanes } from '../engine/sending/lanes.js';
+import { type DispatchOptions, Lanes, type Worker } from '../engine/sending/lanes.js';
 import {
   byLane,
   laneIn,
@@ -17,7 +17,7 @@ import { withDeadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 
 /** One lane's part of one `send`. */
-interface Call {
+interface LaneSend {
   readonly context: SendContext;
   readonly lane: string | undefined;
   failed(error: unknown): void;
@@ -30,8 +30,8 @@ function cutShort(): RxhubError {
 /** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */
 export class InnerSink<T> {
   readonly #lease: SinkLease;
-  readonly #lanes: Lanes<StandIn<T, Call & StandInOwner>, unknown>;
-  readonly #calls: Set<Call> = new Set();
+  readonly #lanes: Lanes<StandIn<T, LaneSend & StandInOwner>, unknown>;
+  readonly #sends: Set<LaneSend> = new Set();
   #isOpen: boolean = false;
 
   constructor(
@@ -40,29 +40,26 @@ export class InnerSink<T> {
     private readonly role: Pick<OpenContext, 'isPrivate'>,
   ) {
     this.#lease = new SinkLease(sink);
-    this.#lanes = new Lanes<StandIn<T, Call & StandInOwner>, unknown>(
-      {
-        attempt(parcels, { lane }, limit) {
-          const { context } = parcels[0].owner;
-          // The same objects at each attempt, by which a router behind this one knows them again.
-          const records = parcels.map(({ carried }) => carried as Delivery<T>);
-          return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
-            finished(sink.send(new RecordBatch(records), { ...context, lane, signal: deadline.signal }), deadline),
-          ).catch((error: unknown) =>
-            Promise.reject(context.signal.aborted ? cutShort() : sinkFailed(nameOf(sink), parcels, error)),
-          );
-        },
-        // Waiting behind sends that succeed is no reason to time out.
-        succeeded: ({ lane }) => {
-          for (const call of this.#calls) if (call.lane === lane) call.context.deadline?.extend();
-        },
-        gaveUp(parcels, error) {
-          for (const { owner } of parcels) owner.failed(error);
-        },
+    const worker: Worker<StandIn<T, LaneSend & StandInOwner>, unknown> = {
+      attempt(parcels, { lane }, limit) {
+        const { context } = parcels[0].owner;
+        // The same objects at each attempt, by which a router behind this one knows them again.
+        const records = parcels.map(({ carried }) => carried as Delivery<T>);
+        return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
+          runToEnd(sink.send(new RecordBatch(records), { ...context, lane, signal: deadline.signal }), deadline),
+        ).catch((error: unknown) =>
+          Promise.reject(context.signal.aborted ? cutShort() : sinkFailed(nameOf(sink), parcels, error)),
+        );
       },
-      options,
-      systemClock,
-    );
+      // Waiting behind sends that succeed is no reason to time out.
+      succeeded: ({ lane }) => {
+        for (const send of this.#sends) if (send.lane === lane) send.context.deadline?.extend();
+      },
+      gaveUp(parcels, error) {
+        for (const { owner } of parcels) owner.failed(error);
+      },
+    };
+    this.#lanes = new Lanes(worker, options, systemClock);
   }
 
   /** Whether a refused sign-in is weather, and not a mistake in the settings. */
@@ -72,7 +69,7 @@ export class InnerSink<T> {
 
   async open(signal: AbortSignal): Promise<void> {
     if (this.#isOpen) return;
-    await withDeadline({ ...this.#lanes.limit, signal }, (attempt) => this.#lease.open(attempt.signal, this.role));
+    await withDeadline({ ...this.#lanes.timeLimit, signal }, (attempt) => this.#lease.open(attempt.signal, this.role));
     this.#isOpen = true;
     this.#lanes.hasSucceeded ||= this.sink.open !== undefined;
   }
@@ -90,21 +87,21 @@ export class InnerSink<T> {
       new Promise((resolve, reject) => {
         let left = members.length;
         const done = (): void => {
-          if (--left === 0 && this.#calls.delete(call)) resolve();
+          if (--left === 0 && this.#sends.delete(send)) resolve();
         };
         const failed = (error: unknown): void => {
           hasFailed = true;
-          this.#calls.delete(call);
+          this.#sends.delete(send);
           reject(error);
         };
-        const call: Call = { context, lane, failed };
-        this.#calls.add(call);
+        const send: LaneSend = { context, lane, failed };
+        this.#sends.add(send);
         for (const record of members) {
           const settled = (): void => {
             record.ack();
             done();
           };
-          this.#lanes.push(lane, new StandIn(record, { ...call, isLost, settled, abandoned: done }), limits);
+          this.#lanes.push(lane, new StandIn(record, { ...send, isLost, settled, abandoned: done }), limits);
         }
       });
     await allOrGravest([...byLane(records, (record) => laneIn(this.sink, record))].map(sendLane));

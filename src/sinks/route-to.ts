@@ -33,7 +33,7 @@ const OWNER = 'routeTo';
 const ASYNC_CURE = 'Do async work in flatMapValue, and route on its result.';
 
 /** The sends to the router are limited already. */
-const AS_THE_CALLER_SAYS = { timeoutMs: MAX_TIMER_MS, concurrency: Number.MAX_SAFE_INTEGER };
+const NO_LIMITS = { timeoutMs: MAX_TIMER_MS, concurrency: Number.MAX_SAFE_INTEGER };
 
 const schema = z.strictObject({
   routes: z.array(z.strictObject({ when: callback().optional(), sink: sinkSchema() })).min(1),
@@ -54,14 +54,9 @@ export function routeTo<T>(routes: readonly Route<T>[], options: RouteOptions = 
   const { match } = parseOptions(OWNER, schema, { ...options, routes });
   const catchAll = routes.findIndex(({ when }) => when === undefined);
   if (match === 'first' && catchAll >= 0 && catchAll < routes.length - 1) {
-    throw new RxhubError(
-      'invalid-option',
-      `routeTo: routes.${catchAll} has no condition, so none after it can match.`,
-      {
-        setting: `routes.${catchAll}.when`,
-        cure: "Put it last, or set match: 'all' to send a record to every route that matches.",
-      },
-    );
+    const problem = `routeTo: routes.${catchAll} has no condition, so none after it can match.`;
+    const cure = "Put it last, or set match: 'all' to send a record to every route that matches.";
+    throw new RxhubError('invalid-option', problem, { setting: `routes.${catchAll}.when`, cure });
   }
   return new Router([...routes], match);
 }
@@ -111,7 +106,7 @@ class Router<T> implements Sink<T> {
   }
 
   #innerSinks(role: Pick<OpenContext, 'isPrivate'>): readonly InnerSink<T>[] {
-    this.#inner ??= this.#sinks.map((sink) => new InnerSink(sink, AS_THE_CALLER_SAYS, role));
+    this.#inner ??= this.#sinks.map((sink) => new InnerSink(sink, NO_LIMITS, role));
     return this.#inner;
   }
 

@@ -8,7 +8,7 @@ import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/memory.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
-import { currentHost, waitsOut } from '../support/host.js';
+import { currentHost } from '../support/host.js';
 import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { Telemetry } from '../telemetry/telemetry.js';
 import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
@@ -19,11 +19,10 @@ export function sourceAt<T>(
   createReader: (run: Run<T>) => Reader,
   { clock = systemClock, isHot }: { readonly clock?: Clock; readonly isHot?: boolean } = {},
 ): Source<T> {
-  const hasCheckpoints = isHub(endpoint);
-  const options = hostedOptions(given, hasCheckpoints);
+  const options = hostedOptions(given, endpoint);
   const createProbe = (run: Run<T>): Telemetry => new Telemetry(run, endpoint, options.tags);
   const { name, address: logHost } = endpoint;
-  return createSource({ name, logHost, hasCheckpoints, isHot, options, clock, waitsOut, createProbe, createReader });
+  return createSource({ name, logHost, isHub: isHub(endpoint), isHot, options, clock, createProbe, createReader });
 }
 
 /** What spans and metrics call a source that is no hub. */
@@ -43,10 +42,10 @@ export function hubSource(
   return sourceAt(endpoint, { ...options, onReject }, (run) => new Supervisor(run, options, connect), { clock });
 }
 
-function hostedOptions(options: SourceOptions, isHub: boolean): SourceOptions {
+function hostedOptions(options: SourceOptions, endpoint: Endpoint): SourceOptions {
   const host = currentHost();
   if (!host) return options;
-  if (!isHub) requireShareable(undefined, host.workers);
+  if (!isHub(endpoint)) requireShareable(undefined, host.workers);
   return {
     ...options,
     logger: options.logger ?? host.logger,

@@ -85,21 +85,21 @@ function eventOf<T>(hub: string, value: T, index: number): SourceEvent<T> {
 }
 
 class PushReader<T> extends LocalReader<T> {
-  readonly #values: Observable<T>;
-  readonly #onOverflow: 'error' | 'drop';
   readonly #subscription: Subscription = new Subscription();
   #index: number = 0;
   #hasDropped: boolean = false;
 
-  constructor(run: Run<T>, values: Observable<T>, onOverflow: 'error' | 'drop') {
+  constructor(
+    run: Run<T>,
+    private readonly values: Observable<T>,
+    private readonly onOverflow: 'error' | 'drop',
+  ) {
     super(run);
-    this.#values = values;
-    this.#onOverflow = onOverflow;
   }
 
   override start(): void {
     // takeWhile, so that an endless synchronous Observable stops too.
-    const values = this.#values.pipe(takeWhile(() => this.run.isReading));
+    const values = this.values.pipe(takeWhile(() => this.run.isReading));
     const subscription = values.subscribe({
       next: (value) => this.#push(value),
       error: (error: unknown) => this.run.tell({ type: 'inputEnded', failure: { error } }),
@@ -124,7 +124,7 @@ class PushReader<T> extends LocalReader<T> {
   #overflow(): void {
     const { run, tenure } = this;
     const problem = `The Observable given to fromValues has outrun the budget of ${run.budget.limitBytes} bytes.`;
-    if (this.#onOverflow === 'error') {
+    if (this.onOverflow === 'error') {
       const cure = "Raise maxBufferBytes, give an async iterable, which can be slowed, or set onOverflow: 'drop'.";
       const error = new RxhubError('buffer-overflow', problem, { setting: 'maxBufferBytes', cure });
       run.tell({ type: 'inputEnded', failure: { error } });

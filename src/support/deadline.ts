@@ -1,4 +1,5 @@
 import { type Clock, systemClock, type Timer } from './clock.js';
+import { Deferred } from './deferred.js';
 import { RxhubError } from './errors.js';
 
 export interface TimeLimit {
@@ -29,26 +30,20 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
   } catch (error) {
     wait.fail(error);
   }
-  return wait.outcome;
+  return wait.promise;
 }
 
 /** It does not know its task, or a signal that lives long would keep the task's records alive. */
-class Wait<R> implements Deadline {
-  readonly outcome: Promise<R>;
-  readonly #limit: TimeLimit;
+class Wait<R> extends Deferred<R> implements Deadline {
+  readonly #clock: Clock;
   readonly #siblings: Set<Abortable> | undefined;
   #timer: Timer;
   #extendedAt: number | undefined;
   #controller: AbortController | undefined;
-  #resolve!: (result: R) => void;
-  #reject!: (error: unknown) => void;
 
-  constructor(limit: TimeLimit) {
-    this.outcome = new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
-    this.#limit = limit;
+  constructor(private readonly limit: TimeLimit) {
+    super();
+    this.#clock = limit.clock ?? systemClock;
     this.#timer = this.#clock.after(limit.ms, () => this.#expire());
     this.#siblings = limit.signal && waitsUnder(limit.signal).add(this);
   }
@@ -69,20 +64,16 @@ class Wait<R> implements Deadline {
 
   readonly succeed = (result: R): void => {
     this.#end();
-    this.#resolve(result);
+    this.resolve(result);
   };
 
   readonly fail = (error: unknown): void => {
     this.#end();
-    this.#reject(error);
+    this.reject(error);
   };
 
-  get #clock(): Clock {
-    return this.#limit.clock ?? systemClock;
-  }
-
   #expire(): void {
-    const { ms, late } = this.#limit;
+    const { ms, late } = this.limit;
     const leftMs = this.#extendedAt === undefined ? 0 : this.#extendedAt + ms - this.#clock.now();
     if (leftMs > 0) this.#timer = this.#clock.after(Math.min(ms, leftMs), () => this.#expire());
     else this.abort(late ? late() : timedOut(ms));

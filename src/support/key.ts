@@ -16,10 +16,8 @@ export function toKey(value: KeyValue): string | undefined {
   if (typeof value === 'string') return value.length > MAX_KEY_LENGTH ? digestOf(value) : value;
   if (value === undefined || value === null) return undefined;
   if (typeof value !== 'object' && typeof value !== 'function') return toKey(String(value));
-  throw new RxhubError(
-    'invalid-key',
-    `A key must be text, a number or a boolean, and this is of type ${typeof value}.`,
-  );
+  const problem = `A key must be text, a number or a boolean, and this is of type ${typeof value}.`;
+  throw new RxhubError('invalid-key', problem);
 }
 
 function digestOf(key: string): string {

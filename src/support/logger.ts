@@ -32,10 +32,6 @@ function guarded(logger: Logger): Logger {
   return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
 }
 
-export const loggerSchema: z.ZodType<Logger, Logger> = implementing<Logger>(
-  'a logger such as pino or console',
-  'debug',
-  'info',
-  'warn',
-  'error',
-).overwrite(guarded);
+const loggerLike = implementing<Logger>('a logger such as pino or console', 'debug', 'info', 'warn', 'error');
+
+export const loggerSchema: z.ZodType<Logger, Logger> = loggerLike.overwrite(guarded);

@@ -40,10 +40,8 @@ export function parseOptions<S extends z.ZodType>(owner: string, schema: S, opti
   const { issues } = result.error;
   const problems = issues.map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message));
   const [first] = issues;
-  const setting = [...(first?.path ?? []), ...(first?.code === 'unrecognized_keys' ? first.keys.slice(0, 1) : [])];
-  throw new RxhubError('invalid-option', `${owner}: ${problems.join('; ')}`, {
-    setting: setting.join('.') || undefined,
-  });
+  const path = [...(first?.path ?? []), ...(first?.code === 'unrecognized_keys' ? first.keys.slice(0, 1) : [])];
+  throw new RxhubError('invalid-option', `${owner}: ${problems.join('; ')}`, { setting: path.join('.') || undefined });
 }
 
 function explainUnknownNames(issue: z.core.$ZodRawIssue): string | undefined {

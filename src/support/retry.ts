@@ -28,13 +28,9 @@ export interface Setback {
 }
 
 /** Jittered, so that what failed together does not come back together. */
-export function backoffMs(
-  attempt: number,
-  { initialDelayMs = 100, maxDelayMs }: RetryOptions,
-  clock: Clock = systemClock,
-): number {
-  const ceiling = maxDelayMs ?? Math.max(10_000, initialDelayMs);
-  const full = Math.min(ceiling, initialDelayMs * 2 ** Math.min(attempt - 1, 30));
+export function backoffMs(attempt: number, retry: RetryOptions, clock: Clock = systemClock): number {
+  const { initialDelayMs = 100, maxDelayMs = Math.max(10_000, initialDelayMs) } = retry;
+  const full = Math.min(maxDelayMs, initialDelayMs * 2 ** Math.min(attempt - 1, 30));
   return Math.round(full * (1 - clock.random() / 4));
 }
 
@@ -50,33 +46,32 @@ export function judge(
   const problem = messageOf(failure);
   const error = failure instanceof RxhubError && failure.code === 'callback-failed' ? failure.cause : failure;
   if (attempt >= (retry.maxAttempts ?? Number.POSITIVE_INFINITY)) {
-    throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${problem}`, {
-      setting: 'retry.maxAttempts',
-      cause: error,
-    });
+    const details = { setting: 'retry.maxAttempts', cause: error };
+    throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${problem}`, details);
   }
   const askedMs = failure instanceof RxhubError ? failure.retryAfterMs : 0;
   return { attempt, delayMs: askedMs + backoffMs(attempt, retry, clock), error, problem };
 }
 
 export interface Persistence {
-  readonly retry: RetryOptions;
+  readonly retry?: RetryOptions | undefined;
   readonly signal: AbortSignal;
   readonly clock?: Clock | undefined;
-  hasSucceeded(): boolean;
+  /** Whether this failure, if it is one of access, is weather and not a mistake in the settings. */
+  hasSucceeded(failure: unknown): boolean;
   onSetback(setback: Setback): void;
 }
 
 /** Runs `task` until it succeeds. Rejects when it must not be retried, and when the signal aborts. */
 export async function persist<R>(task: () => Promise<R>, persistence: Persistence): Promise<R> {
-  const { retry, signal, clock = systemClock } = persistence;
+  const { retry = {}, signal, clock = systemClock } = persistence;
   for (let attempt = 1; ; attempt++) {
     signal.throwIfAborted();
     try {
       return await task();
     } catch (error) {
       signal.throwIfAborted();
-      const setback = judge(error, attempt, retry, persistence.hasSucceeded(), clock);
+      const setback = judge(error, attempt, retry, persistence.hasSucceeded(error), clock);
       persistence.onSetback(setback);
       await sleep(clock, setback.delayMs, signal);
     }

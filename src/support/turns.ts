@@ -7,11 +7,6 @@ export class Turns {
     this.#last = result.catch(() => {});
     return result;
   }
-
-  /** Resolves when the tasks that were taken so far have ended. */
-  async idle(): Promise<void> {
-    await this.#last;
-  }
 }
 
 /**

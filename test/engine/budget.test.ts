@@ -7,7 +7,7 @@ function budgetWith(limit, ...held) {
   const budget = new Budget(limit, systemClock);
   const shares = held.map((bytes) => {
     const share = { heldBytes: bytes };
-    budget.join(share);
+    budget.shares.add(share);
     budget.charge(bytes);
     return share;
   });

@@ -27,8 +27,8 @@ const BUGS = {
   'no loss'() {
     const finish = Ledger.prototype.finish;
     vi.spyOn(Ledger.prototype, 'finish').mockImplementation(function (entry) {
-      Object.defineProperty(this, 'finishedThrough', { value: entry.position, configurable: true });
       finish.call(this, entry);
+      this.finishedThrough = entry.position;
     });
   },
   order() {

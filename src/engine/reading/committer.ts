@@ -1,6 +1,6 @@
 import { withDeadline } from '../../support/deadline.js';
 import { hasCode } from '../../support/errors.js';
-import { persist } from '../../support/retry.js';
+import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
 import type { ReadOptions } from '../options.js';
@@ -90,15 +90,10 @@ export class Committer extends Actor<State, Message> {
       this.#lastWrite = this.#write();
       return this.#lastWrite;
     };
-    // Chunks that finish together make one write.
+    const onSetback = (setback: Setback): void => upstream.report(retryingEvent('checkpoint', setback, partitionId));
+    // After this microtask, so that chunks which finish together make one write.
     await undefined;
-    await persist(write, {
-      retry: {},
-      signal,
-      clock: this.clock,
-      hasSucceeded: () => true,
-      onSetback: (setback) => upstream.report(retryingEvent('checkpoint', setback, partitionId)),
-    });
+    await persist(write, { signal, clock: this.clock, hasSucceeded: () => true, onSetback });
     return { type: 'written' };
   }
 

@@ -1,5 +1,6 @@
 import { RxhubError } from '../../support/errors.js';
 import type { ReadOptions, Start } from '../options.js';
+import type { PartitionSnapshot } from '../status.js';
 import { type Position, positionOf } from '../tracking/delivery.js';
 import type { Upstream } from '../upstream.js';
 import type { Checkpoint, Cursor, HubEvent, PartitionRange } from './transport.js';
@@ -23,6 +24,8 @@ export interface ReadingTask {
   /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
   readonly end: PartitionRange | undefined;
 }
+
+type Lag = Pick<PartitionSnapshot, 'lagEvents' | 'lagMs'>;
 
 interface Gap {
   readonly firstSequenceNumber: number;
@@ -75,7 +78,7 @@ function isPlain(offset: string | undefined): offset is string {
   return /^-?\d+$/.test(offset ?? '');
 }
 
-/** There the two halves of a position are one, and a link that starts past the end is refused only after a while. */
+/** Over Kafka the offset is the sequence number, and a link that starts past the end is refused only after a while. */
 function isKafka({ offset, sequenceNumber }: Cursor): boolean {
   return offset === String(sequenceNumber);
 }
@@ -90,7 +93,7 @@ function compareOffsets(one: string | undefined, other: string | undefined): num
 /** Why the last link must be opened anew, from somewhere else. */
 type Suspicion =
   | { readonly name: 'refused' | 'disagrees' }
-  /** By its offset the next event is this one, which is too far on. Its sequence number may find nearer ones. */
+  /** Opened by offset, it began too far on, at event `to`. A link opened by sequence number may find earlier events. */
   | { readonly name: 'jumps'; readonly to: number };
 
 /**
@@ -222,9 +225,7 @@ export class PartitionCursor {
   }
 
   /** `oldest` is the first event that was received and is not done. Undefined while the hub does not answer. */
-  lag(
-    oldest: { readonly sequenceNumber: number; readonly enqueuedTime: Date } | undefined,
-  ): { readonly lagEvents: number; readonly lagMs: number | undefined } | undefined {
+  lag(oldest: Pick<HubEvent, 'sequenceNumber' | 'enqueuedTime'> | undefined): Lag | undefined {
     if (!this.#isRangeCurrent) return undefined;
     const received = oldest ? this.#bookmark.through - oldest.sequenceNumber + 1 : 0;
     const lagEvents = Math.max(0, received) + this.backlog;
@@ -262,7 +263,7 @@ export class PartitionCursor {
     run.logger.info({ source: run.name, partitionId }, message);
   }
 
-  /** Holds a link's first event against a checkpoint, whose halves were never seen together in this hub. */
+  /** Whether a link's first event fits the checkpoint, whose offset and sequence number may be of another hub. */
   #believes({ sequenceNumber, offset }: HubEvent): boolean {
     const { after, through } = this.#bookmark;
     const suspicion = this.#suspicion;

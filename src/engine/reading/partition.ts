@@ -13,7 +13,7 @@ import type { Beginning } from './start-log.js';
 import type { Cursor, HubEvent, PartitionRange, Receiver, Transport } from './transport.js';
 
 /** A link that lasted this long did not fail for the reason that the one before it did. */
-const SOUND_LINK_MS = 30_000;
+const HEALTHY_LINK_MS = 30_000;
 /** A link that has been open this long would have brought any events that it has. */
 const QUIET_MS = 2000;
 
@@ -38,15 +38,17 @@ export type News =
 type State =
   /** Finding out where the next link starts, and whether the partition is still ours. */
   | { readonly name: 'locating' }
-  | { readonly name: 'reading'; readonly receiver: Receiver; readonly since: number }
+  | { readonly name: 'reading'; readonly receiver: Receiver; readonly cursor: PartitionCursor; readonly since: number }
   /** After a failure. */
   | { readonly name: 'retrying' }
   /** With no link, until the inbox is empty. */
   | { readonly name: 'detached' }
   | { readonly name: 'finished' };
 
+type Located = { readonly type: 'located'; readonly cursor: PartitionCursor; readonly after: Cursor };
+
 type Message =
-  | { readonly type: 'located'; readonly after: Cursor }
+  | Located
   | { readonly type: 'events'; readonly events: readonly HubEvent[] }
   | { readonly type: 'polled'; readonly error?: unknown }
   | { readonly type: 'opened' | 'quiet' | 'turn' | 'retry' | 'poll' | 'silent' | 'finish' };
@@ -55,7 +57,6 @@ type Message =
 export class Partition extends Actor<State, Message> {
   readonly #id: string;
   readonly #run: Run<unknown>;
-  readonly #assignment: Assignment;
   readonly #tenure: Tenure;
   readonly #inbox: Inbox;
   /** Both are made once the checkpoint is known. */
@@ -69,24 +70,23 @@ export class Partition extends Actor<State, Message> {
   #silentSince: number | undefined;
   #hasHeardSincePoll: boolean = false;
 
-  constructor(assignment: Assignment) {
+  constructor(private readonly assignment: Assignment) {
     super(assignment.run.clock, { name: 'detached' });
     this.#id = assignment.partitionId;
     this.#run = assignment.run;
-    this.#assignment = assignment;
+    this.#inbox = new Inbox(this.#run.budget);
     this.#tenure = this.#run.beginTenure(this.#id, () => this.#moved());
     this.#tenure.mayRunOut = assignment.end !== undefined;
-    this.#inbox = new Inbox(this.#run.budget);
     this.#locate();
   }
 
   protected override receive(message: Message | Failed): void {
     switch (message.type) {
       case 'located':
-        if (!this.#finishIfCaughtUp()) this.#attach(message.after);
+        if (!this.#finishIfCaughtUp()) this.#attach(message);
         break;
       case 'opened':
-        this.#assignment.tell({ type: 'accepted' });
+        this.assignment.tell({ type: 'accepted' });
         this.after(QUIET_MS, { type: 'quiet' });
         break;
       case 'quiet':
@@ -146,7 +146,7 @@ export class Partition extends Actor<State, Message> {
   protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
     this.#tenure.end('lost', 'partition lost');
     this.#inbox.clear();
-    await Promise.all([childrenStopped, this.#linkClosed, this.#assignment.predecessor]);
+    await Promise.all([childrenStopped, this.#linkClosed, this.assignment.predecessor]);
   }
 
   get #status(): PartitionSnapshot['state'] {
@@ -164,27 +164,27 @@ export class Partition extends Actor<State, Message> {
 
   #locate(): void {
     this.become({ name: 'locating' });
-    this.perform(async (signal) => ({ type: 'located', after: await this.#findStart(signal) }));
+    this.perform((signal) => this.#findStart(signal));
   }
 
-  async #findStart(signal: AbortSignal): Promise<Cursor> {
-    const { partitionId, transport, options, start, predecessor } = this.#assignment;
+  async #findStart(signal: AbortSignal): Promise<Located> {
+    const { partitionId, transport, options, start, predecessor } = this.assignment;
     await Promise.all([predecessor, this.#linkClosed]);
     signal.throwIfAborted();
     const fence = this.#cursor ? undefined : await transport.group.fence(this.#id);
     const range = await transport.client.partitionRange(this.#id);
     signal.throwIfAborted();
     const checkpoint = fence?.checkpoint;
-    this.#cursor ??= new PartitionCursor(this.#assignment, checkpoint, range);
+    this.#cursor ??= new PartitionCursor(this.assignment, checkpoint, range);
     if (fence) {
       this.#committer = this.adopt(new Committer(this.#tenure, fence, options, (error) => this.#giveUp(error)));
       const { backlog } = this.#cursor;
       const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
-      this.#assignment.tell({ type: 'begun', beginning: { partitionId, checkpoint, start, backlog, retained } });
+      this.assignment.tell({ type: 'begun', beginning: { partitionId, checkpoint, start, backlog, retained } });
     }
     const { after, toStore } = this.#cursor.plan(range);
     if (this.#committer) this.#committer.hubCreatedAt = range.hubCreatedAt;
-    // Whoever owns it after the confirmation looks at the hub later than we did, so we cannot pass what they read.
+    // Ownership is confirmed first. A later owner then sees the hub later than we did, so this skips nothing of theirs.
     this.#storing =
       toStore &&
       this.#confirm().then(() => {
@@ -194,21 +194,21 @@ export class Partition extends Actor<State, Message> {
     await this.#storing;
     // Attaching with an epoch would detach a new owner, and one that came before our write may start further on.
     if ((toStore || !fence) && !signal.aborted) await this.#confirm();
-    return after;
+    return { type: 'located', cursor: this.#cursor, after };
   }
 
-  /** A no stops the partition, so that nothing more is read or written. */
+  /** Stops the partition if it is no longer ours, so that nothing more is read or written. */
   async #confirm(): Promise<void> {
-    if (!(await this.#assignment.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
+    if (!(await this.assignment.transport.group.confirm(this.#id))) this.#lose('another replica has claimed it');
   }
 
-  #attach(after: Cursor): void {
-    const receiver = this.#assignment.transport.client.openReceiver(this.#id, after, {
+  #attach({ cursor, after }: Located): void {
+    const receiver = this.assignment.transport.client.openReceiver(this.#id, after, {
       opened: () => this.tell({ type: 'opened' }),
       events: (events) => this.tell({ type: 'events', events }),
       failed: (error) => this.tell({ type: 'failed', error }),
     });
-    this.become({ name: 'reading', receiver, since: this.clock.now() });
+    this.become({ name: 'reading', receiver, cursor, since: this.clock.now() });
     this.onLeaving(() => {
       this.#linkClosed = receiver.close();
       this.#silentSince = undefined;
@@ -219,10 +219,10 @@ export class Partition extends Actor<State, Message> {
   }
 
   #arrived(events: readonly HubEvent[]): void {
-    this.#assignment.tell({ type: 'accepted' });
+    this.assignment.tell({ type: 'accepted' });
     this.#failuresInARow = 0;
     this.#hasHeardSincePoll = true;
-    this.#noteSound();
+    this.#endSilence();
     const wanted = this.#cursor?.receive(events);
     if (wanted === undefined) this.#detach();
     else {
@@ -260,13 +260,13 @@ export class Partition extends Actor<State, Message> {
   #waitForRoom(): void {
     this.#tenure.awaitRoom(this.#takeTurn);
     if (this.state.name !== 'reading' || !this.#inbox.trim()) return;
-    this.#cursor?.rewindTo(this.#inbox.lastKept);
+    this.state.cursor.rewindTo(this.#inbox.lastKept);
     this.become({ name: 'detached' });
   }
 
   #askForMore(): void {
     if (this.state.name !== 'reading') return;
-    const room = this.#inbox.room((this.#cursor?.backlog ?? 0) > 0);
+    const room = this.#inbox.room(this.state.cursor.backlog > 0);
     this.state.receiver.request(room);
     if (this.#inbox.first) return;
     if (room === 0) this.#tenure.awaitRoom(this.#takeTurn);
@@ -281,7 +281,7 @@ export class Partition extends Actor<State, Message> {
   #finishIfCaughtUp(): boolean {
     if (this.state.name === 'finished' || this.#inbox.first || !this.#cursor?.hasReachedEnd()) return false;
     this.#finish();
-    this.#assignment.tell({ type: 'caughtUp', partitionId: this.#id });
+    this.assignment.tell({ type: 'caughtUp', partitionId: this.#id });
     return true;
   }
 
@@ -290,7 +290,7 @@ export class Partition extends Actor<State, Message> {
     this.become({ name: 'finished' });
     this.#inbox.clear();
     this.#tenure.blockedSince = undefined;
-    this.#noteSound();
+    this.#endSilence();
     this.#moved();
   }
 
@@ -303,7 +303,7 @@ export class Partition extends Actor<State, Message> {
       take(range);
       this.tell({ type: 'polled', error });
     };
-    const { client } = this.#assignment.transport;
+    const { client } = this.assignment.transport;
     this.#hasHeardSincePoll = false;
     this.#polling = client.partitionRange(this.#id).then(answered, (error: unknown) => answered(undefined, error));
     return this.#polling;
@@ -312,12 +312,13 @@ export class Partition extends Actor<State, Message> {
   /** A poll that fails closes no link, since the service rations these calls. It matters only while the link is quiet. */
   #polled(error: unknown): void {
     if (this.state.name !== 'reading' || this.#finishIfCaughtUp()) return;
-    if (this.#cursor?.hasGaps) void this.#poll();
+    const { cursor } = this.state;
+    if (cursor.hasGaps) void this.#poll();
     if (this.#hasHeardSincePoll || this.#inbox.first || this.#tenure.blockedSince !== undefined) return;
     if (error !== undefined) this.#pollFailed(error);
-    else if (this.#cursor?.isOfEarlierHub) this.#detach();
-    else if (this.#cursor?.backlog === 0) {
-      this.#noteSound();
+    else if (cursor.isOfEarlierHub) this.#detach();
+    else if (cursor.backlog === 0) {
+      this.#endSilence();
       if (this.#inbox.repay()) this.#askForMore();
     } else if (this.#silentSince === undefined) {
       this.#silentSince = this.clock.now();
@@ -327,11 +328,11 @@ export class Partition extends Actor<State, Message> {
 
   #pollFailed(error: unknown): void {
     const setback = { attempt: 1, delayMs: this.#run.watchdog.intervalMs, error };
-    if (!isRetryable(error, this.#assignment.hasSucceeded())) this.#giveUp(error);
+    if (!isRetryable(error, this.assignment.hasSucceeded())) this.#giveUp(error);
     else if (!isThrottling(error)) this.#run.report(retryingEvent('receive', setback, this.#id));
   }
 
-  #noteSound(): void {
+  #endSilence(): void {
     this.#silentSince = undefined;
     if (this.#tenure.stall?.cause === 'link') this.#tenure.stall = undefined;
   }
@@ -349,8 +350,8 @@ export class Partition extends Actor<State, Message> {
   #recover(error: unknown): void {
     const { state } = this;
     const isRefusal = hasCode(error, 'position-out-of-range');
-    const isWeather = isRetryable(error, this.#assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen');
-    if (state.name === 'reading' && this.clock.now() - state.since > SOUND_LINK_MS) this.#failuresInARow = 0;
+    const isWeather = isRetryable(error, this.assignment.hasSucceeded()) && !hasCode(error, 'partition-stolen');
+    if (state.name === 'reading' && this.clock.now() - state.since > HEALTHY_LINK_MS) this.#failuresInARow = 0;
     const attempt = ++this.#failuresInARow;
     if (isRefusal) this.#cursor?.refused();
     // The cursor tells of a refusal itself, once it knows what to make of it.
@@ -371,6 +372,6 @@ export class Partition extends Actor<State, Message> {
 
   /** Late news of a tenure that has ended must not end our next one of the same partition. */
   #lose(reason: string): void {
-    if (!this.isStopped) this.#assignment.tell({ type: 'lost', partitionId: this.#id, reason });
+    if (!this.isStopped) this.assignment.tell({ type: 'lost', partitionId: this.#id, reason });
   }
 }

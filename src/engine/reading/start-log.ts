@@ -1,5 +1,5 @@
 import { counted } from '../../support/units.js';
-import type { ReadOptions, Start } from '../options.js';
+import type { Start } from '../options.js';
 import type { Upstream } from '../upstream.js';
 import { describePosition } from './cursor.js';
 import type { Checkpoint } from './transport.js';
@@ -20,12 +20,12 @@ const NO_CARRY_OVER = 'Positions do not carry over between AMQP and Kafka, nor b
 /** Logs one line for all the partitions that begin together, however many they are. */
 export class StartLog {
   readonly #starting: Set<string> = new Set();
-  #begun: Beginning[] = [];
+  readonly #begun: Beginning[] = [];
   #hasJoined: boolean = false;
 
   constructor(
     private readonly run: Upstream,
-    private readonly options: Pick<ReadOptions, 'dryRun'>,
+    private readonly isDryRun: boolean | undefined,
   ) {}
 
   joined(): void {
@@ -54,9 +54,8 @@ export class StartLog {
   }
 
   flush(): void {
-    const begun = this.#begun;
+    const begun = this.#begun.splice(0);
     if (begun.length === 0) return;
-    this.#begun = [];
     const { name, logger } = this.run;
     const fresh = begun.filter(({ checkpoint }) => checkpoint === undefined);
     const backlog = sum(begun, (each) => each.backlog);
@@ -65,7 +64,7 @@ export class StartLog {
     const reading = `Reading ${counted(begun.length, 'partition')} of ${name}, with a backlog of ${size}.`;
     const partitionIds = begun.map(({ partitionId }) => partitionId).sort((a, b) => Number(a) - Number(b));
     const fields = { source: name, type: 'reading', partitionIds, backlog };
-    if (fresh.length === 0 || this.options.dryRun) logger.info(fields, reading);
+    if (fresh.length === 0 || this.isDryRun) logger.info(fields, reading);
     else logger.warn(fields, `${reading} ${describeFresh(fresh)}`);
   }
 

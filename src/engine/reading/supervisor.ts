@@ -1,6 +1,6 @@
 import { withDeadline } from '../../support/deadline.js';
 import { isRetryable } from '../../support/errors.js';
-import { persist } from '../../support/retry.js';
+import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { RUN_ENDED, retryingEvent } from '../lifecycle.js';
 import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, type Start } from '../options.js';
@@ -42,7 +42,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     private readonly connect: () => Promise<Transport>,
   ) {
     super(run.clock, { name: 'joining' });
-    this.#starts = new StartLog(run, options);
+    this.#starts = new StartLog(run, options.dryRun);
   }
 
   start(): void {
@@ -139,13 +139,8 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       signal.throwIfAborted();
       await transport.group.join(listener);
     };
-    await persist(join, {
-      retry: {},
-      signal,
-      clock,
-      hasSucceeded: () => false,
-      onSetback: (setback) => run.report(retryingEvent('join', setback)),
-    });
+    const onSetback = (setback: Setback): void => run.report(retryingEvent('join', setback));
+    await persist(join, { signal, clock, hasSucceeded: () => false, onSetback });
     return { type: 'joined' };
   }
 
@@ -219,9 +214,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
 
   #poll(): void {
     for (const partition of this.#partitions.values()) partition.tell({ type: 'poll' });
-    void this.#finishLine?.checkOthers(
-      (id) => this.#partitions.has(id),
-      (id) => this.#startOf(id),
-    );
+    const isOurs = (id: string): boolean => this.#partitions.has(id);
+    void this.#finishLine?.checkOthers(isOurs, (id) => this.#startOf(id));
   }
 }

@@ -52,27 +52,19 @@ export interface StandInOwner extends Partial<Pick<Parcel<unknown>, 'chunk' | 'u
 
 /** A parcel that is no record of a source: a dead letter, a record from the disk queue, or one inner sink's copy. */
 export class StandIn<T, C extends StandInOwner = StandInOwner> implements Parcel<T> {
-  readonly value: T;
-  readonly key: string | undefined;
-  readonly inheritedLane: string | undefined;
-  readonly event: Ancestor | undefined;
-  readonly size: number;
-  readonly chunk: TracedChunk | undefined;
-  readonly upstream: Upstream | undefined;
+  readonly value: T = this.carried.value;
+  readonly key: string | undefined = this.carried.key;
+  readonly inheritedLane: string | undefined = this.carried.inheritedLane;
+  readonly event: Ancestor | undefined = this.carried.event;
+  readonly size: number = this.carried.size ?? sizeOf(this.value);
+  readonly chunk: TracedChunk | undefined = this.owner.chunk;
+  readonly upstream: Upstream | undefined = this.owner.upstream;
   #state: 'held' | 'settled' | 'rejected' = 'held';
 
   constructor(
     readonly carried: Carried<T>,
     readonly owner: C,
-  ) {
-    this.value = carried.value;
-    this.key = carried.key;
-    this.inheritedLane = carried.inheritedLane;
-    this.event = carried.event;
-    this.size = carried.size ?? sizeOf(carried.value);
-    this.chunk = owner.chunk;
-    this.upstream = owner.upstream;
-  }
+  ) {}
 
   get origin(): Origin {
     return this.carried.origin;

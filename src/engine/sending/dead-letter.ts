@@ -45,27 +45,18 @@ export class DeadLetter {
   readonly #body: { readonly form: 'text' | 'base64'; readonly byteLength: number } | undefined;
 
   /** @internal */
-  constructor({
-    reason,
-    rejectedBy,
-    rejectedAt = new Date(),
-    origin,
-    key,
-    bytes,
-    isPart,
-    isNull = false,
-    inEarlierLetter = [],
-  }: Contents) {
-    this.reason = reason;
-    this.rejectedBy = rejectedBy;
-    this.rejectedAt = rejectedAt;
+  constructor(contents: Contents) {
+    const { origin, inEarlierLetter = [] } = contents;
+    this.reason = contents.reason;
+    this.rejectedBy = contents.rejectedBy;
+    this.rejectedAt = contents.rejectedAt ?? new Date();
     this.origin = inEarlierLetter.includes('properties') ? withoutProperties(origin) : origin;
-    this.key = key;
-    this.bytes = bytes;
-    this.isPart = isPart;
-    this.isNull = isNull;
+    this.key = contents.key;
+    this.bytes = contents.bytes;
+    this.isPart = contents.isPart;
+    this.isNull = contents.isNull ?? false;
     this.inEarlierLetter = inEarlierLetter;
-    this.#body = bytes && formOf(bytes);
+    this.#body = this.bytes && formOf(this.bytes);
     const head = stringify(this.#headMembers());
     this.#head = Buffer.from(this.#body ? `${head.slice(0, -1)},"${this.#body.form}":"` : head);
   }

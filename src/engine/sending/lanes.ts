@@ -47,7 +47,7 @@ export interface Worker<P, R> {
   attempt(records: readonly [P, ...P[]], job: Job<P>, limit: TimeLimit): Promise<R>;
   /** The job's records are settled by now. */
   succeeded?(job: Job<P>, result: R): void;
-  /** An attempt settled every record itself, and then failed. */
+  /** In place of `succeeded`, with no result: an attempt settled every record itself, and then failed. */
   settled?(job: Job<P>): void;
   /** Without this, nothing is tried again. */
   retrying?(job: Job<P>, setback: Setback): void;
@@ -98,7 +98,7 @@ class Lane<P extends Parcel<unknown>> implements WorkQueue {
 export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   /** Whether a refused sign-in is weather, and not a mistake in the settings. */
   hasSucceeded: boolean = false;
-  readonly limit: TimeLimit;
+  readonly timeLimit: TimeLimit;
   readonly #retry: RetryOptions;
   readonly #limiter: Limiter;
   readonly #pace: Pace = new Pace();
@@ -110,8 +110,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   /** Those that have begun and are not over, oldest first. */
   readonly #jobs: Set<Job<P>> = new Set();
   readonly #backoffs: Set<Timer> = new Set();
-  #state: 'waiting' | 'scheduled' | 'closed' = 'waiting';
-  #waiting: number = 0;
+  #state: 'idle' | 'scheduled' | 'closed' = 'idle';
+  #waitingRecords: number = 0;
   #namelessJobs: number = 0;
   #onIdle: (() => void) | undefined;
 
@@ -120,7 +120,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = 64, retry = {} }: DispatchOptions,
     private readonly clock: Clock,
   ) {
-    this.limit = { ms: timeoutMs, clock, signal: this.#closing.signal };
+    this.timeLimit = { ms: timeoutMs, clock, signal: this.#closing.signal };
     this.#retry = retry;
     this.#limiter = new Limiter(concurrency, retry, clock, () => this.#dispatch());
     this.#slice = new TimeSlice(clock, () => this.#dispatch());
@@ -138,7 +138,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       record.charge(LANE_BYTES);
     }
     lane.waiting.push(record);
-    this.#waiting++;
+    this.#waitingRecords++;
     record.wait(lane);
     if (lane.state === 'idle') this.#enqueue(lane);
   }
@@ -160,17 +160,15 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     }
     // When every slot is wanted, all that waits counts, and twice, since the longest lane still has its turns after
     // that. Not so for batches, which grow by waiting.
-    const fullness = Math.max(
-      own,
-      isSingle && this.#ready.length > free ? (2 * this.#waiting) / (allowance * limit) : 0,
-    );
+    const isCrowded = isSingle && this.#ready.length > free;
+    const fullness = Math.max(own, isCrowded ? (2 * this.#waitingRecords) / (allowance * limit) : 0);
     // Until the pace is known a lane is full or empty, so that a guess cuts no chunk short.
     return msPerRecord === undefined ? Math.floor(fullness) : fullness;
   }
 
   purge(isGone: (record: P) => boolean): void {
     const gone = [...this.#lanes.values()].flatMap(({ waiting }) => waiting.remove(isGone));
-    this.#waiting -= gone.length;
+    this.#waitingRecords -= gone.length;
     for (const record of gone) record.abandon();
   }
 
@@ -203,10 +201,10 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
 
   /** After this burst, so that it makes one batch, and so that no work runs inside the emission or completion. */
   #dispatchSoon(): void {
-    if (this.#state !== 'waiting') return;
+    if (this.#state !== 'idle') return;
     this.#state = 'scheduled';
     void Promise.resolve().then(() => {
-      if (this.#state === 'scheduled') this.#state = 'waiting';
+      if (this.#state === 'scheduled') this.#state = 'idle';
       this.#dispatch();
     });
   }
@@ -230,7 +228,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     // Without this cap, an outage would turn the nameless lane's whole queue into retries.
     if (!isOrdered && this.#namelessJobs === this.#limiter.max) return undefined;
     const job = lane.seal(this.clock.now());
-    this.#waiting -= job.records.length;
+    this.#waitingRecords -= job.records.length;
     this.#jobs.add(job);
     if (isOrdered) lane.job = job;
     else {
@@ -252,10 +250,10 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
       this.#finish(job);
       return;
     }
-    this.#limiter.acquire();
+    this.#limiter.running++;
     job.attempts++;
     try {
-      const result = await this.worker.attempt(records, job, this.limit);
+      const result = await this.worker.attempt(records, job, this.timeLimit);
       if (this.#state === 'closed') return;
       this.#learnFrom(job);
       for (const record of records) record.ack();
@@ -264,7 +262,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     } catch (error) {
       if (this.#state !== 'closed') this.#backOff(job, error);
     }
-    this.#limiter.release();
+    this.#limiter.running--;
     this.#dispatch();
   }
 
@@ -279,7 +277,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
 
   #finish(job: Job<P>): void {
     this.#jobs.delete(job);
-    // A set's outgrown tables point each to the next, so one that V8 has aged would keep every later job's records.
+    // V8 keeps a long-lived Set's outgrown tables until a full collection, and they would keep these records alive.
     job.records = [];
     if (job.lane === undefined) this.#namelessJobs--;
     const lane = this.#lanes.get(job.lane);

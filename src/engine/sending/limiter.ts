@@ -8,10 +8,11 @@ import type { BatchLimits } from '../tracking/delivery.js';
  * halved; then it grows by one for each round of successes.
  */
 export class Limiter {
+  /** Attempts that are running. */
+  running: number = 0;
   /** Slots beyond the limit, for a drain, until the service is busy. */
   extra: number = 0;
   #limit: number;
-  #busy: number = 0;
   #pausesInARow: number = 0;
   #pause: Timer | undefined;
 
@@ -29,15 +30,7 @@ export class Limiter {
   }
 
   get free(): number {
-    return this.#pause ? 0 : this.limit + this.extra - this.#busy;
-  }
-
-  acquire(): void {
-    this.#busy++;
-  }
-
-  release(): void {
-    this.#busy--;
+    return this.#pause ? 0 : this.limit + this.extra - this.running;
   }
 
   succeeded(): void {
@@ -50,7 +43,7 @@ export class Limiter {
   throttled(askedMs: number): void {
     if (this.#pause) return;
     this.extra = 0;
-    this.#limit = Math.max(1, Math.min(this.#limit, this.#busy) / 2);
+    this.#limit = Math.max(1, Math.min(this.#limit, this.running) / 2);
     this.#pause = this.clock.after(askedMs + backoffMs(++this.#pausesInARow, this.retry, this.clock), () => {
       this.#pause = undefined;
       this.onResume();

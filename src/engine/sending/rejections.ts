@@ -5,7 +5,7 @@ import { describeOrigin, type Origin } from '../tracking/delivery.js';
 import type { Rejection, Upstream } from '../upstream.js';
 import { DEFAULT_LIMITS, type Refusal, StandIn } from './batch.js';
 import { bytesToKeep, DeadLetter, type SharedPart } from './dead-letter.js';
-import { Sender, type SenderOwner } from './sender.js';
+import { Sender } from './sender.js';
 import type { Sink } from './sink.js';
 
 export interface RejectOptions {
@@ -16,11 +16,6 @@ export interface RejectOptions {
    * `report` only logs the position, and goes on. `halt` ends any run at once, and writes no dead letter.
    */
   readonly onReject?: 'report' | 'halt' | undefined;
-}
-
-interface Policy extends Pick<SenderOwner, 'waitsOut'> {
-  readonly options: RejectOptions;
-  readonly hasCheckpoints: boolean;
 }
 
 const CURE = "To keep such records and go on, give the source a deadLetter sink; to lose them, set onReject: 'report'.";
@@ -35,7 +30,7 @@ interface Written {
   repeatedBytes: number;
 }
 
-/** Puts one subscription's rejected records on the record. Each holds its checkpoint back until then. */
+/** Reports one run's rejected records, or writes their dead letters. Each holds its checkpoint back until then. */
 export class Rejections {
   readonly #run: Upstream;
   readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
@@ -46,25 +41,19 @@ export class Rejections {
   #unkept: { readonly first: string; readonly cause: unknown } | undefined;
   #count: number = 0;
 
-  constructor(run: Upstream, { options: { deadLetter, onReject }, hasCheckpoints, waitsOut }: Policy) {
+  constructor(run: Upstream, { deadLetter, onReject }: RejectOptions, isHub: boolean) {
     this.#run = run;
     this.#cure = onReject === undefined ? CURE : undefined;
     this.#keptIn = deadLetter?.destination ? ` Its dead letter is in ${deadLetter.destination.name}.` : '';
     if (!deadLetter || onReject === 'halt') {
-      this.#response = onReject ?? (hasCheckpoints ? 'halt' : 'fail-at-end');
+      this.#response = onReject ?? (isHub ? 'halt' : 'fail-at-end');
       return;
     }
-    const owner: SenderOwner = {
+    // Trace context is never written on dead letters, since no option could turn that off.
+    this.#response = new Sender(deadLetter, { propagate: false }, run, {
       name: 'The deadLetter sink',
-      clock: run.clock,
-      drainTimeoutMs: run.drainTimeoutMs,
       isPrivate: true,
-      waitsOut,
-      report: (event) => run.report(event),
-      failed: (error) => run.fail(error),
-    };
-    // No option reaches these sends, so a pipeline that has turned propagation off could not turn it off here.
-    this.#response = new Sender(deadLetter, { propagate: false }, owner);
+    });
     run.keepers.add(this.#response);
     for (const queue of deadLetter.queues ?? []) run.queues.add(queue);
   }
@@ -130,17 +119,15 @@ export class Rejections {
       if (letter.bytes !== undefined) this.#post(sender, rejection, letter.withoutBytes(), message, kept);
       else this.#run.fail(new RxhubError('dead-letter-refused', problem, { setting: 'deadLetter' }));
     };
-    const parcel = new StandIn(
-      { value: letter, key: undefined, origin: letter.origin, size: letter.byteLength },
-      {
-        chunk: record.chunk,
-        upstream: record.upstream,
-        charge: (bytes) => record.charge(bytes),
-        isLost: () => record.isLost,
-        settled: (refusal) => (refusal ? refused(refusal) : kept()),
-        abandoned: () => rejection.settle('abandoned'),
-      },
-    );
+    const carried = { value: letter, key: undefined, origin: letter.origin, size: letter.byteLength };
+    const parcel = new StandIn(carried, {
+      chunk: record.chunk,
+      upstream: record.upstream,
+      charge: (bytes) => record.charge(bytes),
+      isLost: () => record.isLost,
+      settled: (refusal) => (refusal ? refused(refusal) : kept()),
+      abandoned: () => rejection.settle('abandoned'),
+    });
     parcel.charge(parcel.size);
     sender.tell({ type: 'send', records: [parcel], limits: DEFAULT_LIMITS });
   }

@@ -1,16 +1,16 @@
-import type { Clock } from '../../support/clock.js';
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
+import { waitsOut } from '../../support/host.js';
 import { Queue } from '../../support/queue.js';
 import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
-import { finished, sinkFailed } from '../callbacks.js';
-import { type LifecycleEvent, type Operation, retryingEvent } from '../lifecycle.js';
+import { runToEnd, sinkFailed } from '../callbacks.js';
+import { type Operation, retryingEvent } from '../lifecycle.js';
 import type { Outlet } from '../probe.js';
 import type { BatchLimits } from '../tracking/delivery.js';
-import type { Keeper, Parcel, WorkQueue } from '../upstream.js';
+import type { Keeper, Parcel, Upstream, WorkQueue } from '../upstream.js';
 import { RecordBatch } from './batch.js';
-import { type DispatchOptions, type Job, Lanes } from './lanes.js';
+import { type DispatchOptions, type Job, Lanes, type Worker } from './lanes.js';
 import { fullJob } from './limiter.js';
 import { laneIn, type Publication, type QueueStatus, type Sink, SinkLease } from './sink.js';
 
@@ -32,20 +32,15 @@ export interface Receipt {
   readonly bytes: number;
 }
 
-export interface SenderOwner {
+/** What a sender is used for. */
+interface Role {
   /** What errors call the sink. */
   readonly name: string;
-  readonly clock: Clock;
-  readonly drainTimeoutMs: number;
   /** Whether it keeps dead letters. */
   readonly isPrivate?: boolean;
-  /** Which failures to open are waited out, besides weather. */
-  readonly waitsOut?: ((error: unknown) => boolean) | undefined;
-  report(event: LifecycleEvent): void;
   sent?(receipt: Receipt): void;
   /** After `finish`: all is sent, and the sink is closed. */
   finished?(): void;
-  failed(error: unknown): void;
 }
 
 type State = { readonly name: 'opening' | 'open' };
@@ -67,23 +62,21 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
   constructor(
     private readonly sink: Sink<T>,
     private readonly options: SendOptions,
-    private readonly owner: SenderOwner,
+    private readonly owner: Pick<Upstream, 'clock' | 'drainTimeoutMs' | 'report' | 'fail'>,
+    private readonly role: Role,
   ) {
     super(owner.clock, { name: 'opening' });
     this.#outlet = { sink, propagates: options.propagate ?? true };
     this.#lease = new SinkLease(sink, owner.clock);
-    const sent = (job: Job<Parcel<T>>): void => owner.sent?.(receiptOf(job));
-    this.#lanes = new Lanes<Parcel<T>, void>(
-      {
-        attempt: (records, job, limit) => this.#attempt(records, job, limit),
-        succeeded: sent,
-        settled: sent,
-        retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
-        gaveUp: (_records, error) => this.tell({ type: 'failed', error }),
-      },
-      options,
-      owner.clock,
-    );
+    const sent = (job: Job<Parcel<T>>): void => role.sent?.(receiptOf(job));
+    const worker: Worker<Parcel<T>, void> = {
+      attempt: (records, job, limit) => this.#attempt(records, job, limit),
+      succeeded: sent,
+      settled: sent,
+      retrying: ({ records }, setback) => reportSetback(records, 'send', setback),
+      gaveUp: (_records, error) => this.tell({ type: 'failed', error }),
+    };
+    this.#lanes = new Lanes(worker, options, owner.clock);
     this.perform((signal) => this.#open(options, signal));
   }
 
@@ -114,11 +107,11 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
         if (this.#early.length === 0) this.#lanes.whenIdle(() => this.tell({ type: 'idle' }));
         break;
       case 'idle':
-        this.stop().then(this.owner.finished, this.owner.failed);
+        this.stop().then(this.role.finished, (error: unknown) => this.owner.fail(error));
         break;
       case 'failed':
         this.#lanes.close();
-        this.owner.failed(message.error);
+        this.owner.fail(message.error);
     }
   }
 
@@ -140,8 +133,9 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
 
   /** A disk queue has its own time to empty itself. */
   protected override async cleanUp(): Promise<void> {
-    const { name, drainTimeoutMs, clock } = this.owner;
-    const { ms: timeoutMs } = this.#lanes.limit;
+    const { name } = this.role;
+    const { drainTimeoutMs, clock } = this.owner;
+    const { ms: timeoutMs } = this.#lanes.timeLimit;
     const flushMs = (this.queues ?? []).reduce((sum, queue) => sum + queue.flushTimeoutMs, 0);
     const ms = Math.min(timeoutMs, drainTimeoutMs) + flushMs;
     const setting = timeoutMs < drainTimeoutMs ? 'timeoutMs' : 'drainTimeoutMs';
@@ -150,25 +144,15 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     await this.#lease.release({ ms, clock, late });
   }
 
-  async #open({ retry = {} }: DispatchOptions, signal: AbortSignal): Promise<Message<T>> {
-    const { owner } = this;
-    let failure: unknown;
+  async #open({ retry }: DispatchOptions, signal: AbortSignal): Promise<Message<T>> {
     const open = (): Promise<void> =>
-      withDeadline(this.#lanes.limit, (attempt) => this.#lease.open(attempt.signal, owner)).catch((error: unknown) => {
-        failure = error;
-        throw error;
-      });
-    await persist(open, {
-      retry,
-      signal,
-      clock: this.clock,
-      hasSucceeded: () => owner.waitsOut?.(failure) ?? false,
-      onSetback: (setback) => {
-        const event = retryingEvent('open', setback);
-        this.problem = event.message;
-        owner.report(event);
-      },
-    });
+      withDeadline(this.#lanes.timeLimit, (attempt) => this.#lease.open(attempt.signal, this.role));
+    const onSetback = (setback: Setback): void => {
+      const event = retryingEvent('open', setback);
+      this.problem = event.message;
+      this.owner.report(event);
+    };
+    await persist(open, { retry, signal, clock: this.clock, hasSucceeded: waitsOut, onSetback });
     return { type: 'opened' };
   }
 
@@ -198,10 +182,10 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
           if (!signal.aborted) job.publications.push(publication);
         };
         const context = { signal, lane: job.lane, limits: job.limits, deadline, traceparent, onPublish };
-        await finished(this.sink.send(new RecordBatch(records), context), deadline);
+        await runToEnd(this.sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
-    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.owner.name, records, error)));
+    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.role.name, records, error)));
   }
 }
 

@@ -4,7 +4,7 @@ import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadl
 import { RxhubError } from '../../support/errors.js';
 import { implementing } from '../../support/options.js';
 import { Turns } from '../../support/turns.js';
-import { finished, type Work } from '../callbacks.js';
+import { runToEnd, type Work } from '../callbacks.js';
 import type { Batch, BatchLimits } from '../tracking/delivery.js';
 
 /** One request on the wire. A sink may split a batch into several. */
@@ -79,6 +79,9 @@ export interface QueueStatus {
   readonly problem: string | undefined;
 }
 
+/** Undefined for the lane that keeps no order. */
+export type LaneName = string | undefined;
+
 /** What decides a record's lane. */
 export interface Keyed {
   readonly key: string | undefined;
@@ -86,11 +89,11 @@ export interface Keyed {
 }
 
 /** Where no sink says otherwise. */
-export function defaultLane({ inheritedLane, key }: Keyed): string | undefined {
+export function defaultLane({ inheritedLane, key }: Keyed): LaneName {
   return inheritedLane ?? key;
 }
 
-export function laneIn(sink: Pick<Sink, 'laneOf'>, record: Keyed): string | undefined {
+export function laneIn(sink: Pick<Sink, 'laneOf'>, record: Keyed): LaneName {
   return sink.laneOf ? sink.laneOf(record.key, record) : defaultLane(record);
 }
 
@@ -144,7 +147,7 @@ export class SinkLease {
       await withDeadline({ ms: OPEN_GRACE_MS, clock: this.clock, late: () => signal.reason }, (grace) => {
         grace.suspend();
         signal.addEventListener('abort', () => grace.extend());
-        return finished(this.sink.open?.({ signal, isPrivate }), { signal });
+        return runToEnd(this.sink.open?.({ signal, isPrivate }), { signal });
       });
       use.state = 'open';
     });
@@ -156,7 +159,7 @@ export class SinkLease {
     const close = async (): Promise<void> => {
       if (use.state === 'closed') return;
       use.state = 'closed';
-      const work = (): Promise<unknown> => finished(this.sink.close?.());
+      const work = (): Promise<unknown> => runToEnd(this.sink.close?.());
       await (limit ? withDeadline(limit, work) : work());
     };
     this.#released ??= --use.holders > 0 ? Promise.resolve() : use.turns.take(close);
@@ -165,11 +168,8 @@ export class SinkLease {
 }
 
 /** Each lane's records, in the order given. */
-export function byLane<R>(
-  records: readonly R[],
-  laneOf: (record: R) => string | undefined,
-): Map<string | undefined, R[]> {
-  const lanes = new Map<string | undefined, R[]>();
+export function byLane<R>(records: readonly R[], laneOf: (record: R) => LaneName): Map<LaneName, R[]> {
+  const lanes = new Map<LaneName, R[]>();
   for (const record of records) {
     const lane = laneOf(record);
     const others = lanes.get(lane);

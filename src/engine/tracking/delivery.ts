@@ -112,16 +112,15 @@ export class OriginIds {
    * @param lineage The record's place in its event: `3`, or `3.1` for the second that a later step made of that one.
    */
   of({ hub, partitionId, sequenceNumber, enqueuedTime }: EventName, lineage: string | number): string {
-    // The service ignores the case of these names.
-    if (this.#last?.hub !== hub)
-      this.#last = { hub, prefix: within(MAX_PLACE_LENGTH, `${this.scope}/${hub}`.toLowerCase()) };
-    return within(
-      MAX_LENGTH,
-      `${this.#last.prefix}/${partitionId}/${sequenceNumber}/${enqueuedTime.getTime()}/${lineage}`,
-    );
+    if (this.#last?.hub !== hub) {
+      // The service ignores the case of these names.
+      this.#last = { hub, prefix: fitted(`${this.scope}/${hub}`.toLowerCase(), MAX_PLACE_LENGTH) };
+    }
+    const id = `${this.#last.prefix}/${partitionId}/${sequenceNumber}/${enqueuedTime.getTime()}/${lineage}`;
+    return fitted(id, MAX_LENGTH);
   }
 }
 
-function within(maxLength: number, text: string): string {
+function fitted(text: string, maxLength: number): string {
   return text.length <= maxLength ? text : createHash('sha256').update(text).digest('hex');
 }

@@ -13,13 +13,9 @@ export interface LedgerEntry<P> {
  * chunk holds the checkpoint back without making the ledger grow.
  */
 export class Ledger<P> {
-  #newest: LedgerEntry<P> | undefined;
-  #finishedThrough: P | undefined;
-
   /** The position of the last chunk that has no unfinished chunk at or before it. */
-  get finishedThrough(): P | undefined {
-    return this.#finishedThrough;
-  }
+  finishedThrough: P | undefined;
+  #newest: LedgerEntry<P> | undefined;
 
   get isSettled(): boolean {
     return this.#newest === undefined;
@@ -38,7 +34,7 @@ export class Ledger<P> {
       previous.position = position;
       previous.next = next;
     } else {
-      this.#finishedThrough = position;
+      this.finishedThrough = position;
     }
     if (next) next.previous = previous;
     else this.#newest = previous;

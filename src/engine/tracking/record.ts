@@ -157,9 +157,10 @@ export class TrackedRecord<T> implements Parcel<T> {
     this.chunk.begun(this.event);
   }
 
-  rekey(key: string | undefined): void {
+  rekey(key: string | undefined): this {
     this.key = key;
     this.inheritedLane = undefined;
+    return this;
   }
 
   /** Gives it another value, and charges for that. */
@@ -181,12 +182,14 @@ export class TrackedRecord<T> implements Parcel<T> {
   /** One more record made from this one. Settle this one when there are no more. */
   fork<U>(value: U, firstIndex: number, ordinal: number, holder: Holder | undefined = this.holder): TrackedRecord<U> {
     const index = firstIndex + ordinal;
-    return this.#heir(this.value, this.size, this.original, index, ordinal, this.#lineOfHeirs, holder).replace(value);
+    return this.#heir(this.value, this.size, this.original, index, ordinal, this.#ancestryOfHeirs, holder).replace(
+      value,
+    );
   }
 
   /** A record found inside this one. Its bytes are not charged again: have the chunk retain any that were made. */
   split<U>(value: U, firstIndex: number, ordinal: number, holder: Holder | undefined = this.holder): TrackedRecord<U> {
-    return this.#heir(value, sizeOf(value), value, firstIndex + ordinal, ordinal, this.#lineOfHeirs, holder);
+    return this.#heir(value, sizeOf(value), value, firstIndex + ordinal, ordinal, this.#ancestryOfHeirs, holder);
   }
 
   charge(bytes: number): void {
@@ -195,7 +198,7 @@ export class TrackedRecord<T> implements Parcel<T> {
   }
 
   ack(): void {
-    if (!this.#isCallersToSettle()) return;
+    if (!this.#maySettle()) return;
     this.chunk.begun(this.event);
     this.#settle('delivered');
   }
@@ -213,7 +216,7 @@ export class TrackedRecord<T> implements Parcel<T> {
   }
 
   reject(reason: string, blame?: Blame): void {
-    if (!this.#isCallersToSettle()) return;
+    if (!this.#maySettle()) return;
     const by = blame?.by ?? (this.#state === 'offered' ? 'subscriber' : this.step);
     const { event, original } = this;
     if (!this.isLost) this.chunk.begun(event);
@@ -223,7 +226,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     this.upstream.reject({ record: this, event, original, reason: String(reason), by, cause: blame?.cause, settle });
   }
 
-  get #lineOfHeirs(): string {
+  get #ancestryOfHeirs(): string {
     return this.ancestry === undefined ? '' : `${this.ancestry}${this.ordinal}.`;
   }
 
@@ -251,8 +254,8 @@ export class TrackedRecord<T> implements Parcel<T> {
     this.#isCounted = true;
   }
 
-  /** While it waits in a queue no callback has it, so whoever settles it is in another branch. */
-  #isCallersToSettle(): boolean {
+  /** No callback has a record that waits in a queue, so a caller who settles one got it by a second branch. */
+  #maySettle(): boolean {
     if (this.#state === 'waiting') this.upstream.fail(this.#secondTaker());
     return this.#state === 'held' || this.#state === 'offered';
   }

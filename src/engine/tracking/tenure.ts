@@ -1,3 +1,4 @@
+import { Deferred } from '../../support/deferred.js';
 import type { Share } from '../budget.js';
 import type { StallCause } from '../lifecycle.js';
 import type { ChunkTrace } from '../probe.js';
@@ -30,6 +31,7 @@ export interface TenureListener {
   finished(chunk: Chunk): void;
   /** `finishedThrough` may have moved. */
   moved(): void;
+  ended(): void;
 }
 
 /** Events of one partition that were admitted together. It is finished when nothing holds it any more. */
@@ -97,33 +99,32 @@ export class Tenure implements Share {
   /** For its records that have only their event's key. */
   readonly lane: string;
   heldBytes: number = 0;
+  inFlight: number = 0;
   /** Records that wait to begin an async step. */
   ahead: number = 0;
   /** When it first could admit nothing, if it has admitted nothing since. */
   blockedSince: number | undefined;
   /** What its reader, or else the watchdog, last found. */
   stall: Stall | undefined;
+  stallReportedAt: number = 0;
   /** Whether its input may come to an end. */
   mayRunOut: boolean = false;
   /** The newest chunk that a sink or a handler has seen some of. */
   furthest: Chunk | undefined;
   #state: 'open' | 'draining' | TenureEnd = 'open';
-  readonly #ending: AbortController = new AbortController();
   readonly #ledger: Ledger<Position> = new Ledger();
   readonly #unfinished: Set<Chunk> = new Set();
   #unsealed: Chunk | undefined;
   #last: SourceEvent<unknown> | undefined;
   #fullnessAtChunkStart: number = 0;
-  /** The fullest that its records have joined of late. */
-  #queue: WorkQueue | undefined;
+  /** Of those that its records have joined of late. */
+  #fullestQueue: WorkQueue | undefined;
   #events: number = 0;
-  #inFlight: number = 0;
   #waiting: number = 0;
   #isCharged: boolean = true;
   /** Once it has given events back: the checkpoint until the rest is settled, and after that. */
-  #cut: { readonly before: Position | undefined; readonly after: Position | undefined } | undefined;
-  #drained: Promise<void> | undefined;
-  #onDrained: (() => void) | undefined;
+  #givenBack: { readonly before: Position | undefined; readonly after: Position | undefined } | undefined;
+  readonly #drained: Deferred = new Deferred();
 
   constructor(
     readonly upstream: Upstream,
@@ -131,12 +132,7 @@ export class Tenure implements Share {
     private readonly listener: TenureListener,
   ) {
     this.lane = `${upstream.name}/partitions/${partitionId}`;
-    upstream.budget.join(this);
-  }
-
-  /** Aborts when it ends. */
-  get signal(): AbortSignal {
-    return this.#ending.signal;
+    upstream.budget.shares.add(this);
   }
 
   get hasEnded(): boolean {
@@ -151,13 +147,9 @@ export class Tenure implements Share {
     return this.#state === 'draining';
   }
 
-  get inFlight(): number {
-    return this.#inFlight;
-  }
-
   /** How far the checkpoint may move. */
   get finishedThrough(): Position | undefined {
-    if (this.#cut) return this.#ledger.isSettled ? this.#cut.after : this.#cut.before;
+    if (this.#givenBack) return this.#ledger.isSettled ? this.#givenBack.after : this.#givenBack.before;
     return this.#ledger.finishedThrough;
   }
 
@@ -228,7 +220,7 @@ export class Tenure implements Share {
     this.#ledger.finish(chunk.entry);
     this.listener.finished(chunk);
     this.listener.moved();
-    if (this.#ledger.isSettled) this.#onDrained?.();
+    if (this.isDraining && this.#ledger.isSettled) this.#drained.resolve();
   }
 
   charge(bytes: number): void {
@@ -238,14 +230,14 @@ export class Tenure implements Share {
 
   countMade(): void {
     if (this.hasEnded) return;
-    this.#inFlight++;
+    this.inFlight++;
     this.upstream.tally.inFlight++;
     this.upstream.tally.made++;
   }
 
   countSettled(outcome: Outcome, records: number = 1): void {
     if (this.hasEnded) return;
-    this.#inFlight -= records;
+    this.inFlight -= records;
     this.upstream.tally.inFlight -= records;
     this.upstream.tally.outcomes[outcome] += records;
   }
@@ -258,18 +250,18 @@ export class Tenure implements Share {
 
   /** One of its records has joined this queue. */
   feeds(queue: WorkQueue): void {
-    if (queue !== this.#queue && queue.fullness(this.ahead) >= this.#fullness) this.#queue = queue;
+    if (queue !== this.#fullestQueue && queue.fullness(this.ahead) >= this.#fullness) this.#fullestQueue = queue;
   }
 
   /**
    * Cuts a drain short without a repeat: the events after the last that a sink or a handler has seen are left to the
-   * next reader. Only for a log. A record that is on offer may be in users' hands, where there is no telling.
+   * next reader. Only for a log, and not while a record is on offer, since users' code may have begun on it.
    */
   giveBack(): void {
     const { furthest, oldest } = this;
-    if (oldest === undefined || this.#cut || [...this.#unfinished].some(({ offered }) => offered > 0)) return;
+    if (oldest === undefined || this.#givenBack || [...this.#unfinished].some(({ offered }) => offered > 0)) return;
     const last = furthest && furthest.ordinal >= oldest.ordinal ? (furthest.lastBegun ?? furthest.end) : undefined;
-    this.#cut = { before: this.finishedThrough, after: last ? positionOf(last) : this.finishedThrough };
+    this.#givenBack = { before: this.finishedThrough, after: last ? positionOf(last) : this.finishedThrough };
     for (const chunk of this.#unfinished) {
       if (chunk === furthest && last) chunk.lastWanted = last.sequenceNumber;
       else if (chunk.ordinal > (furthest?.ordinal ?? 0)) chunk.lastWanted = Number.NEGATIVE_INFINITY;
@@ -279,40 +271,33 @@ export class Tenure implements Share {
 
   /** Call once no more is admitted. Resolves when all is settled, or when the tenure ends. */
   drain(): Promise<void> {
-    this.#drained ??= new Promise((resolve) => {
-      this.#onDrained = resolve;
-      if (this.hasEnded) return resolve();
+    if (this.#state === 'open') {
       this.#state = 'draining';
       this.blockedSince = undefined;
       this.seal();
       this.upstream.flush('drain');
-      if (this.#ledger.isSettled) resolve();
-    });
-    return this.#drained;
+      if (this.#ledger.isSettled) this.#drained.resolve();
+    }
+    return this.#drained.promise;
   }
 
   /** From here on its ledger and its counts stand still. */
   end(how: TenureEnd, reason: string): void {
     if (this.hasEnded) return;
-    this.countSettled('abandoned', this.#inFlight);
+    this.countSettled('abandoned', this.inFlight);
     this.#state = how;
     this.#recharge();
-    this.upstream.budget.leave(this);
+    this.upstream.budget.shares.delete(this);
     this.upstream.probe.ended(this, reason);
-    this.#ending.abort();
+    this.listener.ended();
     if (how === 'lost') this.upstream.purge();
-    this.#onDrained?.();
+    this.#drained.resolve();
   }
 
   snapshot(state: PartitionState): PartitionSnapshot {
+    const { partitionId, stall, inFlight } = this;
     const isWaiting = state === 'reading' && this.blockedSince !== undefined;
-    return {
-      partitionId: this.partitionId,
-      state: isWaiting ? 'waiting' : state,
-      stall: this.stall?.cause,
-      events: this.#events,
-      inFlight: this.#inFlight,
-    };
+    return { partitionId, state: isWaiting ? 'waiting' : state, stall: stall?.cause, events: this.#events, inFlight };
   }
 
   #beginChunk(first: SourceEvent<unknown>): Chunk {
@@ -324,7 +309,7 @@ export class Tenure implements Share {
   }
 
   get #fullness(): number {
-    return this.#queue?.fullness(this.ahead) ?? 0;
+    return this.#fullestQueue?.fullness(this.ahead) ?? 0;
   }
 
   /**

@@ -7,10 +7,8 @@ import { parseOptions } from '../../support/options.js';
 import { readNamedPipe } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 
-const pathsSchema: z.ZodType = z.union(
-  [z.string().min(1), z.array(z.string().min(1))],
-  'expected a path, or a list of paths',
-);
+const pathSchema: z.ZodType = z.string().min(1);
+const pathsSchema: z.ZodType = z.union([pathSchema, z.array(pathSchema)], 'expected a path, or a list of paths');
 
 /**
  * Reads a file, or several in turn, only as fast as the budget allows, and completes at the end. Each subscription

@@ -30,12 +30,12 @@ async function* readStream(stream: Readable, signal: AbortSignal): AsyncGenerato
     stream.destroy();
     wake();
   };
-  const clock = setInterval(() => wake(true), PAUSE_MS).unref();
+  const pauses = setInterval(() => wake(true), PAUSE_MS).unref();
   signal.addEventListener('abort', stop);
   stream.on('readable', () => wake());
   finished(stream, { writable: false }, (error) => {
     ending = { error };
-    clearInterval(clock);
+    clearInterval(pauses);
     wake();
   });
   try {

@@ -12,7 +12,7 @@ const MB = 2 ** 20;
 function inboxes(count) {
   const budget = new Budget(128 * MB, systemClock);
   return range(count).map(() => {
-    budget.join({ heldBytes: 0 });
+    budget.shares.add({ heldBytes: 0 });
     return new Inbox(budget);
   });
 }
