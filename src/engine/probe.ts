@@ -46,19 +46,16 @@ export interface Outlet {
   readonly propagates: boolean;
 }
 
+/** It is given the context to write on the events, if this send is sampled. */
+type SendTask = (traceparent?: string) => Promise<void>;
+
 /** Where one run's spans and metrics go. Without an OpenTelemetry SDK, each method only runs its task. */
 export interface Probe {
   begin(chunk: TracedChunk): ChunkTrace | undefined;
   finished(chunk: TracedChunk, tookMs: number): void;
   ended(tenure: TracedTenure, reason: string): void;
   windowClosed(reason: WindowReason): void;
-  /** `task` is given the context to write on the events, if this send is sampled. */
-  send(
-    outlet: Outlet,
-    job: TracedJob,
-    records: readonly Traced[],
-    task: (traceparent?: string) => Promise<void>,
-  ): Promise<void>;
+  send(outlet: Outlet, job: TracedJob, records: readonly Traced[], task: SendTask): Promise<void>;
   handle<R>(job: TracedJob, records: readonly Traced[], task: () => Promise<R>): Promise<R>;
   /** `task` stores the position that the tenure has finished through now. */
   checkpoint(tenure: TracedTenure, task: () => Promise<void>): Promise<void>;

@@ -81,6 +81,8 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly watchdog: Watchdog;
   readonly hasLog: boolean;
   readonly drainTimeoutMs: number;
+  /** How long a drain or a hand-over goes on before it gives back what is not begun. */
+  readonly giveBackMs: number;
   /** Resolves when it has stopped, and holds no link, partition or file. */
   readonly closed: Deferred = new Deferred();
   askedDrain: 'pending' | 'done' | undefined;
@@ -108,6 +110,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     this.ids = new OriginIds(spec.logHost ?? randomUUID());
     this.hasLog = spec.logHost !== undefined;
     this.drainTimeoutMs = options.drainTimeoutMs ?? DEFAULT_DRAIN_TIMEOUT_MS;
+    this.giveBackMs = Math.min(2000, this.drainTimeoutMs / 2);
     this.#spec = spec;
     this.#subscriber = subscriber;
     this.#eventsLeft = options.stopAfterEvents ?? Number.POSITIVE_INFINITY;
@@ -128,11 +131,6 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
 
   get isReading(): boolean {
     return this.#drained === undefined && this.#eventsLeft > 0 && !this.isStopped;
-  }
-
-  /** How long a drain or a hand-over goes on before it gives back what is not begun. */
-  get giveBackMs(): number {
-    return Math.min(2000, this.drainTimeoutMs / 2);
   }
 
   get isLeft(): boolean {

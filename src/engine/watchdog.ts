@@ -86,7 +86,7 @@ export class Watchdog {
     const isRejectingMost = Math.round(rejected) >= MIN_REJECTED && rejected > settled / 2;
     return [
       ...[...this.tenures].flatMap(({ stall }) => stall?.message ?? []),
-      ...[...this.#retries.values()].flatMap((retry) => this.#ifCurrent(retry)),
+      ...this.#current(this.#retries.values()),
       ...[...this.run.keepers].flatMap(({ problem }) => problem ?? []),
       ...this.lastingProblems(),
       ...(isRejectingMost ? [`Most records are being rejected. ${lastRejection}`] : []),
@@ -95,7 +95,7 @@ export class Watchdog {
 
   /** Those that the end of the run does not end. */
   lastingProblems(): string[] {
-    return [...this.#ifCurrent(this.#loss), ...[...this.run.queues].flatMap(({ problem }) => problem ?? [])];
+    return [...this.#current([this.#loss]), ...[...this.run.queues].flatMap(({ problem }) => problem ?? [])];
   }
 
   /** What a drain is still waiting for. */
@@ -104,7 +104,7 @@ export class Watchdog {
     const stalls = tenures.flatMap(({ oldest }) => (oldest ? explain(oldest).message : []));
     if (stalls.length === 0) return 'Every record is settled, but the last checkpoint is not written.';
     const records = tenures.reduce((sum, { inFlight }) => sum + inFlight, 0);
-    const retries = [...this.#retries.values()].flatMap((retry) => this.#ifCurrent(retry));
+    const retries = this.#current(this.#retries.values());
     return [`Unsettled records: ${records}.`, ...stalls, ...(retries.length > 0 ? retries : [SLOW_CURE])].join(' ');
   }
 
@@ -132,8 +132,8 @@ export class Watchdog {
     return this.run.clock.now() - since >= this.timeoutMs;
   }
 
-  #ifCurrent(trouble: Trouble | undefined): string[] {
-    return trouble && trouble.until > this.run.clock.now() ? [trouble.message] : [];
+  #current(troubles: Iterable<Trouble | undefined>): string[] {
+    return [...troubles].flatMap((trouble) => (trouble && trouble.until > this.run.clock.now() ? trouble.message : []));
   }
 }
 

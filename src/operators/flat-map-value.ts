@@ -93,7 +93,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
     this.#lines.set(tenure, line);
     line.push(call);
     this.#waiting.push(call);
-    tenure.ahead++;
+    tenure.waitingAhead++;
     record.wait(this);
     this.#startCalls();
   }
@@ -110,7 +110,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
 
   /** Those that are gone are always the last of their line. */
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
-    for (const { record } of this.#waiting.remove((call) => isGone(call.record))) record.tenure.ahead--;
+    for (const { record } of this.#waiting.remove((call) => isGone(call.record))) record.tenure.waitingAhead--;
     for (const [tenure, line] of this.#lines) {
       for (const { record } of line.remove((call) => isGone(call.record))) record.abandon();
       if (line.length === 0) this.#lines.delete(tenure);
@@ -157,7 +157,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   }
 
   #start(call: Call<T, U>): void {
-    call.record.tenure.ahead--;
+    call.record.tenure.waitingAhead--;
     call.record.resume();
     this.#starting = call;
     call.start();

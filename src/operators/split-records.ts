@@ -6,7 +6,7 @@ import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/s
 import { Splitter } from '../records/split/splitter.js';
 import { RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
-import { splitStep } from './split-step.js';
+import { type SplitEvent, splitStep } from './split-step.js';
 import type { RecordOperator } from './step.js';
 
 /**
@@ -54,7 +54,7 @@ function splitByLatest(splitters: Observable<Splitter>, limits: Limits): RecordO
 }
 
 function splitBy(splitter: () => Splitter, limits: Limits): RecordOperator<unknown, Payload> {
-  return splitStep('splitRecords', limits, () => ({ value, event, chunk: { trace } }, within) => {
-    return trace ? trace.split(() => splitter().split(value, event, within)) : splitter().split(value, event, within);
-  });
+  const split: SplitEvent = ({ value, event, chunk: { trace } }, within) =>
+    trace ? trace.split(() => splitter().split(value, event, within)) : splitter().split(value, event, within);
+  return splitStep('splitRecords', limits, () => split);
 }

@@ -55,9 +55,9 @@ type Message =
 
 /** The actor for one tenure of a partition: it keeps a link open, and admits what that brings as there is room. */
 export class Partition extends Actor<State, Message> {
+  readonly tenure: Tenure;
   readonly #id: string;
   readonly #run: Run<unknown>;
-  readonly #tenure: Tenure;
   readonly #inbox: Inbox;
   /** Both are made once the checkpoint is known. */
   #cursor: PartitionCursor | undefined;
@@ -75,8 +75,8 @@ export class Partition extends Actor<State, Message> {
     this.#id = assignment.partitionId;
     this.#run = assignment.run;
     this.#inbox = new Inbox(this.#run.budget);
-    this.#tenure = this.#run.beginTenure(this.#id, () => this.#moved());
-    this.#tenure.mayRunOut = assignment.end !== undefined;
+    this.tenure = this.#run.beginTenure(this.#id, () => this.#moved());
+    this.tenure.mayRunOut = assignment.end !== undefined;
     this.#locate();
   }
 
@@ -125,26 +125,22 @@ export class Partition extends Actor<State, Message> {
   async handOver(): Promise<void> {
     this.tell({ type: 'finish' });
     await this.#storing?.catch(() => {});
-    await this.#tenure.drain();
+    await this.tenure.drain();
     await this.#committer?.flush();
     // Events that expired unread must be reported by somebody.
     while (this.#cursor?.hasGaps && !this.isStopped) await this.#poll();
   }
 
-  giveBack(): void {
-    this.#tenure.giveBack();
-  }
-
   snapshot(): PartitionSnapshot {
     const { stored: checkpoint, storedAt } = this.#committer ?? {};
     const checkpointAgeMs = storedAt === undefined ? undefined : this.clock.now() - storedAt;
-    const lag = this.#cursor?.lag(this.#tenure.oldest ?? this.#inbox.first);
-    return { ...this.#tenure.snapshot(this.#status), ...lag, checkpoint, checkpointAgeMs };
+    const lag = this.#cursor?.lag(this.tenure.oldest ?? this.#inbox.first);
+    return { ...this.tenure.snapshot(this.#status), ...lag, checkpoint, checkpointAgeMs };
   }
 
   /** What is still in flight is abandoned, for whoever reads the partition next. */
   protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
-    this.#tenure.end('lost', 'partition lost');
+    this.tenure.end('lost', 'partition lost');
     this.#inbox.clear();
     await Promise.all([childrenStopped, this.#linkClosed, this.assignment.predecessor]);
   }
@@ -158,7 +154,7 @@ export class Partition extends Actor<State, Message> {
 
   /** Other replicas may be waiting for the last checkpoint of a partition that has caught up. */
   #moved(): void {
-    if (this.state.name === 'finished' && !this.#tenure.oldest) void this.#committer?.flush();
+    if (this.state.name === 'finished' && !this.tenure.oldest) void this.#committer?.flush();
     else this.#committer?.tell({ type: 'moved' });
   }
 
@@ -177,7 +173,7 @@ export class Partition extends Actor<State, Message> {
     const checkpoint = fence?.checkpoint;
     this.#cursor ??= new PartitionCursor(this.assignment, checkpoint, range);
     if (fence) {
-      this.#committer = this.adopt(new Committer(this.#tenure, fence, options, (error) => this.#giveUp(error)));
+      this.#committer = this.adopt(new Committer(this.tenure, fence, options, (error) => this.#giveUp(error)));
       const { backlog } = this.#cursor;
       const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
       this.assignment.tell({ type: 'begun', beginning: { partitionId, checkpoint, start, backlog, retained } });
@@ -188,7 +184,7 @@ export class Partition extends Actor<State, Message> {
     this.#storing =
       toStore &&
       this.#confirm().then(() => {
-        this.#tenure.skipTo(toStore);
+        this.tenure.skipTo(toStore);
         return this.#committer?.flush();
       });
     await this.#storing;
@@ -237,7 +233,7 @@ export class Partition extends Actor<State, Message> {
 
   /** Admits one chunk, and then lets the other partitions have a turn. */
   #admit(): void {
-    const [run, tenure, inbox] = [this.#run, this.#tenure, this.#inbox];
+    const [run, tenure, inbox] = [this.#run, this.tenure, this.#inbox];
     let last: HubEvent | undefined;
     // Room is asked for again after each event, since a step may make much more of it.
     while (inbox.first && run.isReading && tenure.hasRoom && !tenure.isChunkFull) {
@@ -258,7 +254,7 @@ export class Partition extends Actor<State, Message> {
   }
 
   #waitForRoom(): void {
-    this.#tenure.awaitRoom(this.#takeTurn);
+    this.tenure.awaitRoom(this.#takeTurn);
     if (this.state.name !== 'reading' || !this.#inbox.trim()) return;
     this.state.cursor.rewindTo(this.#inbox.lastKept);
     this.become({ name: 'detached' });
@@ -269,8 +265,8 @@ export class Partition extends Actor<State, Message> {
     const room = this.#inbox.room(this.state.cursor.backlog > 0);
     this.state.receiver.request(room);
     if (this.#inbox.first) return;
-    if (room === 0) this.#tenure.awaitRoom(this.#takeTurn);
-    else this.#tenure.blockedSince = undefined;
+    if (room === 0) this.tenure.awaitRoom(this.#takeTurn);
+    else this.tenure.blockedSince = undefined;
   }
 
   #detach(): void {
@@ -289,7 +285,7 @@ export class Partition extends Actor<State, Message> {
   #finish(): void {
     this.become({ name: 'finished' });
     this.#inbox.clear();
-    this.#tenure.blockedSince = undefined;
+    this.tenure.blockedSince = undefined;
     this.#endSilence();
     this.#moved();
   }
@@ -314,7 +310,7 @@ export class Partition extends Actor<State, Message> {
     if (this.state.name !== 'reading' || this.#finishIfCaughtUp()) return;
     const { cursor } = this.state;
     if (cursor.hasGaps) void this.#poll();
-    if (this.#hasHeardSincePoll || this.#inbox.first || this.#tenure.blockedSince !== undefined) return;
+    if (this.#hasHeardSincePoll || this.#inbox.first || this.tenure.blockedSince !== undefined) return;
     if (error !== undefined) this.#pollFailed(error);
     else if (cursor.isOfEarlierHub) this.#detach();
     else if (cursor.backlog === 0) {
@@ -334,7 +330,7 @@ export class Partition extends Actor<State, Message> {
 
   #endSilence(): void {
     this.#silentSince = undefined;
-    if (this.#tenure.stall?.cause === 'link') this.#tenure.stall = undefined;
+    if (this.tenure.stall?.cause === 'link') this.tenure.stall = undefined;
   }
 
   #reopenIfSilent(): void {
@@ -344,7 +340,7 @@ export class Partition extends Actor<State, Message> {
     const silent = `Partition ${this.#id} has a backlog from event ${sequenceNumber}, but its link has brought nothing`;
     const message = `${silent} for ${watchdog.timeoutMs} ms. The link is being reopened.`;
     this.#detach();
-    watchdog.stalled(this.#tenure, { cause: 'link', sequenceNumber, message });
+    watchdog.stalled(this.tenure, { cause: 'link', sequenceNumber, message });
   }
 
   #recover(error: unknown): void {

@@ -55,7 +55,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   }
 
   giveBack(): void {
-    for (const partition of this.#partitions.values()) partition.giveBack();
+    for (const partition of this.#partitions.values()) partition.tenure.giveBack();
   }
 
   partitions(): PartitionSnapshot[] {
@@ -170,7 +170,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     const partition = this.#partitions.get(partitionId);
     const slow = this.clock.after(this.run.giveBackMs, () => {
       // A run that is finishing by itself has promised to deliver all that it has read.
-      if (this.run.isReading) partition?.giveBack();
+      if (this.run.isReading) partition?.tenure.giveBack();
       this.run.hurry();
     });
     this.#finishLine?.withdraw(partitionId);

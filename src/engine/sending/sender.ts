@@ -51,6 +51,7 @@ type Message<T> =
 
 /** The actor that feeds one sink for one subscription: opens it, sends to it by lanes, and closes it. */
 export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQueue {
+  readonly queues: readonly QueueStatus[] = this.sink.queues ?? [];
   problem: string | undefined;
   readonly #outlet: Outlet;
   readonly #lease: SinkLease;
@@ -78,10 +79,6 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     };
     this.#lanes = new Lanes(worker, options, owner.clock);
     this.perform((signal) => this.#open(options, signal));
-  }
-
-  get queues(): readonly QueueStatus[] | undefined {
-    return this.sink.queues;
   }
 
   get busySince(): number | undefined {
@@ -136,7 +133,7 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     const { name } = this.role;
     const { drainTimeoutMs, clock } = this.owner;
     const { ms: timeoutMs } = this.#lanes.timeLimit;
-    const flushMs = (this.queues ?? []).reduce((sum, queue) => sum + queue.flushTimeoutMs, 0);
+    const flushMs = this.queues.reduce((sum, queue) => sum + queue.flushTimeoutMs, 0);
     const ms = Math.min(timeoutMs, drainTimeoutMs) + flushMs;
     const setting = timeoutMs < drainTimeoutMs ? 'timeoutMs' : 'drainTimeoutMs';
     const late = (): Error => new RxhubError('close-timeout', `${name} did not close within ${ms} ms.`, { setting });
@@ -191,17 +188,14 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
 
 function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {
   const delivered = records.filter((record) => !record.isRejected);
-  const bytes =
-    publications.length > 0
-      ? publications.reduce((sum, publication) => sum + publication.bytes, 0)
-      : delivered.reduce((sum, record) => sum + record.size, 0);
+  const sizes = publications.length > 0 ? publications.map(({ bytes }) => bytes) : delivered.map(({ size }) => size);
   return {
     count: delivered.length,
     rejected: records.length - delivered.length,
     key: new RecordBatch(records).key,
     attempts,
     requests: publications.length || Math.min(1, delivered.length),
-    bytes,
+    bytes: sizes.reduce((sum, size) => sum + size, 0),
   };
 }
 

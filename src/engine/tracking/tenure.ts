@@ -101,7 +101,7 @@ export class Tenure implements Share {
   heldBytes: number = 0;
   inFlight: number = 0;
   /** Records that wait to begin an async step. */
-  ahead: number = 0;
+  waitingAhead: number = 0;
   /** When it first could admit nothing, if it has admitted nothing since. */
   blockedSince: number | undefined;
   /** What its reader, or else the watchdog, last found. */
@@ -250,7 +250,7 @@ export class Tenure implements Share {
 
   /** One of its records has joined this queue. */
   feeds(queue: WorkQueue): void {
-    if (queue !== this.#fullestQueue && queue.fullness(this.ahead) >= this.#fullness) this.#fullestQueue = queue;
+    if (queue !== this.#fullestQueue && queue.fullness(this.waitingAhead) >= this.#fullness) this.#fullestQueue = queue;
   }
 
   /**
@@ -309,7 +309,7 @@ export class Tenure implements Share {
   }
 
   get #fullness(): number {
-    return this.#fullestQueue?.fullness(this.ahead) ?? 0;
+    return this.#fullestQueue?.fullness(this.waitingAhead) ?? 0;
   }
 
   /**
