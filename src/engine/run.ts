@@ -9,7 +9,7 @@ import type { Budget } from './budget.js';
 import { createLifecycleLog, type LifecycleEvent } from './lifecycle.js';
 import { DEFAULT_DRAIN_TIMEOUT_MS, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './options.js';
 import type { FlushReason, Probe } from './probe.js';
-import { Rejections } from './sending/rejections.js';
+import { Rejections, type RejectPolicy } from './sending/rejections.js';
 import type { QueueStatus } from './sending/sink.js';
 import type { PartitionSnapshot, SourceState, Tally } from './status.js';
 import { type Delivery, OriginIds, type SourceEvent } from './tracking/delivery.js';
@@ -34,12 +34,10 @@ export interface Reader extends Stoppable {
 }
 
 /** What tells one source from another. */
-export interface SourceSpec<T> {
+export interface SourceSpec<T> extends RejectPolicy {
   readonly name: string;
   /** The host of the log behind it, if its events can be read again. */
   readonly logHost: string | undefined;
-  /** Only a hub has checkpoints, so only there does a halt leave the rest to be read later. */
-  readonly isHub: boolean;
   /** Whether its input goes by, read or not. */
   readonly isHot?: boolean | undefined;
   readonly options: SourceOptions;
@@ -182,7 +180,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   start(): void {
     if (!this.isReading) return;
     try {
-      this.#rejections = this.adopt(new Rejections(this, this.#spec.options, this.#spec.isHub));
+      this.#rejections = this.adopt(new Rejections(this, this.#spec));
       this.#reader = this.adopt(this.#spec.createReader(this));
       this.#reader.start();
     } catch (error) {

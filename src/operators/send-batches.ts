@@ -5,7 +5,7 @@ import { dispatchShape } from '../engine/sending/lanes.js';
 import { type Receipt, Sender, type SendOptions } from '../engine/sending/sender.js';
 import { discarding, nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
-import { currentHost } from '../support/host.js';
+import { currentHost, waitsOut } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
 import { type Joint, type Stage, stage } from './stage.js';
 
@@ -26,6 +26,7 @@ export function sendBatches<T>(
   const start = (joint: Joint<Receipt>): Stage<Delivery<T> | Batch<T>> => {
     const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : sink, checked, joint, {
       name: joint.name,
+      waitsOut,
       sent: (receipt) => joint.subscriber.next(receipt),
       finished: joint.complete,
     });

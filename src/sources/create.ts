@@ -8,7 +8,7 @@ import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/memory.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
-import { currentHost } from '../support/host.js';
+import { currentHost, waitsOut } from '../support/host.js';
 import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { Telemetry } from '../telemetry/telemetry.js';
 import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
@@ -22,7 +22,8 @@ export function sourceAt<T>(
   const options = hostedOptions(given, endpoint);
   const createProbe = (run: Run<T>): Telemetry => new Telemetry(run, endpoint, options.tags);
   const { name, address: logHost } = endpoint;
-  return createSource({ name, logHost, isHub: isHub(endpoint), isHot, options, clock, createProbe, createReader });
+  const kind = { name, logHost, isHub: isHub(endpoint), isHot };
+  return createSource({ ...kind, options, clock, waitsOut, createProbe, createReader });
 }
 
 /** What spans and metrics call a source that is no hub. */

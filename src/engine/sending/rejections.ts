@@ -5,7 +5,7 @@ import { describeOrigin, type Origin } from '../tracking/delivery.js';
 import type { Rejection, Upstream } from '../upstream.js';
 import { DEFAULT_LIMITS, type Refusal, StandIn } from './batch.js';
 import { bytesToKeep, DeadLetter, type SharedPart } from './dead-letter.js';
-import { Sender } from './sender.js';
+import { type Role, Sender } from './sender.js';
 import type { Sink } from './sink.js';
 
 export interface RejectOptions {
@@ -16,6 +16,12 @@ export interface RejectOptions {
    * `report` only logs the position, and goes on. `halt` ends any run at once, and writes no dead letter.
    */
   readonly onReject?: 'report' | 'halt' | undefined;
+}
+
+export interface RejectPolicy extends Pick<Role, 'waitsOut'> {
+  readonly options: RejectOptions;
+  /** Only a hub has checkpoints, so only there does a halt leave the rest to be read later. */
+  readonly isHub: boolean;
 }
 
 const CURE = "To keep such records and go on, give the source a deadLetter sink; to lose them, set onReject: 'report'.";
@@ -41,7 +47,7 @@ export class Rejections {
   #unkept: { readonly first: string; readonly cause: unknown } | undefined;
   #count: number = 0;
 
-  constructor(run: Upstream, { deadLetter, onReject }: RejectOptions, isHub: boolean) {
+  constructor(run: Upstream, { options: { deadLetter, onReject }, isHub, waitsOut }: RejectPolicy) {
     this.#run = run;
     this.#cure = onReject === undefined ? CURE : undefined;
     this.#keptIn = deadLetter?.destination ? ` Its dead letter is in ${deadLetter.destination.name}.` : '';
@@ -53,6 +59,7 @@ export class Rejections {
     this.#response = new Sender(deadLetter, { propagate: false }, run, {
       name: 'The deadLetter sink',
       isPrivate: true,
+      waitsOut,
     });
     run.keepers.add(this.#response);
     for (const queue of deadLetter.queues ?? []) run.queues.add(queue);

@@ -1,6 +1,5 @@
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
-import { waitsOut } from '../../support/host.js';
 import { Queue } from '../../support/queue.js';
 import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
@@ -33,11 +32,13 @@ export interface Receipt {
 }
 
 /** What a sender is used for. */
-interface Role {
+export interface Role {
   /** What errors call the sink. */
   readonly name: string;
   /** Whether it keeps dead letters. */
   readonly isPrivate?: boolean;
+  /** Which refusals to open are waited out, as weather always is. */
+  readonly waitsOut: (failure: unknown) => boolean;
   sent?(receipt: Receipt): void;
   /** After `finish`: all is sent, and the sink is closed. */
   finished?(): void;
@@ -149,7 +150,7 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
       this.problem = event.message;
       this.owner.report(event);
     };
-    await persist(open, { retry, signal, clock: this.clock, hasSucceeded: waitsOut, onSetback });
+    await persist(open, { retry, signal, clock: this.clock, hasSucceeded: this.role.waitsOut, onSetback });
     return { type: 'opened' };
   }
 
