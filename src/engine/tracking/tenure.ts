@@ -171,7 +171,10 @@ export class Tenure implements Share {
     if (chunk === undefined) return false;
     if (chunk.events >= MAX_CHUNK_EVENTS) return true;
     if (this.#fullness - this.#fullnessAtChunkStart >= MAX_CHUNK_FULLNESS) return true;
-    return this.upstream.clock.now() - chunk.admittedAt >= MAX_ADMISSION_MS;
+    // Reading the clock costs a few percent of a small event, and steps that were quick for 16 of them mostly stay so.
+    return (
+      (chunk.events < 16 || chunk.events % 16 === 0) && this.upstream.clock.now() - chunk.admittedAt >= MAX_ADMISSION_MS
+    );
   }
 
   /** Calls `resume` when there may be room again. Windows are told, if what they hold may be what fills the budget. */
