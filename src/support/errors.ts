@@ -32,8 +32,9 @@ export class RxhubError extends Error {
   constructor(
     readonly code: string,
     problem: string,
-    { kind = 'fatal', setting, cure, cause, retryAfterMs = 0 }: RxhubErrorDetails = {},
+    details: RxhubErrorDetails = {},
   ) {
+    const { kind = 'fatal', setting, cure, cause, retryAfterMs = 0 } = details;
     super(cure === undefined ? problem : `${problem} ${cure}`, cause === undefined ? undefined : { cause });
     this.kind = kind;
     this.retryable = kind === 'weather' || kind === 'throttled';

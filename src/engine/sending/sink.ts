@@ -138,7 +138,7 @@ export class SinkLease {
   }
 
   /** May be called again after a failure. */
-  open(signal: AbortSignal, { isPrivate }: Pick<OpenContext, 'isPrivate'> = {}): Promise<void> {
+  open(signal: AbortSignal, { isPrivate }: { readonly isPrivate?: boolean | undefined } = {}): Promise<void> {
     const use = this.#use;
     return use.turns.take(async () => {
       if (use.state === 'open') return;
