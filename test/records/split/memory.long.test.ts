@@ -7,8 +7,8 @@ import { startNode } from '../../helpers/process.js';
 
 const MB = 2 ** 20;
 const BUDGET_BYTES = 128 * MB;
-/** V8 frees a huge buffer when it chooses, now and then only after the next two have been filled. */
-const MAX_EVENT_BYTES = 128 * MB;
+/** An event at the limits, with its records. V8 frees one now and then only after the next two have been split. */
+const SPLIT_EVENT_BYTES = 128 * MB;
 const PARTITIONS = 4;
 const EVENTS = 4;
 
@@ -37,7 +37,7 @@ it.each([
     expect(counts.rejected).toBe(0);
     if (sink === 'stopped') expect(counts.inFlight).toBeGreaterThanOrEqual(10_000);
     else expect(counts.delivered).toBe(EVENTS * records);
-    const garbageBytes = sink === 'flowing' && name.startsWith('gzip') ? 2 * MAX_EVENT_BYTES : 0;
+    const garbageBytes = sink === 'flowing' && name.startsWith('gzip') ? 2 * SPLIT_EVENT_BYTES : 0;
     expect.soft(peakBytes).toBeLessThan(150 * MB + 2 * BUDGET_BYTES + garbageBytes);
   }
 });
