@@ -8,6 +8,7 @@ import { TrackedRecord } from '../engine/tracking/record.js';
 import { type Keeper, type Parcel, subscribeAs, type Upstream, withStepsBelow } from '../engine/upstream.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
+import { Deferred } from '../support/deferred.js';
 import { messageOf, RxhubError } from '../support/errors.js';
 import { counted } from '../support/units.js';
 
@@ -70,7 +71,7 @@ export class Joint<O> {
   #hasEnded: boolean = false;
   #isClosed: boolean = false;
   /** Set while a last step finishes its work for nobody. */
-  #onEnd: { resolve(): void; reject(error: unknown): void } | undefined;
+  #onEnd: Deferred | undefined;
 
   constructor(
     readonly name: string,
@@ -178,14 +179,13 @@ export class Joint<O> {
   /** What has no log behind it cannot be read again. */
   async #deliverAccepted({ name, logger, drainTimeoutMs: ms, clock }: Upstream): Promise<void> {
     const late = (): Error => new Error(`It took more than drainTimeoutMs, which is ${ms}.`);
-    const deliver = (): Promise<void> =>
-      new Promise((resolve, reject) => {
-        this.#onEnd = { resolve, reject };
-        Promise.all([...this.upstreams].map((upstream) => upstream.leave())).then(
-          () => this.#disconnect.next(),
-          reject,
-        );
-      });
+    const deliver = (): Promise<void> => {
+      const ended = new Deferred();
+      this.#onEnd = ended;
+      const left = Promise.all([...this.upstreams].map((upstream) => upstream.leave()));
+      left.then(() => this.#disconnect.next(), ended.reject);
+      return ended.promise;
+    };
     try {
       await withDeadline({ ms, clock, late }, deliver);
     } catch (error) {
@@ -207,8 +207,11 @@ export class Joint<O> {
       if (record.upstream?.hasLog === false) unlogged.add(record);
       return true;
     });
-    const problem = `${counted(unlogged.size, 'record')} that waited in ${this.name} will not be delivered: its subscription ended.`;
-    if (unlogged.size > 0 && !this.#hasEnded) this.#lastMet?.logger.warn({ source: this.#lastMet.name }, problem);
+    if (unlogged.size > 0 && !this.#hasEnded) {
+      const records = `${counted(unlogged.size, 'record')} that waited in ${this.name}`;
+      const problem = `${records} will not be delivered: its subscription ended.`;
+      this.#lastMet?.logger.warn({ source: this.#lastMet.name }, problem);
+    }
     this.#stage?.close?.();
   }
 }

@@ -9,11 +9,11 @@ import { type EncodingOptions, encodingShape, isBinary } from '../records/encodi
 import { createStreamEncoder, type StreamEncoder } from '../records/encodings/stream-encoder.js';
 import { bytesForTerminal } from '../records/encodings/terminal.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
-import { parseOptions } from '../support/options.js';
+import { MAX_TIMER_MS, parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 
 /** A pager may leave standard output unread for as long as it likes: that is no timeout, and no stall. */
-export const PAGER_PATIENCE_MS: number = 2 ** 31 - 1;
+export const PAGER_PATIENCE_MS: number = MAX_TIMER_MS;
 
 /**
  * Prints records, by default one to a line. A batch is confirmed when the system has taken all of it, so a slow reader

@@ -34,6 +34,11 @@ export function backoffMs(attempt: number, retry: RetryOptions, clock: Clock = s
   return Math.round(full * (1 - clock.random() / 4));
 }
 
+/** The backoff, on top of any wait that the service has asked for. */
+export function delayAfter(failure: unknown, attempt: number, retry: RetryOptions, clock?: Clock): number {
+  return (failure instanceof RxhubError ? failure.retryAfterMs : 0) + backoffMs(attempt, retry, clock);
+}
+
 /** Says when to try again after failed attempt number `attempt`, or throws what ends the run. */
 export function judge(
   failure: unknown,
@@ -49,8 +54,7 @@ export function judge(
     const details = { setting: 'retry.maxAttempts', cause: error };
     throw new RxhubError('retries-exhausted', `Gave up after attempt ${attempt}: ${problem}`, details);
   }
-  const askedMs = failure instanceof RxhubError ? failure.retryAfterMs : 0;
-  return { attempt, delayMs: askedMs + backoffMs(attempt, retry, clock), error, problem };
+  return { attempt, delayMs: delayAfter(failure, attempt, retry, clock), error, problem };
 }
 
 export interface Persistence {

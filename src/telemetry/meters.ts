@@ -3,7 +3,7 @@ import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type { TracedJob, WindowReason } from '../engine/probe.js';
 import type { PartitionSnapshot, Tally } from '../engine/status.js';
 import type { Upstream } from '../engine/upstream.js';
-import { RxhubError } from '../support/errors.js';
+import { isThrottling } from '../support/errors.js';
 import { attributesOf, type Endpoint, ERROR_TYPE, errorType, operation, PARTITION_ID } from './conventions.js';
 import { Gauges, type Instruments, type Observe } from './instruments.js';
 
@@ -61,7 +61,7 @@ export class Meters {
     const { error } = event;
     const attributes = { ...this.#attributes, 'rxhub.operation': event.operation };
     retries.add(1, { ...attributes, [ERROR_TYPE]: errorType(error) });
-    if (error instanceof RxhubError && error.kind === 'throttled') throttles.add(1, attributes);
+    if (isThrottling(error)) throttles.add(1, attributes);
   }
 
   async send(destination: Attributes, job: TracedJob, count: number, work: Promise<void>): Promise<void> {

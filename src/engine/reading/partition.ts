@@ -1,5 +1,5 @@
-import { hasCode, isRetryable, isThrottling, RxhubError } from '../../support/errors.js';
-import { backoffMs } from '../../support/retry.js';
+import { hasCode, isRetryable, isThrottling } from '../../support/errors.js';
+import { delayAfter } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
 import type { Run } from '../run.js';
@@ -353,7 +353,7 @@ export class Partition extends Actor<State, Message> {
     // The cursor tells of a refusal itself, once it knows what to make of it.
     if (isRefusal && attempt === 1) this.#detach();
     else if (isRefusal || isWeather) {
-      const delayMs = backoffMs(attempt, {}, this.clock) + (error instanceof RxhubError ? error.retryAfterMs : 0);
+      const delayMs = delayAfter(error, attempt, {}, this.clock);
       this.become({ name: 'retrying' });
       this.after(delayMs, { type: 'retry' });
       this.#cursor?.observe(undefined);

@@ -6,7 +6,7 @@ import { diagnose, type HubContext } from '../../azure/diagnosis/hub.js';
 import type { HubClient, PartitionRange, Receiver } from '../../engine/reading/transport.js';
 import { sleep, systemClock } from '../../support/clock.js';
 import type { RxhubError } from '../../support/errors.js';
-import { backoffMs } from '../../support/retry.js';
+import { delayAfter } from '../../support/retry.js';
 
 export const DEFAULT_TIMEOUT_MS: number = 20_000;
 /** What the service allows a consumer group. */
@@ -157,7 +157,7 @@ class Quota {
           for (const waiter of [...this.#urgent.splice(0), ...this.#routine.splice(0)]) waiter(failure);
         }
         if (failure.kind !== 'throttled' || attempt === MAX_ATTEMPTS) throw failure;
-        await this.#pause(failure.retryAfterMs + backoffMs(attempt, { initialDelayMs: 1000 }));
+        await this.#pause(delayAfter(failure, attempt, { initialDelayMs: 1000 }));
       }
     }
   }
