@@ -78,14 +78,14 @@ it('leaves the lag out of progress until it is known for every partition', async
   const store = memoryCheckpoints();
   const answer = gate();
   onTestFinished(() => answer.open());
-  const list = store.listCheckpoints.bind(store);
-  store.listCheckpoints = (...args) => answer.opened.then(() => list(...args));
+  const takeOver = store.takeOver.bind(store);
+  const asked = vi.spyOn(store, 'takeOver').mockImplementation((key) => answer.opened.then(() => takeOver(key)));
   const records = source({ checkpoints: store });
   const progress = async () => linesOf(await printed(records)).find(({ type }) => type === 'progress');
   expect(await progress()).not.toHaveProperty('lagEvents');
 
   watch(records);
-  await until(() => records.snapshot().partitions.length === 2);
+  await until(() => asked.mock.calls.length === 2);
   expect(await progress()).not.toHaveProperty('lagEvents');
 
   answer.open();
