@@ -5,8 +5,11 @@ import { periodMs, positiveInteger, type Shape } from '../support/options.js';
 import type { DeadLetter } from './sending/dead-letter.js';
 import type { RejectOptions } from './sending/rejections.js';
 import { sinkSchema } from './sending/sink.js';
+import type { StateScope } from './state/store.js';
 
 export const DEFAULT_BUFFER_BYTES: number = 128 * 2 ** 20;
+export const DEFAULT_STATE_BYTES: number = 256 * 2 ** 20;
+export const DEFAULT_CLOCK_MARGIN_MS = 3000;
 export const DEFAULT_DRAIN_TIMEOUT_MS = 30_000;
 export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
 
@@ -14,6 +17,8 @@ export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
 export interface SourceOptions extends RejectOptions {
   /** The budget for all that is in flight. Reading waits while it is used up. Default 128 MiB. */
   readonly maxBufferBytes?: number | undefined;
+  /** The most that actors, windows and `distinctValue` may keep. Past it the run ends. Default 256 MiB. */
+  readonly maxStateBytes?: number | undefined;
   /** Its first value begins a drain: stop reading, deliver what is in flight, checkpoint, complete. */
   readonly drainOn?: ObservableInput<unknown> | undefined;
   /**
@@ -33,6 +38,7 @@ export interface SourceOptions extends RejectOptions {
 
 export const sourceShape: Shape<SourceOptions> = {
   maxBufferBytes: positiveInteger.optional(),
+  maxStateBytes: positiveInteger.optional(),
   drainOn: z.custom<ObservableInput<unknown>>(isSignal, 'expected an Observable or a promise').optional(),
   drainTimeoutMs: periodMs.optional(),
   stopAfterEvents: positiveInteger.optional(),
@@ -69,4 +75,11 @@ export interface ReadOptions extends SourceOptions {
   readonly balanceIntervalMs?: number | undefined;
   /** Starts from the checkpoints but moves none, takes no partition from anyone, and joins no Kafka group. */
   readonly dryRun?: boolean | undefined;
+  /**
+   * What stateful steps keep state for. `hub`, the default, merges all partitions by time: one replica reads, and the
+   * others stand by. `partition` shares the work out, and is right only if each key's events are in one partition.
+   */
+  readonly stateScope?: StateScope | undefined;
+  /** How long after its enqueued time an event may first be seen. A quiet partition's clock trails by this. Default 3000. */
+  readonly clockMarginMs?: number | undefined;
 }

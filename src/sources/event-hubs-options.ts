@@ -12,6 +12,8 @@ export interface EventHubsSourceOptions extends ConnectionOptions, ReadOptions, 
   readonly consumerGroup?: string | undefined;
   /** AMQP only: over Kafka the group keeps the offsets. By default they are kept in memory, with a warning. */
   readonly checkpoints?: CheckpointStore | undefined;
+  /** Keeps the state of stateful steps, in place of `checkpoints`. Kafka, and a store that is not ours, need it. */
+  readonly stateStore?: CheckpointStore | undefined;
   /** This replica's name among the others, and in the service's errors. By default, random for each subscription. */
   readonly ownerId?: string | undefined;
   /** AMQP only: how long a silent replica keeps its partitions. Default 60,000, or six balancing rounds if more. */
@@ -57,6 +59,9 @@ export const eventHubsSourceSchema = z.strictObject({
   startPosition: startPosition.optional(),
   stopWhenCaughtUp: z.boolean().optional(),
   checkpoints: checkpointStore.optional(),
+  stateStore: checkpointStore.optional(),
+  stateScope: z.enum(['hub', 'partition']).optional(),
+  clockMarginMs: delayMs.optional(),
   checkpointIntervalMs: delayMs.optional(),
   onCheckpointOutOfRange: z.enum(['fail', 'earliest', 'latest']).optional(),
   ownerId: z

@@ -1,5 +1,6 @@
 import type { Transport } from '../engine/reading/transport.js';
 import type { Source } from '../engine/source.js';
+import type { StateScope } from '../engine/state/store.js';
 import type { Payload } from '../records/payload.js';
 import { memoryCheckpoints } from '../stores/memory.js';
 import { defaultLogger } from '../support/logger.js';
@@ -24,9 +25,9 @@ export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> 
   const store = checkpoints ?? memoryCheckpoints();
   const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
   const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
-  const connect = (): Promise<Transport> => {
+  const connect = (scope?: StateScope): Promise<Transport> => {
     for (const warning of warnings.splice(0)) logger.warn({ source: connection.eventHub }, warning);
-    return createTransport(settings, store);
+    return createTransport(settings, store, scope);
   };
   const system = connection.protocol === 'kafka' ? 'kafka' : 'eventhubs';
   return hubSource({ system, name: connection.eventHub, address: connection.host, consumerGroup }, settings, connect);

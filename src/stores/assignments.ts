@@ -9,6 +9,8 @@ export interface Replica {
   readonly balanceIntervalMs: number;
   readonly ownershipExpiryMs: number;
   readonly clock: Clock;
+  /** One replica has every partition, and the others stand by. */
+  readonly takesWholeHub?: boolean | undefined;
 }
 
 interface Assignment {

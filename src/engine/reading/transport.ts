@@ -1,6 +1,7 @@
 // What the supervisor and its partitions need from a protocol. AMQP, Kafka and the simulation each provide it.
 // Every failure is a diagnosed RxhubError, and nothing here retries: the caller does, visibly.
 
+import type { StateStore } from '../state/store.js';
 import type { Position, SourceEvent } from '../tracking/delivery.js';
 
 export interface HubEvent<T = unknown> extends SourceEvent<T> {
@@ -115,4 +116,6 @@ export interface ConsumerGroup {
 export interface Transport {
   readonly client: HubClient;
   readonly group: ConsumerGroup;
+  /** Given if the pipeline has stateful steps. */
+  readonly state?: StateStore | undefined;
 }

@@ -18,6 +18,8 @@ export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSource
   readonly dryRun?: boolean | undefined;
   /** How often new partitions are looked for. */
   readonly balanceIntervalMs?: number | undefined;
+  /** One member has every partition, and the others stand by. */
+  readonly takesWholeHub?: boolean | undefined;
   readonly logger: Logger;
 }
 
