@@ -36,3 +36,14 @@ export function balance({ partitionIds, owners, members, me, unwanted }: Balance
   }
   return mine;
 }
+
+/**
+ * Decides for a replica that must have every partition or none. The hub goes with its first partition, which only one
+ * can win, so replicas never split it. Nothing is taken from a live owner: one that has lost the first gives up the rest.
+ */
+export function allOrNone({ partitionIds, owners, me }: Omit<BalanceInput, 'members' | 'unwanted'>): string[] {
+  const [first] = partitionIds;
+  if (first === undefined) return [];
+  if (!owners.has(first)) return [first];
+  return owners.get(first) === me ? partitionIds.filter((id) => (owners.get(id) ?? me) === me) : [];
+}

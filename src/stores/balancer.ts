@@ -1,7 +1,8 @@
 import { from, lastValueFrom, mergeMap } from 'rxjs';
+import { groupIsShared } from '../engine/state/shared-group.js';
 import { type Clock, sleep } from '../support/clock.js';
 import type { Assignments, Replica } from './assignments.js';
-import { balance } from './balance.js';
+import { allOrNone, balance } from './balance.js';
 import type { Roster } from './roster.js';
 
 /** A write fails when someone wrote the record after we read it. We then look again, this often at most. */
@@ -24,6 +25,7 @@ export function roundMs({ balanceIntervalMs, clock }: Replica): number {
 /**
  * Renews, takes and gives up one replica's partitions. It asks another rxhub for a partition, which then finishes what
  * it has read and gives it up, so that nothing is repeated. Any other owner would never answer, and is stolen from.
+ * A replica that takes the whole hub does neither: it stands by until the hub is free.
  */
 export class Balancer {
   /** From then on it takes nothing. */
@@ -89,13 +91,16 @@ export class Balancer {
   }
 
   async #round(): Promise<void> {
-    await this.roster.refreshNotes();
-    if (!this.leaving.aborted) await this.roster.enrol();
+    if (!this.replica.takesWholeHub) {
+      await this.roster.refreshNotes();
+      if (!this.leaving.aborted) await this.roster.enrol();
+    }
     await this.#rebalance(new Set(this.assignments.partitionIds));
   }
 
   async #look(): Promise<void> {
-    if (this.#isBusy || (await this.roster.refreshNotes())) await this.#rebalance(new Set());
+    const goesByClaims = this.#isBusy || this.replica.takesWholeHub;
+    if (goesByClaims || (await this.roster.refreshNotes())) await this.#rebalance(new Set());
   }
 
   async #rebalance(toRenew: Set<string>): Promise<void> {
@@ -104,6 +109,7 @@ export class Balancer {
       // It stays so if this pass fails.
       this.#isBusy = true;
       await this.roster.refresh();
+      this.#refuseRivals();
       const wanted = this.#plan(partitionIds);
       let hasLostRace = false;
       await forEach(partitionIds, async (id) => {
@@ -114,6 +120,11 @@ export class Balancer {
       this.#isBusy = partitionIds.some((id) => this.#isMoving(id, wanted.has(id)));
       return;
     }
+  }
+
+  #refuseRivals(): void {
+    const rival = this.roster.rivals().find(({ isKnownAlive }) => isKnownAlive);
+    if (rival && !this.isWindingDown) throw groupIsShared(this.replica.takesWholeHub ?? false, rival.ownerId);
   }
 
   /** The partitions that we should have. One that was asked for counts as the asker's. */
@@ -136,7 +147,9 @@ export class Balancer {
     }
     this.#freeSince = freeSince;
     const isKept = (id: string): boolean => owners.get(id) === me && this.assignments.holds(id);
-    if (this.isWindingDown) return new Set(partitionIds.filter(isKept));
+    // A rival's claims are waited out, free partitions beside them too, until they expire or it shows that it is alive.
+    if (this.isWindingDown || this.roster.rivals().length > 0) return new Set(partitionIds.filter(isKept));
+    if (this.replica.takesWholeHub) return new Set(allOrNone({ partitionIds, owners, me }));
     return new Set(balance({ partitionIds: shuffled(partitionIds, clock), owners, members, me, unwanted }));
   }
 

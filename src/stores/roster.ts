@@ -2,10 +2,12 @@
 // - `member-v1-<slot>`: its owner answers requests. It is written before that replica's first claim, and in each round.
 // - `request-v1-<partition>`: its owner asks for that partition.
 // A store cannot delete, so a note is emptied, and a member's slot is used again.
+// A replica that takes the whole hub neither asks nor answers, so it reads and writes no note.
 
 import type { PartitionOwnership } from '@azure/event-hubs';
 import type { Clock } from '../support/clock.js';
 import type { Replica } from './assignments.js';
+import { claimsWholeHub, ownerIdIn } from './owner-name.js';
 import type { Records, StoreClient } from './store-client.js';
 
 const MEMBER = 'member-v1-';
@@ -15,6 +17,15 @@ interface Sighting extends Pick<PartitionOwnership, 'ownerId' | 'etag'> {
   readonly name: string;
   /** By our own clock. */
   readonly renewedAt: number;
+  /** Whether we have seen its owner write it again, which one that has died cannot do. */
+  readonly isRenewed: boolean;
+}
+
+/** An owner that cannot be in one group with us, since only one of us takes the whole hub. */
+export interface Rival {
+  readonly ownerId: string;
+  /** Until then, its claims may be left over from a crash. */
+  readonly isKnownAlive: boolean;
 }
 
 /** Some records as we last listed them. A write succeeds only if nobody has written since. */
@@ -49,7 +60,7 @@ class Sightings {
       const last = this.get(name);
       if (last && last.etag === etag) return last;
       const ageMs = this.#byName ? 0 : Math.max(0, this.clock.wallTime() - lastModifiedTimeInMs);
-      return { name, ownerId, etag, renewedAt: now - ageMs };
+      return { name, ownerId, etag, renewedAt: now - ageMs, isRenewed: last?.ownerId === ownerId };
     });
     const hasNews = sightings.some(({ name, ownerId }) => this.get(name)?.ownerId !== ownerId);
     this.#byName = new Map(sightings.map((sighting) => [sighting.name, sighting]));
@@ -75,7 +86,7 @@ export class Roster {
   /** In this order, so that an owner's note is seen whenever its claim is. */
   async refresh(): Promise<void> {
     await this.ownerships.refresh();
-    await this.refreshNotes();
+    if (!this.replica.takesWholeHub) await this.refreshNotes();
   }
 
   /** Resolves to whether anyone has come, gone or asked. */
@@ -90,6 +101,15 @@ export class Roster {
   ownerOf(partitionId: string): string | undefined {
     const record = this.ownerships.get(partitionId);
     return record && this.#isLive(record) ? record.ownerId : undefined;
+  }
+
+  /** One for each such claim that has not expired. */
+  rivals(): Rival[] {
+    const { takesWholeHub = false } = this.replica;
+    return this.ownerships
+      .named('')
+      .filter((claim) => this.#isLive(claim) && claimsWholeHub(claim.ownerId) !== takesWholeHub)
+      .map(({ ownerId, isRenewed }) => ({ ownerId: ownerIdIn(ownerId), isKnownAlive: isRenewed }));
   }
 
   /** Who last asked for it, alive or not. */
@@ -123,6 +143,8 @@ export class Roster {
 
   #isLive({ ownerId, renewedAt }: Sighting): boolean {
     const { ownerId: me, clock, ownershipExpiryMs } = this.replica;
-    return ownerId === me || (Boolean(ownerId) && clock.now() - renewedAt < ownershipExpiryMs);
+    if (!ownerId) return false;
+    // Under our id, but of the other kind, it is what we wrote before a restart.
+    return ownerIdIn(ownerId) === ownerIdIn(me) ? ownerId === me : clock.now() - renewedAt < ownershipExpiryMs;
   }
 }

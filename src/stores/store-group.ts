@@ -8,6 +8,7 @@ import { Assignments, type Replica } from './assignments.js';
 import { Balancer, roundMs } from './balancer.js';
 import { groupNamed, stolen } from './checkpoints.js';
 import { isShared } from './memory.js';
+import { ownerName } from './owner-name.js';
 import { Roster } from './roster.js';
 import { StoreClient } from './store-client.js';
 
@@ -29,9 +30,10 @@ const LEAVE_TIMEOUT_MS = 5000;
 
 /** One subscription's part in a group that is kept in a store. Its rounds have their own timers, whatever the sink does. */
 export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
-  const { client: hub, ownerId, dryRun, clock = systemClock, logger = defaultLogger } = options;
+  const { client: hub, takesWholeHub = false, dryRun, clock = systemClock, logger = defaultLogger } = options;
   const name = groupNamed(options.namespace, options.eventHub, options.consumerGroup);
-  const replica = { ...options, clock };
+  const ownerId = ownerName(options.ownerId, takesWholeHub);
+  const replica = { ...options, ownerId, clock };
   /** Ends the rounds. */
   const leaving = new AbortController();
   /** Ends the calls in flight, and refuses later ones. */

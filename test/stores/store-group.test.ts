@@ -1,4 +1,5 @@
-import { afterEach, beforeEach, expect, test, vi } from 'vitest';
+import { readFileSync } from 'node:fs';
+import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
 import { memoryCheckpoints } from '../../src/stores/memory.js';
 import { createStoreGroup } from '../../src/stores/store-group.js';
 import { Random } from '../helpers/random.mjs';
@@ -276,4 +277,122 @@ test('a user’s store that fails is a mistake at first, and weather once it has
   const b = await join('b');
   b.store.updateCheckpoint = broken;
   await expect((await b.group.fence('0')).commit(commitAt(1))).rejects.toMatchObject({ kind: 'weather' });
+});
+
+const WHOLE_HUB_CLAIM = new URL('../fixtures/formats/ownership-whole-hub-v1.json', import.meta.url);
+const WHOLE = { takesWholeHub: true };
+const SHARED = 'state-group-shared';
+const ownersIn = async (backing) => (await backing.listOwnership(...NAMES)).map(({ ownerId }) => ownerId);
+
+/** Writes these claims, over any that are there. */
+async function claim(backing, ownerId, partitionIds) {
+  const records = await backing.listOwnership(...NAMES);
+  const etagOf = (id) => records.find(({ partitionId }) => partitionId === id)?.etag;
+  await backing.claimOwnership(
+    [...partitionIds].map((id) => ({ ...GROUP, partitionId: id, ownerId, etag: etagOf(id) })),
+  );
+}
+
+describe('replicas that take the whole hub', () => {
+  test('one reads all, added partitions too, and one that joins stands by at a listing in two seconds', async () => {
+    const { join, hub } = fleet(4);
+    const b = await join('b', WHOLE);
+    await seconds(1);
+    const a = await join('a', WHOLE);
+    hub.partitionCount = 6;
+    await rounds(2);
+    const listing = vi.spyOn(a.store, 'listOwnership');
+    const writing = vi.spyOn(a.store, 'claimOwnership');
+    await rounds(10);
+    expect([shares(a, b), b.losses, a.failures, b.failures]).toEqual([[0, 6], [], [], []]);
+    expect(listing.mock.calls.length).toBeLessThanOrEqual(60);
+    expect(writing).not.toHaveBeenCalled();
+  });
+
+  test('those that start together, or take over after a leave or a crash, leave it all to one', async () => {
+    const { join } = fleet(32);
+    const replicas = await Promise.all([...'abcd'].map((name) => join(name, WHOLE)));
+    const takeReader = () => {
+      expect(shares(...replicas).filter(Boolean)).toEqual([32]);
+      const [reader] = replicas.splice(shares(...replicas).indexOf(32), 1);
+      return reader;
+    };
+    await seconds(1);
+    await takeReader().group.leave();
+    await seconds(3);
+    takeReader().store.listOwnership = never;
+    await seconds(55);
+    expect(shares(...replicas)).toEqual([0, 0]);
+    await seconds(10);
+    expect(takeReader().losses).toEqual([]);
+  });
+
+  test('a hub that is split goes to the owner of its first partition', async () => {
+    const { join, backing } = fleet(4);
+    const a = await join('a', WHOLE);
+    await seconds(1);
+    await claim(backing, 'b~whole-hub-v1', '0');
+    const b = await join('b', WHOLE);
+    await seconds(5);
+    expect([shares(a, b), a.failures, b.failures]).toEqual([[0, 4], [], []]);
+  });
+
+  test('a claim says so, with a version', async () => {
+    const { join, backing } = fleet(1);
+    const { ownerid } = JSON.parse(readFileSync(WHOLE_HUB_CLAIM, 'utf8'));
+    await join('replica-1', WHOLE);
+    expect(await ownersIn(backing)).toEqual([ownerid]);
+  });
+
+  test.each([
+    ['one that shares partitions out', {}, WHOLE],
+    ['one that takes the whole hub', WHOLE, {}],
+  ])('%s is left in peace, and a newcomer of the other kind is refused', async (_, first, second) => {
+    const { join } = fleet(4);
+    const a = await join('a', first);
+    await seconds(1);
+    const b = await join('b', second);
+    await rounds(2);
+    expect([shares(a, b), a.losses, a.failures, b.failures[0]]).toEqual([[4, 0], [], [], SHARED]);
+  });
+
+  test('beside a stock processor nothing is claimed, and its first renewal brings the refusal', async () => {
+    const { join, backing } = fleet(4);
+    await claim(backing, 'stock', '23');
+    const a = await join('a', WHOLE);
+    await rounds(2);
+    expect(a.failures).toEqual([]);
+    await claim(backing, 'stock', '23');
+    await seconds(2);
+    expect([await ownersIn(backing), a.failures]).toEqual([['stock', 'stock'], [SHARED]]);
+  });
+
+  test('a stock processor that comes later is refused too, and not fought with', async () => {
+    const { join, backing } = fleet(2);
+    const a = await join('a', WHOLE);
+    for (let round = 0; round < 2; round++) {
+      await seconds(3);
+      await claim(backing, 'stock', '0');
+    }
+    await seconds(2);
+    expect([(await ownersIn(backing))[0], a.failures]).toEqual(['stock', [SHARED]]);
+  });
+
+  test.each([
+    ['gains', {}, WHOLE],
+    ['loses', WHOLE, {}],
+  ])('a pipeline that %s its state starts over what a leave or a crash left', async (_, before, after) => {
+    const { join } = fleet(4);
+    const start = async (ownerId, options, waitSeconds) => {
+      const replica = await join(ownerId, options);
+      await seconds(waitSeconds);
+      expect([shares(replica), replica.failures]).toEqual([[4], []]);
+      return replica;
+    };
+    await (await start('left', before, 1)).group.leave();
+    await (await start('next', after, 1)).group.leave();
+    (await start('crashed', before, 1)).store.listOwnership = never;
+    (await start('same', after, 75)).store.listOwnership = never;
+    await start('same', before, 1);
+  });
 });

@@ -1,26 +1,25 @@
 import type { Checkpoint } from '../../engine/reading/transport.js';
-import { systemClock as clock } from '../../support/clock.js';
+import { groupIsShared } from '../../engine/state/shared-group.js';
+import { systemClock as clock, sleep } from '../../support/clock.js';
 import { withDeadline } from '../../support/deadline.js';
 import { messageOf } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import type { KafkaCluster } from './cluster.js';
 import { type Address, type CallOptions, SILENCE_MS, TIMED_OUT } from './connection.js';
+import { assign, assignedPartitions, type GroupProtocol, numberAfter, range, wholeHub } from './dealing.js';
 import { failureType } from './diagnosis.js';
 import { positionAt } from './events.js';
-import type { Answer, Api, Apis, Joined, Share, StoredOffset } from './internals.js';
-import { groupCodecs } from './internals.js';
+import type { Answer, Api, Apis, Joined, StoredOffset } from './internals.js';
 
-const { MemberMetadata, MemberAssignment } = groupCodecs;
 /** Opens the client id of each of our members. A coordinator puts that into the member's id. */
 export const MEMBER_PREFIX: string = 'rxhub-member-';
-/** Opens a member's user data: our name, and the version of what follows. */
-const COUNT_PREFIX = 'rxhub/1 partitions=';
 /** A group stores nothing but offsets, so each that we commit has this as its metadata, and then the count. */
 const FIRST_PARTITIONS = 'rxhub-first-partitions-v1=';
 const MIN_REBALANCE_TIMEOUT_MS = 60_000;
 /** A leader of ours that is alive has dealt by then. */
 const DEAL_TIMEOUT_MS = 3_000;
 const LEAVE_TIMEOUT_MS = 2_000;
+const RIVAL_LOOK_MS = 1_000;
 const REBALANCE_IN_PROGRESS = 27;
 
 export interface Assignment {
@@ -41,11 +40,14 @@ export class Coordinator {
   #address: Address | undefined;
   #memberId = '';
   #metadata: string | undefined;
+  /** The generation in which we were last dealt partitions, or zero if the last deal gave us none. */
+  #readIn = 0;
 
   constructor(
     private readonly cluster: KafkaCluster,
     private readonly groupId: string,
     private readonly sessionTimeoutMs: number,
+    private readonly takesWholeHub: boolean = false,
   ) {
     this.#promptly = { timeoutMs: Math.min(sessionTimeoutMs / 2, SILENCE_MS) };
     this.rebalanceTimeoutMs = Math.max(MIN_REBALANCE_TIMEOUT_MS, 2 * sessionTimeoutMs);
@@ -54,8 +56,9 @@ export class Coordinator {
   /** Resolves when every member has joined and the leader has dealt. */
   async join(logger: Logger, signal: AbortSignal): Promise<Assignment> {
     const { hub, partitionCount } = this.cluster;
+    const protocol = this.takesWholeHub ? wholeHub(hub, partitionCount, this.#readIn) : range(hub, partitionCount);
     const startedAt = clock.now();
-    const { generationId, leaderId, memberId, members } = await this.#gather(subscription(hub, partitionCount), signal);
+    const { generationId, leaderId, memberId, members } = await this.#gatherPastRivals(protocol, logger, signal);
     const isLeader = leaderId === memberId;
     // So long a wait mostly means that a member has died, and others may have died with it.
     if (isLeader && clock.now() - startedAt > this.sessionTimeoutMs / 3) await this.#dismissWaiting(signal);
@@ -72,6 +75,7 @@ export class Coordinator {
       const parameters = { ...this.#member, generationId, groupAssignment };
       const { memberAssignment } = await this.#call('SyncGroup', parameters, { timeoutMs, signal });
       const partitionIds = assignedPartitions(hub, memberAssignment);
+      this.#readIn = partitionIds.length > 0 ? generationId : 0;
       return { generation: generationId, partitionCount, partitionIds, undealt };
     } catch (error) {
       if (timeoutMs === undefined || failureType(error) !== TIMED_OUT) throw error;
@@ -102,7 +106,7 @@ export class Coordinator {
   async firstPartitionCount(): Promise<number> {
     const partitionIds = await this.cluster.partitionIds();
     const stored = await this.#fetchOffsets(partitionIds);
-    const counts = stored.map(({ metadata }) => countAfter(FIRST_PARTITIONS, metadata) || Infinity);
+    const counts = stored.map(({ metadata }) => numberAfter(FIRST_PARTITIONS, metadata) || Infinity);
     const count = Math.min(...counts, partitionIds.length);
     this.#metadata = FIRST_PARTITIONS + count;
     return count;
@@ -115,13 +119,37 @@ export class Coordinator {
     this.#memberId = '';
   }
 
+  /**
+   * The coordinator turns away a member whose protocol the others lack, and they never hear of it. Nothing tells
+   * whether they are alive but that they outlast a session, or two if they died in a rebalance.
+   */
+  async #gatherPastRivals(protocol: GroupProtocol, logger: Logger, signal: AbortSignal): Promise<Joined> {
+    const patienceMs = 2 * this.sessionTimeoutMs;
+    for (let giveUpAt: number | undefined; ; await sleep(clock, RIVAL_LOOK_MS, signal)) {
+      signal.throwIfAborted();
+      try {
+        return await this.#gather(protocol, signal);
+      } catch (error) {
+        if (failureType(error) !== 'INCONSISTENT_GROUP_PROTOCOL') throw error;
+        const memberIds = (await this.#describe(signal))?.members.map(({ memberId }) => memberId);
+        const rival = memberIds?.find((id) => this.takesWholeHub || id.includes(MEMBER_PREFIX));
+        // An empty list means that they have just gone.
+        if (!this.takesWholeHub && rival === undefined && memberIds?.length !== 0) throw error;
+        const refusal = groupIsShared(this.takesWholeHub, rival ?? 'another member');
+        if (giveUpAt === undefined) logger.warn({ type: 'rival', rival }, rivalWarning(refusal, patienceMs));
+        giveUpAt ??= clock.now() + patienceMs;
+        if (clock.now() > giveUpAt) throw refusal;
+      }
+    }
+  }
+
   /** The answer is held back until all have joined. That looks like a dead connection, so we ask again on a new one. */
-  async #gather(metadata: Buffer, signal: AbortSignal): Promise<Joined> {
+  async #gather(protocol: GroupProtocol, signal: AbortSignal): Promise<Joined> {
     const terms = {
       sessionTimeout: this.sessionTimeoutMs,
       rebalanceTimeout: this.rebalanceTimeoutMs,
       protocolType: 'consumer' as const,
-      groupProtocols: [{ name: 'range', metadata }],
+      groupProtocols: [protocol],
     };
     for (const giveUpAt = clock.now() + this.rebalanceTimeoutMs; ; ) {
       const joined = await this.#ask(async (address) => {
@@ -147,14 +175,19 @@ export class Coordinator {
   async #dismissWaiting(signal: AbortSignal): Promise<void> {
     const { groupId } = this;
     // If this is refused, the dead are left to time out.
-    const described = await this.#call('DescribeGroups', { groupIds: [groupId] }, { signal }).catch(() => undefined);
-    const [group] = described?.groups ?? [];
+    const group = await this.#describe(signal);
     if (group?.state !== 'CompletingRebalance') return;
     for (const { memberId } of group.members) {
       if (memberId === this.#memberId || !memberId.includes(MEMBER_PREFIX)) continue;
       const request = { api: 'LeaveGroup', parameters: { groupId, memberId }, isUnchecked: true } as const;
       await this.#ask((address) => this.cluster.call({ address, channel: 'group' }, request, { signal }));
     }
+  }
+
+  /** Undefined if the coordinator will not say. */
+  async #describe(signal: AbortSignal): Promise<Answer<'DescribeGroups'>['groups'][number] | undefined> {
+    const described = await this.#call('DescribeGroups', { groupIds: [this.groupId] }, { signal }).catch(() => {});
+    return described?.groups[0];
   }
 
   /** Not on the member's connection, where it could wait behind a join. */
@@ -190,57 +223,14 @@ export class Coordinator {
   }
 }
 
+function rivalWarning(refusal: Error, patienceMs: number): string {
+  return `${refusal.message} Waiting up to ${patienceMs} ms, in case it has died and its session is yet to time out.`;
+}
+
 function undealtWarning(groupId: string, topic: string, error: unknown): string {
   const { cause = error } = Object(error);
   return (
     `Another member of consumer group "${groupId}" reads "${topic}", which we cannot see (${messageOf(cause)}). ` +
     'It gets no partitions of that while we lead the group. Give each application a consumerGroup of its own.'
   );
-}
-
-/**
- * The count is there for two reasons. A group spans the namespace, so its leader may have no right to ask about this
- * hub. And a member that rejoins starts a rebalance only if its subscription has changed, as it must when a hub grows.
- */
-export function subscription(hub: string, partitionCount: number): Buffer {
-  return MemberMetadata.encode({ version: 0, topics: [hub], userData: Buffer.from(COUNT_PREFIX + partitionCount) });
-}
-
-/**
- * Deals each topic's partitions among the members that read that topic, by Kafka's `range` strategy. Its Java and
- * librdkafka clients offer that by default, so they can share a group.
- */
-export async function assign(
-  members: Joined['members'],
-  askPartitionCount: (topic: string) => Promise<number>,
-): Promise<Share[]> {
-  const seats = members
-    .toSorted((one, other) => (one.memberId < other.memberId ? -1 : 1))
-    .map(({ memberId, memberMetadata }) => {
-      const { topics = [], userData } = MemberMetadata.decode(memberMetadata) ?? {};
-      return { memberId, topics, count: countAfter(COUNT_PREFIX, userData), shares: new Map<string, number[]>() };
-    });
-  for (const topic of new Set(seats.flatMap(({ topics }) => topics))) {
-    const readers = seats.filter(({ topics }) => topics.includes(topic));
-    const count = Math.max(...readers.map((reader) => reader.count)) || (await askPartitionCount(topic));
-    const left = Array.from({ length: count }, (_, partition) => partition);
-    for (const [index, { shares }] of readers.entries()) {
-      shares.set(topic, left.splice(0, Math.ceil(left.length / (readers.length - index))));
-    }
-  }
-  return seats.map(({ memberId, shares }) => {
-    const share = { version: 0, assignment: Object.fromEntries(shares), userData: Buffer.alloc(0) };
-    return { memberId, memberAssignment: MemberAssignment.encode(share) };
-  });
-}
-
-export function assignedPartitions(hub: string, memberAssignment: Buffer | null): string[] {
-  const assignment = memberAssignment === null ? undefined : MemberAssignment.decode(memberAssignment)?.assignment;
-  return (new Map(Object.entries(assignment ?? {})).get(hub) ?? []).map(String);
-}
-
-/** Zero where someone else wrote it. */
-function countAfter(prefix: string, stated: string | Buffer | null | undefined): number {
-  const text = String(stated);
-  return text.startsWith(prefix) ? Number.parseInt(text.slice(prefix.length), 10) || 0 : 0;
 }

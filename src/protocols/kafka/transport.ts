@@ -33,7 +33,7 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   if (!dryRun && consumerGroup.toLowerCase() === '$default') logger.warn({ consumerGroup }, SHARED_GROUP);
   const clientId = MEMBER_PREFIX + identifier;
   const cluster = new KafkaCluster({ connection, action: 'receive', clientId, consumerGroup });
-  const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs);
+  const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs, settings.takesWholeHub);
   const { balanceIntervalMs = DEFAULT_BALANCE_INTERVAL_MS } = settings;
   const parts = { cluster, coordinator, ...timing, balanceIntervalMs, logger };
   return { client: new KafkaClient(cluster, settings), group: dryRun ? observeGroup(parts) : new KafkaGroup(parts) };

@@ -139,4 +139,49 @@ describe.runIf(canRunKafka('hand-overs over Kafka'))('over Kafka', () => {
     expect([newcomer.owned.size, stuck.revoked, stuck.failures]).toEqual([1, [...'01'], []]);
     expect(await hub.members()).toContainEqual(expect.objectContaining({ memberId }));
   });
+
+  describe('members that take the whole hub', () => {
+    const SHARING = { sessionTimeoutMs: 6000 };
+    const WHOLE = { ...SHARING, takesWholeHub: true };
+
+    test('one reads all, keeps it when others join or the hub grows, and is followed after a leave or a crash', async () => {
+      const hub = await kafka.createHub(3);
+      const join = (identifier) => drive(hub, { ...WHOLE, identifier, balanceIntervalMs: 100 }).join();
+      // By name alone, each newcomer would be dealt the hub.
+      const [c, b, a] = [await join('c'), await join('b'), await join('a')];
+      await hub.addPartition();
+      await until(() => c.owned.size === 4);
+      expect([a.owned.size, b.owned.size, a.revoked, b.revoked]).toEqual([0, 0, [], []]);
+      await c.close();
+      await until(() => a.owned.size === 4);
+      await a.client.close();
+      await until(() => b.owned.size === 4);
+      expect(b.failures).toEqual([]);
+    });
+
+    test('two hubs in one group each have their reader', async () => {
+      const [one, other] = [await kafka.createHub(2), await kafka.createHub(3)];
+      const first = await drive(one, WHOLE).join();
+      const second = await drive(other, { ...WHOLE, consumerGroup: one.groupId }).join();
+      await until(() => first.owned.size === 2 && second.owned.size === 3);
+    });
+
+    // The four cases mostly wait for sessions, so they do it together.
+    test('a newcomer of the other kind is refused, and disturbs nobody, unless the others are dead', async () => {
+      async function meet([first, second], isDead) {
+        const hub = await kafka.createHub(2);
+        const settled = await drive(hub, first).join();
+        if (isDead) await settled.client.close();
+        const joining = drive(hub, second).join();
+        if (isDead) return expect((await joining).owned.size).toBe(2);
+        await expect(joining).rejects.toMatchObject({ code: 'state-group-shared', kind: 'fatal' });
+        expect(settled.recalled).toEqual([]);
+      }
+      const orders = [
+        [SHARING, WHOLE],
+        [WHOLE, SHARING],
+      ];
+      await Promise.all(orders.flatMap((order) => [meet(order, false), meet(order, true)]));
+    });
+  });
 });
