@@ -70,7 +70,15 @@ const destination = {
   ...plain('partitionKey', 'routing', 'inherit', 'partitioner', 'batchCompression', 'contentType'),
   properties: named(hide),
 };
-const condition = settings({ ...plain('source'), properties: named(hide), fields: named(hide) });
+const condition: Show = (value) => conditionParts(value);
+const conditionParts = settings({
+  ...plain('source'),
+  properties: named(hide),
+  fields: named(hide),
+  any: each(condition),
+  all: each(condition),
+  not: condition,
+});
 const steps = each(
   settings({
     ...plain('decodeField', 'groupByKey', 'envelope', 'wrap', 'use'),
@@ -84,11 +92,14 @@ const steps = each(
   }),
 );
 const retry = settings({});
+const store = settings({ ...plain('type', 'path', 'container'), ...identity, url });
 
 const source = settings({
   ...endpoint,
   ...plain('consumerGroup', 'startPosition', 'onCheckpointOutOfRange', 'ownerId', 'receiver', 'onReject', 'tags', 'to'),
-  checkpoints: settings({ ...plain('type', 'path', 'container'), ...identity, url }),
+  ...plain('stateScope'),
+  checkpoints: store,
+  stateStore: store,
   deadLetter: settings(destination),
   steps,
 });

@@ -7,9 +7,10 @@ import { addOriginSchema } from '../operators/add-origin.js';
 import { batchWindowSchema } from '../operators/batch-window.js';
 import { decodeSchema } from '../operators/decode.js';
 import { normalizeShape } from '../operators/normalize.js';
+import { conditionSchema, fieldTestSchema } from '../records/conditions/schema.js';
 import { encodingShape } from '../records/encodings/options.js';
 import { PATH_SYNTAX, parsePath } from '../records/path.js';
-import { conditionSchema, splitLimitsSchema, splitRuleSchema } from '../records/split/rules.js';
+import { splitLimitsSchema, splitRuleSchema } from '../records/split/rules.js';
 import { toEventHubsSchema } from '../sinks/event-hubs/options.js';
 import { spoolSchema } from '../sinks/spool/options.js';
 import { eventHubsSourceSchema } from '../sources/event-hubs-options.js';
@@ -122,7 +123,7 @@ const startPosition = z.union([
   z.iso.datetime({ offset: true, error: STARTS }),
 ]);
 
-const checkpoints = z.discriminatedUnion('type', [
+const store = z.discriminatedUnion('type', [
   blobCheckpointsSchema.omit({ credential: true }).extend({ type: z.literal('blob') }),
   z.strictObject({ type: z.literal('file'), path: name }),
   z.strictObject({ type: z.literal('memory') }),
@@ -131,7 +132,8 @@ const checkpoints = z.discriminatedUnion('type', [
 const hubSource = eventHubsSourceSchema.omit({ ...CODE_ONLY, credential: true }).extend({
   type: z.literal('eventHubs'),
   startPosition: startPosition.optional(),
-  checkpoints: checkpoints.optional(),
+  checkpoints: store.optional(),
+  stateStore: store.optional(),
   ...commonSourceShape,
 });
 const anySource = z.strictObject(sourceShape).omit(CODE_ONLY);
@@ -145,6 +147,7 @@ const sourceSchema = z.discriminatedUnion('type', [
 ]);
 
 export type SourceConfig = z.output<typeof sourceSchema>;
+export type StoreConfig = z.output<typeof store>;
 export type HubSourceConfig = Extract<SourceConfig, { type: 'eventHubs' }>;
 
 export const CONFIG_VERSION = 1;
@@ -183,6 +186,8 @@ export const SHARED_KEYS: readonly (keyof Config)[] = ['modules', 'secrets', 'st
 /** The part of JSON Schema that zod makes of ours. */
 export interface Form {
   readonly $schema?: string;
+  readonly $ref?: string;
+  readonly definitions?: Readonly<Record<string, Form>>;
   readonly type?: string | readonly string[];
   readonly const?: unknown;
   readonly enum?: readonly unknown[];
@@ -196,11 +201,31 @@ export interface Form {
   readonly format?: string;
 }
 
+/** These contain themselves, so a form has them once, among its `definitions`. */
+const RECURSIVE = z
+  .registry<{ id: string }>()
+  .add(conditionSchema, { id: 'condition' })
+  .add(fieldTestSchema, { id: 'fieldTest' });
+
 /** The config in the library's terms, as data that can be walked. */
 export const CONFIG_FORM: Form = formOf(configSchema);
 
 export function formOf(schema: z.ZodType): Form {
-  return z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', target: 'draft-7' }) as Form;
+  const options = { io: 'input', unrepresentable: 'any', target: 'draft-7', metadata: RECURSIVE } as const;
+  return z.toJSONSchema(schema, { ...options, override: ({ jsonSchema }) => unwrapReference(jsonSchema) }) as Form;
+}
+
+/** zod puts an `allOf` around a reference, for the sake of settings beside it. Ours have none. */
+function unwrapReference(form: z.core.JSONSchema.BaseSchema): void {
+  const $ref = form.allOf?.[0]?.$ref;
+  if ($ref === undefined) return;
+  form.$ref = $ref;
+  delete form.allOf;
+}
+
+/** The form itself, unless it only refers to another. */
+export function resolved(form: Form): Form {
+  return (form.$ref && CONFIG_FORM.definitions?.[form.$ref.replace('#/definitions/', '')]) || form;
 }
 
 export function unitOf(setting: string): 'duration' | 'size' | undefined {

@@ -27,7 +27,7 @@ function report(issue: z.core.$ZodIssue, parent: Path, findings: Findings): void
   const path = [...parent, ...issue.path.map((step) => (typeof step === 'number' ? step : String(step)))];
   if (issue.code === 'invalid_union') {
     // The branch that was meant is the one that has more to say than "not my kind".
-    const meant = issue.errors.find((issues) => issues.some((each) => each.path.length > 0 || !isOtherKind(each)));
+    const meant = issue.errors.find((issues) => !issues.every(isOtherKind));
     for (const inner of meant ?? []) report(inner, path, findings);
     if (meant) return;
   }
@@ -37,8 +37,10 @@ function report(issue: z.core.$ZodIssue, parent: Path, findings: Findings): void
   if (!findings.hasProblemWithin(at)) findings.add(at, issue.message.replace(/(?<![.?])$/, '.'));
 }
 
-function isOtherKind({ code }: z.core.$ZodIssue): boolean {
-  return code === 'invalid_type' || code === 'invalid_value';
+function isOtherKind(issue: z.core.$ZodIssue): boolean {
+  if (issue.path.length > 0) return false;
+  if (issue.code === 'invalid_union') return issue.errors.flat().every(isOtherKind);
+  return issue.code === 'invalid_type' || issue.code === 'invalid_value';
 }
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {

@@ -130,7 +130,8 @@ function filesOf(blueprint: Blueprint): string[] {
     .map(([name, given]) => withDefaults(name, given, blueprint))
     .flatMap((source) => {
       if (source.type !== 'eventHubs') return [source.deadLetter];
-      return source.dryRun || feedsOnlyDrySinks(source, config) ? [] : [source.deadLetter, source.checkpoints];
+      const isDry = source.dryRun || feedsOnlyDrySinks(source, config);
+      return isDry ? [] : [source.deadLetter, source.checkpoints, source.stateStore];
     })
     .flatMap((store) => (store?.type === 'file' ? [resolve(root, store.path)] : []))
     .filter((file) => dirname(file) === stateFolder);

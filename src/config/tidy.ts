@@ -2,12 +2,11 @@
 // `LATEST`, a quoted number, one value for a list. What it cannot read is reported and left out.
 
 import { canonicalNumber, isInteger } from '../records/parse.js';
-import { CONDITION_PARTS } from '../records/split/rules.js';
 import { nearestName } from '../support/options.js';
 import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
 import { choices, didYouMean, type Findings, withoutUnits } from './findings.js';
-import { type Form, isWritable, unitOf } from './schema.js';
+import { CONFIG_FORM, type Form, isWritable, resolved, unitOf } from './schema.js';
 import { isRecord, isSecretSetting, mapScalars, spellingOf, TRUTH_WORDS } from './values.js';
 
 const TRUTH: ReadonlyMap<string, boolean> = new Map(Object.entries(TRUTH_WORDS));
@@ -29,7 +28,7 @@ class Unreadable {
 }
 
 export function tidy(value: unknown, form: Form, path: Path, findings: Findings): unknown {
-  return reported(read(value, form, path, findings), path, findings);
+  return reported(read(value, resolved(form), path, findings), path, findings);
 }
 
 function reported(result: unknown, path: Path, findings: Findings): unknown {
@@ -46,9 +45,13 @@ function read(value: unknown, form: Form, path: Path, findings: Findings): unkno
     const branch = form.oneOf ? branchByType(value, branches) : branchByKind(value, branches);
     return branch instanceof Unreadable ? branch : read(value, branch, path, findings);
   }
-  if (isCondition(form)) return readObject(conditionAsTyped(value ?? {}, path, findings), form, path, findings);
+  if (form === CONFIG_FORM.definitions?.condition)
+    return readObject(conditionAsTyped(value ?? {}, path, findings), form, path, findings);
   if (form.type === 'object') return readObject(value ?? {}, form, path, findings);
   if (form.type === 'array') {
+    // As a list of one, all of its parts would have to hold.
+    if (path.at(-1) === 'any' && isRecord(value))
+      return new Unreadable('expected a list. Begin each choice with a dash.');
     return [value].flat().map((item, index) => tidy(item, form.items ?? {}, [...path, index], findings));
   }
   if (form.type === 'string') return readScalar(asTyped(value, path, findings), form);
@@ -116,7 +119,9 @@ function branchByKind(value: unknown, branches: readonly Form[]): Form | Unreada
   if (Array.isArray(value)) return ofType('array') ?? expected;
   if (typeof value === 'object') return ofType('object') ?? (value === null ? { type: 'string' } : expected);
   const fits = (branch: Form): boolean =>
-    !(readScalar(value, branch) instanceof Unreadable) && (branch.format !== 'date-time' || /^\d/.test(String(value)));
+    Array.isArray(branch.type) ||
+    (!(readScalar(value, branch) instanceof Unreadable) &&
+      (branch.format !== 'date-time' || /^\d/.test(String(value))));
   const branch = scalars.find(fits) ?? ofType('array');
   if (branch) return branch;
   const words = branches.flatMap((each) => wordsOf(each) ?? []);
@@ -139,14 +144,14 @@ function wordIn(text: string, words: readonly string[]): string | undefined {
   return words.find((word) => plain(word) === plain(text));
 }
 
-function isCondition({ properties = {} }: Form): boolean {
-  return CONDITION_PARTS.every((part) => part in properties);
-}
-
 function conditionAsTyped(condition: unknown, path: Path, findings: Findings): unknown {
   return mapScalars(condition, path, (scalar, at) => {
     // Left out, a part would let the condition hold for more records.
-    if (scalar === null) findings.add(at, 'is empty. For the text null, use quotes.');
+    if (scalar === null)
+      findings.add(
+        at,
+        'is empty. For the text null, use quotes. For a field that is null or missing, write { exists: false }.',
+      );
     return asTyped(scalar, at, findings);
   });
 }

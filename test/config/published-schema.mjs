@@ -4,18 +4,16 @@ import { tlsSchema } from '../../dist/azure/tls.js';
 import { withoutUnits } from '../../dist/config/findings.js';
 import { CONFIG_FORM, deadLetterSchema, formOf, isWritable, stepsSchema, unitOf } from '../../dist/config/schema.js';
 import { encodingShape } from '../../dist/records/encodings/options.js';
-import { conditionSchema as condition } from '../../dist/records/split/rules.js';
 
 /** What would else be written out many times. */
 const SHARED = Object.fromEntries(
   Object.entries({
     steps: stepsSchema,
-    condition,
     deadLetter: deadLetterSchema,
     tls: tlsSchema,
     csv: encodingShape.csv,
   }).map(([name, schema]) => {
-    const { $schema: _draft, ...form } = formOf(schema);
+    const { $schema: _draft, definitions: _recursive, ...form } = formOf(schema);
     return [name, form];
   }),
 );
@@ -39,7 +37,10 @@ const DEFINITIONS = {
 /** What editors check a file against: the config as it is written, with units and references. */
 export function publishedSchema() {
   const title = 'rxhub configuration';
-  const shared = Object.entries(SHARED).map(([name, form]) => [name, spelledOut(form)]);
+  const shared = Object.entries({ ...SHARED, ...CONFIG_FORM.definitions }).map(([name, form]) => [
+    name,
+    spelledOut(form),
+  ]);
   const definitions = { ...DEFINITIONS, ...Object.fromEntries(shared) };
   return { title, ...asWritten(CONFIG_FORM), patternProperties: { '^x-': {} }, definitions };
 }

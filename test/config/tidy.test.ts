@@ -69,3 +69,38 @@ it.each(['01234', '0.12345678901234567890', '1e-400', '1e400', '.nan'])(
     }
   },
 );
+
+it('a test of a field is read at any depth, with its values as they were typed', async () => {
+  const { sinks } = await load({
+    sink: `type: stdout, when: { not: { any: [{ fields: { $.a: [007, x], $.b: { gt: 12345678901234567891, exists: yes },
+      $.c: { not: { contains: 1.10, ignoreCase: true } } } }] } }`,
+  });
+  const fields = {
+    '$.a': ['007', 'x'],
+    '$.b': { gt: '12345678901234567891', exists: true },
+    '$.c': { not: { contains: '1.10', ignoreCase: true } },
+  };
+  expect(sinks.b.when).toEqual({ not: { any: [{ fields }] } });
+});
+
+it.each([
+  ['{ fields: { $.a: { cidr: 10.0.0.0/33 } } }', 'fields.$.a.cidr: expected a network'],
+  ['{ fields: { $.a: { cidr: [10.0.0.0/8, 10.0.0/8] } } }', 'fields.$.a.cidr[1]: expected a network'],
+  ['{ not: { fields: { $.a: { matches: "(" } } } }', 'not.fields.$.a.matches: SyntaxError: Invalid regular expression'],
+  ['{ fields: { $.a: { gt: yesterday } } }', 'fields.$.a.gt: expected a number, or a time'],
+  ['{ fields: { $.a: { gt: 2025-02-30 } } }', 'fields.$.a.gt: expected a number, or a time'],
+  ['{ fields: { $.a: { contain: x } } }', 'fields.$.a.contain: is not a setting here. Did you mean contains?'],
+  ['{ fields: { $.a: { contains: "" } } }', 'fields.$.a.contains: is empty'],
+  ['{ fields: { $.a: { ignoreCase: true } } }', 'fields.$.a: expected at least one of equals'],
+  ['{ fields: { $.a: { gt: 1, lt: } } }', 'fields.$.a.lt: is empty'],
+  ['{ fields: { $.a: [] } }', 'fields.$.a: is empty'],
+  ['{ fields: { $.a: [{ gt: 1 }] } }', 'fields.$.a[0]: expected text'],
+  ['{ any: [] }', 'any: is empty'],
+  ['{ any: { fields: { $.a: 1, $.b: 2 } } }', 'any: expected a list'],
+  ['{ all: [{ contains: a }, {}] }', 'all[1]: expected at least one of'],
+  ['{ not: [{ contains: a }] }', 'not: expected settings'],
+  ['{ not: { source: c, any: [{ fields: { a: 1 } }] } }', 'not.any[0].fields.a: not a path'],
+])('the condition %s is refused with its line', async (when, problem) => {
+  const problems = [expect.stringContaining(`pipeline.yaml:4: sinks.b.when.${problem}`)];
+  await expect(load({ sink: `type: stdout, when: ${when}` })).rejects.toMatchObject({ problems });
+});

@@ -10,7 +10,7 @@ import { fromValues } from '../../sources/from-values.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
-import { commonSourceShape, type HubSourceConfig, type SourceConfig } from '../schema.js';
+import { commonSourceShape, type HubSourceConfig, type SourceConfig, type StoreConfig } from '../schema.js';
 import { without } from '../values.js';
 import { buildSink } from './sinks.js';
 import type { Site } from './site.js';
@@ -47,15 +47,17 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
 }
 
 export function hubOptions(name: string, config: HubSourceConfig, site: Site): EventHubsSourceOptions {
-  const { checkpoints, startPosition: start, ...options } = without(config, NOT_OPTIONS);
-  const path = ['sources', name, 'checkpoints'];
-  const store = checkpoints && site.findings.attempt(path, () => buildStore(checkpoints, site.root));
+  const { startPosition: start, ...options } = without(config, NOT_OPTIONS);
+  const storeAt = (setting: 'checkpoints' | 'stateStore'): CheckpointStore | undefined => {
+    const store = config[setting];
+    return store && site.findings.attempt(['sources', name, setting], () => buildStore(store, site.root));
+  };
   const startPosition =
     typeof start !== 'string' || start === 'earliest' || start === 'latest' ? start : new Date(start);
-  return { ...options, startPosition, checkpoints: store };
+  return { ...options, startPosition, checkpoints: storeAt('checkpoints'), stateStore: storeAt('stateStore') };
 }
 
-function buildStore(config: NonNullable<HubSourceConfig['checkpoints']>, root: string): CheckpointStore {
+function buildStore(config: StoreConfig, root: string): CheckpointStore {
   if (config.type === 'memory') return memoryCheckpoints();
   if (config.type === 'file') return fileCheckpoints({ path: resolve(root, config.path) });
   const { type: _type, ...options } = config;

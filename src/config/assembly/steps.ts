@@ -8,9 +8,10 @@ import { normalize } from '../../operators/normalize.js';
 import { splitRecords } from '../../operators/split-records.js';
 import { labelled } from '../../operators/stage.js';
 import { type Doubt, payloadOf, payloadStep, type RecordOperator } from '../../operators/step.js';
+import { conditionsWithin, type SplitCondition } from '../../records/conditions/schema.js';
 import { EVENT_FORMATS } from '../../records/event-formats.js';
 import { compileFilter } from '../../records/split/condition.js';
-import { BUILT_IN, isBuiltIn, type RuleSets, type SplitCondition } from '../../records/split/rules.js';
+import { BUILT_IN, isBuiltIn, type RuleSets } from '../../records/split/rules.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import type { Path } from '../dialect.js';
@@ -44,10 +45,14 @@ export function buildSteps(steps: Steps = [], path: Path, site: Site, within: re
 function noteEarlyConditions(steps: Steps, path: Path, { findings }: Site): void {
   const split = steps.findIndex((step) => step === 'splitRecords' || (typeof step === 'object' && step.splitRecords));
   for (const [index, step] of steps.slice(0, Math.max(0, split)).entries()) {
-    const { contains, matches, fields } = (typeof step === 'object' && (step.keep ?? step.drop)) || {};
-    if ((contains ?? matches ?? fields) === undefined) continue;
+    const condition = typeof step === 'object' && (step.keep ?? step.drop);
+    if (!condition || !readsBody(condition)) continue;
     findings.note([...path, index], 'judges whole events, since splitRecords comes later. For records, put it after.');
   }
+}
+
+function readsBody(condition: SplitCondition): boolean {
+  return [...conditionsWithin(condition)].some(([, { contains, matches, fields }]) => contains ?? matches ?? fields);
 }
 
 /** Keeps the records for which the condition is as `wanted`, and rejects those that it cannot judge. */

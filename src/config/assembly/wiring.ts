@@ -1,6 +1,7 @@
 import { resolve } from 'node:path';
 import { resolveConnection } from '../../azure/connection.js';
-import { isBuiltIn, type SplitCondition } from '../../records/split/rules.js';
+import { conditionsWithin, type SplitCondition } from '../../records/conditions/schema.js';
+import { isBuiltIn } from '../../records/split/rules.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
 import type { Config, SourceConfig, Steps } from '../schema.js';
@@ -47,8 +48,11 @@ function checkExclusiveUses({ config, root, findings }: Blueprint): void {
   for (const [name, source] of Object.entries(config.sources)) {
     if (source.type === 'file') {
       for (const file of [source.path].flat()) users.set(resolve(root, file), ['sources', name, 'path']);
-    } else if (source.type === 'eventHubs' && source.checkpoints?.type === 'file') {
-      users.set(resolve(root, source.checkpoints.path), ['sources', name, 'checkpoints', 'path']);
+    } else if (source.type === 'eventHubs') {
+      for (const setting of ['checkpoints', 'stateStore'] as const) {
+        const store = source[setting];
+        if (store?.type === 'file') users.set(resolve(root, store.path), ['sources', name, setting, 'path']);
+      }
     }
   }
   for (const [name, source] of Object.entries(config.sources)) {
@@ -67,7 +71,7 @@ function checkExclusiveUses({ config, root, findings }: Blueprint): void {
   }
 }
 
-type Placed = readonly [Path, SplitCondition | undefined];
+type Placed = readonly [Path, SplitCondition];
 
 /** A condition's `source` is a hub's name. One that gave a key of `sources` would silently hold for no record. */
 function checkConditions({ config, root, findings }: Blueprint): void {
@@ -75,7 +79,7 @@ function checkConditions({ config, root, findings }: Blueprint): void {
   const hubsBySource = new Map(sound.map(([name, source]) => [name.toLowerCase(), hubsOf(name, source, root)]));
   const hubs = new Set([...hubsBySource.values()].flat().map((hub) => hub.toLowerCase()));
   for (const [path, condition] of conditionsIn(config)) {
-    for (const name of [condition?.source ?? []].flat()) {
+    for (const name of [condition.source ?? []].flat()) {
       const meant = hubsBySource.get(name.toLowerCase());
       if (!meant || hubs.has(name.toLowerCase())) continue;
       const cure = `Write ${meant.join(', ')}, or choose the sinks of ${name} with its "to".`;
@@ -93,12 +97,12 @@ function hubsOf(name: string, source: SourceConfig, root: string): string[] {
 
 function* conditionsIn({ ruleSets = {}, steps = {}, sources, sinks }: Config): Generator<Placed> {
   for (const [name, rules] of Object.entries(ruleSets)) {
-    for (const [index, { when }] of rules.entries()) yield [['ruleSets', name, index, 'when'], when];
+    for (const [index, { when }] of rules.entries()) yield* placed(['ruleSets', name, index, 'when'], when);
   }
   for (const [name, list] of Object.entries(steps)) yield* filtersIn(['steps', name], list);
   for (const [name, source] of Object.entries(sources)) yield* filtersIn(['sources', name, 'steps'], source.steps);
   for (const [name, sink] of Object.entries(sinks)) {
-    yield [['sinks', name, 'when'], sink.when];
+    yield* placed(['sinks', name, 'when'], sink.when);
     yield* filtersIn(['sinks', name, 'steps'], sink.steps);
   }
 }
@@ -106,7 +110,11 @@ function* conditionsIn({ ruleSets = {}, steps = {}, sources, sinks }: Config): G
 function* filtersIn(path: Path, steps: Steps = []): Generator<Placed> {
   for (const [index, step] of steps.entries()) {
     if (typeof step === 'string') continue;
-    yield [[...path, index, 'keep'], step.keep];
-    yield [[...path, index, 'drop'], step.drop];
+    yield* placed([...path, index, 'keep'], step.keep);
+    yield* placed([...path, index, 'drop'], step.drop);
   }
+}
+
+function placed(path: Path, condition: SplitCondition | undefined): Iterable<Placed> {
+  return condition ? conditionsWithin(condition, path) : [];
 }

@@ -1,23 +1,8 @@
 import { z } from 'zod';
 import { nearestName, positiveInteger } from '../../support/options.js';
+import { conditionSchema, NOT_A_PATH, patternSchema, type SplitCondition } from '../conditions/schema.js';
 import { isSameStep, type Step } from '../outline.js';
-import { PATH_SYNTAX, type Path, parsePath } from '../path.js';
-
-export type Scalar = string | number | boolean;
-
-/** Holds when all of its parts do. Text matches if it is spelled the same, and a number if it is equal. */
-export interface SplitCondition {
-  /** The hub's name, or one of several, in any letter case. */
-  readonly source?: string | readonly string[];
-  /** Properties that the event must have. */
-  readonly properties?: Readonly<Record<string, Scalar>>;
-  /** Text that the body must contain. */
-  readonly contains?: string;
-  /** A regular expression that the body must match. */
-  readonly matches?: string;
-  /** Values that the body must have at these paths. */
-  readonly fields?: Readonly<Record<string, Scalar>>;
-}
+import { type Path, parsePath } from '../path.js';
 
 export interface ArrayRule {
   readonly type: 'array';
@@ -115,45 +100,14 @@ export const splitLimitsSchema = z.strictObject({
 export const DEFAULT_LIMITS: Required<SplitLimits> = splitLimitsSchema.parse({});
 
 const text = z.string().min(1);
-const scalar = z.union([z.string(), z.number(), z.boolean()], 'expected text, a number, true or false');
-const notAPath = `not a path. ${PATH_SYNTAX}`;
-
-const pattern = text.superRefine((source, context) => {
-  try {
-    new RegExp(source);
-  } catch (error) {
-    context.addIssue(String(error));
-  }
-});
-
-function valuesBy(key: z.ZodString): z.ZodType<Record<string, Scalar>, Record<string, Scalar>> {
-  const error: z.core.$ZodErrorMap = ({ code }) => (code === 'invalid_key' ? notAPath : undefined);
-  return z.record(key, scalar, { error }).refine((values) => Object.keys(values).length > 0, 'is empty');
-}
-
-const conditionShape = {
-  source: z.union([text, z.array(text).min(1)], 'expected the name of a hub, or a list of them').optional(),
-  properties: valuesBy(z.string()).optional(),
-  contains: text.optional(),
-  matches: pattern.optional(),
-  fields: valuesBy(z.string().refine(parsePath)).optional(),
-};
-
-export const CONDITION_PARTS: readonly string[] = Object.keys(conditionShape);
-const hasAnyPart = (parts: object): boolean => Object.values(parts).some((part) => part !== undefined);
-
-/** An empty one would hold for every record. */
-export const conditionSchema: z.ZodType<SplitCondition, SplitCondition> = z
-  .strictObject(conditionShape)
-  .refine(hasAnyPart, `expected at least one of ${CONDITION_PARTS.join(', ')}`);
 const when = conditionSchema.optional();
 
 const arrayRule = z
   .strictObject({
     type: z.literal('array'),
     when,
-    path: z.string().refine(parseArrayPath, notAPath).optional(),
-    copy: z.record(z.string(), z.string().refine(parseLevels, notAPath)).optional(),
+    path: z.string().refine(parseArrayPath, NOT_A_PATH).optional(),
+    copy: z.record(z.string(), z.string().refine(parseLevels, NOT_A_PATH)).optional(),
     as: text.optional(),
   })
   .superRefine(({ path = '$', copy = {} }, context) => {
@@ -169,7 +123,7 @@ export const splitRuleSchema: z.ZodType<SplitRule, SplitRule> = z.discriminatedU
   arrayRule,
   z.strictObject({ type: z.literal(['values', 'lines', 'whole']), when }),
   z.strictObject({ type: z.literal('delimiter'), when, delimiter: text }),
-  z.strictObject({ type: z.literal('regex'), when, pattern }),
+  z.strictObject({ type: z.literal('regex'), when, pattern: patternSchema }),
 ]);
 
 export const ruleSetSchema: z.ZodType<RuleSet, RuleSet> = z.strictObject({

@@ -37,20 +37,21 @@ export class Splitter {
     try {
       const rules = this.#onlyChoice
         ? this.#rules
-        : this.#rules.filter(({ condition }) => condition?.holdsForEvent(event) ?? true);
+        : this.#rules.filter(({ condition }) => condition?.(event) !== false);
       const first = rules[0];
       if (!first || (first.type === 'whole' && !first.condition)) return undefined;
       if (received.byteLength === 0) return splitEmpty(received, event);
-      return this.#unwrapAndSplit(received, rules, new Pieces(received, limits));
+      return this.#unwrapAndSplit(received, event, rules, new Pieces(received, limits));
     } catch (error) {
       return rejectFor(error, received);
     }
   }
 
-  #unwrapAndSplit(received: ByteSlice, rules: readonly Rule[], out: Pieces): Split | undefined {
+  #unwrapAndSplit(received: ByteSlice, event: EventFacts, rules: readonly Rule[], out: Pieces): Split | undefined {
     const body = unwrap(received.bytes, out);
     const unquoted = unquote(body, out);
-    const choice = this.#onlyChoice ?? choose(rules, Content.ofUnwrapped(body, unquoted, out.limits));
+    const choice =
+      this.#onlyChoice ?? choose(rules, { event, content: Content.ofUnwrapped(body, unquoted, out.limits) });
     if ((unquoted && splitJson(unquoted, choice, out)) || splitJson(body, choice, out)) return out;
     const { takesValues, otherwise } = choice;
     if (typeof otherwise === 'function') {
@@ -79,11 +80,11 @@ function compile(rule: SplitRule): Rule {
 }
 
 /** A body of another kind than a condition asks about is left to later rules, as it is by a rule for JSON. */
-function choose(rules: readonly Rule[], content?: Content): Choice {
+function choose(rules: readonly Rule[], subject?: { readonly event: EventFacts; readonly content: Content }): Choice {
   const choice: Choice = { arrays: [], takesValues: false, otherwise: undefined };
   let takesArrays = true;
   for (const rule of rules) {
-    if (content && rule.condition && rule.condition.holdsForBody(content) !== true) continue;
+    if (subject && rule.condition && rule.condition(subject.event, subject.content) !== true) continue;
     if (rule.type === 'array') {
       if (takesArrays) choice.arrays.push(rule.plan);
     } else if (rule.type === 'values') {

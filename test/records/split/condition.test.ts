@@ -50,6 +50,7 @@ describe('a body that a condition cannot judge', () => {
     ['only some', isError, `${ERROR}\n{"level":"Verbose"}`],
     ['gzip data is damaged', { contains: 'Error' }, gzipSync(ERROR).subarray(0, 12)],
     ['overflowed', { matches: '^(a|b)*$' }, 'ab'.repeat(5_000_000)],
+    ['overflowed', { not: { fields: { '$.a': { matches: '^(a|b)*$' } } } }, `{"a":"${'ab'.repeat(5_000_000)}"}`],
   ].map(([reason, when, body]) => ({ reason, when, body }));
   const ofOtherKind = [
     { reason: 'NaN at byte 21', when: isError, body: '{"level":"Error","n":NaN}' },
@@ -102,5 +103,45 @@ describe('a value in a condition', () => {
     ['1970-01-01T00:00:00.000Z', new Date(0), { toString: 1 }],
   ])('%j matches the property %o, and not %o', (value, equal, other) => {
     expect([equal, other].map((a) => holds({ properties: { a: value } }, '', { a }))).toEqual([true, false]);
+  });
+});
+
+describe('any, all and not', () => {
+  const isSlow = { fields: { '$.ms': { gt: 100 } } };
+  const BODIES = ['{"level":"Error","ms":500}', ERROR, '{"ms":500}', '{}'];
+
+  it.each([
+    [{ any: [isError, isSlow] }, [true, true, true, false]],
+    [{ all: [isError, isSlow] }, [true, false, false, false]],
+    [{ not: isError }, [false, false, true, true]],
+    [{ ...isSlow, not: isError }, [false, false, true, false]],
+    [{ not: { any: [isError, { all: [isSlow, { source: 'logs' }] }] } }, [false, false, false, true]],
+    [{ any: [{ source: 'other' }, isSlow] }, [true, false, true, false]],
+    [{ not: { source: 'other' } }, [true, true, true, true]],
+    [{ ignoreCase: true, any: [{ fields: { '$.level': 'ERROR' } }] }, [true, true, false, false]],
+    [{ ignoreCase: true, contains: 'ERROR', matches: 'MS' }, [true, false, false, false]],
+  ])('%j means the same to a filter and to a split rule', (when, expected) => {
+    expect(BODIES.map((body) => holds(when, body))).toEqual(expected);
+    const rules = [...custom({ when, type: 'whole' }), 'azure_records'];
+    expect(BODIES.map((body) => split(body, rules) === undefined)).toEqual(expected);
+  });
+
+  it('do not take a damaged record for one that lacks the value', () => {
+    for (const when of [{ not: isError }, { any: [{ source: 'other' }, isError] }]) {
+      expect(() => holds(when, '{"level":"Err')).toThrow('cannot be judged');
+      expect(split('{"level":"Err', [...custom({ when, type: 'values' }), 'whole'])).toBeUndefined();
+    }
+  });
+
+  it('need no body if another part decides', () => {
+    const damaged = gzipSync(ERROR).subarray(0, 12);
+    expect(holds({ any: [isError, { source: 'logs' }] }, damaged)).toBe(true);
+    expect(holds({ any: [isError, { contains: 'plain' }] }, 'plain text')).toBe(true);
+  });
+
+  it('are plain names among properties and in paths', () => {
+    const when = { properties: { any: 1, not: 'x' }, fields: { '$.all': '{"gt":1}' } };
+    expect(holds(when, '{"all": {"gt": 1}}', { any: 1, not: 'x' })).toBe(true);
+    expect(holds(when, '{"all": 2}', { any: 1, not: 'x' })).toBe(false);
   });
 });
