@@ -3,8 +3,13 @@ import type { CheckpointStore } from '@azure/event-hubs';
 import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { StateScope } from '../engine/state/store.js';
+import { FencingStore, groupNamed } from '../stores/checkpoints.js';
 import { isShared } from '../stores/memory.js';
+import type { StateBackend } from '../stores/state/backend.js';
+import { Journal } from '../stores/state/journal.js';
 import { createStoreGroup } from '../stores/store-group.js';
+import { systemClock } from '../support/clock.js';
+import { RxhubError } from '../support/errors.js';
 import { defaultLogger } from '../support/logger.js';
 import type { HubSettings } from './event-hubs-options.js';
 
@@ -18,7 +23,26 @@ export async function createTransport(
   store: CheckpointStore,
   scope?: StateScope,
 ): Promise<Transport> {
-  const takesWholeHub = scope === 'hub';
+  if (!scope) return connect(settings, store, false);
+  const { connection, logger = defaultLogger } = settings;
+  const warn = (message: string): void => logger.warn({ source: connection.eventHub }, message);
+  const state = new Journal(stateBackendOf(settings, store), systemClock, warn);
+  return { ...(await connect(settings, store, scope === 'hub')), state };
+}
+
+/** Where the source keeps the state of its steps. `store` has its checkpoints. */
+export function stateBackendOf(settings: HubSettings, store: CheckpointStore): StateBackend {
+  const { connection, consumerGroup, stateStore } = settings;
+  const home = stateStore ?? (connection.protocol === 'amqp' ? store : undefined);
+  if (home instanceof FencingStore)
+    return home.stateOf(groupNamed(connection.host, connection.eventHub, consumerGroup));
+  const unfit = stateStore ? 'The stateStore is not one of ours, and' : 'The checkpoint store is not one of ours, and';
+  const problem = `${home ? unfit : "Kafka's consumer group"} cannot keep the state of stateful steps.`;
+  const cure = 'Set stateStore to blobCheckpoints(), fileCheckpoints() or memoryCheckpoints().';
+  throw new RxhubError('state-store-needed', problem, { setting: 'stateStore', cure });
+}
+
+async function connect(settings: HubSettings, store: CheckpointStore, takesWholeHub: boolean): Promise<Transport> {
   const { connection, ownerId = randomUUID(), dryRun = false } = settings;
   if (connection.protocol === 'kafka') {
     const { createKafkaTransport } = await import('../protocols/kafka/transport.js');

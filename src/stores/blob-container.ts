@@ -1,10 +1,11 @@
 import { buffer } from 'node:stream/consumers';
 import type { OperationOptions } from '@azure/event-hubs';
-import type { BlobItem, ContainerClient } from '@azure/storage-blob';
+import type { BlobItem, BlockBlobUploadResponse, ContainerClient } from '@azure/storage-blob';
 import { systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { hasCode } from '../support/errors.js';
 
+export const VERSIONED_INTERVAL_MS = 60_000;
 const REQUEST_TIMEOUT_MS = 10_000;
 /** Someone else wrote, made or removed the blob first. */
 const LOST_RACE_CODES: readonly string[] = ['ConditionNotMet', 'BlobAlreadyExists', 'BlobNotFound'];
@@ -30,18 +31,26 @@ export interface BlobRecord {
 }
 
 type BlobVersion = Pick<BlobRecord, 'etag' | 'modifiedAt'>;
+type Written = Pick<BlockBlobUploadResponse, 'etag' | 'lastModified' | 'versionId'>;
 type Send<T> = (client: ContainerClient, options: { abortSignal: AbortSignal }) => Promise<T>;
 
-/** The few requests that checkpoints need. Each ends in time, and fails with a diagnosed error. */
+/** The few requests that checkpoints and state need. Each ends in time, and fails with a diagnosed error. */
 export class Container {
   /** Whether the account has blob versioning on, as the answer to the last write showed. */
   keepsVersions: boolean = false;
   #client: Promise<ContainerClient> | undefined;
 
+  /** @param address For messages, and so with no SAS. */
   constructor(
+    readonly address: string,
     private readonly connect: () => Promise<ContainerClient>,
     private readonly diagnose: (error: unknown) => Error,
   ) {}
+
+  /** The least time between routine writes of one blob, where each leaves a version to pay for. */
+  get minIntervalMs(): number | undefined {
+    return this.keepsVersions ? VERSIONED_INTERVAL_MS : undefined;
+  }
 
   /** Each of the `folders` ends in a slash. */
   list(prefix: string, caller: OperationOptions): Promise<{ blobs: BlobRecord[]; folders: string[] }> {
@@ -60,7 +69,7 @@ export class Container {
   read(path: string, maxBytes: number, caller: OperationOptions): Promise<Buffer> {
     return this.#request(caller, async (client, options) => {
       const { readableStreamBody } = await client.getBlobClient(path).download(0, maxBytes, options);
-      return readableStreamBody ? buffer(readableStreamBody) : Buffer.alloc(0);
+      return bytesOf(readableStreamBody);
     });
   }
 
@@ -73,12 +82,45 @@ export class Container {
 
   /** Writes only if the blob still has `etag` or, given none, does not exist. Undefined if that is not so. */
   writeIf(path: string, metadata: Metadata, etag: Etag, caller: OperationOptions): Promise<BlobVersion | undefined> {
-    return this.#request(caller, async (client, options) => {
+    return this.#conditionally(caller, (client, options) => {
       const blob = client.getBlockBlobClient(path);
+      return etag
+        ? blob.setMetadata(metadata, { ...options, conditions: { ifMatch: etag } })
+        : blob.upload('', 0, { ...options, metadata, conditions: { ifNoneMatch: '*' } });
+    });
+  }
+
+  /** As `writeIf`, for a blob's content. */
+  uploadIf(path: string, bytes: Buffer, etag: Etag): Promise<BlobVersion | undefined> {
+    const conditions = etag ? { ifMatch: etag } : { ifNoneMatch: '*' };
+    return this.#conditionally({}, (client, options) =>
+      client.getBlockBlobClient(path).upload(bytes, bytes.length, { ...options, conditions }),
+    );
+  }
+
+  /** Undefined if there is no such blob. */
+  download(path: string): Promise<{ bytes: Buffer; etag: Etag } | undefined> {
+    return this.#request({}, async (client, options) => {
       try {
-        const written = etag
-          ? await blob.setMetadata(metadata, { ...options, conditions: { ifMatch: etag } })
-          : await blob.upload('', 0, { ...options, metadata, conditions: { ifNoneMatch: '*' } });
+        const { readableStreamBody, etag } = await client.getBlobClient(path).download(0, undefined, options);
+        return { bytes: await bytesOf(readableStreamBody), etag };
+      } catch (error) {
+        if (hasCode(error, 'BlobNotFound')) return undefined;
+        throw error;
+      }
+    });
+  }
+
+  async delete(path: string): Promise<void> {
+    await this.#request({}, (client, options) =>
+      client.getBlobClient(path).deleteIfExists({ ...options, deleteSnapshots: 'include' }),
+    );
+  }
+
+  #conditionally(caller: OperationOptions, write: Send<Written>): Promise<BlobVersion | undefined> {
+    return this.#request(caller, async (client, options) => {
+      try {
+        const written = await write(client, options);
         this.keepsVersions = written.versionId !== undefined;
         return { etag: written.etag, modifiedAt: written.lastModified?.getTime() ?? systemClock.wallTime() };
       } catch (error) {
@@ -106,6 +148,10 @@ export class Container {
       signal?.removeEventListener('abort', abort);
     }
   }
+}
+
+async function bytesOf(body: NodeJS.ReadableStream | undefined): Promise<Buffer> {
+  return body ? buffer(body) : Buffer.alloc(0);
 }
 
 function recordOf(name: string, { name: path, metadata = {}, properties }: BlobItem): BlobRecord {

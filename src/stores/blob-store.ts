@@ -2,10 +2,19 @@ import type { CheckpointStore, OperationOptions, PartitionOwnership } from '@azu
 import type { Checkpoint, Fence, Position } from '../engine/reading/transport.js';
 import { RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
-import { type BlobRecord, type Container, type Etag, Folder, type Metadata } from './blob-container.js';
+import {
+  type BlobRecord,
+  type Container,
+  type Etag,
+  Folder,
+  type Metadata,
+  VERSIONED_INTERVAL_MS,
+} from './blob-container.js';
 import type { Checkpoints, GroupContext, GroupName, Guard, Names } from './checkpoints.js';
 import { FencingStore, groupKey, groupNamed, namesOf, usableCheckpoint } from './checkpoints.js';
 import { fitsHub, listLeases, readLease } from './processor-host.js';
+import type { StateBackend } from './state/backend.js';
+import { blobBackend } from './state/blob-backend.js';
 
 type SdkCheckpoint = Parameters<CheckpointStore['updateCheckpoint']>[0];
 type ListArguments = [...Names, options?: OperationOptions];
@@ -13,7 +22,6 @@ type ListArguments = [...Names, options?: OperationOptions];
 const MAX_WRITE_ATTEMPTS = 4;
 /** A fence rewrites a checkpoint, so it keeps under this key when the position was written. Any commit drops it. */
 const WRITTEN_BY = 'rxhubwrittenbyv1';
-const VERSIONED_INTERVAL_MS = 60_000;
 const VERSIONING_WARNING =
   'The storage account has blob versioning on, so it keeps, and charges for, a version of every checkpoint. Each ' +
   `partition is therefore checkpointed at most once in ${VERSIONED_INTERVAL_MS / 1000} s, and a crash may repeat ` +
@@ -34,6 +42,10 @@ export class BlobStore extends FencingStore implements CheckpointStore {
 
   override checkpointsOf(group: GroupContext): Checkpoints {
     return fencedCheckpoints(this.#container, this.#folderOf(group.name), group);
+  }
+
+  override stateOf(group: GroupName): StateBackend {
+    return blobBackend(this.#container, group);
   }
 
   /** A half that the writer left out is an empty offset, or a sequence number of NaN. */
@@ -143,7 +155,7 @@ function fencedCheckpoints(container: Container, folder: Folder, group: GroupCon
     return {
       checkpoint,
       get minIntervalMs() {
-        return container.keepsVersions ? VERSIONED_INTERVAL_MS : undefined;
+        return container.minIntervalMs;
       },
       // Besides a new owner, a stock processor's last write, or our own whose answer was lost, changes the etag.
       commit: ({ position }) =>

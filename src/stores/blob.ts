@@ -66,7 +66,9 @@ export function blobCheckpoints(options: BlobCheckpointsOptions): CheckpointStor
     secrets: [address.account?.key ?? '', address.url.searchParams.get('sig') ?? ''],
   };
   const diagnose = (error: unknown): Error => diagnoseStorage(error, context);
-  return new BlobStore(new Container(() => connect(address, credential), diagnose));
+  return new BlobStore(
+    new Container(address.url.origin + address.url.pathname, () => connect(address, credential), diagnose),
+  );
 }
 
 function addressOf(options: BlobCheckpointsOptions): BlobAddress {

@@ -5,6 +5,7 @@ import type { Checkpoint, Fence, HubClient } from '../engine/reading/transport.j
 import type { Clock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
+import type { StateBackend } from './state/backend.js';
 
 export type GroupName = Pick<SdkCheckpoint, 'fullyQualifiedNamespace' | 'eventHubName' | 'consumerGroup'>;
 
@@ -31,6 +32,7 @@ export interface Checkpoints {
 /** Our own stores, which can fence a commit. The SDKs' interface has no way to. */
 export abstract class FencingStore {
   abstract checkpointsOf(group: GroupContext): Checkpoints;
+  abstract stateOf(group: GroupName): StateBackend;
 }
 
 /** As the SDKs' stores are given them. */
@@ -42,6 +44,11 @@ export function namesOf({ fullyQualifiedNamespace, eventHubName, consumerGroup }
 
 export function groupNamed(...[fullyQualifiedNamespace, eventHubName, consumerGroup]: Names): GroupName {
   return { fullyQualifiedNamespace, eventHubName, consumerGroup };
+}
+
+/** Where we keep what the SDKs do not. No real group's name can end in this, and no processor lists it. */
+export function notesOf(group: GroupName): GroupName {
+  return { ...group, consumerGroup: `${group.consumerGroup}~rxhub` };
 }
 
 /** The service ignores the case of these names. */

@@ -1,16 +1,15 @@
-import { randomUUID } from 'node:crypto';
-import { mkdir, open, readdir, readFile, rename, rm, rmdir } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
-import { setTimeout as pause } from 'node:timers/promises';
+import { readFile } from 'node:fs/promises';
+import { resolve } from 'node:path';
 import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
-import { systemClock } from '../support/clock.js';
-import { makeFolder, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../support/disk.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
 import { coalesce } from '../support/turns.js';
 import { type GroupName, groupKey, groupPartitionKey } from './checkpoints.js';
 import { type LocalCheckpoint, LocalStore } from './memory.js';
+import type { StateBackend } from './state/backend.js';
+import { fileBackend } from './state/file-backend.js';
+import { kindOfFileFailure, updateFile } from './update-file.js';
 
 export interface FileCheckpointsOptions {
   /** A JSON file, made with its folders at the first start. Several hubs and consumer groups may share it. */
@@ -18,13 +17,6 @@ export interface FileCheckpointsOptions {
 }
 
 const VERSION = 1;
-/** Failures that waiting does not cure, unlike a full disk. */
-const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
-
-/** How long another writer's draft may stand before it counts as left by a crash. */
-const PATIENCE_MS = 1000;
-const MAX_WAIT_MS = 8000;
-const MAX_PAUSE_MS = 30;
 
 const optionsSchema = z.strictObject({ path: z.string().min(1) });
 const groupShape = { fullyQualifiedNamespace: z.string(), eventHubName: z.string(), consumerGroup: z.string() };
@@ -59,6 +51,10 @@ export class FileStore extends LocalStore {
   constructor(path: string) {
     super();
     this.#path = path;
+  }
+
+  override stateOf(group: GroupName): StateBackend {
+    return fileBackend(this.#path, group);
   }
 
   override async updateCheckpoint(checkpoint: LocalCheckpoint): Promise<void> {
@@ -104,11 +100,11 @@ export class FileStore extends LocalStore {
     for (const [key, { sequenceNumber }] of updates) this.#expected.set(key, [sequenceNumber]);
   }
 
-  #update(change: (content: Content) => Partial<Content>): Promise<void> {
-    return updateFile(this.#path, async () => {
+  async #update(change: (content: Content) => Partial<Content>): Promise<void> {
+    await updateFile(this.#path, async () => {
       const content = await this.#read();
       return `${JSON.stringify({ ...content, ...change(content) }, undefined, 2)}\n`;
-    });
+    }).catch((error: unknown) => Promise.reject(diagnose(this.#path, error)));
   }
 
   #merge(checkpoints: ByPartition, updates: ByPartition): LocalCheckpoint[] {
@@ -168,60 +164,9 @@ function conflict(path: string, { eventHubName, consumerGroup, partitionId }: Lo
 function diagnose(path: string, error: unknown): RxhubError {
   if (error instanceof RxhubError) return error;
   return new RxhubError('checkpoint-file-failed', `Cannot use the checkpoint file ${path}: ${messageOf(error)}.`, {
-    kind: BAD_PATH_CODES.some((code) => hasCode(error, code)) ? 'access' : 'weather',
+    kind: kindOfFileFailure(error),
     setting: 'path',
     cure: 'Name a file in a folder that this process may write to, on a disk with free space.',
     cause: error,
   });
-}
-
-/**
- * Replaces a file, atomically and durably, with what `compose` makes of it. No other process's update comes between.
- *
- * A writer puts its draft in the folder `<path>.lock`, and goes on only if it is alone there. The draft is thus the
- * lock as well: a writer whose draft was cleared away has nothing to rename, and starts again. (The usual lock
- * packages install signal handlers, and let a holder that was merely paused overwrite newer data.)
- */
-async function updateFile(path: string, compose: () => Promise<string>): Promise<void> {
-  const folder = `${path}.lock`;
-  const firstSeen = new Map<string, number>();
-  const deadline = systemClock.now() + MAX_WAIT_MS;
-  for (;;) {
-    const name = randomUUID();
-    try {
-      await makeFolder(dirname(path), PRIVATE_FOLDER);
-      await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
-      const draft = await open(join(folder, name), 'wx', PRIVATE_FILE);
-      try {
-        await requireAlone(folder, name, firstSeen);
-        await draft.writeFile(await compose());
-        await draft.sync();
-      } finally {
-        await draft.close();
-      }
-      await rename(join(folder, name), path);
-      return await syncFolder(dirname(path));
-    } catch (error) {
-      const isContended = error instanceof Contended || hasCode(error, 'ENOENT');
-      if (!isContended || systemClock.now() > deadline) throw diagnose(path, error);
-    } finally {
-      // Tidying only: the folder stays while another writer is in it.
-      await rm(join(folder, name), { force: true })
-        .then(() => rmdir(folder))
-        .catch(() => {});
-    }
-    await pause(systemClock.random() * MAX_PAUSE_MS);
-  }
-}
-
-class Contended extends Error {}
-
-async function requireAlone(folder: string, ownName: string, firstSeen: Map<string, number>): Promise<void> {
-  const others = (await readdir(folder)).filter((name) => name !== ownName);
-  for (const name of others) {
-    const since = firstSeen.get(name) ?? systemClock.now();
-    firstSeen.set(name, since);
-    if (systemClock.now() - since > PATIENCE_MS) await rm(join(folder, name), { force: true });
-  }
-  if (others.length > 0) throw new Contended('other processes keep writing to it');
 }

@@ -2,6 +2,8 @@ import type { Checkpoint, CheckpointStore, PartitionOwnership } from '@azure/eve
 import { systemClock } from '../support/clock.js';
 import type { Checkpoints, GroupContext, GroupName, Names } from './checkpoints.js';
 import { FencingStore, groupKey, groupNamed, groupPartitionKey, usableCheckpoint } from './checkpoints.js';
+import type { StateBackend } from './state/backend.js';
+import { memoryBackend } from './state/memory-backend.js';
 
 export interface LocalCheckpoint extends Checkpoint {
   readonly hubCreatedAt?: number | undefined;
@@ -11,6 +13,7 @@ export interface LocalCheckpoint extends Checkpoint {
 export class LocalStore extends FencingStore implements CheckpointStore {
   readonly #checkpoints: Map<string, LocalCheckpoint> = new Map();
   readonly #ownerships: Map<string, PartitionOwnership> = new Map();
+  readonly #states: Map<string, StateBackend> = new Map();
   #claimCount: number = 0;
 
   /** The group refuses a commit once its tenure has ended, so a fence need only wait for those that had begun. */
@@ -29,6 +32,12 @@ export class LocalStore extends FencingStore implements CheckpointStore {
         };
       },
     };
+  }
+
+  override stateOf(group: GroupName): StateBackend {
+    const backend = this.#states.get(groupKey(group)) ?? memoryBackend();
+    this.#states.set(groupKey(group), backend);
+    return backend;
   }
 
   /** Writes take effect in the order of their calls. */

@@ -4,14 +4,12 @@ import { withDeadline } from '../support/deadline.js';
 import { isRetryable, messageOf, RxhubError } from '../support/errors.js';
 import { coalesce } from '../support/turns.js';
 import type { Checkpoints, GroupContext, GroupName } from './checkpoints.js';
-import { FencingStore, namesOf, usableCheckpoint } from './checkpoints.js';
+import { FencingStore, namesOf, notesOf, usableCheckpoint } from './checkpoints.js';
 import { FileStore } from './file.js';
 
 /** Longer than the blob store's own limit, whose error says more. */
 const CALL_TIMEOUT_MS = 15_000;
 
-/** No real group's name can end in this, and no processor lists it. */
-const NOTES_SUFFIX = '~rxhub';
 /** The note whose owner is the count of partitions at the group's first start. */
 const FIRST_PARTITIONS = 'first-partitions-v1';
 
@@ -38,7 +36,7 @@ export class StoreClient {
     const context = { ...group, call: this.#call };
     this.checkpoints = store instanceof FencingStore ? store.checkpointsOf(context) : this.#sdkCheckpoints();
     this.ownerships = this.#recordsOf(name);
-    this.notes = this.#recordsOf({ ...name, consumerGroup: name.consumerGroup + NOTES_SUFFIX });
+    this.notes = this.#recordsOf(notesOf(name));
   }
 
   /** How many partitions the hub had at the group's first start, if that was on record. If not, `present` goes there. */

@@ -55,11 +55,12 @@ export class TimeSlice {
   constructor(
     private readonly clock: Clock,
     private readonly onNextTurn: () => void,
+    private readonly ms: number = SLICE_MS,
   ) {}
 
   /** The first call in each turn of the event loop begins the slice. */
   hasTimeLeft(): boolean {
-    if (this.#turn) return this.clock.now() - this.#startedAt < SLICE_MS;
+    if (this.#turn) return this.clock.now() - this.#startedAt < this.ms;
     this.#startedAt = this.clock.now();
     this.#turn = this.clock.nextTurn(() => {
       this.#turn = undefined;
