@@ -22,6 +22,14 @@ describe('a short run', () => {
     expect(report).toMatch(/records +30,000\n +faults +8: .*\n +lost +0\n +duplicated .*\n +out of order +0\n/);
   });
 
+  describe.for(['hub', 'partition'])('with state in %s scope', (scope) => {
+    test.concurrent.for(PROTOCOLS)('has every window and total exact over %s', async (protocol, { expect, signal }) => {
+      const { code, report } = await chaos(`--protocol ${protocol} --state ${scope}`, signal);
+      expect(code, report).toBe(0);
+      expect(report).toMatch(/faults +8: .*\n +windows +[1-9].*\n +missing +0\n +wrong +0\n/);
+    });
+  });
+
   test.for([
     ['loss', 'Records that never arrived: 1.'],
     ['disorder', 'First arrivals out of order: 1.'],

@@ -3,6 +3,7 @@ import { Random } from '../helpers/random.mjs';
 import { Checker } from './checker.mjs';
 import { FAULT_NAMES, planFaults } from './faults.mjs';
 import { repeatsOfHandovers } from './handovers.mjs';
+import { StateChecker } from './state-checker.mjs';
 
 const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
 const clean = { lost: 0, duplicated: 0, outOfOrder: 0, unknown: 0 };
@@ -18,6 +19,34 @@ test.each([
   const checker = new Checker(20);
   for (const n of arrivals) checker.arrive(n);
   expect(checker.counts).toEqual({ ...clean, ...expected });
+});
+
+const event = (partition, time, n) => ({ partition, time, body: JSON.stringify({ records: [{ n, key: 7 }] }) });
+const LOG = [event(0, 1199, 1), event(0, 1200, 2), event(1, 1000, 10), event(1, 1199, 20)];
+const result = (id, start, first, ...totals) => ({ id, window: { key: '7', start, first, totals } });
+const EARLY = result('a', 1000, 10, 10, 11, 31);
+const LATE = result('b', 1200, 2, 33);
+
+test.each([
+  ['nothing in a replay', [EARLY, LATE, EARLY], { duplicated: 1 }],
+  ['a window that is missing', [LATE], { missing: 1 }],
+  ['a record that was counted twice', [EARLY, result('b', 1200, 2, 35)], { missing: 1, wrong: 1 }],
+  ['partitions that were merged in another order', [result('a', 1000, 10, 10, 30, 31), LATE], { missing: 1, wrong: 1 }],
+  ['a repeat that says something else', [EARLY, LATE, result('b', 1200, 2, 2)], { wrong: 1 }],
+  ['a repeat under a new id', [EARLY, LATE, { ...LATE, id: 'c' }], { duplicated: 1, misnamed: 1 }],
+  ['two windows under one id', [EARLY, { ...LATE, id: 'a' }], { misnamed: 1 }],
+])('the checker of state finds %s', (_, arrivals, expected) => {
+  const checker = new StateChecker(LOG, 'hub');
+  for (const arrival of arrivals) checker.arrive(arrival);
+  expect(checker.counts).toEqual({ windows: 2, missing: 0, duplicated: 0, wrong: 0, misnamed: 0, ...expected });
+});
+
+test('in partition scope, each partition has totals of its own', () => {
+  const checker = new StateChecker(LOG, 'partition');
+  for (const arrival of [result('a', 1000, 1, 1), result('b', 1200, 2, 3), result('c', 1000, 10, 10, 30), LATE]) {
+    checker.arrive(arrival);
+  }
+  expect(checker.counts).toMatchObject({ windows: 3, missing: 0, wrong: 1 });
 });
 
 test('a handover repeats what two tenures of one partition both stored', () => {

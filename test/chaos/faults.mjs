@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** Each is given the world, the fleet, a replica that is delivering and a duration, and resolves when it is over. */
+/** Each is given the world, the fleet, a replica that is delivering, a store and a duration, and resolves when it is over. */
 const FAULTS = {
   'kill -9': ({ fleet, replica }) => fleet.replace(replica, 'SIGKILL'),
   SIGTERM: ({ fleet, replica }) => fleet.replace(replica, 'SIGTERM'),
@@ -13,9 +13,9 @@ const FAULTS = {
   'black hole': ({ world, replica, durationMs }) =>
     lasting(durationMs, world.proxyOf(replica.slot).silenceConnections()),
   throttling: async ({ world, durationMs }) => lasting(durationMs, await world.throttle()),
-  'storage outage': ({ world, durationMs }) => lasting(durationMs, world.store.proxy.refuseConnections()),
+  'storage outage': ({ store, durationMs }) => lasting(durationMs, store.proxy.refuseConnections()),
   // What is written meanwhile lands late, perhaps after its writer has given up.
-  'storage freeze': ({ world, durationMs }) => lasting(durationMs, freeze(world.store.pid)),
+  'storage freeze': ({ store, durationMs }) => lasting(durationMs, freeze(store.pid)),
 };
 
 /** Nothing ends it but rxhub's own timeouts. It comes last, so that no later fault can come to the rescue. */

@@ -1,6 +1,6 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
-import { PARTITION_IDS } from './records.mjs';
+import { PARTITION_IDS, PARTITIONS } from './records.mjs';
 
 export const REPLICAS = 3;
 export const CHECKPOINT_INTERVAL_MS = 1000;
@@ -20,20 +20,22 @@ export class Fleet {
   problems = [];
   #world;
   #plant;
+  #scope;
   #trace;
   #isClosing = false;
 
-  constructor(world, { plant, trace }) {
+  constructor(world, { plant, state, trace }) {
     this.#world = world;
     this.#plant = plant;
+    this.#scope = state;
     this.#trace = trace;
   }
 
   start(slot) {
     const { source, ...rest } = this.#world.settingsOf(slot);
-    const settings = { source: { ...source, ...SOURCE }, ...rest, plant: this.#plant };
+    const settings = { source: { ...source, ...SOURCE, stateScope: this.#scope }, ...rest, plant: this.#plant };
     const child = fork(REPLICA, { env: { ...process.env, CHAOS_REPLICA: JSON.stringify(settings) } });
-    const replica = { slot, child, state: 'running', delivered: 0, flowedAt: 0, owned: 0, ended: once(child, 'close') };
+    const replica = { slot, child, state: 'running', delivered: 0, flowedAt: 0, ended: once(child, 'close') };
     this.replicas[slot] = replica;
     child.on('message', (report) => this.#hear(replica, report));
     child.on('close', (code, signal) => {
@@ -56,9 +58,17 @@ export class Fleet {
     return this.replicas.filter(({ state, flowedAt }) => state === 'running' && flowedAt > time);
   }
 
+  /** Those that have partitions. */
+  get readers() {
+    return this.replicas.filter(({ owned }) => owned > 0);
+  }
+
+  /** All have joined, and the partitions are shared evenly, or in hub scope are all with one. */
   get isBalanced() {
-    const share = PARTITION_IDS.length / this.replicas.length;
-    return this.replicas.every(({ state, owned }) => state === 'running' && owned === share);
+    const { replicas, readers } = this;
+    const count = this.#scope === 'hub' ? 1 : replicas.length;
+    const hasAllJoined = replicas.every(({ state, owned }) => state === 'running' && owned !== undefined);
+    return hasAllJoined && readers.length === count && readers.every(({ owned }) => owned === PARTITIONS / count);
   }
 
   async close() {

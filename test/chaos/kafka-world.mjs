@@ -4,6 +4,7 @@ import Encoder from 'kafkajs/src/protocol/encoder.js';
 import { startKafka } from '../helpers/kafka.mjs';
 import { startProxy } from '../helpers/proxy.mjs';
 import { PARTITIONS } from './records.mjs';
+import { startStorage } from './storage.mjs';
 
 const ALTER_CLIENT_QUOTAS = 49;
 const THROTTLED_BYTES_PER_SECOND = 20_000;
@@ -11,10 +12,11 @@ const THROTTLED_BYTES_PER_SECOND = 20_000;
 const HEARTBEATS_MS = [200, 2000, 1000];
 
 /**
- * Apache Kafka, written and read by plain kafkajs. The broker keeps the offsets, so it is the store too. It tells every
- * client the same address, so all replicas share one proxy.
+ * Apache Kafka, written and read by plain kafkajs. The broker keeps the offsets, so it is a store too. It tells every
+ * client the same address, so all replicas share one proxy. State is kept in Azurite.
  */
-export async function startKafkaWorld() {
+export async function startKafkaWorld({ state }) {
+  const storage = state && (await startStorage());
   const proxy = await startProxy(() => broker.port);
   // A short quota window, so that throttling ends soon after its fault does.
   const broker = await startKafka({ advertisedPort: proxy.port, properties: { 'quota.window.num': 2 } });
@@ -22,11 +24,12 @@ export async function startKafkaWorld() {
   const group = { consumerGroup: 'chaos', sessionTimeoutMs: 6000 };
 
   return {
-    store: { proxy, pid: broker.pid },
+    stores: [{ proxy, pid: broker.pid }, ...(storage ? [storage] : [])],
     proxyOf: () => proxy,
     settingsOf: (slot) => ({
       source: { ...broker.options, ...group, heartbeatIntervalMs: HEARTBEATS_MS[slot], eventHub: 'in' },
       sink: { ...broker.options, eventHub: 'out' },
+      blobs: storage ? { stateStore: storage.options } : {},
     }),
     async throttle() {
       await setProduceQuota(broker, THROTTLED_BYTES_PER_SECOND);
@@ -37,25 +40,28 @@ export async function startKafkaWorld() {
       // A retry could store an event twice, and a record's number would no longer tell its position.
       return broker.producer((producer) => producer.send({ topic: 'in', messages }), { retry: { retries: 0 } });
     },
-    async readOutput(take) {
-      const ranges = await broker.admin((admin) => admin.fetchTopicOffsets('out'));
+    async read(topic) {
+      const events = [];
+      const ranges = await broker.admin((admin) => admin.fetchTopicOffsets(topic));
       const ends = new Map(ranges.filter(({ high }) => high > 0).map(({ partition, high }) => [partition, high - 1]));
-      if (ends.size === 0) return;
+      if (ends.size === 0) return events;
       const consumer = broker.client.consumer({ groupId: 'checker', maxWaitTimeInMs: 10 });
-      await consumer.subscribe({ topic: 'out', fromBeginning: true });
+      await consumer.subscribe({ topic, fromBeginning: true });
       await new Promise((resolve, reject) => {
         const eachBatch = async ({ batch }) => {
-          for (const { value } of batch.messages) take(String(value));
-          if (Number(batch.lastOffset()) >= ends.get(batch.partition)) ends.delete(batch.partition);
+          const { partition, messages } = batch;
+          for (const { timestamp, value } of messages) events.push({ partition, time: +timestamp, body: `${value}` });
+          if (Number(batch.lastOffset()) >= ends.get(partition)) ends.delete(partition);
           if (ends.size === 0) resolve();
         };
         consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
         consumer.run({ autoCommit: false, eachBatch }).catch(reject);
       }).finally(() => consumer.disconnect());
+      return events;
     },
     close() {
       proxy.close();
-      return broker.close();
+      return Promise.all([broker.close(), storage?.close()]);
     },
   };
 }

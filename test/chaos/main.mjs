@@ -1,4 +1,5 @@
 // `npm run chaos`: a fleet of real processes relays numbered records through faults, and its output is judged.
+// With `--state` it keeps running totals and windows of them instead.
 import '../helpers/loopback-only.mjs';
 import { randomInt } from 'node:crypto';
 import { Command, InvalidArgumentError, Option } from 'commander';
@@ -23,6 +24,7 @@ const choice = (flags, description, choices) => new Option(flags, description).c
 
 const options = new Command('npm run chaos --')
   .addOption(choice('--protocol <name>', 'only this one', Object.keys(WORLDS)))
+  .addOption(choice('--state <scope>', 'keep totals and windows in this scope', ['hub', 'partition']))
   .option('--seed <n>', 'picks the faults, their order and their durations', whole, randomInt(1_000_000))
   .option('--short', `${SHORT.records} records, and each kind of fault once`)
   .option('--records <n>', `instead of ${FULL.records}`, multipleOf(RECORDS_PER_EVENT))
@@ -33,6 +35,17 @@ const options = new Command('npm run chaos --')
   .parse()
   .opts();
 
+/** What the checkers count, with its label, and what to call it if it is a failure. */
+const COUNTS = [
+  ['lost', 'lost', 'Records that never arrived'],
+  ['windows', 'windows'],
+  ['missing', 'missing', 'Windows that never arrived'],
+  ['wrong', 'wrong', 'Windows that do not follow from the log'],
+  ['duplicated', 'duplicated'],
+  ['misnamed', 'misnamed', 'Windows that changed their id, or shared it'],
+  ['outOfOrder', 'out of order', 'First arrivals out of order'],
+];
+
 const count = (value) => value.toLocaleString('en-US');
 const seconds = (ms) => `${(ms / 1000).toFixed(1)} s`;
 const row = (label, value) => console.log(`  ${label.padEnd(18)}${value}`);
@@ -41,8 +54,10 @@ async function runOver(protocol) {
   const startedAt = Date.now();
   const announce = (text) => console.error(`${seconds(Date.now() - startedAt).padStart(9)}  ${text}`);
   const settings = { ...(options.short ? SHORT : FULL), ...options, announce };
-  console.log(`${protocol}: seed ${options.seed}, ${REPLICAS} replicas`);
-  const world = await WORLDS[protocol]();
+  console.log(
+    `${protocol}: seed ${options.seed}, ${REPLICAS} replicas${options.state ? `, ${options.state} scope` : ''}`,
+  );
+  const world = await WORLDS[protocol](settings);
   const run = new ChaosRun(world, { ...settings, trace: options.trace ? announce : () => {} });
   const result = await run.result().finally(() => world.close());
   print(result);
@@ -52,25 +67,22 @@ async function runOver(protocol) {
   if (failures.length > 0) process.exitCode = 1;
 }
 
-function print({ records, struck, lost, duplicated, outOfOrder, longestRecoveryMs, handovers }) {
+function print({ records, struck, longestRecoveryMs, handovers, ...counts }) {
   const kinds = [...new Set(struck)].sort().map((name) => `${name} ${struck.filter((each) => each === name).length}`);
   row('records', count(records));
   row('faults', struck.length === 0 ? 0 : `${struck.length}: ${kinds.join(', ')}`);
-  row('lost', count(lost));
-  row('duplicated', count(duplicated));
-  row('out of order', count(outOfOrder));
+  for (const [name, label] of COUNTS) if (name in counts) row(label, count(counts[name]));
   row('longest recovery', seconds(longestRecoveryMs));
   row('calm handovers', `${handovers.length}, which repeated ${count(handovers.reduce((a, b) => a + b, 0))} records`);
 }
 
-function failuresOf({ lost, outOfOrder, unknown, stall, problems, handovers }) {
+function failuresOf({ unknown, stall, problems, handovers, ...counts }) {
   // A short run must pass on a machine that is so busy with other tests that ownership lapses.
   const excessive = options.short ? [] : handovers.filter((repeated) => repeated > 0);
   return [
     ...problems,
     stall && `A stall. ${stall}`,
-    lost > 0 && `Records that never arrived: ${count(lost)}.`,
-    outOfOrder > 0 && `First arrivals out of order: ${count(outOfOrder)}.`,
+    ...COUNTS.map(([name, , failure]) => failure && counts[name] > 0 && `${failure}: ${count(counts[name])}.`),
     unknown > 0 && `Records that nobody published: ${count(unknown)}.`,
     excessive.length > 0 && `Handovers that repeated records: ${excessive.length}.`,
   ].filter(Boolean);

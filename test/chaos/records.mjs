@@ -2,6 +2,8 @@
 export const PARTITIONS = 6;
 export const KEYS = 8;
 export const RECORDS_PER_EVENT = 10;
+/** Short, so that windows are always on their way when a fault strikes. */
+export const WINDOW_MS = 200;
 
 export const PARTITION_IDS = Array.from({ length: PARTITIONS }, (_, id) => id);
 
@@ -19,9 +21,9 @@ export function bodyOf(partition, sequenceNumber) {
 export const shareOf = (events, partition) => Math.ceil((events - partition) / PARTITIONS);
 
 /** A tenure is one replica's hold on one partition. The output names it, to tell who repeated what. */
-export const toOutput = (n, tenure) => `${n} ${tenure}`;
+export const toOutput = (content, tenure) => `${JSON.stringify(content)} ${tenure}`;
 
 export function fromOutput(text) {
-  const [, n, tenure] = /^(\d+) (\S+)$/.exec(text) ?? [];
-  return { n: Number(n), tenure };
+  const at = text.lastIndexOf(' ');
+  return { content: JSON.parse(text.slice(0, at)), tenure: text.slice(at + 1) };
 }

@@ -1,8 +1,8 @@
 // One replica: an ordinary pipeline, which tells its parent how it is doing.
 import '../helpers/loopback-only.mjs';
-import { filter, fromEvent, identity, mergeMap, NEVER, of } from 'rxjs';
+import { filter, fromEvent, identity, mergeMap, NEVER, of, pipe } from 'rxjs';
 import * as rxhub from '../../dist/index.js';
-import { KEYS, toOutput } from './records.mjs';
+import { KEYS, partitionOf, toOutput, WINDOW_MS } from './records.mjs';
 
 const SAMPLE_INTERVAL_MS = 50;
 const VICTIM = 1000;
@@ -24,7 +24,7 @@ function swapVictim() {
   });
 }
 
-const { source, sink, storage, plant } = JSON.parse(process.env.CHAOS_REPLICA);
+const { source, sink, blobs, plant } = JSON.parse(process.env.CHAOS_REPLICA);
 const logger = { debug() {}, info() {}, warn() {}, error() {} };
 const tell = (report) => process.send({ ...report, at: Date.now() });
 const tenures = new Map();
@@ -32,7 +32,7 @@ let tenureCount = 0;
 
 const records = rxhub.fromEventHubs({
   ...source,
-  ...(storage && { checkpoints: rxhub.blobCheckpoints(storage) }),
+  ...Object.fromEntries(Object.entries(blobs).map(([option, where]) => [option, rxhub.blobCheckpoints(where)])),
   ...PLANTS[plant]?.source,
   startPosition: 'earliest',
   drainOn: fromEvent(process, 'SIGTERM'),
@@ -46,20 +46,46 @@ records.events.subscribe(({ type, partitionId, position, message }) => {
 });
 
 setInterval(() => {
-  const { counts, partitions } = records.snapshot();
-  tell({ type: 'sample', counts, owned: partitions.length });
+  const { state, counts, partitions } = records.snapshot();
+  tell({ type: 'sample', counts, owned: state === 'starting' ? undefined : partitions.length });
 }, SAMPLE_INTERVAL_MS).unref();
 
 // A replica that has drained must exit by itself, and an orphan must not live on.
 process.on('disconnect', () => process.exit(1));
 process.channel.unref();
 
+const signed = (content, n) => toOutput(content, tenures.get(String(partitionOf(n))));
+
+const relay = () => rxhub.mapValue((record) => signed(record.get('$.n'), record.get('$.n')));
+
+const totalsByWindow = () =>
+  pipe(
+    rxhub.actor({
+      name: 'totals',
+      initial: () => 0,
+      onRecord(before, record, { emit }) {
+        const n = record.get('$.n');
+        emit({ n, total: before + n });
+        return before + n;
+      },
+    }),
+    rxhub.timeWindow({
+      name: 'windows',
+      sizeMs: WINDOW_MS,
+      initial: () => ({ first: null, totals: [] }),
+      reduce: ({ first, totals }, { n, total }) => ({ first: first ?? n, totals: [...totals, total] }),
+    }),
+    rxhub.mapValue(({ key, start, value }, { origin }) =>
+      signed({ id: origin.id, window: { key, start: start.getTime(), ...value } }, value.first),
+    ),
+  );
+
 records
   .pipe(
     rxhub.splitRecords(['azure_records']),
     PLANTS[plant]?.step ?? identity,
     rxhub.groupByKey('$.key'),
-    rxhub.mapValue((record, { origin }) => toOutput(record.get('$.n'), tenures.get(origin.partitionId))),
+    source.stateScope ? totalsByWindow() : relay(),
     rxhub.batchWindow(),
     rxhub.sendBatches(rxhub.toEventHubs({ ...sink, logger }), { timeoutMs: 3000 }),
   )

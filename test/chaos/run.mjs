@@ -6,6 +6,7 @@ import { Feeder } from './feeder.mjs';
 import { CHECKPOINT_INTERVAL_MS, Fleet, REPLICAS } from './fleet.mjs';
 import { repeatsOfHandovers } from './handovers.mjs';
 import { fromOutput, PARTITION_IDS, RECORDS_PER_EVENT, shareOf } from './records.mjs';
+import { StateChecker } from './state-checker.mjs';
 
 /** These overlap. The next storm waits for a full recovery, or its kills would hide a replica that hangs. */
 const FAULTS_PER_STORM = 5;
@@ -47,6 +48,7 @@ export class ChaosRun {
       this.#feeder.horizonMs = 0;
       await this.#until('the input to be published', () => this.#feeder.published === events);
       await this.#recovery();
+      if (this.#settings.state) await this.#lastWindows();
     } catch (error) {
       if (error instanceof Stall) stall = error.message;
       else problems.push(error.message);
@@ -54,7 +56,7 @@ export class ChaosRun {
       thawAll();
       await Promise.all([this.#feeder.close(), this.#fleet.close()]);
     }
-    const verdict = await this.#judge(this.#feeder.published * RECORDS_PER_EVENT);
+    const verdict = await this.#judge();
     return { ...verdict, stall, problems, struck: this.#struck, longestRecoveryMs: this.#longestRecoveryMs };
   }
 
@@ -62,7 +64,7 @@ export class ChaosRun {
   async #handOver() {
     const fleet = this.#fleet;
     for (let step = 0; step < REPLICAS + this.#settings.restarts; step++) {
-      const victim = step < REPLICAS ? undefined : this.#random.pick(fleet.replicas);
+      const victim = step < REPLICAS ? undefined : this.#random.pick(fleet.readers);
       const delayMs = this.#random.between(0, CHECKPOINT_INTERVAL_MS);
       if (step > 0) await sleep(delayMs);
       this.#step(victim ? `replica ${victim.slot} is restarted` : `replica ${step} joins`);
@@ -70,11 +72,12 @@ export class ChaosRun {
       else fleet.start(step);
       await this.#recovery();
     }
-    this.#calmTenures = new Map([...fleet.tenures].map(([name, tenure]) => [name, { ...tenure, stored: [] }]));
+    this.#calmTenures = new Map(fleet.tenures);
   }
 
   async #storm(faults) {
     const fleet = this.#fleet;
+    const { stores } = this.#world;
     let raging = 0;
     for (const { name, strike, delayMs, durationMs, choice } of faults) {
       await sleep(delayMs);
@@ -82,10 +85,11 @@ export class ChaosRun {
       const flowing = () => fleet.flowingSince(now);
       await this.#until('records to flow', () => flowing().length > 0);
       const replica = flowing()[Math.floor(choice * flowing().length)];
+      const store = stores[this.#struck.filter((each) => each === name).length % stores.length];
       this.#step(`${name}, as replica ${replica.slot} delivers`);
       this.#struck.push(name);
       raging++;
-      Promise.resolve(strike({ world: this.#world, fleet, replica, durationMs }))
+      Promise.resolve(strike({ world: this.#world, fleet, replica, store, durationMs }))
         .catch((error) => fleet.problems.push(`The fault ${name} failed: ${error.message}`))
         .finally(() => raging--);
     }
@@ -97,12 +101,21 @@ export class ChaosRun {
 
   /** Every replica has its share, and every partition is checkpointed through all that was published by then. */
   async #recovery() {
-    await this.#until('the replicas to share the partitions evenly', () => this.#fleet.isBalanced);
+    await this.#until('each replica to have its share', () => this.#fleet.isBalanced);
     const { published } = this.#feeder;
     for (const id of PARTITION_IDS) {
       const last = shareOf(published, id) - 1;
       await this.#until(`partition ${id} to reach event ${last}`, () => this.#fleet.checkpoints[id] >= last);
     }
+  }
+
+  /** They close by the clock, after the last checkpoint. One that is wrong will not be followed by the right one. */
+  #lastWindows() {
+    return this.#until('the last windows', async () => {
+      await sleep(CHECKPOINT_INTERVAL_MS);
+      const { missing, wrong } = await this.#judge();
+      return missing === 0 || wrong > 0;
+    });
   }
 
   #step(description) {
@@ -112,19 +125,22 @@ export class ChaosRun {
 
   async #until(awaited, condition) {
     const { stallMs } = this.#settings;
-    for (const deadline = Date.now() + stallMs; !condition(); await sleep(10)) {
+    for (const deadline = Date.now() + stallMs; !(await condition()); await sleep(10)) {
       if (this.#fleet.problems.length > 0) throw new Error(`Gave up waiting for ${awaited}.`);
       if (Date.now() > deadline) throw new Stall(`Waited ${stallMs / 1000} s for ${awaited}.`);
     }
   }
 
-  async #judge(records) {
-    const checker = new Checker(records);
-    await this.#world.readOutput((text) => {
-      const { n, tenure } = fromOutput(text);
-      checker.arrive(n);
-      this.#calmTenures.get(tenure)?.stored.push(n);
-    });
-    return { records, ...checker.counts, handovers: repeatsOfHandovers([...this.#calmTenures.values()]) };
+  async #judge() {
+    const { state } = this.#settings;
+    const records = this.#feeder.published * RECORDS_PER_EVENT;
+    const checker = state ? new StateChecker(await this.#world.read('in'), state) : new Checker(records);
+    const tenures = new Map([...this.#calmTenures].map(([name, tenure]) => [name, { ...tenure, stored: [] }]));
+    for (const { body } of await this.#world.read('out')) {
+      const { content, tenure } = fromOutput(body);
+      checker.arrive(content);
+      tenures.get(tenure)?.stored.push(state ? content.id : content);
+    }
+    return { records, ...checker.counts, handovers: repeatsOfHandovers([...tenures.values()]) };
   }
 }
