@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { channel } from 'node:diagnostics_channel';
 import type { CheckpointStore } from '@azure/event-hubs';
 import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
 import type { Transport } from '../engine/reading/transport.js';
@@ -13,6 +14,16 @@ import { RxhubError } from '../support/errors.js';
 import { defaultLogger } from '../support/logger.js';
 import type { HubSettings } from './event-hubs-options.js';
 
+/** Published on `STATE_CHANNEL` as a source is made, so that `rxhub state` finds the state of a user's module. */
+export interface StateAnnouncement {
+  readonly name: string;
+  readonly backend: StateBackend | undefined;
+}
+
+/** Private, though any code can subscribe to it: its name and its messages may change in any release. */
+export const STATE_CHANNEL = 'rxhub:state';
+const announcements = channel(STATE_CHANNEL);
+
 /**
  * Loads only the libraries that this protocol needs. Nothing connects until the transport is used.
  *
@@ -24,22 +35,33 @@ export async function createTransport(
   scope?: StateScope,
 ): Promise<Transport> {
   if (!scope) return connect(settings, store, false);
+  const backend = stateBackendOf(settings, store);
+  if (!backend) throw stateStoreNeeded(settings);
   const { connection, logger = defaultLogger } = settings;
   const warn = (message: string): void => logger.warn({ source: connection.eventHub }, message);
-  const state = new Journal(stateBackendOf(settings, store), systemClock, warn);
+  const state = new Journal(backend, systemClock, warn);
   return { ...(await connect(settings, store, scope === 'hub')), state };
 }
 
-/** Where the source keeps the state of its steps. `store` has its checkpoints. */
-export function stateBackendOf(settings: HubSettings, store: CheckpointStore): StateBackend {
+/** Undefined if the source has nowhere to keep state. `store` has its checkpoints. */
+export function stateBackendOf(settings: HubSettings, store: CheckpointStore): StateBackend | undefined {
   const { connection, consumerGroup, stateStore } = settings;
   const home = stateStore ?? (connection.protocol === 'amqp' ? store : undefined);
-  if (home instanceof FencingStore)
-    return home.stateOf(groupNamed(connection.host, connection.eventHub, consumerGroup));
-  const unfit = stateStore ? 'The stateStore is not one of ours, and' : 'The checkpoint store is not one of ours, and';
-  const problem = `${home ? unfit : "Kafka's consumer group"} cannot keep the state of stateful steps.`;
+  if (!(home instanceof FencingStore)) return undefined;
+  return home.stateOf(groupNamed(connection.host, connection.eventHub, consumerGroup));
+}
+
+export function announceState(settings: HubSettings, store: CheckpointStore): void {
+  if (!announcements.hasSubscribers) return;
+  const name = `${settings.connection.eventHub}/${settings.consumerGroup}`;
+  announcements.publish({ name, backend: stateBackendOf(settings, store) } satisfies StateAnnouncement);
+}
+
+function stateStoreNeeded({ connection, stateStore }: HubSettings): RxhubError {
+  const checkpoints = connection.protocol === 'kafka' ? "Kafka's consumer group" : 'A checkpoint store of your own';
+  const problem = `${stateStore ? 'A stateStore of your own' : checkpoints} cannot keep the state of stateful steps.`;
   const cure = 'Set stateStore to blobCheckpoints(), fileCheckpoints() or memoryCheckpoints().';
-  throw new RxhubError('state-store-needed', problem, { setting: 'stateStore', cure });
+  return new RxhubError('state-store-needed', problem, { setting: 'stateStore', cure });
 }
 
 async function connect(settings: HubSettings, store: CheckpointStore, takesWholeHub: boolean): Promise<Transport> {

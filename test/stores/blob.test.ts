@@ -6,10 +6,13 @@ import { BlobCheckpointStore } from '@azure/eventhubs-checkpointstore-blob';
 import { ContainerSASPermissions } from '@azure/storage-blob';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { blobCheckpoints } from '../../src/stores/blob.js';
+import { Journal } from '../../src/stores/state/journal.js';
+import { systemClock } from '../../src/support/clock.js';
 import { startAzurite } from '../helpers/azurite.mjs';
 import { gate } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
-import { checkpoint, claim, commitAt, groupIn, NAMES, own, storeSuite } from './store-suite.js';
+import { take } from './state/state-suite.js';
+import { checkpoint, claim, commitAt, GROUP, groupIn, NAMES, own, storeSuite } from './store-suite.js';
 
 const LOWER_CASE = 'contoso.servicebus.windows.net/logs/$default';
 const AS_TYPED = 'Contoso.servicebus.windows.net/Logs/$Default';
@@ -64,6 +67,13 @@ async function storeVia(container, { before = async (_request) => {}, headers = 
   onTestFinished(() => void server.close().closeAllConnections());
   return blobCheckpoints({ connectionString: azurite.connectionStringVia(server.address().port), container });
 }
+
+test('state is committed less often where each write leaves a version', async () => {
+  const { container, store } = await fresh();
+  const versioned = await storeVia(container, { headers: { 'x-ms-version-id': '2026-01-01T00:00:00.0000000Z' } });
+  const intervalIn = async (each) => (await take(new Journal(each.stateOf(GROUP), systemClock))).minIntervalMs;
+  expect([await intervalIn(store), await intervalIn(versioned)]).toEqual([undefined, 60_000]);
+});
 
 describe('a fence', () => {
   const STOLEN = { code: 'partition-stolen' };

@@ -40,7 +40,7 @@ function storageFinding(failure: Failure, { url, setting, usesIdentity }: Storag
       const cure = `Give the identity the role "${ROLE}" on the container or its account. ${firewall}`;
       return { ...refusal, code: 'storage-role-missing', setting: ROLE, cure };
     }
-    const cure = `Put the account's current key in ${fullName}, or a SAS that may read, write and list. ${firewall}`;
+    const cure = `Put the account's current key in ${fullName}, or a SAS that may read, write, list and, for state, delete. ${firewall}`;
     return { ...refusal, code: 'storage-unauthorized', setting, cure };
   }
   if (statusCode === 429 || statusCode === 503) {

@@ -1,6 +1,7 @@
 import type { StateStore, StoredState } from '../../engine/state/store.js';
 import { type Clock, TimeSlice } from '../../support/clock.js';
 import { messageOf } from '../../support/errors.js';
+import { Turns } from '../../support/turns.js';
 import { type StateBackend, withTimeLimits } from './backend.js';
 import type { Head } from './format.js';
 import type { Pace } from './sorted.js';
@@ -26,19 +27,22 @@ export class Journal implements StateStore {
   ) {
     this.#backend = withTimeLimits(backend, clock);
     const slice = new TimeSlice(clock, () => {}, SLICE_MS);
-    this.#pace = async () => {
-      while (!slice.hasTimeLeft()) await new Promise<void>((resolve) => clock.nextTurn(resolve));
-    };
+    // One at a time, or many would be told that there is time left before any has used it.
+    const turns = new Turns();
+    this.#pace = () =>
+      turns.take(async () => {
+        while (!slice.hasTimeLeft()) await new Promise<void>((resolve) => clock.nextTurn(resolve));
+      });
   }
 
   async units(): Promise<string[]> {
     const units = await this.#backend.units();
-    const heads = await Promise.all(units.map((unit) => this.head(unit)));
+    const heads = await Promise.all(units.map((unit) => this.#unit(unit).head()));
     return units.filter((_, index) => heads[index]?.header);
   }
 
   head(name: string): Promise<Head> {
-    return this.#unit(name).head();
+    return this.#unit(name).checkedHead();
   }
 
   async read(name: string): Promise<StoredState> {
@@ -54,6 +58,12 @@ export class Journal implements StateStore {
       await requireOwnership();
       return head;
     });
+  }
+
+  /** Voids every fence, and rewrites the unit without one step. */
+  async drop(name: string, step: string): Promise<void> {
+    const writer = await this.fence(name, async () => {});
+    await writer.dropStep(step).finally(() => writer.close());
   }
 
   /** Voids every fence, and deletes the unit's state without reading it. An empty head stays, to keep them void. */

@@ -12,8 +12,8 @@ const SORTED_AT_ONCE = 2048;
 
 function compare(a: StoredActor, b: StoredActor): number {
   if (a.step !== b.step) return a.step < b.step ? -1 : 1;
-  if (a.key === b.key) return 0;
-  return a.key < b.key ? -1 : 1;
+  if (a.key < b.key) return -1;
+  return a.key === b.key ? 0 : 1;
 }
 
 /** Of two changes to one actor the later counts. */

@@ -33,6 +33,8 @@ export class Writer implements StateFence {
   #retired: Segment[] = [];
   /** A former owner, or a write of ours that failed, may have left parts behind. */
   #mayHaveOrphans: boolean = true;
+  /** So that a failure which lasts is told once. */
+  #isTidyingFailing: boolean = false;
   #tidying: Promise<void> | undefined;
   /** Why nothing more is written. */
   #ending: RxhubError | undefined;
@@ -119,14 +121,10 @@ export class Writer implements StateFence {
     });
   }
 
-  /** Never rejects. Weather is tried again after the next commit, and any other failure is that commit's. */
+  /** Never rejects. A failure is tried again after the next commit or, if it is fatal, fails that commit. */
   #tidy(): Promise<void> {
     this.#tidying ??= this.#mergeAndSweep()
-      .catch((error: unknown) => {
-        this.#mayHaveOrphans = true;
-        if (error instanceof RxhubError && error.kind === 'fatal') this.#ending ??= error;
-        else if (!this.#ending && !hasCode(error, 'state-changed')) this.onTidyingFailed(error);
-      })
+      .catch((error: unknown) => this.#tidyingFailed(error))
       .finally(() => {
         this.#tidying = undefined;
       });
@@ -148,6 +146,15 @@ export class Writer implements StateFence {
     this.#retired = [];
     this.#mayHaveOrphans = false;
     await this.sweep();
+    this.#isTidyingFailing = false;
+  }
+
+  #tidyingFailed(error: unknown): void {
+    this.#mayHaveOrphans = true;
+    if (error instanceof RxhubError && error.kind === 'fatal') this.#ending ??= error;
+    if (this.#ending || this.#isTidyingFailing || hasCode(error, 'state-changed')) return;
+    this.#isTidyingFailing = true;
+    this.onTidyingFailed(error);
   }
 
   #stolen(): RxhubError {

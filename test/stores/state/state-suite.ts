@@ -3,10 +3,13 @@ import type { StateHeader, StoredActor, StoredState } from '../../../src/engine/
 import type { StateBackend } from '../../../src/stores/state/backend.js';
 import { Journal } from '../../../src/stores/state/journal.js';
 import { PART_BYTES } from '../../../src/stores/state/segments.js';
-import { systemClock } from '../../../src/support/clock.js';
+import { type Clock, systemClock } from '../../../src/support/clock.js';
 import { GROUP } from '../store-suite.js';
 
 export const STOLEN = { code: 'partition-stolen' };
+
+/** A fence that closes waits only briefly for its last writes. On a busy machine, a test must wait longer. */
+export const patientClock: Clock = { ...systemClock, after: (ms, run) => systemClock.after(ms * 60, run) };
 
 export const headerAt = (sequenceNumber: number, steps = ['sum']): StateHeader => ({
   clock: 1_800_000_000_000 + sequenceNumber,
@@ -42,7 +45,7 @@ export async function stored(journal: Journal, unit = 'hub') {
 export function stateSuite(create: () => unknown): void {
   async function fresh() {
     const store = (await create()) as { stateOf(group: typeof GROUP): StateBackend };
-    const journalOf = (group = GROUP) => new Journal(store.stateOf(group), systemClock);
+    const journalOf = (group = GROUP) => new Journal(store.stateOf(group), patientClock);
     return { journalOf, journal: journalOf(), shelf: store.stateOf(GROUP).shelf('hub') };
   }
 
@@ -187,6 +190,16 @@ export function stateSuite(create: () => unknown): void {
     const head = await shelf.readHead();
     await expect(take(journal)).rejects.toMatchObject(refusal('state-damaged', shelf.placeOf(part)));
     expect(await shelf.readHead()).toEqual(head);
+  });
+
+  test('a step can be dropped, and the rest stays', async () => {
+    const { journal, shelf } = await fresh();
+    const fence = await take(journal);
+    await fence.commit(headerAt(1, ['sum', 'old']), [actor('a', '1'), actor('a', 'private', [], 'old')]);
+    await journal.drop('hub', 'old');
+    await expect(fence.commit(headerAt(2), [])).rejects.toMatchObject(STOLEN);
+    expect(await stored(journal)).toEqual({ header: headerAt(1), actors: [actor('a', '1')] });
+    for (const name of await shelf.list()) expect(String(await shelf.read(name))).not.toContain('private');
   });
 
   test('erasing voids the fence', async () => {
