@@ -9,7 +9,9 @@ import { type Delivery, describeOrigin } from './tracking/delivery.js';
 /** What a callback may return for work that is not over yet. */
 export type Work<R = unknown> = PromiseLike<R | Observable<R>> | Observable<R>;
 
-type Seen = Pick<Delivery<unknown>, 'value' | 'key' | 'origin'>;
+/** What a callback was given. */
+type Given = Pick<Delivery<unknown>, 'value' | 'key'> & Partial<Seen>;
+export type Seen = Pick<Delivery<unknown>, 'value' | 'key' | 'origin'>;
 
 const CURE = 'To have the call made again, give the error retryable: true. To go on without a record, reject it.';
 const MAX_MESSAGE_LENGTH = 300;
@@ -96,7 +98,7 @@ export function sinkFailed(sink: string, records: readonly Seen[], cause: unknow
 }
 
 /** What was thrown, as a sentence that is safe to log. */
-export function describeThrow(thrown: unknown, records: readonly Seen[]): string {
+export function describeThrow(thrown: unknown, records: readonly Given[]): string {
   if (thrown instanceof RxhubError) return thrown.message;
   const { name, message } = typeof thrown === 'string' ? { name: 'text', message: thrown } : Object(thrown);
   const shown = typeof message === 'string' ? withoutQuotations(message.slice(0, MAX_MESSAGE_LENGTH), records) : '';
@@ -105,19 +107,19 @@ export function describeThrow(thrown: unknown, records: readonly Seen[]): string
 }
 
 /** Messages quote their input, as that of `JSON.parse` does. So each word that the records have too is struck out. */
-function withoutQuotations(message: string, records: readonly Seen[]): string {
+function withoutQuotations(message: string, records: readonly Given[]): string {
   const text = textOf(records)?.toLowerCase();
   if (text === undefined) return '';
   return message.replace(QUOTATION, '"…"').replace(WORD, (word) => (hasWord(text, word.toLowerCase()) ? '…' : word));
 }
 
 /** Undefined if there is no telling what the callback saw, as with a compressed body. */
-function textOf(records: readonly Seen[]): string | undefined {
+function textOf(records: readonly Given[]): string | undefined {
   const parts: Buffer[] = [];
   const searched = new Set<unknown>();
   let byteLength = 0;
   for (const { value, key, origin } of records) {
-    for (const part of [value, key, origin.partitionKey, origin.properties]) {
+    for (const part of [value, key, origin?.partitionKey, origin?.properties]) {
       if (part === undefined || searched.has(part)) continue;
       const bytes = bytesToKeep(part);
       byteLength += bytes.length;

@@ -10,10 +10,12 @@ import type { Origin, Position } from './tracking/delivery.js';
  * - `budget`: other partitions' records fill the budget.
  * - `sink`: a sink, a window or a callback has its oldest record.
  * - `unsettled`: no step of ours has that record: a stock operator lost it, or a subscriber has not settled it.
+ * - `clock`: it is unreachable or behind, so timers and other partitions' events wait for it.
  */
-export type StallCause = 'link' | 'budget' | 'sink' | 'unsettled';
+export type StallCause = 'link' | 'budget' | 'sink' | 'unsettled' | 'clock';
 
-export type Operation = 'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle' | 'flatMap';
+export type Operation =
+  'join' | 'receive' | 'checkpoint' | 'open' | 'send' | 'handle' | 'flatMap' | 'load' | 'commit' | 'call';
 
 /** Why each partition is `lost` in the end. */
 export const RUN_ENDED = 'the run has ended';

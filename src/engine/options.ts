@@ -53,6 +53,7 @@ function isSignal(value: unknown): boolean {
   return isObservable(value) || ['then', Symbol.asyncIterator].some((member) => member in Object(value));
 }
 
+export const DEFAULT_CHECKPOINT_INTERVAL_MS = 1000;
 export const DEFAULT_BALANCE_INTERVAL_MS = 10_000;
 
 /** A time or a sequence number names the first event wanted. */

@@ -18,7 +18,12 @@ export interface ChunkTrace {
 
 export interface TracedTenure {
   readonly partitionId: string;
-  readonly oldest: { readonly sequenceNumber: number } | undefined;
+}
+
+/** What a write stores: a tenure's events, through this sequence number. */
+export interface Covered {
+  readonly tenure: TracedTenure;
+  readonly through: number;
 }
 
 export interface TracedChunk {
@@ -57,8 +62,8 @@ export interface Probe {
   windowClosed(reason: WindowReason): void;
   send(outlet: Outlet, job: TracedJob, records: readonly Traced[], task: SendTask): Promise<void>;
   handle<R>(job: TracedJob, records: readonly Traced[], task: () => Promise<R>): Promise<R>;
-  /** `task` stores the position that the tenure has finished through now. */
-  checkpoint(tenure: TracedTenure, task: () => Promise<void>): Promise<void>;
+  commitState(covered: readonly Covered[], task: () => Promise<void>): Promise<void>;
+  checkpoint(covered: Covered, task: () => Promise<void>): Promise<void>;
   note(event: LifecycleEvent): void;
   close(): void;
 }

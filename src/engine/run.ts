@@ -7,10 +7,18 @@ import { defaultLogger, type Logger } from '../support/logger.js';
 import { Actor, type Failed, type Stoppable } from './actor.js';
 import type { Budget } from './budget.js';
 import { createLifecycleLog, type LifecycleEvent } from './lifecycle.js';
-import { DEFAULT_DRAIN_TIMEOUT_MS, DEFAULT_STALL_TIMEOUT_MS, type SourceOptions } from './options.js';
+import {
+  DEFAULT_DRAIN_TIMEOUT_MS,
+  DEFAULT_STALL_TIMEOUT_MS,
+  DEFAULT_STATE_BYTES,
+  type SourceOptions,
+} from './options.js';
 import type { FlushReason, Probe } from './probe.js';
 import { Rejections, type RejectPolicy } from './sending/rejections.js';
 import type { QueueStatus } from './sending/sink.js';
+import { States } from './state/states.js';
+import type { Ticket } from './state/stretch.js';
+import type { StatefulStep } from './state/timeline.js';
 import type { PartitionSnapshot, SourceState, Tally } from './status.js';
 import { type Delivery, OriginIds, type SourceEvent } from './tracking/delivery.js';
 import { TrackedRecord } from './tracking/record.js';
@@ -83,6 +91,8 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   readonly giveBackMs: number;
   /** Resolves when it has stopped, and holds no link, partition or file. */
   readonly closed: Deferred = new Deferred();
+  /** Set if the pipeline has stateful steps. */
+  states: States | undefined;
   askedDrain: 'pending' | 'done' | undefined;
   /** Set once nobody listens. It still delivers what it has accepted, and settles this in place of its subscriber. */
   #left: Deferred | undefined;
@@ -176,10 +186,17 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     }
   }
 
+  /** Call before `start`. */
+  keepStateOf(steps: readonly StatefulStep[]): void {
+    if (steps.length > 0)
+      this.states = new States(this, steps, this.#spec.options.maxStateBytes ?? DEFAULT_STATE_BYTES);
+  }
+
   /** Not a message: an Observable may give all its values inside this call, and a `drain` would wait behind them. */
   start(): void {
     if (!this.isReading) return;
     try {
+      this.states?.requireDistinctNames();
       this.#rejections = this.adopt(new Rejections(this, this.#spec));
       this.#reader = this.adopt(this.#spec.createReader(this));
       this.#reader.start();
@@ -202,12 +219,13 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   /** Makes a record of the event, and sends it down the pipe. It has got as far as it can when this returns. */
-  admit(tenure: Tenure, event: SourceEvent<T>): void {
+  admit(tenure: Tenure, event: SourceEvent<T>, ticket?: Ticket): void {
     if (tenure.hasEnded || this.#eventsLeft === 0) return;
     this.tally.events++;
     if (--this.#eventsLeft === 0) void Promise.resolve().then(() => this.tell({ type: 'inputEnded' }));
     if (event.isMended) this.tally.repaired++;
     const record = TrackedRecord.of(event, tenure.add(event));
+    if (ticket) record.enter(ticket);
     if (event.defect === undefined) record.emitTo(this.#subscriber);
     else record.reject(event.defect);
   }
@@ -298,6 +316,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   }
 
   #end(how: TenureEnd, reason: string): void {
+    this.states?.end(how, reason);
     for (const tenure of this.#tenures) tenure.end(how, reason);
     void this.stop();
   }

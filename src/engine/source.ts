@@ -1,12 +1,13 @@
 import { channel } from 'node:diagnostics_channel';
 import { Observable, Subject, type Subscriber } from 'rxjs';
+import { toKey } from '../support/key.js';
 import { Budget } from './budget.js';
 import type { LifecycleEvent } from './lifecycle.js';
+import { type Meet, withStepsBelow } from './meeting.js';
 import { DEFAULT_BUFFER_BYTES } from './options.js';
 import { Run, type Shared, type SourceSpec } from './run.js';
 import { type Health, healthOf, type Snapshot, type SourceState, Tally } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
-import { type Meet, withStepsBelow } from './upstream.js';
 
 /** An Observable of records that can also say how it is doing. Each subscription is a run of its own. */
 export interface Source<T> extends Observable<Delivery<T>> {
@@ -14,6 +15,13 @@ export interface Source<T> extends Observable<Delivery<T>> {
   readonly events: Observable<LifecycleEvent>;
   snapshot(): Snapshot;
   health(): Health;
+  /** The stateful step of this name, as this replica has it now. That may be ahead of what is stored. */
+  state<S = unknown>(name: string): StateReader<S>;
+}
+
+export interface StateReader<S> {
+  /** A copy of one actor's state, or a key's open windows. Undefined if there is none, or another replica has it. */
+  get(key: string): S | undefined;
 }
 
 /** Published on `SOURCE_CHANNEL` as a run begins, so that `rxhub run` finds the sources of a user's module. */
@@ -44,10 +52,12 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
     const closing = [...runs].filter((run) => run.isStopped || run.isLeft).map((run) => run.closed.promise);
     const run = new Run(spec, shared, subscriber);
     const drain = (): void => run.tell({ type: 'drain' });
+    // Steps below a `retry()` stay subscribed, and so do not come up the pipe again.
+    const staying = latest?.isStopped ? (latest.states?.steps.filter(({ isOpen }) => isOpen) ?? []) : [];
     runs.add(run);
     latest = run;
     void run.closed.promise.then(() => runs.delete(run));
-    for (const meet of steps) meet(run);
+    run.keepStateOf([...new Set([...steps.flatMap((meet) => meet(run) ?? []), ...staying])]);
     announcements.publish({
       source,
       isHub: spec.isHub,
@@ -72,14 +82,23 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
     bufferedBytes: budget.usedBytes,
     maxBufferBytes: budget.limitBytes,
     partitions: liveRuns().flatMap((run) => run.partitions()),
+    steps: latest?.states?.snapshot() ?? [],
+    ...(latest?.states && { clockLagMs: latest.states.clockLagMs, eventsBehindClock: shared.tally.behind }),
   });
   const health = (): Health => {
     const live = liveRuns();
-    const problems =
-      live.length > 0 ? live.flatMap((run) => run.watchdog.problems()) : latest?.watchdog.lastingProblems();
+    const problems = live.length > 0 ? live.flatMap(problemsOf) : latest?.watchdog.lastingProblems();
     return healthOf(state(), [...new Set(problems)]);
   };
 
-  const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health });
+  const stateOf = <S>(name: string): StateReader<S> => ({
+    get: (key) => latest?.states?.get(name, toKey(key) as string) as S | undefined,
+  });
+
+  const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health, state: stateOf });
   return source;
+}
+
+function problemsOf({ watchdog, states }: Run<unknown>): string[] {
+  return [...watchdog.problems(), ...(states?.problem ? [states.problem] : [])];
 }

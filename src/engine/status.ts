@@ -23,6 +23,17 @@ export interface PartitionSnapshot {
   readonly checkpointAgeMs?: number | undefined;
 }
 
+/** What one stateful step keeps. */
+export interface StepSnapshot {
+  readonly name: string;
+  readonly keys: number;
+  /** As `maxStateBytes` counts them. */
+  readonly bytes: number;
+  readonly timers: number;
+  /** Records that came too late for a window. */
+  readonly late: number;
+}
+
 export interface Snapshot {
   /** The hub's or the file's. */
   readonly name: string;
@@ -33,6 +44,11 @@ export interface Snapshot {
   readonly maxBufferBytes: number;
   /** Those that are ours now. */
   readonly partitions: readonly PartitionSnapshot[];
+  /** The stateful steps. */
+  readonly steps: readonly StepSnapshot[];
+  /** With stateful steps: how far their clock is behind the hub's, and how many events have turned up behind it. */
+  readonly clockLagMs?: number | undefined;
+  readonly eventsBehindClock?: number | undefined;
 }
 
 export interface Health {
@@ -72,6 +88,9 @@ export class Tally {
   made: number = 0;
   inFlight: number = 0;
   repaired: number = 0;
+  /** Events that turned up behind the log's clock, and records that were late for a window. */
+  behind: number = 0;
+  late: number = 0;
   readonly outcomes: Record<Outcome, number> = {
     delivered: 0,
     rejected: 0,

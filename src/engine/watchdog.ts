@@ -138,7 +138,10 @@ export class Watchdog {
 }
 
 function explain({ tenure, sequenceNumber, offered }: Chunk): Stall {
-  const held = `Partition ${tenure.partitionId} is held at event ${sequenceNumber}`;
+  const held =
+    sequenceNumber < 0
+      ? 'The results of timers are held'
+      : `Partition ${tenure.partitionId} is held at event ${sequenceNumber}`;
   return offered > 0
     ? { cause: 'unsettled', sequenceNumber, message: `${held} by a record that nothing has settled. ${UNSETTLED_CURE}` }
     : { cause: 'sink', sequenceNumber, message: `${held}, waiting for a sink or a step to finish.` };

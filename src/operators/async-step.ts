@@ -4,6 +4,7 @@ import { describeThrow } from '../engine/callbacks.js';
 import { type DispatchOptions, dispatchShape } from '../engine/sending/lanes.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { hasCode, messageOf } from '../support/errors.js';
+import type { Shape } from '../support/options.js';
 
 export interface HandleContext {
   /** Aborted when the attempt times out or the subscription ends. */
@@ -20,10 +21,11 @@ export interface HandleOptions extends DispatchOptions {
   readonly onError?: 'halt' | 'reject' | undefined;
 }
 
-export const asyncStepSchema: z.ZodType<HandleOptions> = z.strictObject({
+export const asyncStepShape: Shape<HandleOptions> = {
   ...dispatchShape,
   onError: z.enum(['halt', 'reject']).optional(),
-});
+};
+export const asyncStepSchema: z.ZodType<HandleOptions> = z.strictObject(asyncStepShape);
 
 /** For `onError: 'reject'`. */
 export function rejectAll(records: readonly Delivery<unknown>[], failure: unknown): void {

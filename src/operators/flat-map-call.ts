@@ -66,8 +66,10 @@ export class Call<T, U> implements Holder {
     this.#firstIndex ??= caller.numbering.first(record);
     const holder = this.#state === 'flowing' ? this : undefined;
     for (let result = this.#takeResult(); result; result = this.#takeResult()) {
+      // An actor would count it twice.
+      const isRepeat = record.ticket !== undefined && this.#emitted < this.#mostEmitted;
       this.#mostEmitted = Math.max(this.#mostEmitted, ++this.#emitted);
-      if (record.isSettled) continue;
+      if (record.isSettled || isRepeat) continue;
       record.fork(result.value, this.#firstIndex, this.#emitted - 1, holder).emitTo(caller.joint.subscriber);
     }
     if (this.#state !== 'ended') return false;

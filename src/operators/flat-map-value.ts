@@ -4,7 +4,6 @@ import { aborted, DEFAULT_TIMEOUT_MS } from '../engine/sending/lanes.js';
 import { Pace } from '../engine/sending/limiter.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
-import type { Tenure } from '../engine/tracking/tenure.js';
 import type { Keeper, WorkQueue } from '../engine/upstream.js';
 import { TimeSlice } from '../support/clock.js';
 import { callback, parseOptions } from '../support/options.js';
@@ -57,8 +56,8 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   readonly #waiting: Queue<Call<T, U>> = new Queue();
   /** Those that did not end at once, oldest first. */
   readonly #running: Set<Call<T, U>> = new Set();
-  /** Each partition's calls in input order. Only the first may emit. */
-  readonly #lines: Map<Tenure, Queue<Call<T, U>>> = new Map();
+  /** The calls of each tenure's line, in input order. Only the first may emit. */
+  readonly #lines: Map<object, Queue<Call<T, U>>> = new Map();
   readonly #pace: Pace = new Pace();
   readonly #slice: TimeSlice;
   readonly #closing: AbortController = new AbortController();
@@ -89,8 +88,8 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
     if (!record) return;
     const call = new Call(record, this);
     const { tenure } = record;
-    const line = this.#lines.get(tenure) ?? new Queue();
-    this.#lines.set(tenure, line);
+    const line = this.#lines.get(tenure.line) ?? new Queue();
+    this.#lines.set(tenure.line, line);
     line.push(call);
     this.#waiting.push(call);
     tenure.waitingAhead++;
@@ -111,9 +110,9 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   /** Those that are gone are always the last of their line. */
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
     for (const { record } of this.#waiting.remove((call) => isGone(call.record))) record.tenure.waitingAhead--;
-    for (const [tenure, line] of this.#lines) {
+    for (const [name, line] of this.#lines) {
       for (const { record } of line.remove((call) => isGone(call.record))) record.abandon();
-      if (line.length === 0) this.#lines.delete(tenure);
+      if (line.length === 0) this.#lines.delete(name);
     }
     this.#startCalls();
   }
@@ -124,14 +123,14 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   }
 
   isFirst(call: Call<T, U>): boolean {
-    return this.#lines.get(call.record.tenure)?.first === call;
+    return this.#lines.get(call.record.tenure.line)?.first === call;
   }
 
   emitDue({ record: { tenure } }: Call<T, U>): void {
-    const line = this.#lines.get(tenure);
+    const line = this.#lines.get(tenure.line);
     for (let call = line?.first; line && call?.emitResults(); call = line.first) {
       if (line.first === call) line.shift();
-      if (line.length === 0) this.#lines.delete(tenure);
+      if (line.length === 0) this.#lines.delete(tenure.line);
     }
   }
 

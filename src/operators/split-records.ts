@@ -1,5 +1,5 @@
 import { isObservable, map, Observable } from 'rxjs';
-import { subscribeAs, withStepsBelow } from '../engine/upstream.js';
+import { subscribeAs, withStepsBelow } from '../engine/meeting.js';
 import type { Payload } from '../records/payload.js';
 import type { Limits } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';

@@ -1,8 +1,9 @@
 // What splitRecords and decode share: turning events into records no faster than memory allows.
+
+import type { Budget } from '../engine/budget.js';
 import { describeThrow, rejectForThrow } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import type { Holder, TrackedRecord } from '../engine/tracking/record.js';
-import type { Tenure } from '../engine/tracking/tenure.js';
 import type { Keeper } from '../engine/upstream.js';
 import type { Payload } from '../records/payload.js';
 import { type Limits, type Piece, Rejected, rejectWhole, type Split } from '../records/split/pieces.js';
@@ -78,8 +79,9 @@ class LargeEvent implements Holder {
   }
 }
 
-/** What one partition has yet to emit. */
+/** What one tenure's line has yet to emit. */
 interface Line {
+  readonly budget: Budget;
   current: LargeEvent | undefined;
   readonly waiting: Queue<TrackedRecord<Payload>>;
 }
@@ -87,7 +89,7 @@ interface Line {
 class Splitting implements Stage<Delivery<unknown>>, Keeper {
   readonly keeper: Keeper = this;
   readonly #smallLimits: Limits;
-  readonly #lines: Map<Tenure, Line> = new Map();
+  readonly #lines: Map<object, Line> = new Map();
   readonly #numbering: Numbering = new Numbering();
   #split: SplitEvent | undefined;
   #underWayBytes: number = 0;
@@ -117,7 +119,7 @@ class Splitting implements Stage<Delivery<unknown>>, Keeper {
       rejectForThrow(taken, error);
       return;
     }
-    if (this.#split && !this.#lines.has(record.tenure)) this.#splitNow(record, this.#split);
+    if (this.#split && !this.#lines.has(record.tenure.line)) this.#splitNow(record, this.#split);
     else this.#keep(record);
     if (this.#lines.size > 0) this.#advance();
   }
@@ -170,9 +172,9 @@ class Splitting implements Stage<Delivery<unknown>>, Keeper {
     }
   }
 
-  #lineOf({ tenure }: TrackedRecord<Payload>): Line {
-    const line = this.#lines.get(tenure) ?? { current: undefined, waiting: new Queue() };
-    this.#lines.set(tenure, line);
+  #lineOf({ tenure, upstream: { budget } }: TrackedRecord<Payload>): Line {
+    const line = this.#lines.get(tenure.line) ?? { budget, current: undefined, waiting: new Queue() };
+    this.#lines.set(tenure.line, line);
     return line;
   }
 
@@ -209,9 +211,9 @@ class Splitting implements Stage<Delivery<unknown>>, Keeper {
     if (!this.#split || this.#isAdvancing) return;
     this.#isAdvancing = true;
     try {
-      for (const [tenure, line] of this.#lines) {
-        if (this.#advanceLine(line, this.#split)) this.#lines.delete(tenure);
-        else tenure.upstream.budget.wait(this.#advance);
+      for (const [name, line] of this.#lines) {
+        if (this.#advanceLine(line, this.#split)) this.#lines.delete(name);
+        else line.budget.wait(this.#advance);
       }
       if (this.#hasInputEnded && this.#lines.size === 0) this.joint.complete();
     } catch (error) {

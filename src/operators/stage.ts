@@ -1,11 +1,13 @@
 // How an operator of ours is joined to the pipe: to the source above it, and to whoever listens below.
 import { Observable, type OperatorFunction, Subject, type Subscriber, type Subscription, takeUntil } from 'rxjs';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
+import { subscribeAs, withStepsBelow } from '../engine/meeting.js';
 import { DEFAULT_DRAIN_TIMEOUT_MS } from '../engine/options.js';
 import { RecordBatch } from '../engine/sending/batch.js';
+import type { StatefulStep } from '../engine/state/timeline.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 import { TrackedRecord } from '../engine/tracking/record.js';
-import { type Keeper, type Parcel, subscribeAs, type Upstream, withStepsBelow } from '../engine/upstream.js';
+import type { Keeper, Parcel, Upstream } from '../engine/upstream.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { Deferred } from '../support/deferred.js';
@@ -16,6 +18,7 @@ import { counted } from '../support/units.js';
 export interface Stage<I> {
   /** What keeps its records, if any wait in it. */
   readonly keeper?: Keeper;
+  readonly stateful?: StatefulStep;
   /** A throw errors the pipe, with the checkpoint held. */
   next(input: I): void;
   /** By default, completes the output. */
@@ -151,16 +154,17 @@ export class Joint<O> {
     return this.#stage;
   }
 
-  readonly #meet = (upstream: Upstream): void => {
+  readonly #meet = (upstream: Upstream): StatefulStep | undefined => {
     this.#lastMet = upstream;
-    if (this.#isClosed || this.upstreams.has(upstream)) return;
-    const { keeper } = this.#started();
+    if (this.#isClosed || this.upstreams.has(upstream)) return undefined;
+    const { keeper, stateful } = this.#started();
     for (const earlier of this.upstreams) {
       if (earlier.isStopped && this.upstreams.delete(earlier) && keeper) earlier.keepers.delete(keeper);
     }
     this.upstreams.add(upstream);
     if (keeper) for (const { keepers } of this.upstreams) keepers.add(keeper);
     for (const queue of keeper?.queues ?? []) upstream.queues.add(queue);
+    return stateful;
   };
 
   #inputEnded(): void {

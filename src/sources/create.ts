@@ -4,6 +4,7 @@ import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';
 import { createSource, type Source } from '../engine/source.js';
+import type { StateScope } from '../engine/state/store.js';
 import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/memory.js';
 import { type Clock, systemClock } from '../support/clock.js';
@@ -35,7 +36,7 @@ export function localEndpoint(name: string): Endpoint {
 export function hubSource(
   endpoint: Endpoint,
   options: ReadOptions,
-  connect: () => Promise<Transport>,
+  connect: (scope?: StateScope) => Promise<Transport>,
   clock?: Clock,
 ): Source<Payload> {
   // A dry run moves no checkpoint, so it can lose nothing.

@@ -1,17 +1,36 @@
 // Reads what is not a hub: one partition, and no checkpoints.
 import type { Failure, Reader, Run } from '../engine/run.js';
+import type { Timeline } from '../engine/state/timeline.js';
 import type { PartitionSnapshot } from '../engine/status.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
 import type { Tenure } from '../engine/tracking/tenure.js';
 import type { Timer } from '../support/clock.js';
+import { MAX_TIMER_MS } from '../support/options.js';
+
+/**
+ * What stateful steps take for the time.
+ * - `arrival`: the time at which an event is admitted. Timers fire though none comes.
+ * - `log`: the event's own enqueued time.
+ * - `none`: the clock stands still until the input ends, so that the speed of reading changes nothing.
+ */
+export type LocalTime = 'arrival' | 'log' | 'none';
 
 export abstract class LocalReader<T> implements Reader {
   protected readonly tenure: Tenure;
+  readonly #timeline: Timeline | undefined;
+  readonly #startedAt: number;
   #sealing: Timer | undefined;
+  #alarm: Timer | undefined;
 
-  constructor(protected readonly run: Run<T>) {
+  constructor(
+    protected readonly run: Run<T>,
+    private readonly time: LocalTime = 'arrival',
+  ) {
     this.tenure = run.beginTenure('0');
     this.tenure.mayRunOut = true;
+    this.#timeline = run.states?.begin({ partitionId: '0', hasClock: time !== 'none', wake: () => this.#sealSoon() });
+    this.tenure.line = this.#timeline ?? this.tenure;
+    this.#startedAt = this.#now;
     run.tell({ type: 'started' });
   }
 
@@ -25,12 +44,14 @@ export abstract class LocalReader<T> implements Reader {
     // What is still admitted meanwhile may be waiting for room.
     this.run.flush('drain');
     const failure = await stopped;
-    await this.tenure.drain();
+    this.#tick();
+    await Promise.all([this.tenure.drain(), this.#timeline?.drain()]);
     return failure;
   }
 
   async stop(): Promise<void> {
     this.#sealing?.cancel();
+    this.#alarm?.cancel();
     void this.stopReading();
   }
 
@@ -43,16 +64,53 @@ export abstract class LocalReader<T> implements Reader {
     const { run, tenure } = this;
     if (run.isStopped) return;
     if (tenure.isChunkFull) tenure.seal();
-    this.#sealing ??= run.clock.nextTurn(() => {
+    if (this.#timeline?.isCutDue) this.#timeline.cut();
+    this.#sealSoon();
+    run.admit(tenure, event, this.#timeline?.enter(this.#timeOf(event), event.byteLength));
+  }
+
+  #timeOf(event: SourceEvent<T>): number {
+    if (this.time === 'log') return event.enqueuedTime.getTime();
+    return this.time === 'none' ? this.#startedAt : this.#now;
+  }
+
+  /** Monotonic, so that setting the clock changes nothing. */
+  get #now(): number {
+    return this.run.states?.hubTime.now() ?? 0;
+  }
+
+  #sealSoon(): void {
+    if (this.run.isStopped) return;
+    this.#sealing ??= this.run.clock.nextTurn(() => {
       this.#sealing = undefined;
-      tenure.seal();
+      this.tenure.seal();
+      this.#tick();
     });
-    run.admit(tenure, event);
+  }
+
+  #tick(): void {
+    const timeline = this.#timeline;
+    if (!timeline) return;
+    timeline.tick(this.time === 'arrival' ? this.#now : timeline.clock);
+    this.#alarm?.cancel();
+    const dueInMs = timeline.nextDue - timeline.time;
+    // A step that has yet to fire what is due wakes us when it has.
+    if (this.time !== 'arrival' || dueInMs <= 0 || !this.run.isReading) return;
+    this.#alarm = this.run.clock.after(Math.min(dueInMs, MAX_TIMER_MS), () => this.#tick());
   }
 }
 
 /** Called for each subscription. Each array is read whole, so keep it small. The signal aborts when reading stops. */
 export type Read<T> = (signal: AbortSignal) => AsyncIterable<readonly SourceEvent<T>[]>;
+
+interface ReadManner {
+  readonly time?: LocalTime;
+  /**
+   * For a `read` that has taken more from its input than it has given. When the signal aborts it must give the rest and
+   * end, without waiting for further input. A drain waits for that.
+   */
+  readonly readsAhead?: boolean;
+}
 
 /** Asks for more only while there is room. */
 export class PullReader<T> extends LocalReader<T> {
@@ -60,16 +118,12 @@ export class PullReader<T> extends LocalReader<T> {
   #pulled: Iterable<SourceEvent<T>> = [];
   #ended: Promise<Failure | undefined> | undefined;
 
-  /**
-   * @param readsAhead For a `read` that has taken more from its input than it has given. When the signal aborts it must
-   * give the rest and end, without waiting for further input. A drain waits for that.
-   */
   constructor(
     run: Run<T>,
     private readonly read: Read<T>,
-    private readonly readsAhead: boolean = false,
+    private readonly manner: ReadManner = {},
   ) {
-    super(run);
+    super(run, manner.time);
   }
 
   override start(): void {
@@ -86,7 +140,9 @@ export class PullReader<T> extends LocalReader<T> {
     for (const event of this.#pulled) this.admit(event);
     this.run.budget.wake();
     // A value that is on its way comes within this turn, unless the input is waiting for something.
-    return this.readsAhead ? this.#ended : new Promise((resolve) => this.run.clock.nextTurn(() => resolve(undefined)));
+    return this.manner.readsAhead
+      ? this.#ended
+      : new Promise((resolve) => this.run.clock.nextTurn(() => resolve(undefined)));
   }
 
   async #pull(): Promise<void> {
@@ -97,7 +153,7 @@ export class PullReader<T> extends LocalReader<T> {
         this.admit(event);
         if (run.isReading && (tenure.isChunkFull || !tenure.hasRoom)) await this.#waitForTurn();
       }
-      if (this.readsAhead ? run.isStopped : !run.isReading) return;
+      if (this.manner.readsAhead ? run.isStopped : !run.isReading) return;
     }
   }
 

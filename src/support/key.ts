@@ -13,19 +13,23 @@ const digests: Map<string, string> = new Map();
 
 /** Null and undefined are no key. One that is too long becomes a digest, blind to case as the service is. */
 export function toKey(value: KeyValue): string | undefined {
-  if (typeof value === 'string') return value.length > MAX_KEY_LENGTH ? digestOf(value) : value;
+  if (typeof value === 'string') return value.length > MAX_KEY_LENGTH ? caseBlindDigestOf(value) : value;
   if (value === undefined || value === null) return undefined;
   if (typeof value !== 'object' && typeof value !== 'function') return toKey(String(value));
   const problem = `A key must be text, a number or a boolean, and this is of type ${typeof value}.`;
   throw new RxhubError('invalid-key', problem);
 }
 
-function digestOf(key: string): string {
+export function digestOf(text: string | Uint8Array): string {
+  return createHash('sha256').update(text).digest('hex');
+}
+
+function caseBlindDigestOf(key: string): string {
   const known = digests.get(key);
   if (known !== undefined) return known;
   // Byte by byte, since a regular expression's matches in a huge key can fill the heap.
   const upperCased = Buffer.from(key).map((byte) => (byte >= 0x61 && byte <= 0x7a ? byte - 0x20 : byte));
-  const digest = createHash('sha256').update(upperCased).digest('hex');
+  const digest = digestOf(upperCased);
   if (digests.size === MAX_CACHED_KEYS) digests.clear();
   if (key.length <= MAX_CACHED_KEY_LENGTH) digests.set(key, digest);
   return digest;

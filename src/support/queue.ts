@@ -11,6 +11,10 @@ export class Queue<T> {
     return this.#items[this.#head];
   }
 
+  [Symbol.iterator](): Iterator<T> {
+    return (this.#items.slice(this.#head) as T[]).values();
+  }
+
   push(item: T): void {
     this.#items.push(item);
   }

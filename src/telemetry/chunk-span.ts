@@ -23,6 +23,8 @@ export class ChunkSpan implements ChunkTrace {
   readonly context: Context;
   readonly isSampled: boolean;
   isFinished: boolean = false;
+  /** A commit of state covers it. */
+  isCommitted: boolean = false;
   readonly #linked: Set<string> = new Set();
   readonly #windowReasons: Set<WindowReason> = new Set();
   readonly #startedAt: number = Date.now();

@@ -28,6 +28,8 @@ function createInstruments(meter: Meter) {
     rejected: records('rejected', 'Records rejected as bad data'),
     abandoned: records('abandoned', 'Records left to be read again'),
     repaired: records('repaired', 'Invalid records that were mended'),
+    late: records('late', 'Records too late for a window, among those rejected'),
+    behind: counter('rxhub.clock.events_behind', '{event}', "Events that turned up behind the log's clock"),
     inFlight: meter.createUpDownCounter('rxhub.records.in_flight', {
       unit: '{record}',
       description: 'Not settled yet',
@@ -43,6 +45,11 @@ function createInstruments(meter: Meter) {
       checkpointAge: gauge('rxhub.checkpoint.age', 's', 'Since the checkpoint was last written'),
       bufferUsage: gauge('rxhub.buffer.usage', 'By', 'The budget in use'),
       bufferLimit: gauge('rxhub.buffer.limit', 'By', 'The budget'),
+      stateKeys: gauge('rxhub.state.keys', '{key}', 'Keys that a step has state for'),
+      stateSize: gauge('rxhub.state.size', 'By', 'What a step keeps, as maxStateBytes counts it'),
+      stateLimit: gauge('rxhub.state.limit', 'By', 'maxStateBytes'),
+      timers: gauge('rxhub.state.timers', '{timer}', 'Timers that are set, and windows that are open'),
+      clockLag: gauge('rxhub.clock.lag', 's', "How far the log's clock is behind the hub's time"),
       spoolSize: gauge('rxhub.spool.size', 'By', 'What waits in a disk queue'),
     },
   };

@@ -1,6 +1,7 @@
 import type { Attributes, Counter, Meter } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type { TracedJob, WindowReason } from '../engine/probe.js';
+import type { States } from '../engine/state/states.js';
 import type { PartitionSnapshot, Tally } from '../engine/status.js';
 import type { Upstream } from '../engine/upstream.js';
 import { isThrottling } from '../support/errors.js';
@@ -10,6 +11,7 @@ import { Gauges, type Instruments, type Observe } from './instruments.js';
 type Lag = Pick<PartitionSnapshot, 'partitionId' | 'lagEvents' | 'lagMs' | 'checkpointAgeMs'>;
 
 export interface Measured extends Pick<Upstream, 'budget' | 'tally' | 'queues'> {
+  readonly states?: Pick<States, 'snapshot' | 'clockLagMs' | 'maxBytes'> | undefined;
   partitions(): readonly Lag[];
 }
 
@@ -94,6 +96,7 @@ export class Meters {
     this.#addCounts();
     observe(gauges.bufferUsage, budget.usedBytes, this.#attributes);
     observe(gauges.bufferLimit, budget.limitBytes, this.#attributes);
+    this.#collectState(observe);
     for (const { bytes, destination } of queues) {
       observe(gauges.spoolSize, bytes, { ...this.tags, ...attributesOf(destination) });
     }
@@ -109,6 +112,21 @@ export class Meters {
     }
   };
 
+  #collectState(observe: Observe): void {
+    const { gauges } = this.#instruments;
+    const { states } = this.run;
+    if (!states) return;
+    const { clockLagMs } = states;
+    observe(gauges.stateLimit, states.maxBytes, this.#attributes);
+    if (clockLagMs !== undefined) observe(gauges.clockLag, clockLagMs / 1000, this.#attributes);
+    for (const { name, keys, bytes, timers } of states.snapshot()) {
+      const attributes = { ...this.#attributes, 'rxhub.step': name };
+      observe(gauges.stateKeys, keys, attributes);
+      observe(gauges.stateSize, bytes, attributes);
+      observe(gauges.timers, timers, attributes);
+    }
+  }
+
   #addCounts(): void {
     const instruments = this.#instruments;
     const { tally } = this.run;
@@ -123,6 +141,7 @@ export class Meters {
     for (const name of ['made', 'delivered', 'rejected', 'abandoned', 'repaired', 'inFlight'] as const) {
       raise(name, instruments[name], counts[name]);
     }
+    if (this.run.states) for (const name of ['late', 'behind'] as const) raise(name, instruments[name], tally[name]);
     for (const reason of ['filtered', 'empty', 'overflow'] as const) {
       raise(reason, instruments.dropped, tally.outcomes[reason], { 'rxhub.drop.reason': reason });
     }

@@ -1,6 +1,6 @@
 import type { Attributes, Span, SpanOptions, Tracer } from '@opentelemetry/api';
 import { context, isSpanContextValid, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
-import type { Traced, TracedChunk, TracedTenure } from '../engine/probe.js';
+import type { Covered, Traced, TracedChunk, TracedTenure } from '../engine/probe.js';
 import { ChunkSpan } from './chunk-span.js';
 import type { Endpoint } from './conventions.js';
 import { attributesOf, ERROR_TYPE, errorType, MAX_LINKS, operation, PARTITION_ID, SCOPE } from './conventions.js';
@@ -45,10 +45,11 @@ export class Spans {
     return chunkSpan;
   }
 
-  finished({ tenure, trace: span }: TracedChunk): void {
+  finished({ tenure, sequenceNumber, trace: span }: TracedChunk): void {
     const open = this.#open.get(tenure);
     if (!(span instanceof ChunkSpan) || !open?.has(span)) return;
-    const hasCheckpoints = this.endpoint.consumerGroup !== undefined;
+    // No checkpoint covers the results of timers.
+    const hasCheckpoints = this.endpoint.consumerGroup !== undefined && sequenceNumber >= 0;
     if (hasCheckpoints && this.#awaiting < MAX_AWAITING_CHECKPOINT) {
       span.isFinished = true;
       this.#awaiting++;
@@ -84,35 +85,51 @@ export class Spans {
     return work;
   }
 
-  /** A write that fails shows under the newest chunk alone, or an outage would repeat it under every one. */
-  async checkpoint(tenure: TracedTenure, name: string, task: () => Promise<void>): Promise<void> {
-    const open = this.#open.get(tenure) ?? new Set();
-    const covered: ChunkSpan[] = [];
-    // What holds the checkpoint back may be a chunk that was not sampled.
-    const heldAt = tenure.oldest?.sequenceNumber ?? Number.POSITIVE_INFINITY;
-    for (const span of open) {
-      if (!span.isFinished || span.firstSequenceNumber > heldAt) break;
-      covered.push(span);
-    }
-    const place = { ...attributesOf(this.endpoint), [PARTITION_ID]: tenure.partitionId };
-    const options = { kind: SpanKind.CLIENT, attributes: { ...place, ...operation(name, 'settle') } };
-    const start = performance.now();
-    const writeUnder = (parent: ChunkSpan): Span =>
-      parent.child(`${name} ${this.endpoint.name}`, { ...options, startTime: parent.timeOf(start) });
-    try {
-      // The ambient context is that of whichever record happened to settle last.
-      await context.with(covered.at(-1)?.context ?? ROOT_CONTEXT, task);
-    } catch (error) {
-      for (const newest of covered.slice(-1)) markFailed(writeUnder(newest), error).end(newest.timeOf());
-      throw error;
-    }
-    if (this.#open.get(tenure) !== open) return;
-    for (const span of covered) {
-      writeUnder(span).end(span.timeOf());
-      open.delete(span);
+  /** The chunks that it covers stay open, until their checkpoints follow. */
+  async commitState(covered: readonly Covered[], name: string, task: () => Promise<void>): Promise<void> {
+    const spans = covered.flatMap((each) => this.#coveredBy(each).filter(({ isCommitted }) => !isCommitted));
+    await this.#write(spans, name, {}, task);
+    for (const span of spans) span.isCommitted = true;
+  }
+
+  async checkpoint(covered: Covered, name: string, task: () => Promise<void>): Promise<void> {
+    const { tenure } = covered;
+    const spans = this.#coveredBy(covered);
+    await this.#write(spans, name, { [PARTITION_ID]: tenure.partitionId }, task);
+    for (const span of spans) {
+      if (!this.#open.get(tenure)?.delete(span)) continue;
       this.#awaiting--;
       span.end('checkpointed');
     }
+  }
+
+  #coveredBy({ tenure, through }: Covered): ChunkSpan[] {
+    const spans: ChunkSpan[] = [];
+    for (const span of this.#open.get(tenure) ?? []) {
+      if (!span.isFinished || span.firstSequenceNumber > through) break;
+      spans.push(span);
+    }
+    return spans;
+  }
+
+  /** A write that fails shows under the newest chunk alone, or an outage would repeat it under every one. */
+  async #write(spans: readonly ChunkSpan[], name: string, place: Attributes, task: () => Promise<void>): Promise<void> {
+    const attributes = { ...attributesOf(this.endpoint), ...place, ...operation(name, 'settle') };
+    const start = performance.now();
+    const writeUnder = (parent: ChunkSpan): Span =>
+      parent.child(`${name} ${this.endpoint.name}`, {
+        kind: SpanKind.CLIENT,
+        attributes,
+        startTime: parent.timeOf(start),
+      });
+    try {
+      // The ambient context is that of whichever record happened to settle last.
+      await context.with(spans.at(-1)?.context ?? ROOT_CONTEXT, task);
+    } catch (error) {
+      for (const newest of spans.slice(-1)) markFailed(writeUnder(newest), error).end(newest.timeOf());
+      throw error;
+    }
+    for (const span of spans) if (span.span.isRecording()) writeUnder(span).end(span.timeOf());
   }
 }
 

@@ -1,6 +1,15 @@
 import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
-import type { Outlet, Probe, Traced, TracedChunk, TracedJob, TracedTenure, WindowReason } from '../engine/probe.js';
+import type {
+  Covered,
+  Outlet,
+  Probe,
+  Traced,
+  TracedChunk,
+  TracedJob,
+  TracedTenure,
+  WindowReason,
+} from '../engine/probe.js';
 import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
 import type { ChunkSpan } from './chunk-span.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
@@ -61,9 +70,14 @@ export class Telemetry implements Probe {
     return this.#spans.attempt('handle', { attributes: attemptAttributes(job, records) }, records, task);
   }
 
-  checkpoint(tenure: TracedTenure, task: () => Promise<void>): Promise<void> {
+  commitState(covered: readonly Covered[], task: () => Promise<void>): Promise<void> {
+    const name = 'commit_state';
+    return this.#spans.commitState(covered, name, () => this.#meters?.checkpoint(name, task()) ?? task());
+  }
+
+  checkpoint(covered: Covered, task: () => Promise<void>): Promise<void> {
     const name = this.#checkpointName;
-    return this.#spans.checkpoint(tenure, name, () => this.#meters?.checkpoint(name, task()) ?? task());
+    return this.#spans.checkpoint(covered, name, () => this.#meters?.checkpoint(name, task()) ?? task());
   }
 
   note(event: LifecycleEvent): void {

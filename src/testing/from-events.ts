@@ -33,7 +33,7 @@ export function fromEvents(events: Iterable<TestEvent>, options: TestSourceOptio
   };
   // With an address it is a log: its records have the same ids in each run, as those of a hub do.
   const endpoint = { ...localEndpoint(eventHub), address: 'localhost' };
-  return sourceAt<Payload>(endpoint, common, (run) => new PullReader(run, read));
+  return sourceAt<Payload>(endpoint, common, (run) => new PullReader(run, read, { time: 'log' }));
 }
 
 function toHubEvent(event: TestEvent, hub: string, sequenceNumber: number): HubEvent<Payload> {

@@ -1,7 +1,7 @@
 import { connect, defer, map, merge, Observable, type OperatorFunction } from 'rxjs';
+import { type Meet, subscribeAs, withStepsBelow } from '../../engine/meeting.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../../engine/tracking/record.js';
-import { type Meet, subscribeAs, withStepsBelow } from '../../engine/upstream.js';
 import { stage } from '../../operators/stage.js';
 
 /**

@@ -3,7 +3,7 @@ import { hasCode } from '../../support/errors.js';
 import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
-import type { ReadOptions } from '../options.js';
+import { DEFAULT_CHECKPOINT_INTERVAL_MS, type ReadOptions } from '../options.js';
 import type { Position } from '../tracking/delivery.js';
 import type { Tenure } from '../tracking/tenure.js';
 import type { Fence } from './transport.js';
@@ -25,8 +25,10 @@ export class Committer extends Actor<State, Message> {
   #lastWrite: Promise<void> | undefined;
   #lastWriteAt: number = 0;
 
+  /** @param progress How far the checkpoint may move. */
   constructor(
     private readonly tenure: Tenure,
+    private readonly progress: () => Position | undefined,
     private readonly fence: Fence,
     private readonly options: ReadOptions,
     private readonly onFailure: (error: unknown) => void,
@@ -49,7 +51,10 @@ export class Committer extends Actor<State, Message> {
         this.#flushes.push(message.done);
         break;
       case 'written': {
-        const intervalMs = Math.max(this.options.checkpointIntervalMs ?? 1000, this.fence.minIntervalMs ?? 0);
+        const intervalMs = Math.max(
+          this.options.checkpointIntervalMs ?? DEFAULT_CHECKPOINT_INTERVAL_MS,
+          this.fence.minIntervalMs ?? 0,
+        );
         this.become({ name: 'resting' });
         this.after(Math.max(0, this.#lastWriteAt + intervalMs - this.clock.now()), { type: 'rested' });
         break;
@@ -76,8 +81,8 @@ export class Committer extends Actor<State, Message> {
   }
 
   get #due(): Position | undefined {
-    const { finishedThrough, hasEnded } = this.tenure;
-    return hasEnded || finishedThrough === this.stored ? undefined : finishedThrough;
+    const position = this.progress();
+    return this.tenure.hasEnded || position === this.stored ? undefined : position;
   }
 
   #endFlushes(): void {
@@ -104,7 +109,8 @@ export class Committer extends Actor<State, Message> {
     if (position === undefined) return;
     this.#lastWriteAt = this.clock.now();
     try {
-      await upstream.probe.checkpoint(tenure, () => this.fence.commit({ position, hubCreatedAt }));
+      const covered = { tenure, through: position.sequenceNumber };
+      await upstream.probe.checkpoint(covered, () => this.fence.commit({ position, hubCreatedAt }));
     } catch (error) {
       // It is weather to the source as a whole, but a fence that is void stays so.
       if (hasCode(error, 'partition-stolen')) this.tell({ type: 'failed', error });

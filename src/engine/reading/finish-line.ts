@@ -1,6 +1,7 @@
+import type { Clock } from '../../support/clock.js';
 import type { Start } from '../options.js';
 import { backlogOf, bookmarkAfter, bookmarkAt } from './cursor.js';
-import type { PartitionRange, Transport } from './transport.js';
+import type { PartitionRange, Position, Transport } from './transport.js';
 
 /** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
 export class FinishLine {
@@ -11,17 +12,24 @@ export class FinishLine {
   private constructor(
     private readonly transport: Transport,
     readonly ends: ReadonlyMap<string, PartitionRange>,
+    readonly drawnAt: number,
     private readonly onFinish: () => void,
   ) {}
 
-  static async draw(transport: Transport, onFinish: () => void): Promise<FinishLine> {
+  static async draw(transport: Transport, clock: Clock, onFinish: () => void): Promise<FinishLine> {
     const { client } = transport;
     const ids = await client.partitionIds();
     const ends = await Promise.all(ids.map(async (id) => [id, await client.partitionRange(id)] as const));
-    return new FinishLine(transport, new Map(ends), onFinish);
+    return new FinishLine(transport, new Map(ends), clock.now(), onFinish);
+  }
+
+  /** Whether the event was there as the run began. */
+  isBefore(partitionId: string, { sequenceNumber }: Position): boolean {
+    return sequenceNumber <= (this.ends.get(partitionId)?.last.sequenceNumber ?? -1);
   }
 
   cross(partitionId: string): void {
+    if (!this.ends.has(partitionId)) return;
     this.#crossed.add(partitionId);
     if (this.#crossed.size === this.ends.size) this.onFinish();
   }

@@ -3,8 +3,10 @@ import { delayAfter } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { retryingEvent } from '../lifecycle.js';
 import type { Run } from '../run.js';
+import type { StateOwner } from '../state/owner.js';
+import type { Tributary } from '../state/tributary.js';
 import type { PartitionSnapshot } from '../status.js';
-import { positionOf } from '../tracking/delivery.js';
+import { type Position, positionOf } from '../tracking/delivery.js';
 import type { Tenure } from '../tracking/tenure.js';
 import { Committer } from './committer.js';
 import { PartitionCursor, type ReadingTask } from './cursor.js';
@@ -23,6 +25,8 @@ export interface Assignment extends ReadingTask {
   readonly transport: Transport;
   /** The end of our own earlier tenure, whose last write should not land after our first. */
   readonly predecessor: Promise<void> | undefined;
+  /** Set if the pipeline has state. Its merge then admits the events, and its commits lead the checkpoint. */
+  readonly owner: StateOwner | undefined;
   /** Whether any link of this run has been accepted. Until then, a refusal is a mistake in the settings. */
   hasSucceeded(): boolean;
   tell(news: News): void;
@@ -51,6 +55,7 @@ type Message =
   | Located
   | { readonly type: 'events'; readonly events: readonly HubEvent[] }
   | { readonly type: 'polled'; readonly error?: unknown }
+  | { readonly type: 'merged'; readonly last: Position | undefined; readonly isAwaited: boolean }
   | { readonly type: 'opened' | 'quiet' | 'turn' | 'retry' | 'poll' | 'silent' | 'finish' };
 
 /** The actor for one tenure of a partition: it keeps a link open, and admits what that brings as there is room. */
@@ -59,6 +64,7 @@ export class Partition extends Actor<State, Message> {
   readonly #id: string;
   readonly #run: Run<unknown>;
   readonly #inbox: Inbox;
+  readonly #tributary: Tributary | undefined;
   /** Both are made once the checkpoint is known. */
   #cursor: PartitionCursor | undefined;
   #committer: Committer | undefined;
@@ -76,7 +82,15 @@ export class Partition extends Actor<State, Message> {
     this.#run = assignment.run;
     this.#inbox = new Inbox(this.#run.budget);
     this.tenure = this.#run.beginTenure(this.#id, () => this.#moved());
-    this.tenure.mayRunOut = assignment.end !== undefined;
+    this.tenure.mayRunOut = assignment.options.stopWhenCaughtUp === true;
+    this.#tributary = assignment.owner?.add({
+      tenure: this.tenure,
+      inbox: this.#inbox,
+      isReadToEnd: () => this.#cursor?.backlog === 0,
+      poll: () => void this.#poll(),
+      merged: (last, isAwaited) => this.tell({ type: 'merged', last, isAwaited }),
+      committed: () => this.#moved(),
+    });
     this.#locate();
   }
 
@@ -84,6 +98,7 @@ export class Partition extends Actor<State, Message> {
     switch (message.type) {
       case 'located':
         if (!this.#finishIfCaughtUp()) this.#attach(message);
+        this.#wakeMerge();
         break;
       case 'opened':
         this.assignment.tell({ type: 'accepted' });
@@ -97,7 +112,11 @@ export class Partition extends Actor<State, Message> {
         this.#arrived(message.events);
         break;
       case 'turn':
-        this.#admit();
+        if (this.#tributary) this.#wakeMerge();
+        else this.#admit();
+        break;
+      case 'merged':
+        this.#merged(message.last, message.isAwaited);
         break;
       case 'poll':
         // The last one is still unanswered.
@@ -106,6 +125,7 @@ export class Partition extends Actor<State, Message> {
         break;
       case 'polled':
         this.#polled(message.error);
+        this.#wakeMerge();
         break;
       case 'silent':
         this.#reopenIfSilent();
@@ -124,11 +144,17 @@ export class Partition extends Actor<State, Message> {
   /** Reads no more, and resolves when all that was admitted is settled and committed. */
   async handOver(): Promise<void> {
     this.tell({ type: 'finish' });
+    const stateCommitted = this.assignment.owner?.drain();
     await this.#storing?.catch(() => {});
-    await this.tenure.drain();
+    await Promise.all([this.tenure.drain(), stateCommitted]);
     await this.#committer?.flush();
     // Events that expired unread must be reported by somebody.
     while (this.#cursor?.hasGaps && !this.isStopped) await this.#poll();
+  }
+
+  /** What an actor has taken in cannot be given back. */
+  giveBack(): void {
+    if (!this.#tributary) this.tenure.giveBack();
   }
 
   snapshot(): PartitionSnapshot {
@@ -164,33 +190,42 @@ export class Partition extends Actor<State, Message> {
   }
 
   async #findStart(signal: AbortSignal): Promise<Located> {
-    const { partitionId, transport, options, start, predecessor } = this.assignment;
+    const { partitionId, transport, options, start, predecessor, owner } = this.assignment;
     await Promise.all([predecessor, this.#linkClosed]);
     signal.throwIfAborted();
     const fence = this.#cursor ? undefined : await transport.group.fence(this.#id);
+    const checkpoint = fence && owner ? await owner.resume(this.#id, fence.checkpoint) : fence?.checkpoint;
+    const answer = this.#tributary?.expectAnswer();
     const range = await transport.client.partitionRange(this.#id);
     signal.throwIfAborted();
-    const checkpoint = fence?.checkpoint;
     this.#cursor ??= new PartitionCursor(this.assignment, checkpoint, range);
     if (fence) {
-      this.#committer = this.adopt(new Committer(this.tenure, fence, options, (error) => this.#giveUp(error)));
+      const progress = (): Position | undefined =>
+        owner ? owner.committedThrough(this.#id) : this.tenure.finishedThrough;
+      this.#committer = this.adopt(
+        new Committer(this.tenure, progress, fence, options, (error) => this.#giveUp(error)),
+      );
       const { backlog } = this.#cursor;
       const retained = range.last.sequenceNumber + 1 - range.firstSequenceNumber;
       this.assignment.tell({ type: 'begun', beginning: { partitionId, checkpoint, start, backlog, retained } });
     }
     const { after, toStore } = this.#cursor.plan(range);
     if (this.#committer) this.#committer.hubCreatedAt = range.hubCreatedAt;
+    if (this.#tributary) this.#tributary.hubCreatedAt = range.hubCreatedAt;
+    answer?.(range);
+    if (owner) this.#moved();
     // Ownership is confirmed first. A later owner then sees the hub later than we did, so this skips nothing of theirs.
-    this.#storing =
-      toStore &&
-      this.#confirm().then(() => {
-        this.tenure.skipTo(toStore);
-        return this.#committer?.flush();
-      });
+    this.#storing = toStore && this.#confirm().then(() => this.#store(toStore));
     await this.#storing;
     // Attaching with an epoch would detach a new owner, and one that came before our write may start further on.
     if ((toStore || !fence) && !signal.aborted) await this.#confirm();
     return { type: 'located', cursor: this.#cursor, after };
+  }
+
+  async #store(position: Position): Promise<void> {
+    if (this.#tributary) await this.assignment.owner?.skipTo(this.#tributary, position);
+    else this.tenure.skipTo(position);
+    await this.#committer?.flush();
   }
 
   /** Stops the partition if it is no longer ours, so that nothing more is read or written. */
@@ -224,6 +259,7 @@ export class Partition extends Actor<State, Message> {
     else {
       if (this.#cursor?.hasGaps) void this.#poll();
       this.#inbox.push(wanted);
+      this.#tributary?.arrived(wanted);
       this.#run.budget.nextTurn(this.#takeTurn);
       this.#askForMore();
     }
@@ -246,27 +282,48 @@ export class Partition extends Actor<State, Message> {
     if (!run.isReading || this.isStopped) return;
     // A loan is asked for again on a later turn, behind those who wait for one.
     const hasRepaid = last !== undefined && inbox.repay();
-    if (inbox.first && !tenure.hasRoom) this.#waitForRoom();
-    else if (inbox.first || hasRepaid) run.budget.nextTurn(this.#takeTurn);
-    if (this.#finishIfCaughtUp() || hasRepaid) return;
-    if (this.state.name === 'detached') this.#detach();
-    else this.#askForMore();
+    if (inbox.first && !tenure.hasRoom) {
+      tenure.awaitRoom(this.#takeTurn);
+      this.#trim();
+    } else if (inbox.first || hasRepaid) run.budget.nextTurn(this.#takeTurn);
+    if (!this.#finishIfCaughtUp() && !hasRepaid) this.#readOn();
   }
 
-  #waitForRoom(): void {
-    this.tenure.awaitRoom(this.#takeTurn);
-    if (this.state.name !== 'reading' || !this.#inbox.trim()) return;
+  #wakeMerge(): void {
+    if (this.#tributary) this.assignment.owner?.wake(this.#tributary);
+  }
+
+  #merged(last: Position | undefined, isAwaited: boolean): void {
+    this.tenure.seal();
+    if (last) {
+      this.#inbox.lastKept = last;
+      this.#inbox.repay();
+    }
+    this.#trim();
+    this.#readOn(isAwaited);
+  }
+
+  #trim(): void {
+    const { first } = this.#inbox;
+    if (!first || this.state.name !== 'reading' || !this.#inbox.trim()) return;
+    this.#tributary?.dropped(first);
     this.state.cursor.rewindTo(this.#inbox.lastKept);
     this.become({ name: 'detached' });
   }
 
-  #askForMore(): void {
+  #readOn(isAwaited: boolean = false): void {
+    if (this.state.name === 'detached') this.#detach();
+    else this.#askForMore(isAwaited);
+  }
+
+  /** The one that a merge waits for gets an event without a loan, or those who have the loans would wait for ever. */
+  #askForMore(isAwaited: boolean = false): void {
     if (this.state.name !== 'reading') return;
-    const room = this.#inbox.room(this.state.cursor.backlog > 0);
+    const room = this.#inbox.room(this.state.cursor.backlog > 0) || Number(isAwaited);
     this.state.receiver.request(room);
     if (this.#inbox.first) return;
-    if (room === 0) this.tenure.awaitRoom(this.#takeTurn);
-    else this.tenure.blockedSince = undefined;
+    if (room > 0) this.tenure.blockedSince = undefined;
+    else if (!this.#tributary) this.tenure.awaitRoom(this.#takeTurn);
   }
 
   #detach(): void {
@@ -293,10 +350,10 @@ export class Partition extends Actor<State, Message> {
   /** Asks the hub where the partition ends, which a stalled link would never tell. */
   #poll(): Promise<void> | undefined {
     if (this.#polling || this.#cursor === undefined) return this.#polling;
-    const take = this.#cursor.expectAnswer();
+    const takers = [this.#cursor.expectAnswer(), this.#tributary?.expectAnswer()];
     const answered = (range: PartitionRange | undefined, error?: unknown): void => {
       this.#polling = undefined;
-      take(range);
+      for (const take of takers) take?.(range);
       this.tell({ type: 'polled', error });
     };
     const { client } = this.assignment.transport;

@@ -5,15 +5,16 @@ import { Actor, type Failed } from '../actor.js';
 import { RUN_ENDED, retryingEvent } from '../lifecycle.js';
 import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, type Start } from '../options.js';
 import type { Reader, Run } from '../run.js';
+import { StateOwner } from '../state/owner.js';
+import { type StateScope, WHOLE_HUB } from '../state/store.js';
 import type { PartitionSnapshot } from '../status.js';
 import { FinishLine } from './finish-line.js';
 import { type News, Partition } from './partition.js';
 import { StartLog } from './start-log.js';
-import type { GroupListener, Transport } from './transport.js';
+import { type GroupListener, POLL_SPACING_MS, type Transport } from './transport.js';
 
 const MAX_POLL_INTERVAL_MS = 5000;
-/** The service answers 50 such calls a second for a whole consumer group, and attaching needs some of them. */
-const POLL_SPACING_MS = 50;
+const FENCED = 'another reader has taken its state';
 
 type State = { readonly name: 'joining' | 'reading' | 'draining' };
 
@@ -28,7 +29,13 @@ type Message =
 export class Supervisor extends Actor<State, Message> implements Reader {
   readonly #partitions: Map<string, Partition> = new Map();
   readonly #endings: Map<string, Promise<void>> = new Map();
+  /** By unit, if the pipeline has state. */
+  readonly #owners: Map<string, StateOwner> = new Map();
+  /** Partitions that are ours, but that share their state with one that is not. */
+  readonly #parked: Set<string> = new Set();
+  readonly #scope: StateScope | undefined;
   readonly #starts: StartLog;
+  #partitionIds: readonly string[] = [];
   #connecting: Promise<Transport> | undefined;
   #transport: Transport | undefined;
   #finishLine: FinishLine | undefined;
@@ -39,9 +46,10 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   constructor(
     private readonly run: Run<unknown>,
     private readonly options: ReadOptions,
-    private readonly connect: () => Promise<Transport>,
+    private readonly connect: (scope?: StateScope) => Promise<Transport>,
   ) {
     super(run.clock, { name: 'joining' });
+    this.#scope = run.states && (options.stateScope ?? 'hub');
     this.#starts = new StartLog(run, options.dryRun);
   }
 
@@ -55,7 +63,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   }
 
   giveBack(): void {
-    for (const partition of this.#partitions.values()) partition.tenure.giveBack();
+    for (const partition of this.#partitions.values()) partition.giveBack();
   }
 
   partitions(): PartitionSnapshot[] {
@@ -72,7 +80,8 @@ export class Supervisor extends Actor<State, Message> implements Reader {
         this.#starts.joined();
         break;
       case 'assigned':
-        this.#begin(message.partitionId, message.transport);
+        for (const id of [...this.#parked, message.partitionId]) this.#begin(id, message.transport);
+        this.#parked.clear();
         break;
       case 'begun':
         this.#starts.begun(message.beginning);
@@ -120,7 +129,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
 
   async #join(signal: AbortSignal): Promise<Message> {
     const { run, clock } = this;
-    this.#connecting = this.connect();
+    this.#connecting = this.connect(this.#scope);
     const transport = await this.#connecting;
     this.#transport = transport;
     const listener: GroupListener = {
@@ -134,8 +143,9 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     };
     const join = async (): Promise<void> => {
       if (this.options.stopWhenCaughtUp) {
-        this.#finishLine ??= await FinishLine.draw(transport, () => run.tell({ type: 'inputEnded' }));
+        this.#finishLine ??= await FinishLine.draw(transport, clock, () => run.tell({ type: 'inputEnded' }));
       }
+      if (this.#scope) this.#partitionIds = await transport.client.partitionIds();
       signal.throwIfAborted();
       await transport.group.join(listener);
     };
@@ -149,13 +159,16 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     if (!run.isReading || this.#partitions.has(partitionId)) return;
     this.#groupFailures = 0;
     this.#starts.expect(partitionId);
+    const owner = this.#ownerFor(partitionId, transport);
     const partition = new Partition({
       run,
       transport,
       options,
       partitionId,
       start: this.#startOf(partitionId),
-      end: this.#finishLine?.ends.get(partitionId),
+      owner,
+      // A merge ends by time.
+      end: owner ? undefined : this.#finishLine?.ends.get(partitionId),
       predecessor: this.#endings.get(partitionId),
       hasSucceeded: () => this.#hasSucceeded,
       tell: (news) => this.tell(news),
@@ -164,13 +177,29 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     run.report({ type: 'assigned', partitionId, message: `Partition ${partitionId} is ours.` });
   }
 
+  #unitOf(partitionId: string): string {
+    return this.#scope === 'hub' ? WHOLE_HUB : partitionId;
+  }
+
+  #ownerFor(partitionId: string, transport: Transport): StateOwner | undefined {
+    const { run, options } = this;
+    const { states } = run;
+    const unit = this.#unitOf(partitionId);
+    if (states && !this.#owners.has(unit)) {
+      const lost = (id: string): void => this.tell({ type: 'lost', partitionId: id, reason: FENCED });
+      const hub = { partitionIds: this.#partitionIds, finishLine: this.#finishLine };
+      this.#owners.set(unit, this.adopt(new StateOwner({ run, states, options, transport, unit, lost, ...hub })));
+    }
+    return this.#owners.get(unit);
+  }
+
   /** Past the limit, what is still in flight is repeated by the next owner. */
   async #handOver(partitionId: string): Promise<void> {
     const limit = { ms: this.run.drainTimeoutMs, clock: this.clock };
     const partition = this.#partitions.get(partitionId);
     const slow = this.clock.after(this.run.giveBackMs, () => {
       // A run that is finishing by itself has promised to deliver all that it has read.
-      if (this.run.isReading) partition?.tenure.giveBack();
+      if (this.run.isReading) partition?.giveBack();
       this.run.hurry();
     });
     this.#finishLine?.withdraw(partitionId);
@@ -178,7 +207,21 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     slow.cancel();
   }
 
+  /** Partitions that share a state begin together, and end together. */
   #end(partitionId: string, reason: string): void {
+    this.#parked.delete(partitionId);
+    if (!this.#partitions.has(partitionId)) return;
+    const unit = this.#unitOf(partitionId);
+    const owner = this.#owners.get(unit);
+    this.#owners.delete(unit);
+    if (owner) void this.dismiss(owner);
+    for (const id of owner?.partitionIds ?? [partitionId]) {
+      if (id !== partitionId) this.#parked.add(id);
+      this.#stopReading(id, reason);
+    }
+  }
+
+  #stopReading(partitionId: string, reason: string): void {
     const partition = this.#partitions.get(partitionId);
     if (partition === undefined) return;
     this.#partitions.delete(partitionId);

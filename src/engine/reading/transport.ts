@@ -4,6 +4,9 @@
 import type { StateStore } from '../state/store.js';
 import type { Position, SourceEvent } from '../tracking/delivery.js';
 
+/** The service answers 50 calls of `partitionRange` a second for a whole consumer group. Each kind of poll takes 20. */
+export const POLL_SPACING_MS = 50;
+
 export interface HubEvent<T = unknown> extends SourceEvent<T> {
   /** It takes up a sequence number, as the end of a Kafka transaction does, but is nobody's data and is not emitted. */
   readonly isMarker?: boolean | undefined;

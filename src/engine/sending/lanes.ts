@@ -15,6 +15,7 @@ const LANE_BYTES = 1500;
 const LATE_FACTOR = 4;
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
+export const DEFAULT_CONCURRENCY = 64;
 
 export interface DispatchOptions {
   /** For each attempt. One that passes it is aborted and retried. Default 30,000. */
@@ -117,7 +118,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
 
   constructor(
     private readonly worker: Worker<P, R>,
-    { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = 64, retry = {} }: DispatchOptions,
+    { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = DEFAULT_CONCURRENCY, retry = {} }: DispatchOptions,
     private readonly clock: Clock,
   ) {
     this.timeLimit = { ms: timeoutMs, clock, signal: this.#closing.signal };

@@ -66,17 +66,19 @@ export class Rejections {
   }
 
   add(rejection: Rejection): void {
-    const { record, reason, by: rejectedBy, cause } = rejection;
+    const { record, reason, by: rejectedBy, cause, isLate } = rejection;
     const { origin } = record;
     const message = `Rejected ${describeOrigin(origin)} (${rejectedBy}): ${reason.replace(/\.$/, '')}.`;
     const settle = (deadLettered: boolean): void => {
-      if (this.#response === 'fail-at-end') this.#unkept ??= { first: message, cause };
-      this.#count++;
+      if (this.#response === 'fail-at-end' && !isLate) {
+        this.#unkept ??= { first: message, cause };
+        this.#count++;
+      }
       rejection.settle('rejected');
       const told = deadLettered ? message + this.#keptIn : message;
       this.#run.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message: told });
     };
-    const response = this.#run.isStopped ? 'report' : this.#response;
+    const response = this.#run.isStopped || (isLate && this.#response === 'halt') ? 'report' : this.#response;
     if (record.isLost) rejection.settle('abandoned');
     else if (response === 'halt') this.#run.fail(this.#error(message, cause));
     else if (typeof response === 'string') settle(false);

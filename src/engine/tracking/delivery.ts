@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { digestOf } from '../../support/key.js';
 import type { Properties } from '../../support/properties.js';
 
 /** An event's place in its partition. Sequence number -1 and offset '-1' stand before the first event ever written. */
@@ -18,6 +18,7 @@ export interface Origin {
   readonly partitionId: string;
   /** Opaque text: geo-replicated hubs have offsets that are not numbers. */
   readonly offset: string;
+  /** -1 for the result of a timer or a window, whose `enqueuedTime` is its time by the log's clock. */
   readonly sequenceNumber: number;
   readonly enqueuedTime: Date;
   readonly partitionKey: string | undefined;
@@ -39,6 +40,8 @@ export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
   readonly defect?: string | undefined;
   /** It was invalid, and the source has mended it. */
   readonly isMended?: boolean | undefined;
+  /** Set if it stands for a timer, whose results no event holds: what tells that from every other. */
+  readonly timer?: string | undefined;
   /** Those of its system properties that the sender set, where they cost less to decode than all. */
   readonly senderProperties?: Properties;
 }
@@ -52,6 +55,8 @@ export interface Blame {
   readonly by?: string | undefined;
   /** What a callback threw. */
   readonly cause?: unknown;
+  /** It is past a limit that the user chose, so it never halts the run. */
+  readonly isLate?: boolean | undefined;
 }
 
 /** One record on its way through a pipe. The checkpoint waits until it is settled; only the first settling counts. */
@@ -88,7 +93,8 @@ export interface Batch<T> {
   reject(reason: string): void;
 }
 
-export function describeOrigin({ hub, partitionId, sequenceNumber, index }: Origin): string {
+export function describeOrigin({ hub, partitionId, sequenceNumber, enqueuedTime, index }: Origin): string {
+  if (sequenceNumber < 0) return `record ${index} of a timer or a window in ${hub}, at ${enqueuedTime.toJSON()}`;
   return `record ${index} of event ${sequenceNumber} in ${hub}, partition ${partitionId}`;
 }
 
@@ -96,8 +102,9 @@ export function describeOrigin({ hub, partitionId, sequenceNumber, index }: Orig
 const MAX_LENGTH = 128;
 /** Leaves room for any usual position, so that an id seldom needs a digest of its own. */
 const MAX_PLACE_LENGTH = 80;
+const TIMER_DIGITS = 32;
 
-type EventName = Pick<Origin, 'hub' | 'partitionId' | 'sequenceNumber' | 'enqueuedTime'>;
+type EventName = Pick<SourceEvent<unknown>, 'hub' | 'partitionId' | 'sequenceNumber' | 'enqueuedTime' | 'timer'>;
 
 /** Makes the ids of one run's records. People store them, so their form must not change. */
 export class OriginIds {
@@ -111,16 +118,18 @@ export class OriginIds {
    *
    * @param lineage The record's place in its event: `3`, or `3.1` for the second that a later step made of that one.
    */
-  of({ hub, partitionId, sequenceNumber, enqueuedTime }: EventName, lineage: string | number): string {
+  of({ hub, partitionId, sequenceNumber, enqueuedTime, timer }: EventName, lineage: string | number): string {
     if (this.#last?.hub !== hub) {
       // The service ignores the case of these names.
       this.#last = { hub, prefix: fitted(`${this.scope}/${hub}`.toLowerCase(), MAX_PLACE_LENGTH) };
     }
-    const id = `${this.#last.prefix}/${partitionId}/${sequenceNumber}/${enqueuedTime.getTime()}/${lineage}`;
+    // A digest, since a key is users' data and may hold anything.
+    const name = timer === undefined ? sequenceNumber : digestOf(timer).slice(0, TIMER_DIGITS);
+    const id = `${this.#last.prefix}/${partitionId}/${name}/${enqueuedTime.getTime()}/${lineage}`;
     return fitted(id, MAX_LENGTH);
   }
 }
 
 function fitted(text: string, maxLength: number): string {
-  return text.length <= maxLength ? text : createHash('sha256').update(text).digest('hex');
+  return text.length <= maxLength ? text : digestOf(text);
 }

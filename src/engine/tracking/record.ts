@@ -1,6 +1,7 @@
 import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
+import type { Ticket } from '../state/stretch.js';
 import type { DropReason, Outcome } from '../status.js';
 import type { Parcel, Upstream, WorkQueue } from '../upstream.js';
 import { type Blame, type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
@@ -25,6 +26,8 @@ type State = 'held' | 'waiting' | 'offered' | 'settled' | 'rejected';
 export class TrackedRecord<T> implements Parcel<T> {
   /** The step that has it, as a rejection names it. */
   step: string = 'source';
+  /** Set in a pipeline that has state. */
+  ticket: Ticket | undefined = undefined;
   #state: State = 'held';
   #bytes: number = 0;
   /** False once a record made from this one has taken its place in the counts. */
@@ -81,7 +84,7 @@ export class TrackedRecord<T> implements Parcel<T> {
       properties,
       systemProperties,
       index: this.index,
-      id: this.upstream.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime }, lineage),
+      id: this.upstream.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, timer: this.event.timer }, lineage),
     };
   }
 
@@ -157,6 +160,15 @@ export class TrackedRecord<T> implements Parcel<T> {
     this.chunk.begun(this.event);
   }
 
+  /** It holds the ticket's gate, in place of any that it held, until it is settled. */
+  enter(ticket: Ticket): this {
+    const former = this.ticket;
+    ticket.gate.hold();
+    this.ticket = ticket;
+    former?.gate.release();
+    return this;
+  }
+
   rekey(key: string | undefined): this {
     this.key = key;
     this.inheritedLane = undefined;
@@ -223,7 +235,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     this.#enter('rejected');
     this.#count();
     const settle = (outcome: Outcome): void => this.#release(outcome);
-    this.upstream.reject({ record: this, event, original, reason: String(reason), by, cause: blame?.cause, settle });
+    this.upstream.reject({ ...blame, record: this, event, original, reason: String(reason), by, settle });
   }
 
   get #ancestryOfHeirs(): string {
@@ -245,7 +257,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     const { chunk, event, key, inheritedLane: lane } = this;
     const heir = new TrackedRecord(chunk, event, value, size, key, lane, original, index, ordinal, ancestry, holder);
     heir.step = this.step;
-    return heir;
+    return this.ticket ? heir.enter(this.ticket) : heir;
   }
 
   /** Makes it a record of its own again, if it gave its count away. */
@@ -282,6 +294,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     chunk.tenure.charge(-this.#bytes);
     chunk.release();
     this.holder?.release();
+    this.ticket?.gate.release();
   }
 
   #secondTaker(): RxhubError {

@@ -98,6 +98,8 @@ export class Chunk {
 export class Tenure implements Share {
   /** For its records that have only their event's key. */
   readonly lane: string;
+  /** Steps keep the order of all records that have one line: a tenure's, or those of partitions that are merged. */
+  line: object = this;
   heldBytes: number = 0;
   inFlight: number = 0;
   /** Records that wait to begin an async step. */

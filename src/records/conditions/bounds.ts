@@ -1,6 +1,6 @@
 // What `lt`, `lte`, `gt` and `gte` compare with: a number, or a time.
-import { z } from 'zod';
 import { compareDecimals, type Decimal, parseDecimal } from '../decimal.js';
+import { parseIsoTime } from '../time.js';
 
 /** Negative for a value below the bound, and positive for one above. NaN, which fails every test, for another kind. */
 export type Comparison = (text: string) => number;
@@ -16,13 +16,9 @@ export function comparisonWith(spelling: string): Comparison | undefined {
   };
 }
 
-const ISO_TIME = /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d)(?:(:\d\d)(?:\.(\d{1,18}))?)?(Z|[+-]\d\d:?\d\d)?)?$/i;
-
-/** In seconds, with all seven of the decimals that Azure writes. With no zone it is UTC, whatever the host's is. */
+/** In seconds, with all seven of the decimals that Azure writes. */
 function parseInstant(text: string): Decimal | undefined {
-  const [, day = '', minute = '00:00', second = '', fraction = '', zone = 'Z'] = ISO_TIME.exec(text) ?? [];
-  // `Date.parse` would take February 30 for a day in March.
-  const ms = z.regexes.date.test(day) ? Date.parse(`${day}T${minute}${second}${zone}`) : Number.NaN;
-  if (Number.isNaN(ms)) return undefined;
+  const [ms, fraction = ''] = parseIsoTime(text) ?? [];
+  if (ms === undefined) return undefined;
   return [BigInt(ms / 1000) * 10n ** BigInt(fraction.length) + BigInt(fraction), fraction.length];
 }

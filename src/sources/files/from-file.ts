@@ -1,4 +1,4 @@
-import { createReadStream, statSync } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import { z } from 'zod';
 import type { Source } from '../../engine/source.js';
 import { encodingOf } from '../../records/encodings/options.js';
@@ -23,7 +23,7 @@ export function fromFile(path: string | readonly string[], options: FileSourceOp
 }
 
 export function fileInput(path: string): Input {
-  const isPipe = (): boolean => statSync(path).isFIFO();
+  const isPipe = (): boolean => existsSync(path) && statSync(path).isFIFO();
   return {
     name: path,
     path,

@@ -52,7 +52,10 @@ export function readInputs(inputs: readonly Input[], options: FileSourceOptions)
       }
     }
   };
-  return sourceAt<Payload>(localEndpoint(name), options, (run) => new PullReader(run, read, true));
+  return sourceAt<Payload>(localEndpoint(name), options, (run) => {
+    const time = run.states && inputs.some((input) => input.isPipe()) ? 'arrival' : 'none';
+    return new PullReader(run, read, { time, readsAhead: true });
+  });
 }
 
 /** The events of each chunk. A record's `offset` is the number of its first line. */

@@ -1,0 +1,213 @@
+import { Deferred } from '../../support/deferred.js';
+import { hasCode, RxhubError } from '../../support/errors.js';
+import { persist, type Setback } from '../../support/retry.js';
+import { Actor, type Failed } from '../actor.js';
+import { retryingEvent } from '../lifecycle.js';
+import { DEFAULT_CHECKPOINT_INTERVAL_MS, DEFAULT_CLOCK_MARGIN_MS, type ReadOptions } from '../options.js';
+import type { Checkpoint, Position, Transport } from '../reading/transport.js';
+import { Merge, type MergeTask } from './merge.js';
+import { requireScope, restore } from './restore.js';
+import { StateCommitter } from './state-committer.js';
+import { type StateFence, type StateStore, type StoredPosition, WHOLE_HUB } from './store.js';
+import type { Timeline } from './timeline.js';
+import { type MergedPartition, Tributary } from './tributary.js';
+
+/** What origins give as the partition of a timer's results, when state is kept for the whole hub. */
+const NO_PARTITION = 'timers';
+
+export interface Ownership extends Omit<MergeTask, 'marginMs' | 'partitionCount'> {
+  readonly options: ReadOptions;
+  readonly transport: Transport;
+  /** `WHOLE_HUB`, or a partition's id. */
+  readonly unit: string;
+  /** The hub's, as the run found them. */
+  readonly partitionIds: readonly string[];
+  /** A later owner has fenced the state. */
+  lost(partitionId: string): void;
+}
+
+type State =
+  /** Until every partition of the unit is ours, and has read its checkpoint. */
+  | { readonly name: 'gathering' | 'loading' | 'abandoned' }
+  | { readonly name: 'merging'; readonly merge: Merge; readonly committer: StateCommitter };
+
+type Message =
+  | { readonly type: 'arrived' | 'drain' }
+  | { readonly type: 'loaded'; readonly timeline: Timeline; readonly committer: StateCommitter };
+
+/** The actor for one spell of owning a unit's state: it fences and loads it, and then has its partitions merged. */
+export class StateOwner extends Actor<State, Message> {
+  readonly #tributaries: Map<string, Tributary> = new Map();
+  readonly #checkpoints: Map<string, Checkpoint | undefined> = new Map();
+  readonly #committed: Map<string, Position> = new Map();
+  readonly #loaded: Deferred<StateCommitter> = new Deferred();
+  readonly #marginMs: number;
+  #timeline: Timeline | undefined;
+
+  constructor(private readonly task: Ownership) {
+    super(task.run.clock, { name: 'gathering' });
+    this.#marginMs = task.options.clockMarginMs ?? DEFAULT_CLOCK_MARGIN_MS;
+  }
+
+  get partitionIds(): string[] {
+    return [...this.#tributaries.keys()];
+  }
+
+  add(partition: MergedPartition): Tributary {
+    const tributary = new Tributary(partition, this.clock, this.task.states.hubTime, this.#marginMs);
+    this.#tributaries.set(tributary.id, tributary);
+    if (this.state.name === 'merging') this.state.merge.add(tributary);
+    return tributary;
+  }
+
+  /** Where the partition goes on, once the state is loaded. */
+  async resume(partitionId: string, checkpoint: Checkpoint | undefined): Promise<Checkpoint | undefined> {
+    this.#checkpoints.set(partitionId, checkpoint);
+    this.tell({ type: 'arrived' });
+    return (await this.#loaded.promise).resume(partitionId, checkpoint);
+  }
+
+  /** A partition has events, room or an answer. */
+  wake(tributary: Tributary): void {
+    if (this.state.name === 'merging') this.state.merge.wake(tributary);
+  }
+
+  /** Resolves when a position that no event was admitted for is stored. */
+  async skipTo({ id, hubCreatedAt }: Tributary, position: Position): Promise<void> {
+    if (this.state.name !== 'merging') return;
+    this.state.committer.moveTo(id, position, hubCreatedAt);
+    this.#timeline?.cut();
+    await this.state.committer.flush();
+  }
+
+  /** How far the partition's checkpoint may move. */
+  committedThrough(partitionId: string): Position | undefined {
+    return this.#committed.get(partitionId);
+  }
+
+  /** Admits no more, from any partition. Resolves when all is settled and committed, or never will be. */
+  async drain(): Promise<void> {
+    this.tell({ type: 'drain' });
+    if (this.state.name !== 'merging') return;
+    const { merge, committer } = this.state;
+    await merge.drain();
+    await committer.flush();
+  }
+
+  protected override receive(message: Message | Failed): void {
+    const { unit, partitionIds, run } = this.task;
+    switch (message.type) {
+      case 'arrived': {
+        const expected = unit === WHOLE_HUB ? partitionIds.length : 1;
+        const isComplete = this.#checkpoints.size >= Math.max(expected, this.#tributaries.size);
+        if (this.state.name !== 'gathering' || !isComplete) break;
+        this.become({ name: 'loading' });
+        this.perform((signal) => this.#loadUntilDone(signal));
+        break;
+      }
+      case 'loaded':
+        this.#merge(message.timeline, message.committer);
+        break;
+      case 'drain':
+        if (this.state.name !== 'merging') this.become({ name: 'abandoned' });
+        break;
+      case 'failed':
+        if (hasCode(message.error, 'partition-stolen')) this.task.lost(this.partitionIds[0] as string);
+        else run.fail(message.error);
+    }
+  }
+
+  protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
+    if (this.#timeline) this.task.states.lose(this.#timeline);
+    await childrenStopped;
+  }
+
+  #loadUntilDone(signal: AbortSignal): Promise<Message> {
+    const onSetback = (setback: Setback): void => this.task.run.report(retryingEvent('load', setback));
+    const load = (): Promise<Message> =>
+      this.#load(signal).catch((error: unknown) => {
+        if (hasCode(error, 'partition-stolen') && !signal.aborted) this.tell({ type: 'failed', error });
+        throw error;
+      });
+    return persist(load, { signal, clock: this.clock, hasSucceeded: () => false, onSetback });
+  }
+
+  async #load(signal: AbortSignal): Promise<Message> {
+    const { run, states, options, unit, transport } = this.task;
+    const store = transport.state as StateStore;
+    requireScope(unit === WHOLE_HUB ? 'hub' : 'partition', await store.units(), run.name);
+    signal.throwIfAborted();
+    const fence = await this.#fence(store);
+    const committer = this.adopt(this.#committerFor(fence, options));
+    try {
+      signal.throwIfAborted();
+      const partitionId = unit === WHOLE_HUB ? NO_PARTITION : unit;
+      const wake = (): void => void (this.state.name === 'merging' && this.state.merge.wake());
+      const timeline = states.begin({ partitionId, hasClock: true, cuts: committer, wake });
+      this.#timeline = timeline;
+      await restore(states, timeline, fence, this.#checkpoints);
+      signal.throwIfAborted();
+      return { type: 'loaded', timeline, committer };
+    } catch (error) {
+      if (this.#timeline) states.lose(this.#timeline);
+      void this.dismiss(committer);
+      throw error;
+    }
+  }
+
+  async #fence(store: StateStore): Promise<StateFence> {
+    const { options, unit, transport } = this.task;
+    if (options.dryRun) {
+      const stored = await store.read(unit);
+      const nothing = async (): Promise<void> => {};
+      return {
+        place: stored.place,
+        header: stored.header,
+        actors: () => stored.actors(),
+        commit: nothing,
+        close: nothing,
+      };
+    }
+    return store.fence(unit, async () => {
+      if (!this.isStopped && (await transport.group.confirm(this.partitionIds[0] as string))) return;
+      throw new RxhubError('partition-stolen', 'The state belongs to another replica by now.', { kind: 'weather' });
+    });
+  }
+
+  #committerFor(fence: StateFence, options: ReadOptions): StateCommitter {
+    const { run } = this.task;
+    this.#follow(fence.header?.positions ?? []);
+    return new StateCommitter(run, fence, options.checkpointIntervalMs ?? DEFAULT_CHECKPOINT_INTERVAL_MS, {
+      trace: (positions, write) => {
+        const covered = positions.flatMap(({ partitionId, sequenceNumber = -1 }) => {
+          const tenure = this.#tributaries.get(partitionId)?.partition.tenure;
+          return tenure ? [{ tenure, through: sequenceNumber }] : [];
+        });
+        return options.dryRun ? write() : run.probe.commitState(covered, write);
+      },
+      committed: (positions) => this.#follow(positions),
+      failed: (error) => this.tell({ type: 'failed', error }),
+    });
+  }
+
+  /** Lets the checkpoints follow the state. */
+  #follow(positions: readonly StoredPosition[]): void {
+    for (const { partitionId, sequenceNumber, offset } of positions) {
+      const known = this.#committed.get(partitionId) ?? this.#checkpoints.get(partitionId);
+      if (sequenceNumber === undefined || offset === undefined) continue;
+      if (known?.sequenceNumber === sequenceNumber && known.offset === offset) continue;
+      this.#committed.set(partitionId, { sequenceNumber, offset });
+      this.#tributaries.get(partitionId)?.partition.committed();
+    }
+  }
+
+  #merge(timeline: Timeline, committer: StateCommitter): void {
+    const settings = { marginMs: this.#marginMs, partitionCount: this.task.partitionIds.length };
+    const merge = this.adopt(new Merge({ ...this.task, ...settings }, timeline, committer));
+    // Before the first cut, which must hold every partition's position.
+    for (const [partitionId, checkpoint] of this.#checkpoints) committer.resume(partitionId, checkpoint);
+    for (const tributary of this.#tributaries.values()) merge.add(tributary);
+    this.become({ name: 'merging', merge, committer });
+    this.#loaded.resolve(committer);
+  }
+}

@@ -1,0 +1,224 @@
+import type { Timer } from '../../support/clock.js';
+import { Deferred } from '../../support/deferred.js';
+import { Ledger, type LedgerEntry } from '../tracking/ledger.js';
+import type { Tenure, TenureEnd } from '../tracking/tenure.js';
+import type { Upstream } from '../upstream.js';
+import type { StoredActor, StoredStep } from './store.js';
+import { type Cut, type Gate, type Mark, Stretch, type Ticket } from './stretch.js';
+
+/** One subscription to a stateful operator. */
+export interface StatefulStep {
+  /** What is stored with its actors. */
+  readonly definition: StoredStep;
+  readonly canMigrate: boolean;
+  /** Records that came too late for it. */
+  readonly late: number;
+  /** Whether it is still subscribed, as it stays below a `retry()`. */
+  readonly isOpen: boolean;
+  /** @param level How many stateful steps are above it. */
+  join(timeline: Timeline, level: number): StepState;
+}
+
+/** One step's actors, on one timeline. */
+export interface StepState {
+  readonly keys: number;
+  readonly bytes: number;
+  readonly timers: number;
+  /** When its first timer is due. */
+  readonly nextDue: number;
+  /** Every mark so far has passed it. */
+  readonly isIdle: boolean;
+  /** How far its results trail its clock. */
+  readonly lagMs: number;
+  /** Call before `load`, with a step that fits. */
+  restore(stored: StoredStep): void;
+  load(actor: StoredActor): void;
+  get(key: string): unknown;
+  /** A stretch has begun. */
+  expect(stretch: Stretch): void;
+  /** A gate above it is clear. */
+  advance(): void;
+  end(how: TenureEnd): void;
+}
+
+export interface TimelineRun extends Upstream {
+  readonly isReading: boolean;
+  beginTenure(partitionId: string): Tenure;
+}
+
+export interface TimelineSettings {
+  /** The partition that timers' results name. */
+  readonly partitionId: string;
+  /** False for a file. Its clock stands still, and nothing in it is late. */
+  readonly hasClock: boolean;
+  readonly cuts?: Cuts | undefined;
+  /** A step has caught up, and may have set timers. */
+  wake(): void;
+}
+
+/** Where cuts go, if state is kept. */
+export interface Cuts {
+  readonly intervalMs: number;
+  begin(clock: number | undefined): Cut;
+  /** All that was made before this cut is settled. */
+  finishedThrough(cut: Cut): void;
+}
+
+/** The source's limit on state, which its timelines share. */
+export interface StateLimit {
+  readonly maxBytes: number;
+  /** Ends the run if there is too much. */
+  check(): void;
+}
+
+const UNSTORED_CUT_INTERVAL_MS = 1000;
+/** Until a cut, state is not measured, and keeps alive the events that it holds parts of. */
+const MAX_UNCUT_FRACTION = 1 / 4;
+
+/**
+ * One sequence of records with one clock and one state: a hub, a partition, or a source with no checkpoints. It gives
+ * each record its place, marks the ticks and cuts between them, and knows when all before a cut is settled.
+ */
+export class Timeline {
+  readonly states: readonly StepState[];
+  /** The time of the latest event. A tick is not stored, since it may come from a wall clock that is wrong. */
+  clock: number = Number.NEGATIVE_INFINITY;
+  /** The time of the latest mark. */
+  time: number = Number.NEGATIVE_INFINITY;
+  ending: TenureEnd | undefined;
+  readonly #ledger: Ledger<Cut | undefined> = new Ledger();
+  readonly #entries: Map<Stretch, LedgerEntry<Cut | undefined>> = new Map();
+  readonly #tenures: Tenure[] = [];
+  #open: Stretch;
+  #hasRecords: boolean = false;
+  #places: number = 0;
+  #lastCut: Cut | undefined;
+  #cutAt: number = Number.NEGATIVE_INFINITY;
+  #uncutBytes: number = 0;
+  #nextCut: Timer | undefined;
+  #drained: Deferred | undefined;
+
+  constructor(
+    readonly run: TimelineRun,
+    steps: readonly StatefulStep[],
+    readonly limit: StateLimit,
+    readonly settings: TimelineSettings,
+  ) {
+    this.states = steps.map((step, level) => step.join(this, level));
+    this.#open = this.#beginStretch();
+  }
+
+  /** The time that a tick must reach for any timer to fire. */
+  get nextDue(): number {
+    return this.states.reduceRight((due, { nextDue, lagMs }) => Math.min(nextDue, due + lagMs), Infinity);
+  }
+
+  get isCutDue(): boolean {
+    return this.#uncutBytes >= this.limit.maxBytes * MAX_UNCUT_FRACTION;
+  }
+
+  /** For an event that is about to be admitted. */
+  enter(time: number, bytes: number): Ticket {
+    if (time < this.clock || time < this.time) this.run.tally.behind++;
+    else this.clock = time;
+    this.#hasRecords = true;
+    this.#uncutBytes += bytes;
+    this.changed();
+    return this.ticket(this.#open.gateAt(0), time);
+  }
+
+  ticket(gate: Gate, time: number): Ticket {
+    return { gate, place: ++this.#places, time };
+  }
+
+  /** For the results of one step's timers, which no event holds. */
+  beginTenure(): Tenure {
+    const tenure = this.run.beginTenure(this.settings.partitionId);
+    tenure.line = this;
+    this.#tenures.push(tenure);
+    if (this.ending) tenure.end(this.ending, 'ended');
+    else if (this.#drained) void tenure.drain();
+    return tenure;
+  }
+
+  /** There is something to cut: within an interval of the last cut. */
+  changed(): void {
+    if (this.#nextCut || this.ending || this.#drained) return;
+    const { clock } = this.run;
+    const intervalMs = this.settings.cuts?.intervalMs ?? UNSTORED_CUT_INTERVAL_MS;
+    this.#nextCut = clock.after(Math.max(0, this.#cutAt + intervalMs - clock.now()), () => this.cut());
+  }
+
+  /** No event that is yet to be admitted is earlier than `time`. */
+  tick(time: number): void {
+    this.time = time;
+    if (this.isCutDue) this.cut();
+    // A step that is busy must not pile up ticks. It wakes us when it has caught up.
+    else if (this.#hasRecords || (time >= this.nextDue && this.states.every(({ isIdle }) => isIdle)))
+      this.#mark('tick');
+  }
+
+  cut(): void {
+    this.#mark('cut');
+  }
+
+  /** Call once no more is admitted. Resolves when all is settled, or when the timeline ends. */
+  drain(): Promise<void> {
+    if (this.ending) return Promise.resolve();
+    if (!this.#drained) {
+      const drained = new Deferred();
+      for (const tenure of this.#tenures) void tenure.drain();
+      this.#mark(this.settings.cuts ? 'cut' : 'end');
+      this.#drained = drained;
+      if (this.#ledger.isSettled) drained.resolve();
+    }
+    return this.#drained.promise;
+  }
+
+  /** No cut is finished from here on, since records may now be abandoned. */
+  end(how: TenureEnd, reason: string): void {
+    if (this.ending) return;
+    this.ending = how;
+    this.#nextCut?.cancel();
+    for (const tenure of this.#tenures) tenure.end(how, reason);
+    for (const state of this.states) state.end(how);
+    this.#drained?.resolve();
+  }
+
+  #mark(kind: Mark['kind']): void {
+    if (this.ending || this.#drained) return;
+    const stretch = this.#open;
+    const cut = kind === 'cut' ? this.#beginCut() : undefined;
+    stretch.mark = { kind, time: this.time, cut };
+    this.#hasRecords = false;
+    this.#entries.set(stretch, this.#ledger.track(this.#lastCut));
+    this.#open = this.#beginStretch();
+    stretch.gateAt(0).release();
+  }
+
+  #beginCut(): Cut | undefined {
+    this.#nextCut?.cancel();
+    this.#nextCut = undefined;
+    this.#cutAt = this.run.clock.now();
+    this.#uncutBytes = 0;
+    this.#lastCut = this.settings.cuts?.begin(Number.isFinite(this.clock) ? this.clock : undefined);
+    return this.#lastCut;
+  }
+
+  #beginStretch(): Stretch {
+    const stretch = new Stretch(this.states.length, this.#cleared);
+    for (const state of this.states) state.expect(stretch);
+    return stretch;
+  }
+
+  readonly #cleared = ({ stretch, level }: Gate): void => {
+    for (const state of this.states.slice(level)) state.advance();
+    const entry = this.#entries.get(stretch);
+    if (!entry || !stretch.isClearThrough(this.states.length) || this.ending) return;
+    this.#entries.delete(stretch);
+    this.#ledger.finish(entry);
+    const cut = this.#ledger.finishedThrough;
+    if (cut) this.settings.cuts?.finishedThrough(cut);
+    if (this.#ledger.isSettled) this.#drained?.resolve();
+  };
+}

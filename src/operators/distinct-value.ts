@@ -1,0 +1,66 @@
+import { z } from 'zod';
+import { refusePending } from '../engine/callbacks.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import { compilePath, keyAt, keyOf } from '../records/path.js';
+import { digestOf } from '../support/key.js';
+import { callback, parseOptions } from '../support/options.js';
+import type { KeySelector } from './group-by-key.js';
+import { spanMs, statefulStep, stepName } from './stateful/stateful-step.js';
+import { EXPIRY } from './stateful/turn.js';
+import type { RecordOperator } from './step.js';
+
+export interface DistinctOptions<T> {
+  /** Its state is stored under this. */
+  readonly name: string;
+  /** A path, or a function. A record for which it gives nothing, or null, passes. */
+  readonly by: KeySelector<T>;
+  /** How long a value is remembered after it was first seen, by the log's clock. */
+  readonly ttlMs: number;
+}
+
+const schema = z.strictObject({
+  name: stepName,
+  by: z.union([z.string(), callback()], 'expected a path or a function'),
+  ttlMs: spanMs,
+});
+
+/** A digest has 64 characters, so it equals no value that is kept as it is. */
+const MAX_KEPT_LENGTH = 63;
+
+/**
+ * Drops a record whose `by` was first seen within `ttlMs`, whatever its key. What it remembers survives a restart, and
+ * is bounded by the source's `maxStateBytes`.
+ *
+ * @example distinctValue({ name: 'once', by: '$.messageId', ttlMs: 600_000 })
+ */
+export function distinctValue<T>(options: DistinctOptions<T>): RecordOperator<T> {
+  const { name, ttlMs } = parseOptions('distinctValue', schema, options);
+  const identify = readerOf(options.by);
+  return statefulStep<T, true, T>({
+    name,
+    kind: 'distinctValue',
+    shape: {},
+    version: 1,
+    lagMs: 0,
+    keyOf(record) {
+      const id = identify(record.value, record);
+      return id !== undefined && id.length > MAX_KEPT_LENGTH ? digestOf(Buffer.from(id, 'utf16le')) : id;
+    },
+    onRecord(turn) {
+      turn.fate = turn.state ? 'dropped' : 'passed';
+      if (!turn.state) turn.setTimer(EXPIRY, turn.time + ttlMs);
+      turn.state = true;
+      return undefined;
+    },
+    onTimer(turn) {
+      turn.isStopped = true;
+      return undefined;
+    },
+  });
+}
+
+function readerOf<T>(by: KeySelector<T>): (value: T, delivery: Delivery<T>) => string | undefined {
+  if (typeof by !== 'string') return (value, delivery) => keyOf(refusePending('distinctValue', by(value, delivery)));
+  const path = compilePath(by);
+  return (value) => keyAt(value, path);
+}

@@ -1,0 +1,121 @@
+import { callbackFailed, isWronglyAsync } from '../../engine/callbacks.js';
+import { retryingEvent } from '../../engine/lifecycle.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
+import type { TrackedRecord } from '../../engine/tracking/record.js';
+import type { Upstream } from '../../engine/upstream.js';
+import { copyOf } from '../../records/state-codec.js';
+import { sleep } from '../../support/clock.js';
+import { type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { judge } from '../../support/retry.js';
+import type { ActorTimer } from './table.js';
+import { type Behaviour, type StepClock, Turn } from './turn.js';
+
+/** The step, as its calls see it. */
+export interface Caller<T, S> extends StepClock {
+  readonly behaviour: Behaviour<T, S>;
+  /** As errors name it. */
+  readonly label: string;
+  readonly run: Upstream;
+  readonly limit: TimeLimit & { readonly signal: AbortSignal };
+  /** For an error message. */
+  describe(call: Call<T, S>): Pick<Delivery<unknown>, 'value' | 'key' | 'origin'>;
+  /** A call that did not end at once has ended. */
+  ended(call: Call<T, S>): void;
+  fail(error: unknown): void;
+}
+
+/** One message to one actor, a record or a timer, through all its attempts. It changes no table: its turn says what to. */
+export class Call<T, S> {
+  status: 'waiting' | 'running' | 'done' = 'waiting';
+  /** The latest attempt. */
+  turn!: Turn<S>;
+  /** Its record is rejected for this. */
+  failure: { readonly error: unknown; readonly isAsync: boolean } | undefined = undefined;
+  /** The state as it was before an async attempt. */
+  before: S | undefined = undefined;
+
+  /**
+   * @param reach Timers that are due by this time fire before it.
+   */
+  constructor(
+    readonly key: string,
+    public time: number,
+    readonly reach: number,
+    readonly record: TrackedRecord<T> | undefined,
+    readonly timer: ActorTimer | undefined,
+    private readonly isFinal: boolean,
+  ) {}
+
+  /** @param inPlace For a callback that is thought to be synchronous, which can do without a copy. */
+  start(caller: Caller<T, S>, state: S | undefined, inPlace: boolean): void {
+    const pending = this.#attempt(caller, inPlace ? state : copyOf(state));
+    if (!pending) return;
+    this.status = 'running';
+    this.before = inPlace ? copyOf(state) : state;
+    void this.#follow(caller, pending);
+  }
+
+  #attempt(caller: Caller<T, S>, state: S | undefined): PromiseLike<void> | undefined {
+    const { behaviour } = caller;
+    const { record } = this;
+    const turn = new Turn(this.key, this.time, state, caller, this.isFinal);
+    this.turn = turn;
+    try {
+      const pending = record
+        ? record.within(() => behaviour.onRecord(turn, record))
+        : behaviour.onTimer(turn, (this.timer as ActorTimer).name);
+      if (pending) return pending;
+    } catch (error) {
+      this.failure = { error, isAsync: false };
+      turn.undo();
+    }
+    turn.isOver = true;
+    this.status = 'done';
+    return undefined;
+  }
+
+  async #follow(caller: Caller<T, S>, first: PromiseLike<void>): Promise<void> {
+    const { limit } = caller;
+    let pending: PromiseLike<void> | undefined = first;
+    for (let attempt = 1; pending; attempt++) {
+      try {
+        await withDeadline(limit, () => pending);
+        this.turn.isOver = true;
+        break;
+      } catch (error) {
+        this.turn.abort(error);
+        if (limit.signal.aborted || !(await this.#backOff(caller, error, attempt))) break;
+        pending = this.#attempt(caller, copyOf(this.before));
+      }
+    }
+    this.status = 'done';
+    if (!limit.signal.aborted) caller.ended(this);
+  }
+
+  /** Resolves to whether to try again. */
+  async #backOff(caller: Caller<T, S>, error: unknown, attempt: number): Promise<boolean> {
+    const { run, limit, behaviour } = caller;
+    const { retry = {}, onError } = behaviour.options ?? {};
+    try {
+      const setback = judge(
+        callbackFailed(caller.label, [caller.describe(this)], error),
+        attempt,
+        retry,
+        false,
+        run.clock,
+      );
+      run.report(retryingEvent('call', setback));
+      await sleep(run.clock, setback.delayMs, limit.signal);
+      return !limit.signal.aborted;
+    } catch (fatal) {
+      if (onError !== 'reject' || isWronglyAsync(fatal)) caller.fail(fatal);
+      // The attempt may still be running, and changing its turn.
+      const { timers } = this.turn;
+      this.turn = new Turn(this.key, this.time, this.before, caller, this.isFinal);
+      this.turn.timers = timers;
+      this.turn.undo();
+      this.failure = { error: fatal, isAsync: true };
+      return false;
+    }
+  }
+}

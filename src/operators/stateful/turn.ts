@@ -1,0 +1,88 @@
+// What a stateful operator says of itself, and what one of its actors may do with one message.
+import type { StoredStep } from '../../engine/state/store.js';
+import type { TrackedRecord } from '../../engine/tracking/record.js';
+import type { HandleOptions } from '../async-step.js';
+
+/** The timer of `ttlMs`. Its name sorts last, so a timer that is due with it still fires. */
+export const EXPIRY = '\uffff';
+
+export interface Behaviour<T, S> extends Pick<StoredStep, 'name' | 'kind' | 'shape' | 'version'> {
+  readonly migrate?: ((state: unknown, fromVersion: number) => S) | undefined;
+  /** For callbacks that are async. */
+  readonly options?: HandleOptions | undefined;
+  /** How far the times of its results trail its clock. */
+  readonly lagMs: number;
+  /** Whose message it is. With none, the record goes on as it is, unless this has settled it. */
+  keyOf(record: TrackedRecord<T>): string | undefined;
+  onRecord(turn: Turn<S>, record: TrackedRecord<T>): PromiseLike<void> | undefined;
+  onTimer(turn: Turn<S>, name: string): PromiseLike<void> | undefined;
+  /** What `source.state()` shows. By default, the state itself. */
+  view?(state: S): unknown;
+}
+
+/** What a turn may know of its step. */
+export interface StepClock {
+  /** False for a file. */
+  readonly hasClock: boolean;
+  /** The time of the last result that a timer gave. */
+  readonly closedThrough: number;
+}
+
+/** With no time, the timer is cleared. */
+export type TimerChange = readonly [name: string, dueAt: number | undefined];
+
+/** One attempt at one message. Nothing but `state` takes effect until the attempt has succeeded. */
+export class Turn<S> {
+  outputs: unknown[] | undefined = undefined;
+  timers: TimerChange[] | undefined = undefined;
+  isStopped: boolean = false;
+  /** What becomes of a record that gives no output: it is taken in, goes on as it is, or is dropped. */
+  fate: 'taken' | 'passed' | 'dropped' | { readonly late: string } = 'taken';
+  /** For a timer's outputs. */
+  outputTime: number;
+  isOver: boolean = false;
+  #controller: AbortController | undefined = undefined;
+
+  /**
+   * @param state Undefined if the key has no actor.
+   * @param isFinal The input has ended, and this timer fires only for that reason.
+   */
+  constructor(
+    readonly key: string,
+    readonly time: number,
+    public state: S | undefined,
+    readonly step: StepClock,
+    readonly isFinal: boolean,
+  ) {
+    this.outputTime = time;
+  }
+
+  /** Made on first use, since it costs more than the rest of a call. */
+  get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    return this.#controller.signal;
+  }
+
+  emit(value: unknown): void {
+    this.outputs ??= [];
+    this.outputs.push(value);
+  }
+
+  setTimer(name: string, dueAt: number | undefined): void {
+    this.timers ??= [];
+    this.timers.push([name, dueAt]);
+  }
+
+  /** After a failure. The key still expires, since it may have state. */
+  undo(): void {
+    this.outputs = undefined;
+    this.timers = this.timers?.filter(([name]) => name === EXPIRY);
+    this.isStopped = false;
+  }
+
+  abort(reason: unknown): void {
+    this.isOver = true;
+    this.#controller ??= new AbortController();
+    this.#controller.abort(reason);
+  }
+}

@@ -1,0 +1,217 @@
+import { z } from 'zod';
+import { refusePending } from '../engine/callbacks.js';
+import type { Delivery } from '../engine/tracking/delivery.js';
+import type { TrackedRecord } from '../engine/tracking/record.js';
+import { compilePath, valueAt } from '../records/path.js';
+import { copyOf } from '../records/state-codec.js';
+import { timeOf } from '../records/time.js';
+import { RxhubError } from '../support/errors.js';
+import { callback, invalidOption, parseOptions } from '../support/options.js';
+import { requireKey, spanMs, statefulStep, stepName } from './stateful/stateful-step.js';
+import type { Behaviour, Turn } from './stateful/turn.js';
+import type { RecordOperator } from './step.js';
+
+export interface TimeWindowOptions<T, S> {
+  /** Its state is stored under this. */
+  readonly name: string;
+  /** For windows of one length, aligned to the epoch. */
+  readonly sizeMs?: number | undefined;
+  /** How far apart those start. By default their size, so that none overlap. */
+  readonly hopMs?: number | undefined;
+  /** For sessions: records at most this far apart share one. */
+  readonly gapMs?: number | undefined;
+  /** The record's own time, as ISO text, a `Date` or ms. By default, its event's enqueued time. */
+  readonly time?: string | ((value: T, delivery: Delivery<T>) => unknown) | undefined;
+  /** Needed with `time`: how long before its enqueued time a record's own may lie. Each window waits this long. */
+  readonly maxLatenessMs?: number | undefined;
+  initial(): S;
+  /** Gives the next value, or changes it in place and returns nothing. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: it need not return
+  reduce(state: S, value: T, record: { readonly key: string; readonly time: number }): NoInfer<S> | void;
+  /** Needed with `gapMs`: joins two sessions that a record has bridged. */
+  merge?(earlier: S, later: S): NoInfer<S>;
+  /** @internal What a config's window computes, so that a change to that is refused. */
+  readonly aggregates?: string | undefined;
+}
+
+export interface WindowResult<S> {
+  readonly key: string;
+  readonly start: Date;
+  /** Exclusive. A session ends 1 ms after its last record. */
+  readonly end: Date;
+  readonly value: S;
+}
+
+const OWNER = 'timeWindow';
+const MAX_AHEAD_MS = 3_600_000;
+const MAX_OVERLAP = 1000;
+/** In a file nothing is late, so a window waits longer than the clock can run. */
+const FILE_LATENESS_MS = 1e15;
+
+const schema = z.strictObject({
+  name: stepName,
+  sizeMs: spanMs.optional(),
+  hopMs: spanMs.optional(),
+  gapMs: spanMs.or(z.literal(0)).optional(),
+  time: z.union([z.string(), callback()], 'expected a path or a function').optional(),
+  maxLatenessMs: spanMs.or(z.literal(0)).optional(),
+  initial: callback(),
+  reduce: callback(),
+  merge: callback().optional(),
+  aggregates: z.string().optional(),
+});
+
+/**
+ * Folds each key's records into windows of time, and emits each window once, when it is complete. A record is settled
+ * once it is folded in. Open windows survive a restart, and are bounded by the source's `maxStateBytes`.
+ *
+ * @example timeWindow({ name: 'per-minute', sizeMs: 60_000, initial: () => 0, reduce: (count) => count + 1 })
+ */
+export function timeWindow<T, S>(options: TimeWindowOptions<T, S>): RecordOperator<T, WindowResult<S>> {
+  parseOptions(OWNER, schema, options);
+  requireOneShape(options);
+  return statefulStep(new Windows(options));
+}
+
+function requireOneShape<T, S>({ sizeMs, hopMs, gapMs, time, maxLatenessMs, merge }: TimeWindowOptions<T, S>): void {
+  const refuse = (setting: string, problem: string, cure?: string): never => {
+    throw invalidOption(OWNER, setting, problem, cure);
+  };
+  if ((sizeMs === undefined) === (gapMs === undefined)) refuse('sizeMs', 'give either it, or gapMs for sessions.');
+  if (gapMs !== undefined && !merge)
+    refuse('merge', 'is missing.', 'Sessions need it, to join two that a record bridges.');
+  if (hopMs !== undefined && hopMs > (sizeMs ?? 0)) refuse('hopMs', 'needs a sizeMs that is at least as long.');
+  if (hopMs && sizeMs && sizeMs / hopMs > MAX_OVERLAP)
+    refuse('hopMs', `would put a record in over ${MAX_OVERLAP} windows.`);
+  if (time !== undefined && maxLatenessMs === undefined) {
+    refuse('maxLatenessMs', 'is needed with time.', "Say how long before its enqueued time a record's own may lie.");
+  }
+}
+
+type Window<S> = [start: number, end: number, value: S];
+
+/** A key's state is its open windows, in order. Each has a timer, which is named for its start. */
+class Windows<T, S> implements Behaviour<T, Window<S>[]> {
+  readonly name: string;
+  readonly kind = 'timeWindow';
+  readonly shape: Behaviour<T, unknown>['shape'];
+  readonly version: number = 1;
+  readonly lagMs: number;
+  readonly keyOf: typeof requireKey = requireKey;
+  readonly #ownTime: ((value: T, delivery: Delivery<T>) => unknown) | undefined;
+
+  constructor(private readonly settings: TimeWindowOptions<T, S>) {
+    const { name, sizeMs, hopMs = sizeMs, gapMs, time, maxLatenessMs = 0, aggregates } = settings;
+    const shape = { sizeMs, hopMs, gapMs, time: typeof time === 'function' ? 'a function' : time, aggregates };
+    const path = typeof time === 'string' ? compilePath(time) : undefined;
+    this.name = name;
+    this.shape = Object.fromEntries(
+      Object.entries(shape).filter(([, value]) => value !== undefined),
+    ) as typeof this.shape;
+    this.lagMs = maxLatenessMs + (gapMs ?? 0);
+    this.#ownTime = typeof time === 'string' ? (value) => path && valueAt(value, path) : time;
+  }
+
+  onRecord(turn: Turn<Window<S>[]>, record: TrackedRecord<T>): undefined {
+    const { sizeMs, hopMs, gapMs = 0, maxLatenessMs = 0 } = this.settings;
+    const enqueued = record.ticket?.time ?? turn.time;
+    const time = this.#ownTime ? this.#read(this.#ownTime(record.value, record)) : enqueued;
+    if (turn.step.hasClock && time > enqueued + MAX_AHEAD_MS) {
+      throw new RxhubError('time-ahead', 'Its own time is more than an hour ahead of its enqueued time.');
+    }
+    if (turn.step.hasClock && time < enqueued - maxLatenessMs) {
+      turn.fate = {
+        late: `It is late: its own time is ${enqueued - time} ms before its enqueued time, past maxLatenessMs.`,
+      };
+    } else if (sizeMs === undefined) this.#addToSession(turn, record.value, time, gapMs);
+    else this.#addToFixed(turn, record.value, time, sizeMs, hopMs ?? sizeMs);
+  }
+
+  onTimer(turn: Turn<Window<S>[]>, name: string): undefined {
+    const windows = turn.state ?? [];
+    const index = firstFrom(windows, Number(name));
+    const [start, end, value] = windows[index] as Window<S>;
+    // It was set under a shorter maxLatenessMs.
+    if (this.#dueAt(turn, end) > turn.time) return void turn.setTimer(name, this.#dueAt(turn, end));
+    if (index === 0) windows.shift();
+    else windows.splice(index, 1);
+    turn.isStopped = windows.length === 0;
+    turn.outputTime = end - 1;
+    turn.emit({ key: turn.key, start: new Date(start), end: new Date(end), value } satisfies WindowResult<S>);
+  }
+
+  view(windows: Window<S>[]): Omit<WindowResult<S>, 'key'>[] {
+    return windows.map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
+  }
+
+  #read(given: unknown): number {
+    const time = timeOf(refusePending(OWNER, given));
+    if (time !== undefined) return time;
+    const where = typeof this.settings.time === 'string' ? ` at ${this.settings.time}` : '';
+    throw new RxhubError('time-unreadable', `It has no readable time${where}.`, {
+      cure: 'A time is ISO text, a Date or ms.',
+    });
+  }
+
+  #addToFixed(turn: Turn<Window<S>[]>, value: T, time: number, sizeMs: number, hopMs: number): void {
+    const windows = turn.state ?? [];
+    const lastStart = Math.floor(time / hopMs) * hopMs;
+    let start = (Math.floor((time - sizeMs) / hopMs) + 1) * hopMs;
+    for (; start <= lastStart && start + sizeMs - 1 <= turn.step.closedThrough; start += hopMs) turn.fate = BEHIND;
+    const first = firstFrom(windows, start);
+    // All are reduced before any is changed, so that a throw costs the record in each of them.
+    const next: Window<S>[] = [];
+    let index = first;
+    for (; start <= lastStart; start += hopMs) {
+      const open = windows[index]?.[0] === start ? windows[index++] : undefined;
+      next.push([start, start + sizeMs, this.#reduce(open, value, turn.key, time)]);
+      if (!open) turn.setTimer(String(start), this.#dueAt(turn, start + sizeMs));
+    }
+    if (next.length === 1 && index > first) windows[first] = next[0] as Window<S>;
+    else windows.splice(first, index - first, ...next);
+    if (windows.length > 0) turn.state = windows;
+  }
+
+  #addToSession(turn: Turn<Window<S>[]>, value: T, time: number, gapMs: number): void {
+    if (time <= turn.step.closedThrough + gapMs) {
+      turn.fate = BEHIND;
+      return;
+    }
+    const windows = turn.state ?? [];
+    const after = firstFrom(windows, time + gapMs + 1);
+    const joined = windows.slice(Math.max(0, after - 2), after).filter(([, end]) => time < end + gapMs);
+    const [earlier, later] = joined;
+    const start = Math.min(time, earlier?.[0] ?? time);
+    const end = Math.max(time + 1, (later ?? earlier)?.[1] ?? time);
+    let next = this.#reduce(earlier, value, turn.key, time);
+    if (later) next = refusePending(OWNER, this.settings.merge?.(next, later[2]), NOT_ASYNC) ?? next;
+    for (const [former] of joined) if (former !== start) turn.setTimer(String(former), undefined);
+    turn.setTimer(String(start), this.#dueAt(turn, end));
+    windows.splice(after - joined.length, joined.length, [start, end, next]);
+    turn.state = windows;
+  }
+
+  #reduce(open: Window<S> | undefined, value: T, key: string, time: number): S {
+    const state = open ? open[2] : copyOf(refusePending(OWNER, this.settings.initial(), NOT_ASYNC));
+    const next = refusePending(OWNER, this.settings.reduce(state, value, { key, time }), NOT_ASYNC);
+    return next === undefined ? state : next;
+  }
+
+  #dueAt({ step }: Turn<unknown>, end: number): number {
+    return end + (step.hasClock ? this.lagMs : FILE_LATENESS_MS);
+  }
+}
+
+const NOT_ASYNC = 'Do async work in flatMapValue() before the window, or use an actor.';
+const BEHIND = { late: 'It is late: its event turned up behind the clock, after its window was emitted.' };
+
+/** The index of the first window that starts at or after `start`. */
+function firstFrom(windows: readonly Window<unknown>[], start: number): number {
+  let [low, high] = [0, windows.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if ((windows[middle] as Window<unknown>)[0] < start) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}

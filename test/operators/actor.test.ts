@@ -1,0 +1,357 @@
+import { setImmediate } from 'node:timers/promises';
+import fc from 'fast-check';
+import { concat, concatMap, merge, mergeMap, of, Subject, share, take } from 'rxjs';
+import { describe, expect, test } from 'vitest';
+import { actor, filterValue, flatMapValue, fromValues, groupByKey, handle, sendBatches } from '../../src/index.js';
+import { toMemory } from '../../src/testing/index.js';
+import { gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
+import { until } from '../helpers/until.js';
+import { counter, emitted, failureOf, logOf } from './stateful.js';
+
+const atOnce = { retry: { initialDelayMs: 0 } };
+const abab = [
+  [1, 'a'],
+  [2, 'b'],
+  [3, 'a'],
+  [4, 'b'],
+];
+
+/** Sets the timers that each record names, and tells of every call. */
+const alarms = (options = {}) =>
+  actor({
+    name: 'alarms',
+    initial: () => ({}),
+    onRecord(_state, record, { key, time, emit, setTimer, clearTimer, stop }) {
+      const { set = {}, clear, stops } = record.json();
+      for (const [name, at] of Object.entries(set)) setTimer(name, at);
+      if (clear) clearTimer(clear);
+      if (stops) stop();
+      emit(`${time} ${key}`);
+    },
+    onTimer: (_state, name, { key, time, emit }) => emit(`${time} ${key}.${name}`),
+    ...options,
+  });
+
+describe('state', () => {
+  test('is kept for each key, and outputs carry the key', async () => {
+    const outputs = await emitted(logOf(abab).pipe(counter()), ({ key, value }) => [key, value]);
+    expect(outputs).toEqual(['a1', 'b1', 'a2', 'b2'].map((value) => [value[0], value]));
+  });
+
+  test('may be changed in place, and an output that was made of it does not change with it', async () => {
+    const onRecord = (state, _record, { emit }) => {
+      state.seen.push(state.seen.length);
+      emit(state);
+    };
+    const shared = { seen: [] };
+    const outputs = await emitted(logOf(abab).pipe(actor({ name: 'a', initial: () => shared, onRecord })));
+    expect(outputs.map(({ seen }) => seen)).toEqual([[0], [0], [0, 1], [0, 1]]);
+  });
+
+  test('can be asked for, as a copy', async () => {
+    const log = logOf(abab);
+    await emitted(log.pipe(actor({ name: 'n', initial: () => ({ n: 0 }), onRecord: ({ n }) => ({ n: n + 1 }) })));
+    log.root.state('n').get('a').n = 9;
+    expect([log.root.state('n').get('a'), log.root.state('n').get('c')]).toEqual([{ n: 2 }, undefined]);
+    expect(() => log.root.state('m').get('a')).toThrow('no stateful step named "m". It has "n".');
+    expect(log.root.snapshot()).toMatchObject({
+      steps: [{ name: 'n', keys: 2 }],
+      counts: { delivered: 4, inFlight: 0 },
+    });
+  });
+
+  test('is forgotten ttlMs after its last record', async () => {
+    const log = logOf([0, 9, 18, 28].map((time) => [time, 'a']));
+    expect(await emitted(log.pipe(counter({ ttlMs: 10 })))).toEqual(['a1', 'a2', 'a3', 'a1']);
+  });
+
+  test('a record with no key is rejected alone', async () => {
+    const deadLetter = toMemory();
+    expect(await emitted(logOf([[1, null], ...abab], { deadLetter }).pipe(counter()))).toHaveLength(4);
+    expect(deadLetter.values).toMatchObject([
+      { rejectedBy: 'actor "count"', reason: expect.stringContaining('groupByKey') },
+    ]);
+  });
+
+  test.each([
+    ['An instance of URL', () => ({ at: new URL('http://localhost') })],
+    ['A function', () => ({ call() {} })],
+  ])('that cannot be kept ends the run: %s', async (what, initial) => {
+    const values = new Subject();
+    const run = watch(fromValues(values).pipe(groupByKey('$.k'), actor({ name: 'odd', initial, onRecord() {} })));
+    values.next({ k: 1 });
+    await until(() => run.error);
+    expect(run.error.message).toContain(`The state of actor "odd" cannot be kept. ${what} would not come back`);
+  });
+
+  test('past maxStateBytes it ends the run, naming the step, and health degrades before', async () => {
+    const values = new Subject();
+    const source = fromValues(values, { maxStateBytes: 10_000, logger: recordingLogger() });
+    const grows = actor({ name: 'grows', initial: () => '', onRecord: (text, { more }) => text + more });
+    const run = watch(source.pipe(groupByKey('$.k'), grows));
+    values.next({ k: 1, more: 'x'.repeat(8000) });
+    await until(() => source.health().status === 'degraded');
+    expect(source.health().problems[0]).toMatch(/^State fills 8\d% of maxStateBytes. "grows" keeps/);
+    values.next({ k: 1, more: 'x'.repeat(8000) });
+    await until(() => run.error);
+    expect(run.error).toMatchObject({ code: 'state-too-large', message: expect.stringContaining('"grows"') });
+  });
+});
+
+describe('timers', () => {
+  test('fire before the first event at or after their time, by time, key and name', async () => {
+    const log = logOf([
+      [1, 'b', { set: { y: 10, x: 10, late: 11 } }],
+      [2, 'a', { set: { z: 10, early: 5 } }],
+      [10, 'c'],
+    ]);
+    expect(await emitted(log.pipe(alarms()))).toEqual(
+      ['1 b', '2 a', '5 a.early', '10 a.z', '10 b.x', '10 b.y', '10 c', '11 b.late'], //
+    );
+  });
+
+  test('are replaced by name, cleared, and forgotten at a stop', async () => {
+    const log = logOf([
+      [1, 'a', { set: { t: 5, u: 6 } }],
+      [1, 'b', { set: { t: 5 } }],
+      [2, 'a', { set: { t: 7 }, clear: 'u' }],
+      [2, 'b', { stops: true }],
+    ]);
+    expect((await emitted(log.pipe(alarms()))).slice(4)).toEqual(['7 a.t']);
+  });
+
+  test('that are pending at the end of the input fire once', async () => {
+    const onTimer = (_state, name, { time, emit, setTimer }) => {
+      emit(time);
+      setTimer(name, time + 10);
+    };
+    const log = logOf([
+      [0, 'a', { set: { beat: 10 } }],
+      [25, 'b'],
+    ]);
+    expect(await emitted(log.pipe(alarms({ onTimer })))).toEqual(['0 a', 10, 20, '25 b', 30]);
+  });
+
+  test('give ids that are the same at each reading, and that no two outputs share', async () => {
+    const events = [1, 1, 1, 2].flatMap((time) => ['a', 'b'].map((key) => [time, key, { set: { now: 0, later: 2 } }]));
+    const ids = () => emitted(logOf(events).pipe(alarms()), ({ origin }) => origin.id);
+    const first = await ids();
+    expect(await ids()).toEqual(first);
+    expect(new Set(first).size).toBe(16);
+    expect(first).toHaveLength(16);
+  });
+
+  test('fire by the time of arrival on values, though none comes', async () => {
+    const values = new Subject();
+    const onRecord = (_state, _value, { time, setTimer }) => setTimer('t', time + 20);
+    const run = watch(
+      fromValues(values).pipe(
+        groupByKey('$.k'),
+        alarms({ onRecord }),
+        handle(({ value }) => value),
+      ),
+    );
+    values.next({ k: 'a' });
+    await until(() => run.outputs.length > 0);
+    expect(run.outputs).toEqual([expect.stringMatching(/^\d+ a\.t$/)]);
+  });
+
+  test('that are all due at once obey the budget', async () => {
+    const log = logOf([[1, 'a', { set: Object.fromEntries(range(20_000).map((n) => [n, 5])) }]], {
+      maxBufferBytes: 1e6,
+    });
+    let [most, count] = [0, 0];
+    const send = async ({ values }) => {
+      most = Math.max(most, log.root.snapshot().bufferedBytes);
+      count += values.length;
+      await setImmediate();
+    };
+    await log.pipe(alarms(), sendBatches({ send })).forEach(() => {});
+    expect(count).toBe(20_001);
+    expect(most).toBeLessThan(1.1e6);
+  });
+});
+
+describe('a call that fails', () => {
+  const failsOnce = (fail) => ({
+    name: 'f',
+    initial: () => ({ calls: 0 }),
+    onTimer: (_state, _name, { emit }) => emit('timer'),
+    onRecord(state, _record, { time, emit, setTimer }) {
+      emit(++state.calls);
+      if (time !== 3) return undefined;
+      setTimer('t', 4);
+      return fail();
+    },
+  });
+  const fiveTimes = (options) =>
+    logOf(
+      [1, 2, 3, 5].map((time) => [time, 'a']),
+      options,
+    );
+
+  test('at once is rejected with no output and no timer, but keeps what it changed in place', async () => {
+    const deadLetter = toMemory();
+    const step = actor(failsOnce(() => JSON.parse('')));
+    expect(await emitted(fiveTimes({ deadLetter }).pipe(step))).toEqual([1, 2, 4]);
+    expect(deadLetter.values).toHaveLength(1);
+  });
+
+  test("later changes nothing, with onError: 'reject'", async () => {
+    const step = actor({ ...failsOnce(() => Promise.reject(new Error('no'))), onError: 'reject' });
+    expect(await emitted(fiveTimes({ deadLetter: toMemory() }).pipe(step))).toEqual([1, 2, 3]);
+  });
+
+  test('later ends the run by default, naming the step and the position', async () => {
+    const error = await failureOf(fiveTimes().pipe(actor(failsOnce(() => Promise.reject(new Error('no'))))));
+    expect(error.message).toMatch(/^actor "f" failed on record 0 of event 2 in test/);
+  });
+
+  test('is retried from the state as it was, after a timeout too', async () => {
+    const signals = [];
+    const onRecord = async (state, _record, { emit, signal }) => {
+      emit(++state.calls);
+      signals.push(signal);
+      if (signals.length === 1) throw weather();
+      if (signals.length === 2) await new Promise(() => {});
+    };
+    const step = actor({ name: 'r', initial: () => ({ calls: 0 }), onRecord, timeoutMs: 20, ...atOnce });
+    expect(await emitted(fiveTimes().pipe(step))).toEqual([1, 2, 3, 4]);
+    expect(signals.slice(0, 3).map(({ aborted }) => aborted)).toEqual([true, true, false]);
+  });
+
+  test('in a timer gives a dead letter', async () => {
+    const deadLetter = toMemory();
+    await emitted(logOf([[1, 'a', { set: { t: 2 } }]], { deadLetter }).pipe(alarms({ onTimer: () => JSON.parse('') })));
+    expect(deadLetter.values.map(({ bytes }) => String(bytes))).toEqual(['{"key":"a","timer":"t"}']);
+  });
+});
+
+describe('async actors', () => {
+  test('run side by side, and their outputs leave in input order', async () => {
+    const others = gate();
+    const onRecord = async (count, _record, { key, emit }) => {
+      if (key === 'a') await others.opened;
+      else if (count === 1) others.open();
+      emit(`${key}${count + 1}`);
+      return count + 1;
+    };
+    expect(await emitted(logOf(abab).pipe(counter({ onRecord })))).toEqual(['a1', 'b1', 'a2', 'b2']);
+  });
+
+  test.each([1, 4])('keep to a concurrency of %i, with timers too', async (concurrency) => {
+    const most = { onRecord: 0, onTimer: 0 };
+    let running = 0;
+    const work =
+      (kind) =>
+      async (_state, _input, { setTimer }) => {
+        most[kind] = Math.max(most[kind], ++running);
+        if (kind === 'onRecord') setTimer('t', 1000);
+        await setImmediate();
+        running--;
+      };
+    const step = alarms({ concurrency, onRecord: work('onRecord'), onTimer: work('onTimer') });
+    await emitted(logOf(range(40).map((n) => [n, `k${n}`])).pipe(step));
+    expect(most).toEqual({ onRecord: concurrency, onTimer: concurrency });
+  });
+
+  test('may return an Observable, whose last value is the state', async () => {
+    const onRecord = (count, _record, { emit }) => {
+      emit(count);
+      return of(-1, count + 1);
+    };
+    expect(await emitted(logOf(abab).pipe(counter({ onRecord })))).toEqual([0, 0, 1, 1]);
+  });
+
+  test('give what synchronous ones do, however their calls interleave', async () => {
+    const event = fc.tuple(fc.nat(3), fc.constantFrom(...'abcd'), fc.nat(8), fc.nat(3));
+    const work = (state, name, { key, time, emit, setTimer, stop }, [after, kind]) => {
+      state.calls++;
+      emit(`${time} ${key} ${name} ${state.calls}`);
+      if (kind === 0 && after < 2) stop();
+      else if (kind > 1) setTimer(`t${kind}`, time + after);
+    };
+    const property = fc.asyncProperty(
+      fc.array(event, { maxLength: 60, size: 'max' }),
+      fc.infiniteStream(fc.nat(3)),
+      async (steps, waits) => {
+        let time = 0;
+        const events = steps.map(([gap, key, ...plan]) => {
+          time += gap;
+          return [time, key, { plan }];
+        });
+        const later = async (task) => {
+          for (let turns = waits.next().value; turns > 0; turns--) await setImmediate();
+          task();
+        };
+        const run = (call) => {
+          const onRecord = (state, record, context) => call(() => work(state, '', context, record.get('$.plan')));
+          const onTimer = (state, name, context) => call(() => work(state, name, context, [2, state.calls % 3]));
+          return emitted(logOf(events).pipe(actor({ name: 'a', initial: () => ({ calls: 0 }), onRecord, onTimer })));
+        };
+        const expected = await run((task) => task());
+        expect(await run(later)).toEqual(expected);
+        expect(await run((task) => (waits.next().value ? task() : later(task)))).toEqual(expected);
+      },
+    );
+    await fc.assert(property, { seed: 1, numRuns: 150 });
+  });
+});
+
+describe('in a pipe', () => {
+  const slowFirst = (record) => (record.origin.sequenceNumber === 0 ? setImmediate(record) : of(record));
+
+  test('flatMapValue and concatMap keep the order, and mergeMap is refused', async () => {
+    const expected = ['a1', 'b1', 'a2', 'b2'];
+    expect(
+      await emitted(
+        logOf(abab).pipe(
+          flatMapValue((_, record) => slowFirst(record)),
+          counter(),
+        ),
+      ),
+    ).toEqual(expected);
+    expect(await emitted(logOf(abab).pipe(concatMap(slowFirst), counter()))).toEqual(expected);
+    const error = await failureOf(logOf(abab).pipe(mergeMap(slowFirst), counter()));
+    expect(error).toMatchObject({ code: 'out-of-order', message: expect.stringContaining('flatMapValue') });
+  });
+
+  test('what a retried flatMapValue gives again counts once', async () => {
+    async function* many(_value, { attempt }) {
+      yield* range(1500);
+      if (attempt === 1) throw weather();
+    }
+    expect((await emitted(logOf([[1, 'a']]).pipe(flatMapValue(many, atOnce), counter()))).at(-1)).toBe('a1500');
+  });
+
+  test.each([
+    ['merge', () => merge(logOf(abab), logOf(abab))],
+    ['concat', () => concat(logOf(abab), logOf(abab))],
+  ])('%s of two sources is refused', async (_name, sources) => {
+    expect(await failureOf(sources().pipe(counter()))).toMatchObject({ code: 'state-needs-one-source' });
+  });
+
+  test('a source that it has not met is refused', async () => {
+    const values = new Subject();
+    const shared = fromValues(values, { logger: recordingLogger() }).pipe(groupByKey('$.k'), share());
+    watch(shared);
+    const failure = failureOf(shared.pipe(counter()));
+    values.next({ k: 1 });
+    expect(await failure).toMatchObject({ code: 'state-needs-one-source' });
+  });
+
+  test('two steps of one name are refused', async () => {
+    expect(await failureOf(logOf(abab).pipe(counter(), counter()))).toMatchObject({ code: 'state-name-taken' });
+  });
+
+  test('timers fire though every later record is filtered out, or a take() ends the input', async () => {
+    const events = [[1, 'a', { set: { t: 3 } }], ...abab];
+    const first = filterValue((_value, { origin }) => origin.sequenceNumber === 0);
+    for (const step of [first, take(1)])
+      expect(await emitted(logOf(events).pipe(step, alarms()))).toEqual(['1 a', '3 a.t']);
+  });
+
+  test('an empty source gives nothing', async () => {
+    expect(await emitted(logOf([]).pipe(alarms()))).toEqual([]);
+  });
+});
