@@ -10,7 +10,13 @@ import kafkajs from 'kafkajs';
 import { makeCertificates } from './certificates.mjs';
 import { hasToolchain, mavenClasspath } from './toolchains.mjs';
 
-const ARTIFACTS = ['org.apache.kafka:kafka_2.13:4.1.0', 'org.slf4j:slf4j-simple:1.7.36'];
+const VERSION = '4.1.0';
+const LOGGER = 'org.slf4j:slf4j-simple:1.7.36';
+const BROKER = [`org.apache.kafka:kafka_2.13:${VERSION}`, LOGGER];
+/** For `mavenClasspath`. It brings Jackson too. */
+export const KAFKA_STREAMS = [`org.apache.kafka:kafka-streams:${VERSION}`, LOGGER];
+/** A flag for `java`. */
+export const ONLY_WARNINGS = '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn';
 const SECURITY = 'org.apache.kafka.common.security';
 // The broker must not outlive a parent that was killed, so it ends when its stdin does.
 const END_WITH_PARENT = 'exec 3<&0; (cat <&3; kill -9 $$) >/dev/null 2>&1 & exec java "$@"';
@@ -26,7 +32,7 @@ export const canRunKafka = (purpose) => hasToolchain('java', purpose);
  * `properties` override the broker's own.
  */
 export async function startKafka({ heapMb = 384, optimize = false, advertisedPort = undefined, properties = {} } = {}) {
-  const classpath = await mavenClasspath(ARTIFACTS);
+  const classpath = await mavenClasspath(BROKER);
   const folder = mkdtempSync(join(tmpdir(), 'rxhub-kafka-'));
   const certificates = makeCertificates();
   const [port, plainPort, controllerPort] = await freePorts(3);
@@ -36,7 +42,7 @@ export async function startKafka({ heapMb = 384, optimize = false, advertisedPor
   const settings = { folder, port, publicPort, plainPort, controllerPort, connectionString, certificates };
   const configPath = writeConfig(folder, { ...brokerProperties(settings), ...properties });
   const flags = [`-Xmx${heapMb}m`, '-XX:+UseSerialGC', ...(optimize ? [] : ['-XX:TieredStopAtLevel=1'])];
-  const args = [...flags, '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn', '-cp', classpath, 'kafka.Kafka', configPath];
+  const args = [...flags, ONLY_WARNINGS, '-cp', classpath, 'kafka.Kafka', configPath];
   const brokers = [`127.0.0.1:${publicPort}`];
   const tls = { ca: certificates.ca.cert };
   const quiet = { logLevel: kafkajs.logLevel.NOTHING, connectionTimeout: 30_000 };
@@ -61,6 +67,15 @@ export async function startKafka({ heapMb = 384, optimize = false, advertisedPor
       brokers,
       ssl: tls,
       sasl: { mechanism: 'plain', username: '$ConnectionString', password: connectionString },
+    },
+    /** For Kafka's Java clients, by the same door. */
+    javaConfig: {
+      'bootstrap.servers': brokers.join(),
+      'security.protocol': 'SASL_SSL',
+      'ssl.truststore.type': 'PEM',
+      'ssl.truststore.certificates': tls.ca,
+      'sasl.mechanism': 'PLAIN',
+      'sasl.jaas.config': `${SECURITY}.plain.PlainLoginModule required username="$ConnectionString" password="${connectionString}";`,
     },
     /** A kafkajs client on `plainPort`. */
     client,
