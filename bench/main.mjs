@@ -2,6 +2,7 @@ import '../test/helpers/loopback-only.mjs';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
 import { dirname } from 'node:path';
+import { KAFKA_STREAMS } from '../test/helpers/kafka.mjs';
 import { readOptions } from './options.mjs';
 import { JAVA_SDK, missingForJava, PYTHON_SDK } from './peers.mjs';
 import { drawChart } from './report/chart.mjs';
@@ -60,7 +61,7 @@ function readSetting() {
     platform: process.platform,
     loadAverage: loadavg()[0],
     node: options.nodeVersion,
-    libraries: { rxhub: version, js, kafkajs, java: JAVA_SDK, python: PYTHON_SDK },
+    libraries: { rxhub: version, js, kafkajs, java: JAVA_SDK, python: PYTHON_SDK, streams: KAFKA_STREAMS[0] },
     hub: options.hubs ? 'your namespace' : 'the local hub',
     lingerMs: options.lingerMs,
     scale: options.scale,

@@ -1,6 +1,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { KAFKA_STREAMS, ONLY_WARNINGS } from '../test/helpers/kafka.mjs';
 import { mavenClasspath, pythonWith } from '../test/helpers/toolchains.mjs';
 
 export const JAVA_SDK = 'com.azure:azure-messaging-eventhubs:5.21.0';
@@ -34,15 +35,16 @@ export const missingForJava = once(() =>
   works('javac', '-version') && works('mvn', '--version') ? undefined : 'needs a JDK and Maven',
 );
 
-async function prepareJava() {
+async function prepareJava(main, libraries) {
   if (missingForJava()) return { missing: missingForJava() };
-  const [jars, classes] = [await mavenClasspath([JAVA_SDK]).catch(() => {}), path('../build/bench')];
-  if (!jars) return { missing: `Maven could not fetch ${JAVA_SDK}` };
+  const [jars, classes] = [await mavenClasspath(libraries).catch(() => {}), path('../build/bench')];
+  if (!jars) return { missing: `Maven could not fetch ${libraries[0]}` };
   // Compiled apart, so that the compiler's memory is not the relay's.
-  execFileSync('javac', ['-proc:none', '-cp', jars, '-d', classes, path('relays/Relay.java')]);
+  const sources = [main, 'Control'].map((name) => path(`relays/${name}.java`));
+  execFileSync('javac', ['-proc:none', '-cp', jars, '-d', classes, ...sources]);
   // The serial collector has no barriers or background threads to pay for, and CPU is what is compared.
-  const flags = ['-XX:+UseSerialGC'];
-  return { command: ['java', ...flags, '-cp', [classes, jars].join(delimiter), 'Relay'] };
+  const flags = ['-XX:+UseSerialGC', ONLY_WARNINGS];
+  return { command: ['java', ...flags, '-cp', [classes, jars].join(delimiter), main] };
 }
 
 async function preparePython() {
@@ -53,11 +55,12 @@ async function preparePython() {
 
 /** `prepare` gives the `command` that starts a relay, or says what is `missing`. */
 export const PEERS = {
-  rxhub: { title: 'rxhub', prepare: onNode('rxhub.mjs'), ...QUICK },
+  rxhub: { title: 'rxhub', prepare: (options) => onNode(options.pipeline ?? 'rxhub.mjs')(options), ...QUICK },
   js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs') },
   buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs') },
-  java: { title: 'Java SDK', prepare: once(prepareJava), ...QUICK },
+  java: { title: 'Java SDK', prepare: once(() => prepareJava('Relay', [JAVA_SDK])), ...QUICK },
   python: { title: 'Python SDK', prepare: once(preparePython) },
   kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs') },
+  streams: { title: 'Kafka Streams', prepare: once(() => prepareJava('StreamsRelay', KAFKA_STREAMS)), ...QUICK },
   tcp: { title: 'TCP relay (the limit)', prepare: onNode('tcp.mjs'), venue: 'tcp' },
 };

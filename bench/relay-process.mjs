@@ -43,7 +43,7 @@ export class RelayProcess {
     return Promise.race([work, this.#ended.then(() => Promise.reject(new Error('The relay ended.')))]);
   }
 
-  /** Resolves to its CPU time, or ends a relay that hangs. Only a Node relay knows other requests: see relays/control.mjs. */
+  /** Resolves to its answer, or ends a relay that hangs. Only a Node relay knows other requests: see relays/control.mjs. */
   async ask(request = 'cpu') {
     this.#child.stdin.write(`${request}\n`);
     const deadline = setTimeout(() => this.#child.kill('SIGKILL'), ANSWER_TIMEOUT_MS);

@@ -1,14 +1,19 @@
-import { delayAt, paired } from './statistics.mjs';
+import { delayAt, paired, summarize, summaryOf } from './statistics.mjs';
 
 /** A cost that should not change is allowed this much, for noise. */
 const SAME_COST = 1.1;
 /** A verdict on fewer rounds than this is provisional. */
 const ENOUGH_ROUNDS = 5;
 
+/** 150 MiB, twice the default budget, and twice the default `maxStateBytes`. */
+const STATE_MEMORY_MIB = 150 + 2 * 128 + 2 * 256;
+
 const ratio = (figure) => (one, other) => paired(one, other, figure);
 const cpu = ratio('cpuUsPerRecord');
 const percent = (figure, compare) => (one, other) => paired(one, other, figure, (a, b) => 100 * compare(a / b));
 const moreCpu = percent('cpuUsPerRecord', (share) => share - 1);
+/** For a limit that no round may pass. */
+const worst = (figure) => (ours) => ({ ...summaryOf(ours, figure), median: summaryOf(ours, figure).max });
 const idle = ({ runs: [{ coreShare }] }) => ({ median: 100 * coreShare, min: 100 * coreShare, max: 100 * coreShare });
 
 /** `of` names a workload and the rows that `measure` is given. */
@@ -19,6 +24,7 @@ const targetsFor = ({ lingerMs }) => [
   { title: 'Client routing: buffered CPU ÷ ours', of: ['client-keys', 'buffered', 'rxhub'], measure: cpu, atLeast: 10 },
   { title: '200 B events: JS SDK CPU ÷ ours', of: ['small', 'js', 'rxhub'], measure: cpu, atLeast: 3 },
   { title: 'Kafka: kafkajs CPU ÷ ours', of: ['kafka', 'kafkajs', 'rxhub'], measure: cpu, atLeast: 1.5 },
+  { title: 'Windows: Kafka Streams CPU ÷ ours', of: ['windows', 'streams', 'rxhub'], measure: cpu },
   { title: 'Our CPU ÷ the TCP relay’s', of: ['logs', 'rxhub', 'tcp'], measure: cpu, atMost: 8 },
   { title: 'Our peak memory ÷ the JS SDK’s', of: ['logs', 'rxhub', 'js'], measure: ratio('peakMb'), atMost: 1 },
   {
@@ -46,6 +52,21 @@ const targetsFor = ({ lingerMs }) => [
     of: ['tracing', 'propagated', 'rxhub'],
     measure: (one, other) => paired(one, other, 'storedBytes', (a, b) => a - b),
     unit: ' B',
+  },
+  {
+    title: 'State: a commit ÷ the keys that changed',
+    of: ['state', 'rxhub'],
+    measure: ({ runs }) => summarize(runs.map(({ commitBytes, changedBytes }) => commitBytes / changedBytes)),
+    atMost: 2,
+  },
+  { title: 'State: longest pause', of: ['state', 'rxhub'], measure: worst('longestPauseMs'), unit: ' ms', atMost: 100 },
+  { title: 'State: slowest restart', of: ['state', 'rxhub'], measure: worst('restartMs'), unit: ' ms', atMost: 5000 },
+  {
+    title: 'State: peak memory',
+    of: ['state', 'rxhub'],
+    measure: worst('peakMib'),
+    unit: ' MiB',
+    atMost: STATE_MEMORY_MIB,
   },
 ];
 

@@ -3,7 +3,7 @@ import { PEERS } from './peers.mjs';
 const RUN = { protocol: 'amqp', partitions: 4, records: 100_000 };
 /** `maxBatchSize` is the JS SDK's. For each workload it is the cheapest of those tried. */
 const LOGS = { ...RUN, recordBytes: 1000, perMessage: 50, keys: 8, maxBatchSize: 25 };
-const KAFKA = { ...LOGS, protocol: 'kafka' };
+const KAFKA = { ...LOGS, protocol: 'kafka', perRequest: 16 };
 const IDLE = { records: 200, maxWarmUps: 1, coolDown: true };
 
 const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].title, settings });
@@ -95,12 +95,47 @@ export const WORKLOADS = [
     rows: [peer('rxhub'), peer('js'), peer('java'), peer('python')],
   },
   {
+    name: 'state',
+    title: 'An actor and a timer for each of 1,000,000 keys, in files',
+    extra: true,
+    measure: 'state',
+    // The restart and the memory are to be those of a user's process, so V8 gets no flag.
+    settings: {
+      ...RUN,
+      load: 'readings',
+      pipeline: 'rxhub-state.mjs',
+      keys: 1_000_000,
+      changedKeys: 1000,
+      coolDown: true,
+    },
+    rows: [peer('rxhub')],
+  },
+  {
     name: 'kafka',
     title: '1 KB records, 8 keys, Kafka to Kafka',
     extra: true,
     measure: 'backlog',
     settings: KAFKA,
     rows: [peer('rxhub'), peer('kafkajs')],
+  },
+  {
+    name: 'windows',
+    title: '150 B events, 10,000 keys, one-minute windows, Kafka to Kafka',
+    extra: true,
+    measure: 'backlog',
+    settings: {
+      ...RUN,
+      protocol: 'kafka',
+      load: 'timed-readings',
+      pipeline: 'rxhub-windows.mjs',
+      timestampType: 'CreateTime',
+      perRequest: 1000,
+      records: 480_000,
+      recordBytes: 150,
+      keys: 10_000,
+      maxWarmUps: 5,
+    },
+    rows: [peer('rxhub'), variant('by-partition', 'partition scope', { stateScope: 'partition' }), peer('streams')],
   },
   {
     name: 'kafka-idle',

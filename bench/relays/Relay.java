@@ -16,7 +16,6 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Scanner;
 import java.util.concurrent.ConcurrentHashMap;
 import reactor.core.publisher.Flux;
 import reactor.core.publisher.Mono;
@@ -50,13 +49,10 @@ public class Relay {
                 .map(PartitionEvent::getData)
                 .bufferTimeout(MESSAGES_PER_BATCH, linger, true)
                 .concatMap(events -> relay(producer, partition, events), 1)
-                .subscribe(null, Relay::fail);
+                .subscribe(null, Control::fail);
         }
 
-        for (var requests = new Scanner(System.in); requests.hasNextLine(); requests.nextLine()) {
-            System.out.println(ProcessHandle.current().info().totalCpuDuration().orElseThrow().toNanos() / 1000);
-        }
-        System.exit(0);
+        Control.serve();
     }
 
     static Mono<Void> relay(EventHubProducerAsyncClient producer, String partition, List<EventData> events) {
@@ -97,10 +93,5 @@ public class Relay {
             while (added < events.size() && batch.tryAdd(events.get(added))) added++;
             return producer.send(batch).then(sendAll(producer, key, events.subList(added, events.size())));
         });
-    }
-
-    static void fail(Throwable error) {
-        error.printStackTrace();
-        Runtime.getRuntime().halt(1);
     }
 }

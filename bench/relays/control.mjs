@@ -13,7 +13,7 @@ export function fail(error) {
   process.exit(1);
 }
 
-/** Answers the bench until it goes away. */
+/** Answers the bench until it goes away: with a request's own number if it gives one, or else with the CPU time. */
 export async function serve(ownRequests = {}) {
   const profiler = new Session();
   const requests = {
@@ -30,8 +30,8 @@ export async function serve(ownRequests = {}) {
   };
   for await (const line of createInterface({ input: process.stdin })) {
     const [name, ...words] = line.split(' ');
-    await requests[name](words.join(' '));
-    console.log(String(ownCpuUs()));
+    const answer = await requests[name](words.join(' '));
+    console.log(String(answer ?? ownCpuUs()));
   }
   process.exit();
 }

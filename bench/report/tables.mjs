@@ -9,6 +9,8 @@ const range = ({ min, max }) => (min === max ? '' : `${figure(min)}${min < 0 ? '
 const percent = (share) => (Number.isFinite(share) ? `${Math.round(100 * share)}%` : '-');
 
 const median = (name) => (result) => figure(summaryOf(result, name).median);
+const most = (name) => (result) => figure(summaryOf(result, name).max);
+const inKb = (name) => (result) => figure(summaryOf(result, name).median / 1000);
 const spread = (name) => (result) => range(summaryOf(result, name));
 const share = (name) => (result) => percent(summaryOf(result, name).median);
 const delayColumns = (percentile) => [
@@ -23,9 +25,18 @@ const COLUMNS = {
     ['MB/s', median('mbPerSecond')],
     ['CPU µs/record', median('cpuUsPerRecord')],
     ['range', spread('cpuUsPerRecord')],
-    ['peak MB', (result) => figure(summaryOf(result, 'peakMb').max)],
+    ['peak MB', most('peakMb')],
     ['busy', share('coreShare')],
     ['hub busy', share('hubCoreShare')],
+  ],
+  state: [
+    ['commit KB', inKb('commitBytes')],
+    ['its keys KB', inKb('changedBytes')],
+    ['all keys KB', inKb('allBytes')],
+    ['longest pause ms', most('longestPauseMs')],
+    ['restart ms', median('restartMs')],
+    ['range', spread('restartMs')],
+    ['peak MiB', most('peakMib')],
   ],
   latency: [...delayColumns(50), ...delayColumns(99)],
   idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],

@@ -1,28 +1,32 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tally } from '../statistics.mjs';
+import { Readings, TimedReadings } from './readings.mjs';
 import { Records } from './records.mjs';
-import { verify } from './verify.mjs';
 
 const STALL_MS = 60_000;
+const LOADS = { logs: Records, readings: Readings, 'timed-readings': TimedReadings };
 
 /**
  * One relay's input and output, and the run that is passing between them.
  *
- * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (records, ever),
+ * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (events, ever),
  * `take()` (the output since the last call), `hubCpuUs()`, `pollMs`, `close()`, and `showsKeys` if events have a `partitionKey`.
+ * A load has `unit`, `messages(range)`, `outputCount(range)` and `verify(range, events, isLabelled)`.
  */
 export class Course {
   #range = { first: 0, count: 0 };
+  /** The events that the output is to hold once this run is over, and those of them that this run makes. */
+  #due = { ever: 0, now: 0 };
   #sentAtMs = [];
   #isOpen = true;
 
   constructor(venue, shape) {
     this.isLabelled = venue.showsKeys && shape.routing !== 'client';
     this.venue = venue;
-    this.records = new Records(shape);
+    this.records = new LOADS[shape.load ?? 'logs'](shape);
   }
 
-  /** Publishes a backlog. Resolves to its size, which is a whole number of messages. */
+  /** Publishes a backlog. Resolves to its size, which is a multiple of the load's unit. */
   async load(count) {
     await this.venue.publish(this.records.messages(this.#begin(count)));
     // Or the hub would collect the generator's garbage during the timed run.
@@ -45,16 +49,16 @@ export class Course {
     }
   }
 
-  /** Resolves once the output holds as many events as the run has records. */
+  /** Resolves once the output holds as many events as the run is to make. */
   async finish() {
-    const { first, count } = this.#range;
+    const { ever, now } = this.#due;
     const cpuBeforeUs = this.venue.hubCpuUs();
     let progress = { delivered: -1 };
     while (this.#isOpen) {
-      const delivered = (await this.venue.delivered()) - first;
-      if (delivered >= count) break;
+      const delivered = (await this.venue.delivered()) - (ever - now);
+      if (delivered >= now) break;
       if (delivered > progress.delivered) progress = { delivered, atMs: Date.now() };
-      if (Date.now() - progress.atMs > STALL_MS) throw new Error(`Stalled at ${delivered} of ${count} records.`);
+      if (Date.now() - progress.atMs > STALL_MS) throw new Error(`Stalled at ${delivered} of ${now} events.`);
       await sleep(this.venue.pollMs);
     }
     return this.venue.hubCpuUs() - cpuBeforeUs;
@@ -63,7 +67,7 @@ export class Course {
   /** Verifies the run's output, and resolves to what else it shows. */
   async inspect() {
     const events = await this.venue.take(this.records);
-    verify(this.records, this.#range, events, this.isLabelled);
+    this.records.verify(this.#range, events, this.isLabelled);
     return {
       tracedEvents: events.filter(({ properties }) => properties?.traceparent).length,
       storedBytes: meanStoredBytes(events),
@@ -73,7 +77,7 @@ export class Course {
 
   /** A late repeat shows in the next run's output, but the last run has no next. */
   async checkNoMore() {
-    const extra = (await this.venue.delivered()) - this.#range.first - this.#range.count;
+    const extra = (await this.venue.delivered()) - this.#due.ever;
     if (extra > 0) throw new Error(`${extra} events came after the last run was complete.`);
   }
 
@@ -83,8 +87,10 @@ export class Course {
   }
 
   #begin(count) {
-    const { perMessage } = this.records;
-    this.#range = { first: this.#range.first + this.#range.count, count: Math.ceil(count / perMessage) * perMessage };
+    const { unit } = this.records;
+    this.#range = { first: this.#range.first + this.#range.count, count: Math.ceil(count / unit) * unit };
+    const now = this.records.outputCount(this.#range);
+    this.#due = { ever: this.#due.ever + now, now };
     this.#sentAtMs = [];
     return this.#range;
   }

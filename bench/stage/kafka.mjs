@@ -2,8 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { startKafka } from '../../test/helpers/kafka.mjs';
 import { cpuUsOf } from '../usage.mjs';
 
-const MESSAGES_PER_REQUEST = 16;
-
 let starting;
 
 export async function stopKafka() {
@@ -14,10 +12,11 @@ export async function stopKafka() {
 }
 
 /** Two topics on the one broker, which starts when it is first needed. */
-export async function openKafka({ partitions }) {
+export async function openKafka({ partitions, perRequest, timestampType = 'LogAppendTime' }) {
   starting ??= startKafka({ optimize: true, heapMb: 1024 });
   const broker = await starting;
-  const [input, output] = [await broker.createTopic(partitions), await broker.createTopic(partitions)];
+  const input = await broker.createTopic(partitions, undefined, { 'message.timestamp.type': timestampType });
+  const output = await broker.createTopic(partitions);
   const admin = broker.client.admin();
   const reader = randomUUID();
   let taken = 0;
@@ -27,16 +26,20 @@ export async function openKafka({ partitions }) {
     return (await admin.fetchTopicOffsets(output)).reduce((sum, { high }) => sum + Number(high), 0);
   };
   return {
-    address: { input, output, kafka: { rxhub: broker.options, kafkajs: broker.kafkajsConfig, group: randomUUID() } },
+    address: {
+      input,
+      output,
+      kafka: { rxhub: broker.options, kafkajs: broker.kafkajsConfig, java: broker.javaConfig, group: randomUUID() },
+    },
     pollMs: 15,
     showsKeys: true,
     hubCpuUs: () => cpuUsOf(broker.pid),
     publish: (byPartition) =>
       broker.producer(async (producer) => {
         for (const [partition, bodies] of byPartition.entries()) {
-          const messages = bodies.map((value) => ({ partition, value }));
+          const messages = bodies.map((body) => ({ partition, ...(Buffer.isBuffer(body) ? { value: body } : body) }));
           while (messages.length > 0) {
-            await producer.send({ topic: input, messages: messages.splice(0, MESSAGES_PER_REQUEST) });
+            await producer.send({ topic: input, messages: messages.splice(0, perRequest) });
           }
         }
       }),

@@ -23,6 +23,7 @@ const calls = {
   trickle: (id, count, perSecond) => courses.get(id).trickle(count, perSecond),
   finish: (id) => courses.get(id).finish(),
   inspect: (id) => courses.get(id).inspect(),
+  forget: (id) => void courses.get(id).venue.take(),
   checkNoMore: (id) => courses.get(id).checkNoMore(),
   exportedBytes: (id) => collectors.get(id).bytes(),
   async close(id) {

@@ -1,4 +1,6 @@
 // Every record is a function of its number, so the verifier needs no copy of what was sent.
+import { verify } from './verify.mjs';
+
 const ID_PREFIX = '{"id":"';
 const ID_DIGITS = 10;
 const VARIANTS = 61;
@@ -11,6 +13,7 @@ export class Records {
   constructor({ recordBytes, perMessage, keys, partitions }) {
     this.isEnveloped = perMessage !== undefined;
     this.perMessage = perMessage ?? 1;
+    this.unit = this.perMessage;
     this.keys = keys;
     this.partitions = partitions;
     const room = recordBytes - this.#head(0).length;
@@ -48,6 +51,14 @@ export class Records {
       byPartition[this.sourceOf(id)].push(Buffer.from(this.isEnveloped ? `{"records":[${texts}]}` : texts, 'latin1'));
     }
     return byPartition;
+  }
+
+  outputCount({ count }) {
+    return count;
+  }
+
+  verify(range, events, isLabelled) {
+    verify(this, range, events, isLabelled);
   }
 
   #head(id) {

@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { TimedReadings } from '../../bench/stage/readings.mjs';
 import { Records } from '../../bench/stage/records.mjs';
 import { verify } from '../../bench/stage/verify.mjs';
 
@@ -66,5 +67,43 @@ describe('the verifier', () => {
     const events = delivered();
     damage(events);
     expect(() => verify(records, range, events)).toThrow(message);
+  });
+});
+
+describe('the verifier of windows', () => {
+  const readings = new TimedReadings({ keys: 8, partitions: 4, scale: 1 });
+  const [first, second] = [0, 1].map((run) => ({ first: run * 2 * readings.unit, count: 2 * readings.unit }));
+
+  /** What a correct relay has sent after two runs, folded from the messages as any relay would. */
+  function closedWindows() {
+    const windows = new Map();
+    for (const { key, value, timestamp } of [first, second].flatMap((run) => readings.messages(run).flat())) {
+      const start = timestamp - (timestamp % 60_000);
+      const { count, watts } = windows.get(key + start) ?? { count: 0, watts: 0 };
+      windows.set(key + start, { deviceId: key, start, count: count + 1, watts: watts + JSON.parse(value).watts });
+    }
+    return [...windows.values()]
+      .sort((one, other) => one.start - other.start)
+      .slice(0, -readings.devices)
+      .map((total) => ({ partitionKey: total.deviceId, body: Buffer.from(JSON.stringify(total)) }));
+  }
+
+  test('accepts the windows that each run closes', () => {
+    const events = closedWindows();
+    readings.verify(first, events.splice(0, readings.outputCount(first)));
+    readings.verify(second, events);
+  });
+
+  test.each([
+    ['was lost', (events) => events.slice(1)],
+    ['repeated', (events) => [...events, events[0]]],
+    [
+      'wrong',
+      ([event, ...rest]) => [{ ...event, body: String(event.body).replace('"count":12', '"count":11') }, ...rest],
+    ],
+    ['wrong', ([event, ...rest]) => [{ ...event, partitionKey: undefined }, ...rest]],
+  ])('refuses a window that is spoilt: %s', (message, spoil) => {
+    const events = closedWindows().slice(readings.outputCount(first));
+    expect(() => readings.verify(second, spoil(events))).toThrow(message);
   });
 });
