@@ -11,7 +11,7 @@ import { fileCheckpoints } from '../stores/file.js';
 import { memoryCheckpoints } from '../stores/memory.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
 import { usageError } from './support/flag-values.js';
-import { clip, exact } from './support/format.js';
+import { clip, columns, exact } from './support/format.js';
 import { say, terminalLogger } from './support/terminal.js';
 
 interface Flags extends ConnectionFlags {
@@ -126,11 +126,8 @@ function table(partitions: readonly PartitionLag[]): string[] {
     ]),
     ['total', '', '', exact(partitions.reduce((sum, { lagEvents }) => sum + lagEvents, 0))],
   ];
-  const widthOf = (column: number): number => Math.max(...rows.map((cells) => cells[column]?.length ?? 0));
-  const widths = [0, 1, 2, 3].map(widthOf);
-  return rows.map((cells, row) => {
-    const aligned = cells.map((cell, column) => cell.padStart(widths[column] ?? 0));
+  return columns(rows).map((line, row) => {
     const note = partitions[row - 1]?.note;
-    return [...aligned, note ? NOTES[note] : ''].join('  ').trimEnd();
+    return note ? `${line}  ${NOTES[note]}` : line;
   });
 }

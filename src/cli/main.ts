@@ -14,6 +14,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command)
   send: () => import('./send.js'),
   tail: () => import('./tail.js'),
   lag: () => import('./lag.js'),
+  state: () => import('./state.js'),
   replay: () => import('./replay.js'),
 };
 const USAGE_CODES: readonly string[] = ['invalid-option', 'invalid-config'];

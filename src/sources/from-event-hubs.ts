@@ -4,7 +4,7 @@ import type { StateScope } from '../engine/state/store.js';
 import type { Payload } from '../records/payload.js';
 import { memoryCheckpoints } from '../stores/memory.js';
 import { defaultLogger } from '../support/logger.js';
-import { createTransport } from './connect.js';
+import { announceState, createTransport } from './connect.js';
 import { hostedSettings, hubSource } from './create.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
 
@@ -23,6 +23,7 @@ export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> 
   const { connection, consumerGroup, checkpoints, dryRun, logger = defaultLogger } = settings;
   // Made here, not for each subscription, so that it outlives a `retry()`.
   const store = checkpoints ?? memoryCheckpoints();
+  announceState(settings, store);
   const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
   const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
   const connect = (scope?: StateScope): Promise<Transport> => {

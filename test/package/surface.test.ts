@@ -20,10 +20,15 @@ async function commandsOffered() {
   for (const name of names) {
     const command = new Command(name);
     (await import(`../../src/cli/${name}.ts`)).define(command);
-    const flags = command.options.flatMap(({ short, long }) => [short, long].filter(Boolean));
-    offered.push(name, ...flags.map((flag) => `${name} ${flag}`));
+    offered.push(...offeredBy(command, name));
   }
   return offered;
+}
+
+function offeredBy({ options, commands }, name) {
+  const flags = options.flatMap(({ short, long }) => [short, long].filter(Boolean));
+  const below = commands.flatMap((command) => offeredBy(command, `${name} ${command.name()}`));
+  return [name, ...flags.map((flag) => `${name} ${flag}`), ...below];
 }
 
 /** Each key and each choice, as `sinks.*(file).encoding=csv`. What several places share is listed once, as `#tls`. */

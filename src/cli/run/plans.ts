@@ -79,7 +79,10 @@ export async function planModule(order: Order, announced: Announced, stop: Abort
   };
 }
 
-async function loadPipeline({ file, worker, workers, dryRun }: Order): Promise<Observable<unknown>> {
+export async function loadPipeline(
+  order: Pick<Order, 'file' | 'worker' | 'workers' | 'dryRun'>,
+): Promise<Observable<unknown>> {
+  const { file, worker, workers, dryRun } = order;
   if (!existsSync(file)) throw new RxhubError('invalid-config', `${file} does not exist.`);
   let pipeline: unknown;
   try {

@@ -1,0 +1,82 @@
+// Finds where the sources of a config or a module keep their state. No pipeline is run, and no hub is asked.
+import { randomUUID } from 'node:crypto';
+import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { DRY_BUILD, withDefaults } from '../../config/assembly/site.js';
+import { hubOptions } from '../../config/assembly/sources.js';
+import { type LoadedConfig, loadConfig } from '../../config/load.js';
+import { STATE_CHANNEL, type StateAnnouncement, stateBackendOf } from '../../sources/connect.js';
+import { resolveHubSettings } from '../../sources/event-hubs-options.js';
+import { memoryCheckpoints } from '../../stores/memory.js';
+import type { StateBackend } from '../../stores/state/backend.js';
+import { Journal } from '../../stores/state/journal.js';
+import { systemClock } from '../../support/clock.js';
+import { installHost } from '../../support/host.js';
+import { isModule } from '../run/order.js';
+import { loadPipeline } from '../run/plans.js';
+import { usageError } from '../support/flag-values.js';
+import { terminalLogger } from '../support/terminal.js';
+
+export interface SourceFlags {
+  readonly source?: string;
+  readonly input?: Record<string, string>;
+}
+
+export interface SourceStore {
+  readonly source: string;
+  readonly journal: Journal;
+  /** In order. Some may have no commit, or be damaged. */
+  readonly units: readonly string[];
+}
+
+/** By the source's name. Undefined for a source that can keep no state. */
+type Backends = Map<string, StateBackend | undefined>;
+
+export async function withStores(
+  file: string,
+  { source: asked, input: inputs }: SourceFlags,
+  use: (stores: readonly SourceStore[]) => Promise<void>,
+): Promise<void> {
+  if (isModule(file) && inputs) throw usageError('A module takes no --input.');
+  const backends = isModule(file) ? await backendsOfModule(file) : backendsOf(await loadConfig(file, { inputs }));
+  if (backends.size === 0) {
+    const cure = isModule(file) ? 'Call fromEventHubs() as the pipeline is built, and not within defer().' : undefined;
+    throw usageError(`${file} has no source that reads a hub, and only those store state.`, cure);
+  }
+  if (asked !== undefined && !backends.has(asked)) {
+    throw usageError(`${file} has no such source.`, `Give --source one of: ${[...backends.keys()].join(', ')}.`);
+  }
+  const stores: SourceStore[] = [];
+  for (const [source, backend] of backends) {
+    if (!backend || source !== (asked ?? source)) continue;
+    const units = (await backend.units()).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
+    stores.push({ source, journal: new Journal(backend, systemClock), units });
+  }
+  await use(stores);
+}
+
+function backendsOf(loaded: LoadedConfig): Backends {
+  const site = { ...loaded, ...DRY_BUILD };
+  const backends: Backends = new Map();
+  for (const [name, given] of Object.entries(loaded.config.sources)) {
+    const source = withDefaults(name, given, site);
+    if (source.type !== 'eventHubs') continue;
+    const settings = resolveHubSettings('state', hubOptions(name, source, site));
+    backends.set(name, stateBackendOf(settings, settings.checkpoints ?? memoryCheckpoints()));
+  }
+  return backends;
+}
+
+async function backendsOfModule(file: string): Promise<Backends> {
+  const backends: Backends = new Map();
+  const hear = (message: unknown): void => {
+    const { name, backend } = message as StateAnnouncement;
+    // Hubs of two namespaces may have one name.
+    backends.set(backends.has(name) ? `${name}#${backends.size + 1}` : name, backend);
+  };
+  const host = { dryRun: true, untilCaughtUp: false, worker: 1, workers: 1 };
+  installHost({ ...host, logger: terminalLogger, runId: randomUUID() });
+  subscribe(STATE_CHANNEL, hear);
+  // A module may choose another store for a dry run, and it is the real one that we want.
+  await loadPipeline({ ...host, file, dryRun: false }).finally(() => unsubscribe(STATE_CHANNEL, hear));
+  return backends;
+}
