@@ -86,6 +86,8 @@ const steps = each(
     decode: settings(encoding),
     keep: condition,
     drop: condition,
+    distinct: settings(plain('name', 'by')),
+    window: settings(plain('name', 'time', 'aggregates')),
     addOrigin: settings(plain('field')),
     normalize: settings(plain('format', 'fields')),
     with: hide,

@@ -7,6 +7,7 @@ import { addOriginSchema } from '../operators/add-origin.js';
 import { batchWindowSchema } from '../operators/batch-window.js';
 import { decodeSchema } from '../operators/decode.js';
 import { normalizeShape } from '../operators/normalize.js';
+import { spanMs, stepName } from '../operators/stateful/stateful-step.js';
 import { conditionSchema, fieldTestSchema } from '../records/conditions/schema.js';
 import { encodingShape } from '../records/encodings/options.js';
 import { PATH_SYNTAX, parsePath } from '../records/path.js';
@@ -17,11 +18,22 @@ import { eventHubsSourceSchema } from '../sources/event-hubs-options.js';
 import { fileSourceSchema } from '../sources/files/read-inputs.js';
 import { blobCheckpointsSchema } from '../stores/blob.js';
 import { positiveInteger } from '../support/options.js';
+import { aggregatesSchema } from './aggregates.js';
 
 const name: z.ZodString = z.string().min(1, 'is empty');
 const recordPath: z.ZodString = z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`);
 
 const ruleSetNames = z.array(name);
+
+const window = z.strictObject({
+  name: stepName,
+  sizeMs: spanMs.optional(),
+  hopMs: spanMs.optional(),
+  gapMs: spanMs.or(z.literal(0)).optional(),
+  time: recordPath.optional(),
+  maxLatenessMs: spanMs.or(z.literal(0)).optional(),
+  aggregates: aggregatesSchema.optional(),
+});
 
 const actions = {
   splitRecords: z.union([ruleSetNames, splitLimitsSchema.extend({ rules: ruleSetNames.optional() })]),
@@ -30,6 +42,8 @@ const actions = {
   keep: conditionSchema,
   drop: conditionSchema,
   groupByKey: recordPath,
+  distinct: z.strictObject({ name: stepName, by: recordPath, ttlMs: spanMs }),
+  window,
   addOrigin: addOriginSchema,
   normalize: z.strictObject(normalizeShape),
   envelope: z.enum(['json', 'splunk']),

@@ -7,7 +7,7 @@ import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
 import { choices, didYouMean, type Findings, withoutUnits } from './findings.js';
 import { CONFIG_FORM, type Form, isWritable, resolved, unitOf } from './schema.js';
-import { isRecord, isSecretSetting, mapScalars, spellingOf, TRUTH_WORDS } from './values.js';
+import { isRecord, isSecretSetting, mapScalars, plainWord, spellingOf, TRUTH_WORDS } from './values.js';
 
 const TRUTH: ReadonlyMap<string, boolean> = new Map(Object.entries(TRUTH_WORDS));
 
@@ -140,8 +140,7 @@ function wordsOf(form: Form): string[] | undefined {
 }
 
 function wordIn(text: string, words: readonly string[]): string | undefined {
-  const plain = (word: string): string => word.toLowerCase().replace(/[\s_-]/g, '');
-  return words.find((word) => plain(word) === plain(text));
+  return words.find((word) => plainWord(word) === plainWord(text));
 }
 
 function conditionAsTyped(condition: unknown, path: Path, findings: Findings): unknown {

@@ -28,6 +28,11 @@ export function spellingOf(value: number | boolean, typed: string | undefined): 
   return typed && isItsOwn ? typed : String(value);
 }
 
+/** A choice without what people vary in it: `event_hubs` and `eventHubs` are one. */
+export function plainWord(word: string): string {
+  return word.toLowerCase().replace(/[\s_-]/g, '');
+}
+
 export const TRUTH_WORDS = { true: true, false: false, yes: true, no: false, on: true, off: false };
 
 const SECRET_KEYS: readonly unknown[] = ['connectionString', 'key', 'sasToken', 'clientSecret', 'passphrase'];

@@ -14,6 +14,7 @@ const WORDS = /(?<![\w$./\\"'-])[a-z]\w*(?:\.[a-z]\w*)*(?![\w/\\"=-]|\.\w)/g;
 /** With no capital and no dot, as `namespace`, a name is also English. It is a setting only where one must stand. */
 const BEFORE_A_SETTING = /\b(?:check|in) $/i;
 const LIBRARY_FUNCTION = /\b(?:from|to)EventHubs: /g;
+const STORE_FUNCTION = /\b(blob|file|memory)Checkpoints\(\)/g;
 
 /** `dialect` is undefined for a file of our own. */
 export function wordingOf(dialect: Dialect | undefined): Wording {
@@ -26,11 +27,15 @@ export function wordingOf(dialect: Dialect | undefined): Wording {
   }
 
   return (message, within) =>
-    message.replace(LIBRARY_FUNCTION, '').replace(WORDS, (name, at: number, text: string) => {
+    withoutFunctions(message).replace(WORDS, (name, at: number, text: string) => {
       const field = fieldNames.get(`${within}.${name}`) ?? fieldNames.get(name);
       if (/[A-Z.]/.test(name)) return field ?? inFile(name);
       return field && BEFORE_A_SETTING.test(text.slice(0, at)) ? field : name;
     });
+}
+
+function withoutFunctions(message: string): string {
+  return message.replace(LIBRARY_FUNCTION, '').replace(STORE_FUNCTION, '{ type: $1 }');
 }
 
 export type Reword = (message: string) => string;

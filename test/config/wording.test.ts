@@ -7,6 +7,7 @@ import { wordingOf } from '../../src/config/wording.js';
 describe.each([
   ['rxhub', undefined, 'Raise timeoutMs or retry.maxDelayMs.', 'Raise timeout or retry.maxDelay.'],
   ['rxhub', undefined, 'toEventHubs: maxBytes: is 2.', 'maxBytes: is 2.'],
+  ['rxhub', undefined, 'Set stateStore to blobCheckpoints().', 'Set stateStore to { type: blob }.'],
   ['VirtualMetric', virtualMetric, 'Raise timeoutMs or lower maxBytes.', 'Raise timeout or lower max_bytes.'],
   ['VirtualMetric', virtualMetric, 'Give it as tls.ca.', 'Give it as tls.ca_name.'],
   ['VirtualMetric', virtualMetric, 'Set webSockets: true.', 'Set rxhub.webSockets: true.'],

@@ -157,6 +157,22 @@ shown('the first config feeds both of its sinks', ['HUB_CONNECTION}\n    eventHu
   ]);
 });
 
+shown('the detector tells of ten failures, and not of nine', ['name: failures'], async (config) => {
+  const { hub, env } = await startHub({ 'sign-ins': 2 });
+  const time = '2025-06-03T09:15:30Z';
+  const failures = (userPrincipalName, length) =>
+    Array.from({ length }, (_, index) => {
+      const properties = { id: userPrincipalName + index, userPrincipalName };
+      const record = { time, resultType: '50126', callerIpAddress: `203.0.113.${index % 3}`, properties };
+      return JSON.stringify({ records: [record, record] });
+    });
+  hub.publish('sign-ins', [...failures('ada', 10), ...failures('bob', 9)], { enqueuedTime: new Date(time) });
+  const cwd = userProject({ 'logs.yaml': config });
+  const { stdout } = await rxhub(['run', 'logs.yaml', '--until-caught-up'], { cwd, env });
+  const alerts = stdout.match(/.+/g).map((line) => JSON.parse(line));
+  expect(alerts).toMatchObject(Array(5).fill({ key: 'ada', value: { failures: 10, addresses: 3 } }));
+});
+
 shown('the steps of a module can be chained in any order, and keep digits', ['export const stamp'], async (module) => {
   const config = `version: 1
 modules: [steps.mjs]

@@ -3,6 +3,7 @@ import { catchError, EMPTY, identity, isObservable, map, pipe, startWith } from 
 import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
+import { distinctValue } from '../../operators/distinct-value.js';
 import { groupByKey } from '../../operators/group-by-key.js';
 import { normalize } from '../../operators/normalize.js';
 import { splitRecords } from '../../operators/split-records.js';
@@ -18,6 +19,7 @@ import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
 import { ACTIONS, type Step, type Steps } from '../schema.js';
 import type { NamedRules, Site } from './site.js';
+import { aggregateWindow } from './stateful.js';
 
 export type Operator = RecordOperator<unknown>;
 
@@ -78,6 +80,8 @@ function built(step: Step, path: Path, site: Site, within: readonly string[]): O
     if (step.keep) return filterBy(step.keep, true);
     if (step.drop) return filterBy(step.drop, false);
     if (step.groupByKey) return groupByKey(step.groupByKey);
+    if (step.distinct) return labelled(`distinct "${step.distinct.name}"`, distinctValue(step.distinct));
+    if (step.window) return labelled(`window "${step.window.name}"`, aggregateWindow(step.window));
     if (step.addOrigin) return addOrigin(step.addOrigin);
     if (step.normalize) return normalize(step.normalize);
     if (step.wrap) return wrapIn(step.wrap);

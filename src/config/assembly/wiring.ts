@@ -6,12 +6,14 @@ import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
 import type { Config, SourceConfig, Steps } from '../schema.js';
 import type { Blueprint } from './site.js';
+import { checkStatefulSteps } from './stateful.js';
 
 /** Finds what is wrong between the parts of a config, though each is sound by itself. */
 export function checkWiring(blueprint: Blueprint): void {
   checkRoutes(blueprint);
   checkExclusiveUses(blueprint);
   checkConditions(blueprint);
+  checkStatefulSteps(blueprint);
   for (const name of blueprint.names.ruleSets.filter(isBuiltIn)) {
     blueprint.findings.add(['ruleSets', name], 'is the name of a built-in rule set. Choose another.');
   }

@@ -1,0 +1,84 @@
+// The steps of a config that keep state: how they are built, and what they need of the source that feeds them.
+import { pipe } from 'rxjs';
+import { mapValue } from '../../operators/map-value.js';
+import { payloadOf, type RecordOperator } from '../../operators/step.js';
+import { timeWindow } from '../../operators/time-window.js';
+import type { Totals } from '../../records/aggregates.js';
+import { aggregatesOf } from '../aggregates.js';
+import type { Path } from '../dialect.js';
+import type { Config, Step, Steps } from '../schema.js';
+import type { Blueprint } from './site.js';
+
+/** Emits `{ key, start, end, value }` as a record of JSON, with a member of `value` for each aggregate. */
+export function aggregateWindow(config: NonNullable<Step['window']>): RecordOperator<unknown> {
+  const { aggregates: written = { count: 'count' }, ...options } = config;
+  const aggregates = aggregatesOf(written);
+  return pipe(
+    timeWindow<unknown, Totals>({
+      ...options,
+      aggregates: aggregates.text,
+      initial: () => aggregates.initial(),
+      reduce: (totals, value, { time }) => aggregates.add(totals, payloadOf(value), time),
+      ...(options.gapMs !== undefined && { merge: (earlier, later) => aggregates.merge(earlier, later) }),
+    }),
+    mapValue(({ key, start, end, value }) => payloadOf({ key, start, end, value: aggregates.results(value) })),
+  );
+}
+
+interface StatefulStep {
+  readonly name: string;
+  readonly path: Path;
+}
+
+/** Refuses at load what the library would refuse in a run. A module's own stateful steps are not seen before then. */
+export function checkStatefulSteps({ config, findings }: Blueprint): void {
+  const feeders = new Map<string, string>();
+  for (const [name, source] of Object.entries(config.sources)) {
+    const steps = [...statefulIn(source.steps, ['sources', name, 'steps'], config)];
+    for (const sink of source.to ?? Object.keys(config.sinks)) {
+      const own = [...statefulIn(config.sinks[sink]?.steps, ['sinks', sink, 'steps'], config)];
+      const other = feeders.get(sink) ?? name;
+      feeders.set(sink, other);
+      steps.push(...own);
+      if (!own[0] || other === name) continue;
+      const problem = `${own[0].name} keeps state, and so cannot take the records of both ${other} and ${name} together.`;
+      const cure = 'Put it among the steps of each source, or relay both to one hub and read that.';
+      findings.add(['sinks', sink, 'steps'], `${problem} ${cure}`);
+    }
+    for (const step of steps) {
+      const namesake = steps.find((each) => each.name === step.name);
+      if (namesake && namesake !== step) findings.add([...step.path, 'name'], nameTaken(namesake, step, name));
+    }
+    if (steps[0] && source.type === 'eventHubs' && source.protocol === 'kafka' && !source.stateStore) {
+      const stores = 'stateStore: { type: blob, … }, or for one replica stateStore: { type: file, path: state.json }';
+      const problem = `is missing. ${steps[0].name} keeps state, which Kafka has no place for.`;
+      if (!findings.hasProblemWithin(['sources', name])) {
+        findings.add(['sources', name, 'stateStore'], `${problem} Write ${stores}.`);
+      }
+    }
+  }
+}
+
+function nameTaken(first: StatefulStep, second: StatefulStep, source: string): string {
+  const isSameStep = first.path.join() === second.path.join();
+  return isSameStep
+    ? `the records of ${source} come to this step twice, and state is stored by name. Use it once, before they part.`
+    : `is also the name of ${first.path.join('.')}, and state is stored by name. Each needs its own.`;
+}
+
+/** `within` names the lists under `steps` that led here, so that a circle ends. */
+function* statefulIn(
+  steps: Steps | undefined,
+  path: Path,
+  config: Config,
+  within: readonly string[] = [],
+): Generator<StatefulStep> {
+  for (const [index, given] of (steps ?? []).entries()) {
+    const step: Step = typeof given === 'string' ? { use: given } : given;
+    if (step.window) yield { name: step.window.name, path: [...path, index, 'window'] };
+    if (step.distinct) yield { name: step.distinct.name, path: [...path, index, 'distinct'] };
+    const list = 'with' in step ? undefined : step.use;
+    if (list === undefined || within.includes(list) || !Object.hasOwn(config.steps ?? {}, list)) continue;
+    yield* statefulIn(config.steps?.[list], ['steps', list], config, [...within, list]);
+  }
+}
