@@ -18,7 +18,8 @@ import { counted } from '../support/units.js';
 export interface Stage<I> {
   /** What keeps its records, if any wait in it. */
   readonly keeper?: Keeper;
-  readonly stateful?: StatefulStep;
+  /** For one that has state. It is called as each run is met. */
+  meet?(): StatefulStep;
   /** A throw errors the pipe, with the checkpoint held. */
   next(input: I): void;
   /** By default, completes the output. */
@@ -157,14 +158,15 @@ export class Joint<O> {
   readonly #meet = (upstream: Upstream): StatefulStep | undefined => {
     this.#lastMet = upstream;
     if (this.#isClosed || this.upstreams.has(upstream)) return undefined;
-    const { keeper, stateful } = this.#started();
+    const stage = this.#started();
+    const { keeper } = stage;
     for (const earlier of this.upstreams) {
       if (earlier.isStopped && this.upstreams.delete(earlier) && keeper) earlier.keepers.delete(keeper);
     }
     this.upstreams.add(upstream);
     if (keeper) for (const { keepers } of this.upstreams) keepers.add(keeper);
     for (const queue of keeper?.queues ?? []) upstream.queues.add(queue);
-    return stateful;
+    return stage.meet?.();
   };
 
   #inputEnded(): void {

@@ -208,6 +208,8 @@ export class StateOwner extends Actor<State, Message> {
     for (const [partitionId, checkpoint] of this.#checkpoints) committer.resume(partitionId, checkpoint);
     for (const tributary of this.#tributaries.values()) merge.add(tributary);
     this.become({ name: 'merging', merge, committer });
+    // Migrated state is stored though no event comes.
+    if (timeline.states.some(({ hasChanges }) => hasChanges)) timeline.changed();
     this.#loaded.resolve(committer);
   }
 }

@@ -100,7 +100,7 @@ export class States implements StateLimit {
   snapshot(): StepSnapshot[] {
     return this.steps.map(({ definition: { name }, late }, level) => {
       const states = this.#statesAt(level);
-      const total = (of: 'keys' | 'bytes' | 'timers'): number => states.reduce((sum, state) => sum + state[of], 0);
+      const total = (of: 'keys' | 'bytes' | 'timers'): number => states.reduce((sum, { size }) => sum + size[of], 0);
       return { name, keys: total('keys'), bytes: total('bytes'), timers: total('timers'), late };
     });
   }

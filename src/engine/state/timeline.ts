@@ -1,5 +1,6 @@
 import type { Timer } from '../../support/clock.js';
 import { Deferred } from '../../support/deferred.js';
+import type { StepSnapshot } from '../status.js';
 import { Ledger, type LedgerEntry } from '../tracking/ledger.js';
 import type { Tenure, TenureEnd } from '../tracking/tenure.js';
 import type { Upstream } from '../upstream.js';
@@ -21,11 +22,10 @@ export interface StatefulStep {
 
 /** One step's actors, on one timeline. */
 export interface StepState {
-  readonly keys: number;
-  readonly bytes: number;
-  readonly timers: number;
+  readonly size: Pick<StepSnapshot, 'keys' | 'bytes' | 'timers'>;
   /** When its first timer is due. */
   readonly nextDue: number;
+  readonly hasChanges: boolean;
   /** Every mark so far has passed it. */
   readonly isIdle: boolean;
   /** How far its results trail its clock. */

@@ -1,6 +1,6 @@
-import { callbackFailed, isWronglyAsync } from '../../engine/callbacks.js';
+import { callbackFailed, isWronglyAsync, type Seen } from '../../engine/callbacks.js';
 import { retryingEvent } from '../../engine/lifecycle.js';
-import type { Delivery } from '../../engine/tracking/delivery.js';
+import type { Stretch } from '../../engine/state/stretch.js';
 import type { TrackedRecord } from '../../engine/tracking/record.js';
 import type { Upstream } from '../../engine/upstream.js';
 import { copyOf } from '../../records/state-codec.js';
@@ -18,7 +18,7 @@ export interface Caller<T, S> extends StepClock {
   readonly run: Upstream;
   readonly limit: TimeLimit & { readonly signal: AbortSignal };
   /** For an error message. */
-  describe(call: Call<T, S>): Pick<Delivery<unknown>, 'value' | 'key' | 'origin'>;
+  describe(call: Call<T, S>): Seen;
   /** A call that did not end at once has ended. */
   ended(call: Call<T, S>): void;
   fail(error: unknown): void;
@@ -34,16 +34,16 @@ export class Call<T, S> {
   /** The state as it was before an async attempt. */
   before: S | undefined = undefined;
 
-  /**
-   * @param reach Timers that are due by this time fire before it.
-   */
+  /** The input has ended, and its timer fires only for that reason. */
+  isFinal: boolean = false;
+
   constructor(
     readonly key: string,
     public time: number,
     readonly reach: number,
+    public stretch: Stretch,
     readonly record: TrackedRecord<T> | undefined,
     readonly timer: ActorTimer | undefined,
-    private readonly isFinal: boolean,
   ) {}
 
   /** @param inPlace For a callback that is thought to be synchronous, which can do without a copy. */

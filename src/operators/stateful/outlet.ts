@@ -1,5 +1,5 @@
 import { rejectForThrow } from '../../engine/callbacks.js';
-import type { Gate } from '../../engine/state/stretch.js';
+import type { Stretch, Ticket } from '../../engine/state/stretch.js';
 import type { Timeline } from '../../engine/state/timeline.js';
 import type { Delivery, SourceEvent } from '../../engine/tracking/delivery.js';
 import { TrackedRecord } from '../../engine/tracking/record.js';
@@ -21,6 +21,7 @@ export class Outlet<T, S> {
   constructor(
     private readonly name: string,
     private readonly timeline: Timeline,
+    private readonly level: number,
     private readonly joint: Joint<Delivery<unknown>>,
     private readonly onLate: () => void,
   ) {}
@@ -39,22 +40,22 @@ export class Outlet<T, S> {
     this.#tenure?.seal();
   }
 
-  pass(record: TrackedRecord<T>, gate: Gate): void {
+  pass(record: TrackedRecord<T>, stretch: Stretch): void {
     if (record.isSettled) return;
-    record.enter(this.timeline.ticket(gate, record.ticket?.time ?? 0)).emitTo(this.joint.subscriber);
+    record.resume();
+    record.enter(this.#ticket(stretch, record.ticket?.time ?? 0)).emitTo(this.joint.subscriber);
   }
 
-  /** @param gate The one below this step, of the stretch that the call belongs to. */
-  give(call: Call<T, S>, gate: Gate): void {
-    const { turn, failure } = call;
+  give(call: Call<T, S>): void {
+    const { turn, failure, stretch } = call;
     const { fate, outputs } = turn;
     if (!call.record && !outputs && !failure) return;
-    const record = call.record ?? this.#recordFor(call, gate);
+    const record = call.record ?? this.#recordFor(call);
     if (failure?.isAsync) rejectAll([record], failure.error);
     else if (failure) rejectForThrow(record, failure.error);
-    else if (outputs) this.#emit(outputs, record, turn.key, gate);
+    else if (outputs) this.#emit(outputs, record, turn.key, stretch);
     else if (fate === 'taken') record.ack();
-    else if (fate === 'passed') this.pass(record as TrackedRecord<T>, gate);
+    else if (fate === 'passed') this.pass(record as TrackedRecord<T>, stretch);
     else if (fate === 'dropped') record.drop('filtered');
     else {
       this.onLate();
@@ -63,43 +64,51 @@ export class Outlet<T, S> {
     }
   }
 
-  /** What stands for an event, where a timer has none. */
-  eventFor({ key, timer, turn }: Call<T, S>): SourceEvent<unknown> {
-    const { name } = timer as ActorTimer;
-    return {
-      value: { key, timer: name },
-      byteLength: 0,
-      hub: this.timeline.run.name,
-      partitionId: this.timeline.settings.partitionId,
-      offset: '-1',
-      sequenceNumber: -1,
-      enqueuedTime: new Date(turn.outputTime),
-      partitionKey: undefined,
-      properties: NO_PROPERTIES,
-      systemProperties: NO_PROPERTIES,
-      timer: JSON.stringify([this.name, key, name]),
-    };
+  #ticket(stretch: Stretch, time: number): Ticket {
+    return this.timeline.ticket(stretch.gateAt(this.level + 1), time);
   }
 
-  #recordFor(call: Call<T, S>, gate: Gate): TrackedRecord<unknown> {
+  #recordFor(call: Call<T, S>): TrackedRecord<unknown> {
     this.#tenure ??= this.timeline.beginTenure();
     if (this.#tenure.isChunkFull) this.#tenure.seal();
-    const event = this.eventFor(call);
+    const event = eventOfTimer(call, this.name, this.timeline);
     const record = TrackedRecord.of(event, this.#tenure.add(event)).rekey(call.key);
     record.step = this.joint.name;
-    return record.enter(this.timeline.ticket(gate, call.turn.outputTime));
+    return record.enter(this.#ticket(call.stretch, call.turn.outputTime));
   }
 
   /** A dead letter holds the output itself, since nothing could make it again from the input. */
-  #emit(outputs: readonly unknown[], record: TrackedRecord<unknown>, key: string, gate: Gate): void {
+  #emit(outputs: readonly unknown[], record: TrackedRecord<unknown>, key: string, stretch: Stretch): void {
     const firstIndex = this.#numbering.first(record);
     const time = record.ticket?.time ?? 0;
     this.#numbering.usedBelow(firstIndex + outputs.length, record);
     for (const [ordinal, value] of outputs.entries()) {
       const output = record.split(value, firstIndex, ordinal).rekey(key);
       if (value !== record.value) output.charge(memoryOf(value, output.size));
-      output.enter(this.timeline.ticket(gate, time)).emitTo(this.joint.subscriber);
+      output.enter(this.#ticket(stretch, time)).emitTo(this.joint.subscriber);
     }
     record.drop('empty');
   }
+}
+
+/** What stands for an event, where a timer has none. */
+export function eventOfTimer<T, S>(
+  { key, timer, turn }: Call<T, S>,
+  step: string,
+  timeline: Timeline,
+): SourceEvent<unknown> {
+  const { name } = timer as ActorTimer;
+  return {
+    value: { key, timer: name },
+    byteLength: 0,
+    hub: timeline.run.name,
+    partitionId: timeline.settings.partitionId,
+    offset: '-1',
+    sequenceNumber: -1,
+    enqueuedTime: new Date(turn.outputTime),
+    partitionKey: undefined,
+    properties: NO_PROPERTIES,
+    systemProperties: NO_PROPERTIES,
+    timer: JSON.stringify([step, key, name]),
+  };
 }

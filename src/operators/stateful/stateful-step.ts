@@ -1,4 +1,4 @@
-// What actor, timeWindow and distinctValue share: a step that has a set of actors on each timeline of its source.
+// What actor, timeWindow and distinctValue share: a step that has a runner on each timeline of its source.
 import { z } from 'zod';
 import type { StoredStep } from '../../engine/state/store.js';
 import type { StatefulStep, StepState, Timeline } from '../../engine/state/timeline.js';
@@ -8,7 +8,7 @@ import type { Keeper } from '../../engine/upstream.js';
 import { RxhubError } from '../../support/errors.js';
 import { type Joint, type Stage, stage } from '../stage.js';
 import type { RecordOperator } from '../step.js';
-import { Actors, type Host } from './actors.js';
+import { Runner, type Step } from './runner.js';
 import type { Behaviour } from './turn.js';
 
 export const stepName: z.ZodString = z.string().regex(/^\P{C}{1,100}$/u, 'expected a name of up to 100 characters');
@@ -33,14 +33,13 @@ export function requireKey(record: TrackedRecord<unknown>): string | undefined {
   return record.key;
 }
 
-class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Host<T, S> {
+class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T, S> {
   readonly keeper: Keeper = this;
-  readonly stateful: StatefulStep = this;
   readonly definition: StoredStep;
   readonly canMigrate: boolean;
   late: number = 0;
   isOpen: boolean = true;
-  readonly #byTimeline: Map<object, Actors<T, S>> = new Map();
+  readonly #byTimeline: Map<object, Runner<T, S>> = new Map();
   #hasInputEnded: boolean = false;
 
   constructor(
@@ -57,44 +56,50 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Host<T
     return times.length > 0 ? Math.min(...times) : undefined;
   }
 
+  /** Two sources have no cut in common. */
+  meet(): StatefulStep {
+    if (this.joint.upstreams.size > 1) this.joint.fail(this.#twoSources());
+    return this;
+  }
+
+  /** What is left of a run before a `retry()` is dropped. */
   join(timeline: Timeline, level: number): StepState {
     for (const earlier of this.#byTimeline.values()) {
-      if (earlier.run === timeline.run) continue;
-      if (!earlier.run.isStopped || !earlier.timeline.settings.cuts) throw this.#twoSources();
+      if (earlier.timeline.run === timeline.run) continue;
       earlier.close();
       earlier.purge(() => true);
       this.#byTimeline.delete(earlier.timeline);
     }
-    const actors = new Actors(this, timeline, level);
-    this.#byTimeline.set(timeline, actors);
-    return actors;
+    const runner = new Runner(this, timeline, level);
+    this.#byTimeline.set(timeline, runner);
+    return runner;
   }
 
   next(delivery: Delivery<T>): void {
     const record = this.joint.take(delivery);
     if (!record) return;
-    const actors = this.#byTimeline.get(record.tenure.line);
-    if (actors && record.ticket && !actors.isClosed) actors.receive(record, record.ticket);
+    const runner = this.#byTimeline.get(record.tenure.line);
+    if (runner && record.ticket && !runner.isClosed) runner.receive(record, record.ticket);
     else if (record.ticket && record.tenure.hasEnded) record.abandon();
     else throw this.#twoSources();
   }
 
   complete(): void {
     this.#hasInputEnded = true;
-    for (const actors of this.#byTimeline.values()) actors.finish();
+    for (const runner of this.#byTimeline.values()) runner.finish();
     this.rested();
   }
 
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
-    for (const actors of this.#byTimeline.values()) {
-      actors.purge(isGone);
-      if (actors.isClosed) this.#byTimeline.delete(actors.timeline);
+    for (const runner of this.#byTimeline.values()) {
+      runner.purge(isGone);
+      if (runner.isClosed) this.#byTimeline.delete(runner.timeline);
     }
   }
 
   close(): void {
     this.isOpen = false;
-    for (const actors of this.#byTimeline.values()) actors.close();
+    for (const runner of this.#byTimeline.values()) runner.close();
   }
 
   countLate(): void {
