@@ -1,3 +1,5 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { project } from '../config/support.js';
 import { startRxhub } from '../helpers/process.js';
@@ -73,6 +75,20 @@ describe('stateful steps over a hub', () => {
         .map(({ id }) => id)
         .sort(),
     ).toEqual([1, 2, 3, 4]);
+  });
+
+  it('keep their state in a stateStore, and write none in a dry run', async () => {
+    const { source, publish } = await startHub();
+    const stateStore = { type: 'file', path: 'own/state.json' };
+    const logs = { ...source, clockMargin: '50ms', stateStore, steps: [once] };
+    const { folder, path } = project({ sources: { logs }, sinks: stdout });
+    const run = (...flags) => rxhub(['run', path, '--until-caught-up', ...flags]);
+    publish({ id: 1 }, { id: 1 });
+    expect([(await run('--dry-run')).code, existsSync(join(folder, 'own'))]).toEqual([0, false]);
+    expect((await run()).stdout).toBe('{"id":1}\n');
+    expect(readdirSync(join(folder, 'own'))).not.toEqual([]);
+    publish({ id: 1 }, { id: 2 });
+    expect((await run()).stdout).toBe('{"id":2}\n');
   });
 
   it('may stand in the branches of several sinks', async () => {

@@ -25,7 +25,7 @@ export function aggregateWindow(config: NonNullable<Step['window']>): RecordOper
   );
 }
 
-interface StatefulStep {
+interface NamedStep {
   readonly name: string;
   readonly path: Path;
 }
@@ -59,7 +59,7 @@ export function checkStatefulSteps({ config, findings }: Blueprint): void {
   }
 }
 
-function nameTaken(first: StatefulStep, second: StatefulStep, source: string): string {
+function nameTaken(first: NamedStep, second: NamedStep, source: string): string {
   const isSameStep = first.path.join() === second.path.join();
   return isSameStep
     ? `the records of ${source} come to this step twice, and state is stored by name. Use it once, before they part.`
@@ -72,7 +72,7 @@ function* statefulIn(
   path: Path,
   config: Config,
   within: readonly string[] = [],
-): Generator<StatefulStep> {
+): Generator<NamedStep> {
   for (const [index, given] of (steps ?? []).entries()) {
     const step: Step = typeof given === 'string' ? { use: given } : given;
     if (step.window) yield { name: step.window.name, path: [...path, index, 'window'] };
