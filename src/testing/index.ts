@@ -5,4 +5,5 @@ export { type LocalHub, startLocalHub } from './hub/local-hub.js';
 export type { HubStats } from './hub/namespace.js';
 export type { LocalHubOptions } from './hub/options.js';
 export type { AttachedReader } from './hub/reader.js';
+export { type TestPipeline, type TestPipelineOptions, testPipeline } from './test-pipeline.js';
 export { type MemorySink, toMemory } from './to-memory.js';
