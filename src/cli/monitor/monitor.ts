@@ -8,7 +8,7 @@ import type { Logger } from '../../support/logger.js';
 import { isSdkDisabled, type SdkExtras, startSdk } from '../../telemetry/sdk.js';
 import { between, oneOf } from '../support/flag-values.js';
 import { paintFor, type Style } from '../support/format.js';
-import { mergeReplicas, type Reading, reportToMain, type Status, Workers } from './readings.js';
+import { mergeReplicas, type Reading, reportToMain, type Status, summarizeState, Workers } from './readings.js';
 import { Screen } from './screen.js';
 import { serveStatus } from './server.js';
 import { Table } from './table.js';
@@ -103,13 +103,15 @@ export async function startMonitor(
 }
 
 function logProgress(logger: Logger, readings: readonly Reading[]): void {
-  for (const { name, health, counts, bufferedBytes, partitions } of readings) {
+  for (const reading of readings) {
+    const { name, health, counts, bufferedBytes, partitions } = reading;
     const lags = partitions.flatMap((partition) => partition.lagEvents ?? []);
     // Counted as 0, an unknown lag would read as caught up.
     const isKnown = lags.length > 0 && lags.length === partitions.length;
     const lagEvents = isKnown ? lags.reduce((sum, lag) => sum + lag) : undefined;
     const fields = { source: name, type: 'progress', status: health.status, ...counts, lagEvents, bufferedBytes };
-    logger.info(fields, `${name} is ${health.status}.`);
+    const state = summarizeState(reading);
+    logger.info({ ...fields, state }, `${name} is ${state?.isStandingBy ? 'standing by' : health.status}.`);
   }
 }
 

@@ -1,7 +1,7 @@
 // How the sources are doing, gathered from every thread.
 import { BroadcastChannel } from 'node:worker_threads';
 import type { Source } from '../../engine/source.js';
-import type { Counts, Health, Snapshot } from '../../engine/status.js';
+import type { Counts, Health, Snapshot, StepSnapshot } from '../../engine/status.js';
 import { systemClock } from '../../support/clock.js';
 import type { Samples } from './scrape.js';
 
@@ -12,10 +12,29 @@ export interface Reading extends Snapshot {
   readonly health: Health;
 }
 
+/** A source's stateful steps, taken together. */
+export interface StateSummary extends StateFigures, Pick<Snapshot, 'clockLagMs'> {
+  /** Other replicas have all the state, and this one waits to take over. */
+  readonly isStandingBy: boolean;
+}
+
+type StateFigures = Omit<StepSnapshot, 'name'>;
+
 const WORST_FIRST: readonly Health['status'][] = ['stopped', 'degraded', 'starting', 'draining', 'healthy'];
 
 export function read(source: Watched): Reading {
   return { ...source.snapshot(), health: source.health() };
+}
+
+/** Undefined for a pipeline that keeps no state. */
+export function summarizeState({ steps, clockLagMs, partitions, health }: Reading): StateSummary | undefined {
+  if (steps.length === 0) return undefined;
+  return { ...totalOf(steps), clockLagMs, isStandingBy: health.status === 'healthy' && partitions.length === 0 };
+}
+
+function totalOf(steps: readonly StepSnapshot[]): StateFigures {
+  const total = (figure: keyof StateFigures): number => steps.reduce((sum, step) => sum + step[figure], 0);
+  return { keys: total('keys'), bytes: total('bytes'), timers: total('timers'), late: total('late') };
 }
 
 /** Every thread runs the same pipelines, so its first source of a name is a replica of each other thread's first. */
@@ -46,8 +65,24 @@ function merge(a: Reading, b: Reading): Reading {
     bufferedBytes: a.bufferedBytes + b.bufferedBytes,
     maxBufferBytes: a.maxBufferBytes + b.maxBufferBytes,
     partitions: [...a.partitions, ...b.partitions],
+    steps: mergeSteps([...a.steps, ...b.steps]),
+    clockLagMs: combine(a.clockLagMs, b.clockLagMs, Math.max),
+    eventsBehindClock: combine(a.eventsBehindClock, b.eventsBehindClock, (one, other) => one + other),
     health: { status: worse.health.status, problems: [...new Set([...a.health.problems, ...b.health.problems])] },
   };
+}
+
+function mergeSteps(steps: readonly StepSnapshot[]): StepSnapshot[] {
+  const names = new Set(steps.map(({ name }) => name));
+  return [...names].map((name) => ({ name, ...totalOf(steps.filter((step) => step.name === name)) }));
+}
+
+function combine(
+  a: number | undefined,
+  b: number | undefined,
+  both: (a: number, b: number) => number,
+): number | undefined {
+  return a === undefined || b === undefined ? (a ?? b) : both(a, b);
 }
 
 export interface Status {

@@ -1,6 +1,6 @@
 import type { Health, PartitionSnapshot, PartitionState } from '../../engine/status.js';
 import { age, byteSize, clip, compact, exact, type Paint, type Style } from '../support/format.js';
-import { keyed, type Reading } from './readings.js';
+import { keyed, type Reading, type StateSummary, summarizeState } from './readings.js';
 
 export interface Room {
   readonly columns: number;
@@ -56,9 +56,11 @@ export class Table {
     const counts = Object.entries({ made, delivered, dropped, rejected, ...(abandoned > 0 && { abandoned }) });
     const tally = (figure: (count: number) => string): string =>
       counts.map(([label, count]) => `${label} ${figure(count)}`).join('  ');
+    const state = summarizeState(reading);
     const summary = [
       `${paint('bold', name)}  ${paint(STYLES[status], status)}  ${pace}`,
       tally(tally(exact).length <= columns ? exact : compact),
+      ...(state ? [clip(describeState(state), columns)] : []),
       ...problems.slice(0, MAX_PROBLEMS).map((problem) => paint('yellow', clip(problem, columns))),
     ];
     return [...summary, ...this.#partitions(reading.partitions, key, { columns, rows: rows - summary.length })];
@@ -93,6 +95,12 @@ export class Table {
     ]);
     return `${figures} ${this.paint(STYLES[shownState], shownState.padEnd(STATE_WIDTH))}`;
   }
+}
+
+function describeState({ keys, bytes, timers, late, clockLagMs, isStandingBy }: StateSummary): string {
+  if (isStandingBy) return 'standing by, to take over from the replica that has the state';
+  const clock = clockLagMs === undefined ? '' : `  clock ${age(clockLagMs)} behind`;
+  return `state ${byteSize(bytes)}  keys ${exact(keys)}  timers ${exact(timers)}  late ${exact(late)}${clock}`;
 }
 
 function align(cells: readonly string[]): string {

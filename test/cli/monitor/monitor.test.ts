@@ -3,9 +3,10 @@ import { Command } from 'commander';
 import { expect, it, onTestFinished, vi } from 'vitest';
 import { addMonitorFlags, startMonitor } from '../../../src/cli/monitor/monitor.js';
 import { read } from '../../../src/cli/monitor/readings.js';
-import { memoryCheckpoints } from '../../../src/index.js';
+import { groupByKey, memoryCheckpoints } from '../../../src/index.js';
 import { gate, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
+import { counting } from '../../operators/stateful.js';
 import { startHub } from '../../telemetry/hub.js';
 
 // Node cannot open a pseudo-terminal by itself.
@@ -91,4 +92,16 @@ it('leaves the lag out of progress until it is known for every partition', async
   answer.open();
   await until(() => records.snapshot().partitions.every(({ state }) => state === 'reading'));
   expect(await progress()).toHaveProperty('lagEvents', 0);
+});
+
+it('has the state in progress, if the pipeline keeps any', async () => {
+  const { hub, source } = await startHub();
+  hub.publish('in', ['{"key":"a"}', '{"key":"b"}']);
+  const records = source();
+  watch(records.pipe(groupByKey('$.key'), counting({ gapMs: 3_600_000 })));
+  await until(() => records.snapshot().steps[0].keys === 2 && records.snapshot().clockLagMs !== undefined);
+  const stateOf = async (watched) => linesOf(await printed(watched)).find(({ type }) => type === 'progress').state;
+  const measured = { bytes: expect.any(Number), clockLagMs: expect.any(Number) };
+  expect(await stateOf(records)).toEqual({ keys: 2, timers: 2, late: 0, isStandingBy: false, ...measured });
+  expect(await stateOf(await behind())).toBeUndefined();
 });

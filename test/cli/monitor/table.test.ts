@@ -22,6 +22,7 @@ const reading = (partitions, more = {}) => ({
   maxBufferBytes: 2 ** 27,
   health: { status: 'healthy', problems: [] },
   partitions,
+  steps: [],
   ...more,
 });
 const draw = (readings, room = TERMINAL) => new Table(unpainted).lines(readings, room, 0);
@@ -72,4 +73,30 @@ it("joins workers' replicas of a source, but not two sources of one name", () =>
     [2, 20, 'degraded'],
     [1, 20, 'healthy'],
   ]);
+});
+
+const step = (name, keys) => ({ name, keys, bytes: 1024 * keys, timers: 2 * keys, late: 1 });
+
+it('gives state a line, with the clock once that has moved', () => {
+  const steps = [step('once', 1500), step('per-minute', 36)];
+  const line = 'state 1.5 MB  keys 1,536  timers 3,072  late 2';
+  expect(draw([reading([partition(0)], { steps })])[2]).toBe(line);
+  expect(draw([reading([partition(0)], { steps, clockLagMs: 3200 })])[2]).toBe(`${line}  clock 3.2s behind`);
+});
+
+it('says that a replica stands by, but not of one that is starting or has stopped', () => {
+  const lineWhen = (status) => draw([reading([], { steps: [step('once', 0)], health: { status, problems: [] } })])[2];
+  expect(['healthy', 'starting', 'stopped'].filter((status) => /standing by/.test(lineWhen(status)))).toEqual([
+    'healthy',
+  ]);
+});
+
+it("sums each step over workers, and takes the slowest worker's clock", () => {
+  const [merged] = mergeReplicas([
+    [reading([])],
+    [reading([partition(0)], { steps: [step('a', 1), step('b', 2)], clockLagMs: 900, eventsBehindClock: 1 })],
+    [reading([partition(1)], { steps: [step('a', 10), step('b', 20)], clockLagMs: 5, eventsBehindClock: 2 })],
+  ]);
+  const steps = [step('a', 11), step('b', 22)].map((sum) => ({ ...sum, late: 2 }));
+  expect(merged).toMatchObject({ steps, clockLagMs: 900, eventsBehindClock: 3 });
 });
