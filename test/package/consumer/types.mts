@@ -1,26 +1,41 @@
 import type {
+  ActorContext,
   Delivery,
   Destination,
   Payload,
   Receipt,
+  RecordContext,
   RecordOperator,
   SendContext,
   Sink,
   SpoolSink,
   TlsOptions,
+  WindowResult,
 } from 'rxhub';
 import {
+  actor,
   batchWindow,
+  distinctValue,
   flatMapValue,
   fromEventHubs,
   fromValues,
+  groupByKey,
   handle,
   mapValue,
   sendBatches,
   splitRecords,
+  timeWindow,
 } from 'rxhub';
 import { startTelemetry } from 'rxhub/otel';
-import { type Faults, type HubStats, type LocalHub, type PublishOptions, startLocalHub, toMemory } from 'rxhub/testing';
+import {
+  type Faults,
+  type HubStats,
+  type LocalHub,
+  type PublishOptions,
+  startLocalHub,
+  testPipeline,
+  toMemory,
+} from 'rxhub/testing';
 import { type Observable, of } from 'rxjs';
 
 export const hub: Promise<LocalHub> = startLocalHub();
@@ -54,6 +69,76 @@ export const unflattened: string[] = valuesOf(numbers.pipe(flatMapValue((n) => S
 export const mistaken: string[] = valuesOf(numbers.pipe(flatMapValue(async (n) => [n])));
 export const handled: Observable<number> = numbers.pipe(handle(async ({ value }) => of(value)));
 export const observableSink: Sink<number> = { send: ({ count }) => of(count) };
+
+const orders = fromValues([{ id: 'a', amount: 1 }]);
+const totals = timeWindow({ name: 'w', sizeMs: 1, initial: () => 0, reduce: (sum, n: number) => sum + n });
+export const windows: WindowResult<number>[][] = [
+  valuesOf(numbers.pipe(totals)),
+  valuesOf(
+    orders.pipe(
+      distinctValue({ name: 'once', by: ({ id }) => id, ttlMs: 1 }),
+      timeWindow({ name: 'w', gapMs: 1, initial: () => 0, reduce: (sum, { amount }) => sum + amount, merge: Math.max }),
+    ),
+  ),
+];
+export const sizes: number[] = valuesOf(
+  orders.pipe(
+    timeWindow({ name: 'w', sizeMs: 1, initial: () => new Set<string>(), reduce: (ids, { id }) => void ids.add(id) }),
+    mapValue(({ value }) => value.size),
+  ),
+);
+// @ts-expect-error: the window's value is a number
+orders.pipe(timeWindow({ name: 'w', sizeMs: 1, initial: () => 0, reduce: (_sum, { id }) => id }));
+
+// The state's type comes from `initial`, the value's from the pipe, and the output's from a context or from its taker.
+export const emitted: string[][] = [
+  valuesOf(
+    orders.pipe(
+      actor({
+        name: 'a',
+        initial: () => ({ sum: 0 }),
+        async onRecord(state, { amount }, { emit }: RecordContext<string>) {
+          state.sum += amount;
+          emit(state.sum.toFixed());
+        },
+      }),
+    ),
+  ),
+  valuesOf(
+    orders.pipe(
+      actor({
+        name: 'a',
+        initial: (key) => key.length,
+        onRecord: (sum, { amount }) => sum + amount,
+        onTimer: (sum, _name, { emit }: ActorContext<string>) => emit(sum.toFixed()),
+        migrate: Number,
+      }),
+    ),
+  ),
+];
+export const named: RecordOperator<Payload, string> = actor({
+  name: 'a',
+  initial: () => 0,
+  onRecord(count, record, { emit }) {
+    emit(record.text());
+    // @ts-expect-error: it emits text
+    emit(count);
+  },
+});
+// @ts-expect-error: the state is a number
+orders.pipe(actor({ name: 'a', initial: () => 0, onRecord: (_sum, { id }) => id }));
+// @ts-expect-error: an order has no price
+orders.pipe(actor({ name: 'a', initial: () => 0, onRecord: (sum, { price }) => sum + price }));
+export const asked: number | undefined = orders.state<number>('a').get('key');
+
+const driven = testPipeline((source) => source.pipe(groupByKey('$.id'), named));
+export const outputs: Promise<string[]>[] = [
+  driven.send({ body: {} }),
+  testPipeline((source) => source.pipe(named, batchWindow())).advanceBy(1),
+];
+export const sent: Promise<Receipt[]> = testPipeline((source) => source.pipe(named, sendBatches(toMemory()))).restart();
+// @ts-expect-error: the outputs are text
+export const misread: Promise<number[]> = driven.advanceTo(new Date());
 
 export type InSignatures = [Destination, Faults, HubStats, PublishOptions, RecordOperator<Payload>, TlsOptions];
 export type Promised = [Payload['bytes'], Payload['byteLength'], SpoolSink<Payload>['spooledBytes']];
