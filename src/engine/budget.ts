@@ -25,7 +25,7 @@ export class Budget {
   #lentBytes: number = 0;
 
   constructor(
-    readonly limitBytes: number,
+    public limitBytes: number,
     private readonly clock: Clock,
   ) {}
 

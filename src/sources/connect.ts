@@ -11,6 +11,7 @@ import { Journal } from '../stores/state/journal.js';
 import { createStoreGroup } from '../stores/store-group.js';
 import { systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
+import { ownShare } from '../support/host.js';
 import { defaultLogger } from '../support/logger.js';
 import type { HubSettings } from './event-hubs-options.js';
 
@@ -68,7 +69,8 @@ async function connect(settings: HubSettings, store: CheckpointStore, takesWhole
   const { connection, ownerId = randomUUID(), dryRun = false } = settings;
   if (connection.protocol === 'kafka') {
     const { createKafkaTransport } = await import('../protocols/kafka/transport.js');
-    const { maxBufferBytes = DEFAULT_BUFFER_BYTES, logger = defaultLogger } = settings;
+    const { logger = defaultLogger } = settings;
+    const maxBufferBytes = ownShare(settings.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, !takesWholeHub);
     return createKafkaTransport({ ...settings, identifier: ownerId, maxBufferBytes, logger, dryRun, takesWholeHub });
   }
   const createClient =

@@ -1,5 +1,5 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import { DEFAULT_BUFFER_BYTES, type ReadOptions, type SourceOptions } from '../engine/options.js';
+import { DEFAULT_BUFFER_BYTES, DEFAULT_STATE_BYTES, type ReadOptions, type SourceOptions } from '../engine/options.js';
 import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';
@@ -9,7 +9,7 @@ import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/memory.js';
 import { type Clock, systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
-import { currentHost, waitsOut } from '../support/host.js';
+import { currentHost, ownShare, waitsOut } from '../support/host.js';
 import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { Telemetry } from '../telemetry/telemetry.js';
 import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
@@ -41,7 +41,34 @@ export function hubSource(
 ): Source<Payload> {
   // A dry run moves no checkpoint, so it can lose nothing.
   const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
-  return sourceAt(endpoint, { ...options, onReject }, (run) => new Supervisor(run, options, connect), { clock });
+  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, maxStateBytes = DEFAULT_STATE_BYTES, stateScope = 'hub' } = options;
+  const limits = {
+    maxBufferBytes: ownShare(maxBufferBytes, true),
+    maxStateBytes: ownShare(maxStateBytes, stateScope === 'partition'),
+  };
+  const createReader = (run: Run<Payload>): Reader => {
+    const { worker = 1, workers = 1 } = currentHost() ?? {};
+    // Only a subscription tells whether there is state.
+    const isSharedOut = !run.states || stateScope === 'partition';
+    run.budget.limitBytes = ownShare(maxBufferBytes, isSharedOut);
+    if (!isSharedOut && worker > 1) return emptyReader(run);
+    if (!isSharedOut && workers > 1) run.logger.warn({ source: run.name, type: 'oneWorker' }, oneWorker(workers));
+    return new Supervisor(run, options, connect);
+  };
+  return sourceAt(endpoint, { ...options, ...limits, onReject }, createReader, { clock });
+}
+
+/** A worker need not stand by: one that dies is restarted, and has its partitions back at once. */
+function emptyReader(run: Run<Payload>): Reader {
+  const nothing = async (): Promise<undefined> => {};
+  return { start: () => run.tell({ type: 'inputEnded' }), drain: nothing, stop: nothing, partitions: () => [] };
+}
+
+function oneWorker(workers: number): string {
+  return (
+    `State is kept for the whole hub, so only one of ${workers} workers reads it, with the whole budget. ` +
+    "If each key's events are in one partition, set stateScope: partition to share the work out."
+  );
 }
 
 function hostedOptions(options: SourceOptions, endpoint: Endpoint): SourceOptions {
@@ -58,12 +85,10 @@ function hostedOptions(options: SourceOptions, endpoint: Endpoint): SourceOption
 export function hostedSettings(settings: HubSettings): HubSettings {
   const host = currentHost();
   if (!host) return settings;
-  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, ownerId = host.runId } = settings;
-  requireShareable(settings, host.workers);
+  const { ownerId = host.runId } = settings;
   return {
     ...settings,
     logger: settings.logger ?? host.logger,
-    maxBufferBytes: Math.ceil(maxBufferBytes / host.workers),
     ownerId: host.workers > 1 ? `${ownerId.slice(0, 60)}-${host.worker}` : ownerId,
     stopWhenCaughtUp: host.untilCaughtUp || settings.stopWhenCaughtUp,
     dryRun: host.dryRun || settings.dryRun,

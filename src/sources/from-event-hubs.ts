@@ -3,9 +3,10 @@ import type { Source } from '../engine/source.js';
 import type { StateScope } from '../engine/state/store.js';
 import type { Payload } from '../records/payload.js';
 import { memoryCheckpoints } from '../stores/memory.js';
+import { currentHost } from '../support/host.js';
 import { defaultLogger } from '../support/logger.js';
 import { announceState, createTransport } from './connect.js';
-import { hostedSettings, hubSource } from './create.js';
+import { hostedSettings, hubSource, requireShareable } from './create.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
 
 const IN_MEMORY =
@@ -27,6 +28,7 @@ export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> 
   const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
   const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
   const connect = (scope?: StateScope): Promise<Transport> => {
+    if (scope !== 'hub') requireShareable(settings, currentHost()?.workers ?? 1);
     for (const warning of warnings.splice(0)) logger.warn({ source: connection.eventHub }, warning);
     return createTransport(settings, store, scope);
   };

@@ -32,6 +32,13 @@ export function waitsOut(failure: unknown): boolean {
   return currentHost() !== undefined && !hasCode(failure, 'file-unwritable');
 }
 
+/** This worker's part of one of a source's limits. A source that cannot be shared out is the first worker's alone. */
+export function ownShare(bytes: number, isSharedOut: boolean): number {
+  const { worker = 1, workers = 1 } = currentHost() ?? {};
+  if (isSharedOut) return Math.ceil(bytes / workers);
+  return worker === 1 ? bytes : 0;
+}
+
 /** `out.csv` is `out.worker-2.csv` to the second worker. The first keeps the name, so it takes over from a lone run. */
 export function ownPath(path: string): string {
   const worker = currentHost()?.worker ?? 1;

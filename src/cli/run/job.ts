@@ -43,10 +43,13 @@ export class Job {
     private readonly untilCaughtUp: boolean,
   ) {}
 
-  /** A source that has stopped on purpose is not unwell for that. */
+  /** A source that has stopped on purpose is not unwell for that. One with no budget is another worker's to read. */
   readings(): Reading[] {
     const state = this.#state;
-    const readings = this.plan.sources().map(read);
+    const readings = this.plan
+      .sources()
+      .map(read)
+      .filter(({ maxBufferBytes }) => maxBufferBytes > 0);
     if (state.name === 'running') return readings;
     const refusal = state.name === 'refused' ? ({ status: 'starting', problems: [state.problem] } as const) : undefined;
     return readings.map((reading) => ({ ...reading, health: refusal ?? healthOf('running', reading.health.problems) }));

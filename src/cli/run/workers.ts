@@ -38,6 +38,8 @@ export async function runWorkers(order: Order, controls: Controls, logger: Logge
       if (systemClock.now() - startedAt > STEADY_MS) deaths = 1;
       const isHopeless =
         FINAL_CODES.includes(code) ||
+        // State that is refused is left as it is, so a successor would refuse it too.
+        (kind === 'fatal' && code.startsWith('state-')) ||
         // A replica waits out a refusal by itself, wherever waiting is right.
         kind === 'access' ||
         (life === 1 && SETTINGS_CODES.includes(code)) ||

@@ -167,3 +167,53 @@ it("refuses the SDK's own Prometheus server, whose port workers cannot share", a
   const run = await rxhub(['run', 'a.mjs', '--workers', 2], { cwd, env: { OTEL_METRICS_EXPORTER: 'prometheus' } });
   expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('--metrics-port') });
 });
+
+/** Prints each key's count so far, and says on stderr what its worker's budget came to be. */
+function counter(options, checkpoints) {
+  const module = `import * as rx from '${LIBRARY}';
+    export default ({ worker }) => {
+      const settings = { ...${JSON.stringify(options)}, maxBufferBytes: 8e6, balanceIntervalMs: 200, clockMarginMs: 50 };
+      const source = rx.fromEventHubs({ ...settings, checkpoints: ${checkpoints} });
+      process.on('exit', () => console.error('budget of', worker, source.snapshot().maxBufferBytes));
+      const onRecord = (count, record, { key, emit }) => (emit({ key, count: count + 1 }), count + 1);
+      const counting = rx.actor({ name: 'count', initial: () => 0, onRecord });
+      return source.pipe(rx.groupByKey('$.key'), counting, rx.sendBatches(rx.toStdout()));
+    };`;
+  const cwd = project('', { 'a.mjs': module }).folder;
+  return () => rxhub(['run', 'a.mjs', '--workers', 2, '--until-caught-up'], { cwd });
+}
+
+const inBlobs = async () => `rx.blobCheckpoints(${JSON.stringify(await blobs())})`;
+const inFile = () => "rx.fileCheckpoints({ path: 'checkpoints.json' })";
+const countsIn = (text) => linesOf(text).map((line) => JSON.parse(line).count);
+
+it.each([
+  ['blob', inBlobs],
+  ['file', inFile],
+])('leaves state in hub scope to one worker, with all the budget and %s checkpoints', async (_, store) => {
+  const { at, publish } = await startHub(4);
+  const run = counter(at('logs'), await store());
+  for (const before of [0, 4]) {
+    publish(...Array(4).fill({ key: 'a' }));
+    const { code, stdout, stderr } = await run();
+    expect([code, countsIn(stdout)], stderr).toEqual([0, [1, 2, 3, 4].map((count) => before + count)]);
+    expect(stderr.match(/only one of 2 workers reads it.*stateScope: partition/g)).toHaveLength(1);
+    expect(stderr).toContain('budget of 1 8000000');
+  }
+});
+
+it('shares state in partition scope, and its limit', async () => {
+  const { hub, at } = await startHub(4);
+  const options = { ...at('logs'), stateScope: 'partition' };
+  const run = counter(options, await inBlobs());
+  for (const count of [1, 2]) {
+    for (const partitionId of '0123') hub.publish('logs', ['{"key":"a"}'], { partitionId });
+    const { code, stdout, stderr } = await run();
+    expect([code, countsIn(stdout)], stderr).toEqual([0, Array(4).fill(count)]);
+    expect(stderr).toContain('budget of 2 4000000');
+  }
+  expect(await counter(options, inFile())()).toMatchObject({ code: 2, stderr: expect.stringContaining('needs blob') });
+  const { code, stderr } = await counter({ ...options, maxStateBytes: 20 }, await inBlobs())();
+  expect([code, stderr]).toEqual([1, expect.stringMatching(/maxStateBytes, which is 10\./)]);
+  expect(stderr).not.toContain('restarts');
+});
