@@ -1,5 +1,5 @@
 import type { Clock } from '../support/clock.js';
-import { messageOf, RxhubError } from '../support/errors.js';
+import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import type { Logger } from '../support/logger.js';
 import type { Setback } from '../support/retry.js';
 import type { Origin, Position } from './tracking/delivery.js';
@@ -78,6 +78,18 @@ export function retryingEvent(operation: Operation, setback: Setback, partitionI
   const where = partitionId === undefined ? '' : ` on partition ${partitionId}`;
   const message = `Attempt ${attempt} to ${operation}${where} failed; the next is in ${delayMs} ms. ${problem}`;
   return { type: 'retrying', operation, partitionId, attempt, delayMs, error, message };
+}
+
+/** Reports the setbacks of work under a fence. One that is void is weather to the source as a whole, but stays void. */
+export function whileOurs(
+  run: { report(event: LifecycleEvent): void },
+  operation: Operation,
+  partitionId?: string,
+): (setback: Setback) => void {
+  return (setback) => {
+    if (hasCode(setback.error, 'partition-stolen')) throw setback.error;
+    run.report(retryingEvent(operation, setback, partitionId));
+  };
 }
 
 /** An outage fails every lane at once. The log gets one line a second of each such kind; `events` gets them all. */

@@ -1,6 +1,6 @@
 import { channel } from 'node:diagnostics_channel';
 import { Observable, Subject, type Subscriber } from 'rxjs';
-import { toKey } from '../support/key.js';
+import { actorKeyOf } from '../support/key.js';
 import { Budget } from './budget.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import { type Meet, withStepsBelow } from './meeting.js';
@@ -92,7 +92,7 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   };
 
   const stateOf = <S>(name: string): StateReader<S> => ({
-    get: (key) => latest?.states?.get(name, toKey(key) as string) as S | undefined,
+    get: (key) => latest?.states?.get(name, actorKeyOf(key) as string) as S | undefined,
   });
 
   const source: Source<T> = Object.assign(records, { events: events.asObservable(), snapshot, health, state: stateOf });

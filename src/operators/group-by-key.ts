@@ -3,7 +3,7 @@ import { refusePending } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { compilePath, KnownKeys, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
 import { ByteSlice } from '../support/byte-slice.js';
-import { type KeyValue, toKey } from '../support/key.js';
+import { type KeyValue, keepingWhole, type LongKey } from '../support/key.js';
 import { callback, parseOptions } from '../support/options.js';
 import { counted } from '../support/units.js';
 import { type Doubt, type RecordOperator, step } from './step.js';
@@ -20,7 +20,7 @@ export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => KeyV
 export function groupByKey<T>(selector: KeySelector<T>): RecordOperator<T> {
   parseOptions('groupByKey', z.union([z.string(), callback()], 'expected a path or a function'), selector);
   if (typeof selector === 'string') return keyedBy<T>(readerOf(compilePath(selector)), doubtAbout(selector));
-  return keyedBy((value, record) => toKey(refusePending('groupByKey', selector(value, record))));
+  return keyedBy((value, record) => keepingWhole(refusePending('groupByKey', selector(value, record))));
 }
 
 function keyedBy<T>(keyOf: KeyReader<T>, doubt?: Doubt<T>): RecordOperator<T> {
@@ -37,12 +37,12 @@ function doubtAbout(path: string): Doubt<unknown> {
   };
 }
 
-type KeyReader<T> = (value: T, delivery: Delivery<T>) => string | undefined;
+type KeyReader<T> = (value: T, delivery: Delivery<T>) => string | LongKey | undefined;
 
 function readerOf(path: Path): KeyReader<unknown> {
-  const known = new KnownKeys((spelling) => toKey(keySpelled(spelling)));
+  const known = new KnownKeys((spelling) => keepingWhole(keySpelled(spelling)));
   return (value) => {
-    if (!(value instanceof ByteSlice)) return toKey(keyAt(value, path));
+    if (!(value instanceof ByteSlice)) return keepingWhole(keyAt(value, path));
     const spelling = sliceAt(value, path);
     return spelling && known.keyOf(spelling);
   };

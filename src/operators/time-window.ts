@@ -156,6 +156,12 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
   #addToFixed(turn: Turn<Window<S>[]>, value: T, time: number, sizeMs: number, hopMs: number): void {
     const windows = turn.state ?? [];
     const lastStart = Math.floor(time / hopMs) * hopMs;
+    const newest = windows[windows.length - 1];
+    // Most records end here.
+    if (sizeMs === hopMs && newest?.[0] === lastStart) {
+      newest[2] = this.#reduce(newest, value, turn.key, time);
+      return;
+    }
     let start = (Math.floor((time - sizeMs) / hopMs) + 1) * hopMs;
     for (; start <= lastStart && start + sizeMs - 1 <= turn.step.closedThrough; start += hopMs) turn.fate = BEHIND;
     const first = firstFrom(windows, start);
@@ -167,8 +173,7 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
       next.push([start, start + sizeMs, this.#reduce(open, value, turn.key, time)]);
       if (!open) turn.setTimer(String(start), this.#dueAt(turn, start + sizeMs));
     }
-    if (next.length === 1 && index > first) windows[first] = next[0] as Window<S>;
-    else windows.splice(first, index - first, ...next);
+    windows.splice(first, index - first, ...next);
     if (windows.length > 0) turn.state = windows;
   }
 

@@ -110,26 +110,26 @@ const MAX_SPELLING_BYTES = 1024;
 /** The last buffer read stays alive, and nobody is charged for it. */
 const MAX_KEPT_BYTES = 2 ** 20;
 
-interface Known {
+interface Known<K> {
   /** Where its spelling starts among the words. */
   readonly at: number;
-  readonly key: string | undefined;
+  readonly key: K;
 }
 
 /**
  * Gives one string for one spelling. A new string for each record would have to be decoded, hashed and compared by
  * every map on its way, and kept alive until the record is sent.
  */
-export class KnownKeys {
+export class KnownKeys<K> {
   /** Each spelling's length, and then its bytes, four to a word. */
   readonly #words: Int32Array = new Int32Array(SPELLING_WORDS);
-  readonly #byHash: Map<number, Known> = new Map();
+  readonly #byHash: Map<number, Known<K>> = new Map();
   #used: number = 0;
   #last: { readonly buffer: Buffer; readonly view: DataView } | undefined;
 
-  constructor(private readonly decode: (spelling: ByteSlice) => string | undefined) {}
+  constructor(private readonly decode: (spelling: ByteSlice) => K) {}
 
-  keyOf(spelling: ByteSlice): string | undefined {
+  keyOf(spelling: ByteSlice): K {
     const { buffer, start, end } = spelling;
     if (end - start < 4 || end - start > MAX_SPELLING_BYTES) return this.decode(spelling);
     if (this.#used + MAX_SPELLING_BYTES > SPELLING_WORDS || this.#byHash.size === MAX_KEYS) this.#forget();

@@ -41,7 +41,7 @@ export async function createTransport(
   const { connection, logger = defaultLogger } = settings;
   const warn = (message: string): void => logger.warn({ source: connection.eventHub }, message);
   const state = new Journal(backend, systemClock, warn);
-  return { ...(await connect(settings, store, scope === 'hub')), state };
+  return { ...(await connect(settings, store, scope === 'hub')), state, protocol: connection.protocol };
 }
 
 /** Undefined if the source has nowhere to keep state. `store` has its checkpoints. */

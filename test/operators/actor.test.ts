@@ -38,6 +38,17 @@ describe('state', () => {
     expect(outputs).toEqual(['a1', 'b1', 'a2', 'b2'].map((value) => [value[0], value]));
   });
 
+  test('goes by the whole of a key that is too long for a hub, through steps in a row', async () => {
+    const keys = ['a', 'A', 'a'].map((letter) => letter.repeat(200));
+    const log = logOf(keys.map((key) => [1, key]));
+    const outputs = await emitted(log.pipe(counter(), counter({ name: 'again' })), ({ key, value }) => [
+      key.length,
+      value,
+    ]);
+    expect(outputs).toEqual([`${keys[0]}1`, `${keys[1]}1`, `${keys[0]}2`].map((value) => [64, value]));
+    expect(log.root.state('again').get(keys[0])).toBe(2);
+  });
+
   test('may be changed in place, and an output that was made of it does not change with it', async () => {
     const onRecord = (state, _record, { emit }) => {
       state.seen.push(state.seen.length);

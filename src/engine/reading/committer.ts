@@ -1,8 +1,7 @@
 import { withDeadline } from '../../support/deadline.js';
-import { hasCode } from '../../support/errors.js';
-import { persist, type Setback } from '../../support/retry.js';
+import { persist } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
-import { retryingEvent } from '../lifecycle.js';
+import { whileOurs } from '../lifecycle.js';
 import { DEFAULT_CHECKPOINT_INTERVAL_MS, type ReadOptions } from '../options.js';
 import type { Position } from '../tracking/delivery.js';
 import type { Tenure } from '../tracking/tenure.js';
@@ -95,7 +94,7 @@ export class Committer extends Actor<State, Message> {
       this.#lastWrite = this.#write();
       return this.#lastWrite;
     };
-    const onSetback = (setback: Setback): void => upstream.report(retryingEvent('checkpoint', setback, partitionId));
+    const onSetback = whileOurs(upstream, 'checkpoint', partitionId);
     // After this microtask, so that chunks which finish together make one write.
     await undefined;
     await persist(write, { signal, clock: this.clock, hasSucceeded: () => true, onSetback });
@@ -108,14 +107,8 @@ export class Committer extends Actor<State, Message> {
     const position = this.#due;
     if (position === undefined) return;
     this.#lastWriteAt = this.clock.now();
-    try {
-      const covered = { tenure, through: position.sequenceNumber };
-      await upstream.probe.checkpoint(covered, () => this.fence.commit({ position, hubCreatedAt }));
-    } catch (error) {
-      // It is weather to the source as a whole, but a fence that is void stays so.
-      if (hasCode(error, 'partition-stolen')) this.tell({ type: 'failed', error });
-      throw error;
-    }
+    const covered = { tenure, through: position.sequenceNumber };
+    await upstream.probe.checkpoint(covered, () => this.fence.commit({ position, hubCreatedAt }));
     this.stored = position;
     this.storedAt = this.clock.now();
     // A dry run's fence stores nothing.

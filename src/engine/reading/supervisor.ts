@@ -35,7 +35,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   readonly #parked: Set<string> = new Set();
   readonly #scope: StateScope | undefined;
   readonly #starts: StartLog;
-  #partitionIds: readonly string[] = [];
+  #partitionCount: number = 0;
   #connecting: Promise<Transport> | undefined;
   #transport: Transport | undefined;
   #finishLine: FinishLine | undefined;
@@ -145,7 +145,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       if (this.options.stopWhenCaughtUp) {
         this.#finishLine ??= await FinishLine.draw(transport, clock, () => run.tell({ type: 'inputEnded' }));
       }
-      if (this.#scope) this.#partitionIds = await transport.client.partitionIds();
+      if (this.#scope) this.#partitionCount = (await transport.client.partitionIds()).length;
       signal.throwIfAborted();
       await transport.group.join(listener);
     };
@@ -170,12 +170,14 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       // A merge ends by time.
       end: owner ? undefined : this.#finishLine?.ends.get(partitionId),
       predecessor: this.#endings.get(partitionId),
-      hasSucceeded: () => this.#hasSucceeded,
+      hasSucceeded: this.#hasRead,
       tell: (news) => this.tell(news),
     });
     this.#partitions.set(partitionId, this.adopt(partition));
     run.report({ type: 'assigned', partitionId, message: `Partition ${partitionId} is ours.` });
   }
+
+  readonly #hasRead = (): boolean => this.#hasSucceeded;
 
   #unitOf(partitionId: string): string {
     return this.#scope === 'hub' ? WHOLE_HUB : partitionId;
@@ -187,7 +189,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
     const unit = this.#unitOf(partitionId);
     if (states && !this.#owners.has(unit)) {
       const lost = (id: string): void => this.tell({ type: 'lost', partitionId: id, reason: FENCED });
-      const hub = { partitionIds: this.#partitionIds, finishLine: this.#finishLine };
+      const hub = { partitionCount: this.#partitionCount, finishLine: this.#finishLine, hasSucceeded: this.#hasRead };
       this.#owners.set(unit, this.adopt(new StateOwner({ run, states, options, transport, unit, lost, ...hub })));
     }
     return this.#owners.get(unit);

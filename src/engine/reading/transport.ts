@@ -121,4 +121,5 @@ export interface Transport {
   readonly group: ConsumerGroup;
   /** Given if the pipeline has stateful steps. */
   readonly state?: StateStore | undefined;
+  readonly protocol?: string | undefined;
 }

@@ -1,12 +1,13 @@
 import { Deferred } from '../../support/deferred.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
-import { persist, type Setback } from '../../support/retry.js';
+import { persist } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
-import { retryingEvent } from '../lifecycle.js';
+import { whileOurs } from '../lifecycle.js';
 import { DEFAULT_CHECKPOINT_INTERVAL_MS, DEFAULT_CLOCK_MARGIN_MS, type ReadOptions } from '../options.js';
 import type { Checkpoint, Position, Transport } from '../reading/transport.js';
+import type { Keeper } from '../upstream.js';
 import { Merge, type MergeTask } from './merge.js';
-import { requireScope, restore } from './restore.js';
+import { requireProtocol, requireScope, restore } from './restore.js';
 import { StateCommitter } from './state-committer.js';
 import { type StateFence, type StateStore, type StoredPosition, WHOLE_HUB } from './store.js';
 import type { Timeline } from './timeline.js';
@@ -15,28 +16,31 @@ import { type MergedPartition, Tributary } from './tributary.js';
 /** What origins give as the partition of a timer's results, when state is kept for the whole hub. */
 const NO_PARTITION = 'timers';
 
-export interface Ownership extends Omit<MergeTask, 'marginMs' | 'partitionCount'> {
+export interface Ownership extends Omit<MergeTask, 'marginMs'> {
   readonly options: ReadOptions;
   readonly transport: Transport;
   /** `WHOLE_HUB`, or a partition's id. */
   readonly unit: string;
-  /** The hub's, as the run found them. */
-  readonly partitionIds: readonly string[];
+  /** Until the run's first link is accepted, a refusal is a mistake in the settings. */
+  hasSucceeded(): boolean;
   /** A later owner has fenced the state. */
   lost(partitionId: string): void;
 }
 
 type State =
-  /** Until every partition of the unit is ours, and has read its checkpoint. */
-  | { readonly name: 'gathering' | 'loading' | 'abandoned' }
+  | { readonly name: 'counting' | 'loading' | 'abandoned' }
+  /** Until each of these is ours, and has read its checkpoint. */
+  | { readonly name: 'gathering'; readonly partitionIds: readonly string[] }
   | { readonly name: 'merging'; readonly merge: Merge; readonly committer: StateCommitter };
 
 type Message =
-  | { readonly type: 'arrived' | 'drain' }
+  | { readonly type: 'arrived' | 'overdue' | 'drain' }
+  | { readonly type: 'counted'; readonly partitionIds: readonly string[] }
   | { readonly type: 'loaded'; readonly timeline: Timeline; readonly committer: StateCommitter };
 
 /** The actor for one spell of owning a unit's state: it fences and loads it, and then has its partitions merged. */
-export class StateOwner extends Actor<State, Message> {
+export class StateOwner extends Actor<State, Message> implements Keeper {
+  problem: string | undefined;
   readonly #tributaries: Map<string, Tributary> = new Map();
   readonly #checkpoints: Map<string, Checkpoint | undefined> = new Map();
   readonly #committed: Map<string, Position> = new Map();
@@ -45,8 +49,15 @@ export class StateOwner extends Actor<State, Message> {
   #timeline: Timeline | undefined;
 
   constructor(private readonly task: Ownership) {
-    super(task.run.clock, { name: 'gathering' });
-    this.#marginMs = task.options.clockMarginMs ?? DEFAULT_CLOCK_MARGIN_MS;
+    super(task.run.clock, { name: 'counting' });
+    const { unit, transport, options, run } = task;
+    this.#marginMs = options.clockMarginMs ?? DEFAULT_CLOCK_MARGIN_MS;
+    run.keepers.add(this);
+    // The hub may have grown since the run began, and the merge must begin with all of it.
+    this.#persist(async () => ({
+      type: 'counted',
+      partitionIds: unit === WHOLE_HUB ? await transport.client.partitionIds() : [unit],
+    }));
   }
 
   get partitionIds(): string[] {
@@ -95,16 +106,20 @@ export class StateOwner extends Actor<State, Message> {
   }
 
   protected override receive(message: Message | Failed): void {
-    const { unit, partitionIds, run } = this.task;
+    const { run } = this.task;
     switch (message.type) {
-      case 'arrived': {
-        const expected = unit === WHOLE_HUB ? partitionIds.length : 1;
-        const isComplete = this.#checkpoints.size >= Math.max(expected, this.#tributaries.size);
-        if (this.state.name !== 'gathering' || !isComplete) break;
-        this.become({ name: 'loading' });
-        this.perform((signal) => this.#loadUntilDone(signal));
+      case 'counted':
+        this.become({ name: 'gathering', partitionIds: message.partitionIds });
+        this.after(run.watchdog.timeoutMs, { type: 'overdue' });
+        this.#loadIfGathered();
         break;
-      }
+      case 'arrived':
+        this.#loadIfGathered();
+        break;
+      case 'overdue':
+        this.problem = `State is kept for the whole hub, so reading waits for partitions ${this.#missing.join(', ')}.`;
+        run.logger.warn({ source: run.name, type: 'gathering' }, this.problem);
+        break;
       case 'loaded':
         this.#merge(message.timeline, message.committer);
         break;
@@ -118,35 +133,46 @@ export class StateOwner extends Actor<State, Message> {
   }
 
   protected override async cleanUp(childrenStopped: Promise<unknown>): Promise<void> {
+    this.task.run.keepers.delete(this);
     if (this.#timeline) this.task.states.lose(this.#timeline);
     await childrenStopped;
   }
 
-  #loadUntilDone(signal: AbortSignal): Promise<Message> {
-    const onSetback = (setback: Setback): void => this.task.run.report(retryingEvent('load', setback));
-    const load = (): Promise<Message> =>
-      this.#load(signal).catch((error: unknown) => {
-        if (hasCode(error, 'partition-stolen') && !signal.aborted) this.tell({ type: 'failed', error });
-        throw error;
-      });
-    return persist(load, { signal, clock: this.clock, hasSucceeded: () => false, onSetback });
+  get #missing(): string[] {
+    const expected = this.state.name === 'gathering' ? this.state.partitionIds : [];
+    return [...new Set([...expected, ...this.partitionIds])].filter((id) => !this.#checkpoints.has(id));
+  }
+
+  #loadIfGathered(): void {
+    if (this.state.name !== 'gathering' || this.#missing.length > 0) return;
+    this.problem = undefined;
+    this.become({ name: 'loading' });
+    this.#persist((signal) => this.#load(signal));
+  }
+
+  #persist(task: (signal: AbortSignal) => Promise<Message>): void {
+    const { run, hasSucceeded } = this.task;
+    const onSetback = whileOurs(run, 'load');
+    this.perform((signal) => persist(() => task(signal), { signal, clock: this.clock, hasSucceeded, onSetback }));
   }
 
   async #load(signal: AbortSignal): Promise<Message> {
-    const { run, states, options, unit, transport } = this.task;
+    const { run, states, unit, transport } = this.task;
     const store = transport.state as StateStore;
     requireScope(unit === WHOLE_HUB ? 'hub' : 'partition', await store.units(), run.name);
     signal.throwIfAborted();
     const fence = await this.#fence(store);
-    const committer = this.adopt(this.#committerFor(fence, options));
+    const committer = this.adopt(this.#committerFor(fence));
     try {
       signal.throwIfAborted();
+      requireProtocol(transport.protocol, fence);
       const partitionId = unit === WHOLE_HUB ? NO_PARTITION : unit;
       const wake = (): void => void (this.state.name === 'merging' && this.state.merge.wake());
       const timeline = states.begin({ partitionId, hasClock: true, cuts: committer, wake });
       this.#timeline = timeline;
       await restore(states, timeline, fence, this.#checkpoints);
       signal.throwIfAborted();
+      this.#follow(fence.header?.positions ?? []);
       return { type: 'loaded', timeline, committer };
     } catch (error) {
       if (this.#timeline) states.lose(this.#timeline);
@@ -174,10 +200,11 @@ export class StateOwner extends Actor<State, Message> {
     });
   }
 
-  #committerFor(fence: StateFence, options: ReadOptions): StateCommitter {
-    const { run } = this.task;
-    this.#follow(fence.header?.positions ?? []);
-    return new StateCommitter(run, fence, options.checkpointIntervalMs ?? DEFAULT_CHECKPOINT_INTERVAL_MS, {
+  #committerFor(fence: StateFence): StateCommitter {
+    const { run, options, transport } = this.task;
+    return new StateCommitter(run, fence, {
+      intervalMs: options.checkpointIntervalMs ?? DEFAULT_CHECKPOINT_INTERVAL_MS,
+      protocol: transport.protocol,
       trace: (positions, write) => {
         const covered = positions.flatMap(({ partitionId, sequenceNumber = -1 }) => {
           const tenure = this.#tributaries.get(partitionId)?.partition.tenure;
@@ -202,8 +229,7 @@ export class StateOwner extends Actor<State, Message> {
   }
 
   #merge(timeline: Timeline, committer: StateCommitter): void {
-    const settings = { marginMs: this.#marginMs, partitionCount: this.task.partitionIds.length };
-    const merge = this.adopt(new Merge({ ...this.task, ...settings }, timeline, committer));
+    const merge = this.adopt(new Merge({ ...this.task, marginMs: this.#marginMs }, timeline, committer));
     // Before the first cut, which must hold every partition's position.
     for (const [partitionId, checkpoint] of this.#checkpoints) committer.resume(partitionId, checkpoint);
     for (const tributary of this.#tributaries.values()) merge.add(tributary);

@@ -6,14 +6,24 @@ import type { States } from './states.js';
 import { type StateScope, type StoredState, type StoredStep, WHOLE_HUB } from './store.js';
 import type { StatefulStep, StepState, Timeline } from './timeline.js';
 
-const START_EMPTY = 'to start empty, run "rxhub state delete"';
+/** @param what A step's name, or all. */
+function toStartEmpty(what: string = '--all'): string {
+  return `to start empty, run "rxhub state delete FILE ${what}".`;
+}
 
 export function requireScope(scope: StateScope, units: readonly string[], source: string): void {
   if (units.every((unit) => (unit === WHOLE_HUB) === (scope === 'hub'))) return;
   const stored = scope === 'hub' ? 'partition' : 'hub';
   const problem = `The state of ${source} was stored with stateScope '${stored}', and cannot be used with '${scope}'.`;
-  const cure = `Set stateScope back, or use a new consumer group; or, ${START_EMPTY}.`;
+  const cure = `Set stateScope back, or use a new consumer group; or, ${toStartEmpty()}`;
   throw new RxhubError('state-scope-changed', problem, { setting: 'stateScope', cure });
+}
+
+export function requireProtocol(protocol: string | undefined, { header, place }: StoredState): void {
+  if (!header?.protocol || header.protocol === protocol) return;
+  const problem = `The state in ${place} was read over ${header.protocol}, and its positions mean nothing over ${protocol}.`;
+  const cure = `Set protocol back, or use a new consumer group; or, ${toStartEmpty()}`;
+  throw new RxhubError('state-protocol-changed', problem, { setting: 'protocol', cure });
 }
 
 /** @param checkpoints By partition. They were read before the state was, so those that we wrote cannot be ahead of it. */
@@ -58,7 +68,7 @@ function requireNoneAhead(
       `The checkpoint of partition ${partitionId} is at ${describePosition(checkpoint)}, but the state in ${place} ` +
       `${position ? `ends at ${describePosition(position)}` : 'has none of its events'}. ` +
       'Another processor has moved it, or this pipeline has run without its stateful steps.';
-    const cure = `To go on from the state, and deliver the events since then again, delete the group's checkpoints; ${START_EMPTY}.`;
+    const cure = `To go on from the state, and deliver the events since then again, delete the group's checkpoints; ${toStartEmpty()}`;
     throw new RxhubError('state-behind-checkpoint', problem, { setting: 'checkpoints', cure });
   }
 }
@@ -66,7 +76,7 @@ function requireNoneAhead(
 function requireFit(step: StatefulStep | undefined, stored: StoredStep, place: string): void {
   const refusal = (code: string, problem: string, cure: string): RxhubError =>
     new RxhubError(code, `The state of "${stored.name}" in ${place} ${problem}.`, {
-      cure: `${cure}; or, ${START_EMPTY} for that step.`,
+      cure: `${cure}; or, ${toStartEmpty(stored.name)}`,
     });
   if (!step)
     throw refusal('state-step-missing', 'belongs to no step of this pipeline', 'Put the step back, by that name');

@@ -1,7 +1,6 @@
-import { hasCode } from '../../support/errors.js';
-import { persist, type Setback } from '../../support/retry.js';
+import { persist } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
-import { retryingEvent } from '../lifecycle.js';
+import { whileOurs } from '../lifecycle.js';
 import type { Checkpoint, Position } from '../reading/transport.js';
 import type { Upstream } from '../upstream.js';
 import type { StateFence, StoredActor, StoredPosition, StoredStep } from './store.js';
@@ -11,7 +10,9 @@ import type { Cuts } from './timeline.js';
 /** What a change, or a cut, costs besides its text. */
 const CHANGE_BYTES = 150;
 
-export interface CommitListener {
+export interface CommitTask {
+  readonly intervalMs: number;
+  readonly protocol: string | undefined;
   /** Runs one attempt at a commit. */
   trace(positions: readonly StoredPosition[], write: () => Promise<void>): Promise<void>;
   committed(positions: readonly StoredPosition[]): void;
@@ -68,15 +69,14 @@ export class StateCommitter extends Actor<State, Message> implements Cuts {
   constructor(
     private readonly run: Upstream,
     private readonly fence: StateFence,
-    private readonly wantedIntervalMs: number,
-    private readonly listener: CommitListener,
+    private readonly task: CommitTask,
   ) {
     super(run.clock, { name: 'idle' });
     this.#positions = new Map(fence.header?.positions.map((position) => [position.partitionId, position]));
   }
 
   get intervalMs(): number {
-    return Math.max(this.wantedIntervalMs, this.fence.minIntervalMs ?? 0);
+    return Math.max(this.task.intervalMs, this.fence.minIntervalMs ?? 0);
   }
 
   /** Where a partition goes on: where the state ends, or else at its checkpoint. */
@@ -118,13 +118,13 @@ export class StateCommitter extends Actor<State, Message> implements Cuts {
         const written = this.#cuts.splice(0, message.count);
         this.#finished -= message.count;
         this.become({ name: 'idle' });
-        this.listener.committed((written.at(-1) as PendingCut).positions);
+        this.task.committed((written.at(-1) as PendingCut).positions);
         for (const cut of written) cut.release();
         break;
       }
       case 'failed':
         void this.stop();
-        this.listener.failed(message.error);
+        this.task.failed(message.error);
         return;
     }
     if (this.state.name === 'writing' || this.#finished === 0) return;
@@ -138,7 +138,7 @@ export class StateCommitter extends Actor<State, Message> implements Cuts {
   }
 
   async #writeUntilDone(signal: AbortSignal): Promise<Message> {
-    const onSetback = (setback: Setback): void => this.run.report(retryingEvent('commit', setback));
+    const onSetback = whileOurs(this.run, 'commit');
     // After this microtask, so that cuts which finish together make one write.
     await undefined;
     const count = await persist(() => this.#write(), {
@@ -153,14 +153,9 @@ export class StateCommitter extends Actor<State, Message> implements Cuts {
   async #write(): Promise<number> {
     const cuts = this.#cuts.slice(0, this.#finished);
     const { clock, positions, steps } = cuts.at(-1) as PendingCut;
+    const header = { clock, protocol: this.task.protocol, positions, steps };
     const changes = ([] as StoredActor[]).concat(...cuts.map((cut) => cut.changes));
-    try {
-      await this.listener.trace(positions, () => this.fence.commit({ clock, positions, steps }, changes));
-    } catch (error) {
-      // It is weather to the source as a whole, but a fence that is void stays so.
-      if (hasCode(error, 'partition-stolen')) this.tell({ type: 'failed', error });
-      throw error;
-    }
+    await this.task.trace(positions, () => this.fence.commit(header, changes));
     return cuts.length;
   }
 }

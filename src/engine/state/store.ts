@@ -41,6 +41,8 @@ export interface StoredPosition extends Partial<Position> {
 export interface StateHeader {
   /** The log's clock. */
   readonly clock?: number | undefined;
+  /** That of the positions, whose offsets mean nothing over another. */
+  readonly protocol?: string | undefined;
   readonly positions: readonly StoredPosition[];
   readonly steps: readonly StoredStep[];
 }

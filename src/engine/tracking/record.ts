@@ -1,5 +1,6 @@
 import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
+import type { LongKey } from '../../support/key.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
 import type { Ticket } from '../state/stretch.js';
 import type { DropReason, Outcome } from '../status.js';
@@ -28,6 +29,8 @@ export class TrackedRecord<T> implements Parcel<T> {
   step: string = 'source';
   /** Set in a pipeline that has state. */
   ticket: Ticket | undefined = undefined;
+  /** Set if `key` is only its digest. */
+  wholeKey: string | undefined = undefined;
   #state: State = 'held';
   #bytes: number = 0;
   /** False once a record made from this one has taken its place in the counts. */
@@ -169,8 +172,10 @@ export class TrackedRecord<T> implements Parcel<T> {
     return this;
   }
 
-  rekey(key: string | undefined): this {
-    this.key = key;
+  rekey(key: string | LongKey | undefined): this {
+    const isLong = typeof key === 'object';
+    this.key = isLong ? key.key : key;
+    this.wholeKey = isLong ? key.whole : undefined;
     this.inheritedLane = undefined;
     return this;
   }
@@ -257,6 +262,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     const { chunk, event, key, inheritedLane: lane } = this;
     const heir = new TrackedRecord(chunk, event, value, size, key, lane, original, index, ordinal, ancestry, holder);
     heir.step = this.step;
+    heir.wholeKey = this.wholeKey;
     return this.ticket ? heir.enter(this.ticket) : heir;
   }
 

@@ -4,6 +4,7 @@ import type { Timeline } from '../../engine/state/timeline.js';
 import type { Delivery, SourceEvent } from '../../engine/tracking/delivery.js';
 import { TrackedRecord } from '../../engine/tracking/record.js';
 import type { Tenure } from '../../engine/tracking/tenure.js';
+import { keepingWhole } from '../../support/key.js';
 import { NO_PROPERTIES } from '../../support/properties.js';
 import { memoryOf } from '../../support/size.js';
 import { rejectAll } from '../async-step.js';
@@ -72,7 +73,7 @@ export class Outlet<T, S> {
     this.#tenure ??= this.timeline.beginTenure();
     if (this.#tenure.isChunkFull) this.#tenure.seal();
     const event = eventOfTimer(call, this.name, this.timeline);
-    const record = TrackedRecord.of(event, this.#tenure.add(event)).rekey(call.key);
+    const record = TrackedRecord.of(event, this.#tenure.add(event)).rekey(keepingWhole(call.key));
     record.step = this.joint.name;
     return record.enter(this.#ticket(call.stretch, call.turn.outputTime));
   }
@@ -83,7 +84,7 @@ export class Outlet<T, S> {
     const time = record.ticket?.time ?? 0;
     this.#numbering.usedBelow(firstIndex + outputs.length, record);
     for (const [ordinal, value] of outputs.entries()) {
-      const output = record.split(value, firstIndex, ordinal).rekey(key);
+      const output = record.split(value, firstIndex, ordinal).rekey(keepingWhole(key));
       if (value !== record.value) output.charge(memoryOf(value, output.size));
       output.enter(this.#ticket(stretch, time)).emitTo(this.joint.subscriber);
     }

@@ -30,7 +30,7 @@ export function statefulStep<T, S, U>(behaviour: Behaviour<T, S>): RecordOperato
 /** For a step whose actors are those of the records' keys. */
 export function requireKey(record: TrackedRecord<unknown>): string | undefined {
   if (record.key === undefined) record.reject('It has no key. Give it one with groupByKey, or drop it first.');
-  return record.key;
+  return record.wholeKey ?? record.key;
 }
 
 class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T, S> {

@@ -4,6 +4,8 @@ import { join } from 'node:path';
 import { retry, Subject, tap } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { actor, fileCheckpoints, flatMapValue, groupByKey, handle, splitRecords } from '../../../src/index.js';
+import { groupNamed } from '../../../src/stores/checkpoints.js';
+import { Journal } from '../../../src/stores/state/journal.js';
 import { systemClock } from '../../../src/support/clock.js';
 import { range, recordingLogger, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
@@ -196,6 +198,15 @@ describe('stored state', () => {
     const again = toEnd();
     await emitted(again.pipe(counting({ sizeMs: 1e12 })));
     expect(again.root.state('w').get('a')).toMatchObject([{ value: 1 }]);
+  });
+
+  test('that was read over another protocol is refused', async () => {
+    const { hub, path, toEnd } = await stored(counter());
+    const journal = new Journal(fileCheckpoints({ path }).stateOf(groupNamed(...NAMES(hub))), systemClock);
+    const fence = await journal.fence('hub', async () => {});
+    expect(fence.header.protocol).toBe('amqp');
+    await fence.commit({ ...fence.header, protocol: 'kafka' }, []).finally(() => fence.close());
+    expect(await failureOf(toEnd().pipe(counter()))).toMatchObject({ code: 'state-protocol-changed' });
   });
 
   test('that a checkpoint has passed is refused', async () => {
