@@ -110,6 +110,20 @@ describe('stateful steps over a hub', () => {
     ]);
   });
 
+  it("do not wait out the window of another sink's branch", async () => {
+    const { hub, source } = await startHub();
+    const { path } = project({
+      sources: { logs: { ...source, clockMargin: '50ms', steps: [byUser] } },
+      sinks: {
+        visits: { type: 'file', path: 'visits', steps: [{ window: { name: 'visits', gap: '1d' } }] },
+        out: { type: 'stdout', steps: [{ window: { name: 'minutes', size: '1m' } }] },
+      },
+    });
+    hub.publish('logs', ['{"user":"a"}'], { enqueuedTime: new Date(Date.now() - HOUR_MS) });
+    const { stdout } = await rxhub(['run', path, '--until-caught-up']);
+    expect(recordsOf(stdout)).toMatchObject([{ key: 'a', value: { count: 1 } }]);
+  });
+
   it.each([[{ interval: '20ms' }], [{ cron: '* * * * * *' }]])(
     'remember from one run of the schedule %j to the next, and over a restart',
     async (schedule) => {

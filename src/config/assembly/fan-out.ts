@@ -26,7 +26,7 @@ export function fanOut<T, R>(branches: readonly OperatorFunction<Delivery<T>, R>
       const steps: Meet[] = [];
       const feed = (all: Observable<TrackedRecord<T>[]>, index: number): Observable<Delivery<T>> =>
         defer(() => {
-          withStepsBelow((found) => steps.push(...found));
+          withStepsBelow((found) => steps.push(...found.map((meet) => inBranch(index, meet))));
           return all.pipe(map((copies) => (copies[index] as TrackedRecord<T>).offer()));
         });
       const forked = new Observable<TrackedRecord<T>[]>((all) =>
@@ -34,4 +34,12 @@ export function fanOut<T, R>(branches: readonly OperatorFunction<Delivery<T>, R>
       );
       return forked.pipe(connect((all) => merge(...branches.map((branch, index) => branch(feed(all, index))))));
     });
+}
+
+/** So that a window does not wait out the lateness of one that feeds another sink. */
+function inBranch(branch: number, meet: Meet): Meet {
+  return (upstream) => {
+    const step = meet(upstream);
+    return step && Object.assign(step, { branch });
+  };
 }

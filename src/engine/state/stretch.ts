@@ -20,8 +20,8 @@ export interface Mark {
    * - `end`: the input has ended and no state is kept, so every timer fires.
    */
   readonly kind: 'tick' | 'cut' | 'end';
-  /** No later record has an earlier time. A step that holds results back lowers it for the next. */
-  time: number;
+  /** No later event has an earlier time. */
+  readonly time: number;
   readonly cut: Cut | undefined;
 }
 

@@ -16,6 +16,10 @@ export interface StatefulStep {
   readonly late: number;
   /** Whether it is still subscribed, as it stays below a `retry()`. */
   readonly isOpen: boolean;
+  /** How far its results trail its clock. */
+  readonly lagMs: number;
+  /** Set below a fan-out. Steps in different branches do not feed each other. */
+  branch?: number | undefined;
   /** @param level How many stateful steps are above it. */
   join(timeline: Timeline, level: number): StepState;
 }
@@ -28,8 +32,6 @@ export interface StepState {
   readonly hasChanges: boolean;
   /** Every mark so far has passed it. */
   readonly isIdle: boolean;
-  /** How far its results trail its clock. */
-  readonly lagMs: number;
   /** Call before `load`, with a step that fits. */
   restore(stored: StoredStep): void;
   load(actor: StoredActor): void;
@@ -81,6 +83,8 @@ const MAX_UNCUT_FRACTION = 1 / 4;
  */
 export class Timeline {
   readonly states: readonly StepState[];
+  /** For each step, how far its clock trails the marks: the lag of all the steps that feed it. */
+  readonly delaysMs: readonly number[];
   /** The time of the latest event. A tick is not stored, since it may come from a wall clock that is wrong. */
   clock: number = Number.NEGATIVE_INFINITY;
   /** The time of the latest mark. */
@@ -104,13 +108,14 @@ export class Timeline {
     readonly limit: StateLimit,
     readonly settings: TimelineSettings,
   ) {
+    this.delaysMs = steps.map((step, level) => delayOf(step, steps.slice(0, level)));
     this.states = steps.map((step, level) => step.join(this, level));
     this.#open = this.#beginStretch();
   }
 
   /** The time that a tick must reach for any timer to fire. */
   get nextDue(): number {
-    return this.states.reduceRight((due, { nextDue, lagMs }) => Math.min(nextDue, due + lagMs), Infinity);
+    return Math.min(...this.states.map(({ nextDue }, level) => nextDue + (this.delaysMs[level] as number)));
   }
 
   get isCutDue(): boolean {
@@ -221,4 +226,9 @@ export class Timeline {
     if (cut) this.settings.cuts?.finishedThrough(cut);
     if (this.#ledger.isSettled) this.#drained?.resolve();
   };
+}
+
+function delayOf({ branch }: StatefulStep, earlier: readonly StatefulStep[]): number {
+  const feeders = earlier.filter((step) => step.branch === undefined || step.branch === branch);
+  return feeders.reduce((sum, { lagMs }) => sum + lagMs, 0);
 }

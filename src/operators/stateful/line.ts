@@ -34,6 +34,7 @@ export class Line<T, S> {
   constructor(
     private readonly label: string,
     private readonly level: number,
+    private readonly delayMs: number,
   ) {}
 
   /** Every mark so far has been through it. */
@@ -80,7 +81,7 @@ export class Line<T, S> {
   #takeMark(): void {
     const stretch = this.#coming.shift() as Stretch;
     const mark = stretch.mark as Mark;
-    const reach = this.#reachTo(Math.max(mark.time, this.time));
+    const reach = this.#reachTo(Math.max(mark.time - this.delayMs, this.time));
     this.hasEnded ||= mark.kind === 'end';
     this.entries.push({ reach: mark.kind === 'end' ? Infinity : reach, stretch, mark });
   }

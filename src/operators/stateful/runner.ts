@@ -53,7 +53,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
   ) {
     const { behaviour, joint } = step;
     this.#storedVersion = behaviour.version;
-    this.#line = new Line(joint.name, level);
+    this.#line = new Line(joint.name, level, timeline.delaysMs[level] as number);
     this.#actors = new Actors(behaviour, joint.name, timeline, this.#line, { ended: this.#work, fail: this.#fail });
     this.#outlet = new Outlet(behaviour.name, timeline, level, joint, () => step.countLate());
     this.#slice = new TimeSlice(timeline.run.clock, () => this.#isOutOfTime && this.#work(), SLICE_MS);
@@ -66,10 +66,6 @@ export class Runner<T, S> implements StepState, WorkQueue {
 
   get nextDue(): number {
     return this.#actors.table.timers.first?.dueAt ?? Infinity;
-  }
-
-  get lagMs(): number {
-    return this.step.behaviour.lagMs;
   }
 
   get hasChanges(): boolean {
@@ -219,7 +215,6 @@ export class Runner<T, S> implements StepState, WorkQueue {
     if (record) this.#outlet.pass(record, stretch);
     if (!mark) return;
     const { clock, closedThrough } = this.#actors;
-    mark.time -= this.lagMs;
     mark.cut?.steps.push({ ...this.step.definition, clock: finite(clock), closedThrough: finite(closedThrough) });
     if (mark.kind === 'cut') this.timeline.limit.check();
     stretch.gateAt(this.level + 1).release();

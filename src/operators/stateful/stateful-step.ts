@@ -37,6 +37,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
   readonly keeper: Keeper = this;
   readonly definition: StoredStep;
   readonly canMigrate: boolean;
+  readonly lagMs: number;
   late: number = 0;
   isOpen: boolean = true;
   readonly #byTimeline: Map<object, Runner<T, S>> = new Map();
@@ -48,6 +49,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
   ) {
     const { name, kind, shape, version, migrate } = behaviour;
     this.definition = { name, kind, shape, version };
+    this.lagMs = behaviour.lagMs;
     this.canMigrate = migrate !== undefined;
   }
 
