@@ -1,7 +1,9 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
-import { audit } from '../../src/cli/demo/audit.js';
+import { audit, auditRefusals } from '../../src/cli/demo/audit.js';
+import { ACTOR_LISTING } from '../../src/cli/demo/refusals.js';
+import { LISTING } from '../../src/cli/demo/relay.js';
 import { rxhub, temporaryFolder } from '../helpers/process.js';
 
 function fileWith(name, text) {
@@ -16,6 +18,8 @@ it('relays the sample, checks it, and draws a batch with its retry', async () =>
   expect(stdout).toContain('✓ 10,000 records made = 8,999 delivered + 1,000 filtered out + 1 rejected');
   expect(stdout).toContain('repaired 1 and set 1 aside');
   expect(stdout).toContain("✓ Each key's records are in order");
+  expect(stdout.match(/Alert for .*, now at 1\d\d\n/g)).toHaveLength(3);
+  expect(stdout).toMatch(/✓ The actors counted each of \d{3} refusals once/);
   expect(stdout).toMatch(/process insights-logs.*├ split.*├ window.*server-busy.*attempt 2.*└ checkpoint/s);
   expect(stdout.split('\n').filter((line) => line.length > 80)).toEqual([]);
   const types = stderr
@@ -57,10 +61,18 @@ describe('the audit', () => {
     ['a key on two partitions', counts, [a, { ...b, partitionId: '1' }], [3]],
     ['a change of order', counts, [b, a], [4]],
   ])('finds %s', (_, given, arrivals, expected) => expect(failures(given, arrivals)).toEqual(expected));
+
+  it.each([0, 1, 2])('finds whether %i is the count of one refusal', (count) => {
+    const arrivals = [a, { ...b, body: '{"httpStatusCode":403}' }];
+    expect(auditRefusals({ counts: new Map([['k', count]]) }, arrivals).holds).toBe(count === 1);
+  });
 });
 
-it('the listing that it shows is the code that it runs', async () => {
-  const { LISTING } = await import('../../src/cli/demo/relay.js');
-  const code = readFileSync(new URL('../../src/cli/demo/relay.ts', import.meta.url), 'utf8').split('source.pipe(')[1];
-  for (const step of LISTING.split('\n').slice(1, -2)) expect(code).toContain(step.trim());
+it.each([
+  ['relay', LISTING],
+  ['refusals', ACTOR_LISTING],
+])('the listing that it shows is the code that it runs: %s', (name, listing) => {
+  const file = readFileSync(new URL(`../../src/cli/demo/${name}.ts`, import.meta.url), 'utf8');
+  const code = file.split('source.pipe(')[1].replace(': RecordContext<string>', '');
+  for (const step of listing.split('\n').slice(1, -2)) expect(code).toContain(step.trim());
 });

@@ -4,6 +4,7 @@ import type { Counts } from '../../engine/status.js';
 import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { exact } from '../support/format.js';
 import type { Feed } from './feed.js';
+import type { Refusals } from './refusals.js';
 
 interface Finding {
   readonly holds: boolean;
@@ -30,6 +31,14 @@ export function audit({ events, expected }: Feed, counts: Counts, arrivals: read
   const isAsExpected = isDeepStrictEqual(bodies, expected);
   if (expected) find(isAsExpected, "Each key's records are in order, and byte for byte as expected");
   return findings;
+}
+
+/** Holds the actors' counts against a plain search of what was read back. */
+export function auditRefusals({ counts }: Pick<Refusals, 'counts'>, arrivals: readonly Arrival[]): Finding {
+  const refused = arrivals.filter(({ body }) => body.includes('"httpStatusCode":403')).map(({ key = '' }) => key);
+  const isExact = (key: string): boolean => counts.get(key) === refused.filter((other) => other === key).length;
+  const text = `The actors counted each of ${exact(refused.length)} refusals once, across the restart`;
+  return { holds: [...new Set(refused)].every(isExact), text };
 }
 
 export interface Arrival {

@@ -6,8 +6,9 @@ import { type LocalHub, startLocalHub } from '../../testing/index.js';
 import { startMonitor } from '../monitor/monitor.js';
 import { read, type Watched } from '../monitor/readings.js';
 import { byteSize, clip, exact, type Paint, paintFor } from '../support/format.js';
-import { type Arrival, audit, readBack } from './audit.js';
+import { type Arrival, audit, auditRefusals, readBack } from './audit.js';
 import { type Feed, feedFromFiles, sampleFeed } from './feed.js';
+import { ACTOR_LISTING, countRefusals, type Refusals } from './refusals.js';
 import { INPUT, LISTING, OUTPUT, relay } from './relay.js';
 import { Waterfall } from './waterfall.js';
 
@@ -33,8 +34,7 @@ export async function runDemo(paths: readonly string[], isTraced: boolean = fals
   });
   try {
     const waterfall = isTraced ? new Waterfall() : undefined;
-    const listing = LISTING.split('\n').map((line) => paint('cyan', line));
-    section('A relay from one event hub to another, both on this machine', listing);
+    section('A relay from one event hub to another, both on this machine', asCode(LISTING));
     const bytes = byteSize(sizes.reduce((sum, size) => sum + size));
     section('Running it');
     mark(true, `Started a local hub on ${hub.namespace}, with ${PARTITIONS} partitions in and ${PARTITIONS} out`);
@@ -47,9 +47,14 @@ export async function runDemo(paths: readonly string[], isTraced: boolean = fals
     }
     for (const rejection of rejections) console.log(`${INDENT}  ${paint('dim', clip(rejection, width - 2))}`);
 
-    const arrivals = await readBack(hub.connectionString, OUTPUT);
+    const [arrivals, refusals] = await Promise.all([
+      readBack(hub.connectionString, OUTPUT),
+      // Only the sample is known to have a key vault's logs.
+      paths.length === 0 ? countRefusals(hub.connectionString, counts.delivered) : undefined,
+    ]);
     if (arrivals.length > 0) section(`Some of what is in '${OUTPUT}' now`, samplesOf(arrivals));
-    const findings = audit(feed, counts, arrivals);
+    if (refusals) showActors(refusals);
+    const findings = [...audit(feed, counts, arrivals), ...(refusals ? [auditRefusals(refusals, arrivals)] : [])];
     section('Does it add up?');
     for (const { holds, text } of findings) mark(holds, text);
     if (waterfall) section('One batch, from receipt to checkpoint', waterfall.lines(width, paint));
@@ -113,6 +118,17 @@ function section(title: string, lines: readonly string[] = []): void {
 
 function mark(holds: boolean, text: string): void {
   console.log(`${INDENT}${holds ? paint('green', '✓') : paint('red', '✗')} ${clip(text, width - 2)}`);
+}
+
+function asCode(listing: string): string[] {
+  return listing.split('\n').map((line) => paint('cyan', line));
+}
+
+function showActors({ restartedAfter, alerts, counts }: Refusals): void {
+  section('An actor for each key vault counts the requests that it refused', asCode(ACTOR_LISTING));
+  console.log();
+  mark(true, `Stopped it after ${counted(restartedAfter, 'event')}, and started it again from its stored state`);
+  for (const key of alerts) mark(true, `Alert for ${shorten(key)}, now at ${counts.get(key)}`);
 }
 
 /** Taken at even steps, so that they differ. */
