@@ -8,6 +8,7 @@ import { until } from '../helpers/until.js';
 
 const example = (name) => fileURLToPath(new URL(`../../examples/${name}`, import.meta.url));
 const bodies = (hub, name) => hub.events(name).map(({ body }) => JSON.parse(body.toString()));
+const linesOf = (text) => (text.match(/.+\n/g) ?? []).map((line) => JSON.parse(line));
 
 const KEPT = { resourceId: 'checkout', level: 'Error' };
 const LOGS = { body: { records: [KEPT, { resourceId: 'checkout', level: 'Verbose' }] } };
@@ -72,6 +73,65 @@ test('publish.mjs publishes every reading, in order for each device', async () =
   expect(await start('publish.mjs').ended).toMatchObject({ code: 0, stdout: 'The hub has confirmed 60 readings\n' });
   const ticks = bodies(hub, 'readings').flatMap(({ device, tick }) => (device === 'kiln-1' ? [tick] : []));
   expect(ticks).toEqual(Array.from({ length: 20 }, (_, index) => 3 * index + 1));
+});
+
+test('silent-devices.mjs averages each minute, tells of silence, and says neither again after a restart', async () => {
+  const { hub, options, start } = await setUp({ readings: 2 });
+  const publish = (time, deviceId, watts) =>
+    hub.publish('readings', [{ body: { deviceId, watts } }], { enqueuedTime: new Date(time) });
+  const runUntil = async (lineCount) => {
+    const watcher = start('silent-devices.mjs');
+    await until(() => linesOf(watcher.stdout).length >= lineCount);
+    watcher.child.kill('SIGINT');
+    const { code, stdout } = await watcher.ended;
+    expect(code).toBe(0);
+    return linesOf(stdout);
+  };
+
+  publish('2025-06-03T09:00:10Z', 'kiln', 100);
+  publish('2025-06-03T09:00:20Z', 'kiln', 'off');
+  publish('2025-06-03T09:00:50Z', 'kiln', 200);
+  publish('2025-06-03T09:02:59Z', 'kiln', 30);
+  expect(await runUntil(3)).toEqual([
+    { device: 'kiln', minute: '2025-06-03T09:00:00.000Z', averageWatts: 150 },
+    { device: 'kiln', minute: '2025-06-03T09:02:00.000Z', averageWatts: 30 },
+    { device: 'kiln', silentAfterMinutes: 2 },
+  ]);
+  expect(linesOf(readFileSync(join(options.cwd, 'dead-letters.ndjson'), 'utf8'))).toHaveLength(1);
+
+  publish('2025-06-03T10:00:00Z', 'pump', 7);
+  expect(await runUntil(2)).toMatchObject([{ averageWatts: 7 }, { device: 'pump', silentAfterMinutes: 1 }]);
+});
+
+test('sign-ins.yaml tells of ten failures that are spread over partitions, and of nothing less', async () => {
+  const { hub, options } = await setUp({ 'sign-ins': 4 });
+  const start = Date.parse('2025-06-03T09:00:00Z');
+  const signIn = (userPrincipalName, id, time, resultType = '50126') => ({
+    time: new Date(time),
+    resultType,
+    callerIpAddress: `203.0.113.${id % 3}`,
+    properties: { id: userPrincipalName + id, userPrincipalName },
+  });
+  for (let n = 0; n < 10; n++) {
+    const time = start + n * 30_000;
+    const records = [
+      signIn('ada', n, time),
+      signIn('repeated', Math.min(n, 8), time),
+      signIn('successful', n, time, '0'),
+      signIn('slow', n, start + n * 40_000),
+    ];
+    hub.publish('sign-ins', [{ body: { records } }], {
+      partitionId: String(n % 4),
+      enqueuedTime: new Date(time + 180_000),
+    });
+  }
+  copyFileSync(example('sign-ins.yaml'), join(options.cwd, 'sign-ins.yaml'));
+
+  const { code, stdout } = await rxhub(['run', 'sign-ins.yaml', '--until-caught-up'], options);
+  expect(code).toBe(0);
+  expect(linesOf(stdout)).toMatchObject([
+    { key: 'ada', start: '2025-06-03T09:00:00.000Z', value: { failures: 10, addresses: 3 } },
+  ]);
 });
 
 test('unit-test.mjs passes', async () => {

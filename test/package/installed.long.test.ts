@@ -54,7 +54,9 @@ describe.each(origins)('installed from $origin', ({ origin, spec }) => {
   });
 
   test('its types, and the examples, pass a strict check with every declaration file', async () => {
-    const examples = ['relay', 'service', 'publish', 'smoke-test'].map((name) => `examples/${name}.mjs`);
+    const examples = ['relay', 'service', 'publish', 'silent-devices', 'smoke-test'].map(
+      (name) => `examples/${name}.mjs`,
+    );
     const flags = '--noEmit --strict --skipLibCheck false --checkJs --module nodenext --lib es2023 --types node';
     const tsc = join(ROOT, 'node_modules/.bin/tsc');
     expect(await run(tsc, [...flags.split(' '), 'types.mts', 'types.cts', ...examples], project)).toBe('');
