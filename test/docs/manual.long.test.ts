@@ -85,10 +85,28 @@ shown('stock operators drop inside flatMapValue', ['const enriched'], async (cod
   expect((await runTypeScript(RECORDS + given + code + printing('enriched'))).stdout).toBe('["a"]\n');
 });
 
-shown('the unit test passes, and can fail', ['assert.deepEqual'], async (code) => {
+shown('the unit test passes, and can fail', ['const sink = toMemory'], async (code) => {
   await runTypeScript(code);
   await expect(runTypeScript(code.replace('{ id: 1 }', '{ id: 2 }'))).rejects.toThrow('AssertionError');
 });
+
+shown("the README's actor tells of a silent device", ['const alerts'], async (code) => {
+  const { hub, bodies, env } = await startHub({ readings: 1, alerts: 1 });
+  hub.publish('readings', Array(3).fill('{"deviceId":"kiln"}'), { enqueuedTime: new Date(Date.now() - 600_000) });
+  await runTypeScript(`const checkpoints = memoryCheckpoints(); ${code} await firstValueFrom(alerts);`, env);
+  expect(bodies('alerts')).toEqual(['{"device":"kiln","silentAfter":3}']);
+});
+
+shown(
+  'the stateful steps pass their test, and sum each minute with no repeat',
+  ['const silence', 'const perMinute', 'const pipeline = testPipeline'],
+  async (...blocks) => {
+    const summing = `const sums = testPipeline((source) => source.pipe(once, groupByKey('$.deviceId'), perMinute));
+      await sums.send(...[1, 1, 2].map((messageId) => ({ body: { messageId, deviceId: 'kiln', watts: 5 } })));
+      console.log((await sums.advanceBy(60_000)).map(({ value }) => value.toFixed()).join());`;
+    expect((await runTypeScript(blocks.join('') + summing)).stdout).toBe('10\n');
+  },
+);
 
 shown('a hub sink relays', ['const receipts'], async (code) => {
   const { hub, env } = await startHub({ logs: 1, processed: 1 });

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { temporaryFolder } from '../helpers/process.js';
 import { ROOT, run } from '../package/install.js';
 
-export const PAGES = ['README.md', 'docs/api.md', 'docs/configuration.md', 'docs/sinks.md'];
+export const PAGES = ['README.md', 'docs/api.md', 'docs/configuration.md', 'docs/sinks.md', 'docs/state.md'];
 
 /** All the fenced blocks of those pages, but for samples of output. */
 export const BLOCKS = PAGES.flatMap((page) => {
@@ -34,9 +34,10 @@ export function userProject(files = {}) {
 
 const IMPORTS = `
   import assert from 'node:assert/strict';
+  import { actor, distinctValue, memoryCheckpoints, type RecordOperator, timeWindow } from 'rxhub';
   import { flatMapValue, fromEventHubs, fromValues, groupByKey, handle, type Payload, routeTo, type Sink } from 'rxhub';
   import { sendBatches, splitRecords, storeAndForward, stringify, toEventHubs, toFile } from 'rxhub';
-  import { filter, lastValueFrom, of, switchMap, toArray } from 'rxjs';
+  import { filter, firstValueFrom, lastValueFrom, of, switchMap, toArray } from 'rxjs';
   const connectionString = process.env.HUB;`;
 
 /** Checks the types of a script that may use what the manual's fragments take for granted, runs it, and gives its output. */
