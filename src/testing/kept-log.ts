@@ -65,7 +65,9 @@ export class KeptLogReader implements Reader {
     const { run, log } = this;
     const fence = await log.store.fence(WHOLE_HUB, async () => {});
     if (run.isStopped) return fence.close();
-    const committer = new StateCommitter(run, fence, 0, {
+    const committer = new StateCommitter(run, fence, {
+      intervalMs: 0,
+      protocol: undefined,
       trace: async (_positions, write) => (log.losesCommits ? undefined : write()),
       committed: () => {},
       failed: (error) => run.fail(error),
