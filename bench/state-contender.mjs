@@ -1,6 +1,11 @@
 import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { Contender } from './contender.mjs';
+
+/** Many times what a compaction takes between two of its files. */
+const REST_MS = 1000;
 
 /** A row that measures what a large state costs: in bytes written, in pauses, at a restart, and in memory. */
 export class StateContender extends Contender {
@@ -20,7 +25,7 @@ export class StateContender extends Contender {
     const restartMs = await this.#restart();
     await this.startProfile();
 
-    const before = filesIn(this.folder);
+    const before = await filesAtRest(this.folder);
     const changed = await this.#publish(changedKeys);
     await this.#awaitCommit();
     const commitBytes = bytesAdded(before, filesIn(this.folder));
@@ -80,6 +85,15 @@ function filesIn(folder) {
     if (stats?.isFile()) sizes.set(`${name} ${stats.ino}`, stats.size);
   }
   return sizes;
+}
+
+/** Waits out any compaction, whose bytes would be taken for the next commit's. */
+async function filesAtRest(folder) {
+  for (;;) {
+    const files = filesIn(folder);
+    await sleep(REST_MS);
+    if (isDeepStrictEqual(files, filesIn(folder))) return files;
+  }
 }
 
 const bytesAdded = (before, after) =>
