@@ -37,10 +37,22 @@ const burstAfter = (prelude, preludeEvents) => ({
 });
 const small = (count) => times(count, (n) => record(n % 8, 10));
 
+const MILLION_KEYS = {
+  partitions: 4,
+  events: 10_000,
+  delivered: 1_000_000,
+  sinkIsLocal: true,
+  fill(hub) {
+    const event = (n) => logs(times(100, (index) => record(`device-${n}-${index}`, 50)));
+    hub.publish('in', times(10_000, event));
+  },
+};
+
 /**
  * - The budget is the default one, unless `budgetMb` is given.
  * - `fill` runs before the pipeline starts, and `feed` beside it.
  * - With `stopsSink`, or once `feed` says so, the output hub confirms nothing until the pipeline has reported a stall.
+ * - With `stateMb`, each key has an actor and a timer, which are kept in files.
  * - With `stuckPartition`, that partition's records wait in a callback until all the others have been delivered.
  */
 export const CASES = {
@@ -67,15 +79,12 @@ export const CASES = {
     (hub) => hub.publish('in', small(40_000)),
     40_000,
   ),
-  'a million distinct keys': {
-    partitions: 4,
-    events: 10_000,
-    delivered: 1_000_000,
-    sinkIsLocal: true,
-    fill(hub) {
-      const event = (n) => logs(times(100, (index) => record(`device-${n}-${index}`, 50)));
-      hub.publish('in', times(10_000, event));
-    },
+  'a million distinct keys': MILLION_KEYS,
+  'a million actors and timers, in a capped heap, plus twice the limit on state': {
+    ...MILLION_KEYS,
+    stateMb: 256,
+    // Where it has room, V8 lets garbage grow to three times what is alive, and a state is all alive.
+    nodeFlags: ['--max-old-space-size=1024'],
   },
   'a filter that keeps 1 record in 200, and a stopped sink': {
     ...backlog(4, 750, logs(times(200, (n) => record(n === 0 ? 'keep' : 'drop', 975))), 1),

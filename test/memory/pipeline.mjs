@@ -1,7 +1,10 @@
 // Relays one case to its end. Prints "stalled" when the source says so, and last of all its counts and its peak.
 import '../helpers/loopback-only.mjs';
+import { join } from 'node:path';
 import {
+  actor,
   batchWindow,
+  fileCheckpoints,
   filterValue,
   fromEventHubs,
   groupByKey,
@@ -13,8 +16,8 @@ import {
 import { identity, lastValueFrom, pipe } from 'rxjs';
 import { CASES, MB } from './cases.mjs';
 
-const [name, budgetMb, input, output] = process.argv.slice(2);
-const { partitions, events, delivered, split = true, keep, sinkIsLocal, stuckPartition } = CASES[name];
+const [name, budgetMb, folder, input, output] = process.argv.slice(2);
+const { partitions, events, delivered, split = true, keep, sinkIsLocal, stuckPartition, stateMb } = CASES[name];
 const PATIENT = { timeoutMs: 600_000 };
 
 const source = fromEventHubs({
@@ -22,6 +25,7 @@ const source = fromEventHubs({
   eventHub: 'in',
   startPosition: 'earliest',
   maxBufferBytes: budgetMb * MB,
+  ...(stateMb && { maxStateBytes: stateMb * MB, checkpoints: fileCheckpoints({ path: join(folder, 'checkpoints') }) }),
   stopAfterEvents: events,
   stallTimeoutMs: 4000,
   drainTimeoutMs: 600_000,
@@ -46,6 +50,17 @@ function handleAllBut(partitionId) {
   );
 }
 
+const countByKey = () =>
+  actor({
+    name: 'count',
+    initial: () => ({ count: 0 }),
+    onRecord({ count }, _record, { time, setTimer }) {
+      setTimer('forget', time + 3_600_000);
+      return { count: count + 1 };
+    },
+    onTimer: (_state, _name, { stop }) => stop(),
+  });
+
 // With a key for each record, a hub would take a million sends.
 const sink = sinkIsLocal
   ? { send: () => new Promise(setImmediate) }
@@ -57,7 +72,8 @@ await lastValueFrom(
     keep ? filterValue((record) => record.get('$.key') === keep) : identity,
     stuckPartition
       ? handleAllBut(stuckPartition)
-      : pipe(groupByKey('$.key'), batchWindow(), sendBatches(sink, PATIENT)),
+      : pipe(groupByKey('$.key'), stateMb ? countByKey() : identity, batchWindow(), sendBatches(sink, PATIENT)),
   ),
+  { defaultValue: undefined },
 );
 console.log(JSON.stringify({ ...source.snapshot().counts, peakMb: Math.ceil(process.resourceUsage().maxRSS / 1024) }));
