@@ -4,6 +4,7 @@ import { createServer, request } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
 import { lastValueFrom, Subject } from 'rxjs';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
+import { read, summarizeState } from '../../src/cli/monitor/readings.js';
 import { actor, blobCheckpoints, fromEventHubs, groupByKey, handle } from '../../src/index.js';
 import { startLocalHub } from '../../src/testing/index.js';
 import { startAzurite } from '../helpers/azurite.mjs';
@@ -95,6 +96,8 @@ function plannedSuite(createHub) {
     const handled = first.handled();
     await fleet.publishUntil(() => first.handled() > handled + 100);
     expect(others.map(({ handled }) => handled())).toEqual([0, 0]);
+    await until(() => others.every(({ source }) => summarizeState(read(source)).isStandingBy));
+    expect(summarizeState(read(first.source)).isStandingBy).toBe(false);
 
     await Promise.all([first.drain(), fleet.publishUntil(() => others.some(({ reads }) => reads(PARTITIONS)))]);
     const [second, third] = others[0].has(PARTITIONS) ? others : others.toReversed();
