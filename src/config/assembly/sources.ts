@@ -14,6 +14,7 @@ import { commonSourceShape, type HubSourceConfig, type SourceConfig, type StoreC
 import { without } from '../values.js';
 import { buildSink } from './sinks.js';
 import type { Site } from './site.js';
+import { takesWholeHub } from './stateful.js';
 
 /** The settings of a source that the library has no option for. */
 const NOT_OPTIONS = { ...commonSourceShape, type: true };
@@ -31,7 +32,8 @@ export function buildSource(name: string, config: SourceConfig, site: Site): Sou
   return findings.attempt(path, () => {
     if (config.type === 'eventHubs') {
       const options = hubOptions(name, config, site);
-      if (!findings.hasProblemWithin([...path, 'checkpoints'])) requireShareable(options, workers);
+      const readers = takesWholeHub(config, site.config) ? 1 : workers;
+      if (!findings.hasProblemWithin([...path, 'checkpoints'])) requireShareable(options, readers);
       return fromEventHubs({ ...options, ...common });
     }
     requireShareable(undefined, workers);

@@ -6,7 +6,7 @@ import { timeWindow } from '../../operators/time-window.js';
 import type { Totals } from '../../records/aggregates.js';
 import { aggregatesOf } from '../aggregates.js';
 import type { Path } from '../dialect.js';
-import type { Config, Step, Steps } from '../schema.js';
+import type { Config, HubSourceConfig, Step, Steps } from '../schema.js';
 import type { Blueprint } from './site.js';
 
 /** Emits `{ key, start, end, value }` as a record of JSON, with a member of `value` for each aggregate. */
@@ -57,6 +57,12 @@ export function checkStatefulSteps({ config, findings }: Blueprint): void {
       }
     }
   }
+}
+
+/** Whether the source feeds a stateful step in hub scope, and so has one reader however many workers there are. */
+export function takesWholeHub({ steps, to, stateScope }: HubSourceConfig, config: Config): boolean {
+  const lists = [steps, ...(to ?? Object.keys(config.sinks)).map((sink) => config.sinks[sink]?.steps)];
+  return stateScope !== 'partition' && lists.some((list) => !statefulIn(list, [], config).next().done);
 }
 
 function nameTaken(first: NamedStep, second: NamedStep, source: string): string {

@@ -217,3 +217,19 @@ it('shares state in partition scope, and its limit', async () => {
   expect([code, stderr]).toEqual([1, expect.stringMatching(/maxStateBytes, which is 10\./)]);
   expect(stderr).not.toContain('restarts');
 });
+
+it("runs a config's state in hub scope on one worker, and stays ready while the others share its second source", async () => {
+  const { at, source, publish } = await startHub();
+  const logs = { ...source, clockMargin: '50ms', steps: [{ distinct: { name: 'once', by: '$.n', ttl: '1h' } }] };
+  const other = { type: 'eventHubs', ...at('processed'), checkpoints: { type: 'blob', ...(await blobs()) } };
+  const { path } = project({ workers: 2, sources: { logs, other }, sinks: { out: { type: 'stdout' } } });
+  const run = startRxhub(['run', path, '--metrics-port', 0]);
+  const [url] = await until(() => /http:\/\/127\.0\.0\.1:\d+/.exec(run.stderr));
+  publish({ n: 1 }, { n: 1 }, { n: 2 });
+  await until(() => run.stdout.includes('"n":2') && /"worker":2.*"type":"reading"/.test(run.stderr));
+  await until(async () => (await fetch(`${url}/readyz`)).ok);
+  run.child.kill('SIGTERM');
+  const { code, stdout, stderr } = await run.ended;
+  expect([code, linesOf(stdout).toSorted()]).toEqual([0, ['{"n":1}', '{"n":2}']]);
+  expect(stderr).toContain('only one of 2 workers reads it');
+});
