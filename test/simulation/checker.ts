@@ -2,7 +2,7 @@ import { MAX_EVENT_BYTES } from './hub.js';
 
 export const STALL_TIMEOUT_MS = 10_000;
 /** The watchdog's period twice over, and the slowest request that the weather makes. */
-const MAX_SILENCE_MS = 2 * STALL_TIMEOUT_MS + 30_000;
+export const MAX_SILENCE_MS = 2 * STALL_TIMEOUT_MS + 30_000;
 
 /** One replica's hold on one partition, from its assignment until the replica knows that it is over. */
 export class Tenure {
@@ -30,11 +30,8 @@ export class Checker {
   readonly #records = new Map();
   /** By partition and key: the records that have yet to arrive, in order. */
   readonly #expected = new Map();
-  readonly #world;
 
-  constructor(world) {
-    this.#world = world;
-  }
+  constructor(readonly world) {}
 
   require(condition, promise, detail = () => '') {
     if (!condition) this.violation ??= `${promise}: ${detail()}`;
@@ -53,7 +50,7 @@ export class Checker {
 
   /** With `latest`, all is owed from wherever a partition is first read. */
   reading(tenure, log, after) {
-    const { startPosition, hub } = this.#world;
+    const { startPosition, hub } = this.world;
     log.floor ??= startPosition === 'latest' ? after : -1;
     const goesOn = after === (tenure.through ?? after) || (after === -1 && hub.generation > 0);
     this.require(goesOn, 'goes on where it was', () => `${log.partitionId}/${after} for ${tenure.through}`);
@@ -70,7 +67,7 @@ export class Checker {
       () => `${partitionId}/${sequenceNumber} for ${expected}`,
     );
     tenure.through = sequenceNumber;
-    tenure.activeAt = this.#world.clock.now();
+    tenure.activeAt = this.world.clock.now();
     const kept = records.filter(({ fate }) => fate !== 'drop');
     if (kept.length === 0) return;
     // A tenure reads an event twice if it learns late that the hub was made anew.
@@ -78,8 +75,15 @@ export class Checker {
     tenure.unconfirmed.set(event, new Set(kept.map(({ id }) => id)));
   }
 
+  /** What a sink is to know of a record or a dead letter. */
+  read({ value }) {
+    const text = value.bytes.toString();
+    const { id, fate } = JSON.parse(text);
+    return { id, fate, text };
+  }
+
   sending({ id, tenure }) {
-    this.require(tenure.state !== 'over', 'no send after a loss', () => id);
+    this.require(tenure?.state !== 'over', 'no send after a loss', () => id);
   }
 
   arrived({ id, text }, fate) {
@@ -101,7 +105,7 @@ export class Checker {
     const entry = this.#records.get(id);
     const { event } = entry;
     entry.isDone = true;
-    tenure.activeAt = this.#world.clock.now();
+    tenure.activeAt = this.world.clock.now();
     const waiting = tenure.unconfirmed.get(event);
     if (!waiting?.delete(id) || waiting.size > 0) return;
     tenure.unconfirmed.delete(event);
@@ -113,7 +117,7 @@ export class Checker {
     const tenure = replica.tenures.get(partitionId);
     const isFinishing = tenure?.isCommitting && !tenure.isTaken;
     this.require(tenure?.state !== 'over' || isFinishing, 'no checkpoint after a loss', where);
-    if (!log || (log.floor === undefined && this.#world.startPosition === 'latest')) return;
+    if (!log || (log.floor === undefined && this.world.startPosition === 'latest')) return;
     const finished = this.finishedThrough(log);
     this.require(sequenceNumber <= finished, 'no loss', () => `${where()}, and event ${finished + 1} is not done`);
   }
@@ -136,9 +140,9 @@ export class Checker {
     for (const [partitionId, tenure] of replica.tenures) {
       if (tenure.state !== 'held') continue;
       heldBytes += tenure.heldBytes;
-      const isIdle = tenure.heldBytes === 0 && tenure.through === this.#world.hub.logs[partitionId].last;
-      if (isIdle || replica.isDraining || tenure.isRecalled) tenure.activeAt = this.#world.clock.now();
-      const isSilent = this.#world.clock.now() - Math.max(tenure.activeAt, replica.explainedAt) > MAX_SILENCE_MS;
+      const isIdle = tenure.heldBytes === 0 && tenure.through === this.world.hub.logs[partitionId].last;
+      if (isIdle || replica.isDraining || tenure.isRecalled) tenure.activeAt = this.world.clock.now();
+      const isSilent = this.world.clock.now() - Math.max(tenure.activeAt, replica.explainedAt) > MAX_SILENCE_MS;
       this.require(!isSilent, 'no silent stall', () => `${replica.name} on partition ${partitionId}`);
     }
     this.require(

@@ -5,6 +5,8 @@ export const MAX_EVENT_BYTES = 2 ** 20;
 /** Events say that they are this many times their size, so that small ones fill budgets and inboxes. */
 const SCALE = 128;
 const MAX_OVERSHOOT_EVENTS = 12;
+/** Enqueued times are this coarse, so that events tie with each other and with timers. */
+export const GRAIN_MS = 250;
 
 const offsetOf = ({ generation }, sequenceNumber) => (sequenceNumber < 0 ? '-1' : `${generation}:${sequenceNumber}:at`);
 
@@ -62,22 +64,23 @@ export class SimulatedHub {
     for (const link of this.#attached.values()) link?.fail(badWeather('link-detached'));
   }
 
-  publish(keyCount) {
-    const { random } = this.#world;
-    const partition = random.between(0, this.logs.length - 1);
-    const log = this.logs[partition];
+  publish(partitionId, keyCount) {
+    const { random, clock } = this.#world;
+    const log = this.logs[partitionId];
+    const time = clock.trueTime() - (clock.trueTime() % GRAIN_MS);
     const sequenceNumber = log.events.length;
     const records = Array.from({ length: random.between(0, 4) }, (_, index) => ({
-      id: `${log.generation}/${partition}/${sequenceNumber}/${index}`,
+      id: `${log.generation}/${partitionId}/${sequenceNumber}/${index}`,
       key: random.chance(0.1) ? undefined : `key-${random.between(1, keyCount)}`,
       fate: random.chance(0.8) ? 'deliver' : random.pick(['drop', 'drop', 'reject']),
+      at: time - GRAIN_MS * random.between(-4, 20),
       padding: 'é'.repeat(random.between(0, random.chance(0.1) ? 900 : 20)),
     }));
     const bytes = Buffer.from(JSON.stringify({ records }));
-    const event = { log, sequenceNumber, records, bytes, byteLength: bytes.length * SCALE };
+    const event = { log, sequenceNumber, time, records, bytes, byteLength: bytes.length * SCALE };
     log.events.push(event);
     this.#world.checker.published(event);
-    this.#attached.get(String(partition))?.wake();
+    this.#attached.get(partitionId)?.wake();
   }
 
   /** As a stranger's processor would. */
@@ -96,18 +99,22 @@ export class SimulatedHub {
       partitionIds: () => ask(() => this.logs.map((_, partition) => String(partition))),
       partitionRange: (partitionId) =>
         ask(() => {
-          const { weather, random } = this.#world;
           const log = this.logs[partitionId];
-          const sequenceNumber = Math.max(
-            -1,
-            log.last - (weather.strikes('trailing reply') ? random.between(1, 5) : 0),
-          );
+          const sequenceNumber = this.#reportedEnd(log);
           const last = { sequenceNumber, offset: offsetOf(log, sequenceNumber) };
           return { firstSequenceNumber: 0, last, lastEnqueuedTime: undefined, hubCreatedAt: log.generation };
         }),
       openReceiver: (partitionId, cursor, listener) => new Link(this.#world, replica, partitionId, cursor, listener),
       close: async () => {},
     };
+  }
+
+  /** A reply that trails hides no event that is older than the margin, where the world has promised one. */
+  #reportedEnd({ events, last }) {
+    const { weather, random, clock, clockMarginMs = Number.POSITIVE_INFINITY } = this.#world;
+    if (!weather.strikes('trailing reply')) return last;
+    const lastOld = events.findLastIndex(({ time }) => time < clock.trueTime() - clockMarginMs);
+    return Math.max(lastOld, last - random.between(1, 5));
   }
 }
 
@@ -193,7 +200,7 @@ class Link {
 
   #soon(act) {
     this.#timer?.cancel();
-    this.#timer = this.#world.clock.later(this.#world.weather.latencyMs(), () => {
+    this.#timer = this.replica.clock.later(this.#world.weather.latencyMs(), () => {
       this.#timer = undefined;
       act();
     });
@@ -202,7 +209,7 @@ class Link {
 
 /** The tenure and the event ride along, so that a sink can tell under which one a record was read. */
 function hubEvent(event, tenure) {
-  const { log, sequenceNumber, bytes, byteLength } = event;
+  const { log, sequenceNumber, time, bytes, byteLength } = event;
   return {
     value: new Payload(Buffer.from(bytes)),
     byteLength,
@@ -210,7 +217,7 @@ function hubEvent(event, tenure) {
     partitionId: log.partitionId,
     sequenceNumber,
     offset: offsetOf(log, sequenceNumber),
-    enqueuedTime: new Date(0),
+    enqueuedTime: new Date(time),
     partitionKey: undefined,
     properties: { readUnder: () => ({ tenure, event }) },
     systemProperties: {},

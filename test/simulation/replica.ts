@@ -18,6 +18,7 @@ const BUG = new Error('Simulated: a callback threw.');
 /** The real source, consumer group and operators, between a simulated hub, store and sinks. */
 export class Replica {
   state: 'running' | 'draining' | 'ended' | 'crashed' = 'running';
+  readonly clock;
   readonly source;
   readonly maxBufferBytes;
   /** Behind `snapshot().counts`, and cheap enough to read at every step. */
@@ -29,57 +30,81 @@ export class Replica {
   /** When it last reported a retry or a stall. */
   explainedAt = 0;
   #hasBug = false;
+  /** The steps that have a `retry()` below them. */
+  #retried = [];
   readonly #stop = new Subject();
-  readonly #subscription;
-  readonly #world;
+  #subscription;
 
   constructor(
-    world,
+    readonly world,
     readonly name,
   ) {
-    const { random, checker, trace, clock } = world;
-    this.#world = world;
-    this.maxBufferBytes = random.pick([1, 2 ** 18, 2 ** 22, 2 ** 27]);
-    const options = {
-      startPosition: world.startPosition,
-      balanceIntervalMs: world.timing.balanceIntervalMs,
+    this.clock = world.clock.forProcess();
+    this.maxBufferBytes = world.random.pick([1, 2 ** 18, 2 ** 22, 2 ** 27]);
+    const endpoint = { system: 'eventhubs', name: 'in', address: 'simulated' };
+    this.source = hubSource(endpoint, this.options(), async (scope) => this.connect(scope), this.clock);
+    this.source.events.subscribe(({ type, message }) => {
+      world.trace(`${name}: ${message}`);
+      if (type === 'retrying' || type === 'stalled') this.explainedAt = this.clock.now();
+    });
+  }
+
+  options() {
+    const { random, startPosition, timing } = this.world;
+    return {
+      startPosition,
+      balanceIntervalMs: timing.balanceIntervalMs,
       maxBufferBytes: this.maxBufferBytes,
       checkpointIntervalMs: random.pick([10, 1000, 5000]),
       stallTimeoutMs: STALL_TIMEOUT_MS,
       drainOn: this.#stop,
-      deadLetter: simulatedSink(world, this, 'reject'),
+      deadLetter: simulatedSink(this.world, this, 'reject'),
       logger: { debug() {}, info() {}, warn() {}, error() {} },
     };
-    this.source = hubSource(
-      { system: 'eventhubs', name: 'in', address: 'simulated' },
-      options,
-      async () => this.#connect(),
-      clock,
-    );
-    this.source.events.subscribe(({ type, message }) => {
-      trace(`${name}: ${message}`);
-      if (type === 'retrying' || type === 'stalled') this.explainedAt = clock.now();
-    });
+  }
 
+  /** Those between the split and the batches. */
+  steps() {
+    return [this.world.random.chance(0.3) ? this.lookUp() : identity, ...this.filterAndKey()];
+  }
+
+  filterAndKey() {
+    return [filterValue((record) => record.get('$.fate') !== 'drop'), groupByKey('$.key')];
+  }
+
+  lookUp() {
+    const { random } = this.world;
+    const lookUp = async (record) => {
+      await this.clock.sleep(random.between(1, 50));
+      if (this.#retried.includes(step)) this.#mayThrow();
+      return record;
+    };
+    const step = flatMapValue(lookUp, { concurrency: random.pick([1, 16]) });
+    return step;
+  }
+
+  start() {
+    const { random, checker } = this.world;
     const window = { maxEvents: random.pick([1, 5, 1000]), lingerMs: random.pick([0, 100, 2000]) };
-    const lookUp = (record) => clock.sleep(random.between(1, 50)).then(() => record);
     const retriesEarly = random.chance(0.3);
-    const steps = this.source.pipe(
+    const steps = this.steps();
+    const throwsAt = random.between(0, steps.length);
+    this.#retried = retriesEarly ? steps.slice(0, throwsAt) : steps;
+    const pipeline = this.source.pipe(
       tap(({ origin, upstream }) => {
         this.tally = upstream.tally;
-        checker.admitted(origin);
+        checker.admitted(origin, this);
       }),
       splitRecords(['azure_records']),
-      random.chance(0.3) ? flatMapValue(lookUp, { concurrency: random.pick([1, 16]) }) : identity,
+      ...steps.slice(0, throwsAt),
       tap(() => this.#mayThrow()),
       retriesEarly ? retry({ delay: (error) => this.#failed(error, 'closed') }) : identity,
-      filterValue((record) => record.get('$.fate') !== 'drop'),
-      groupByKey('$.key'),
+      ...steps.slice(throwsAt),
       random.chance(0.8) ? batchWindow(window) : identity,
       this.#lastStep(),
       retriesEarly ? identity : retry({ delay: (error) => this.#failed(error, 'ending') }),
     );
-    this.#subscription = steps.subscribe({ complete: () => this.#end('ended') });
+    this.#subscription = pipeline.subscribe({ complete: () => this.#end('ended') });
   }
 
   get isDead() {
@@ -114,12 +139,12 @@ export class Replica {
   lose(tenure, state = 'ending') {
     if (tenure?.state !== 'held') return;
     tenure.state = state;
-    if (state === 'ending') this.#world.endingTenures.push(tenure);
+    if (state === 'ending') this.world.endingTenures.push(tenure);
   }
 
   #lastStep() {
-    const { random, weather } = this.#world;
-    const sink = simulatedSink(this.#world, this, 'deliver');
+    const { random, weather } = this.world;
+    const sink = simulatedSink(this.world, this, 'deliver');
     const options = { timeoutMs: SEND_TIMEOUT_MS, concurrency: random.pick([1, 4, 64]) };
     if (random.chance(0.7)) return sendBatches(sink, options);
     const slowMs = random.pick([50, 700]);
@@ -131,36 +156,35 @@ export class Replica {
   }
 
   #mayThrow() {
-    if (!this.#hasBug || !this.#world.weather.isStormy) return;
+    if (!this.#hasBug || !this.world.weather.isStormy) return;
     this.#hasBug = false;
     throw BUG;
   }
 
   /** Emits to subscribe again at once, or completes. */
   #failed(error, state) {
-    const isExpected = error === BUG || (error.code === 'drain-timeout' && !this.#world.hasSettled);
-    this.#world.checker.require(isExpected, 'weather is retried', () => error.stack);
-    this.#world.trace(`${this.name} failed: ${error.message}`);
-    this.#world.weather.count(state === 'closed' ? 'retry() above the last step' : 'retry()');
+    const isBug = error === BUG || error.cause === BUG;
+    const isExpected = isBug || (error.code === 'drain-timeout' && !this.world.hasSettled);
+    this.world.checker.require(isExpected, 'weather is retried', () => error.stack);
+    this.world.trace(`${this.name} failed: ${error.message}`);
+    this.world.weather.count(state === 'closed' ? 'retry() above the last step' : 'retry()');
     for (const tenure of this.tenures.values()) this.lose(tenure, state);
-    return error === BUG && this.state === 'running' ? [0] : [];
+    return isBug && this.state === 'running' ? [0] : [];
   }
 
   #end(state) {
-    this.#world.checker.require(
-      state === 'crashed' || this.state !== 'running' || this.#subscription.closed,
-      'runs on',
-    );
+    this.world.checker.require(state === 'crashed' || this.state !== 'running' || this.#subscription.closed, 'runs on');
     this.state = state;
     for (const tenure of this.tenures.values()) this.lose(tenure);
   }
 
   /** The real group, with an ear on what it tells the source. */
-  #connect() {
-    const { hub, store, timing, clock } = this.#world;
+  connect(scope) {
+    const { clock } = this;
+    const { hub, store, timing } = this.world;
     const client = hub.clientFor(this);
     const [namespace, eventHub, consumerGroup] = NAMES;
-    const names = { namespace, eventHub, consumerGroup, ownerId: this.name };
+    const names = { namespace, eventHub, consumerGroup, ownerId: this.name, takesWholeHub: scope === 'hub' };
     const real = createStoreGroup({ store: store.clientFor(this), client, clock, ...names, ...timing });
     const taken = (tenure) => {
       if (tenure) tenure.isTaken = true;
@@ -174,7 +198,7 @@ export class Replica {
         listener.assigned(partitionId);
       },
       recalled: (partitionId) => {
-        this.#world.weather.count('hand-over');
+        this.world.weather.count('hand-over');
         this.tenures.get(partitionId).isRecalled = true;
         return listener.recalled(partitionId);
       },

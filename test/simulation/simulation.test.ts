@@ -7,7 +7,8 @@ import { Sender } from '../../src/engine/sending/sender.js';
 import { Ledger } from '../../src/engine/tracking/ledger.js';
 import { TrackedRecord } from '../../src/engine/tracking/record.js';
 import { Tenure } from '../../src/engine/tracking/tenure.js';
-import { seedsUpTo, simulate } from './simulate.js';
+import { search, seedsUpTo, simulate } from './simulate.js';
+import { World } from './world.js';
 
 const QUICK_SEEDS = 24;
 
@@ -15,11 +16,11 @@ afterEach(() => void vi.restoreAllMocks());
 
 test.each(process.env.SEED ? [Number(process.env.SEED)] : seedsUpTo(QUICK_SEEDS))(
   'seed %i keeps every promise',
-  simulate,
+  (seed) => simulate(World, seed),
 );
 
 test('a seed repeats its run', async () => {
-  expect(await simulate(7)).toEqual(await simulate(7));
+  expect(await simulate(World, 7)).toEqual(await simulate(World, 7));
 });
 
 /** Each plants a bug in the real code, through a public method. */
@@ -62,8 +63,5 @@ const BUGS = {
 
 test.each(Object.keys(BUGS))('the checker catches a bug that breaks “%s”, and prints the seed', async (promise) => {
   BUGS[promise]();
-  const search = async () => {
-    for (const seed of seedsUpTo(10 * QUICK_SEEDS)) await simulate(seed);
-  };
-  await expect(search()).rejects.toThrow(new RegExp(`^Seed \\d+, at \\d+ ms: ${promise}:`));
+  await expect(search(World, 10 * QUICK_SEEDS)).rejects.toThrow(new RegExp(`^Seed \\d+, at \\d+ ms: ${promise}:`));
 });

@@ -3,18 +3,20 @@ import { badWeather } from './weather.js';
 export const SEND_TIMEOUT_MS = 5000;
 
 /** Takes the records whose fate is `fate`: 'deliver' for the pipe's own sink, 'reject' for its dead letters. */
-export function simulatedSink({ weather, random, checker, clock: { sleep } }, replica, fate) {
-  const read = (delivery) => {
-    const text = delivery.value.bytes.toString();
-    const { id, fate } = JSON.parse(text);
-    return { id, fate, text, delivery, tenure: delivery.origin.properties.readUnder().tenure };
-  };
+export function simulatedSink({ weather, random, checker }, replica, fate) {
+  const { sleep } = replica.clock;
+  // What a timer gives was read under no tenure.
+  const read = (delivery) => ({
+    ...checker.read(delivery),
+    delivery,
+    tenure: delivery.origin.properties.readUnder?.().tenure,
+  });
   const store = (records) => {
     for (const record of records) checker.arrived(record, fate);
   };
   const confirm = (records) => {
     replica.confirmed[fate] += records.length;
-    for (const record of records) checker.confirmed(record);
+    for (const record of records) checker.confirmed(record, replica);
   };
 
   return {

@@ -23,17 +23,16 @@ export class SimulatedStore {
     return claims.flatMap((claim) => {
       const key = `${claim.consumerGroup}/${claim.partitionId}`;
       if (this.#ownerships.get(key)?.etag !== claim.etag) return [];
-      const { clock } = this.#world;
-      const granted = { ...claim, etag: String(++this.#claims), lastModifiedTimeInMs: clock.wallTime() - clock.skewMs };
+      const granted = { ...claim, etag: String(++this.#claims), lastModifiedTimeInMs: this.#world.clock.trueTime() };
       this.#ownerships.set(key, granted);
       return granted;
     });
   }
 
   /** For a stranger, who never renews it. */
-  steal(partitionId) {
+  steal(partitionId, ownerId = 'stranger') {
     const held = this.ownerships().find((record) => record.partitionId === partitionId);
-    if (held) this.#claim([{ ...held, ownerId: 'stranger' }]);
+    if (held) this.#claim([{ ...held, ownerId }]);
   }
 
   clientFor(replica) {

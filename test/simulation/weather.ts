@@ -1,7 +1,7 @@
 import { RxhubError } from '../../src/support/errors.js';
 
 /** The greatest chance of each, for one request or one delivery of events. */
-const FAULTS = {
+export const FAULTS = {
   delay: 0.1,
   'failed request': 0.15,
   'lost answer': 0.1,
@@ -16,8 +16,6 @@ const FAULTS = {
   'lost confirmation': 0.1,
   'send lands late': 0.05,
 };
-
-export const FAULT_NAMES = Object.keys(FAULTS);
 
 const errors = {};
 
@@ -38,12 +36,12 @@ export class Weather {
   readonly #usualLatencyMs;
   readonly #downUntil = {};
 
-  constructor(random, clock) {
+  constructor(random, clock, faults) {
     this.#clock = clock;
     this.#random = random;
     this.#usualLatencyMs = random.pick([2, 20, 100]);
     const chanceOf = (most) => (random.chance(0.6) ? most * random.next() : 0);
-    this.#chances = Object.fromEntries(FAULT_NAMES.map((name) => [name, chanceOf(FAULTS[name])]));
+    this.#chances = Object.fromEntries(Object.entries(faults).map(([name, most]) => [name, chanceOf(most)]));
   }
 
   strikes(fault) {
@@ -76,12 +74,12 @@ export class Weather {
   /** A request may fail on its way there or back, or arrive after its caller has given up. */
   async request(part, replica, serve) {
     const isSent = this.isReachable(part, replica);
-    await this.#clock.sleep(
+    await replica.clock.sleep(
       this.strikes('request lands late') ? this.#random.between(15_000, 25_000) : this.latencyMs(),
     );
     if (!isSent || this.strikes('failed request')) throw badWeather(`${part}-unreachable`);
     const answer = await serve();
-    await this.#clock.sleep(this.latencyMs());
+    await replica.clock.sleep(this.latencyMs());
     if (!this.isReachable(part, replica) || this.strikes('lost answer')) throw badWeather(`${part}-connection-lost`);
     return answer;
   }
