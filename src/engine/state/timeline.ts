@@ -217,6 +217,8 @@ export class Timeline {
   }
 
   readonly #cleared = ({ stretch, level }: Gate): void => {
+    // An abandoned record clears its gate too, and a step below a `retry()` would close its windows without it.
+    if (this.ending) return;
     for (const state of this.states.slice(level)) state.advance();
     const entry = this.#entries.get(stretch);
     if (!entry || !stretch.isClearThrough(this.states.length) || this.ending) return;

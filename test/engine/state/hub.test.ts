@@ -151,6 +151,19 @@ describe.each(['hub', 'partition'])('in %s scope', (stateScope) => {
     expect(calls).toBeGreaterThan(20);
     expect(source.root.state('count').get('a')).toBe(20);
   });
+
+  test('a window below retry() is not closed without the records that the failure abandoned', async () => {
+    const { toEnd, publish } = await stateful(1);
+    for (const time of [1, 2, 5000]) publish(0, 'a', time);
+    let calls = 0;
+    const failsOnce = flatMapValue(async (record) => {
+      if (++calls !== 2) return record;
+      await until(() => calls === 3);
+      throw new Error('Once.');
+    });
+    const windows = toEnd({ stateScope }).pipe(failsOnce, retry(1), counting({ sizeMs: 1000 }));
+    expect(await emitted(windows, ({ value }) => value.value)).toEqual([2, 1]);
+  });
 });
 
 describe('the clock', () => {
