@@ -47,6 +47,8 @@ export async function restore(
   for (const { definition } of states.steps)
     if (!byName.has(definition.name)) states.announceNew(definition.name, hasRead);
   timeline.clock = header?.clock ?? timeline.clock;
+  // On a quiet hub, nothing else would correct a wall clock that is slow.
+  states.hubTime.saw(timeline.clock);
   for await (const actors of stored.actors()) {
     if (timeline.ending) return;
     for (const actor of actors) byName.get(actor.step)?.load(actor);

@@ -177,6 +177,17 @@ describe('the clock', () => {
     expect(records.root.snapshot().steps).toMatchObject([{ keys: 2, timers: 1 }]);
   });
 
+  test('of a slow host begins at the stored one, so timers fire though no event comes', async () => {
+    const { open, publish } = await stateful(1);
+    publish(0, 'a');
+    expect(await emitted(open({ stopAfterEvents: 1, clockMarginMs: 60_000 }).pipe(silence(1)))).toEqual([]);
+    const clock = vi.spyOn(systemClock, 'wallTime').mockImplementation(() => Date.now() - 3_600_000);
+    onTestFinished(() => clock.mockRestore());
+    const run = watch(open().pipe(silence(1), values));
+    await until(() => run.outputs.length > 0);
+    expect(run.outputs).toEqual(['a']);
+  });
+
   test('of a fast host is corrected by fresh events, so no window closes early', async () => {
     const { hub, open, publish } = await stateful();
     const clock = vi.spyOn(systemClock, 'wallTime').mockImplementation(() => Date.now() + 3_600_000);
