@@ -19,7 +19,10 @@ export class Tenure {
   /** The group knows that it is no longer ours. */
   isTaken = false;
 
-  constructor(public activeAt) {}
+  constructor(
+    public activeAt,
+    readonly hadCheckpoint,
+  ) {}
 }
 
 /** Holds the promises against what the hub, the store and the sinks saw, and not against rxhub's own books. */
@@ -52,7 +55,8 @@ export class Checker {
   reading(tenure, log, after) {
     const { startPosition, hub } = this.world;
     log.floor ??= startPosition === 'latest' ? after : -1;
-    const goesOn = after === (tenure.through ?? after) || (after === -1 && hub.generation > 0);
+    const startsOver = after === -1 && tenure.hadCheckpoint && startPosition === 'earliest';
+    const goesOn = (after === (tenure.through ?? after) && !startsOver) || (after === -1 && hub.generation > 0);
     this.require(goesOn, 'goes on where it was', () => `${log.partitionId}/${after} for ${tenure.through}`);
     tenure.through = after;
   }

@@ -30,8 +30,9 @@ export class Replica {
   /** When it last reported a retry or a stall. */
   explainedAt = 0;
   #hasBug = false;
-  /** The steps that have a `retry()` below them. */
-  #retried = [];
+  readonly #lookUps = [];
+  /** The step in which the bug is. */
+  #thrower;
   readonly #stop = new Subject();
   #subscription;
 
@@ -76,10 +77,11 @@ export class Replica {
     const { random } = this.world;
     const lookUp = async (record) => {
       await this.clock.sleep(random.between(1, 50));
-      if (this.#retried.includes(step)) this.#mayThrow();
+      this.#mayThrow(step);
       return record;
     };
     const step = flatMapValue(lookUp, { concurrency: random.pick([1, 16]) });
+    this.#lookUps.push(step);
     return step;
   }
 
@@ -88,18 +90,20 @@ export class Replica {
     const window = { maxEvents: random.pick([1, 5, 1000]), lingerMs: random.pick([0, 100, 2000]) };
     const retriesEarly = random.chance(0.3);
     const steps = this.steps();
-    const throwsAt = random.between(0, steps.length);
-    this.#retried = retriesEarly ? steps.slice(0, throwsAt) : steps;
+    const retryAt = random.between(0, steps.length);
+    const check = tap(() => this.#mayThrow(check));
+    const above = steps.slice(0, retryAt);
+    this.#thrower = random.pick([check, ...above.filter((step) => this.#lookUps.includes(step))]);
     const pipeline = this.source.pipe(
       tap(({ origin, upstream }) => {
         this.tally = upstream.tally;
         checker.admitted(origin, this);
       }),
       splitRecords(['azure_records']),
-      ...steps.slice(0, throwsAt),
-      tap(() => this.#mayThrow()),
+      ...above,
+      check,
       retriesEarly ? retry({ delay: (error) => this.#failed(error, 'closed') }) : identity,
-      ...steps.slice(throwsAt),
+      ...steps.slice(retryAt),
       random.chance(0.8) ? batchWindow(window) : identity,
       this.#lastStep(),
       retriesEarly ? identity : retry({ delay: (error) => this.#failed(error, 'ending') }),
@@ -155,8 +159,8 @@ export class Replica {
     return handle(work, options);
   }
 
-  #mayThrow() {
-    if (!this.#hasBug || !this.world.weather.isStormy) return;
+  #mayThrow(step) {
+    if (step !== this.#thrower || !this.#hasBug || !this.world.weather.isStormy) return;
     this.#hasBug = false;
     throw BUG;
   }
@@ -194,7 +198,7 @@ export class Replica {
       ...listener,
       assigned: (partitionId) => {
         this.lose(this.tenures.get(partitionId));
-        this.tenures.set(partitionId, new Tenure(clock.now()));
+        this.tenures.set(partitionId, new Tenure(clock.now(), hub.logs[partitionId].checkpoint >= 0));
         listener.assigned(partitionId);
       },
       recalled: (partitionId) => {

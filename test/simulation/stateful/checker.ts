@@ -19,6 +19,13 @@ export class StateChecker extends Checker {
   readonly #stored = new Map();
   /** By log: the furthest event that stored state has had. */
   readonly #storedThrough = new Map();
+  readonly #reread = new Set();
+
+  /** A link that attaches just as the hub is made anew reads the new hub, which is read again once that is known. */
+  fellBack({ partitionId, position }) {
+    const log = this.world.hub.logAt(partitionId, position.offset);
+    if (log?.generation > 0) this.#reread.add(log);
+  }
 
   relax(reason) {
     this.relaxedBy ??= reason;
@@ -166,13 +173,16 @@ export class StateChecker extends Checker {
 
   /** Each record up to the stored positions counts once, and no later one does. */
   #requireRoll(events, actors) {
-    const { generations } = this.world.hub;
+    const { logs } = this.world.hub;
     const roll = actors.filter(({ step }) => step === ROLL_STEP).flatMap((actor) => decoded(actor).state);
     const owed = events.flatMap(({ records }) => records.filter(({ key, fate }) => key && fate !== 'drop'));
     const missed = owed.find(({ id }) => !roll.includes(id));
     this.require(!missed, 'exact state', () => `${missed.id} is missed`);
     // How much was read of a hub that is gone is not stored.
-    const counted = roll.filter((id) => id.startsWith(`${generations.length - 1}/`));
+    const isJudged = (log) => !this.#reread.has(log);
+    const counted = logs
+      .filter(isJudged)
+      .flatMap((log) => roll.filter((id) => id.startsWith(`${log.generation}/${log.partitionId}/`)));
     const extra = counted.find((id, index) => counted.indexOf(id) < index || !owed.some((record) => record.id === id));
     this.require(!extra, 'exact state', () => `${extra} counts twice, or too soon`);
   }

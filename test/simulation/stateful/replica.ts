@@ -7,6 +7,11 @@ export class StatefulReplica extends Replica {
   /** When it last admitted, called, delivered or committed anything. */
   activeAt = 0;
 
+  constructor(world, name) {
+    super(world, name);
+    this.source.events.subscribe((event) => event.type === 'outOfRange' && world.checker.fellBack(event));
+  }
+
   options() {
     const { random, scope: stateScope, clockMarginMs } = this.world;
     // The smaller one makes for cuts by size.

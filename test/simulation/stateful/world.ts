@@ -16,7 +16,8 @@ export class StatefulWorld extends World {
   static readonly faults = { ...World.faults, 'failed call': 0.1, 'call times out': 0.03 };
   static readonly upsets = {
     ...World.upsets,
-    'replica paused': (world) => world.anyReplica()?.pause(world.random.between(1000, 2 * world.timing.ownershipExpiryMs)),
+    'replica paused': (world) =>
+      world.anyReplica()?.pause(world.random.between(1000, 2 * world.timing.ownershipExpiryMs)),
     // Any other kind of reader would rightly end the run.
     'ownership stolen': (world) =>
       world.store.steal(world.anyPartition(), ownerName('stranger', world.scope === 'hub')),
@@ -44,6 +45,9 @@ export class StatefulWorld extends World {
 
   async run() {
     this.trace(`In ${this.scope} scope: ${this.pipeline.map(({ name, label }) => name ?? label).join(', ')}.`);
+    // Few of any one upset strike at a telling moment, so one comes again and again.
+    const favourite = this.random.pick(['callback throws', 'callback throws', 'crash', 'drain', 'replica paused']);
+    this.upsets.push(...Array(this.random.between(0, 5)).fill(favourite));
     await super.run();
     if (this.checker.relaxedBy) return;
     this.checker.requireExactOutputs();
