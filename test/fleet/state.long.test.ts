@@ -2,6 +2,8 @@
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import { setTimeout as delay } from 'node:timers/promises';
+import { EventHubConsumerClient } from '@azure/event-hubs';
+import { BlobCheckpointStore } from '@azure/eventhubs-checkpointstore-blob';
 import { lastValueFrom, Subject } from 'rxjs';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { read, summarizeState } from '../../src/cli/monitor/readings.js';
@@ -71,6 +73,8 @@ async function startFleet(createHub, stateScope) {
   }
 
   return {
+    hub,
+    container,
     join,
     publish,
     outputs,
@@ -122,6 +126,7 @@ describe('over AMQP', () => {
     onTestFinished(() => hub.close());
     const timing = { balanceIntervalMs: 500, ownershipExpiryMs: NEVER_MS };
     return {
+      connectionString: hub.connectionString,
       optionsWith: (checkpoints) => ({
         connectionString: hub.connectionString,
         eventHub: 'in',
@@ -144,6 +149,32 @@ describe('over AMQP', () => {
     fleet.join();
     await fleet.publish();
     await fleet.untilHandled();
+  });
+
+  test("hub scope is refused beside the SDK's processor, which loses no partition", async () => {
+    const { hub, container, join } = await startFleet(createHub, 'hub');
+    const store = new BlobCheckpointStore(azurite.containerClient(container));
+    const loadBalancingOptions = { strategy: 'greedy', updateIntervalInMs: 200 } as const;
+    const stock = new EventHubConsumerClient('$Default', hub.connectionString, 'in', store, { loadBalancingOptions });
+    onTestFinished(() => stock.close());
+    const reading = new Set();
+    const losses = [];
+    stock.subscribe({
+      processInitialize: async ({ partitionId }) => void reading.add(partitionId),
+      processClose: async (reason) => void losses.push(reason),
+      processEvents: async () => {},
+      processError: async () => {},
+    });
+    await until(() => reading.size === PARTITIONS);
+    expect([await join().ended, losses]).toEqual(['state-group-shared', []]);
+  });
+
+  test('a stand-by that is to stop when caught up does so once the reader has', async () => {
+    const fleet = await startFleet(createHub, 'hub');
+    const reader = fleet.join({ checkpointIntervalMs: 20 });
+    await fleet.publishUntil(() => reader.reads(PARTITIONS));
+    const standBy = fleet.join({ stopWhenCaughtUp: true });
+    expect([await standBy.ended, standBy.handled()]).toEqual(['completed', 0]);
   });
 
   test.each(['hub', 'partition'])('in %s scope, a commit that a pause has held back is refused', async (scope) => {

@@ -171,10 +171,10 @@ it("refuses the SDK's own Prometheus server, whose port workers cannot share", a
 /** Prints each key's count so far, and says on stderr what its worker's budget came to be. */
 function counter(options, checkpoints) {
   const module = `import * as rx from '${LIBRARY}';
-    export default ({ worker }) => {
+    export default () => {
       const settings = { ...${JSON.stringify(options)}, maxBufferBytes: 8e6, balanceIntervalMs: 200, clockMarginMs: 50 };
       const source = rx.fromEventHubs({ ...settings, checkpoints: ${checkpoints} });
-      process.on('exit', () => console.error('budget of', worker, source.snapshot().maxBufferBytes));
+      source.events.subscribe(() => console.error('budget:', source.snapshot().maxBufferBytes));
       const onRecord = (count, record, { key, emit }) => (emit({ key, count: count + 1 }), count + 1);
       const counting = rx.actor({ name: 'count', initial: () => 0, onRecord });
       return source.pipe(rx.groupByKey('$.key'), counting, rx.sendBatches(rx.toStdout()));
@@ -198,7 +198,7 @@ it.each([
     const { code, stdout, stderr } = await run();
     expect([code, countsIn(stdout)], stderr).toEqual([0, [1, 2, 3, 4].map((count) => before + count)]);
     expect(stderr.match(/only one of 2 workers reads it.*stateScope: partition/g)).toHaveLength(1);
-    expect(stderr).toContain('budget of 1 8000000');
+    expect(stderr).toContain('budget: 8000000');
   }
 });
 
@@ -210,7 +210,7 @@ it('shares state in partition scope, and its limit', async () => {
     for (const partitionId of '0123') hub.publish('logs', ['{"key":"a"}'], { partitionId });
     const { code, stdout, stderr } = await run();
     expect([code, countsIn(stdout)], stderr).toEqual([0, Array(4).fill(count)]);
-    expect(stderr).toContain('budget of 2 4000000');
+    expect(stderr).toContain('budget: 4000000');
   }
   expect(await counter(options, inFile())()).toMatchObject({ code: 2, stderr: expect.stringContaining('needs blob') });
   const { code, stderr } = await counter({ ...options, maxStateBytes: 20 }, await inBlobs())();
