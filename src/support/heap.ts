@@ -1,35 +1,33 @@
-export interface HeapItem {
-  /** The heap's own. */
-  heapIndex: number;
-}
-
-/** A priority queue whose items can be moved and removed. */
-export class Heap<T extends HeapItem> {
-  /** The earlier an item stands here, the sooner it tends to be first. */
+/** A priority queue whose items can be moved and removed, by those who keep note of where they are. */
+export class Heap<T> {
+  /** No item is before the one at half its index. */
   readonly items: T[] = [];
 
-  constructor(private readonly isBefore: (one: T, other: T) => boolean) {}
+  constructor(
+    private readonly isBefore: (one: T, other: T) => boolean,
+    private readonly onPlaced: (item: T, index: number) => void = () => {},
+  ) {}
 
   get first(): T | undefined {
     return this.items[0];
   }
 
   add(item: T): void {
-    item.heapIndex = this.items.push(item) - 1;
-    this.moved(item);
+    this.movedAt(this.items.push(item) - 1);
   }
 
-  remove(item: T): void {
+  removeAt(index: number): void {
     const last = this.items.pop() as T;
-    if (last === item) return;
-    last.heapIndex = item.heapIndex;
-    this.moved(last);
+    if (index === this.items.length) return;
+    this.items[index] = last;
+    this.movedAt(index);
   }
 
-  /** Call when what orders the item has changed. */
-  moved(item: T): void {
+  /** Call when what orders the item at `from` has changed. */
+  movedAt(from: number): void {
     const { items, isBefore } = this;
-    let index = item.heapIndex;
+    const item = items[from] as T;
+    let index = from;
     while (index > 0 && isBefore(item, items[(index - 1) >> 1] as T)) index = this.#fill(index, (index - 1) >> 1);
     for (let child = 2 * index + 1; child < items.length; child = 2 * index + 1) {
       if (child + 1 < items.length && isBefore(items[child + 1] as T, items[child] as T)) child++;
@@ -37,14 +35,28 @@ export class Heap<T extends HeapItem> {
       index = this.#fill(index, child);
     }
     items[index] = item;
-    item.heapIndex = index;
+    this.onPlaced(item, index);
+  }
+
+  /** Up to `most` of the items that pass a test, which all before them pass too. */
+  leading(passes: (item: T) => boolean, most: number): T[] {
+    const { items } = this;
+    const found: T[] = [];
+    const indexes = [0];
+    for (const index of indexes) {
+      if (found.length === most) break;
+      if (index >= items.length || !passes(items[index] as T)) continue;
+      found.push(items[index] as T);
+      indexes.push(2 * index + 1, 2 * index + 2);
+    }
+    return found;
   }
 
   /** Fills the hole with the item at `from`, which is the next hole. */
   #fill(hole: number, from: number): number {
     const item = this.items[from] as T;
     this.items[hole] = item;
-    item.heapIndex = hole;
+    this.onPlaced(item, hole);
     return from;
   }
 }

@@ -6,7 +6,7 @@ import { actor, filterValue, flatMapValue, fromValues, groupByKey, handle, sendB
 import { toMemory } from '../../src/testing/index.js';
 import { gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
-import { counter, emitted, failureOf, logOf } from './stateful.js';
+import { counter, emitted, failureOf, logOf } from './stateful/support.js';
 
 const atOnce = { retry: { initialDelayMs: 0 } };
 const abab = [

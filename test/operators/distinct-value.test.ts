@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { distinctValue } from '../../src/index.js';
-import { emitted, logOf } from './stateful.js';
+import { emitted, logOf } from './stateful/support.js';
 
 const passed = (log, by = '$.id') =>
   emitted(log.pipe(distinctValue({ name: 'once', by, ttlMs: 10 })), ({ origin }) => origin.sequenceNumber);

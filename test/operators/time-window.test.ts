@@ -5,7 +5,7 @@ import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { fromFile, groupByKey, timeWindow } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
-import { counting, emitted, failureOf, logOf, spelled } from './stateful.js';
+import { counting, emitted, failureOf, logOf, spelled } from './stateful/support.js';
 
 const at = (...times) => times.map((time) => [time, 'a']);
 const windowsOf = (events, options, source) => emitted(logOf(events, source).pipe(counting(options)), spelled);

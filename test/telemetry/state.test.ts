@@ -3,7 +3,7 @@ import { expect, it } from 'vitest';
 import { distinctValue, groupByKey, handle } from '../../src/index.js';
 import { collect, watch } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
-import { counter, counting } from '../operators/stateful.js';
+import { counter, counting } from '../operators/stateful/support.js';
 import { startHub } from './hub.js';
 import { idOf, recordTelemetry } from './recording.js';
 

@@ -5,7 +5,7 @@ import { actor, batchWindow, distinctValue, groupByKey, handle, mapValue, sendBa
 import { systemClock } from '../../src/support/clock.js';
 import { testPipeline, toMemory } from '../../src/testing/index.js';
 import { range, recordingLogger } from '../helpers/pipeline.js';
-import { counter, counting, spelled } from '../operators/stateful.js';
+import { counter, counting, spelled } from '../operators/stateful/support.js';
 
 const keyed =
   (...steps) =>

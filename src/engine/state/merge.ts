@@ -92,7 +92,11 @@ export class Merge implements Stoppable, Keeper {
     for (const tributary of this.#touched) this.#endTurnOf(tributary, isAwaited && tributary === first);
     this.#touched.clear();
     if (!this.#mayAdmit) return;
-    this.timeline.tick(Math.min(first.time, this.#limit));
+    const time = Math.min(first.time, this.#limit);
+    const isStormy = this.timeline.isStormyAt(time);
+    this.timeline.tick(time);
+    // The steps wake us when they have done their part of a storm.
+    if (isStormy) return;
     if (first.time > this.#limit) this.#finish();
     else if (first.next) this.#waitForRoom(first);
     else this.#waitForNews(first);
@@ -113,14 +117,14 @@ export class Merge implements Stoppable, Keeper {
       const { tenure, inbox } = first.partition;
       const mayGoOn = this.#mayAdmit && tenure.hasRoom && !tenure.isChunkFull && !timeline.isCutDue;
       if (!first.next || !mayGoOn || (finishLine && first.time > this.#limit)) return first;
-      if (count % 8 === 0 && run.clock.now() >= endsAt) return first;
+      if ((count % 8 === 0 && run.clock.now() >= endsAt) || timeline.isStormyAt(first.time)) return first;
       const event = inbox.shift() as HubEvent;
       if (!first.lastTaken) this.#touched.add(first);
       first.lastTaken = event;
       if (event.isMarker) timeline.changed();
       else run.admit(tenure, event, timeline.enter(first.time, event.byteLength));
       this.#refresh(first, finishLine);
-      order.moved(first);
+      order.movedAt(0);
     }
   }
 

@@ -21,7 +21,9 @@ export interface Mark {
    */
   readonly kind: 'tick' | 'cut' | 'end';
   /** No later event has an earlier time. */
-  readonly time: number;
+  time: number;
+  /** A step may leave some of the timers that are due for a later mark. It then lowers `time`. */
+  readonly isPartial: boolean;
   readonly cut: Cut | undefined;
 }
 

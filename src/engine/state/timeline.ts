@@ -36,6 +36,8 @@ export interface StepState {
   restore(stored: StoredStep): void;
   load(actor: StoredActor): void;
   get(key: string): unknown;
+  /** Whether so many timers are due by then that cuts should be taken between them. */
+  hasStormBy(time: number): boolean;
   /** A stretch has begun. */
   expect(stretch: Stretch): void;
   /** A gate above it is clear. */
@@ -95,6 +97,7 @@ export class Timeline {
   readonly #tenures: Tenure[] = [];
   #open: Stretch;
   #hasRecords: boolean = false;
+  #isStormy: boolean = false;
   #places: number = 0;
   #lastCut: Cut | undefined;
   #cutAt: number = Number.NEGATIVE_INFINITY;
@@ -122,13 +125,24 @@ export class Timeline {
     return this.#uncutBytes >= this.limit.maxBytes * MAX_UNCUT_FRACTION;
   }
 
+  /**
+   * Whether ticks must work off a storm of timers before an event of this time is admitted. An event would have them all
+   * fire in one go, with no commit and no drain until the last was delivered.
+   */
+  isStormyAt(time: number): boolean {
+    const { states, delaysMs } = this;
+    if (states.every(({ isIdle }) => isIdle)) {
+      this.#isStormy = states.some((state, level) => state.hasStormBy(time - (delaysMs[level] as number)));
+    }
+    return this.#isStormy;
+  }
+
   /** For an event that is about to be admitted. */
   enter(time: number, bytes: number): Ticket {
     if (time < this.clock || time < this.time) this.run.tally.behind++;
     else this.clock = time;
     this.#hasRecords = true;
-    this.#uncutBytes += bytes;
-    this.changed();
+    this.changed(bytes);
     return this.ticket(this.#open.gateAt(0), time);
   }
 
@@ -147,7 +161,8 @@ export class Timeline {
   }
 
   /** There is something to cut: within an interval of the last cut. */
-  changed(): void {
+  changed(bytes: number = 0): void {
+    this.#uncutBytes += bytes;
     if (this.#nextCut || this.ending || this.#drained) return;
     const { clock } = this.run;
     const intervalMs = this.settings.cuts?.intervalMs ?? UNSTORED_CUT_INTERVAL_MS;
@@ -194,7 +209,7 @@ export class Timeline {
     if (this.ending || this.#drained) return;
     const stretch = this.#open;
     const cut = kind === 'cut' ? this.#beginCut() : undefined;
-    stretch.mark = { kind, time: this.time, cut };
+    stretch.mark = { kind, time: this.time, isPartial: this.#isStormy, cut };
     this.#hasRecords = false;
     this.#entries.set(stretch, this.#ledger.track(this.#lastCut));
     this.#open = this.#beginStretch();

@@ -1,5 +1,4 @@
 import type { Clock } from '../../support/clock.js';
-import type { HeapItem } from '../../support/heap.js';
 import type { Inbox } from '../reading/inbox.js';
 import type { HubEvent, PartitionRange, Position } from '../reading/transport.js';
 import type { Tenure } from '../tracking/tenure.js';
@@ -19,8 +18,7 @@ export interface MergedPartition {
 }
 
 /** One partition, as the merge sees it: its next event, or else a time before which it has none. */
-export class Tributary implements HeapItem {
-  heapIndex: number = 0;
+export class Tributary {
   readonly id: string;
   /** As of the last `refresh`. */
   time: number = Number.NEGATIVE_INFINITY;

@@ -10,8 +10,12 @@ import { Call, type Caller } from './call.js';
 import type { Line } from './line.js';
 import { Mailboxes } from './mailboxes.js';
 import { eventOfTimer } from './outlet.js';
-import { type ActorTimer, Table } from './table.js';
+import { type Actor, Table } from './table.js';
+import type { ActorTimer } from './timers.js';
 import type { Behaviour } from './turn.js';
+
+/** What a changed key counts for towards the next cut, since all that a cut holds is on the heap. */
+const CHANGE_BYTES = 1000;
 
 export interface ActorsListener {
   /** An async call has ended. */
@@ -47,7 +51,7 @@ export class Actors<T, S> implements Caller<T, S> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = DEFAULT_CONCURRENCY } = behaviour.options ?? {};
     const { signal } = this.#closing;
     setMaxListeners(0, signal);
-    this.table = new Table(behaviour.name);
+    this.table = new Table(behaviour.name, label);
     this.run = timeline.run;
     this.limit = { ms: timeoutMs, clock: this.run.clock, signal };
     this.concurrency = concurrency;
@@ -61,19 +65,16 @@ export class Actors<T, S> implements Caller<T, S> {
 
   load(stored: StoredActor, storedVersion: number): void {
     const { migrate, version } = this.behaviour;
-    const actor = this.table.load(stored);
-    if (!migrate || storedVersion === version) return;
-    const state = this.table.stateOf(actor);
+    this.table.load(stored);
+    const actor = migrate && storedVersion !== version && this.table.find(stored.key);
+    if (!actor) return;
+    const { key, state } = actor;
     try {
-      this.table.put(actor.key, actor, migrate(state, storedVersion));
+      this.table.change(actor, migrate(state, storedVersion));
     } catch (cause) {
-      const problem = `migrate of ${this.label} failed. ${describeThrow(cause, [{ value: state, key: actor.key }])}`;
+      const problem = `migrate of ${this.label} failed. ${describeThrow(cause, [{ value: state, key }])}`;
       throw new RxhubError('callback-failed', problem, { cure: 'The stored state is as it was.', cause });
     }
-  }
-
-  stateOf(key: string): S | undefined {
-    return this.table.stateOf(this.table.find(key)) as S | undefined;
   }
 
   /** The call has joined the line. */
@@ -81,31 +82,31 @@ export class Actors<T, S> implements Caller<T, S> {
     this.#mailboxes?.post(call);
   }
 
-  /** The call for a timer whose turn it is, which may have begun already. */
-  callFor(timer: ActorTimer, stretch: Stretch): Call<T, S> {
-    const call = this.#mailboxes?.callFor(timer) ?? this.#newCallFor(timer, stretch);
+  /** The call for the timer whose turn it is, which may have begun already. */
+  nextTimerCall(stretch: Stretch): Call<T, S> {
+    const key = this.table.nextKey;
+    const call = this.#mailboxes?.timerCallOf(key) ?? this.#timerCallFor(key, stretch);
     call.stretch = stretch;
     return call;
   }
 
   /** For the call whose turn it is: has it take effect, if it has ended or ends at once. */
   carryOut(call: Call<T, S>): boolean {
-    const { table } = this;
+    const { table, timeline } = this;
     const { key, timer } = call;
-    const actor = timer?.actor ?? table.find(key);
-    if (call.status === 'waiting' && this.#running < this.concurrency) this.#start(call, table.stateOf(actor) as S);
+    const actor = table.find(key);
+    if (call.status === 'waiting' && this.#running < this.concurrency) this.#start(call, actor?.state as S);
     if (call.status !== 'done') return false;
     const { state, timers, isStopped, outputs, outputTime } = call.turn;
     this.clock = Math.max(this.clock, call.time);
-    if (timer) {
-      table.setTimer(timer.actor, timer.name, undefined);
-      if (outputs) this.closedThrough = Math.max(this.closedThrough, outputTime);
-      this.timeline.changed();
+    if (timer !== undefined && outputs) this.closedThrough = Math.max(this.closedThrough, outputTime);
+    if (isStopped || (state === undefined && !timers && !actor)) {
+      if (actor) table.stop(actor);
+      timeline.changed(CHANGE_BYTES);
+    } else {
+      const changes = timer === undefined ? timers : [[timer, undefined] as const, ...(timers ?? [])];
+      if (table.change(actor ?? table.create(key), state, changes)) timeline.changed(CHANGE_BYTES);
     }
-    if (!isStopped && (state !== undefined || timers || actor?.timers)) {
-      const kept = table.put(key, actor, state);
-      if (timers) for (const [name, dueAt] of timers) table.setTimer(kept, name, dueAt);
-    } else if (actor) table.stop(actor);
     this.#mailboxes?.tookEffect(call);
     return true;
   }
@@ -116,7 +117,7 @@ export class Actors<T, S> implements Caller<T, S> {
     if (!mailboxes || this.#running >= this.concurrency) return false;
     const { call = this.#timerToRunAhead(mailboxes), after } = mailboxes.takeNext() ?? {};
     if (!call) return false;
-    if (!after) this.#start(call, this.stateOf(call.key));
+    if (!after) this.#start(call, this.table.find(call.key)?.state as S);
     else this.#start(call, after.turn.isStopped ? undefined : after.turn.state);
     return true;
   }
@@ -141,37 +142,36 @@ export class Actors<T, S> implements Caller<T, S> {
     this.#closing.abort(aborted());
   }
 
-  #newCallFor(timer: ActorTimer, stretch: Stretch): Call<T, S> {
-    const { actor, dueAt } = timer;
-    const call = new Call<T, S>(actor.key, dueAt, dueAt, stretch, undefined, timer);
+  #timerCallFor(key: string, stretch: Stretch): Call<T, S> {
+    const { timers } = this.table.find(key) as Actor;
+    const { name, dueAt } = timers.first as ActorTimer;
+    const call = new Call<T, S>(key, dueAt, dueAt, stretch, undefined, name);
     call.isFinal = dueAt > this.line.reach;
     return call;
   }
 
   #timerToRunAhead(mailboxes: Mailboxes<T, S>): Call<T, S> | undefined {
     const { hasEnded, reach, entries } = this.line;
-    const isDue = ({ dueAt }: ActorTimer): boolean => hasEnded || dueAt <= reach;
-    const { first, items } = this.table.timers;
-    if (!first || !isDue(first) || !entries.first) return undefined;
-    const timer = items.slice(0, 2 * this.concurrency).find((each) => isDue(each) && mailboxes.isNext(each));
-    return timer && this.#newCallFor(timer, entries.first.stretch);
+    const due = this.table.keysDueBy(hasEnded ? Infinity : reach, 2 * this.concurrency);
+    const key = due.find((each) => mailboxes.isTimerNext(each));
+    return key === undefined || !entries.first ? undefined : this.#timerCallFor(key, entries.first.stretch);
   }
 
   #start(call: Call<T, S>, state: S | undefined): void {
-    const inPlace = (call.timer ? this.#isTimerSync : this.#isRecordSync) && !this.#mailboxes;
+    const inPlace = (call.record ? this.#isRecordSync : this.#isTimerSync) && !this.#mailboxes;
     call.time = Math.max(call.time, this.clock);
     call.record?.resume();
     call.start(this, state, inPlace);
     if (call.status === 'running') this.#follow(call, inPlace);
-    else if (call.timer) this.#isTimerSync = true;
-    else this.#isRecordSync = true;
+    else if (call.record) this.#isRecordSync = true;
+    else this.#isTimerSync = true;
     this.#mailboxes?.begun(call);
   }
 
   #follow(call: Call<T, S>, hasStateItself: boolean): void {
     const actor = this.table.find(call.key);
     this.#running++;
-    if (hasStateItself && actor) this.table.put(call.key, actor, call.before);
+    if (hasStateItself && actor) actor.state = call.before;
     if (this.#mailboxes) return;
     this.#mailboxes = new Mailboxes(this.table);
     for (const entry of this.line.entries) if (entry instanceof Call) this.post(entry);

@@ -7,7 +7,6 @@ import { copyOf } from '../../records/state-codec.js';
 import { sleep } from '../../support/clock.js';
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { judge } from '../../support/retry.js';
-import type { ActorTimer } from './table.js';
 import { type Behaviour, type StepClock, Turn } from './turn.js';
 
 /** The step, as its calls see it. */
@@ -37,13 +36,14 @@ export class Call<T, S> {
   /** The input has ended, and its timer fires only for that reason. */
   isFinal: boolean = false;
 
+  /** @param timer Its name, if the message is no record. */
   constructor(
     readonly key: string,
     public time: number,
     readonly reach: number,
     public stretch: Stretch,
     readonly record: TrackedRecord<T> | undefined,
-    readonly timer: ActorTimer | undefined,
+    readonly timer: string | undefined,
   ) {}
 
   /** @param inPlace For a callback that is thought to be synchronous, which can do without a copy. */
@@ -63,7 +63,7 @@ export class Call<T, S> {
     try {
       const pending = record
         ? record.within(() => behaviour.onRecord(turn, record))
-        : behaviour.onTimer(turn, (this.timer as ActorTimer).name);
+        : behaviour.onTimer(turn, this.timer as string);
       if (pending) return pending;
     } catch (error) {
       this.failure = { error, isAsync: false };

@@ -15,6 +15,8 @@ export interface Passing<T> {
 /** Before an entry takes effect, so do the timers that are due by its `reach`. */
 export type Entry<T, S> = Call<T, S> | Passing<T>;
 
+/** Past every timer, but short of where none is due. */
+const END = Number.MAX_VALUE;
 const ORDER_CURE = 'A stock operator such as mergeMap() has changed it: use flatMapValue(), which keeps it.';
 
 /** What waits for one step on one timeline: its records and the marks between them, in the order of the log. */
@@ -34,7 +36,7 @@ export class Line<T, S> {
   constructor(
     private readonly label: string,
     private readonly level: number,
-    private readonly delayMs: number,
+    readonly delayMs: number,
   ) {}
 
   /** Every mark so far has been through it. */
@@ -68,7 +70,7 @@ export class Line<T, S> {
 
   /** For an input that ends before its source does, as after a `take`. */
   end(): void {
-    if (!this.hasEnded) this.entries.push({ reach: Infinity, stretch: this.#coming.first as Stretch });
+    if (!this.hasEnded) this.entries.push({ reach: END, stretch: this.#coming.first as Stretch });
     this.hasEnded = true;
   }
 
@@ -83,6 +85,6 @@ export class Line<T, S> {
     const mark = stretch.mark as Mark;
     const reach = this.#reachTo(Math.max(mark.time - this.delayMs, this.time));
     this.hasEnded ||= mark.kind === 'end';
-    this.entries.push({ reach: mark.kind === 'end' ? Infinity : reach, stretch, mark });
+    this.entries.push({ reach: mark.kind === 'end' ? END : reach, stretch, mark });
   }
 }

@@ -1,6 +1,6 @@
 import { Queue } from '../../support/queue.js';
 import type { Call } from './call.js';
-import { type ActorTimer, isEarlier, type Table } from './table.js';
+import type { Table } from './table.js';
 
 /** One actor's calls that have not taken effect. */
 class Mailbox<T, S> {
@@ -29,9 +29,9 @@ export class Mailboxes<T, S> {
     this.#offer(mailbox);
   }
 
-  /** The call for this timer, if that has begun. */
-  callFor(timer: ActorTimer): Call<T, S> | undefined {
-    return this.#byKey.get(timer.actor.key)?.timerCall;
+  /** The call for the key's first timer, if that has begun. */
+  timerCallOf(key: string): Call<T, S> | undefined {
+    return this.#byKey.get(key)?.timerCall;
   }
 
   /** A record's call that may begin, and the call whose state it begins from, if that has not taken effect. */
@@ -42,7 +42,7 @@ export class Mailboxes<T, S> {
       const call = waiting.first;
       if (!call || mailbox.timerCall || after?.status === 'running') continue;
       const set = after?.turn.timers?.map(([, dueAt]) => dueAt ?? Number.POSITIVE_INFINITY) ?? [];
-      const known = after ? mailbox.firstDue : (this.#firstTimerOf(call.key)?.dueAt ?? Number.POSITIVE_INFINITY);
+      const known = after ? mailbox.firstDue : this.#firstDueOf(call.key);
       const firstDue = set.reduce((a, b) => Math.min(a, b), known);
       if (firstDue <= call.reach) continue;
       mailbox.firstDue = firstDue;
@@ -51,19 +51,18 @@ export class Mailboxes<T, S> {
     return undefined;
   }
 
-  /** Whether the timer is its actor's next message. */
-  isNext(timer: ActorTimer): boolean {
-    const { key } = timer.actor;
+  /** Whether the key's next message is its first timer, given that this is due. */
+  isTimerNext(key: string): boolean {
     const mailbox = this.#byKey.get(key);
-    if (mailbox?.last || (mailbox?.waiting.first?.reach ?? timer.dueAt) < timer.dueAt) return false;
-    return this.#firstTimerOf(key) === timer;
+    return !mailbox || (!mailbox.last && this.#firstDueOf(key) <= (mailbox.waiting.first?.reach ?? Infinity));
   }
 
   begun(call: Call<T, S>): void {
     const mailbox = this.#of(call.key);
-    if (call.timer) mailbox.timerCall = call;
-    else if (mailbox.waiting.first === call) mailbox.waiting.shift();
-    if (!mailbox.last) mailbox.firstDue = this.#firstTimerOf(call.key)?.dueAt ?? Number.POSITIVE_INFINITY;
+    // A timer that ran ahead in a storm is called again, if an event from behind the clock gets in front of it.
+    mailbox.timerCall = call.record ? undefined : call;
+    if (mailbox.waiting.first === call) mailbox.waiting.shift();
+    if (!mailbox.last) mailbox.firstDue = this.#firstDueOf(call.key);
     mailbox.last = call;
     if (call.status === 'done') this.#offer(mailbox);
   }
@@ -93,9 +92,7 @@ export class Mailboxes<T, S> {
     this.#ready.push(mailbox);
   }
 
-  #firstTimerOf(key: string): ActorTimer | undefined {
-    let first: ActorTimer | undefined;
-    for (const timer of this.table.find(key)?.allTimers ?? []) if (!first || isEarlier(timer, first)) first = timer;
-    return first;
+  #firstDueOf(key: string): number {
+    return this.table.find(key)?.timers.first?.dueAt ?? Infinity;
   }
 }

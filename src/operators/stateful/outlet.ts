@@ -11,7 +11,6 @@ import { rejectAll } from '../async-step.js';
 import type { Joint } from '../stage.js';
 import { Numbering } from '../step.js';
 import type { Call } from './call.js';
-import type { ActorTimer } from './table.js';
 
 /** Turns what one step's calls gave into records, and settles the records that they were given. */
 export class Outlet<T, S> {
@@ -98,9 +97,8 @@ export function eventOfTimer<T, S>(
   step: string,
   timeline: Timeline,
 ): SourceEvent<unknown> {
-  const { name } = timer as ActorTimer;
   return {
-    value: { key, timer: name },
+    value: { key, timer },
     byteLength: 0,
     hub: timeline.run.name,
     partitionId: timeline.settings.partitionId,
@@ -110,6 +108,6 @@ export function eventOfTimer<T, S>(
     partitionKey: undefined,
     properties: NO_PROPERTIES,
     systemProperties: NO_PROPERTIES,
-    timer: JSON.stringify([step, key, name]),
+    timer: JSON.stringify([step, key, timer]),
   };
 }

@@ -1,7 +1,7 @@
 import { rejectForThrow } from '../../engine/callbacks.js';
 import { Pace } from '../../engine/sending/limiter.js';
 import type { StoredActor, StoredStep } from '../../engine/state/store.js';
-import type { Mark, Stretch, Ticket } from '../../engine/state/stretch.js';
+import type { Stretch, Ticket } from '../../engine/state/stretch.js';
 import type { StepState, Timeline } from '../../engine/state/timeline.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../../engine/tracking/record.js';
@@ -9,7 +9,6 @@ import type { TenureEnd } from '../../engine/tracking/tenure.js';
 import type { WorkQueue } from '../../engine/upstream.js';
 import { copyOf } from '../../records/state-codec.js';
 import { TimeSlice } from '../../support/clock.js';
-import { messageOf, RxhubError } from '../../support/errors.js';
 import type { Joint } from '../stage.js';
 import { Actors } from './actors.js';
 import { Call } from './call.js';
@@ -20,7 +19,9 @@ import type { Behaviour } from './turn.js';
 /** Short, since admission and the other steps share the event loop with it. */
 const SLICE_MS = 15;
 /** Keys that are encoded between two looks at the clock. */
-const ENCODED_AT_ONCE = 64;
+const CUT_AT_ONCE = 64;
+/** Timers that are due together for this many keys are a storm. It is worked off this many at a time, with cuts between. */
+const STORM_KEYS = 20_000;
 
 /** One subscription to the operator, as its runners see it. */
 export interface Step<T, S> {
@@ -43,6 +44,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
   readonly #slice: TimeSlice;
   readonly #pace: Pace = new Pace();
   #storedVersion: number;
+  #firedForMark: number = 0;
   #isWorking: boolean = false;
   #isOutOfTime: boolean = false;
 
@@ -60,12 +62,12 @@ export class Runner<T, S> implements StepState, WorkQueue {
   }
 
   get size(): StepState['size'] {
-    const { keys, bytes, timers } = this.#actors.table;
-    return { keys, bytes, timers: timers.items.length };
+    const { keys, bytes, timerCount } = this.#actors.table;
+    return { keys, bytes, timers: timerCount };
   }
 
   get nextDue(): number {
-    return this.#actors.table.timers.first?.dueAt ?? Infinity;
+    return this.#actors.table.nextDue;
   }
 
   get hasChanges(): boolean {
@@ -93,8 +95,13 @@ export class Runner<T, S> implements StepState, WorkQueue {
 
   get(key: string): unknown {
     const { behaviour } = this.step;
-    const state = copyOf(this.#actors.stateOf(key));
+    const state = copyOf(this.#actors.table.peek(key) as S | undefined);
     return state !== undefined && behaviour.view ? behaviour.view(state) : state;
+  }
+
+  hasStormBy(time: number): boolean {
+    const { table } = this.#actors;
+    return table.keys >= STORM_KEYS && table.nextDue <= time && table.countDueBy(time, STORM_KEYS) === STORM_KEYS;
   }
 
   expect(stretch: Stretch): void {
@@ -191,11 +198,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
     const { table } = this.#actors;
     const entry = this.#line.entries.first as Entry<T, S>;
     const mark = entry instanceof Call ? undefined : entry.mark;
-    const timer = table.timers.first;
-    if (timer && timer.dueAt <= entry.reach) {
+    if (table.nextDue <= entry.reach && !(mark?.isPartial && this.#firedForMark >= STORM_KEYS)) {
       const hasRoom = this.#outlet.hasRoomForTimers(this.#work);
-      if (!hasRoom || !this.#carryOut(this.#actors.callFor(timer, entry.stretch))) return false;
-    } else if (mark?.kind === 'cut' && table.hasChanges) this.#encode(mark);
+      if (!hasRoom || !this.#carryOut(this.#actors.nextTimerCall(entry.stretch))) return false;
+      if (mark) this.#firedForMark++;
+    } else if (mark?.kind === 'cut' && table.hasChanges) for (let n = 0; n < CUT_AT_ONCE; n++) table.cutOne(mark.cut);
     else if (this.#carryOut(entry)) this.#line.entries.shift();
     else return false;
     const now = this.timeline.run.clock.now();
@@ -215,18 +222,12 @@ export class Runner<T, S> implements StepState, WorkQueue {
     if (record) this.#outlet.pass(record, stretch);
     if (!mark) return;
     const { clock, closedThrough } = this.#actors;
+    this.#firedForMark = 0;
+    // The steps below must not pass the timers that are left for later.
+    if (mark.isPartial) mark.time = Math.min(mark.time, this.nextDue + this.#line.delayMs - 1);
     mark.cut?.steps.push({ ...this.step.definition, clock: finite(clock), closedThrough: finite(closedThrough) });
     if (mark.kind === 'cut') this.timeline.limit.check();
     stretch.gateAt(this.level + 1).release();
-  }
-
-  #encode({ cut }: Mark): void {
-    try {
-      this.#actors.table.encodeSome(ENCODED_AT_ONCE, cut);
-    } catch (cause) {
-      const problem = `The state of ${this.step.joint.name} cannot be kept. ${messageOf(cause)}`;
-      throw new RxhubError('state-unencodable', problem, { cause });
-    }
   }
 }
 

@@ -1,157 +1,259 @@
 import type { StoredActor } from '../../engine/state/store.js';
 import type { Cut } from '../../engine/state/stretch.js';
 import { decodeState, encodeState } from '../../records/state-codec.js';
-import { Heap, type HeapItem } from '../../support/heap.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
+import { Heap } from '../../support/heap.js';
+import { Queue } from '../../support/queue.js';
+import { Arena, withRoom } from './arena.js';
+import { KeyIndex } from './key-index.js';
+import { Timers } from './timers.js';
+import type { TimerChange } from './turn.js';
 
-/** About what an actor and a timer take in memory, besides their text. */
-const ACTOR_BYTES = 110;
-const TIMER_BYTES = 60;
-/** A Map stops the world as it grows, for longer the larger it is. */
-const SHARDS = 16;
+/** What an id takes in the columns of the table, the index and the arenas. */
+const ID_BYTES = 56;
+/** Past this many, the actor that was woken first is put back to sleep. */
+const MAX_AWAKE = 50_000;
 
-export interface ActorTimer extends HeapItem {
-  readonly actor: Actor;
-  readonly name: string;
-  dueAt: number;
-}
+/** An actor's flags. It has changed since the last cut; it was in an earlier cut; it is among the scheduled. */
+const CHANGED = 1;
+const STORED = 2;
+const SCHEDULED = 4;
 
+/** An actor that is awake. Do not keep it: its table may put it to sleep when it next wakes another. */
 export class Actor {
-  /** As the last cut left it. */
-  text: string = '';
-  /** It lives only from a change to the next cut, so that what it holds of events does too. */
-  state: unknown = undefined;
-  status: 'encoded' | 'changed' | 'stopped' = 'encoded';
-  /** Most have one, and a Map would outweigh all the rest. */
-  timers: ActorTimer | Map<string, ActorTimer> | undefined = undefined;
+  readonly timers: Timers = new Timers();
+  /** Whether its state or timers differ from its text. */
+  isTouched: boolean = false;
 
-  constructor(readonly key: string) {}
-
-  get allTimers(): readonly ActorTimer[] {
-    const { timers } = this;
-    return timers instanceof Map ? [...timers.values()] : timers ? [timers] : [];
-  }
-
-  timerNamed(name: string): ActorTimer | undefined {
-    const { timers } = this;
-    return timers instanceof Map ? timers.get(name) : timers?.name === name ? timers : undefined;
-  }
+  constructor(
+    readonly id: number,
+    readonly key: string,
+    public state: unknown,
+  ) {}
 }
 
-export function isEarlier(one: ActorTimer, other: ActorTimer): boolean {
-  if (one.dueAt !== other.dueAt) return one.dueAt < other.dueAt;
-  return one.actor === other.actor ? one.name < other.name : one.actor.key < other.actor.key;
-}
-
-/** One step's actors and their timers, and which of them have changed since the last cut. */
+/**
+ * One step's actors, and which of them have changed since the last cut. An actor is an object only from a message to the
+ * next cut. Asleep, it is text outside the heap: its timers as JSON, a line break, and its state.
+ */
 export class Table {
-  readonly timers: Heap<ActorTimer> = new Heap(isEarlier);
-  keys: number = 0;
-  /** State counts as it was at the last cut. */
-  bytes: number = 0;
-  readonly #shards: readonly Map<string, Actor>[] = Array.from({ length: SHARDS }, () => new Map());
-  /** One that was stopped comes before any later actor of its key. */
-  #changed: Actor[] = [];
-  #encoded: number = 0;
+  timerCount: number = 0;
+  readonly #index: KeyIndex = new KeyIndex();
+  readonly #texts: Arena = new Arena('utf8');
+  readonly #awake: Map<string, Actor> = new Map();
+  /** Oldest first. It may hold some that have stopped since. */
+  readonly #woken: Queue<Actor> = new Queue();
+  /** Ids. One that has stopped since, or is here twice, is told by its flags. */
+  readonly #changed: Queue<number> = new Queue();
+  readonly #stoppedKeys: Queue<string> = new Queue();
+  /** The ids of those that have timers, by the first of each and then by key. */
+  readonly #schedule: Heap<number> = new Heap(
+    (one, other) => this.#isDueBefore(one, other),
+    (id, index) => {
+      this.#places[id] = index;
+    },
+  );
+  #flags: Uint8Array = new Uint8Array(0);
+  #dueAt: Float64Array = new Float64Array(0);
+  #places: Int32Array = new Int32Array(0);
 
-  constructor(private readonly step: string) {}
+  /** @param label The step, as errors name it. */
+  constructor(
+    private readonly step: string,
+    private readonly label: string,
+  ) {}
+
+  get keys(): number {
+    return this.#index.size;
+  }
+
+  /** One that is awake counts as it was when it last slept. */
+  get bytes(): number {
+    return this.keys * ID_BYTES + this.#index.keys.usedBytes + this.#texts.usedBytes;
+  }
+
+  get nextDue(): number {
+    const id = this.#schedule.first;
+    return id === undefined ? Infinity : (this.#dueAt[id] as number);
+  }
 
   get hasChanges(): boolean {
-    return this.#changed.length > 0;
+    return this.#woken.length + this.#changed.length + this.#stoppedKeys.length > 0;
   }
 
+  /** The key whose timer is next. */
+  get nextKey(): string {
+    return this.#index.keys.read(this.#schedule.first as number);
+  }
+
+  /** Up to `most` keys that have a timer due by `time`, the soonest mostly first. */
+  keysDueBy(time: number, most: number): string[] {
+    return this.#idsDueBy(time, most).map((id) => this.#index.keys.read(id));
+  }
+
+  countDueBy(time: number, most: number): number {
+    return this.#idsDueBy(time, most).length;
+  }
+
+  /** Wakes the key's actor, if it has one. */
   find(key: string): Actor | undefined {
-    return this.#shardOf(key).get(key);
+    const awake = this.#awake.get(key);
+    if (awake) return awake;
+    const id = this.#index.find(key);
+    return id === undefined ? undefined : this.#wake(this.#decode(id, key));
   }
 
-  stateOf(actor: Actor | undefined): unknown {
-    return actor?.status === 'encoded' ? decodeState(actor.text) : actor?.state;
+  /** Wakes nobody. */
+  peek(key: string): unknown {
+    const id = this.#index.find(key);
+    return id === undefined ? undefined : (this.#awake.get(key) ?? this.#decode(id, key)).state;
   }
 
-  /** @param actor The key's, if it has one. */
-  put(key: string, actor: Actor | undefined, state: unknown): Actor {
-    const changed = actor ?? this.#add(key);
-    if (changed.status === 'encoded') this.#changed.push(changed);
-    changed.status = 'changed';
-    changed.state = state;
-    return changed;
+  create(key: string): Actor {
+    return this.#wake(new Actor(this.#add(key), key, undefined));
   }
 
-  stop(actor: Actor): void {
-    for (const { name } of actor.allTimers) this.setTimer(actor, name, undefined);
-    this.put(actor.key, actor, undefined).status = 'stopped';
-    this.#shardOf(actor.key).delete(actor.key);
-    this.keys--;
-    this.bytes -= ACTOR_BYTES + actor.key.length + actor.text.length;
+  /** Returns whether this is its first change since the last cut. */
+  change(actor: Actor, state: unknown, timerChanges?: readonly TimerChange[]): boolean {
+    actor.state = state;
+    actor.isTouched = true;
+    if (timerChanges) this.#setTimers(actor, timerChanges);
+    if (this.#has(actor.id, CHANGED)) return false;
+    this.#set(actor.id, CHANGED, true);
+    this.#changed.push(actor.id);
+    return true;
   }
 
-  /** With no time, it is cleared. */
-  setTimer(actor: Actor, name: string, dueAt: number | undefined): void {
-    const timer = actor.timerNamed(name);
-    if (!timer) {
-      if (dueAt !== undefined) this.#addTimer({ actor, name, dueAt, heapIndex: 0 });
-    } else if (dueAt === undefined) this.#removeTimer(timer);
-    else if (dueAt !== timer.dueAt) {
-      timer.dueAt = dueAt;
-      this.timers.moved(timer);
-    }
+  stop({ id, key, timers }: Actor): void {
+    if (this.#has(id, STORED)) this.#stoppedKeys.push(key);
+    this.timerCount -= timers.size;
+    this.#reschedule(id, undefined);
+    this.#flags[id] = 0;
+    this.#awake.delete(key);
+    this.#texts.delete(id);
+    this.#index.remove(id);
   }
 
-  load({ key, state = '', timers }: StoredActor): Actor {
-    const actor = this.#add(key);
-    this.#setText(actor, state);
-    for (const [name, dueAt] of timers) this.setTimer(actor, name, dueAt);
-    return actor;
+  load({ key, state = '', timers }: StoredActor): void {
+    const id = this.#add(key);
+    this.#flags[id] = STORED;
+    this.#texts.write(id, textOf(state, timers));
+    this.timerCount += timers.length;
+    if (timers.length > 0)
+      this.#reschedule(
+        id,
+        timers.reduce((first, [, dueAt]) => Math.min(first, dueAt), Infinity),
+      );
   }
 
-  /** Encodes up to `most` of the changed actors. Throws for state that cannot be kept. */
-  encodeSome(most: number, cut: Cut | undefined): void {
+  /** Does a part of a cut: gives it one change, or puts one actor to sleep. Call until there are no changes. */
+  cutOne(cut: Cut | undefined): void {
     const { step } = this;
-    for (const end = Math.min(this.#changed.length, this.#encoded + most); this.#encoded < end; ) {
-      const actor = this.#changed[this.#encoded++] as Actor;
-      const { key } = actor;
-      if (actor.status === 'changed') {
-        this.#setText(actor, encodeState(actor.state));
-        cut?.add({ step, key, state: actor.text, timers: actor.allTimers.map(({ name, dueAt }) => [name, dueAt]) });
-      } else if (actor.text !== '') cut?.add({ step, key, state: undefined, timers: [] });
-    }
-    if (this.#encoded === this.#changed.length) [this.#changed, this.#encoded] = [[], 0];
+    // These come first, since a key may have another actor by now.
+    const stopped = this.#stoppedKeys.shift();
+    if (stopped !== undefined) return void cut?.add({ step, key: stopped, state: undefined, timers: [] });
+    const actor = this.#woken.shift();
+    const id = actor?.id ?? this.#changed.shift();
+    if (id === undefined || (actor && this.#awake.get(actor.key) !== actor)) return;
+    const fresh = actor && this.#sleep(actor);
+    if (!this.#has(id, CHANGED)) return;
+    this.#set(id, CHANGED, false);
+    this.#set(id, STORED, true);
+    cut?.add(fresh ?? this.#stored(id, this.#index.keys.read(id)));
   }
 
-  #shardOf(key: string): Map<string, Actor> {
-    const { length } = key;
-    const mixed = length < 2 ? 0 : key.charCodeAt(length - 1) + 5 * key.charCodeAt(length >> 1) + key.charCodeAt(1);
-    return this.#shards[mixed % SHARDS] as Map<string, Actor>;
+  #has(id: number, flag: number): boolean {
+    return ((this.#flags[id] as number) & flag) !== 0;
   }
 
-  #add(key: string): Actor {
-    const actor = new Actor(key);
-    this.#shardOf(key).set(key, actor);
-    this.keys++;
-    this.bytes += ACTOR_BYTES + key.length;
+  #set(id: number, flag: number, isOn: boolean): void {
+    const flags = this.#flags[id] as number;
+    this.#flags[id] = isOn ? flags | flag : flags & ~flag;
+  }
+
+  #add(key: string): number {
+    const id = this.#index.add(key);
+    this.#flags = withRoom(this.#flags, id);
+    this.#dueAt = withRoom(this.#dueAt, id);
+    this.#places = withRoom(this.#places, id);
+    return id;
+  }
+
+  #wake(actor: Actor): Actor {
+    const oldest = this.#woken.length >= MAX_AWAKE ? this.#woken.shift() : undefined;
+    if (oldest && this.#awake.get(oldest.key) === oldest) this.#sleep(oldest);
+    this.#awake.set(actor.key, actor);
+    this.#woken.push(actor);
     return actor;
   }
 
-  #setText(actor: Actor, text: string): void {
-    this.bytes += text.length - actor.text.length;
-    actor.text = text;
-    actor.state = undefined;
-    actor.status = 'encoded';
+  /** Gives it as it is stored, if that had to be worked out anew. */
+  #sleep({ id, key, state, timers, isTouched }: Actor): StoredActor | undefined {
+    this.#awake.delete(key);
+    if (!isTouched) return undefined;
+    const stored = { step: this.step, key, state: this.#encode(state), timers: timers.stored };
+    this.#texts.write(id, textOf(stored.state, stored.timers));
+    return stored;
   }
 
-  #addTimer(timer: ActorTimer): void {
-    const { actor, name } = timer;
-    const { timers } = actor;
-    if (timers === undefined) actor.timers = timer;
-    else actor.timers = (timers instanceof Map ? timers : new Map([[timers.name, timers]])).set(name, timer);
-    this.timers.add(timer);
-    this.bytes += TIMER_BYTES + name.length;
+  #encode(state: unknown): string {
+    try {
+      return encodeState(state);
+    } catch (cause) {
+      throw new RxhubError('state-unencodable', `The state of ${this.label} cannot be kept. ${messageOf(cause)}`, {
+        cause,
+      });
+    }
   }
 
-  #removeTimer(timer: ActorTimer): void {
-    const { actor, name } = timer;
-    if (actor.timers instanceof Map && actor.timers.size > 1) actor.timers.delete(name);
-    else actor.timers = undefined;
-    this.timers.remove(timer);
-    this.bytes -= TIMER_BYTES + name.length;
+  #stored(id: number, key: string): StoredActor & { readonly state: string } {
+    const text = this.#texts.read(id);
+    const end = text.indexOf('\n');
+    return {
+      step: this.step,
+      key,
+      state: text.slice(end + 1),
+      timers: end === 0 ? [] : JSON.parse(text.slice(0, end)),
+    };
   }
+
+  #decode(id: number, key: string): Actor {
+    const { state, timers } = this.#stored(id, key);
+    const actor = new Actor(id, key, decodeState(state));
+    for (const [name, dueAt] of timers) actor.timers.set(name, dueAt);
+    return actor;
+  }
+
+  #setTimers({ id, timers }: Actor, changes: readonly TimerChange[]): void {
+    this.timerCount -= timers.size;
+    for (const [name, dueAt] of changes) timers.set(name, dueAt);
+    this.timerCount += timers.size;
+    this.#reschedule(id, timers.first?.dueAt);
+  }
+
+  #reschedule(id: number, dueAt: number | undefined): void {
+    const wasScheduled = this.#has(id, SCHEDULED);
+    if (wasScheduled && dueAt === this.#dueAt[id]) return;
+    this.#set(id, SCHEDULED, dueAt !== undefined);
+    if (dueAt === undefined) {
+      if (wasScheduled) this.#schedule.removeAt(this.#places[id] as number);
+      return;
+    }
+    this.#dueAt[id] = dueAt;
+    if (wasScheduled) this.#schedule.movedAt(this.#places[id] as number);
+    else this.#schedule.add(id);
+  }
+
+  #isDueBefore(one: number, other: number): boolean {
+    const difference = (this.#dueAt[one] as number) - (this.#dueAt[other] as number);
+    return difference === 0 ? this.#index.keys.isBefore(one, other) : difference < 0;
+  }
+
+  #idsDueBy(time: number, most: number): number[] {
+    return this.#schedule.leading((id) => (this.#dueAt[id] as number) <= time, most);
+  }
+}
+
+function textOf(state: string, timers: StoredActor['timers']): string {
+  return `${timers.length === 0 ? '' : JSON.stringify(timers)}\n${state}`;
 }

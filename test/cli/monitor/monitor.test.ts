@@ -6,7 +6,7 @@ import { read } from '../../../src/cli/monitor/readings.js';
 import { groupByKey, memoryCheckpoints } from '../../../src/index.js';
 import { gate, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
-import { counting } from '../../operators/stateful.js';
+import { counting } from '../../operators/stateful/support.js';
 import { startHub } from '../../telemetry/hub.js';
 
 // Node cannot open a pseudo-terminal by itself.

@@ -9,7 +9,7 @@ import { Journal } from '../../../src/stores/state/journal.js';
 import { systemClock } from '../../../src/support/clock.js';
 import { range, recordingLogger, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
-import { counter, counting, emitted, failureOf, spelled } from '../../operators/stateful.js';
+import { counter, counting, emitted, failureOf, spelled } from '../../operators/stateful/support.js';
 import { startHub } from '../../telemetry/hub.js';
 
 const NAMES = (hub) => [hub.namespace.split(':')[0], 'in', '$Default'];
@@ -164,6 +164,28 @@ describe.each(['hub', 'partition'])('in %s scope', (stateScope) => {
     const windows = toEnd({ stateScope }).pipe(failsOnce, retry(1), counting({ sizeMs: 1000 }));
     expect(await emitted(windows, ({ value }) => value.value)).toEqual([2, 1]);
   });
+});
+
+test('a storm of timers is committed as it goes, so a drain in the middle of it is quick and repeats nothing', async () => {
+  const { hub, toEnd } = await stateful(1);
+  const keys = 70_000;
+  for (const time of [1, 25]) hub.publish('in', [{ body: { key: 'all' } }], { enqueuedTime: new Date(time) });
+  const drainOn = new Subject();
+  const run = (options) =>
+    emitted(
+      toEnd(options).pipe(
+        flatMapValue(() => range(keys)),
+        groupByKey(String),
+        counting({ sizeMs: 10 }),
+        tap(() => drainOn.next()),
+        groupByKey(() => 'all'),
+        counting({ name: 'sum', sizeMs: 20 }),
+      ),
+      spelled,
+    );
+  expect(await run({ stopAfterEvents: 1 })).toEqual([]);
+  expect(await run({ drainOn })).toEqual([]);
+  expect(await run({})).toEqual([`all 0-20 ${keys}`, `all 20-40 ${keys}`]);
 });
 
 describe('the clock', () => {

@@ -1,7 +1,7 @@
 import { lastValueFrom } from 'rxjs';
-import { actor, groupByKey, handle, timeWindow } from '../../src/index.js';
-import { fromEvents } from '../../src/testing/index.js';
-import { recordingLogger } from '../helpers/pipeline.js';
+import { actor, groupByKey, handle, timeWindow } from '../../../src/index.js';
+import { fromEvents } from '../../../src/testing/index.js';
+import { recordingLogger } from '../../helpers/pipeline.js';
 
 /** A log of `[time, key, more]`, keyed. */
 export function logOf(events, options = {}) {
