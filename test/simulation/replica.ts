@@ -95,6 +95,7 @@ export class Replica {
     const above = steps.slice(0, retryAt);
     this.#thrower = random.pick([check, ...above.filter((step) => this.#lookUps.includes(step))]);
     const pipeline = this.source.pipe(
+      tap({ subscribe: () => checker.runBegins?.() }),
       tap(({ origin, upstream }) => {
         this.tally = upstream.tally;
         checker.admitted(origin, this);

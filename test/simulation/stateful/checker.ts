@@ -9,8 +9,8 @@ const show = (value) => JSON.stringify(value);
 
 /** Holds stored state and outputs against a plain fold of the hub's log. */
 export class StateChecker extends Checker {
-  /** Why results may no longer depend on the log alone. From then on only the roll of records is checked. */
-  relaxedBy: string | undefined;
+  /** Results may no longer depend on the log alone, so only what no timer touches is checked. */
+  isRelaxed = false;
   /** The text of each output and dead letter that has arrived, by `origin.id`. */
   readonly outputs = new Map();
   readonly #ids = new Map();
@@ -27,8 +27,13 @@ export class StateChecker extends Checker {
     if (log?.generation > 0) this.#reread.add(log);
   }
 
-  relax(reason) {
-    this.relaxedBy ??= reason;
+  /** It takes the hub's time from the wall clock, and may have no fresh event to correct that by. */
+  runBegins() {
+    if (this.world.clock.skewMs > 0) this.relax();
+  }
+
+  relax() {
+    this.isRelaxed = true;
   }
 
   active(replica) {
@@ -54,7 +59,7 @@ export class StateChecker extends Checker {
     if (this.outputs.has(id)) this.repeats += 1;
     const [firstText = text, firstId = id] = [this.outputs.get(id), this.#ids.get(text)];
     const isSame = firstText === text && firstId === id;
-    this.require(isSame || this.relaxedBy, 'a repeat is the same', () => `${id} ${text} after ${firstId} ${firstText}`);
+    this.require(isSame || this.isRelaxed, 'a repeat is the same', () => `${id} ${text} after ${firstId} ${firstText}`);
     this.outputs.set(id, text);
     this.#ids.set(text, id);
   }
@@ -96,7 +101,7 @@ export class StateChecker extends Checker {
       log.floor ??= startPosition === 'latest' ? sequenceNumber : -1;
       return log.events.slice(log.floor + 1, sequenceNumber + 1);
     });
-    if (this.relaxedBy) this.#requireRoll(events, actors);
+    if (this.isRelaxed) this.#requireRoll(unit, events, actors);
     else this.#requireFold(unit, events, header, actors);
   }
 
@@ -111,8 +116,8 @@ export class StateChecker extends Checker {
     const owed = new Set();
     for (const unit of new Set(hub.logs.map(({ partitionId }) => this.#unitOf(partitionId)))) {
       const events = this.#logsOf(unit).flatMap(({ events, floor = -1 }) => events.slice(floor + 1));
-      const { outputs, rejected } = foldLog(pipeline, events, () => Number.POSITIVE_INFINITY);
-      for (const output of [...outputs, ...rejected]) owed.add(this.#textOf(unit, output));
+      for (const output of foldLog(pipeline, events, () => Number.POSITIVE_INFINITY).made)
+        owed.add(this.#textOf(unit, output));
     }
     for (const text of owed) this.require(this.#ids.has(text), 'exact outputs', () => `${text} never came`);
     for (const [text, id] of this.#ids) this.require(owed.has(text), 'exact outputs', () => `${id} ${text} is wrong`);
@@ -149,7 +154,7 @@ export class StateChecker extends Checker {
   #requireFold(unit, events, header, actors) {
     const { pipeline } = this.world;
     const clockOf = (name) => header.steps.find((step) => step.name === name)?.clock ?? Number.NEGATIVE_INFINITY;
-    const { folds, outputs, rejected } = foldLog(pipeline, events, clockOf);
+    const { folds, made } = foldLog(pipeline, events, clockOf);
     for (const [index, { name, initial }] of pipeline.entries()) {
       if (!name) continue;
       const stored = new Map(actors.filter(({ step }) => step === name).map((actor) => [actor.key, decoded(actor)]));
@@ -165,26 +170,30 @@ export class StateChecker extends Checker {
       }
       this.require(clockOf(name) === clock, 'exact state', () => `"${name}" is at ${clockOf(name)}, not ${clock}`);
     }
-    for (const output of [...outputs, ...rejected]) {
-      const text = this.#textOf(unit, output);
-      this.require(this.#confirmed.has(text), 'delivery before the commit', () => text);
-    }
+    this.#requireDelivered(unit, made);
+  }
+
+  #requireDelivered(unit, made) {
+    const owed = made.map((output) => this.#textOf(unit, output)).find((text) => !this.#confirmed.has(text));
+    this.require(!owed, 'delivery before the commit', () => owed);
   }
 
   /** Each record up to the stored positions counts once, and no later one does. */
-  #requireRoll(events, actors) {
-    const { logs } = this.world.hub;
+  #requireRoll(unit, events, actors) {
+    const { hub, pipeline } = this.world;
     const roll = actors.filter(({ step }) => step === ROLL_STEP).flatMap((actor) => decoded(actor).state);
     const owed = events.flatMap(({ records }) => records.filter(({ key, fate }) => key && fate !== 'drop'));
     const missed = owed.find(({ id }) => !roll.includes(id));
     this.require(!missed, 'exact state', () => `${missed.id} is missed`);
     // How much was read of a hub that is gone is not stored.
     const isJudged = (log) => !this.#reread.has(log);
-    const counted = logs
+    const counted = hub.logs
       .filter(isJudged)
       .flatMap((log) => roll.filter((id) => id.startsWith(`${log.generation}/${log.partitionId}/`)));
     const extra = counted.find((id, index) => counted.indexOf(id) < index || !owed.some((record) => record.id === id));
     this.require(!extra, 'exact state', () => `${extra} counts twice, or too soon`);
+    const isOnlyRoll = pipeline.every(({ name = ROLL_STEP }) => name === ROLL_STEP);
+    if (isOnlyRoll) this.#requireDelivered(unit, foldLog(pipeline, events, () => 0).made);
   }
 
   #unitOf(partitionId) {

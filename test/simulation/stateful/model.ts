@@ -124,7 +124,8 @@ function sessions({ gapMs }, inputs) {
 }
 
 /**
- * Folds the events, which may be of several partitions, through all the steps.
+ * Folds the events, which may be of several partitions, through all the steps. `made` is all that a sink or the dead
+ * letters must get.
  *
  * @param clockOf How far the step of that name has fired its timers, beyond what its inputs made it.
  */
@@ -140,5 +141,5 @@ export function foldLog(steps, events, clockOf) {
     outputs = folded.outputs;
     return folded;
   });
-  return { folds, outputs, rejected: folds.flatMap(({ rejected }) => rejected) };
+  return { folds, made: [...outputs, ...folds.flatMap(({ rejected }) => rejected)] };
 }

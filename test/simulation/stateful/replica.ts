@@ -1,4 +1,3 @@
-import { tap } from 'rxjs';
 import { Journal } from '../../../src/stores/state/journal.js';
 import { Replica } from '../replica.js';
 
@@ -19,10 +18,7 @@ export class StatefulReplica extends Replica {
   }
 
   steps() {
-    const { pipeline, clock } = this.world;
-    // A run takes the hub's time from the wall clock as it begins.
-    const subscribe = () => clock.skewMs > 0 && this.world.checker.relax('a fast wall clock');
-    return [tap({ subscribe }), ...this.filterAndKey(), ...pipeline.map(({ operator }) => operator(this))];
+    return [...this.filterAndKey(), ...this.world.pipeline.map(({ operator }) => operator(this))];
   }
 
   connect(scope) {

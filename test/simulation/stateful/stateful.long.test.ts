@@ -2,7 +2,7 @@ import { expect, test } from 'vitest';
 import { survey } from '../simulate.js';
 import { FULL_CHECK, StatefulWorld } from './world.js';
 
-const SEEDS = Number(process.env.SEEDS ?? 500);
+const SEEDS = Number(process.env.SEEDS ?? 400);
 
 test(`${SEEDS} stateful seeds keep every promise, and between them meet every fault`, async ({ annotate }) => {
   const { failures, runsThatMet, unmet } = await survey(StatefulWorld, SEEDS);

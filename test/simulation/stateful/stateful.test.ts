@@ -1,6 +1,10 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { Merge } from '../../../src/engine/state/merge.js';
+import { StateOwner } from '../../../src/engine/state/owner.js';
 import { StateCommitter } from '../../../src/engine/state/state-committer.js';
+import { States } from '../../../src/engine/state/states.js';
 import { Timeline } from '../../../src/engine/state/timeline.js';
+import { OriginIds } from '../../../src/engine/tracking/delivery.js';
 import { Unit } from '../../../src/stores/state/unit.js';
 import { search, seedsUpTo, simulate } from '../simulate.js';
 import { StatefulWorld } from './world.js';
@@ -51,6 +55,38 @@ const BUGS = {
         return swap.call(this, change.header ? { ...base, tag: (await this.head()).tag } : base, change);
       });
     },
+  },
+  'a checkpoint that does not wait for the state': {
+    breaks: 'the checkpoint follows the state',
+    plant() {
+      const { wake } = StateOwner.prototype;
+      const tenures = new Map();
+      vi.spyOn(StateOwner.prototype, 'wake').mockImplementation(function (tributary) {
+        tenures.set(tributary.id, tributary.partition.tenure);
+        wake.call(this, tributary);
+      });
+      vi.spyOn(StateOwner.prototype, 'committedThrough').mockImplementation((id) => tenures.get(id)?.finishedThrough);
+    },
+  },
+  'ids that differ from one reading to the next': {
+    breaks: '(a repeat is the same|the outputs of a calm run)',
+    plant() {
+      let count = 0;
+      const ids = new WeakMap();
+      const { of } = OriginIds.prototype;
+      vi.spyOn(OriginIds.prototype, 'of').mockImplementation(function (...names) {
+        if (!ids.has(this)) ids.set(this, ++count);
+        return `${ids.get(this)}/${of.apply(this, names)}`;
+      });
+    },
+  },
+  'state that is kept after its partitions are lost': {
+    breaks: 'a stand-by holds nothing',
+    plant: () => vi.spyOn(States.prototype, 'lose').mockImplementation((timeline) => timeline.end('lost', 'planted')),
+  },
+  'a merge that nothing wakes': {
+    breaks: 'no silent stall',
+    plant: () => vi.spyOn(Merge.prototype, 'wake').mockReturnValue(),
   },
 };
 

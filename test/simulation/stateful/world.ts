@@ -23,11 +23,11 @@ export class StatefulWorld extends World {
       world.store.steal(world.anyPartition(), ownerName('stranger', world.scope === 'hub')),
     'partition added'(world) {
       World.upsets['partition added'](world);
-      if (world.scope === 'hub') world.checker.relax('a partition added');
+      if (world.scope === 'hub') world.checker.relax();
     },
     'hub made anew'(world) {
       World.upsets['hub made anew'](world);
-      if (world.hub.generation > 0) world.checker.relax('a hub made anew');
+      if (world.hub.generation > 0) world.checker.relax();
     },
   };
   static readonly happenings = [...World.happenings, ...STEP_KINDS, 'async actor', FULL_CHECK];
@@ -49,7 +49,7 @@ export class StatefulWorld extends World {
     const favourite = this.random.pick(['callback throws', 'callback throws', 'crash', 'drain', 'replica paused']);
     this.upsets.push(...Array(this.random.between(0, 5)).fill(favourite));
     await super.run();
-    if (this.checker.relaxedBy) return;
+    if (this.checker.isRelaxed) return;
     this.checker.requireExactOutputs();
     if (this.checker.violation) throw new Error(this.checker.violation);
     // Nobody else could begin where `latest` did.
