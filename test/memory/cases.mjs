@@ -80,12 +80,7 @@ export const CASES = {
     40_000,
   ),
   'a million distinct keys': MILLION_KEYS,
-  'a million actors and timers, in a capped heap, plus twice the limit on state': {
-    ...MILLION_KEYS,
-    stateMb: 256,
-    // Where it has room, V8 lets garbage grow to three times what is alive, and a state is all alive.
-    nodeFlags: ['--max-old-space-size=1024'],
-  },
+  'a million actors and timers, plus twice the limit on state': { ...MILLION_KEYS, stateMb: 256 },
   'a filter that keeps 1 record in 200, and a stopped sink': {
     ...backlog(4, 750, logs(times(200, (n) => record(n === 0 ? 'keep' : 'drop', 975))), 1),
     keep: 'keep',

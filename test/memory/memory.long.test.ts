@@ -8,19 +8,12 @@ const script = (name) => fileURLToPath(new URL(name, import.meta.url));
 
 describe('memory stays under 150 MB plus twice the budget, with', () => {
   it.for(Object.keys(CASES))('%s', async (name, { annotate }) => {
-    const { budgetMb = 128, stateMb = 0, nodeFlags = [], delivered } = CASES[name];
+    const { budgetMb = 128, stateMb = 0, delivered } = CASES[name];
     const hub = startNode([script('hub.mjs'), name]);
     await until(() => hub.stdout.endsWith('\n') || hub.stderr, 300_000);
     expect(hub.stderr).toBe('');
 
-    const pipeline = startNode([
-      ...nodeFlags,
-      script('pipeline.mjs'),
-      name,
-      budgetMb,
-      temporaryFolder(),
-      ...JSON.parse(hub.stdout),
-    ]);
+    const pipeline = startNode([script('pipeline.mjs'), name, budgetMb, temporaryFolder(), ...JSON.parse(hub.stdout)]);
     pipeline.child.stdout.on('data', (text) => text.includes('stalled') && hub.child.stdin.write('\n'));
     const { code, stdout, stderr } = await pipeline.ended;
     expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
