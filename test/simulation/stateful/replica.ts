@@ -30,6 +30,6 @@ export class StatefulReplica extends Replica {
   }
 
   pause(ms) {
-    this.clock.wakesAt = this.clock.now() + ms;
+    this.clock.wakesAt = Math.max(this.clock.wakesAt, this.clock.now() + ms);
   }
 }
