@@ -7,6 +7,8 @@ import { plainWord } from './values.js';
 
 type Written = string | Readonly<Record<string, string>>;
 
+export const DEFAULT_AGGREGATES: Readonly<Record<string, Written>> = { count: 'count' };
+
 /** What other query languages call them. */
 const SYNONYMS: ReadonlyMap<string, AggregateKind> = new Map([
   ['avg', 'mean'],

@@ -47,6 +47,14 @@ describe('a window over a file', () => {
     expect(recordsOf(stdout)).toMatchObject([{ start: at(0), value: { first: 1, last: 3, kinds: 2 } }]);
   });
 
+  it('gives no warning when no result passes a threshold', async () => {
+    const threshold = { keep: { fields: { '$.value.count': { gte: 10 } } } };
+    const { code, stdout, stderr } = await run({ size: '1m' }, [reading(0, 1)], threshold);
+    expect([code, stdout]).toEqual([0, '']);
+    expect(stderr).toContain('dropped 1');
+    expect(stderr).not.toContain('dropped everything');
+  });
+
   it('can be summed up by another', async () => {
     const hourly = { window: { name: 'hourly', size: '1h', aggregates: { peak: { max: '$.value.count' } } } };
     const { stdout } = await run({ size: '1m' }, [reading(0, 1), reading(1, 1), reading(60, 1)], hourly);

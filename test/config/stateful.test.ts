@@ -87,3 +87,31 @@ it('two sources may each have a step of one name, and Kafka needs no store witho
   };
   expect((await load({ steps: { x: [once] }, sources, sinks: { b: stdout } })).warnings).toEqual([]);
 });
+
+describe("a condition on a window's results", () => {
+  const counts = window({ aggregates: { failures: 'count', 'the last': { last: '$' } } });
+  const on = (path) => ({ fields: { [path]: { gte: 10 } } });
+  const warningsOf = async (config) => (await load(config)).warnings;
+
+  it.each([
+    ['sources.a.steps[2].keep', reading({ steps: [counts, once, { keep: on('$.failures') }] })],
+    [
+      'steps.alarm[0].drop.not',
+      reading({ steps: [counts, 'alarm'] }, { steps: { alarm: [{ drop: { not: on('$.value.count') } }] } }),
+    ],
+    ['sinks.b.when', reading({ steps: [counts] }, { sinks: { b: { ...stdout, when: on('$.user') } } })],
+  ])('is warned of at %s, for a path that they lack', async (place, config) => {
+    const [warning, another] = await warningsOf(config);
+    expect(warning).toContain(`${place}.fields: $.`);
+    expect(warning).toContain('$.value.failures, $.value["the last"]');
+    expect(another).toBeUndefined();
+  });
+
+  it('may name any part of them, or what a later step made', async () => {
+    const sound = ['$', '$.start', '$.value', '$.Value.FAILURES', '$.value["the last"].a[0]'].map((path) => ({
+      keep: on(path),
+    }));
+    const steps = [{ keep: on('$.before') }, counts, ...sound, { wrap: 'text' }, { keep: on('$.text') }];
+    expect(await warningsOf(reading({ steps }))).toEqual([]);
+  });
+});

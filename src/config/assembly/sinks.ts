@@ -38,7 +38,7 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   if (dryRun) sink = discarding(sink);
   const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
   return pipe(
-    when ? labelled(`when of sink ${name}`, filterBy(when, true)) : identity,
+    when ? labelled(`when of sink ${name}`, filterBy(when, true, site)) : identity,
     ownSteps,
     fromRecord ? takeBody(fromRecord, config.encoding) : identity,
     // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.

@@ -4,14 +4,14 @@ import { mapValue } from '../../operators/map-value.js';
 import { payloadOf, type RecordOperator } from '../../operators/step.js';
 import { timeWindow } from '../../operators/time-window.js';
 import type { Totals } from '../../records/aggregates.js';
-import { aggregatesOf } from '../aggregates.js';
+import { aggregatesOf, DEFAULT_AGGREGATES } from '../aggregates.js';
 import type { Path } from '../dialect.js';
 import type { Config, HubSourceConfig, Step, Steps } from '../schema.js';
 import type { Blueprint } from './site.js';
 
 /** Emits `{ key, start, end, value }` as a record of JSON, with a member of `value` for each aggregate. */
 export function aggregateWindow(config: NonNullable<Step['window']>): RecordOperator<unknown> {
-  const { aggregates: written = { count: 'count' }, ...options } = config;
+  const { aggregates: written = DEFAULT_AGGREGATES, ...options } = config;
   const aggregates = aggregatesOf(written);
   return pipe(
     timeWindow<unknown, Totals>({
@@ -72,19 +72,24 @@ function nameTaken(first: NamedStep, second: NamedStep, source: string): string 
     : `is also the name of ${first.path.join('.')}, and state is stored by name. Each needs its own.`;
 }
 
-/** `within` names the lists under `steps` that led here, so that a circle ends. */
-function* statefulIn(
+function* statefulIn(steps: Steps | undefined, path: Path, config: Config): Generator<NamedStep> {
+  for (const [at, { window, distinct }] of stepsIn(steps, path, config)) {
+    if (window) yield { name: window.name, path: [...at, 'window'] };
+    if (distinct) yield { name: distinct.name, path: [...at, 'distinct'] };
+  }
+}
+
+/** Each step, with a named list's steps in its place. `within` names the lists that led here, so that a circle ends. */
+export function* stepsIn(
   steps: Steps | undefined,
   path: Path,
   config: Config,
   within: readonly string[] = [],
-): Generator<NamedStep> {
+): Generator<readonly [Path, Step]> {
   for (const [index, given] of (steps ?? []).entries()) {
     const step: Step = typeof given === 'string' ? { use: given } : given;
-    if (step.window) yield { name: step.window.name, path: [...path, index, 'window'] };
-    if (step.distinct) yield { name: step.distinct.name, path: [...path, index, 'distinct'] };
     const list = 'with' in step ? undefined : step.use;
-    if (list === undefined || within.includes(list) || !Object.hasOwn(config.steps ?? {}, list)) continue;
-    yield* statefulIn(config.steps?.[list], ['steps', list], config, [...within, list]);
+    if (list === undefined || !Object.hasOwn(config.steps ?? {}, list)) yield [[...path, index], step];
+    else if (!within.includes(list)) yield* stepsIn(config.steps?.[list], ['steps', list], config, [...within, list]);
   }
 }

@@ -7,6 +7,7 @@ import { choices } from '../findings.js';
 import type { Config, SourceConfig, Steps } from '../schema.js';
 import type { Blueprint } from './site.js';
 import { checkStatefulSteps } from './stateful.js';
+import { noteStrayPaths } from './thresholds.js';
 
 /** Finds what is wrong between the parts of a config, though each is sound by itself. */
 export function checkWiring(blueprint: Blueprint): void {
@@ -14,6 +15,7 @@ export function checkWiring(blueprint: Blueprint): void {
   checkExclusiveUses(blueprint);
   checkConditions(blueprint);
   checkStatefulSteps(blueprint);
+  noteStrayPaths(blueprint);
   for (const name of blueprint.names.ruleSets.filter(isBuiltIn)) {
     blueprint.findings.add(['ruleSets', name], 'is the name of a built-in rule set. Choose another.');
   }
