@@ -5,11 +5,10 @@ import { HIDDEN, redact, redactUrl } from '../azure/redact.js';
 import { withDefaults } from './assembly/site.js';
 import { withoutUnits } from './findings.js';
 import type { LoadedConfig } from './load.js';
-import { isRecord, mapScalars } from './values.js';
+import { DURATIONS, isRecord, mapScalars, withUnit } from './values.js';
 
 type Show = (value: unknown) => unknown;
 
-const DURATIONS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 const SIZES = { GB: 2 ** 30, MB: 2 ** 20, KB: 2 ** 10 };
 
 const hide: Show = () => HIDDEN;
@@ -139,9 +138,4 @@ function withoutSecrets(value: unknown, secrets: readonly string[]): unknown {
   if (typeof value !== 'string') return value;
   // Doubled, so that it stays literal if this is saved and run.
   return secrets.includes(value) ? HIDDEN : redact(value, secrets).replace(/\$(env|path|secret|)\{/g, '$$$&');
-}
-
-function withUnit(amount: number, units: Readonly<Record<string, number>>): string | number {
-  const [unit, size] = Object.entries(units).find(([, one]) => amount >= one && amount % one === 0) ?? [];
-  return size === undefined ? amount : `${amount / size}${unit}`;
 }

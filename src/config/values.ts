@@ -43,3 +43,10 @@ export function isSecretSetting(path: Path): boolean {
   if (path.includes('with') && SECRET_OPTION.test(String(path.at(-1)))) return true;
   return SECRET_KEYS.includes(path.at(-1)) && !path.includes('values');
 }
+
+export const DURATIONS: Readonly<Record<string, number>> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+
+export function withUnit(amount: number, units: Readonly<Record<string, number>>): string | number {
+  const [unit, size] = Object.entries(units).find(([, one]) => amount >= one && amount % one === 0) ?? [];
+  return size === undefined ? amount : `${amount / size}${unit}`;
+}

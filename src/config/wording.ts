@@ -3,6 +3,7 @@ import type { Logger } from '../support/logger.js';
 import type { Dialect } from './dialect.js';
 import { type Wording, withoutUnits } from './findings.js';
 import { CONFIG_FORM, type Form } from './schema.js';
+import { DURATIONS, withUnit } from './values.js';
 
 const ENTRIES: readonly Form[] = ['sources', 'sinks'].flatMap((key) => innerForms(CONFIG_FORM.properties?.[key] ?? {}));
 /** The settings of a source or a sink, and those at any depth. */
@@ -14,6 +15,8 @@ const WORDS = /(?<![\w$./\\"'-])[a-z]\w*(?:\.[a-z]\w*)*(?![\w/\\"=-]|\.\w)/g;
 /** With no capital and no dot, as `namespace`, a name is also English. It is a setting only where one must stand. */
 const BEFORE_A_SETTING = /\b(?:check|in) $/i;
 const LIBRARY_FUNCTION = /\b(?:from|to)EventHubs: /g;
+/** As the shape of a stored window is described. */
+const WINDOW_SPAN = /\b(size|hop|gap)Ms: (\d+)(?=[,)])/g;
 const STORE_FUNCTION = /\b(blob|file|memory)Checkpoints\(\)/g;
 
 /** `dialect` is undefined for a file of our own. */
@@ -27,7 +30,7 @@ export function wordingOf(dialect: Dialect | undefined): Wording {
   }
 
   return (message, within) =>
-    withoutFunctions(message).replace(WORDS, (name, at: number, text: string) => {
+    withDurations(withoutFunctions(message)).replace(WORDS, (name, at: number, text: string) => {
       const field = fieldNames.get(`${within}.${name}`) ?? fieldNames.get(name);
       if (/[A-Z.]/.test(name)) return field ?? inFile(name);
       return field && BEFORE_A_SETTING.test(text.slice(0, at)) ? field : name;
@@ -36,6 +39,25 @@ export function wordingOf(dialect: Dialect | undefined): Wording {
 
 function withoutFunctions(message: string): string {
   return message.replace(LIBRARY_FUNCTION, '').replace(STORE_FUNCTION, '{ type: $1 }');
+}
+
+function withDurations(message: string): string {
+  return message.replace(
+    WINDOW_SPAN,
+    (_all, name: string, ms: string) => `${name}: ${withUnit(Number(ms), DURATIONS)}`,
+  );
+}
+
+/** Makes a cure's `rxhub state delete FILE STEP` a command that can be pasted into a shell. */
+export function namingFile(message: string, file: string): string {
+  return message.replace(/"rxhub state delete FILE (.+)"\./, (_all, step: string) => {
+    const words = step !== '--all' && step.startsWith('-') ? [file, '--', step] : [file, step];
+    return `"rxhub state delete ${words.map(shellWord).join(' ')}".`;
+  });
+}
+
+function shellWord(text: string): string {
+  return /^[\w./:@+-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }
 
 export type Reword = (message: string) => string;

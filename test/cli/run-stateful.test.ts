@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
@@ -97,6 +98,26 @@ describe('stateful steps over a hub', () => {
     expect(readdirSync(join(folder, 'own'))).not.toEqual([]);
     publish({ id: 1 }, { id: 2 });
     expect((await run()).stdout).toBe('{"id":2}\n');
+  });
+
+  it('refuse another size in the words of the file, with a command that can be pasted', async () => {
+    const { source, publish } = await startHub();
+    const sized = (size) => ({
+      sources: {
+        logs: { ...source, clockMargin: '50ms', steps: [byUser, { window: { name: "ada's sign-ins", size } }] },
+      },
+      sinks: stdout,
+    });
+    const { path, write } = project(sized('5m'));
+    const run = () => rxhub(['run', path, '--until-caught-up']);
+    publish({ user: 'a' });
+    await run();
+    write('pipeline.yaml', sized('1h'));
+    const { stderr } = await run();
+    expect(stderr).toMatch(/size: 5m\).*size: 1h\)/);
+    const [, typed] = /run "rxhub (.*)"\./.exec(stderr) ?? [];
+    const words = linesOf(execFileSync('sh', ['-c', `printf '%s\\n' ${typed}`], { encoding: 'utf8' }));
+    expect([(await rxhub(words)).code, (await run()).code]).toEqual([0, 0]);
   });
 
   it('may stand in the branches of several sinks', async () => {

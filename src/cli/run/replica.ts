@@ -2,7 +2,7 @@ import { concatMap, ReplaySubject } from 'rxjs';
 import { redact } from '../../azure/redact.js';
 import type { NamedRules } from '../../config/assembly/site.js';
 import type { LoadedConfig } from '../../config/load.js';
-import { type Reword, rewordedLogger } from '../../config/wording.js';
+import { namingFile, type Reword, rewordedLogger } from '../../config/wording.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { installHost } from '../../support/host.js';
 import type { Logger } from '../../support/logger.js';
@@ -39,7 +39,7 @@ export class Replica {
   run(controls: Controls, logger: Logger, totals: Totals): Promise<void> {
     return this.#run(controls, rewordedLogger(logger, this.#reword), totals).catch((error: unknown) => {
       const { code, kind, message } = failureOf(error);
-      throw new RxhubError(code, this.#reword(message), { kind });
+      throw new RxhubError(code, namingFile(this.#reword(message), this.order.file), { kind });
     });
   }
 
