@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=node_modules/rxhub/docs/config.schema.json
 # Prints a line when one user has failed to sign in ten times in five minutes. It reads Entra ID's sign-in logs.
+# The line comes 15 to 20 minutes after the burst. To try it out, shorten size, hop and maxLateness.
 version: 1
 sources:
   signIns:

@@ -120,6 +120,15 @@ describe('stateful steps over a hub', () => {
     expect([(await rxhub(words)).code, (await run()).code]).toEqual([0, 0]);
   });
 
+  it('say how many windows are left open at the end of the hub', async () => {
+    const { hub, source } = await startHub();
+    const steps = [once, byUser, { window: { name: 'visits', gap: '1d' } }];
+    const { path } = project({ sources: { logs: { ...source, clockMargin: '50ms', steps } }, sinks: stdout });
+    hub.publish('logs', ['{"id":1,"user":"a"}', '{"id":2,"user":"a"}', '{"id":3,"user":"b"}']);
+    const { stderr } = await rxhub(['run', path, '--until-caught-up']);
+    expect(stderr.match(/has \d+ open windows?/g)).toEqual(['has 2 open windows']);
+  });
+
   it('may stand in the branches of several sinks', async () => {
     const { hub, source } = await startHub();
     const counting = (name, size) => ({ type: 'file', path: name, steps: [{ window: { name, size } }] });

@@ -6,9 +6,11 @@ import { isDeepStrictEqual } from 'node:util';
 import { filter, fromEvent, isObservable, type Observable, take, takeUntil, tap } from 'rxjs';
 import { assemble, type Pipeline } from '../../config/assembly/pipelines.js';
 import type { Circumstances, NamedRules } from '../../config/assembly/site.js';
+import { windowsOf } from '../../config/assembly/stateful.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
+import { counted } from '../../support/units.js';
 import type { Announced } from './announced.js';
 import type { Plan } from './job.js';
 import type { Order } from './order.js';
@@ -23,7 +25,12 @@ export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Ci
     const schedule = order.untilCaughtUp ? undefined : pipeline.schedule;
     return {
       name,
-      run: receipts.pipe(tap((receipt) => addReceipt(totals, receipt))),
+      run: receipts.pipe(
+        tap({
+          next: (receipt) => addReceipt(totals, receipt),
+          complete: () => order.untilCaughtUp && tellOpenWindows(pipeline, loaded, circumstances.logger),
+        }),
+      ),
       schedule,
       preparation: schedule && !order.dryRun ? pinStart(pipeline) : undefined,
       finalCodes: loaded.dialect?.finalCodes,
@@ -32,6 +39,18 @@ export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Ci
       canResume: () => config.type === 'eventHubs',
     };
   });
+}
+
+/** Their records count as delivered, so the totals alone would not explain why nothing came out. */
+function tellOpenWindows({ config, source }: Pipeline, loaded: LoadedConfig, logger: Logger): void {
+  const { name: hub, steps } = source.snapshot();
+  for (const { name, maxLatenessMs } of windowsOf(config, loaded.config)) {
+    const open = steps.find((step) => step.name === name)?.timers;
+    if (!open) continue;
+    const due = maxLatenessMs ? 'its end and its maxLateness have' : 'its end has';
+    const message = `"${name}" has ${counted(open, 'open window')}. Each is emitted by the first run after ${due} passed.`;
+    logger.info({ source: hub, type: 'openWindows', step: name, open }, message);
+  }
 }
 
 /**

@@ -6,7 +6,7 @@ import { timeWindow } from '../../operators/time-window.js';
 import type { Totals } from '../../records/aggregates.js';
 import { aggregatesOf, DEFAULT_AGGREGATES } from '../aggregates.js';
 import type { Path } from '../dialect.js';
-import type { Config, HubSourceConfig, Step, Steps } from '../schema.js';
+import type { Config, HubSourceConfig, SourceConfig, Step, Steps } from '../schema.js';
 import type { Blueprint } from './site.js';
 
 /** Emits `{ key, start, end, value }` as a record of JSON, with a member of `value` for each aggregate. */
@@ -63,6 +63,12 @@ export function checkStatefulSteps({ config, findings }: Blueprint): void {
 export function takesWholeHub({ steps, to, stateScope }: HubSourceConfig, config: Config): boolean {
   const lists = [steps, ...(to ?? Object.keys(config.sinks)).map((sink) => config.sinks[sink]?.steps)];
   return stateScope !== 'partition' && lists.some((list) => !statefulIn(list, [], config).next().done);
+}
+
+/** The windows that a source feeds, in its own steps and in those of its sinks. */
+export function windowsOf({ steps, to }: SourceConfig, config: Config): NonNullable<Step['window']>[] {
+  const lists = [steps, ...(to ?? Object.keys(config.sinks)).map((sink) => config.sinks[sink]?.steps)];
+  return lists.flatMap((list) => [...stepsIn(list, [], config)].flatMap(([, { window }]) => window ?? []));
 }
 
 function nameTaken(first: NamedStep, second: NamedStep, source: string): string {
