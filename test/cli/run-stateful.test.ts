@@ -129,6 +129,24 @@ describe('stateful steps over a hub', () => {
     expect(stderr.match(/has \d+ open windows?/g)).toEqual(['has 2 open windows']);
   });
 
+  it('are shown by rxhub state with their aggregates and their expiry', async () => {
+    const { hub, source } = await startHub();
+    const aggregates = { n: 'count', addresses: { distinct: '$.ip' }, mean: { mean: '$.id' } };
+    const steps = [once, byUser, { window: { name: 'visits', gap: '1d', aggregates } }];
+    const { path } = project({ sources: { logs: { ...source, clockMargin: '50ms', steps } }, sinks: stdout });
+    const now = Date.now() - HOUR_MS;
+    const later = (ms) => new Date(now + ms).toISOString();
+    const events = [1, 2].map((id) => JSON.stringify({ id, user: 'a', ip: '::1' }));
+    hub.publish('logs', events, { enqueuedTime: new Date(now) });
+    await rxhub(['run', path, '--until-caught-up']);
+    const show = async (...args) => JSON.parse((await rxhub(['state', 'show', path, ...args])).stdout);
+    expect((await show('visits')).state).toEqual([
+      { start: later(0), end: later(1), value: { n: 2, addresses: 1, mean: 1.5 } },
+    ]);
+    const { timers, expires } = await show('once', '1');
+    expect([timers, expires]).toEqual([{}, later(24 * HOUR_MS)]);
+  });
+
   it('may stand in the branches of several sinks', async () => {
     const { hub, source } = await startHub();
     const counting = (name, size) => ({ type: 'file', path: name, steps: [{ window: { name, size } }] });

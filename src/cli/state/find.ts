@@ -3,7 +3,9 @@ import { randomUUID } from 'node:crypto';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { DRY_BUILD, withDefaults } from '../../config/assembly/site.js';
 import { hubOptions } from '../../config/assembly/sources.js';
+import { windowsOf } from '../../config/assembly/stateful.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
+import type { Step } from '../../config/schema.js';
 import { STATE_CHANNEL, type StateAnnouncement, stateBackendOf } from '../../sources/connect.js';
 import { resolveHubSettings } from '../../sources/event-hubs-options.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
@@ -26,6 +28,8 @@ export interface SourceStore {
   readonly journal: Journal;
   /** In order. Some may have no commit, or be damaged. */
   readonly units: readonly string[];
+  /** Those that a config has now. None for a module. */
+  readonly windows: readonly NonNullable<Step['window']>[];
 }
 
 /** By the source's name. Undefined for a source that can keep no state. */
@@ -37,7 +41,8 @@ export async function withStores(
   use: (stores: readonly SourceStore[]) => Promise<void>,
 ): Promise<void> {
   if (isModule(file) && inputs) throw usageError('A module takes no --input.');
-  const backends = isModule(file) ? await backendsOfModule(file) : backendsOf(await loadConfig(file, { inputs }));
+  const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs });
+  const backends = loaded ? backendsOf(loaded) : await backendsOfModule(file);
   if (backends.size === 0) {
     const cure = isModule(file) ? 'Call fromEventHubs() as the pipeline is built, and not within defer().' : undefined;
     throw usageError(`${file} has no source that reads a hub, and only those store state.`, cure);
@@ -49,7 +54,9 @@ export async function withStores(
   for (const [source, backend] of backends) {
     if (!backend || source !== (asked ?? source)) continue;
     const units = (await backend.units()).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
-    stores.push({ source, journal: new Journal(backend, systemClock), units });
+    const given = loaded?.config.sources[source];
+    const windows = loaded && given ? windowsOf(given, loaded.config) : [];
+    stores.push({ source, journal: new Journal(backend, systemClock), units, windows });
   }
   await use(stores);
 }

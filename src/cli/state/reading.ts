@@ -6,7 +6,7 @@ import { hasCode, RxhubError } from '../../support/errors.js';
 
 const MAX_READINGS = 20;
 
-export const NOTHING_STORED = 'No state is stored. That of memory checkpoints ends with its process.';
+export const NOTHING_STORED = 'No state is stored. A run with a stateful step stores it, unless its store is memory.';
 
 /** Starts again, from a later commit, whenever the unit's owner has compacted away what was being read. */
 export async function readUnit<T>(journal: Journal, unit: string, use: (state: StoredState) => Promise<T>): Promise<T> {

@@ -1,4 +1,7 @@
-import type { StoredActor } from '../../engine/state/store.js';
+import { aggregatesOf, DEFAULT_AGGREGATES } from '../../config/aggregates.js';
+import type { StoredActor, StoredStep } from '../../engine/state/store.js';
+import { EXPIRY } from '../../operators/stateful/turn.js';
+import type { Totals } from '../../records/aggregates.js';
 import { decodeState } from '../../records/state-codec.js';
 import { stringify } from '../../records/stringify.js';
 import { RxhubError } from '../../support/errors.js';
@@ -9,7 +12,7 @@ import { isoTime, noSuchStep, print, readUnit } from './reading.js';
 export async function showState(stores: readonly SourceStore[], step: string, key: string | undefined): Promise<void> {
   const known = new Set<string>();
   let isFound = false;
-  for (const { source, journal, units } of stores) {
+  for (const { source, journal, units, windows } of stores) {
     for (const unit of units) {
       /** A reading that starts again prints nothing twice. */
       let lastKey: string | undefined;
@@ -18,9 +21,13 @@ export async function showState(stores: readonly SourceStore[], step: string, ke
       const isHeard = await readUnit(journal, unit, async (state) => {
         for (const { name } of state.header?.steps ?? []) known.add(name);
         if (!known.has(step)) return true;
+        const view = viewOf(
+          state.header?.steps.find(({ name }) => name === step),
+          windows,
+        );
         for await (const actors of state.actors()) {
           const wanted = actors.filter(isWanted);
-          if (!(await print(wanted.map((actor) => lineOf(source, unit, actor))))) return false;
+          if (!(await print(wanted.map((actor) => lineOf(source, unit, actor, view))))) return false;
           lastKey = wanted.at(-1)?.key ?? lastKey;
         }
         return true;
@@ -33,13 +40,29 @@ export async function showState(stores: readonly SourceStore[], step: string, ke
   if (key !== undefined && !isFound) throw new RxhubError('state-not-found', `"${step}" has no state for that key.`);
 }
 
-function lineOf(source: string, unit: string, { key, state = '', timers: dues }: StoredActor): string {
-  const timers = Object.fromEntries(dues.map(([name, dueAt]) => [name, isoTime(dueAt)]));
-  const decoded = decodeState(state);
+type View = (state: unknown) => unknown;
+
+/** Open windows are shown as they would be emitted. Totals can be read only by the aggregates that made them. */
+function viewOf(step: StoredStep | undefined, windows: SourceStore['windows']): View {
+  if (step?.kind !== 'timeWindow') return (state) => state;
+  const aggregates = windows
+    .map((window) => aggregatesOf(window.aggregates ?? DEFAULT_AGGREGATES))
+    .find(({ text }) => text === step.shape.aggregates);
+  return (state) =>
+    (state as [number, number, Totals][]).map(([start, end, value]) => ({
+      start: isoTime(start),
+      end: isoTime(end),
+      value: aggregates ? aggregates.results(value) : value,
+    }));
+}
+
+function lineOf(source: string, unit: string, { key, state = '', timers: dues }: StoredActor, view: View): string {
+  const { [EXPIRY]: expires, ...timers } = Object.fromEntries(dues.map(([name, dueAt]) => [name, isoTime(dueAt)]));
+  const decoded = view(decodeState(state));
   try {
-    return stringify({ source, unit, key, state: decoded, timers });
+    return stringify({ source, unit, key, state: decoded, timers, expires });
   } catch {
     // State may hold what JSON cannot, such as Infinity.
-    return stringify({ source, unit, key, encodedState: state, timers });
+    return stringify({ source, unit, key, encodedState: state, timers, expires });
   }
 }
