@@ -115,3 +115,10 @@ describe("a condition on a window's results", () => {
     expect(await warningsOf(reading({ steps }))).toEqual([]);
   });
 });
+
+it("a file's first window is warned of if it has no time", async () => {
+  const warningsOf = async (...steps) =>
+    (await load({ sources: { a: { type: 'file', path: 'in.csv', steps } }, sinks: { b: stdout, c: stdout } })).warnings;
+  expect(await warningsOf(once, window())).toEqual([expect.stringContaining('steps[1].window: has no time')]);
+  expect(await warningsOf(window({ time: '$.time', maxLateness: 0 }), window({ name: 'second' }))).toEqual([]);
+});

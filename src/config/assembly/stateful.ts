@@ -31,10 +31,12 @@ interface NamedStep {
 }
 
 /** Refuses at load what the library would refuse in a run. A module's own stateful steps are not seen before then. */
-export function checkStatefulSteps({ config, findings }: Blueprint): void {
+export function checkStatefulSteps(blueprint: Blueprint): void {
+  const { config, findings } = blueprint;
   const feeders = new Map<string, string>();
   for (const [name, source] of Object.entries(config.sources)) {
     const steps = [...statefulIn(source.steps, ['sources', name, 'steps'], config)];
+    if (source.type === 'file') noteTimelessWindows(name, source, blueprint);
     for (const sink of source.to ?? Object.keys(config.sinks)) {
       const own = [...statefulIn(config.sinks[sink]?.steps, ['sinks', sink, 'steps'], config)];
       const other = feeders.get(sink) ?? name;
@@ -56,6 +58,20 @@ export function checkStatefulSteps({ config, findings }: Blueprint): void {
         findings.add(['sources', name, 'stateStore'], `${problem} Write ${stores}.`);
       }
     }
+  }
+}
+
+/** Only the first window on the way to a sink needs a time: its results have one. */
+function noteTimelessWindows(name: string, { steps, to }: SourceConfig, { config, findings }: Blueprint): void {
+  for (const sink of to ?? Object.keys(config.sinks)) {
+    const way = [
+      ...stepsIn(steps, ['sources', name, 'steps'], config),
+      ...stepsIn(config.sinks[sink]?.steps, ['sinks', sink, 'steps'], config),
+    ];
+    const [path, step] = way.find(([, { window }]) => window) ?? [];
+    if (!path || step?.window?.time) continue;
+    const problem = `has no time, so all the records of the file source ${name} count as happening now.`;
+    findings.note([...path, 'window'], `${problem} To use their own, set time and maxLateness.`);
   }
 }
 
