@@ -1,4 +1,4 @@
-import type { Observable } from 'rxjs';
+import { isObservable, type Observable } from 'rxjs';
 import { z } from 'zod';
 import { RecordBatch } from '../engine/sending/batch.js';
 import type { Source, StateReader } from '../engine/source.js';
@@ -10,6 +10,7 @@ import { sourceAt } from '../sources/create.js';
 import { Journal } from '../stores/state/journal.js';
 import { memoryBackend } from '../stores/state/memory-backend.js';
 import { systemClock } from '../support/clock.js';
+import { RxhubError } from '../support/errors.js';
 import { callback, parseOptions } from '../support/options.js';
 import { Turns } from '../support/turns.js';
 import { type TestEvent, type TestSourceOptions, testEndpoint, testSourceSchema, toHubEvent } from './from-events.js';
@@ -23,6 +24,19 @@ type Build<O> = (source: Source<Payload>) => Observable<O>;
 type Output<O> = O extends Delivery<infer V> | Batch<infer V> ? V : O;
 
 const schema: z.ZodType<TestPipelineOptions> = testSourceSchema.omit({ drainOn: true, stopAfterEvents: true });
+
+const eventSchema = z.object(
+  {
+    body: z.custom((body) => body !== undefined, 'is missing. Write send({ body: record })'),
+    enqueuedTime: z.date().optional(),
+  },
+  'expected an event, such as { body: record }. Spread a list: send(...events)',
+);
+
+/** So that the cause of a run that hangs is logged before a test runner gives up on it. */
+const STALL_TIMEOUT_MS = 2000;
+
+const USE_THE_SOURCE = 'Write testPipeline((source) => source.pipe(…)).';
 
 /**
  * Drives a stateful pipeline with no socket, on a clock that starts at 1970 and that only you move. Each call is one
@@ -53,15 +67,18 @@ export class TestPipeline<O> {
   #closed: Promise<void> | undefined;
 
   /** @internal */
-  constructor(build: Build<O>, { eventHub = 'test', ...options }: TestPipelineOptions) {
+  constructor(
+    build: Build<O>,
+    { eventHub = 'test', stallTimeoutMs = STALL_TIMEOUT_MS, ...options }: TestPipelineOptions,
+  ) {
     parseOptions('testPipeline', callback(), build);
     this.#eventHub = eventHub;
-    this.#source = sourceAt<Payload>(testEndpoint(eventHub), options, (run) => {
+    this.#source = sourceAt<Payload>(testEndpoint(eventHub), { ...options, stallTimeoutMs }, (run) => {
       this.#closed = run.closed.promise;
       return new KeptLogReader(run, this.#log);
     });
     this.#build = build;
-    this.#outputs = build(this.#source);
+    this.#outputs = this.#built();
   }
 
   /** An event is enqueued at the clock's time, unless it has its own `enqueuedTime`. A later one moves the clock. */
@@ -95,7 +112,7 @@ export class TestPipeline<O> {
   restart(build?: Build<O>): Promise<Output<O>[]> {
     return this.#runAfter(() => {
       this.#build = build ?? this.#build;
-      this.#outputs = this.#build(this.#source);
+      this.#outputs = this.#built();
     });
   }
 
@@ -108,10 +125,18 @@ export class TestPipeline<O> {
     return this.#source.snapshot();
   }
 
+  #built(): Observable<O> {
+    const outputs = this.#build(this.#source);
+    if (isObservable(outputs)) return outputs;
+    throw new RxhubError('invalid-option', 'testPipeline: its function returned no pipeline.', {
+      cure: USE_THE_SOURCE,
+    });
+  }
+
   #append(events: readonly TestEvent[]): void {
     const log = this.#log;
+    for (const event of events) parseOptions('send', eventSchema, event);
     for (const { enqueuedTime = new Date(log.time), ...event } of events) {
-      parseOptions('send', z.object({ enqueuedTime: z.date() }), { enqueuedTime });
       log.events.push(toHubEvent({ ...event, enqueuedTime }, this.#eventHub, log.events.length));
       log.time = Math.max(log.time, enqueuedTime.getTime());
     }
@@ -121,9 +146,12 @@ export class TestPipeline<O> {
     return this.#turns.take(async () => {
       const outputs: unknown[] = [];
       this.#log.losesCommits = false;
+      this.#closed = undefined;
       change();
       await this.#outputs.forEach((output) => void outputs.push(...take(output))).finally(() => this.#closed);
-      return outputs as Output<O>[];
+      if (this.#closed) return outputs as Output<O>[];
+      const problem = 'testPipeline: the pipeline does not read the source that it is given.';
+      throw new RxhubError('invalid-option', problem, { cure: USE_THE_SOURCE });
     });
   }
 }

@@ -1,9 +1,9 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { retry, take } from 'rxjs';
+import { map, retry, take } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { actor, batchWindow, distinctValue, groupByKey, handle, mapValue, sendBatches } from '../../src/index.js';
 import { systemClock } from '../../src/support/clock.js';
-import { testPipeline, toMemory } from '../../src/testing/index.js';
+import { fromEvents, testPipeline, toMemory } from '../../src/testing/index.js';
 import { range, recordingLogger } from '../helpers/pipeline.js';
 import { counter, counting, spelled } from '../operators/stateful/support.js';
 
@@ -139,6 +139,27 @@ describe('an error', () => {
     await expect(drive([counter()]).send(event(null))).rejects.toMatchObject({ code: 'record-rejected' });
     expect(await drive([counter()], { deadLetter }).send(event(null), event('a'))).toEqual(['a1']);
     expect(deadLetter.values).toHaveLength(1);
+  });
+
+  test('comes of a record or a list in the place of an event, and none of that call is sent', async () => {
+    const pipeline = drive([counter()]);
+    await expect(pipeline.send(event('a'), { key: 'a' })).rejects.toThrow('send({ body: record })');
+    await expect(pipeline.send([event('a')])).rejects.toThrow('send(...events)');
+    expect(await pipeline.send(event('a'))).toEqual(['a1']);
+  });
+
+  test('comes of a function that returns no pipeline, or one with a source of its own', async () => {
+    expect(() => testPipeline(() => undefined)).toThrow('returned no pipeline');
+    const stranger = testPipeline(() => keyed(counter())(fromEvents([event('b')])));
+    await expect(stranger.send(event('a'))).rejects.toThrow('does not read the source');
+  });
+
+  test('is explained long before it comes of a record that nothing settles', async () => {
+    const held = [];
+    const warn = vi.fn(() => held[0].ack());
+    const logger = { ...recordingLogger(), warn };
+    await drive([counter(), map((record) => held.push(record))], { logger, drainTimeoutMs: 15_000 }).send(event('a'));
+    expect(warn).toHaveBeenCalledWith(expect.anything(), expect.stringContaining('nothing has settled'));
   });
 
   test('comes of a pipeline with no stateful step', async () => {
