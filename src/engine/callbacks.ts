@@ -76,10 +76,14 @@ export function isWronglyAsync(error: unknown): boolean {
   return error instanceof RxhubError && error.code === 'async-callback';
 }
 
-/** A synchronous callback threw, which costs that record alone. One that is wrongly async would cost them all. */
-export function rejectForThrow(record: Delivery<unknown>, cause: unknown, by?: string): void {
+/**
+ * A synchronous callback threw, which costs that record alone. One that is wrongly async would cost them all.
+ *
+ * @param besides What else it was given, and so may have quoted.
+ */
+export function rejectForThrow(record: Delivery<unknown>, cause: unknown, by?: string, besides?: Given): void {
   if (isWronglyAsync(cause)) throw cause;
-  record.reject(describeThrow(cause, [record]), { by, cause });
+  record.reject(describeThrow(cause, besides ? [record, besides] : [record]), { by, cause });
 }
 
 /** An async callback threw. Our own errors say enough, unless they end the run and so must name the place. */

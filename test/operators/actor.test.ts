@@ -231,6 +231,19 @@ describe('a call that fails', () => {
     expect(signals.slice(0, 3).map(({ aborted }) => aborted)).toEqual([true, true, false]);
   });
 
+  test.each([
+    ['at once', (call) => call],
+    ['later', (call) => async (state, record) => call(state, record)],
+  ])('%s is told without what earlier records left in the state', async (_name, manner) => {
+    const onRecord = manner((state, record) => {
+      if (state) throw new Error(`Not ${state}`);
+      return record.get('$.user');
+    });
+    const log = logOf(['alice', 'bob'].map((user) => [1, 'k', { user }]));
+    const error = await failureOf(log.pipe(actor({ name: 'last', initial: () => '', onRecord })));
+    expect(error.message).toContain('It threw Error: Not ….');
+  });
+
   test('in a timer gives a dead letter', async () => {
     const deadLetter = toMemory();
     await emitted(logOf([[1, 'a', { set: { t: 2 } }]], { deadLetter }).pipe(alarms({ onTimer: () => JSON.parse('') })));

@@ -52,7 +52,7 @@ export class Outlet<T, S> {
     if (!call.record && !outputs && !failure) return;
     const record = call.record ?? this.#recordFor(call);
     if (failure?.isAsync) rejectAll([record], failure.error);
-    else if (failure) rejectForThrow(record, failure.error);
+    else if (failure) rejectForThrow(record, failure.error, undefined, { value: turn.state, key: turn.key });
     else if (outputs) this.#emit(outputs, record, turn.key, stretch);
     else if (fate === 'taken') record.ack();
     else if (fate === 'passed') this.pass(record as TrackedRecord<T>, stretch);
