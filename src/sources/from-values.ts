@@ -94,7 +94,7 @@ class PushReader<T> extends LocalReader<T> {
     private readonly values: Observable<T>,
     private readonly onOverflow: 'error' | 'drop',
   ) {
-    super(run);
+    super(run, 'arrival', true);
   }
 
   override start(): void {

@@ -25,10 +25,12 @@ export abstract class LocalReader<T> implements Reader {
   constructor(
     protected readonly run: Run<T>,
     private readonly time: LocalTime = 'arrival',
+    isHot: boolean = false,
   ) {
     this.tenure = run.beginTenure('0');
     this.tenure.mayRunOut = true;
-    this.#timeline = run.states?.begin({ partitionId: '0', hasClock: time !== 'none', wake: () => this.#sealSoon() });
+    const wake = (): void => this.#sealSoon();
+    this.#timeline = run.states?.begin({ partitionId: '0', hasClock: time !== 'none', isHot, wake });
     this.tenure.line = this.#timeline ?? this.tenure;
     this.#startedAt = this.#now;
     run.tell({ type: 'started' });

@@ -1,8 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
-import { concat, concatMap, merge, mergeMap, of, Subject, share, take } from 'rxjs';
-import { describe, expect, test } from 'vitest';
+import { concat, concatMap, from, merge, mergeMap, of, Subject, share, take } from 'rxjs';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { actor, filterValue, flatMapValue, fromValues, groupByKey, handle, sendBatches } from '../../src/index.js';
+import { systemClock } from '../../src/support/clock.js';
 import { toMemory } from '../../src/testing/index.js';
 import { gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
@@ -373,6 +374,15 @@ describe('in a pipe', () => {
     const first = filterValue((_value, { origin }) => origin.sequenceNumber === 0);
     for (const step of [first, take(1)])
       expect(await emitted(logOf(events).pipe(step, alarms()))).toEqual(['1 a', '3 a.t']);
+  });
+
+  test('a synchronous Observable does not overflow, however long it keeps the event loop', async () => {
+    // Each look at the clock takes a millisecond, so timers come due and the step's slice of time runs out.
+    let now = systemClock.now();
+    const clock = vi.spyOn(systemClock, 'now').mockImplementation(() => now++);
+    onTestFinished(() => clock.mockRestore());
+    const values = fromValues(from(range(3000)), { maxBufferBytes: 1e6, logger: recordingLogger() });
+    expect(await emitted(values.pipe(groupByKey(String), counter({ ttlMs: 1 })))).toHaveLength(3000);
   });
 
   test('an empty source gives nothing', async () => {

@@ -55,6 +55,8 @@ export interface TimelineSettings {
   readonly partitionId: string;
   /** False for a file. Its clock stands still, and nothing in it is late. */
   readonly hasClock: boolean;
+  /** Its input cannot be slowed, and may give all that it has within one turn of the event loop. */
+  readonly isHot?: boolean | undefined;
   readonly cuts?: Cuts | undefined;
   /** A step has caught up, and may have set timers. */
   wake(): void;

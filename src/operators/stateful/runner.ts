@@ -189,8 +189,14 @@ export class Runner<T, S> implements StepState, WorkQueue {
   };
 
   #hasTime(): boolean {
-    this.#isOutOfTime = this.hasWork && !this.#slice.hasTimeLeft();
+    this.#isOutOfTime = this.hasWork && !this.#slice.hasTimeLeft() && !this.#isPressed;
     return this.hasWork && !this.#isOutOfTime;
+  }
+
+  /** A hot input may overflow the budget before the event loop has another turn. */
+  get #isPressed(): boolean {
+    const { settings, run } = this.timeline;
+    return settings.isHot === true && run.budget.usedBytes > run.budget.limitBytes / 4;
   }
 
   /** Does the next thing in the log's order. False if that has to wait. */
