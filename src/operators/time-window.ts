@@ -45,6 +45,8 @@ export interface WindowResult<S> {
 const OWNER = 'timeWindow';
 const MAX_AHEAD_MS = 3_600_000;
 const MAX_OVERLAP = 1000;
+/** How many of a key's windows may be moved for each that is emitted. */
+const MAX_MOVED = 1000;
 /** In a file nothing is late, so a window waits longer than the clock can run. */
 const FILE_LATENESS_MS = 1e15;
 
@@ -133,15 +135,14 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
     const [start, end, value] = windows[index] as Window<S>;
     // It was set under a shorter maxLatenessMs.
     if (this.#dueAt(turn, end) > turn.time) return void turn.setTimer(name, this.#dueAt(turn, end));
-    if (index === 0) windows.shift();
-    else windows.splice(index, 1);
+    remove(windows, index);
     turn.isStopped = windows.length === 0;
     turn.outputTime = end - 1;
     turn.emit({ key: turn.key, start: new Date(start), end: new Date(end), value } satisfies WindowResult<S>);
   }
 
   view(windows: Window<S>[]): Omit<WindowResult<S>, 'key'>[] {
-    return windows.map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
+    return windows.filter(isOpen).map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
   }
 
   #read(given: unknown): number {
@@ -209,6 +210,19 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
 
 const NOT_ASYNC = 'Do async work in flatMapValue() before the window, or use an actor.';
 const BEHIND = { late: 'It is late: its event turned up behind the clock, after its window was emitted.' };
+
+/** Taking the first from a long array moves all the rest. So they are emptied, and then taken many at once. */
+function remove(windows: Window<unknown>[], index: number): void {
+  const before = windows[index - 1];
+  const [start] = windows[index] as Window<unknown>;
+  if (before && isOpen(before)) windows.splice(index, 1);
+  else if ((index + 1) * MAX_MOVED >= windows.length) windows.splice(0, index + 1);
+  else windows[index] = [start, start, null];
+}
+
+function isOpen([start, end]: Window<unknown>): boolean {
+  return start < end;
+}
 
 /** The index of the first window that starts at or after `start`. */
 function firstFrom(windows: readonly Window<unknown>[], start: number): number {

@@ -2,9 +2,10 @@ import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { fromFile, groupByKey, timeWindow } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
+import { range } from '../helpers/pipeline.js';
 import { counting, emitted, failureOf, logOf, spelled } from './stateful/support.js';
 
 const at = (...times) => times.map((time) => [time, 'a']);
@@ -140,4 +141,23 @@ test.each([
   [{ sizeMs: 1, time: '$.t' }, 'maxLatenessMs'],
 ])('refuses %j', (options, setting) => {
   expect(() => counting(options)).toThrow(`timeWindow: ${setting}:`);
+});
+
+test.each([{ sizeMs: 10 }, { gapMs: 2 }])('one key may have very many windows open: %o', async (shape) => {
+  const count = 5000;
+  const log = logOf(range(count).map((n) => [50_000, 'a', { t: n * 10 }]));
+  const [shift, splice] = ['shift', 'splice'].map((name) => Array.prototype[name]);
+  let moved = 0;
+  const counted = (method) =>
+    function (...given) {
+      if (Array.isArray(this[0]) && (method === shift || given[0] < this.length)) moved += this.length;
+      return method.apply(this, given);
+    };
+  Object.assign(Array.prototype, { shift: counted(shift), splice: counted(splice) });
+  onTestFinished(() => void Object.assign(Array.prototype, { shift, splice }));
+  const pick = ({ value }) => (+value.start === 0 ? log.root.state('w').get('a').length : +value.start);
+  const starts = await emitted(log.pipe(counting({ ...shape, time: '$.t', maxLatenessMs: 50_000 })), pick);
+  expect(starts).toEqual(range(count).map((n) => n * 10 || count - 1));
+  expect(log.root.snapshot().steps).toMatchObject([{ keys: 0, timers: 0 }]);
+  expect(moved).toBeLessThan(count * 1000);
 });
