@@ -1,4 +1,4 @@
-import { setImmediate } from 'node:timers/promises';
+import { setImmediate, setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { concat, concatMap, from, merge, mergeMap, of, Subject, share, take } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
@@ -75,6 +75,27 @@ describe('state', () => {
   test('is forgotten ttlMs after its last record', async () => {
     const log = logOf([0, 9, 18, 28].map((time) => [time, 'a']));
     expect(await emitted(log.pipe(counter({ ttlMs: 10 })))).toEqual(['a1', 'a2', 'a3', 'a1']);
+  });
+
+  test('that takes longer to encode than the interval of cuts leaves time for records', async () => {
+    const realNow = systemClock.now.bind(systemClock);
+    let cuts = 0;
+    const clock = vi.spyOn(systemClock, 'now').mockImplementation(() => realNow() + cuts * 3_600_000);
+    onTestFinished(() => clock.mockRestore());
+    async function* values() {
+      yield 'a';
+      await until(() => cuts > 0);
+      // A cut that is due at once comes before this timer.
+      for (const key of 'aaaaa') yield await setTimeout(0, key);
+    }
+    const slowToEncode = () => ({
+      get member() {
+        return ++cuts;
+      },
+    });
+    const step = actor({ name: 'large', initial: () => 0, onRecord: slowToEncode });
+    await emitted(fromValues(values(), { logger: recordingLogger() }).pipe(groupByKey(String), step));
+    expect(cuts).toBe(1);
   });
 
   test('a record with no key is rejected alone', async () => {

@@ -80,6 +80,8 @@ export interface StateLimit {
 const UNSTORED_CUT_INTERVAL_MS = 1000;
 /** Until a cut, state is not measured, and keeps alive the events that it holds parts of. */
 const MAX_UNCUT_FRACTION = 1 / 4;
+/** The next routine cut waits this many times as long as the last took to encode. */
+const REST_FACTOR = 4;
 
 /**
  * One sequence of records with one clock and one state: a hub, a partition, or a source with no checkpoints. It gives
@@ -103,6 +105,7 @@ export class Timeline {
   #places: number = 0;
   #lastCut: Cut | undefined;
   #cutAt: number = Number.NEGATIVE_INFINITY;
+  #restsUntil: number = Number.NEGATIVE_INFINITY;
   #uncutBytes: number = 0;
   #nextCut: Timer | undefined;
   #drained: Deferred | undefined;
@@ -166,9 +169,13 @@ export class Timeline {
   changed(bytes: number = 0): void {
     this.#uncutBytes += bytes;
     if (this.#nextCut || this.ending || this.#drained) return;
-    const { clock } = this.run;
     const intervalMs = this.settings.cuts?.intervalMs ?? UNSTORED_CUT_INTERVAL_MS;
-    this.#nextCut = clock.after(Math.max(0, this.#cutAt + intervalMs - clock.now()), () => this.cut());
+    this.#cutNoSoonerThan(this.#cutAt + intervalMs);
+  }
+
+  /** A step has spent this long on a cut. One large state can take longer than the interval, and leave no time to read. */
+  encoded(ms: number): void {
+    this.#restsUntil = Math.max(this.#restsUntil, this.run.clock.now() + ms * REST_FACTOR);
   }
 
   /** No event that is yet to be admitted is earlier than `time`. */
@@ -205,6 +212,13 @@ export class Timeline {
     for (const tenure of this.#tenures) tenure.end(how, reason);
     for (const state of this.states) state.end(how);
     this.#drained?.resolve();
+  }
+
+  #cutNoSoonerThan(at: number): void {
+    const { clock } = this.run;
+    this.#nextCut = clock.after(Math.max(0, at - clock.now()), () =>
+      this.#restsUntil > Math.max(at, clock.now()) ? this.#cutNoSoonerThan(this.#restsUntil) : this.cut(),
+    );
   }
 
   #mark(kind: Mark['kind']): void {

@@ -1,7 +1,7 @@
 import { rejectForThrow } from '../../engine/callbacks.js';
 import { Pace } from '../../engine/sending/limiter.js';
 import type { StoredActor, StoredStep } from '../../engine/state/store.js';
-import type { Stretch, Ticket } from '../../engine/state/stretch.js';
+import type { Mark, Stretch, Ticket } from '../../engine/state/stretch.js';
 import type { StepState, Timeline } from '../../engine/state/timeline.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../../engine/tracking/record.js';
@@ -45,6 +45,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
   readonly #pace: Pace = new Pace();
   #storedVersion: number;
   #firedForMark: number = 0;
+  #encodingMs: number = 0;
   #isWorking: boolean = false;
   #isOutOfTime: boolean = false;
 
@@ -208,13 +209,20 @@ export class Runner<T, S> implements StepState, WorkQueue {
       const hasRoom = this.#outlet.hasRoomForTimers(this.#work);
       if (!hasRoom || !this.#carryOut(this.#actors.nextTimerCall(entry.stretch))) return false;
       if (mark) this.#firedForMark++;
-    } else if (mark?.kind === 'cut' && table.hasChanges) for (let n = 0; n < CUT_AT_ONCE; n++) table.cutOne(mark.cut);
+    } else if (mark?.kind === 'cut' && table.hasChanges) this.#cutSome(mark);
     else if (this.#carryOut(entry)) this.#line.entries.shift();
     else return false;
     const now = this.timeline.run.clock.now();
     if (this.#actors.areAsync && entry.record?.isSettled) this.#pace.note(1, now - (this.busySince ?? now));
     if (!this.isClosed) this.busySince = now;
     return true;
+  }
+
+  #cutSome({ cut }: Mark): void {
+    const { clock } = this.timeline.run;
+    const startedAt = clock.now();
+    for (let n = 0; n < CUT_AT_ONCE; n++) this.#actors.table.cutOne(cut);
+    this.#encodingMs += clock.now() - startedAt;
   }
 
   #carryOut(entry: Entry<T, S>): boolean {
@@ -229,6 +237,8 @@ export class Runner<T, S> implements StepState, WorkQueue {
     if (!mark) return;
     const { clock, closedThrough } = this.#actors;
     this.#firedForMark = 0;
+    this.timeline.encoded(this.#encodingMs);
+    this.#encodingMs = 0;
     // The steps below must not pass the timers that are left for later.
     if (mark.isPartial) mark.time = Math.min(mark.time, this.nextDue + this.#line.delayMs - 1);
     mark.cut?.steps.push({ ...this.step.definition, clock: finite(clock), closedThrough: finite(closedThrough) });
