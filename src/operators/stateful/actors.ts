@@ -33,6 +33,8 @@ export class Actors<T, S> implements Caller<T, S> {
   /** The time of the latest message that took effect. */
   clock: number = Number.NEGATIVE_INFINITY;
   closedThrough: number = Number.NEGATIVE_INFINITY;
+  /** Whether a timer's call has ever set one. Unknown until the first has fired. */
+  doTimersRecur: boolean | undefined;
   readonly #closing: AbortController = new AbortController();
   /** Made once a call has proved to be async. */
   #mailboxes: Mailboxes<T, S> | undefined;
@@ -99,6 +101,7 @@ export class Actors<T, S> implements Caller<T, S> {
     if (call.status !== 'done') return false;
     const { state, timers, isStopped, outputs, outputTime } = call.turn;
     this.clock = Math.max(this.clock, call.time);
+    if (timer !== undefined) this.doTimersRecur ||= timers !== undefined;
     if (timer !== undefined && outputs) this.closedThrough = Math.max(this.closedThrough, outputTime);
     if (isStopped || (state === undefined && !timers && !actor)) {
       if (actor) table.stop(actor);

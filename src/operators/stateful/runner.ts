@@ -20,8 +20,12 @@ import type { Behaviour } from './turn.js';
 const SLICE_MS = 15;
 /** Keys that are encoded between two looks at the clock. */
 const CUT_AT_ONCE = 64;
-/** Timers that are due together for this many keys are a storm. It is worked off this many at a time, with cuts between. */
-const STORM_KEYS = 20_000;
+/** Timers that are due together for this many keys are a storm: slow work on more would outlast a drain. */
+const STORM_KEYS = 256;
+/** So are timers that are this long overdue, if each may set itself again any number of times. */
+const STORM_OVERDUE_MS = 60_000;
+/** A tick works off at most this many timers of a storm, so that what a cut holds stays small. */
+const STORM_AT_ONCE = 20_000;
 
 /** One subscription to the operator, as its runners see it. */
 export interface Step<T, S> {
@@ -101,8 +105,10 @@ export class Runner<T, S> implements StepState, WorkQueue {
   }
 
   hasStormBy(time: number): boolean {
-    const { table } = this.#actors;
-    return table.keys >= STORM_KEYS && table.nextDue <= time && table.countDueBy(time, STORM_KEYS) === STORM_KEYS;
+    const { table, doTimersRecur = true } = this.#actors;
+    if (table.nextDue > time) return false;
+    if (doTimersRecur && time - table.nextDue >= STORM_OVERDUE_MS) return true;
+    return table.keys >= STORM_KEYS && table.countDueBy(time, STORM_KEYS) === STORM_KEYS;
   }
 
   expect(stretch: Stretch): void {
@@ -205,7 +211,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
     const { table } = this.#actors;
     const entry = this.#line.entries.first as Entry<T, S>;
     const mark = entry instanceof Call ? undefined : entry.mark;
-    if (table.nextDue <= entry.reach && !(mark?.isPartial && this.#firedForMark >= STORM_KEYS)) {
+    if (table.nextDue <= entry.reach && !(mark && this.#leavesTimers(mark))) {
       const hasRoom = this.#outlet.hasRoomForTimers(this.#work);
       if (!hasRoom || !this.#carryOut(this.#actors.nextTimerCall(entry.stretch))) return false;
       if (mark) this.#firedForMark++;
@@ -216,6 +222,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
     if (this.#actors.areAsync && entry.record?.isSettled) this.#pace.note(1, now - (this.busySince ?? now));
     if (!this.isClosed) this.busySince = now;
     return true;
+  }
+
+  /** In a storm no cut waits for timers, so that commits and drains go on however slow those are. */
+  #leavesTimers({ isPartial, kind }: Mark): boolean {
+    return isPartial && (kind === 'cut' || this.#line.entries.length > 1 || this.#firedForMark >= STORM_AT_ONCE);
   }
 
   #cutSome({ cut }: Mark): void {

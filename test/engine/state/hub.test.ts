@@ -188,6 +188,53 @@ test('a storm of timers is committed as it goes, so a drain in the middle of it 
   expect(await run({})).toEqual([`all 0-20 ${keys}`, `all 20-40 ${keys}`]);
 });
 
+test('a drain does not wait for slow timers that are due together, and the next run fires the rest', async () => {
+  const { hub, open, toEnd } = await stateful(1);
+  const keys = range(300).map(String);
+  hub.publish(
+    'in',
+    keys.map((key) => ({ body: { key } })),
+    { enqueuedTime: new Date(1) },
+  );
+  hub.publish('in', [{ body: { key: 'last' } }], { enqueuedTime: new Date(100) });
+  const drainOn = new Subject();
+  const alarms = (wait) =>
+    actor({
+      name: 'alarms',
+      initial: () => 0,
+      onRecord: (_state, _record, { time, setTimer }) => setTimer('t', time + 10),
+      onTimer: (_state, _name, { key, emit }) => wait(key).then(() => emit(key)),
+    });
+  await emitted(open({ stopAfterEvents: keys.length }).pipe(alarms(async () => {})));
+  const onlyTheFirstEnds = alarms((key) => (key === '0' ? Promise.resolve() : new Promise(() => {})));
+  const draining = tap(() => drainOn.next());
+  expect(await emitted(open({ drainOn, drainTimeoutMs: 10_000 }).pipe(onlyTheFirstEnds, draining))).toEqual(['0']);
+  expect(await emitted(toEnd().pipe(alarms(async () => {})))).toEqual([...keys.slice(1).sort(), 'last']);
+});
+
+test('a timer that sets itself again through a long silence is committed as it goes, and lets a drain through', async () => {
+  const { open, publish } = await stateful(1);
+  publish(0, 'a', 1);
+  publish(0, 'a');
+  const beatsUntilDrained = (options) => {
+    const drainOn = new Subject();
+    const heart = actor({
+      name: 'heart',
+      initial: () => 0,
+      onRecord: (_state, _record, { time, setTimer }) => setTimer('beat', time + 1),
+      onTimer(_state, _name, { time, emit, setTimer }) {
+        emit(time);
+        setTimer('beat', time + 1);
+        drainOn.next();
+      },
+    });
+    return emitted(open({ drainOn, drainTimeoutMs: 5000, ...options }).pipe(heart));
+  };
+  expect(await beatsUntilDrained({ stopAfterEvents: 1 })).toEqual([]);
+  const beats = [...(await beatsUntilDrained()), ...(await beatsUntilDrained())];
+  expect(beats).toEqual(range(beats.length).map((n) => n + 2));
+});
+
 describe('the clock', () => {
   test('ends where the run began, with stopWhenCaughtUp', async () => {
     const { toEnd, publish } = await stateful();
