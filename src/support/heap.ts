@@ -38,16 +38,20 @@ export class Heap<T> {
     this.onPlaced(item, index);
   }
 
-  /** Up to `most` of the items that pass a test, which all before them pass too. */
+  /** In order, the first `most` of the items that pass a test, which all before them pass too. */
   leading(passes: (item: T) => boolean, most: number): T[] {
-    const { items } = this;
+    const { items, isBefore } = this;
     const found: T[] = [];
-    const indexes = [0];
-    for (const index of indexes) {
-      if (found.length === most) break;
-      if (index >= items.length || !passes(items[index] as T)) continue;
+    const candidates = new Heap<number>((one, other) => isBefore(items[one] as T, items[other] as T));
+    const offer = (index: number): void => {
+      if (index < items.length && passes(items[index] as T)) candidates.add(index);
+    };
+    offer(0);
+    for (let index = candidates.first; index !== undefined && found.length < most; index = candidates.first) {
+      candidates.removeAt(0);
       found.push(items[index] as T);
-      indexes.push(2 * index + 1, 2 * index + 2);
+      offer(2 * index + 1);
+      offer(2 * index + 2);
     }
     return found;
   }

@@ -301,6 +301,14 @@ describe('async actors', () => {
     expect(most).toEqual({ onRecord: concurrency, onTimer: concurrency });
   });
 
+  test('begin timers in the order in which they fire, or most would wait for the first in vain', async () => {
+    const keys = range(500).map((n) => String((n * 7919) % 500));
+    const begun = [];
+    const onTimer = async (_state, _name, { key }) => void begun.push(key);
+    await emitted(logOf(keys.map((key) => [1, key, { set: { t: 5 } }])).pipe(alarms({ onTimer, concurrency: 8 })));
+    expect(begun).toEqual(keys.sort());
+  });
+
   test('may return an Observable, whose last value is the state', async () => {
     const onRecord = (count, _record, { emit }) => {
       emit(count);

@@ -86,7 +86,7 @@ export class Table {
     return this.#index.keys.read(this.#schedule.first as number);
   }
 
-  /** Up to `most` keys that have a timer due by `time`, the soonest mostly first. */
+  /** Up to `most` keys that have a timer due by `time`, in the order in which those fire. */
   keysDueBy(time: number, most: number): string[] {
     return this.#idsDueBy(time, most).map((id) => this.#index.keys.read(id));
   }
