@@ -159,7 +159,7 @@ export class StateOwner extends Actor<State, Message> implements Keeper {
   async #load(signal: AbortSignal): Promise<Message> {
     const { run, states, unit, transport } = this.task;
     const store = transport.state as StateStore;
-    requireScope(unit === WHOLE_HUB ? 'hub' : 'partition', await store.units(), run.name);
+    await requireScope(unit === WHOLE_HUB ? 'hub' : 'partition', store, run.name);
     signal.throwIfAborted();
     const fence = await this.#fence(store);
     const committer = this.adopt(this.#committerFor(fence));

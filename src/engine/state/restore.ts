@@ -3,7 +3,7 @@ import { RxhubError } from '../../support/errors.js';
 import { describePosition } from '../reading/cursor.js';
 import type { Checkpoint } from '../reading/transport.js';
 import type { States } from './states.js';
-import { type StateScope, type StoredState, type StoredStep, WHOLE_HUB } from './store.js';
+import { type StateScope, type StateStore, type StoredState, type StoredStep, WHOLE_HUB } from './store.js';
 import type { StatefulStep, StepState, Timeline } from './timeline.js';
 
 /** @param what A step's name, or all. */
@@ -11,8 +11,13 @@ function toStartEmpty(what: string = '--all'): string {
   return `to start empty, run "rxhub state delete FILE ${what}".`;
 }
 
-export function requireScope(scope: StateScope, units: readonly string[], source: string): void {
-  if (units.every((unit) => (unit === WHOLE_HUB) === (scope === 'hub'))) return;
+export async function requireScope(scope: StateScope, store: StateStore, source: string): Promise<void> {
+  // Each partition asks, so none may look at all the others.
+  const fits =
+    scope === 'hub'
+      ? (await store.units()).every((unit) => unit === WHOLE_HUB)
+      : (await store.read(WHOLE_HUB)).header === undefined;
+  if (fits) return;
   const stored = scope === 'hub' ? 'partition' : 'hub';
   const problem = `The state of ${source} was stored with stateScope '${stored}', and cannot be used with '${scope}'.`;
   const cure = `Set stateScope back, or use a new consumer group; or, ${toStartEmpty()}`;

@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { actor, fileCheckpoints, flatMapValue, groupByKey, handle, splitRecords } from '../../../src/index.js';
 import { groupNamed } from '../../../src/stores/checkpoints.js';
 import { Journal } from '../../../src/stores/state/journal.js';
+import { Unit } from '../../../src/stores/state/unit.js';
 import { systemClock } from '../../../src/support/clock.js';
 import { range, recordingLogger, watch } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
@@ -291,6 +292,18 @@ describe('stored state', () => {
     const again = toEnd();
     await emitted(again.pipe(counting({ sizeMs: 1e12 })));
     expect(again.root.state('w').get('a')).toMatchObject([{ value: 1 }]);
+  });
+
+  test('of partitions is loaded without each reading the heads of all, and is refused in hub scope', async () => {
+    const partitions = 16;
+    const { toEnd, publish } = await stateful(partitions);
+    for (const id of range(partitions)) publish(id, 'a');
+    await emitted(toEnd({ stateScope: 'partition' }).pipe(counter()));
+    const head = vi.spyOn(Unit.prototype, 'head');
+    onTestFinished(() => head.mockRestore());
+    await emitted(toEnd({ stateScope: 'partition' }).pipe(counter()));
+    expect(head.mock.calls.length).toBeLessThan(8 * partitions);
+    expect(await failureOf(toEnd().pipe(counter()))).toMatchObject({ code: 'state-scope-changed' });
   });
 
   test('that was read over another protocol is refused', async () => {
