@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { redact } from '../azure/redact.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
-import { say } from './support/terminal.js';
+import { EXIT_USAGE, say } from './support/terminal.js';
 
 /** Each file exports `define`, which gives the command its description, flags and action. */
 const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command): void }>>> = {
@@ -19,7 +19,6 @@ const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command)
 };
 const USAGE_CODES: readonly string[] = ['invalid-option', 'invalid-config'];
 const EXIT_FAILED = 1;
-const EXIT_USAGE = 2;
 
 export async function main(argv: readonly string[]): Promise<void> {
   const { version }: { version: string } = createRequire(import.meta.url)('../../package.json');

@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { actor as counter, fileCheckpoints, fromEventHubs, groupByKey, sendBatches } from '../../src/index.js';
@@ -164,6 +164,34 @@ it("finds a module's state without running it, and ends though the module keeps 
   const run = await rxhubProcess(['state', 'show', 'pipeline.mjs', 'sum', 'south'], { cwd: folder });
   expect(run).toMatchObject({ code: 0, stderr: '' });
   expect(parsed(run)).toMatchObject([{ source: 'logs/$Default', state: 7 }]);
+});
+
+const moduleWith = (ending) => `
+  import { fileCheckpoints, fromEventHubs, handle, sendBatches, toFile } from '${LIBRARY}';
+  const checkpoints = fileCheckpoints({ path: 'checkpoints.json' });
+  const source = fromEventHubs({ connectionString: '${connectionString}', eventHub: 'logs', checkpoints });
+  ${ending}`;
+
+it.each(['source', 'source.pipe(handle(() => {}))'])(
+  'deletes the state of a module that exports %s',
+  async (exported) => {
+    const { folder, store, journalOf } = pipeline(undefined, {
+      'pipeline.mjs': moduleWith(`export default ${exported};`),
+    });
+    await store();
+    expect(await rxhubProcess(['state', 'delete', 'pipeline.mjs', '--all'], { cwd: folder })).toMatchObject({
+      code: 0,
+    });
+    expect(await journalOf().units()).toEqual([]);
+  },
+);
+
+it('stops a script that subscribes before it reads or writes, and says what to give instead', async () => {
+  const script = moduleWith(`await source.pipe(sendBatches(toFile('out/records'))).forEach(() => {});`);
+  const { folder } = pipeline(undefined, { 'script.mjs': script });
+  const run = await rxhubProcess(['state', 'list', 'script.mjs'], { cwd: folder });
+  expect(run).toMatchObject({ code: 2, stderr: expect.stringContaining('export default fromEventHubs') });
+  expect(readdirSync(folder).sort()).toEqual(['pipeline.yaml', 'script.mjs']);
 });
 
 it('ends quietly when its reader leaves', async () => {

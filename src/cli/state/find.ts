@@ -6,6 +6,7 @@ import { hubOptions } from '../../config/assembly/sources.js';
 import { windowsOf } from '../../config/assembly/stateful.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
 import type { Step } from '../../config/schema.js';
+import { SOURCE_CHANNEL } from '../../engine/source.js';
 import { STATE_CHANNEL, type StateAnnouncement, stateBackendOf } from '../../sources/connect.js';
 import { resolveHubSettings } from '../../sources/event-hubs-options.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
@@ -16,7 +17,7 @@ import { installHost } from '../../support/host.js';
 import { isModule } from '../run/order.js';
 import { loadPipeline } from '../run/plans.js';
 import { usageError } from '../support/flag-values.js';
-import { terminalLogger } from '../support/terminal.js';
+import { EXIT_USAGE, say, terminalLogger } from '../support/terminal.js';
 
 export interface SourceFlags {
   readonly source?: string;
@@ -80,10 +81,18 @@ async function backendsOfModule(file: string): Promise<Backends> {
     // Hubs of two namespaces may have one name.
     backends.set(backends.has(name) ? `${name}#${backends.size + 1}` : name, backend);
   };
-  const host = { dryRun: true, untilCaughtUp: false, worker: 1, workers: 1 };
+  // Not a dry run: for that a module may choose another store, and `handle` refuses to be built.
+  const host = { dryRun: false, untilCaughtUp: false, worker: 1, workers: 1 };
   installHost({ ...host, logger: terminalLogger, runId: randomUUID() });
   subscribe(STATE_CHANNEL, hear);
-  // A module may choose another store for a dry run, and it is the real one that we want.
-  await loadPipeline({ ...host, file, dryRun: false }).finally(() => unsubscribe(STATE_CHANNEL, hear));
+  subscribe(SOURCE_CHANNEL, () => refuseRun(file));
+  await loadPipeline({ ...host, file }).finally(() => unsubscribe(STATE_CHANNEL, hear));
   return backends;
+}
+
+/** Exits at once, since nothing else can keep a pipeline that the module has subscribed to from reading and sending. */
+function refuseRun(file: string): never {
+  const cure = 'Give a module that only names its source: export default fromEventHubs({ …the same options }).';
+  say(`${file} runs its pipeline as it is loaded. ${cure}`);
+  return process.exit(EXIT_USAGE);
 }

@@ -49,3 +49,6 @@ function eraseProgress(): void {
   process.stderr.clearLine(0);
   drawnAt = Number.NEGATIVE_INFINITY;
 }
+
+/** The exit code for a flag or a setting that is wrong. */
+export const EXIT_USAGE = 2;
