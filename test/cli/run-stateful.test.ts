@@ -127,6 +127,7 @@ describe('stateful steps over a hub', () => {
     hub.publish('logs', ['{"id":1,"user":"a"}', '{"id":2,"user":"a"}', '{"id":3,"user":"b"}']);
     const { stderr } = await rxhub(['run', path, '--until-caught-up']);
     expect(stderr.match(/has \d+ open windows?/g)).toEqual(['has 2 open windows']);
+    expect(stderr).toContain('after its end plus gap.');
   });
 
   it('are shown by rxhub state with their aggregates and their expiry', async () => {

@@ -44,11 +44,11 @@ export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Ci
 /** Their records count as delivered, so the totals alone would not explain why nothing came out. */
 function tellOpenWindows({ config, source }: Pipeline, loaded: LoadedConfig, logger: Logger): void {
   const { name: hub, steps } = source.snapshot();
-  for (const { name, maxLatenessMs } of windowsOf(config, loaded.config)) {
+  for (const { name, gapMs, maxLatenessMs } of windowsOf(config, loaded.config)) {
     const open = steps.find((step) => step.name === name)?.timers;
     if (!open) continue;
-    const due = maxLatenessMs ? 'its end and its maxLateness have' : 'its end has';
-    const message = `"${name}" has ${counted(open, 'open window')}. Each is emitted by the first run after ${due} passed.`;
+    const due = ['end', gapMs && 'gap', maxLatenessMs && 'maxLateness'].filter(Boolean).join(' plus ');
+    const message = `"${name}" has ${counted(open, 'open window')}. Each is emitted by the first run after its ${due}.`;
     logger.info({ source: hub, type: 'openWindows', step: name, open }, message);
   }
 }
