@@ -226,7 +226,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
 
   /** In a storm no cut waits for timers, so that commits and drains go on however slow those are. */
   #leavesTimers({ isPartial, kind }: Mark): boolean {
-    return isPartial && (kind === 'cut' || this.#line.entries.length > 1 || this.#firedForMark >= STORM_AT_ONCE);
+    const isCutWaiting = kind === 'cut' || this.#line.entries.length > 1;
+    if (!isPartial || !(isCutWaiting || this.#firedForMark >= STORM_AT_ONCE)) return false;
+    // The few that are due with the last one still fire, so that the step's clock says which have.
+    const { table, clock } = this.#actors;
+    return table.nextDue > clock || table.countDueBy(clock, STORM_KEYS) === STORM_KEYS;
   }
 
   #cutSome({ cut }: Mark): void {

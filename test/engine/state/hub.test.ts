@@ -215,7 +215,8 @@ test('a drain does not wait for slow timers that are due together, and the next 
 
 test('a timer that sets itself again through a long silence is committed as it goes, and lets a drain through', async () => {
   const { open, publish } = await stateful(1);
-  publish(0, 'a', 1);
+  const keys = ['a', 'b', 'c'];
+  for (const key of keys) publish(0, key, 1);
   publish(0, 'a');
   const beatsUntilDrained = (options) => {
     const drainOn = new Subject();
@@ -231,9 +232,12 @@ test('a timer that sets itself again through a long silence is committed as it g
     });
     return emitted(open({ drainOn, drainTimeoutMs: 5000, ...options }).pipe(heart));
   };
-  expect(await beatsUntilDrained({ stopAfterEvents: 1 })).toEqual([]);
-  const beats = [...(await beatsUntilDrained()), ...(await beatsUntilDrained())];
-  expect(beats).toEqual(range(beats.length).map((n) => n + 2));
+  expect(await beatsUntilDrained({ stopAfterEvents: keys.length })).toEqual([]);
+  const runs = [await beatsUntilDrained(), await beatsUntilDrained()];
+  const beats = runs.flat();
+  expect(beats).toEqual(range(beats.length).map((n) => Math.floor(n / keys.length) + 2));
+  // A few that are due together are not parted.
+  expect(runs.map(({ length }) => length % keys.length)).toEqual([0, 0]);
 });
 
 describe('the clock', () => {
