@@ -1,18 +1,20 @@
+import { pipe } from 'rxjs';
 import { z } from 'zod';
 import { refusePending } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { compilePath, keyAt, keyOf } from '../records/path.js';
 import { digestOf } from '../support/key.js';
 import { callback, parseOptions } from '../support/options.js';
+import { counted } from '../support/units.js';
 import type { KeySelector } from './group-by-key.js';
 import { spanMs, statefulStep, stepName } from './stateful/stateful-step.js';
 import { EXPIRY } from './stateful/turn.js';
-import type { RecordOperator } from './step.js';
+import { type Doubt, type RecordOperator, step } from './step.js';
 
 export interface DistinctOptions<T> {
   /** Its state is stored under this. */
   readonly name: string;
-  /** A path, or a function. A record for which it gives nothing, or null, passes. */
+  /** A path, or a function. A record for which it gives nothing, null or empty text passes. */
   readonly by: KeySelector<T>;
   /** How long a value is remembered after it was first seen, by the log's clock. */
   readonly ttlMs: number;
@@ -36,7 +38,7 @@ const MAX_KEPT_LENGTH = 63;
 export function distinctValue<T>(options: DistinctOptions<T>): RecordOperator<T> {
   const { name, ttlMs } = parseOptions('distinctValue', schema, options);
   const identify = readerOf(options.by);
-  return statefulStep<T, true, T>({
+  const distinct = statefulStep<T, true, T>({
     name,
     kind: 'distinctValue',
     shape: {},
@@ -44,7 +46,9 @@ export function distinctValue<T>(options: DistinctOptions<T>): RecordOperator<T>
     lagMs: 0,
     keyOf(record) {
       const id = identify(record.value, record);
-      return id !== undefined && id.length > MAX_KEPT_LENGTH ? digestOf(Buffer.from(id, 'utf16le')) : id;
+      // A blank cell of CSV is no id, or all such rows but the first would be lost.
+      if (!id) return undefined;
+      return id.length > MAX_KEPT_LENGTH ? digestOf(Buffer.from(id, 'utf16le')) : id;
     },
     onRecord(turn) {
       turn.fate = turn.state ? 'dropped' : 'passed';
@@ -57,6 +61,18 @@ export function distinctValue<T>(options: DistinctOptions<T>): RecordOperator<T>
       return undefined;
     },
   });
+  if (typeof options.by !== 'string') return distinct;
+  const doubt: Doubt<T> = {
+    isDispelledBy: (record) => Boolean(identify(record.value, record)),
+    afterRecords: 1000,
+    warning: (records) =>
+      `${options.by} matched nothing in ${counted(records, 'record')}, so no repeat is dropped. ` +
+      'Check the path, and that events are split before it.',
+  };
+  return pipe(
+    step<T, T>(`distinctValue "${name}"`, (record) => record, doubt),
+    distinct,
+  );
 }
 
 function readerOf<T>(by: KeySelector<T>): (value: T, delivery: Delivery<T>) => string | undefined {

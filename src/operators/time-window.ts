@@ -117,7 +117,7 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
   onRecord(turn: Turn<Window<S>[]>, record: TrackedRecord<T>): undefined {
     const { sizeMs, hopMs, gapMs = 0, maxLatenessMs = 0 } = this.settings;
     const enqueued = record.ticket?.time ?? turn.time;
-    const time = this.#ownTime ? this.#read(this.#ownTime(record.value, record)) : enqueued;
+    const time = this.#ownTime ? this.#read(this.#ownTime(record.value, record), enqueued) : enqueued;
     if (turn.step.hasClock && time > enqueued + MAX_AHEAD_MS) {
       throw new RxhubError('time-ahead', 'Its own time is more than an hour ahead of its enqueued time.');
     }
@@ -145,12 +145,14 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
     return windows.filter(isOpen).map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
   }
 
-  #read(given: unknown): number {
+  #read(given: unknown, enqueued: number): number {
     const time = timeOf(refusePending(OWNER, given));
-    if (time !== undefined) return time;
+    // As ms, seconds since 1970 fall in its first months, and every record would be late.
+    const isSeconds = typeof given === 'number' && given >= 1e9 && given < 1e10 && enqueued >= 1e12;
+    if (time !== undefined && !isSeconds) return time;
     const where = typeof this.settings.time === 'string' ? ` at ${this.settings.time}` : '';
     throw new RxhubError('time-unreadable', `It has no readable time${where}.`, {
-      cure: 'A time is ISO text, a Date or ms.',
+      cure: `A time is ISO text, a Date or ms${isSeconds ? ', and this looks like seconds' : ''}.`,
     });
   }
 

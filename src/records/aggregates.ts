@@ -7,7 +7,7 @@ import { keySpelled, type Path, sliceAt } from './path.js';
 import type { Payload } from './payload.js';
 import { outlinedJsonOf } from './stringify.js';
 
-/** A value that a record has, and that is not null. */
+/** A value that a record has, and that is neither null nor empty, as a blank cell of CSV is. */
 interface Sample {
   readonly json: ByteSlice;
   /** As a key is spelled. */
@@ -101,7 +101,7 @@ export class Aggregates {
       json ??= outlinedJsonOf(record);
       const found = sliceAt(json, path);
       const text = found && keySpelled(found);
-      return found && text !== undefined ? FOLDS[kind].of({ json: found, text, time, path }) : null;
+      return found && text ? FOLDS[kind].of({ json: found, text, time, path }) : null;
     });
     return this.merge(totals, own);
   }

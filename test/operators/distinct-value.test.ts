@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { distinctValue } from '../../src/index.js';
+import { recordingLogger } from '../helpers/pipeline.js';
 import { emitted, logOf } from './stateful/support.js';
 
 const passed = (log, by = '$.id') =>
@@ -17,6 +18,21 @@ test('passes a record with no such field, in its turn and with its key and id', 
   const all = await emitted(logOf(events), named);
   const step = distinctValue({ name: 'once', by: (record) => record.get('$.id'), ttlMs: 10 });
   expect(await emitted(logOf(events).pipe(step), named)).toEqual(all.toSpliced(3, 1));
+});
+
+test('takes a blank for no id, and warns if its path never finds one', async () => {
+  const logger = recordingLogger();
+  expect(
+    await passed(
+      logOf(
+        ['', ''].map((id) => [1, 'k', { id }]),
+        { logger },
+      ),
+    ),
+  ).toEqual([0, 1]);
+  expect(logger.lines.filter(({ level }) => level === 'warn')).toMatchObject([
+    { message: expect.stringContaining('distinctValue "once": $.id matched nothing in 2 records') },
+  ]);
 });
 
 test('tells apart long values that differ only in letter case', async () => {

@@ -109,6 +109,12 @@ describe("a record's own time", () => {
     },
   );
 
+  test('in seconds is rejected as such, where it would be late', async () => {
+    const log = logOf([[1_748_941_200_000, 'a', { t: 1_748_941_200 }]]);
+    const { message } = await failureOf(log.pipe(counting({ sizeMs: 10, ...own })));
+    expect(message).toContain('this looks like seconds');
+  });
+
   test('is never late in a file', async () => {
     const path = join(mkdtempSync(join(tmpdir(), 'rxhub-')), 'old.ndjson');
     writeFileSync(path, [25, 1, 9e12, 2].map((t) => JSON.stringify({ key: 'a', t })).join('\n'));

@@ -19,7 +19,8 @@ function resultOf(kind, values) {
 
 describe('an aggregate', () => {
   it.each([
-    ['count', ['0', '""', 'null', undefined], '2'],
+    ['count', ['0', 'false', '""', 'null', undefined], '2'],
+    ['sum', ['"1"', '""'], '1'],
     ['sum', ['9007199254740992', '1', '"2"', 'null', undefined], '9007199254740995'],
     ['sum', ['0.1', '0.2'], '0.3'],
     ['sum', ['1e21', '-1.5E-3', '"007"'], '1000000000000000000006.9985'],
@@ -60,7 +61,7 @@ describe('aggregates', () => {
     }
   });
 
-  it.each(['"n/a"', '""', '" 1"', 'true', '[1]', '1e400', '1e-99999', 'NaN'])('are left as they were by %s', (json) => {
+  it.each(['"n/a"', '" 1"', 'true', '[1]', '1e400', '1e-99999', 'NaN'])('are left as they were by %s', (json) => {
     const totals = totalsOf(all, ['1']);
     expect(() => all.add(totals, record(`{"a":${json}}`), 1)).toThrow(/\$\.a is not a number|not valid JSON/);
     expect(totals).toEqual(totalsOf(all, ['1']));

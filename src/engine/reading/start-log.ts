@@ -33,6 +33,14 @@ export class StartLog {
     this.#flushIfAllBegun();
   }
 
+  standingBy(): void {
+    const { name, logger } = this.run;
+    const message =
+      `Standing by: another replica has ${name} and its state, or had them until it died. ` +
+      'With blob checkpoints, one that restarts under the same ownerId need not wait for that to expire.';
+    logger.info({ source: name, type: 'standingBy' }, message);
+  }
+
   expect(partitionId: string): void {
     this.#starting.add(partitionId);
   }

@@ -78,6 +78,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
         this.every(() => this.#pollIntervalMs, { type: 'poll' });
         this.run.tell({ type: 'started' });
         this.#starts.joined();
+        if (this.#scope === 'hub' && this.#partitions.size === 0) this.#starts.standingBy();
         break;
       case 'assigned':
         for (const id of [...this.#parked, message.partitionId]) this.#begin(id, message.transport);

@@ -11,7 +11,7 @@ import type { RecordOperator } from '../step.js';
 import { Runner, type Step } from './runner.js';
 import type { Behaviour } from './turn.js';
 
-export const stepName: z.ZodString = z.string().regex(/^\P{C}{1,100}$/u, 'expected a name of up to 100 characters');
+export const stepName: z.ZodString = z.string().regex(/^\P{C}{1,100}$/u, 'expected up to 100 visible characters');
 /** Up to a hundred years, so that a time plus a few of these is still a date. */
 export const spanMs: z.ZodInt = z
   .int()

@@ -57,7 +57,7 @@ export function unseal(shelf: Shelf, name: string, bytes: Buffer): Buffer {
   if (version > VERSION) {
     const problem = `The state in ${shelf.placeOf(name)} has format ${version}; this rxhub reads ${VERSION}.`;
     throw new RxhubError('state-too-new', problem, {
-      cure: 'Upgrade rxhub, or start empty with "rxhub state delete --all".',
+      cure: 'Upgrade rxhub, or start empty with "rxhub state delete FILE --all".',
     });
   }
   const content = bytes.subarray(start.indexOf('\n') + 1);
@@ -67,7 +67,7 @@ export function unseal(shelf: Shelf, name: string, bytes: Buffer): Buffer {
 
 export function damaged(shelf: Shelf, name: string, fault: string): RxhubError {
   return new RxhubError('state-damaged', `The state is damaged: ${shelf.placeOf(name)} ${fault}.`, {
-    cure: 'Restore its folder and the checkpoints from a backup, or start empty with "rxhub state delete --all".',
+    cure: 'Restore its folder and the checkpoints from a backup, or start empty with "rxhub state delete FILE --all".',
   });
 }
 

@@ -28,7 +28,8 @@ function ignoreWeather(error: unknown): undefined {
 
 class World {
   readonly random: Random;
-  readonly clock: Clock;
+  readonly time: Clock;
+  readonly clock: ReturnType<Clock['forProcess']>;
   readonly shelf = memoryBackend().shelf('hub');
   readonly history: Version[] = [{ actors: new Map(), depth: 0 }];
   readonly faults: string[] = [];
@@ -40,7 +41,8 @@ class World {
 
   constructor(seed: number) {
     this.random = new Random(seed);
-    this.clock = new Clock(this.random);
+    this.time = new Clock(this.random);
+    this.clock = this.time.forProcess();
     this.faultChance = this.random.pick([0, 0.02, 0.1]);
   }
 
@@ -163,7 +165,7 @@ test.each(Array.from({ length: SEEDS }, (_, seed) => seed + 1))(
       isOver = true;
     });
     playing.catch(() => {});
-    while (!isOver) await world.clock.step();
+    while (!isOver) await world.time.step();
     await playing;
   },
 );
