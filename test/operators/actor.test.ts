@@ -309,6 +309,18 @@ describe('async actors', () => {
     expect(begun).toEqual(keys.sort());
   });
 
+  test("admit few of one key's records before their pace is known, since a drain must wait for each in turn", async () => {
+    const log = logOf(range(200).map((time) => [time, 'a']));
+    const admitted = [];
+    const onRecord = async () => {
+      for (const _turn of range(admitted.length === 0 ? 100 : 0)) await setImmediate();
+      admitted.push(log.root.snapshot().counts.made);
+    };
+    await emitted(log.pipe(counter({ onRecord })));
+    expect(admitted).toHaveLength(200);
+    expect(admitted[0]).toBeLessThan(10);
+  });
+
   test('may return an Observable, whose last value is the state', async () => {
     const onRecord = (count, _record, { emit }) => {
       emit(count);

@@ -65,6 +65,11 @@ export class Actors<T, S> implements Caller<T, S> {
     return this.#mailboxes !== undefined;
   }
 
+  /** Async calls that have not begun. */
+  get waitingCount(): number {
+    return this.#mailboxes?.waitingCount ?? 0;
+  }
+
   load(stored: StoredActor, storedVersion: number): void {
     const { migrate, version } = this.behaviour;
     this.table.load(stored);

@@ -18,6 +18,8 @@ class Mailbox<T, S> {
  * once it is sure to be its actor's next message, from the state that the call before it will leave.
  */
 export class Mailboxes<T, S> {
+  /** Records' calls that have not begun. */
+  waitingCount: number = 0;
   readonly #byKey: Map<string, Mailbox<T, S>> = new Map();
   readonly #ready: Queue<Mailbox<T, S>> = new Queue();
 
@@ -26,6 +28,7 @@ export class Mailboxes<T, S> {
   post(call: Call<T, S>): void {
     const mailbox = this.#of(call.key);
     mailbox.waiting.push(call);
+    this.waitingCount++;
     this.#offer(mailbox);
   }
 
@@ -61,7 +64,10 @@ export class Mailboxes<T, S> {
     const mailbox = this.#of(call.key);
     // A timer that ran ahead in a storm is called again, if an event from behind the clock gets in front of it.
     mailbox.timerCall = call.record ? undefined : call;
-    if (mailbox.waiting.first === call) mailbox.waiting.shift();
+    if (mailbox.waiting.first === call) {
+      mailbox.waiting.shift();
+      this.waitingCount--;
+    }
     if (!mailbox.last) mailbox.firstDue = this.#firstDueOf(call.key);
     mailbox.last = call;
     if (call.status === 'done') this.#offer(mailbox);

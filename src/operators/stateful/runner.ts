@@ -147,8 +147,12 @@ export class Runner<T, S> implements StepState, WorkQueue {
 
   /** Synchronous actors are worked off before more is admitted. Async ones get half the usual, since no drain gives any back. */
   fullness(): number {
-    const { areAsync, concurrency } = this.#actors;
-    return Math.floor(this.#line.entries.length / (areAsync ? Math.max(concurrency, this.#pace.allowance / 2) : 1));
+    const { areAsync, concurrency, waitingCount } = this.#actors;
+    const { length } = this.#line.entries;
+    if (!areAsync) return length;
+    const allowance = Math.max(1, this.#pace.allowance / 2);
+    // One key's calls wait for each other, however many slots are free.
+    return Math.floor(Math.max(length / Math.max(concurrency, allowance), waitingCount / allowance));
   }
 
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
