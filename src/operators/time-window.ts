@@ -173,7 +173,9 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
     let index = first;
     for (; start <= lastStart; start += hopMs) {
       const open = windows[index]?.[0] === start ? windows[index++] : undefined;
-      next.push([start, start + sizeMs, this.#reduce(open, value, turn.key, time)]);
+      // Windows that kept one object, and then changed it in place, would change each other.
+      const own = start < lastStart ? copyOf(value) : value;
+      next.push([start, start + sizeMs, this.#reduce(open, own, turn.key, time)]);
       if (!open) turn.setTimer(String(start), this.#dueAt(turn, start + sizeMs));
     }
     windows.splice(first, index - first, ...next);

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { fromFile, groupByKey, timeWindow } from '../../src/index.js';
+import { fromFile, groupByKey, mapValue, timeWindow } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
 import { range } from '../helpers/pipeline.js';
 import { counting, emitted, failureOf, logOf, spelled } from './stateful/support.js';
@@ -166,4 +166,13 @@ test.each([{ sizeMs: 10 }, { gapMs: 2 }])('one key may have very many windows op
   expect(starts).toEqual(range(count).map((n) => n * 10 || count - 1));
   expect(log.root.snapshot().steps).toMatchObject([{ keys: 0, timers: 0 }]);
   expect(moved).toBeLessThan(count * 1000);
+});
+
+test('overlapping windows that keep a record, and add to it in place, do not add to each other', async () => {
+  const reduce = (first, value) => (first ? Object.assign(first, { n: first.n + value.n }) : value);
+  const sums = logOf(at(10, 16)).pipe(
+    mapValue(() => ({ n: 1 })),
+    counting({ sizeMs: 20, hopMs: 10, initial: () => null, reduce }),
+  );
+  expect(await emitted(sums, ({ value }) => value.value.n)).toEqual([2, 2]);
 });
