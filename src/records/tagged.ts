@@ -17,7 +17,7 @@ export type Tagged =
   | readonly ['undefined']
   | readonly ['number' | 'bigint', string]
   | readonly ['date', Tagged]
-  | readonly ['payload' | 'bytes', start: number, end: number, isNull?: true]
+  | readonly ['payload' | 'bytes' | 'uint8', start: number, end: number, isNull?: true]
   | readonly ['array' | 'set' | 'map', readonly Tagged[]]
   | readonly ['object' | 'bare', { readonly [name: string]: Tagged }];
 
@@ -50,7 +50,8 @@ export class Tagger {
       const start = this.rawBytes;
       this.raw.push(slice.bytes);
       this.rawBytes += slice.byteLength;
-      return [value instanceof ByteSlice ? 'payload' : 'bytes', start, this.rawBytes];
+      const kind = this.isExact && prototype === Uint8Array.prototype ? 'uint8' : 'bytes';
+      return [value instanceof ByteSlice ? 'payload' : kind, start, this.rawBytes];
     }
     const tagAll = (items: Iterable<unknown>): Tagged[] => Array.from(items, (item) => this.tag(item, depth));
     if (value instanceof Date) return ['date', this.tag(value.getTime(), depth)];
@@ -72,6 +73,7 @@ export function untag(tagged: Tagged, raw: Buffer): unknown {
   if (tag === 'bare') return Object.setPrototypeOf(untag(['object', content], raw), null);
   if (tag === 'payload') return tagged[3] ? NULL_BODY : new Payload(raw, content, tagged[2]);
   if (tag === 'bytes') return raw.subarray(content, tagged[2]);
+  if (tag === 'uint8') return new Uint8Array(raw.subarray(content, tagged[2]));
   if (tag === 'number') return Number(content);
   if (tag === 'bigint') return BigInt(content);
   if (tag === 'date') return new Date(untag(content, raw) as number);

@@ -364,6 +364,7 @@ describe('stored state', () => {
       map: new Map([[1n, new Set([new Date(5)])]]),
       odd: [Number.NaN, -0, undefined],
       bare: Object.create(null),
+      bytes: [Buffer.of(1), Uint8Array.of(2)],
     };
     const keeps = () => actor({ name: 'k', initial: () => 0, onRecord: (_state, record) => ({ record, ...rest }) });
     const { toEnd } = await stored(keeps());
