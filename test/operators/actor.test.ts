@@ -2,9 +2,18 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { concat, concatMap, from, merge, mergeMap, of, Subject, share, take } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { actor, filterValue, flatMapValue, fromValues, groupByKey, handle, sendBatches } from '../../src/index.js';
+import {
+  actor,
+  filterValue,
+  flatMapValue,
+  fromValues,
+  groupByKey,
+  handle,
+  sendBatches,
+  splitRecords,
+} from '../../src/index.js';
 import { systemClock } from '../../src/support/clock.js';
-import { toMemory } from '../../src/testing/index.js';
+import { testPipeline, toMemory } from '../../src/testing/index.js';
 import { gate, range, recordingLogger, watch, weather } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
 import { counter, emitted, failureOf, logOf } from './stateful/support.js';
@@ -96,6 +105,20 @@ describe('state', () => {
     const step = actor({ name: 'large', initial: () => 0, onRecord: slowToEncode });
     await emitted(fromValues(values(), { logger: recordingLogger() }).pipe(groupByKey(String), step));
     expect(cuts).toBe(1);
+  });
+
+  test('lets go of the event that a record in it is a part of', async () => {
+    const pipeline = testPipeline((source) =>
+      source.pipe(
+        splitRecords(['azure_records']),
+        groupByKey('$.key'),
+        actor({ name: 'first', initial: () => 0, onRecord: (first, record) => first || record }),
+      ),
+    );
+    await pipeline.send({ body: { records: [{ key: 'a' }, { key: 'a', padding: 'x'.repeat(500_000) }] } });
+    const kept = pipeline.state('first').get('a');
+    expect(kept.json()).toEqual({ key: 'a' });
+    expect(kept.bytes.buffer.byteLength).toBeLessThan(100_000);
   });
 
   test('a record with no key is rejected alone', async () => {

@@ -1,9 +1,10 @@
 import { mkdtempSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { fromFile, groupByKey, mapValue, timeWindow } from '../../src/index.js';
+import { fromFile, groupByKey, mapValue, sendBatches, timeWindow } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
 import { range } from '../helpers/pipeline.js';
 import { counting, emitted, failureOf, logOf, spelled } from './stateful/support.js';
@@ -175,4 +176,17 @@ test('overlapping windows that keep a record, and add to it in place, do not add
     counting({ sizeMs: 20, hopMs: 10, initial: () => null, reduce }),
   );
   expect(await emitted(sums, ({ value }) => value.value.n)).toEqual([2, 2]);
+});
+
+test('the results of very many keys obey the budget', async () => {
+  const log = logOf([...range(10_000).map((n) => [1, String(n)]), [50, 'last']], { maxBufferBytes: 1e6 });
+  let [most, count] = [0, 0];
+  const send = async ({ values }) => {
+    most = Math.max(most, log.root.snapshot().bufferedBytes);
+    count += values.length;
+    await setImmediate();
+  };
+  await log.pipe(counting({ sizeMs: 10 }), sendBatches({ send })).forEach(() => {});
+  expect(count).toBe(10_001);
+  expect(most).toBeLessThan(1.1e6);
 });
