@@ -2,6 +2,7 @@ import { setImmediate, setTimeout } from 'node:timers/promises';
 import fc from 'fast-check';
 import { concat, concatMap, from, merge, mergeMap, of, Subject, share, take } from 'rxjs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { Timeline } from '../../src/engine/state/timeline.js';
 import {
   actor,
   filterValue,
@@ -447,6 +448,23 @@ describe('in a pipe', () => {
     onTestFinished(() => clock.mockRestore());
     const values = fromValues(from(range(3000)), { maxBufferBytes: 1e6, logger: recordingLogger() });
     expect(await emitted(values.pipe(groupByKey(String), counter({ ttlMs: 1 })))).toHaveLength(3000);
+  });
+
+  test('reading goes on after a cut that outlasts the last record in line', async () => {
+    // Each look at the clock uses up the step's slice of time, so it does one thing in each turn of the event loop.
+    let now = systemClock.now();
+    const clock = vi.spyOn(systemClock, 'now').mockImplementation(() => (now += 20));
+    // Each record has cuts before and behind it.
+    const { enter } = Timeline.prototype;
+    const entering = vi.spyOn(Timeline.prototype, 'enter').mockImplementation(function (...event) {
+      this.cut();
+      queueMicrotask(() => range(5).forEach(() => void this.cut()));
+      return enter.apply(this, event);
+    });
+    onTestFinished(() => [clock, entering].forEach((spy) => void spy.mockRestore()));
+    // The watchdog, which wakes the reader too, never looks.
+    const values = fromValues(range(20), { stallTimeoutMs: 3_600_000, logger: recordingLogger() });
+    expect(await emitted(values.pipe(groupByKey(String), counter()))).toHaveLength(20);
   });
 
   test('an empty source gives nothing', async () => {

@@ -195,6 +195,8 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#outlet.seal();
     if (this.hasWork) return;
     this.busySince = undefined;
+    // A mark fills the line as a record does, but frees no bytes as it leaves.
+    this.timeline.run.budget.wake();
     this.timeline.settings.wake();
     this.step.rested();
   };
