@@ -1,5 +1,5 @@
 // An actor's state as one line of text: its tagged JSON, and then, if it holds bytes, a tab and those in base64.
-import { Tagger, untag } from './tagged.js';
+import { deeper, Tagger, untag } from './tagged.js';
 
 const NO_BYTES = Buffer.alloc(0);
 
@@ -17,20 +17,21 @@ export function decodeState(text: string): unknown {
 }
 
 /** Shares nothing that state could change in place. A record cannot be changed, and other classes cannot be state. */
-export function copyOf<T>(value: T): T {
-  return typeof value === 'object' && value !== null ? (copyObject(value) as T) : value;
+export function copyOf<T>(value: T, depth: number = 0): T {
+  return typeof value === 'object' && value !== null ? (copyObject(value, deeper(depth)) as T) : value;
 }
 
-function copyObject(value: object): object {
+function copyObject(value: object, depth: number): object {
   const prototype: unknown = Object.getPrototypeOf(value);
   if (prototype === Object.prototype || prototype === null) {
     const copy: Record<string, unknown> = prototype ? { ...value } : Object.assign(Object.create(null), value);
-    for (const name of Object.keys(copy)) if (typeof copy[name] === 'object') copy[name] = copyOf(copy[name]);
+    for (const name of Object.keys(copy)) if (typeof copy[name] === 'object') copy[name] = copyOf(copy[name], depth);
     return copy;
   }
-  if (prototype === Array.prototype) return (value as unknown[]).map(copyOf);
-  if (prototype === Map.prototype) return new Map(Array.from(value as Map<unknown, unknown>, copyOf));
-  if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyOf));
+  const copyItem = <T>(item: T): T => copyOf(item, depth);
+  if (prototype === Array.prototype) return (value as unknown[]).map(copyItem);
+  if (prototype === Map.prototype) return new Map(Array.from(value as Map<unknown, unknown>, copyItem));
+  if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyItem));
   if (prototype === Date.prototype) return new Date(value as Date);
   return value instanceof Uint8Array ? Uint8Array.prototype.slice.call(value) : value;
 }

@@ -30,7 +30,7 @@ export class Tagger {
 
   tag(value: unknown, depth: number): Tagged {
     if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
-    if (typeof value === 'object') return this.#tagObject(value, depth + 1);
+    if (typeof value === 'object') return this.#tagObject(value, deeper(depth));
     if (typeof value === 'bigint') return ['bigint', String(value)];
     if (this.isExact && typeof value !== 'number' && value !== undefined) throw inexact(`A ${typeof value}`);
     if (typeof value !== 'number') return ['undefined'];
@@ -39,7 +39,6 @@ export class Tagger {
   }
 
   #tagObject(value: object, depth: number): Tagged {
-    if (depth > MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
     const prototype: unknown = Object.getPrototypeOf(value);
     if (this.isExact && !EXACT_PROTOTYPES.has(prototype) && !(value instanceof Payload)) {
       throw inexact(`An instance of ${value.constructor?.name || 'a class'}`);
@@ -80,6 +79,11 @@ export function untag(tagged: Tagged, raw: Buffer): unknown {
   if (tag === 'array') return untagAll(content);
   if (tag === 'set') return new Set(untagAll(content));
   return tag === 'map' ? new Map(untagAll(content) as [unknown, unknown][]) : undefined;
+}
+
+export function deeper(depth: number): number {
+  if (depth >= MAX_DEPTH) throw unencodable(`The value is circular, or nested more than ${MAX_DEPTH} deep.`);
+  return depth + 1;
 }
 
 function inexact(what: string): Error {

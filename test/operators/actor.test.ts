@@ -141,6 +141,12 @@ describe('state', () => {
     expect(run.error.message).toContain(`The state of actor "odd" cannot be kept. ${what} would not come back`);
   });
 
+  test('that is circular ends the run, naming the step, when an async call needs a copy', async () => {
+    const onRecord = async (state) => void state.push(state);
+    const { message } = await failureOf(logOf(abab).pipe(actor({ name: 'ring', initial: () => [], onRecord })));
+    expect(message).toContain('The state of actor "ring" cannot be kept. The value is circular');
+  });
+
   test('past maxStateBytes it ends the run, naming the step, and health degrades before', async () => {
     const values = new Subject();
     const source = fromValues(values, { maxStateBytes: 10_000, logger: recordingLogger() });

@@ -59,12 +59,12 @@ function readsBody(condition: SplitCondition): boolean {
 }
 
 /** Keeps the records for which the condition is as `wanted`, and rejects those that it cannot judge. */
-export function filterBy(condition: SplitCondition, wanted: boolean, { config }: Site): Operator {
+export function filterBy(condition: SplitCondition, wanted: boolean, mayDropAll: boolean = false): Operator {
   const holds = compileFilter(condition);
   return payloadStep(
     wanted ? 'keep' : 'drop',
     (record) => (holds(record.value, record.event) === wanted ? record : record.drop('filtered')),
-    isThreshold(condition, config) ? undefined : DROPS_ALL,
+    mayDropAll ? undefined : DROPS_ALL,
   );
 }
 
@@ -78,8 +78,8 @@ function built(step: Step, path: Path, site: Site, within: readonly string[]): O
     if (step.splitRecords) return splitting(step.splitRecords, at, site);
     if (step.decode) return decode(step.decode);
     if (step.decodeField) return decodeField(step.decodeField);
-    if (step.keep) return filterBy(step.keep, true, site);
-    if (step.drop) return filterBy(step.drop, false, site);
+    if (step.keep) return filterBy(step.keep, true, isThreshold(step.keep, site.config));
+    if (step.drop) return filterBy(step.drop, false, isThreshold(step.drop, site.config));
     if (step.groupByKey) return groupByKey(step.groupByKey);
     if (step.distinct) return labelled(`distinct "${step.distinct.name}"`, distinctValue(step.distinct));
     if (step.window) return labelled(`window "${step.window.name}"`, aggregateWindow(step.window));

@@ -177,7 +177,7 @@ export class Merge implements Stoppable, Keeper {
     const { clock: time } = this.timeline;
     const now = run.clock.now();
     if (!holder || this.#held?.time !== time) {
-      this.#held = holder && { time, reportAt: now + run.watchdog.intervalMs + this.#pollIntervalMs };
+      this.#held = holder && { time, reportAt: now + run.watchdog.intervalMs + 2 * this.#pollIntervalMs };
       this.problem = undefined;
     }
     if (!holder || !this.#held || now < this.#held.reportAt) return;

@@ -53,7 +53,7 @@ export class Actors<T, S> implements Caller<T, S> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = DEFAULT_CONCURRENCY } = behaviour.options ?? {};
     const { signal } = this.#closing;
     setMaxListeners(0, signal);
-    this.table = new Table(behaviour.name, label);
+    this.table = new Table(behaviour.name);
     this.run = timeline.run;
     this.limit = { ms: timeoutMs, clock: this.run.clock, signal };
     this.concurrency = concurrency;

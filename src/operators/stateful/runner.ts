@@ -9,6 +9,7 @@ import type { TenureEnd } from '../../engine/tracking/tenure.js';
 import type { WorkQueue } from '../../engine/upstream.js';
 import { copyOf } from '../../records/state-codec.js';
 import { TimeSlice } from '../../support/clock.js';
+import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import type { Joint } from '../stage.js';
 import { Actors } from './actors.js';
 import { Call } from './call.js';
@@ -95,7 +96,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
   }
 
   load(stored: StoredActor): void {
-    this.#actors.load(stored, this.#storedVersion);
+    try {
+      this.#actors.load(stored, this.#storedVersion);
+    } catch (error) {
+      throw this.#named(error);
+    }
   }
 
   get(key: string): unknown {
@@ -129,7 +134,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
     const entry = this.#line.entryFor(record, this.#keyOf(record), ticket);
     // Most records end here, with no queue.
     const isNext = entries.length === 0 && this.nextDue > entry.reach && !this.#isWorking && !this.#actors.areAsync;
-    if (isNext && this.#carryOut(entry)) return;
+    try {
+      if (isNext && this.#carryOut(entry)) return;
+    } catch (error) {
+      throw this.#named(error);
+    }
     entries.push(entry);
     if (entry instanceof Call && entry.status === 'running') record.tenure.feeds(this);
     else {
@@ -176,6 +185,13 @@ export class Runner<T, S> implements StepState, WorkQueue {
     }
   }
 
+  /** State is encoded or copied at many moments, and none of them knows the step. */
+  #named(cause: unknown): unknown {
+    if (!hasCode(cause, 'unencodable')) return cause;
+    const problem = `The state of ${this.step.joint.name} cannot be kept. ${messageOf(cause)}`;
+    return new RxhubError('state-unencodable', problem, { cause });
+  }
+
   readonly #fail = (error: unknown): void => {
     this.close();
     this.step.joint.fail(error);
@@ -189,7 +205,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
       while (this.#hasTime() && this.#takeStep());
       while (this.#hasTime() && this.#actors.runAhead());
     } catch (error) {
-      this.#fail(error);
+      this.#fail(this.#named(error));
     }
     this.#isWorking = false;
     this.#outlet.seal();

@@ -1,7 +1,6 @@
 import type { StoredActor } from '../../engine/state/store.js';
 import type { Cut } from '../../engine/state/stretch.js';
 import { decodeState, encodeState } from '../../records/state-codec.js';
-import { messageOf, RxhubError } from '../../support/errors.js';
 import { Heap } from '../../support/heap.js';
 import { Queue } from '../../support/queue.js';
 import { Arena, withRoom } from './arena.js';
@@ -57,11 +56,7 @@ export class Table {
   #dueAt: Float64Array = new Float64Array(0);
   #places: Int32Array = new Int32Array(0);
 
-  /** @param label The step, as errors name it. */
-  constructor(
-    private readonly step: string,
-    private readonly label: string,
-  ) {}
+  constructor(private readonly step: string) {}
 
   get keys(): number {
     return this.#index.size;
@@ -191,19 +186,9 @@ export class Table {
   #sleep({ id, key, state, timers, isTouched }: Actor): StoredActor | undefined {
     this.#awake.delete(key);
     if (!isTouched) return undefined;
-    const stored = { step: this.step, key, state: this.#encode(state), timers: timers.stored };
+    const stored = { step: this.step, key, state: encodeState(state), timers: timers.stored };
     this.#texts.write(id, textOf(stored.state, stored.timers));
     return stored;
-  }
-
-  #encode(state: unknown): string {
-    try {
-      return encodeState(state);
-    } catch (cause) {
-      throw new RxhubError('state-unencodable', `The state of ${this.label} cannot be kept. ${messageOf(cause)}`, {
-        cause,
-      });
-    }
   }
 
   #stored(id: number, key: string): StoredActor & { readonly state: string } {

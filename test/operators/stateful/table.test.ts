@@ -17,7 +17,7 @@ function cutInto(table, stored) {
 test.each([1, 2, 3])('a table and its cuts agree with a plain Map, seed %i', (seed) => {
   const random = new Random(seed);
   const keys = [...ODD_KEYS, ...range(60).map(String)];
-  const [table, model, stored] = [new Table('s', 's'), new Map(), new Map()];
+  const [table, model, stored] = [new Table('s'), new Map(), new Map()];
   for (const _ of range(5000)) {
     const key = random.pick(keys);
     const actor = table.find(key);
@@ -45,7 +45,7 @@ test.each([1, 2, 3])('a table and its cuts agree with a plain Map, seed %i', (se
 });
 
 test('actors that were put to sleep before a cut are in it, as they last were', () => {
-  const [table, stored] = [new Table('s', 's'), new Map()];
+  const [table, stored] = [new Table('s'), new Map()];
   const keys = range(60_000).map(String);
   for (const key of [...keys, ...keys]) {
     const actor = table.find(key) ?? table.create(key);
