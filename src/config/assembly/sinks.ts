@@ -15,6 +15,7 @@ import { without } from '../values.js';
 import { fieldsFrom, takeBody } from './from-record.js';
 import { queueFolder, type Site } from './site.js';
 import { buildSteps, filterBy } from './steps.js';
+import { isThreshold } from './thresholds.js';
 
 export interface SinkReceipt extends Receipt {
   readonly sink: string;
@@ -38,7 +39,7 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   if (dryRun) sink = discarding(sink);
   const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
   return pipe(
-    when ? labelled(`when of sink ${name}`, filterBy(when, true, site)) : identity,
+    when ? labelled(`when of sink ${name}`, filterBy(when, true, isThreshold(when, site.config))) : identity,
     ownSteps,
     fromRecord ? takeBody(fromRecord, config.encoding) : identity,
     // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
