@@ -70,7 +70,9 @@ export class Coordinator {
         return 0;
       });
     const groupAssignment = isLeader ? await assign(members, countOf) : [];
-    const timeoutMs = !isLeader && leaderId.includes(MEMBER_PREFIX) ? DEAL_TIMEOUT_MS : undefined;
+    // A leader that a follower has dismissed meanwhile may get no answer at all.
+    const mayHang = isLeader ? members.length > 1 : leaderId.includes(MEMBER_PREFIX);
+    const timeoutMs = mayHang ? DEAL_TIMEOUT_MS : undefined;
     try {
       const parameters = { ...this.#member, generationId, groupAssignment };
       const { memberAssignment } = await this.#call('SyncGroup', parameters, { timeoutMs, signal });
