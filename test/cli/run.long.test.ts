@@ -131,5 +131,6 @@ it("with --until-caught-up, fails when a module's sink is refused", async () => 
   const module = `import * as rx from '${LIBRARY}';
     export default rx.fromValues([1]).pipe(rx.sendBatches(rx.toEventHubs(${JSON.stringify(at('absent'))})));`;
   const run = await rxhub(['run', 'a.mjs', '--until-caught-up'], { cwd: project('', { 'a.mjs': module }).folder });
-  expect([run.code, linesOf(run.stderr).at(-1)]).toEqual([1, expect.stringMatching(/^rxhub: .*absent/)]);
+  // The sink tries to deliver what was accepted until the process ends, so a retry may be logged after the error.
+  expect([run.code, run.stderr]).toEqual([1, expect.stringMatching(/^rxhub: .*absent/m)]);
 });
