@@ -42,6 +42,7 @@ export class Coordinator {
   #metadata: string | undefined;
   /** The generation in which we were last dealt partitions, or zero if the last deal gave us none. */
   #readIn = 0;
+  #wasDealUnanswered = false;
 
   constructor(
     private readonly cluster: KafkaCluster,
@@ -70,8 +71,9 @@ export class Coordinator {
         return 0;
       });
     const groupAssignment = isLeader ? await assign(members, countOf) : [];
-    // A leader that a follower has dismissed meanwhile may get no answer at all.
-    const mayHang = isLeader ? members.length > 1 : leaderId.includes(MEMBER_PREFIX);
+    // A leader that is dismissed as it deals gets no answer. If none came last time either, the coordinator may be slow.
+    const mayHang = isLeader ? !this.#wasDealUnanswered : leaderId.includes(MEMBER_PREFIX);
+    this.#wasDealUnanswered = false;
     const timeoutMs = mayHang ? DEAL_TIMEOUT_MS : undefined;
     try {
       const parameters = { ...this.#member, generationId, groupAssignment };
@@ -81,7 +83,8 @@ export class Coordinator {
       return { generation: generationId, partitionCount, partitionIds, undealt };
     } catch (error) {
       if (timeoutMs === undefined || failureType(error) !== TIMED_OUT) throw error;
-      await this.#dismissWaiting(signal);
+      this.#wasDealUnanswered = isLeader;
+      if (!isLeader) await this.#dismissWaiting(signal);
       throw this.cluster.refusal(REBALANCE_IN_PROGRESS, 'SyncGroup');
     }
   }

@@ -127,7 +127,7 @@ describe.runIf(canRunKafka('hand-overs over Kafka'))('over Kafka', () => {
       return performance.now() - diedAt;
     }
     // Whether the next leader is one of the dead is a matter of chance.
-    expect(Math.max(...(await Promise.all(range(6).map(recoveryMs))))).toBeLessThan(1.6 * settings.sessionTimeoutMs);
+    expect(Math.max(...(await Promise.all(range(6).map(recoveryMs))))).toBeLessThan(1.9 * settings.sessionTimeoutMs);
   });
 
   test('a recall that never ends is given up before the group gives up on the member', async () => {
