@@ -2,123 +2,14 @@
 // any `…Bytes` as `128MB`.
 import { z } from 'zod';
 import { sourceShape } from '../engine/options.js';
-import { dispatchShape } from '../engine/sending/lanes.js';
-import { addOriginSchema } from '../operators/add-origin.js';
-import { batchWindowSchema } from '../operators/batch-window.js';
-import { decodeSchema } from '../operators/decode.js';
-import { normalizeShape } from '../operators/normalize.js';
-import { spanMs, stepName } from '../operators/stateful/stateful-step.js';
 import { conditionSchema, fieldTestSchema } from '../records/conditions/schema.js';
-import { encodingShape } from '../records/encodings/options.js';
-import { PATH_SYNTAX, parsePath } from '../records/path.js';
-import { splitLimitsSchema, splitRuleSchema } from '../records/split/rules.js';
-import { toEventHubsSchema } from '../sinks/event-hubs/options.js';
-import { spoolSchema } from '../sinks/spool/options.js';
+import { splitRuleSchema } from '../records/split/rules.js';
 import { eventHubsSourceSchema } from '../sources/event-hubs-options.js';
 import { fileSourceSchema } from '../sources/files/read-inputs.js';
 import { blobCheckpointsSchema } from '../stores/blob.js';
 import { positiveInteger } from '../support/options.js';
-import { aggregatesSchema } from './aggregates.js';
-
-const name: z.ZodString = z.string().min(1, 'is empty');
-const recordPath: z.ZodString = z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`);
-
-const ruleSetNames = z.array(name);
-
-const window = z.strictObject({
-  name: stepName,
-  sizeMs: spanMs.optional(),
-  hopMs: spanMs.optional(),
-  gapMs: spanMs.or(z.literal(0)).optional(),
-  time: recordPath.optional(),
-  maxLatenessMs: spanMs.or(z.literal(0)).optional(),
-  aggregates: aggregatesSchema.optional(),
-});
-
-const actions = {
-  splitRecords: z.union([ruleSetNames, splitLimitsSchema.extend({ rules: ruleSetNames.optional() })]),
-  decode: decodeSchema,
-  decodeField: recordPath,
-  keep: conditionSchema,
-  drop: conditionSchema,
-  groupByKey: recordPath,
-  distinct: z.strictObject({ name: stepName, by: recordPath, ttlMs: spanMs }),
-  window,
-  addOrigin: addOriginSchema,
-  normalize: z.strictObject(normalizeShape),
-  envelope: z.enum(['json', 'splunk']),
-  wrap: name,
-  use: name,
-};
-
-export const ACTIONS: readonly string[] = Object.keys(actions);
-
-const stepSchema = z
-  .strictObject({ ...actions, with: z.unknown() })
-  .partial()
-  .refine((step) => ACTIONS.filter((action) => action in step).length === 1, {
-    error: `expected one of ${ACTIONS.join(', ')}. Begin each step with a dash of its own.`,
-    when: ({ issues }) => issues.length === 0,
-  })
-  .refine((step) => !('with' in step) || 'use' in step, { path: ['with'], error: 'goes only beside use' });
-
-/** A bare name is a list under `steps`, a module's export, or a built-in step that needs no options. */
-export const stepsSchema = z.array(z.union([name, stepSchema]));
-
-export type Steps = z.output<typeof stepsSchema>;
-export type Step = z.output<typeof stepSchema>;
-
-/** The library also takes functions and bytes for some of these. A file holds only text and numbers. */
-const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).extend({
-  type: z.literal('eventHubs'),
-  partitionId: z.int().min(0).optional(),
-  contentType: z.string().optional(),
-  messageId: z.string().optional(),
-  correlationId: z.string().optional(),
-  properties: z.record(z.string(), z.union([z.string(), z.number(), z.boolean()])).optional(),
-});
-const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
-const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
-
-const fromRecord = z.strictObject({
-  body: z.union([recordPath, z.array(recordPath).min(1)]).optional(),
-  contentType: recordPath.optional(),
-  messageId: recordPath.optional(),
-  correlationId: recordPath.optional(),
-  properties: recordPath.optional(),
-});
-
-export const commonSinkShape = {
-  description: z.string().optional(),
-  when: conditionSchema.optional(),
-  steps: stepsSchema.optional(),
-  batchWindow: batchWindowSchema.optional(),
-  ...dispatchShape,
-  propagate: z.boolean().optional(),
-  storeAndForward: spoolSchema.omit({ deadLetter: true, logger: true }).partial({ path: true }).optional(),
-  intervalMs: z.int().min(1).optional(),
-  cron: name.optional(),
-  timeZone: name.optional(),
-  dryRun: z.boolean().optional(),
-  outputs: z.record(z.string(), z.enum(['count', 'rejected', 'requests', 'bytes'])).optional(),
-};
-
-const sinkSchema = z.discriminatedUnion('type', [
-  eventHubs.extend({ ...commonSinkShape, fromRecord: fromRecord.optional() }),
-  file.extend(commonSinkShape),
-  stdout.extend(commonSinkShape),
-]);
-
-export const deadLetterSchema = z.discriminatedUnion('type', [
-  eventHubs.omit({ inherit: true }),
-  file.pick({ type: true, path: true }),
-  stdout.pick({ type: true }),
-  z.strictObject({ type: z.literal('none') }),
-]);
-
-export type SinkConfig = z.output<typeof sinkSchema>;
-export type DeadLetterConfig = z.output<typeof deadLetterSchema>;
-export type FromRecord = z.output<typeof fromRecord>;
+import { deadLetterSchema, sinkSchema } from './sink-schema.js';
+import { name, stepsSchema } from './step-schema.js';
 
 /** What only code can give. */
 const CODE_ONLY = { drainOn: true, logger: true } as const;

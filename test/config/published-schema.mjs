@@ -2,7 +2,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import { tlsSchema } from '../../dist/azure/tls.js';
 import { withoutUnits } from '../../dist/config/findings.js';
-import { CONFIG_FORM, deadLetterSchema, formOf, isWritable, stepsSchema, unitOf } from '../../dist/config/schema.js';
+import { CONFIG_FORM, formOf, isWritable, unitOf } from '../../dist/config/schema.js';
+import { deadLetterSchema } from '../../dist/config/sink-schema.js';
+import { stepsSchema } from '../../dist/config/step-schema.js';
 import { encodingShape } from '../../dist/records/encodings/options.js';
 
 /** What would else be written out many times. */

@@ -5,7 +5,7 @@ import { DRY_BUILD, withDefaults } from '../../config/assembly/site.js';
 import { hubOptions } from '../../config/assembly/sources.js';
 import { windowsOf } from '../../config/assembly/stateful.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
-import type { Step } from '../../config/schema.js';
+import type { Step } from '../../config/step-schema.js';
 import { SOURCE_CHANNEL } from '../../engine/source.js';
 import { STATE_CHANNEL, type StateAnnouncement, stateBackendOf } from '../../sources/connect.js';
 import { resolveHubSettings } from '../../sources/event-hubs-options.js';

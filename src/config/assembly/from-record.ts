@@ -7,7 +7,7 @@ import { Payload } from '../../records/payload.js';
 import { QUOTE } from '../../records/syntax.js';
 import type { FieldOptions } from '../../sinks/event-hubs/fields.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
-import type { FromRecord } from '../schema.js';
+import type { FromRecord } from '../sink-schema.js';
 import { isRecord } from '../values.js';
 import type { Operator } from './steps.js';
 

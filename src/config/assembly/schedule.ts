@@ -2,7 +2,7 @@ import { Cron } from 'croner';
 import { systemClock } from '../../support/clock.js';
 import { messageOf } from '../../support/errors.js';
 import type { Findings } from '../findings.js';
-import type { SinkConfig } from '../schema.js';
+import type { SinkConfig } from '../sink-schema.js';
 
 export interface Schedule {
   /** Equal for equal schedules. */

@@ -10,7 +10,7 @@ import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
 import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
-import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../schema.js';
+import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../sink-schema.js';
 import { without } from '../values.js';
 import { fieldsFrom, takeBody } from './from-record.js';
 import { queueFolder, type Site } from './site.js';

@@ -6,7 +6,8 @@ import { timeWindow } from '../../operators/time-window.js';
 import type { Totals } from '../../records/aggregates.js';
 import { aggregatesOf, DEFAULT_AGGREGATES } from '../aggregates.js';
 import type { Path } from '../dialect.js';
-import type { Config, HubSourceConfig, SourceConfig, Step, Steps } from '../schema.js';
+import type { Config, HubSourceConfig, SourceConfig } from '../schema.js';
+import type { Step, Steps } from '../step-schema.js';
 import type { Blueprint } from './site.js';
 
 /** Emits `{ key, start, end, value }` as a record of JSON, with a member of `value` for each aggregate. */

@@ -17,7 +17,7 @@ import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { counted } from '../../support/units.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
-import { ACTIONS, type Step, type Steps } from '../schema.js';
+import { ACTIONS, type Step, type Steps } from '../step-schema.js';
 import type { NamedRules, Site } from './site.js';
 import { aggregateWindow } from './stateful.js';
 import { isThreshold } from './thresholds.js';

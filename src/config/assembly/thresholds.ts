@@ -4,7 +4,8 @@ import { conditionsWithin, type SplitCondition } from '../../records/conditions/
 import { parsePath, valueAt } from '../../records/path.js';
 import { DEFAULT_AGGREGATES } from '../aggregates.js';
 import type { Path } from '../dialect.js';
-import type { Config, Step } from '../schema.js';
+import type { Config } from '../schema.js';
+import type { Step } from '../step-schema.js';
 import type { Blueprint } from './site.js';
 import { stepsIn } from './stateful.js';
 

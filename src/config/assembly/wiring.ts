@@ -4,7 +4,8 @@ import { conditionsWithin, type SplitCondition } from '../../records/conditions/
 import { isBuiltIn } from '../../records/split/rules.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
-import type { Config, SourceConfig, Steps } from '../schema.js';
+import type { Config, SourceConfig } from '../schema.js';
+import type { Steps } from '../step-schema.js';
 import type { Blueprint } from './site.js';
 import { checkStatefulSteps } from './stateful.js';
 import { noteStrayPaths } from './thresholds.js';

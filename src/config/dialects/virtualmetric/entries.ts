@@ -3,7 +3,7 @@
 import { parseDuration } from '../../../support/units.js';
 import type { Dialect } from '../../dialect.js';
 import { didYouMean } from '../../findings.js';
-import { ACTIONS } from '../../schema.js';
+import { ACTIONS } from '../../step-schema.js';
 import { isMap } from '../../values.js';
 import { type Field, type Named, noteUnused, type Part, servicePrincipalOf, withOwn } from '../mapping.js';
 
