@@ -19,6 +19,8 @@ export interface OpenContext {
   readonly signal: AbortSignal;
   /** @internal The sink keeps dead letters, so a file that it makes is for its owner alone. */
   readonly isPrivate?: boolean | undefined;
+  /** Set by `rxhub check`: nothing will be sent, and nothing should be made. */
+  readonly isCheck?: boolean | undefined;
 }
 
 export interface SendContext {
@@ -56,6 +58,11 @@ export interface Sink<T = unknown> {
   /** A retryable throw is retried, with no `close` in between. */
   open?(context: OpenContext): Work;
   close?(): Work;
+  /**
+   * For `rxhub check`, which calls it after `open`. It tries the address and the sign-in, stores nothing, and resolves
+   * to a phrase that says what it has proved.
+   */
+  check?(context: OpenContext): Promise<string>;
   /**
    * Which records must be sent in order, and may share a batch: those given the same lane. Undefined means in no order.
    * By default each key is a lane. Asked only while the sink is open.
