@@ -135,6 +135,8 @@ const CASE_BIT = 0x20;
 
 /** A member's name, with the bytes that spell it in JSON unless it needs escapes. */
 export class Name {
+  /** What stands before its value in an object. */
+  readonly label: ByteSlice;
   readonly #spelling: Buffer | undefined;
   readonly #initial: number;
 
@@ -142,7 +144,8 @@ export class Name {
     readonly text: string,
     readonly casing: Casing = 'exact',
   ) {
-    const json = Buffer.from(JSON.stringify(text));
+    this.label = new ByteSlice(Buffer.from(`${JSON.stringify(text)}:`));
+    const json = this.label.buffer.subarray(0, -1);
     this.#spelling = json.includes(BACKSLASH) ? undefined : json;
     this.#initial = (json[1] as number) | CASE_BIT;
   }

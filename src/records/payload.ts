@@ -1,9 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { type InspectOptions, inspect } from 'node:util';
 import { ByteSlice } from '../support/byte-slice.js';
+import type { Container } from './edits/container.js';
+import { Draft, spliceable } from './edits/draft.js';
 import type { Outlined } from './outline.js';
 import { parseJson, parseQuotingLargeNumbers } from './parse.js';
-import { cachedPath, valueAt } from './path.js';
+import { cachedEditPath, cachedPath, invalidPath, valueAt, whyNotMove } from './path.js';
 
 /** The bytes of an event, or of a record split from one. They are parsed only when a step asks. */
 export class Payload extends ByteSlice {
@@ -23,6 +25,39 @@ export class Payload extends ByteSlice {
    */
   get(path: string): unknown {
     return valueAt(this, cachedPath(path));
+  }
+
+  /**
+   * A copy with the value at the path, in the place of the one that `get` finds. Missing parents are made, and `[*]`
+   * stands for every element of an array. The value is written as by `stringify`, so a payload keeps its tokens.
+   * Like every edit, it throws if the record is not a JSON object or array.
+   *
+   * @example record.remove('$.identity.claims').set('$.env', 'prod')
+   */
+  set(path: string, value: unknown): Payload {
+    const draft = Draft.of(this);
+    draft.set(cachedEditPath(path), spliceable(value));
+    return edited(this, draft);
+  }
+
+  /**
+   * A copy without all that the path can match, repeated names and other letter cases too. It throws if the field may
+   * be where the path cannot go, as in an array with no `[*]`, or in JSON inside a string.
+   */
+  remove(path: string): Payload {
+    const draft = Draft.of(this);
+    draft.remove([cachedEditPath(path)]);
+    return edited(this, draft);
+  }
+
+  /** A copy in which the value that `get` finds at `from`, if any, is removed there and set at `to`. */
+  rename(from: string, to: string): Payload {
+    const move = { from: cachedEditPath(from), to: cachedEditPath(to) };
+    const problem = whyNotMove(move.from, move.to);
+    if (problem) throw invalidPath(to, problem);
+    const draft = Draft.of(this);
+    draft.rename(move);
+    return edited(this, draft);
   }
 
   override toString(): string {
@@ -48,7 +83,7 @@ export class Payload extends ByteSlice {
   }
 }
 
-/** A record that the splitter has scanned, and that need not be scanned again. */
+/** A record that the splitter has scanned or an edit has written: compact UTF-8, which need not be scanned again. */
 export class JsonRecord extends Payload implements Outlined {
   constructor(
     buffer: Buffer,
@@ -60,6 +95,16 @@ export class JsonRecord extends Payload implements Outlined {
   ) {
     super(buffer, start, end);
   }
+}
+
+/** The record with its draft's edits, or the record itself if there were none. */
+export function edited(record: Payload, draft: Draft): Payload {
+  return draft.isChanged ? recordOf(draft.root.open() as Container) : record;
+}
+
+export function recordOf(container: Container): Payload {
+  const { buffer, offsets } = container.write();
+  return new JsonRecord(buffer, 0, buffer.length, offsets, 0, offsets.length);
 }
 
 /** A record that was not valid JSON until it was mended. */

@@ -56,7 +56,7 @@ describe('a path', () => {
     expect(payload('{"a-b":{"c.d":[0,{"é":5}]}}').get('$.a-b["c.d"][1].é')).toBe(5);
   });
 
-  it.each(['', 'a.b', '.a', '$a', '$.', '$..a', '$.a[', '$.a[-1]', '$.a[*]', '$.*', '$[a]', '$["\\x"]', '$.a b', 7])(
+  it.each(['', 'a.b', '.a', '$a', '$.', '$..a', '$.a[', '$.a[-1]', '$.*', '$[a]', '$["\\x"]', '$.a b', 7])(
     'refuses %j, and says what is allowed',
     (text) => {
       const refusal = { code: 'invalid-option', message: expect.stringContaining('["any.name"] or [0]') };
