@@ -11,6 +11,7 @@ import { lock } from 'proper-lockfile';
 
 const CACHE = join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'rxhub');
 const COPY_DEPENDENCIES = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies';
+const UNPACK = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:unpack';
 const PROBES = {
   java: ['javac -version', 'mvn --version'],
   python: ['python3 -m ensurepip --version'],
@@ -42,6 +43,15 @@ export async function mavenClasspath(coordinates) {
     await run('mvn', ['-B', '-q', COPY_DEPENDENCIES, '-DincludeScope=runtime', '-DoutputDirectory=jars'], target);
   });
   return join(folder, 'jars', '*');
+}
+
+/** Resolves to a folder with the contents of the archive at `group:artifact:version:type`. */
+export async function mavenArchive(coordinate) {
+  const folder = await cached('maven', [coordinate], async (target) => {
+    await writeFile(join(target, 'pom.xml'), pomFor([]));
+    await run('mvn', ['-B', '-q', UNPACK, `-Dartifact=${coordinate}`, '-DoutputDirectory=contents'], target);
+  });
+  return join(folder, 'contents');
 }
 
 /** Resolves to the interpreter of a virtual environment that has these pip requirements. */
