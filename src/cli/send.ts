@@ -3,10 +3,10 @@ import { identity, pipe } from 'rxjs';
 import { groupByKey } from '../operators/group-by-key.js';
 import { splitRecords } from '../operators/split-records.js';
 import { payloadStep, type RecordOperator } from '../operators/step.js';
+import { Container, type Member } from '../records/edits/container.js';
 import { ENCODINGS, type Encoding, extensionOf } from '../records/encodings/options.js';
-import { Member, objectOf } from '../records/members.js';
 import { locate, Name } from '../records/outline.js';
-import type { Payload } from '../records/payload.js';
+import { type Payload, recordOf } from '../records/payload.js';
 import { outlinedJsonOf } from '../records/stringify.js';
 import { toEventHubs } from '../sinks/event-hubs/to-event-hubs.js';
 import type { Input } from '../sources/files/read-inputs.js';
@@ -73,8 +73,8 @@ function pickFields(names: readonly string[]): RecordOperator<Payload> {
     for (const field of fields) {
       const value = locate(json, [field]);
       if (!value) return record.reject(`The record has no field ${JSON.stringify(field.text)}, which --fields names.`);
-      members.push(new Member(field.text, value.bytes.toString()));
+      members.push([field, value]);
     }
-    return record.replace(objectOf(members));
+    return record.replace(recordOf(Container.ofMembers(members)));
   });
 }

@@ -80,7 +80,10 @@ const conditionParts = settings({
 });
 const steps = each(
   settings({
-    ...plain('decodeField', 'groupByKey', 'envelope', 'wrap', 'use'),
+    ...plain('decodeField', 'groupByKey', 'envelope', 'wrap', 'use', 'remove', 'select', 'rename'),
+    set: named(hide),
+    mask: settings(plain('path', 'pattern', 'replacement')),
+    hash: settings(plain('path')),
     splitRecords: settings(plain('rules')),
     decode: settings(encoding),
     keep: condition,

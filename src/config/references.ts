@@ -12,7 +12,7 @@ export type SecretStore = (name: string) => unknown;
 const REFERENCE = /\$(\$?)(env|path|secret|)\{([^}]*)(\}?)/g;
 const SECRET_FORMS = 'Write $secret{id=NAME} or $secret{store=STORE,ref=NAME}.';
 /** Nobody knows which of a user's own options, properties and records are secret. */
-const USERS_OWN: readonly unknown[] = ['with', 'properties', 'values'];
+const USERS_OWN: readonly unknown[] = ['with', 'properties', 'values', 'set'];
 
 /** Substitutes references in a parsed document, so that what they give is never read as YAML, or as a reference. */
 export class References {

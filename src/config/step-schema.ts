@@ -2,15 +2,17 @@
 import { z } from 'zod';
 import { addOriginSchema } from '../operators/add-origin.js';
 import { decodeSchema } from '../operators/decode.js';
+import { renameSchema, setSchema } from '../operators/edit-fields.js';
 import { normalizeShape } from '../operators/normalize.js';
+import { hashSchema, maskSchema, pathsSchema } from '../operators/redact-fields.js';
 import { spanMs, stepName } from '../operators/stateful/stateful-step.js';
 import { conditionSchema } from '../records/conditions/schema.js';
-import { PATH_SYNTAX, parsePath } from '../records/path.js';
+import { parsePath, whyNotPath } from '../records/path.js';
 import { splitLimitsSchema } from '../records/split/rules.js';
 import { aggregatesSchema } from './aggregates.js';
 
 export const name: z.ZodString = z.string().min(1, 'is empty');
-export const recordPath: z.ZodString = z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`);
+export const recordPath: z.ZodString = z.string().refine(parsePath, { error: ({ input }) => whyNotPath(input) });
 
 const ruleSetNames = z.array(name);
 
@@ -30,6 +32,12 @@ const actions = {
   decodeField: recordPath,
   keep: conditionSchema,
   drop: conditionSchema,
+  set: setSchema,
+  remove: pathsSchema,
+  select: pathsSchema,
+  rename: renameSchema,
+  mask: maskSchema,
+  hash: hashSchema,
   groupByKey: recordPath,
   distinct: z.strictObject({ name: stepName, by: recordPath, ttlMs: spanMs }),
   window,

@@ -1,7 +1,9 @@
 // Turns a config as it was typed into the library's terms, led by the schema. What has one reading is forgiven:
 // `LATEST`, a quoted number, one value for a list. What it cannot read is reported and left out.
 
+import { outline } from '../records/outline.js';
 import { canonicalNumber, isInteger } from '../records/parse.js';
+import { Payload } from '../records/payload.js';
 import { nearestName } from '../support/options.js';
 import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
@@ -165,7 +167,16 @@ function readExactly(value: unknown, path: Path, form: Form, findings: Findings)
   const typed = spellingOf(value, findings.typedAt(path)).replace(/^\+/, '');
   if (/^-?0\d/.test(typed))
     return new Unreadable('is a number that would lose its leading zero. Put it in quotes, or leave the zero out.');
+  const json = isSetValue(path) ? new Payload(Buffer.from(typed)) : undefined;
+  if (json && outline(json)) return json;
   if (isInteger(typed) && !Number.isSafeInteger(value) && form.type === undefined) return BigInt(typed);
   const isKept = Number.isFinite(value) && canonicalNumber(typed) === canonicalNumber(String(value));
   return isKept ? value : new Unreadable('is a number that would not keep its digits. Put it in quotes.');
+}
+
+/** It goes into records as JSON, so `1.10` keeps its spelling too. */
+function isSetValue(path: Path): boolean {
+  return path.some(
+    (step, depth) => step === 'set' && String(path[depth + 1]).startsWith('$') && !path.includes('with'),
+  );
 }

@@ -1,8 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
-import { Member, membersOf, objectOf } from '../records/members.js';
-import { outline } from '../records/outline.js';
-import type { Payload } from '../records/payload.js';
+import { Container } from '../records/edits/container.js';
+import { spliceable } from '../records/edits/draft.js';
+import { Name } from '../records/outline.js';
+import { type Payload, recordOf } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
 import { payloadStep, type RecordOperator } from './step.js';
 
@@ -12,14 +13,14 @@ export interface AddOriginOptions {
 }
 
 /** The member that holds a record that is not an object. */
-const WRAPPED = 'value';
+const WRAPPED = new Name('value');
 
 export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z.strictObject({
   field: z
     .string()
     .min(1)
     .refine((name) => !name.startsWith('$.'), 'expected a name, not a path')
-    .refine((name) => name !== WRAPPED, `expected a name other than ${WRAPPED}`)
+    .refine((name) => name !== WRAPPED.text, `expected a name other than ${WRAPPED.text}`)
     .default('_origin'),
 });
 
@@ -31,17 +32,20 @@ export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z
  * @example addOrigin({ field: 'source' })
  */
 export function addOrigin(options: AddOriginOptions = {}): RecordOperator<unknown, Payload> {
-  const { field } = parseOptions('addOrigin', addOriginSchema, options);
+  const name = new Name(parseOptions('addOrigin', addOriginSchema, options).field);
   return payloadStep('addOrigin', (record) => {
-    const members = membersOf(record.value, (name) => name === field) ?? wrap(record.value);
-    if (!members) return record.reject('An origin cannot be added to bytes that are not UTF-8 text.');
+    const object = Container.ofObject(record.value) ?? wrap(record.value);
+    if (!object) return record.reject('An origin cannot be added to bytes that are not UTF-8 text.');
     const { hub, partitionId, sequenceNumber, offset, enqueuedTime, index } = record.origin;
-    const origin = new Member(field, JSON.stringify({ hub, partitionId, sequenceNumber, offset, enqueuedTime, index }));
-    return record.replace(objectOf([...members.filter(({ name }) => name !== field), origin]));
+    for (const older of object.pick((bytes, start) => name.fitsAt(bytes, start))) older.isRemoved = true;
+    object.add(
+      name,
+      spliceable({ hub, partitionId, sequenceNumber, offset, enqueuedTime: enqueuedTime.toJSON(), index }),
+    );
+    return record.replace(recordOf(object));
   });
 }
 
-function wrap(record: Payload): Member[] | undefined {
-  if (!isUtf8(record.bytes)) return undefined;
-  return [new Member(WRAPPED, outline(record)?.bytes.toString() ?? JSON.stringify(record.text()))];
+function wrap(record: Payload): Container | undefined {
+  return isUtf8(record.bytes) ? Container.ofMembers([[WRAPPED, spliceable(record)]]) : undefined;
 }

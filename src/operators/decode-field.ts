@@ -1,9 +1,11 @@
-import { replacePart } from '../records/members.js';
-import { exactText } from '../records/outline.js';
-import { compilePath, sliceAt } from '../records/path.js';
-import type { Payload } from '../records/payload.js';
+import { type Container, Entry, initialOf, sliceOf } from '../records/edits/container.js';
+import { follow, spliceable } from '../records/edits/draft.js';
+import { compact, exactText } from '../records/outline.js';
+import { compilePath } from '../records/path.js';
+import { type Payload, recordOf } from '../records/payload.js';
 import { ValueReader } from '../records/split/value-reader.js';
 import { isOpener, QUOTE, skipPadding, skipSpace } from '../records/syntax.js';
+import type { ByteSlice } from '../support/byte-slice.js';
 import { payloadStep, type RecordOperator } from './step.js';
 
 /**
@@ -13,21 +15,26 @@ import { payloadStep, type RecordOperator } from './step.js';
  * @example decodeField('$.properties.log')
  */
 export function decodeField(path: string): RecordOperator<unknown, Payload> {
-  const compiled = compilePath(path);
+  const { steps } = compilePath(path);
   return payloadStep('decodeField', (record) => {
-    const field = sliceAt(record.value, compiled);
-    const text = field && field.buffer[field.start] === QUOTE ? exactText(field) : undefined;
+    const json = compact(record.value);
+    if (!json) return record;
+    const root = new Entry(json);
+    const field = follow(root, steps);
+    const text = field && initialOf(field.value) === QUOTE ? exactText(sliceOf(field.value)) : undefined;
     const decoded = text === undefined ? undefined : decode(Buffer.from(text));
-    if (decoded?.isMended) record.upstream.tally.repaired++;
-    return field && decoded ? record.replace(replacePart(record.value, field, decoded.json)) : record;
+    if (!field || !decoded) return record;
+    if (decoded.isMended) record.upstream.tally.repaired++;
+    field.value = decoded.json;
+    return record.replace(recordOf(root.open() as Container));
   });
 }
 
-function decode(text: Buffer): { json: Buffer; isMended: boolean } | undefined {
+function decode(text: Buffer): { json: ByteSlice; isMended: boolean } | undefined {
   const start = skipSpace(text, 0);
   if (!isOpener(text[start])) return undefined;
   const reader = new ValueReader(text);
   const value = reader.read(start);
   if (!value || skipPadding(text, reader.end) !== text.length) return undefined;
-  return { json: value.bytes, isMended: reader.isMended };
+  return { json: spliceable(value), isMended: reader.isMended };
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type FieldMoves, isSourcePath, isTargetPath, movesFor, Renamer } from '../records/normalize/rename.js';
+import { type FieldMoves, isSourcePath, isTargetPath, moveFields, movesFor } from '../records/normalize/rename.js';
 import { FIELD_FORMATS, type FieldFormat } from '../records/normalize/table.js';
 import type { Payload } from '../records/payload.js';
 import { parseOptions } from '../support/options.js';
@@ -34,9 +34,9 @@ const schema = z.strictObject(normalizeShape);
  */
 export function normalize(options: NormalizeOptions): RecordOperator<unknown, Payload> {
   const { format, fields = {} } = parseOptions('normalize', schema, options);
-  const renamer = new Renamer(movesFor(format, fields));
+  const moves = movesFor(format, fields);
   return payloadStep('normalize', (record) => {
-    const renamed = renamer.rename(record.value);
+    const renamed = moveFields(record.value, moves);
     return renamed ? record.replace(renamed) : record;
   });
 }

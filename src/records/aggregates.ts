@@ -1,10 +1,11 @@
 // Sums records up by their fields, for a window that is written with no code.
-import type { ByteSlice } from '../support/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import { RxhubError } from '../support/errors.js';
 import { addDecimals, compareDecimals, type Decimal, divideDecimal, parseDecimal, spellDecimal } from './decimal.js';
-import { Member, objectOf } from './members.js';
+import { Container, type Member } from './edits/container.js';
+import { Name } from './outline.js';
 import { keySpelled, type Path, sliceAt } from './path.js';
-import type { Payload } from './payload.js';
+import { type Payload, recordOf } from './payload.js';
 import { outlinedJsonOf } from './stringify.js';
 
 /** A value that a record has, and that is neither null nor empty, as a blank cell of CSV is. */
@@ -83,8 +84,10 @@ export class Aggregates {
   readonly text: string;
   /** In the order of the totals: by name, so that a config may reorder them. */
   readonly #stored: readonly Aggregate[];
+  readonly #names: readonly Name[];
 
   constructor(private readonly shown: readonly Aggregate[]) {
+    this.#names = shown.map(({ name }) => new Name(name));
     this.#stored = shown.toSorted((one, other) => (one.name < other.name ? -1 : 1));
     this.text = this.#stored.map(({ name, kind, path }) => `${name}: ${kind}(${path?.text ?? ''})`).join(', ');
   }
@@ -117,12 +120,13 @@ export class Aggregates {
 
   /** A JSON object, with a member for each aggregate. */
   results(totals: Totals): Payload {
-    const members = this.shown.map((aggregate) => {
+    const members = this.shown.map((aggregate, index): Member => {
       const fold: Fold<unknown> = FOLDS[aggregate.kind];
       const part = totals[this.#stored.indexOf(aggregate)];
-      return new Member(aggregate.name, part === null ? (fold.ofNone ?? 'null') : fold.result(part));
+      const json = part === null ? (fold.ofNone ?? 'null') : fold.result(part);
+      return [this.#names[index] as Name, new ByteSlice(Buffer.from(json))];
     });
-    return objectOf(members);
+    return recordOf(Container.ofMembers(members));
   }
 }
 

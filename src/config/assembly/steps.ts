@@ -4,8 +4,10 @@ import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
 import { distinctValue } from '../../operators/distinct-value.js';
+import { renameFields, setFields } from '../../operators/edit-fields.js';
 import { groupByKey } from '../../operators/group-by-key.js';
 import { normalize } from '../../operators/normalize.js';
+import { hashField, maskField, removeFields, selectFields } from '../../operators/redact-fields.js';
 import { splitRecords } from '../../operators/split-records.js';
 import { labelled } from '../../operators/stage.js';
 import { type Doubt, payloadOf, payloadStep, type RecordOperator } from '../../operators/step.js';
@@ -35,7 +37,7 @@ const DROPS_ALL: Doubt<unknown> = {
 
 /** `within` names the lists under `steps` that led here. */
 export function buildSteps(steps: Steps = [], path: Path, site: Site, within: readonly string[] = []): Operator {
-  noteEarlyConditions(steps, path, site);
+  noteEarlySteps(steps, path, site);
   const operators = steps.map((step, index) => {
     const at = [...path, index];
     if (site.findings.hasProblemWithin(at)) return identity;
@@ -44,11 +46,18 @@ export function buildSteps(steps: Steps = [], path: Path, site: Site, within: re
   return (records) => operators.reduce((source, operator) => operator(source), records);
 }
 
-/** Such a condition keeps or drops a whole batch of logs at once, which is seldom what was meant. */
-function noteEarlyConditions(steps: Steps, path: Path, { findings }: Site): void {
+/** Such a step sees a whole batch of logs at once, which is seldom what was meant. */
+function noteEarlySteps(steps: Steps, path: Path, { findings }: Site): void {
   const split = steps.findIndex((step) => step === 'splitRecords' || (typeof step === 'object' && step.splitRecords));
   for (const [index, step] of steps.slice(0, Math.max(0, split)).entries()) {
-    const condition = typeof step === 'object' && (step.keep ?? step.drop);
+    if (typeof step === 'string') continue;
+    if (step.remove ?? step.mask ?? step.hash) {
+      findings.note(
+        [...path, index],
+        'redacts whole events, since splitRecords comes later. For records, put it after.',
+      );
+    }
+    const condition = step.keep ?? step.drop;
     if (!condition || !readsBody(condition)) continue;
     findings.note([...path, index], 'judges whole events, since splitRecords comes later. For records, put it after.');
   }
@@ -80,6 +89,12 @@ function built(step: Step, path: Path, site: Site, within: readonly string[]): O
     if (step.decodeField) return decodeField(step.decodeField);
     if (step.keep) return filterBy(step.keep, true, isThreshold(step.keep, site.config));
     if (step.drop) return filterBy(step.drop, false, isThreshold(step.drop, site.config));
+    if (step.set) return labelled('set', setFields(step.set));
+    if (step.remove) return labelled('remove', removeFields(step.remove));
+    if (step.select) return labelled('select', selectFields(step.select));
+    if (step.rename) return labelled('rename', renameFields(step.rename));
+    if (step.mask) return labelled('mask', maskField(step.mask));
+    if (step.hash) return labelled('hash', hashField(step.hash));
     if (step.groupByKey) return groupByKey(step.groupByKey);
     if (step.distinct) return labelled(`distinct "${step.distinct.name}"`, distinctValue(step.distinct));
     if (step.window) return labelled(`window "${step.window.name}"`, aggregateWindow(step.window));

@@ -33,7 +33,7 @@ export class DeadLetter {
   readonly origin: Origin;
   /** The key that it had when it was rejected. */
   readonly key: string | undefined;
-  /** The record as it was read, before any step changed it. Undefined if they were left out. */
+  /** The record as it was read, or as its last redaction left it. Undefined if they were left out. */
   readonly bytes: Buffer | undefined;
   /** Whether the bytes are only a part of the event, or were inflated or mended from it. */
   readonly isPart: boolean;

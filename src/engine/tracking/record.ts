@@ -31,6 +31,8 @@ export class TrackedRecord<T> implements Parcel<T> {
   ticket: Ticket | undefined = undefined;
   /** Set if `key` is only its digest. */
   wholeKey: string | undefined = undefined;
+  /** Set if the event's partition key would give away a value that was redacted. */
+  #keyStandIn: string | undefined = undefined;
   #state: State = 'held';
   #bytes: number = 0;
   /** False once a record made from this one has taken its place in the counts. */
@@ -41,7 +43,7 @@ export class TrackedRecord<T> implements Parcel<T> {
 
   /**
    * @param size The value's length in bytes, exact or estimated.
-   * @param original What the source or a split gave, before any step changed it. A dead letter holds this.
+   * @param original What the source or a split gave, or the last redaction left. A dead letter holds this.
    * @param ordinal Its place among the records that were made from its parent.
    * @param ancestry The ordinals above its own, each followed by a dot. Undefined while it is the whole event.
    */
@@ -52,7 +54,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     public size: number,
     public key: string | undefined,
     public inheritedLane: string | undefined,
-    private readonly original: unknown,
+    private original: unknown,
     readonly index: number,
     private readonly ordinal: number,
     private readonly ancestry: string | undefined,
@@ -73,8 +75,7 @@ export class TrackedRecord<T> implements Parcel<T> {
 
   /** Dearer than `event`, since it decodes all of the event's metadata. */
   get origin(): Origin {
-    const { hub, partitionId, offset, sequenceNumber, enqueuedTime, partitionKey, properties, systemProperties } =
-      this.event;
+    const { hub, partitionId, offset, sequenceNumber, enqueuedTime, properties, systemProperties } = this.event;
     // Without trailing zeros, so that a step which makes one record of each changes no id.
     const lineage = this.ancestry ? `${this.ancestry}${this.ordinal}`.replace(/(\.0)+$/, '') : this.ordinal;
     return {
@@ -83,12 +84,16 @@ export class TrackedRecord<T> implements Parcel<T> {
       offset,
       sequenceNumber,
       enqueuedTime,
-      partitionKey,
+      partitionKey: this.inheritedKey,
       properties,
       systemProperties,
       index: this.index,
       id: this.upstream.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, timer: this.event.timer }, lineage),
     };
+  }
+
+  get inheritedKey(): string | undefined {
+    return this.#keyStandIn ?? this.event.partitionKey;
   }
 
   /** Whether it is still its event's only record. */
@@ -180,6 +185,18 @@ export class TrackedRecord<T> implements Parcel<T> {
     return this;
   }
 
+  /** In its origin too. It stays an inherited key, in the same lane. */
+  replaceInheritedKey(standIn: string): void {
+    if (this.key === this.inheritedKey) this.key = standIn;
+    this.#keyStandIn = standIn;
+  }
+
+  /** From here on, its dead letter would hold the value that it has now. */
+  forgetOriginal(): this {
+    this.original = this.value;
+    return this;
+  }
+
   /** Gives it another value, and charges for that. */
   replace<U>(value: U): TrackedRecord<U> {
     const record = this as TrackedRecord<unknown>;
@@ -263,6 +280,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     const heir = new TrackedRecord(chunk, event, value, size, key, lane, original, index, ordinal, ancestry, holder);
     heir.step = this.step;
     heir.wholeKey = this.wholeKey;
+    heir.#keyStandIn = this.#keyStandIn;
     return this.ticket ? heir.enter(this.ticket) : heir;
   }
 

@@ -1,12 +1,14 @@
 // An object or an array that is being edited. It refers to the bytes that it was opened from, and copies them once.
 import { ByteSlice } from '../../support/byte-slice.js';
-import { type Name, type Outlined, outline, type Step, startOfEntry } from '../outline.js';
+import { compact, type Name, type Outlined, outline, type Step, startOfEntry } from '../outline.js';
 import { MAX_OUTLINE } from '../scanner.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isOpener, OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { endOfString } from '../tokens.js';
 
 /** Bytes are valid JSON in UTF-8, with no whitespace between the tokens. */
 export type Value = ByteSlice | Container;
+
+export type Member = readonly [name: Name, value: ByteSlice];
 
 const NO_LABEL = new ByteSlice(Buffer.alloc(0));
 const EMPTY_OBJECT = outline(new ByteSlice(Buffer.from('{}'))) as Outlined;
@@ -54,6 +56,18 @@ export class Container {
     this.isArray = initialOf(source) === OPEN_ARRAY;
     this.#source = source;
     this.#parts = source.count > 0 ? [new Run(0, source.count - 1)] : [];
+  }
+
+  /** Undefined unless the bytes are a JSON object in UTF-8. */
+  static ofObject(bytes: ByteSlice): Container | undefined {
+    const json = compact(bytes);
+    return json && initialOf(json) === OPEN_OBJECT ? new Container(json) : undefined;
+  }
+
+  static ofMembers(members: readonly Member[]): Container {
+    const object = new Container(EMPTY_OBJECT);
+    object.prepend(members);
+    return object;
   }
 
   /** An empty one, of the kind that the step leads into. */
@@ -119,8 +133,8 @@ export class Container {
     return entry;
   }
 
-  prepend(name: Name, value: Value): void {
-    this.#parts.unshift(new Entry(value, name.label));
+  prepend(members: readonly Member[]): void {
+    this.#parts.unshift(...members.map(([name, value]) => new Entry(value, name.label)));
   }
 
   keepOnly(entries: readonly Entry[]): void {

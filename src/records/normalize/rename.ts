@@ -1,18 +1,17 @@
-// Moves members as text: an object is opened only if a move reaches into it, and no value is parsed.
+// Moves members on the editor's containers: an object is opened only if a move reaches into it.
 
-import { ByteSlice } from '../../support/byte-slice.js';
-import { Member, membersOf, type OtherMembers } from '../members.js';
-import { isSameStep, type Name } from '../outline.js';
+import type { ByteSlice } from '../../support/byte-slice.js';
+import { Container, type Entry, initialOf, isNull, type Value } from '../edits/container.js';
+import { isSameStep, Name, type Step } from '../outline.js';
 import { compilePath, parsePath } from '../path.js';
-import { Payload } from '../payload.js';
+import { type Payload, recordOf } from '../payload.js';
+import { isOpener, OPEN_ARRAY } from '../syntax.js';
 import { type FieldFormat, TABLE } from './table.js';
-
-/** A member's name, or the one element of an array. */
-type TargetStep = string | 0;
 
 interface Move {
   readonly from: readonly Name[];
-  readonly to: readonly TargetStep[];
+  /** Exact names, and 0 for the one element of an array. */
+  readonly to: readonly Step[];
   /** The table's targets hold text or numbers, so it leaves objects, arrays and nulls where they are. */
   readonly takes: 'scalars' | 'anything';
 }
@@ -43,7 +42,7 @@ export function movesFor(format: FieldFormat, fields: FieldMoves): Move[] {
 }
 
 function move(from: string, to: string, takes: Move['takes']): Move {
-  const places = compilePath(to).steps.map((step): TargetStep => (typeof step === 'number' ? 0 : step.text));
+  const places = compilePath(to).steps.map((step) => (typeof step === 'number' ? step : new Name(step.text)));
   return { from: namesOf(from), to: places, takes };
 }
 
@@ -51,112 +50,46 @@ function namesOf(path: string): Name[] {
   return compilePath(path).steps.filter((step) => typeof step !== 'number');
 }
 
-interface Entry {
-  readonly name: TargetStep;
-  readonly quotedName: string;
-  /** JSON text, until it is opened. */
-  value: string | Container;
+/** Undefined if the record is not a JSON object, or if nothing moved. A move never overwrites: the field stays. */
+export function moveFields(record: ByteSlice, moves: readonly Move[]): Payload | undefined {
+  const root = Container.ofObject(record);
+  if (!root) return undefined;
+  let hasMoved = false;
+  for (const move of moves) hasMoved = apply(root, move) || hasMoved;
+  return hasMoved ? recordOf(root) : undefined;
 }
 
-/** An object's members, or the one element of an array that a move has made. */
-type Container = (Entry | OtherMembers)[];
-
-/** Applies moves to records. A move never overwrites: the field stays. */
-export class Renamer {
-  /** Every name that a move has, in lower case. */
-  readonly #names: ReadonlySet<string>;
-
-  constructor(private readonly moves: readonly Move[]) {
-    const places = moves.flatMap(({ from, to }) => [...from.map(({ text }) => text), ...to]);
-    this.#names = new Set(places.map((place) => String(place).toLowerCase()));
+function apply(root: Container, { from, to, takes }: Move): boolean {
+  let top: Entry | undefined;
+  let entry: Entry | undefined;
+  for (const name of from) {
+    entry = (entry ? enter(entry) : root)?.find(name);
+    if (!entry) return false;
+    top ??= entry;
   }
-
-  /** Undefined if the record is not a JSON object, or if nothing moved. */
-  rename(record: ByteSlice): Payload | undefined {
-    const root = this.#objectIn(record);
-    if (!root) return undefined;
-    let hasMoved = false;
-    for (const move of this.moves) hasMoved = this.#apply(root, move) || hasMoved;
-    return hasMoved ? new Payload(Buffer.from(jsonOf(root))) : undefined;
-  }
-
-  #apply(root: Container, { from, to, takes }: Move): boolean {
-    let parent: Container | undefined = root;
-    let entry: Entry | undefined;
-    let position = -1;
-    for (const name of from) {
-      if (entry) parent = this.#open(entry);
-      entry = parent && (entryAt(parent, name.text) ?? entryFitting(parent, name));
-      if (!entry) return false;
-      if (position < 0) position = root.indexOf(entry);
-    }
-    if (!parent || !entry || (takes === 'scalars' && !isScalar(entry.value))) return false;
-    const index = parent.indexOf(entry);
-    parent.splice(index, 1);
-    if (this.#put(root, to, entry.value, position)) return true;
-    parent.splice(index, 0, entry);
-    return false;
-  }
-
-  /** False, with nothing changed, if the place is taken or something else is in the way. */
-  #put(parent: Container, [name, ...rest]: readonly TargetStep[], value: Entry['value'], position: number): boolean {
-    if (name === undefined || isArray(parent) !== (name === 0)) return false;
-    const existing = entryAt(parent, name);
-    if (!existing) {
-      const wrapped = rest.reduceRight((inner: Entry['value'], step) => [entryOf(step, inner)], value);
-      parent.splice(position, 0, entryOf(name, wrapped));
-      return true;
-    }
-    const child = rest.length > 0 ? this.#open(existing) : undefined;
-    return child !== undefined && this.#put(child, rest, value, child.length);
-  }
-
-  /** The record's own arrays stay closed. */
-  #open(entry: Entry): Container | undefined {
-    if (typeof entry.value !== 'string') return entry.value;
-    const object = entry.value.startsWith('{') ? this.#objectIn(new ByteSlice(Buffer.from(entry.value))) : undefined;
-    if (object) entry.value = object;
-    return object;
-  }
-
-  /** Of a name that is repeated, only the last member counts. */
-  #objectIn(json: ByteSlice): Container | undefined {
-    const met = new Set<string>();
-    const isWanted = (name: string): boolean =>
-      this.#names.has(name.toLowerCase()) && !met.has(name) && Boolean(met.add(name));
-    return membersOf(json, isWanted)?.map((member) =>
-      member instanceof Member ? { name: member.name, quotedName: member.quotedName, value: member.json } : member,
-    );
-  }
+  if (!entry || (takes === 'scalars' && (isOpener(initialOf(entry.value)) || isNull(entry.value)))) return false;
+  // Before the move, since its own place may be on the way to the new one.
+  entry.isRemoved = true;
+  entry.isRemoved = put(root, to, entry.value, top);
+  return entry.isRemoved;
 }
 
-function entryAt(entries: Container, place: TargetStep): Entry | undefined {
-  return entries.findLast((entry): entry is Entry => entry.name === place);
+/** False, with nothing changed, if the place is taken or something else is in the way. */
+function put(parent: Container | undefined, [step, ...rest]: readonly Step[], value: Value, next?: Entry): boolean {
+  if (step === undefined || parent?.isArray !== (step === 0)) return false;
+  const existing = parent.find(step);
+  if (existing) return rest.length > 0 && put(enter(existing), rest, value);
+  parent.add(step, rest.reduceRight(wrap, value), next);
+  return true;
 }
 
-function entryFitting(entries: Container, name: Name): Entry | undefined {
-  return entries.findLast((entry): entry is Entry => typeof entry.name === 'string' && name.fits(entry.name));
+function wrap(value: Value, step: Step): Container {
+  const container = Container.for(step);
+  container.add(step, value);
+  return container;
 }
 
-function isScalar(value: Entry['value']): boolean {
-  return typeof value === 'string' && !'{[n'.includes(value.charAt(0));
-}
-
-function isArray([first]: Container): boolean {
-  return first?.name === 0;
-}
-
-function entryOf(name: TargetStep, value: Entry['value']): Entry {
-  return { name, quotedName: JSON.stringify(name), value };
-}
-
-function jsonOf(value: Entry['value']): string {
-  if (typeof value === 'string') return value;
-  const entries = value.map(textOf).join(',');
-  return isArray(value) ? `[${entries}]` : `{${entries}}`;
-}
-
-function textOf(entry: Entry | OtherMembers): string {
-  if (entry.name === undefined) return entry.text;
-  return entry.name === 0 ? jsonOf(entry.value) : `${entry.quotedName}:${jsonOf(entry.value)}`;
+/** The record's own arrays stay closed. */
+function enter(entry: Entry): Container | undefined {
+  return entry.value instanceof Container || initialOf(entry.value) !== OPEN_ARRAY ? entry.open() : undefined;
 }

@@ -1,16 +1,17 @@
 import type { ByteSlice } from '../../support/byte-slice.js';
-import { Member, membersOf, objectOf } from '../members.js';
-import { entryOf, locate, outline, type Step } from '../outline.js';
-import { Payload } from '../payload.js';
+import { Container, type Member } from '../edits/container.js';
+import { spliceable } from '../edits/draft.js';
+import { entryOf, locate, Name, outline, type Step } from '../outline.js';
+import { Payload, recordOf } from '../payload.js';
 import { OPEN_ARRAY } from '../syntax.js';
 import type { Pieces } from './pieces.js';
 import { type ArrayRule, forkOf, parseArrayPath, parseLevels } from './rules.js';
 
 /** The member that holds an element that is not an object. */
-const WRAPPED = 'value';
+const WRAPPED = new Name('value');
 
 export interface Field {
-  readonly name: string;
+  readonly name: Name;
   readonly steps: readonly Step[];
   /** The step at which it leaves the way to the array. */
   readonly fork: number;
@@ -25,7 +26,7 @@ export interface Level {
 export interface ArrayPlan {
   readonly outer: Level;
   readonly inner: readonly Level[];
-  readonly as: string | undefined;
+  readonly as: Name | undefined;
   /** Whether the elements of the outer array are the records as they stand. */
   readonly isFlat: boolean;
 }
@@ -36,17 +37,18 @@ export function planArray({ path = '$', copy = {}, as }: ArrayRule): ArrayPlan {
     steps,
     fields: copies.flatMap(({ name, levels }) => {
       const own = levels.length === level + 1 ? levels[level]?.steps : undefined;
-      return own ? [{ name, steps: own, fork: forkOf(own, steps) }] : [];
+      return own ? [{ name: new Name(name), steps: own, fork: forkOf(own, steps) }] : [];
     }),
   }));
-  return { outer, inner, as, isFlat: inner.length === 0 && copies.length === 0 && as === undefined };
+  const isFlat = inner.length === 0 && copies.length === 0 && as === undefined;
+  return { outer, inner, as: as === undefined ? undefined : new Name(as), isFlat };
 }
 
 /** The fields that `find` finds, as members. */
 export function copiesOf(fields: readonly Field[], find: (field: Field) => ByteSlice | undefined): Member[] {
-  return fields.flatMap((field) => {
+  return fields.flatMap((field): Member[] => {
     const found = find(field);
-    return found ? [new Member(field.name, found.bytes.toString())] : [];
+    return found ? [[field.name, spliceable(found)]] : [];
   });
 }
 
@@ -64,18 +66,14 @@ export function unnest(element: ByteSlice, plan: ArrayPlan, copies: readonly Mem
   for (let index = 0; index < array.count; index++) unnest(entryOf(array, index), plan, inherited, out, depth + 1);
 }
 
-function addRecord(element: ByteSlice, copies: readonly Member[], as: string | undefined, out: Pieces): void {
+function addRecord(element: ByteSlice, copies: readonly Member[], as: Name | undefined, out: Pieces): void {
   if (copies.length === 0 && as === undefined) {
     out.add(element instanceof Payload ? element : new Payload(element.buffer, element.start, element.end));
     return;
   }
-  const lacking = new Set(copies.map(({ name }) => name));
-  let own = as === undefined ? membersOf(element, (name) => lacking.delete(name)) : undefined;
-  if (!own) {
-    own = [new Member(as ?? WRAPPED, element.bytes.toString())];
-    lacking.delete(as ?? WRAPPED);
-  }
-  const record = objectOf([...copies.filter(({ name }) => lacking.has(name)), ...own]);
+  const object = (!as && Container.ofObject(element)) || Container.ofMembers([[as ?? WRAPPED, spliceable(element)]]);
+  object.prepend(copies.filter(([name]) => !object.find(name)));
+  const record = recordOf(object);
   out.reserve(record.byteLength);
   out.add(record);
 }

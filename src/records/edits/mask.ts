@@ -1,0 +1,100 @@
+// Replaces what a user's pattern matches, in a JSON value of any kind.
+import { createContext, Script } from 'node:vm';
+import { ByteSlice } from '../../support/byte-slice.js';
+import { matching } from '../split/text-body.js';
+import { QUOTE } from '../syntax.js';
+import { forEachToken } from '../tokens.js';
+import { uneditable } from './draft.js';
+import { textOfToken, unescaped } from './hiding.js';
+
+const MAX_MATCHING_MS = 2000;
+/** Even an ordinary pattern, such as `\S+@\S+`, takes time that grows with the square of a text's length. */
+const MAX_UNTIMED_BYTES = 1024;
+/** With more repeats the time is a higher power of the length, and with a repeated group it may double at each letter. */
+const MAX_UNTIMED_REPEATS = 3;
+const REPEAT = /[*+]|\{\d+,/g;
+const REPEATED_GROUP = /\)[*+{]/;
+const ESCAPE_OR_CLASS = /\\.|\[(?:\\.|[^\\\]])*\]/gs;
+
+export class Mask {
+  readonly #pattern: RegExp;
+  readonly #mayBeSlow: boolean;
+
+  constructor(
+    pattern: RegExp,
+    private readonly replacement: string,
+  ) {
+    // A sticky pattern would stop at the first gap between two matches.
+    this.#pattern = new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
+    const shape = pattern.source.replace(ESCAPE_OR_CLASS, '_');
+    this.#mayBeSlow = REPEATED_GROUP.test(shape) || (shape.match(REPEAT)?.length ?? 0) > MAX_UNTIMED_REPEATS;
+  }
+
+  /**
+   * Masks each string, name and number of one record's values. A value with no match gives undefined.
+   *
+   * @param onMatch Is told each text that is replaced.
+   */
+  apply(values: readonly ByteSlice[], onMatch: (text: string) => void): (ByteSlice | undefined)[] {
+    const run = (): (ByteSlice | undefined)[] => values.map((value) => this.#maskValue(value.bytes, onMatch));
+    const bytes = values.reduce((sum, { byteLength }) => sum + byteLength, 0);
+    const isTimed = bytes > (this.#mayBeSlow ? 0 : MAX_UNTIMED_BYTES);
+    return matching('pattern', isTimed ? () => withinTime(run) : run);
+  }
+
+  #maskValue(json: Buffer, onMatch: (text: string) => void): ByteSlice | undefined {
+    const parts: string[] = [];
+    let copied = 0;
+    forEachToken(json, (start, end) => {
+      if (!isTextOrNumber(json[start] as number)) return;
+      const text = textOfToken(json, start, end);
+      const masked = this.#maskText(text, onMatch);
+      if (masked.includes('\\u')) this.#refuseEscapedMatch(masked);
+      if (masked === text) return;
+      parts.push(json.toString('utf8', copied, start), JSON.stringify(masked));
+      copied = end;
+    });
+    return parts.length > 0 ? new ByteSlice(Buffer.from(parts.join('') + json.toString('utf8', copied))) : undefined;
+  }
+
+  #maskText(text: string, onMatch: (text: string) => void): string {
+    return text.replace(this.#pattern, (match) => {
+      if (match === '') return match;
+      onMatch(match);
+      return this.replacement;
+    });
+  }
+
+  /** Some serializers write `@` or `+` as an escape, which stays one while their JSON is inside a string. */
+  #refuseEscapedMatch(masked: string): void {
+    const text = unescaped(masked);
+    if (text === masked || this.#maskText(text, () => {}) === text) return;
+    throw uneditable(
+      'The pattern matches text that is spelled with escapes inside a string.',
+      'Put decodeField first.',
+    );
+  }
+}
+
+function isTextOrNumber(initial: number): boolean {
+  return initial === QUOTE || initial === 0x2d /* - */ || (initial >= 0x30 && initial <= 0x39);
+}
+
+let stopwatch: { readonly script: Script; readonly context: { task?: (() => unknown) | undefined } } | undefined;
+
+/** Only `vm` can stop a regular expression. It starts a thread to do so, which is why short work goes untimed. */
+function withinTime<T>(task: () => T): T {
+  stopwatch ??= { script: new Script('task()'), context: createContext() };
+  const { script, context } = stopwatch;
+  context.task = task;
+  try {
+    return script.runInContext(context, { timeout: MAX_MATCHING_MS });
+  } catch (error) {
+    // The error belongs to the other context, so it is no `Error` here.
+    if (Object(error).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
+    const cure = 'Bound its repeats, as in \\S{1,64}@ for \\S+@, and put none inside another.';
+    throw uneditable(`The pattern took longer than the limit of ${MAX_MATCHING_MS} ms on this record.`, cure);
+  } finally {
+    context.task = undefined;
+  }
+}
