@@ -117,7 +117,7 @@ export function resolveConnection(owner: string, options: Options): Connection {
   };
 }
 
-function passwordOf(owner: string, proxy: URL): string {
+export function passwordOf(owner: string, proxy: URL): string {
   if (!hasSpilledPassword(proxy)) return percentDecoded(proxy.password);
   throw invalidOption(owner, 'proxy', 'has a /, ? or # before its @.', 'In a password, write %2F, %3F and %23.');
 }
