@@ -1,3 +1,5 @@
+import type { RecordOperator } from '../operators/step.js';
+
 /** The keys and indexes that lead to a value. */
 export type Path = readonly (string | number)[];
 
@@ -27,6 +29,8 @@ export interface Mapping {
   readonly problems: readonly Remark[];
   /** Shown as warnings. */
   readonly notes: readonly Remark[];
+  /** Steps that our schema has no words for. `document` names them as it would a module's exports. */
+  readonly operators?: ReadonlyMap<string, RecordOperator<unknown>>;
 }
 
 /** Another product's config format, as a pure mapping onto ours. */

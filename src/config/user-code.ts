@@ -3,6 +3,7 @@ import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { withDeadline } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
+import type { Mapping } from './dialect.js';
 import { readText } from './files.js';
 import { choices, type Findings } from './findings.js';
 import type { SecretStore } from './references.js';
@@ -14,9 +15,14 @@ export type Exports = ReadonlyMap<string, UserFunction>;
 /** A store that never answers would else hold up the start, or every later reload, without a word. */
 const STORE_TIMEOUT_MS = 60_000;
 
-/** The functions that the config's `modules` export, by name. */
-export async function loadExports(root: string, modules: readonly string[], findings: Findings): Promise<Exports> {
-  const all = new Map<string, UserFunction>();
+/** The functions that the config's `modules` export, and the operators that its dialect has made, by name. */
+export async function loadExports(
+  root: string,
+  modules: readonly string[],
+  findings: Findings,
+  operators?: Mapping['operators'],
+): Promise<Exports> {
+  const all = new Map(operators as Exports | undefined);
   for (const [index, name] of modules.entries()) {
     const path = resolve(root, name);
     try {

@@ -14,17 +14,18 @@ export type Render = (field: Field, kind: 'setting' | 'data') => Field;
 const EXPRESSION = /\{\{.*?\}\}|\{%.*?%\}/gs;
 const SECRET = /\{\{\s*secret\(\s*['"]([\w.-]+)['"]\s*\)\s*\}\}/;
 const INPUT = /^\{\{\s*inputs(?:\.([\w-]+)|\[(['"])(.+)\2\])\s*\}\}$/;
+const OUTPUT = /^\s*\{\{\s*outputs(?:\.([\w-]+)|\[(['"])([\w-]+)\2\])(?:\.uri|\[(['"])uri\4\])\s*\}\}\s*$/;
 const INPUT_FIELDS = ['id', 'type', 'description', 'displayName', 'defaults', 'required'] as const;
 
-export function createRenderer(declarations: Field, given: Inputs, hasSecretStores: boolean): Render {
-  const inputs = inputsOf(declarations, given);
+export function createRenderer(values: Inputs, hasSecretStores: boolean): Render {
+  const inputs = new Map(Object.entries(values));
 
   const evaluate = (expression: string, field: Field): string => {
     const [, plainName, , name = plainName] = INPUT.exec(expression) ?? [];
     if (name === undefined) {
       const advice = 'Write the value here, or give it as an input with --input NAME=VALUE.';
-      const shown = expression.replace(/(['"]).*\1/s, '…');
-      field.refuse(`${shown} is not evaluated: only {{ secret('NAME') }} and {{ inputs.NAME }} are. ${advice}`);
+      const known = "{{ secret('NAME') }}, {{ inputs.NAME }} and, as all of a from, {{ outputs.ID.uri }}";
+      field.refuse(`${expressionIn(expression)} is not evaluated: only ${known} are. ${advice}`);
     } else if (!inputs.has(name)) {
       const advice = didYouMean(name, [...inputs.keys()], `Give it with --input ${name}=VALUE.`);
       field.refuse(`the input ${name} has no value.${advice}`);
@@ -55,6 +56,17 @@ export function createRenderer(declarations: Field, given: Inputs, hasSecretStor
   return render;
 }
 
+/** The first one, without what it quotes, which may be a secret. */
+export function expressionIn(text: string): string | undefined {
+  return text.match(EXPRESSION)?.[0].replace(/(['"]).*\1/s, '…');
+}
+
+/** The task's id, if the field is `{{ outputs.ID.uri }}`. */
+export function outputNamedBy({ value }: Field): string | undefined {
+  const [, plainId, , id = plainId] = (typeof value === 'string' && OUTPUT.exec(value)) || [];
+  return id;
+}
+
 /** The names that `secret()` is called with, at any depth. */
 export function secretsIn(value: unknown): string[] {
   if (typeof value === 'string') return value.split(SECRET).filter((_part, index) => index % 2 === 1);
@@ -62,7 +74,7 @@ export function secretsIn(value: unknown): string[] {
 }
 
 /** A task alone declares nothing, and takes whatever is given. */
-function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
+export function inputsOf(declarations: Field, given: Inputs): Inputs {
   const values = new Map(Object.entries(given));
   const declared = declarations.items().flatMap((declaration) => {
     const { id, type, defaults } = declaration.members(INPUT_FIELDS);
@@ -77,7 +89,7 @@ function inputsOf(declarations: Field, given: Inputs): Map<string, string> {
   for (const name of declarations.isSet ? Object.keys(given) : []) {
     if (!declared.includes(name)) declarations.refuse(`--input gives ${name}, which is not declared here.`);
   }
-  return values;
+  return Object.fromEntries(values);
 }
 
 function textOf(field: Field): string | undefined {

@@ -1,10 +1,10 @@
-import type { Dialect } from '../../dialect.js';
+import type { Dialect, Mapping, Written } from '../../dialect.js';
 import { SHARED_KEYS } from '../../schema.js';
 import { isMap } from '../../values.js';
 import { alike, byName, type Field, mapping, type Named, noteUnused, type Part, withOwn } from '../mapping.js';
-import { createRenderer, type Inputs, type Render, secretsIn } from './expressions.js';
+import { createRenderer, type Inputs, inputsOf, type Render, secretsIn } from './expressions.js';
+import { CSV_TO_ION, type Operators, Outputs, TASK, TRANSFORMS } from './rows.js';
 
-const TASK = ['id', 'type', 'description', 'disabled', 'from'] as const;
 const HUB = ['eventHubName', 'namespace', 'connectionString'] as const;
 const ACCESS = ['sharedKeyAccountName', 'sharedKeyAccountAccessKey', 'sasToken', 'customEndpointAddress'] as const;
 const BODY = ['bodyContentType', 'bodySerializer', 'bodySerializerProperties'] as const;
@@ -23,17 +23,18 @@ const FIELD_NAMES: Dialect['fieldNames'] = {
   namedKey: 'sharedKeyAccountAccessKey',
   maxBytes: 'maxBatchSizeInBytes',
   maxEvents: 'maxEventsPerBatch',
+  'csv.delimiter': 'fieldSeparator',
   'retry.maxAttempts': 'clientMaxRetries',
 };
 
 type Fields = Record<(typeof FIELDS)[number], Field>;
 
 /** `entry` is the task's sink. */
-function mapProduce(entry: Field, render: Render): Named & { readonly source: Field } {
+function mapProduce(entry: Field, render: Render, outputs: Outputs): Named & { readonly source: Field } {
   const written = entry.members(FIELDS, {
     retry: 'rxhub does not run a task again. Set clientMaxRetries, which retries each batch.',
   });
-  const rendered = FIELDS.map((key) => [key, render(written[key], key === 'from' ? 'data' : 'setting')]);
+  const rendered = FIELDS.map((key) => [key, key === 'from' ? written.from : render(written[key], 'setting')]);
   const task = Object.fromEntries(rendered) as Fields;
   const name = task.id.or('produce');
   const { clientMaxRetries: retries, clientRetryDelay: delay } = task;
@@ -62,7 +63,8 @@ function mapProduce(entry: Field, render: Render): Named & { readonly source: Fi
     },
     outputs: { eventsCount: 'count', sendBatchesCount: 'requests' },
   };
-  const source = task.from.as({ ...rowsOf(task.from.required()), onReject: 'halt', to: [name] });
+  const { source: origin, steps } = outputs.read(task.from.required(), listedRows);
+  const source = task.from.as({ onReject: 'halt', ...origin, steps: steps.length > 0 ? steps : undefined, to: [name] });
   return { name, source, entry: entry.as(withOwn(written.rxhub, sink)) };
 }
 
@@ -92,29 +94,19 @@ function propertiesOf(properties: Field): Field {
   return properties.as(entries.length > 0 ? Object.fromEntries(entries) : undefined);
 }
 
-function rowsOf(from: Field): Part {
-  if (typeof from.value !== 'string') {
-    for (const row of from.items()) {
-      const { body, from: content, partitionKey } = row.members([...ROW, 'from', 'partitionKey']);
-      if (body.value !== undefined) noteUnused('body is sent', content);
-      else if (content.value === undefined) body.required();
-      noteUnused("as in Kestra, only the task's partitionKey is used", partitionKey);
-    }
-    return { type: 'values', values: from.as(from.items()) };
+function listedRows(from: Field): Field[] | undefined {
+  if (typeof from.value === 'string') return undefined;
+  for (const row of from.items()) {
+    const { body, from: content, partitionKey } = row.members([...ROW, 'from', 'partitionKey']);
+    if (body.value !== undefined) noteUnused('body is sent', content);
+    else if (content.value === undefined) body.required();
+    noteUnused("as in Kestra, only the task's partitionKey is used", partitionKey);
   }
-  if (/^[a-z]+:\/\//i.test(from.value)) {
-    from.refuse("rxhub reads no URI, and cannot reach Kestra's storage. Download the file, and give its path.");
-  }
-  return { type: 'file', path: from, encoding: encodingOf(from.value) };
-}
-
-/** Kestra stores rows as Ion. Undefined leaves it to the file's name. */
-function encodingOf(path: string): string | undefined {
-  if (/\.(json|jsonl|ndjson)(\.gz)?$/i.test(path)) return 'json-array';
-  return /\.(csv|tsv)(\.gz)?$/i.test(path) ? undefined : 'ion';
+  return from.items();
 }
 
 const PRODUCE = 'io.kestra.plugin.azure.eventhubs.Produce';
+const TYPES: readonly string[] = [PRODUCE, CSV_TO_ION, ...TRANSFORMS];
 const FLOW = ['id', 'namespace', 'description', 'labels', 'inputs', 'tasks', ...SHARED_KEYS] as const;
 
 const FOREIGN = {
@@ -125,13 +117,13 @@ const FOREIGN = {
   outputs: "rxhub does not make a flow's outputs. Remove them: each task's outputs are printed as JSON.",
 };
 
-/** A flow of `Produce` tasks, a list of them, or one alone. */
+/** A flow of `Produce` tasks and those that make their rows, a list of them, or one alone. */
 export const kestra: Dialect = {
   name: 'Kestra',
   fieldNames: FIELD_NAMES,
   runsInTurn: true,
   recognises: ({ data }) => isFlow(data) || [data].flat().some(isTask),
-  map: (file, inputs) => mapping(file, (root) => mapFlow(root, inputs)),
+  map: mapFile,
   secretVariables: ({ data }) => secretsIn(data),
 };
 
@@ -143,13 +135,31 @@ function isTask(value: unknown): boolean {
   return isMap(value) && String(value.type).startsWith('io.kestra.');
 }
 
-function mapFlow(root: Field, inputs: Inputs): Part {
+function mapFile(file: Written, inputs: Inputs): Mapping {
+  const operators: Operators = new Map();
+  return { ...mapping(file, (root) => mapFlow(root, inputs, operators)), operators };
+}
+
+function mapFlow(root: Field, given: Inputs, operators: Operators): Part {
   const flow = (isFlow(root.value) ? root : root.as({})).members(FLOW, FOREIGN);
   const list = isFlow(root.value) ? flow.tasks : root;
-  const render = createRenderer(flow.inputs, inputs, flow.secrets.isSet);
+  const inputs = inputsOf(flow.inputs, given);
+  const render = createRenderer(inputs, flow.secrets.isSet);
+  const outputs = new Outputs(render, inputs, operators);
   const enabled = list.items().filter(isEnabled);
   if (enabled.length === 0) list.refuse('has no task to run.');
-  const tasks = enabled.filter(isProduce).map((task) => mapProduce(task, render));
+  const types = enabled.map(typeOf);
+  const tasks = enabled.flatMap((task, index) => {
+    const type = types[index];
+    if (type === PRODUCE) return mapProduce(task, render, outputs);
+    if (type === undefined) outputs.addRefused(task);
+    else if (type === CSV_TO_ION) outputs.addCsv(task);
+    else outputs.addTransform(task);
+    return [];
+  });
+  if (tasks.length > 0) outputs.noteUnread();
+  else if (types.length > 0 && !types.includes(undefined))
+    list.refuse('has no Produce task, so nothing would be sent.');
   return {
     description: flow.description.optional(),
     tags: { ...labelsOf(flow.labels), 'flow.namespace': flow.namespace.optional(), 'flow.id': flow.id.optional() },
@@ -164,16 +174,15 @@ function isEnabled(task: Field): boolean {
   return !isDisabled;
 }
 
-function isProduce(task: Field): boolean {
+/** Undefined if rxhub does not run it. */
+function typeOf(task: Field): string | undefined {
   const field = task.get('type');
   const type = field.required(`Write "type: ${PRODUCE}".`).text();
-  if (type === undefined || type === PRODUCE) return type === PRODUCE;
+  if (type === undefined || TYPES.includes(type)) return type;
   const advice = type.includes('.azure.eventhubs.')
     ? 'To read a hub, run "rxhub tail --event-hub HUB --format json", or write a source of type eventHubs.'
-    : 'Remove it, and let from name a file of rows that each have a body. To send columns of a CSV file, run ' +
-      '"rxhub send FILE --event-hub HUB --fields A,B --content-type TYPE --property NAME=VALUE".';
-  field.refuse(`rxhub does not run ${type}, only ${PRODUCE}. ${advice}`);
-  return false;
+    : `It runs ${TYPES.join(', ')}. A from may name a file of Ion, JSON or CSV.`;
+  return field.refuse(`rxhub does not run ${type}. ${advice}`);
 }
 
 /** Kestra takes a map, or a list of keys and values. */

@@ -20,23 +20,10 @@ const task = (...lines) =>
   ['type: io.kestra.plugin.azure.eventhubs.Produce', 'eventHubName: notes', ...lines].join('\n');
 const signedIn = (...lines) => task(`connectionString: "{{ secret('HUB') }}"`, ...lines);
 
-test('refuses the CSV job by its other tasks, and both ways that it advises deliver the same events', async () => {
-  const job = fixture('kestra/csv-job.yml');
-  const problems = await problemsOf(job);
-  expect(problems).toEqual(
-    beginningWith(
-      '11: tasks[0].type: rxhub does not run io.kestra.plugin.serdes.csv.CsvToIon',
-      '15: tasks[1].type: rxhub does not run io.kestra.plugin.scripts.nashorn.FileTransform',
-      '22: tasks[2].from: {{ outputs.to_bodies.uri }} is not evaluated',
-    ),
-  );
-  expect(problems[0]).toContain('rxhub send FILE');
-
+test('the CSV job delivers the same events as rxhub send', async () => {
   const bodies = Array.from({ length: 50 }, (_, index) => ({ potter: `p${index}`, note: `Cone ${index}, "hot"` }));
-  const advised = job.replace(/ {2}- id: to_ion.*(?= {2}- id: share)/s, '').replace(/outputs.*uri/, 'inputs.file');
-  const path = save(advised, {
+  const path = save(fixture('kestra/csv-job.yml'), {
     'notes.csv': `number,potter,note,day\n${bodies.map((_, i) => `${i},p${i},"Cone ${i}, ""hot""",Monday\n`).join('')}`,
-    'rows.ion': bodies.map(({ potter, note }) => `{body:{potter:"${potter}",note:${JSON.stringify(note)}}}\n`).join(''),
   });
   const send = '--fields potter,note --content-type application/json --property sender=studio';
   const deliver = async (command) => {
@@ -50,7 +37,7 @@ test('refuses the CSV job by its other tasks, and both ways that it advises deli
     return stdout;
   };
   await deliver(`send notes.csv --event-hub notes ${send} --max-batch-events 20 --max-batch-bytes 8192`);
-  const outputs = await deliver('run config --input file=rows.ion');
+  const outputs = await deliver('run config --input file=notes.csv');
   expect(JSON.parse(outputs)).toMatchObject({ eventsCount: 50, sendBatchesCount: 3 });
 });
 
