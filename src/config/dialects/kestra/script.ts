@@ -7,6 +7,7 @@ import { stringify } from '../../../records/stringify.js';
 import { messageOf, RxhubError } from '../../../support/errors.js';
 import { currentHost } from '../../../support/host.js';
 import { defaultLogger, type Logger } from '../../../support/logger.js';
+import { isMap } from '../../values.js';
 import type { Inputs } from './expressions.js';
 
 export interface RowScript {
@@ -29,6 +30,7 @@ const SLICE_MS = 20;
 const RUN_SLICE = new Script('slice()');
 const SCRIPT_FILE = 'script';
 const SCRIPT_LINE = new RegExp(`(?:^|[ (])${SCRIPT_FILE}:(\\d+)`);
+const FIELD_OF_ROW = /\brow(?:\.([\w$]+)|\[(['"])(.+?)\2\])/g;
 /** A row is made outside the context, where lists and maps have other constructors. */
 const PRELUDE = `
   Object.defineProperty(Array, Symbol.hasInstance, { value: Array.isArray });
@@ -57,6 +59,7 @@ export class ScriptRunner {
   /** The same globals as the script sees them. Only there can one be deleted. */
   readonly #globalThis: Context;
   readonly #transform: Transform;
+  readonly #rowPrototype: object;
   readonly #limitMs: number;
   readonly #timed: Context = createContext();
 
@@ -70,6 +73,7 @@ export class ScriptRunner {
     runInContext(PRELUDE, this.#globals);
     this.#globalThis = runInContext('globalThis', this.#globals);
     this.#transform = compile(code, this.#globals);
+    this.#rowPrototype = rowPrototype(code, logger.warn);
     this.#limitMs = limitMs;
   }
 
@@ -97,7 +101,8 @@ export class ScriptRunner {
     // As in Kestra, a row sees nothing that an earlier one has set.
     for (const name in globals) if (name !== 'rows') delete this.#globalThis[name];
     globals.rows = undefined;
-    const { row, rows } = this.#transform((value instanceof Payload ? value : jsonPayload(value)).json());
+    const given = (value instanceof Payload ? value : jsonPayload(value)).json();
+    const { row, rows } = this.#transform(isMap(given) ? Object.setPrototypeOf(given, this.#rowPrototype) : given);
     const made = rows ?? [row];
     if (!Array.isArray(made)) throw new RxhubError('callback-failed', 'It set rows to something that is not a list.');
     return Array.from(made).flatMap((each) => (each === null || each === undefined ? [] : jsonPayload(each)));
@@ -110,6 +115,23 @@ type Transform = (row: unknown) => { readonly row: unknown; readonly rows: unkno
 function compile(code: string, parsingContext: Context): Transform {
   const options = { parsingContext, filename: SCRIPT_FILE };
   return compileFunction(`${code}\n;return { row, rows };`, ['row'], options) as Transform;
+}
+
+/**
+ * Answers for the fields that a row lacks. As a path does, it finds one in another letter case. Of any other that the
+ * script names it warns once, since a renamed column would else vanish from every event without a word.
+ */
+function rowPrototype(code: string, warn: Log): object {
+  const unwarned = new Set(Array.from(code.matchAll(FIELD_OF_ROW), ([, plain, , quoted]) => plain ?? quoted));
+  const get = (plain: object, name: string | symbol, row: Record<string, unknown>): unknown => {
+    if (typeof name === 'symbol' || name in plain) return Reflect.get(plain, name, row);
+    const wanted = name.toLowerCase();
+    const twin = Object.keys(row).find((key) => key.toLowerCase() === wanted);
+    if (twin !== undefined) return row[twin];
+    if (unwarned.delete(name)) warn('the script reads the field "{}", which a row does not have.', name);
+    return undefined;
+  };
+  return new Proxy({}, { get });
 }
 
 function jsonPayload(value: unknown): Payload {

@@ -44,6 +44,8 @@ test.each([
 
 test.each([
   ['row.body = row.pot', ['mug', 'jug']],
+  ['row.body = row.POT', ['mug', 'jug']],
+  ['row.Pot = row.pot; delete row.pot; row = { body: row }', ['{"Pot":"mug"}', '{"Pot":"jug"}']],
   ['row = row.pot == "mug" ? null : { body: row.pot } // only jugs', ['jug']],
   ['row.body = row.pot; if (row.pot == "mug") rows = [row, null, { body: "lid" }]', ['mug', 'lid', 'jug']],
   [`const rows = row.pot == "mug" ? [] : [{ body: \`\${row.pot}!\` }]`, ['jug!']],
@@ -98,11 +100,15 @@ test.each([
   await expect(sent([csv(), js(script)], { 'pots.csv': 'pot\nmug\n' })).rejects.toThrow(message);
 });
 
-test("logs for the script, and prints each task's step", async () => {
+test("logs for the script, warns once of a missing field, and prints each task's step", async () => {
   await startHub();
-  const path = save(flow(csv(), js('logger.info("{} of {}", row, 1); row.body = 1')), { 'pots.csv': 'pot\nmug\n' });
+  const path = save(flow(csv(), js('logger.info("{} of {}", row, 1); row.body = [row.glaze]')), {
+    'pots.csv': 'pot\nmug\njug\n',
+  });
   const env = { HUB: process.env.HUB };
-  expect((await rxhub(['run', path], { env })).stderr).toContain("t1: { pot: 'mug' } of 1");
+  const { stderr } = await rxhub(['run', path], { env });
+  expect(stderr).toContain("t1: { pot: 'mug' } of 1");
+  expect(stderr.match(/t1: the script reads the field \W+glaze/g)).toHaveLength(1);
   expect((await rxhub(['check', path, '--print'], { env })).stdout).toContain('- FileTransform "t1"');
 });
 
