@@ -13,7 +13,7 @@ import {
 } from '../engine/sending/sink.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { systemClock } from '../support/clock.js';
-import { withDeadline } from '../support/deadline.js';
+import { type Deadline, withDeadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 
 /** One lane's part of one `send`. */
@@ -25,6 +25,16 @@ interface LaneSend {
 
 function cutShort(): RxhubError {
   return new RxhubError('aborted', 'A send that shared its request was given up.', { kind: 'weather' });
+}
+
+/** A sink that shows progress must be given more time by its own deadline, and by that of the send around it. */
+function within(context: SendContext, own: Deadline): SendContext {
+  const { signal } = own;
+  const both = (method: 'extend' | 'suspend') => (): void => {
+    own[method]();
+    context.deadline?.[method]();
+  };
+  return { ...context, signal, deadline: { signal, extend: both('extend'), suspend: both('suspend') } };
 }
 
 /** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */
@@ -46,7 +56,7 @@ export class InnerSink<T> {
         // The same objects at each attempt, by which a router behind this one knows them again.
         const records = parcels.map(({ carried }) => carried as Delivery<T>);
         return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
-          runToEnd(sink.send(new RecordBatch(records), { ...context, lane, signal: deadline.signal }), deadline),
+          runToEnd(sink.send(new RecordBatch(records), { ...within(context, deadline), lane }), deadline),
         ).catch((error: unknown) =>
           Promise.reject(context.signal.aborted ? cutShort() : sinkFailed(nameOf(sink), parcels, error)),
         );

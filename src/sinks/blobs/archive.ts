@@ -14,7 +14,7 @@ import { blobNamer, escapeField, folderOf, rootOf } from './names.js';
 
 /** Past this many, the folder that was written longest ago is forgotten, and its next record begins a new blob. */
 const MAX_FOLDERS = 20_000;
-const FOLDERS_AT_ONCE = 32;
+const FOLDERS_AT_ONCE = 64;
 
 export interface Layout extends Rolling {
   readonly path: string;
