@@ -18,6 +18,7 @@ export class Findings {
   readonly #notes: Remark[] = [];
   readonly #origins: Mapping['origins'];
   readonly #faulty: Path[] = [];
+  readonly #derived: (readonly [made: Path, written: Path])[] = [];
 
   constructor(
     private readonly name: string,
@@ -28,8 +29,19 @@ export class Findings {
     this.#origins = mapping.origins.toSorted(([a], [b]) => b.length - a.length);
   }
 
+  /** Has what is found of a value that the loader made told of the one that it was made from. The first match counts. */
+  derive(made: Path, written: Path): void {
+    this.#derived.push([made, written]);
+  }
+
+  asWritten(path: Path): Path {
+    const [made, written] = this.#derived.find(([prefix]) => startsWith(path, prefix)) ?? [[], []];
+    return [...written, ...path.slice(made.length)];
+  }
+
   /** Only the first problem of a value counts: the rest follow from it. */
-  add(path: Path, message: string): undefined {
+  add(given: Path, message: string): undefined {
+    const path = this.asWritten(given);
     if (this.#faulty.some((faulty) => startsWith(path, faulty) && faulty.length > 0)) return;
     this.excuse(path);
     const at = this.#placeOf(path);
@@ -38,15 +50,16 @@ export class Findings {
 
   /** Marks a value whose problem is told elsewhere. */
   excuse(path: Path): void {
-    this.#faulty.push(path);
+    this.#faulty.push(this.asWritten(path));
   }
 
   note(path: Path, message: string): undefined {
-    this.#notes.push({ at: this.#placeOf(path), message });
+    this.#notes.push({ at: this.#placeOf(this.asWritten(path)), message });
   }
 
   hasProblemWithin(path: Path): boolean {
-    return this.#faulty.some((faulty) => startsWith(faulty, path));
+    const written = this.asWritten(path);
+    return this.#faulty.some((faulty) => startsWith(faulty, written));
   }
 
   /** Calls a library function, and takes its refusal as a problem of the setting that it names under `path`. */

@@ -9,8 +9,9 @@ import { virtualMetric } from './dialects/virtualmetric/file.js';
 import { zephFlow } from './dialects/zephflow.js';
 import { readText } from './files.js';
 import { choices, Findings } from './findings.js';
+import { expandHubLists } from './hub-lists.js';
 import { References } from './references.js';
-import { type Config, configSchema } from './schema.js';
+import { type Config, configSchema, type WrittenConfig } from './schema.js';
 import { readSection } from './sections.js';
 import { loadExports, openStore } from './user-code.js';
 import { isRecord } from './values.js';
@@ -56,7 +57,7 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
 
   const root = dirname(resolve(path));
   const references = new References(root, findings, dialect?.secretVariables?.(file) ?? []);
-  const read = async (keys: readonly (keyof Config)[]): Promise<Partial<Config>> => {
+  const read = async (keys: readonly (keyof Config)[]): Promise<Partial<WrittenConfig>> => {
     const resolved = await Promise.all(keys.map((key) => references.resolve(document[key], [key])));
     const sections = keys.map((key, index) => [key, readSection(key, resolved[index], root, findings)]);
     return Object.fromEntries(sections.filter(([, section]) => section !== undefined));
@@ -69,11 +70,12 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   }
   const rest = await read(KEYS.filter((key) => !FIRST_KEYS.includes(key)));
 
-  const config: Config = { version: 1, ...first, ...rest, sources: rest.sources ?? {}, sinks: rest.sinks ?? {} };
+  const config: Config = { version: 1, ...first, ...rest, sources: {}, sinks: rest.sinks ?? {} };
   const stateFolder = resolve(root, config.stateFolder ?? join('.rxhub', parse(path).name));
   const { sinks, steps, ruleSets } = document;
   const names = { sinks: namesIn(sinks), steps: namesIn(steps), ruleSets: namesIn(ruleSets) };
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
+  config.sources = expandHubLists(rest.sources ?? {}, blueprint);
   assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 });
   findings.throwIfAny();
   return { ...blueprint, dialect, warnings: findings.warnings, hidden: references.hidden };

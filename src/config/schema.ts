@@ -12,7 +12,7 @@ import { deadLetterSchema, sinkSchema } from './sink-schema.js';
 import { name, stepsSchema } from './step-schema.js';
 
 /** What only code can give. */
-const CODE_ONLY = { drainOn: true, logger: true } as const;
+const CODE_ONLY = { budget: true, drainOn: true, logger: true } as const;
 
 export const commonSourceShape = {
   description: z.string().optional(),
@@ -34,8 +34,10 @@ const store = z.discriminatedUnion('type', [
   z.strictObject({ type: z.literal('memory') }),
 ]);
 
+const hubName = eventHubsSourceSchema.shape.eventHub.unwrap();
 const hubSource = eventHubsSourceSchema.omit({ ...CODE_ONLY, credential: true }).extend({
   type: z.literal('eventHubs'),
+  eventHub: z.union([hubName, z.array(hubName).min(1)]).optional(),
   startPosition: startPosition.optional(),
   checkpoints: store.optional(),
   stateStore: store.optional(),
@@ -51,9 +53,11 @@ const sourceSchema = z.discriminatedUnion('type', [
   anySource.extend({ type: z.literal('values'), values: z.array(z.unknown()), ...commonSourceShape }),
 ]);
 
-export type SourceConfig = z.output<typeof sourceSchema>;
+/** As in a file, where it may have a list of hubs. */
+export type WrittenSource = z.output<typeof sourceSchema>;
+export type SourceConfig = HubSourceConfig | Exclude<WrittenSource, { type: 'eventHubs' }>;
 export type StoreConfig = z.output<typeof store>;
-export type HubSourceConfig = Extract<SourceConfig, { type: 'eventHubs' }>;
+export type HubSourceConfig = Omit<z.output<typeof hubSource>, 'eventHub'> & { eventHub?: string | undefined };
 
 export const CONFIG_VERSION = 1;
 export const MAX_WORKERS = 256;
@@ -73,6 +77,7 @@ export const configSchema = z.strictObject({
   modules: z.array(name).optional(),
   secrets: named(secretStore).optional(),
   stateFolder: name.optional(),
+  maxBufferBytes: positiveInteger.optional(),
   workers: positiveInteger.max(MAX_WORKERS).optional(),
   capWorkers: z.boolean().optional(),
   logLevel: z.enum(['debug', 'info', 'warn', 'error']).optional(),
@@ -83,7 +88,8 @@ export const configSchema = z.strictObject({
   sinks: named(sinkSchema).refine((all) => Object.keys(all).length > 0, 'expected at least one sink'),
 });
 
-export type Config = z.output<typeof configSchema>;
+export type WrittenConfig = z.output<typeof configSchema>;
+export type Config = Omit<WrittenConfig, 'sources'> & { sources: Record<string, SourceConfig> };
 
 /** Keys of ours that another product's file may carry as well. */
 export const SHARED_KEYS: readonly (keyof Config)[] = ['modules', 'secrets', 'stateFolder', 'ruleSets', 'steps'];

@@ -12,7 +12,7 @@ import { isRecord, mapScalars } from './values.js';
  * is wrong with them is found in the same go.
  */
 export function readSection(key: keyof Config, given: unknown, root: string, findings: Findings): unknown {
-  const tidied = given === undefined ? undefined : tidy(given, CONFIG_FORM.properties?.[key] ?? {}, [key], findings);
+  const tidied = given === undefined ? undefined : tidySection(key, given, findings);
   const value = mapScalars(tidied, [key], (scalar, path) => confineTls(scalar, path, root, findings));
   const schema: z.ZodType = configSchema.shape[key];
   const { data: whole, error } = schema.safeParse(value, { error: explain });
@@ -21,6 +21,11 @@ export function readSection(key: keyof Config, given: unknown, root: string, fin
   if (whole !== undefined || !isRecord(value) || !(section instanceof z.ZodRecord)) return whole;
   const entries = Object.entries(value).map(([name, entry]) => [name, z.safeParse(section.valueType, entry).data]);
   return Object.fromEntries(entries.filter(([, entry]) => entry !== undefined));
+}
+
+/** As a member of the whole, since a setting's name says whether it has a unit. */
+function tidySection(key: keyof Config, given: unknown, findings: Findings): unknown {
+  return Object(tidy({ [key]: given }, CONFIG_FORM, [], findings))[key];
 }
 
 function report(issue: z.core.$ZodIssue, parent: Path, findings: Findings): void {

@@ -1,4 +1,5 @@
 import { type Clock, SLICE_MS, type Timer } from '../support/clock.js';
+import type { Member, SharedBudget } from './shared-budget.js';
 
 /** One partition's part of the budget. */
 export interface Share {
@@ -9,6 +10,7 @@ export interface Share {
 const COMMON_FRACTION = 3 / 4;
 const RESERVED_FRACTION = 1 / 8;
 const INBOX_FRACTION = 1 / 8;
+const GROWTH_STEP_FRACTION = 1 / 16;
 /** However small the budget, several partitions can each receive one large event at once. */
 const MIN_LENDABLE_BYTES = 16 * 2 ** 20;
 
@@ -16,18 +18,45 @@ const MIN_LENDABLE_BYTES = 16 * 2 ** 20;
  * Counts the bytes that a source keeps alive, over all of its runs. Charging never waits: it may overdraw, which stops
  * admission.
  */
-export class Budget {
+export class Budget implements Member {
   /** One for each tenure that has not ended. */
   readonly shares: Set<Share> = new Set();
   usedBytes: number = 0;
   #waiting: Set<() => void> = new Set();
   #turn: Timer | undefined;
   #lentBytes: number = 0;
+  #limitBytes: number = this.maxBytes;
+  /** Inboxes are sized by this, since credit that a link was given cannot be taken back when the limit falls. */
+  #evenBytes: number = this.maxBytes;
+  #refreshAtBytes: number = 0;
 
   constructor(
-    public limitBytes: number,
+    public maxBytes: number,
     private readonly clock: Clock,
+    private readonly shared?: SharedBudget,
   ) {}
+
+  /** At most `maxBytes`, and less while other sources fill a budget that it shares. */
+  get limitBytes(): number {
+    return this.#limitBytes;
+  }
+
+  set limitBytes(maxBytes: number) {
+    this.maxBytes = maxBytes;
+    this.refresh();
+  }
+
+  get claimedBytes(): number {
+    return this.usedBytes / (1 - INBOX_FRACTION);
+  }
+
+  /** Asks what the other sources leave: at each turn and each step of growth, since at each record would be dear. */
+  refresh(): void {
+    const limits = this.shared?.limitsOf(this);
+    this.#limitBytes = limits?.limitBytes ?? this.maxBytes;
+    this.#evenBytes = limits?.evenBytes ?? this.maxBytes;
+    this.#refreshAtBytes = this.usedBytes + Math.ceil(this.#evenBytes * GROWTH_STEP_FRACTION);
+  }
 
   /** Whether any partition may take more, whatever it holds already. */
   get hasRoom(): boolean {
@@ -36,18 +65,19 @@ export class Budget {
 
   /** What each partition may take though the common part is full. */
   get reservedBytes(): number {
-    return this.#perShare(RESERVED_FRACTION);
+    return this.#perShare(this.limitBytes * RESERVED_FRACTION);
   }
 
   /** What each partition may have asked for, or received, ahead of admission, without a loan. */
   get inboxBytes(): number {
-    return this.#perShare(INBOX_FRACTION);
+    return this.#perShare(this.#evenBytes * INBOX_FRACTION);
   }
 
   /** A negative charge frees. */
   charge(bytes: number): void {
     this.usedBytes += bytes;
     if (bytes < 0) this.wake();
+    else if (this.usedBytes > this.#refreshAtBytes) this.refresh();
   }
 
   admits(share: Share): boolean {
@@ -67,7 +97,8 @@ export class Budget {
    */
   lend(eventBytes: number, wantedBytes: number, isNeeded: boolean): number {
     const poolBytes = this.limitBytes * INBOX_FRACTION;
-    if (this.#lentBytes >= (isNeeded ? Math.max(poolBytes, MIN_LENDABLE_BYTES) : poolBytes / 2)) return 0;
+    const leastBytes = MIN_LENDABLE_BYTES / (this.shared?.size ?? 1);
+    if (this.#lentBytes >= (isNeeded ? Math.max(poolBytes, leastBytes) : poolBytes / 2)) return 0;
     const bytes = Math.max(eventBytes, Math.min(wantedBytes, Math.floor((poolBytes - this.#lentBytes) / 2)));
     this.#lentBytes += bytes;
     return bytes;
@@ -93,8 +124,8 @@ export class Budget {
     if (this.#waiting.size > 0) this.#turn ??= this.clock.nextTurn(() => this.#serve());
   }
 
-  #perShare(fraction: number): number {
-    return Math.ceil((this.limitBytes * fraction) / Math.max(1, this.shares.size));
+  #perShare(bytes: number): number {
+    return Math.ceil(bytes / Math.max(1, this.shares.size));
   }
 
   /** Resumes the waiters in order. One that takes room, and then waits again, goes to the back. */
@@ -104,6 +135,7 @@ export class Budget {
     const startedAt = this.clock.now();
     this.#waiting = new Set();
     this.#turn = undefined;
+    this.refresh();
     for (const resume of due) {
       const before = this.usedBytes + this.#lentBytes;
       due.delete(resume);

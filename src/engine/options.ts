@@ -5,6 +5,7 @@ import { periodMs, positiveInteger, type Shape } from '../support/options.js';
 import type { DeadLetter } from './sending/dead-letter.js';
 import type { RejectOptions } from './sending/rejections.js';
 import { sinkSchema } from './sending/sink.js';
+import { SharedBudget } from './shared-budget.js';
 import type { StateScope } from './state/store.js';
 
 export const DEFAULT_BUFFER_BYTES: number = 128 * 2 ** 20;
@@ -15,8 +16,13 @@ export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
 
 /** What every source takes. */
 export interface SourceOptions extends RejectOptions {
-  /** The budget for all that is in flight. Reading waits while it is used up. Default 128 MiB. */
+  /**
+   * The budget for all that is in flight. Reading waits while it is used up. Sources that set neither this nor `budget`
+   * share 256 MiB, of which one takes at most 128.
+   */
   readonly maxBufferBytes?: number | undefined;
+  /** From `sharedBudget()`. Beside it, `maxBufferBytes` is the most that this source takes of it. */
+  readonly budget?: SharedBudget | undefined;
   /** The most that actors, windows and `distinctValue` may keep. Past it the run ends. Default 256 MiB. */
   readonly maxStateBytes?: number | undefined;
   /** Its first value begins a drain: stop reading, deliver what is in flight, checkpoint, complete. */
@@ -38,6 +44,7 @@ export interface SourceOptions extends RejectOptions {
 
 export const sourceShape: Shape<SourceOptions> = {
   maxBufferBytes: positiveInteger.optional(),
+  budget: z.instanceof(SharedBudget, { error: 'expected what sharedBudget() returns' }).optional(),
   maxStateBytes: positiveInteger.optional(),
   drainOn: z.custom<ObservableInput<unknown>>(isSignal, 'expected an Observable or a promise').optional(),
   drainTimeoutMs: periodMs.optional(),

@@ -1,6 +1,7 @@
 // What the engine tells telemetry, and all that telemetry may know of the engine.
 import type { LifecycleEvent } from './lifecycle.js';
 import type { Publication, Sink } from './sending/sink.js';
+import type { Tally } from './status.js';
 import type { BatchLimits, SourceEvent } from './tracking/delivery.js';
 
 export type FlushReason = 'pressure' | 'drain';
@@ -38,6 +39,14 @@ export interface Traced {
   readonly size: number;
 }
 
+/** A record in an attempt to send. */
+export interface Attempted extends Traced {
+  readonly upstream: { readonly tally: Tally } | undefined;
+  readonly value: unknown;
+  readonly isSettled: boolean;
+  readonly isRejected: boolean;
+}
+
 export interface TracedJob {
   readonly records: readonly Traced[];
   readonly limits: BatchLimits;
@@ -60,7 +69,7 @@ export interface Probe {
   finished(chunk: TracedChunk, tookMs: number): void;
   ended(tenure: TracedTenure, reason: string): void;
   windowClosed(reason: WindowReason): void;
-  send(outlet: Outlet, job: TracedJob, records: readonly Traced[], task: SendTask): Promise<void>;
+  send(outlet: Outlet, job: TracedJob, records: readonly Attempted[], task: SendTask): Promise<void>;
   handle<R>(job: TracedJob, records: readonly Traced[], task: () => Promise<R>): Promise<R>;
   commitState(covered: readonly Covered[], task: () => Promise<void>): Promise<void>;
   checkpoint(covered: Covered, task: () => Promise<void>): Promise<void>;

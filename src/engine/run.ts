@@ -225,6 +225,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
     if (--this.#eventsLeft === 0) void Promise.resolve().then(() => this.tell({ type: 'inputEnded' }));
     if (event.isMended) this.tally.repaired++;
     const record = TrackedRecord.of(event, tenure.add(event));
+    this.tally.bytesIn += record.size;
     if (ticket) record.enter(ticket);
     if (event.defect === undefined) record.emitTo(this.#subscriber);
     else record.reject(event.defect);

@@ -40,7 +40,8 @@ const announcements = channel(SOURCE_CHANNEL);
 
 export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const events = new Subject<LifecycleEvent>();
-  const budget = new Budget(spec.options.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, spec.clock);
+  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, budget: sharedBudget } = spec.options;
+  const budget = new Budget(maxBufferBytes, spec.clock, sharedBudget);
   const shared: Shared = { budget, tally: new Tally(), keepers: new Set(), queues: new Set(), events };
   const runs: Set<Run<T>> = new Set();
   let latest: Run<T> | undefined;
@@ -56,7 +57,11 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
     const staying = latest?.isStopped ? (latest.states?.steps.filter(({ isOpen }) => isOpen) ?? []) : [];
     runs.add(run);
     latest = run;
-    void run.closed.promise.then(() => runs.delete(run));
+    sharedBudget?.join(budget);
+    void run.closed.promise.then(() => {
+      runs.delete(run);
+      if (runs.size === 0) sharedBudget?.leave(budget);
+    });
     run.keepStateOf([...new Set([...steps.flatMap((meet) => meet(run) ?? []), ...staying])]);
     announcements.publish({
       source,
@@ -79,6 +84,7 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
     name: spec.name,
     state: state(),
     counts: shared.tally.counts,
+    sinks: shared.tally.sinks,
     bufferedBytes: budget.usedBytes,
     maxBufferBytes: budget.limitBytes,
     partitions: liveRuns().flatMap((run) => run.partitions()),

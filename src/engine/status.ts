@@ -1,4 +1,5 @@
 import type { StallCause } from './lifecycle.js';
+import type { Destination } from './sending/sink.js';
 import type { Position } from './tracking/delivery.js';
 
 export type SourceState = 'starting' | 'running' | 'draining' | 'stopped';
@@ -34,13 +35,20 @@ export interface StepSnapshot {
   readonly late: number;
 }
 
+/** What one sink has confirmed of a source's records. */
+export interface SinkSnapshot extends Pick<Counts, 'bytesOut' | 'wireBytesOut'> {
+  readonly name: string;
+}
+
 export interface Snapshot {
   /** The hub's or the file's. */
   readonly name: string;
   readonly state: SourceState;
   /** Over all of the source's runs. */
   readonly counts: Counts;
+  readonly sinks: readonly SinkSnapshot[];
   readonly bufferedBytes: number;
+  /** Its part of a shared budget falls as the other sources fill theirs. */
   readonly maxBufferBytes: number;
   /** Those that are ours now. */
   readonly partitions: readonly PartitionSnapshot[];
@@ -77,10 +85,22 @@ export interface Counts {
   readonly abandoned: number;
   /** Records that were invalid and were mended. They are among the above. */
   readonly repaired: number;
+  /** The bodies of the events that were admitted, as they came. */
+  readonly bytesIn: number;
+  /** The records that sinks have confirmed, as the steps left them. Dead letters are not among them. */
+  readonly bytesOut: number;
+  /** The requests that carried those records. For a sink that does not tell, the same as `bytesOut`. */
+  readonly wireBytesOut: number;
 }
 
 export type DropReason = 'filtered' | 'empty' | 'overflow';
 export type Outcome = 'delivered' | 'rejected' | 'abandoned' | DropReason;
+
+interface Traffic {
+  readonly destination: Destination;
+  bytesOut: number;
+  wireBytesOut: number;
+}
 
 /** A source's counts, over all of its subscriptions. */
 export class Tally {
@@ -88,6 +108,9 @@ export class Tally {
   made: number = 0;
   inFlight: number = 0;
   repaired: number = 0;
+  bytesIn: number = 0;
+  /** By the destination's address and name. */
+  readonly traffic: Map<string, Traffic> = new Map();
   /** Events that turned up behind the log's clock, and records that were late for a window. */
   behind: number = 0;
   late: number = 0;
@@ -105,8 +128,23 @@ export class Tally {
   }
 
   get counts(): Counts {
-    const { events, made, inFlight, repaired } = this;
+    const { events, made, inFlight, repaired, bytesIn, sinks } = this;
     const { delivered, rejected, abandoned, filtered, empty, overflow } = this.outcomes;
-    return { events, made, delivered, dropped: filtered + empty + overflow, rejected, inFlight, abandoned, repaired };
+    const dropped = filtered + empty + overflow;
+    const total = (figure: 'bytesOut' | 'wireBytesOut'): number => sinks.reduce((sum, sink) => sum + sink[figure], 0);
+    const bytes = { bytesIn, bytesOut: total('bytesOut'), wireBytesOut: total('wireBytesOut') };
+    return { events, made, delivered, dropped, rejected, inFlight, abandoned, repaired, ...bytes };
+  }
+
+  get sinks(): SinkSnapshot[] {
+    return [...this.traffic.values()].map(({ destination: { name }, ...bytes }) => ({ name, ...bytes }));
+  }
+
+  countSent(destination: Destination, bytes: number, wireBytes: number): void {
+    const key = `${destination.address ?? ''} ${destination.name}`;
+    const traffic = this.traffic.get(key) ?? { destination, bytesOut: 0, wireBytesOut: 0 };
+    this.traffic.set(key, traffic);
+    traffic.bytesOut += bytes;
+    traffic.wireBytesOut += wireBytes;
   }
 }

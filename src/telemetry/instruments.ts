@@ -28,6 +28,9 @@ function createInstruments(meter: Meter) {
     rejected: records('rejected', 'Records rejected as bad data'),
     abandoned: records('abandoned', 'Records left to be read again'),
     repaired: records('repaired', 'Invalid records that were mended'),
+    bytesIn: counter('rxhub.bytes.in', 'By', 'Bodies of the events admitted'),
+    bytesOut: counter('rxhub.bytes.out', 'By', 'Records that a sink has confirmed'),
+    wireBytesOut: counter('rxhub.bytes.wire', 'By', 'Requests that carried those records'),
     late: records('late', 'Records too late for a window, among those rejected'),
     behind: counter('rxhub.clock.events_behind', '{event}', "Events that turned up behind the log's clock"),
     inFlight: meter.createUpDownCounter('rxhub.records.in_flight', {

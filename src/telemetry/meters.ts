@@ -138,8 +138,13 @@ export class Meters {
     };
     const { counts } = tally;
     raise('events', instruments.consumed, counts.events, operation('process', 'process'));
-    for (const name of ['made', 'delivered', 'rejected', 'abandoned', 'repaired', 'inFlight'] as const) {
+    for (const name of ['made', 'delivered', 'rejected', 'abandoned', 'repaired', 'inFlight', 'bytesIn'] as const) {
       raise(name, instruments[name], counts[name]);
+    }
+    for (const [key, traffic] of tally.traffic) {
+      for (const name of ['bytesOut', 'wireBytesOut'] as const) {
+        raise(`${name} ${key}`, instruments[name], traffic[name], { 'rxhub.sink': traffic.destination.name });
+      }
     }
     if (this.run.states) for (const name of ['late', 'behind'] as const) raise(name, instruments[name], tally[name]);
     for (const reason of ['filtered', 'empty', 'overflow'] as const) {

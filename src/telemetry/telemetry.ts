@@ -1,6 +1,7 @@
 import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type {
+  Attempted,
   Covered,
   Outlet,
   Probe,
@@ -11,6 +12,7 @@ import type {
   WindowReason,
 } from '../engine/probe.js';
 import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
+import { countTraffic } from '../engine/tracking/traffic.js';
 import type { ChunkSpan } from './chunk-span.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
@@ -49,7 +51,13 @@ export class Telemetry implements Probe {
     this.#meters?.windowClosed(reason);
   }
 
-  send({ sink, propagates }: Outlet, job: TracedJob, records: readonly Traced[], task: Sending): Promise<void> {
+  send(outlet: Outlet, job: TracedJob, records: readonly Attempted[], task: Sending): Promise<void> {
+    const sent = this.#send(outlet, job, records, task);
+    countTraffic(outlet.sink.destination ?? UNNAMED_DESTINATION, job, records, sent);
+    return sent;
+  }
+
+  #send({ sink, propagates }: Outlet, job: TracedJob, records: readonly Traced[], task: Sending): Promise<void> {
     if (this.#meters === undefined && records[0]?.chunk?.trace === undefined) return task();
     const { destination = UNNAMED_DESTINATION } = sink;
     const attributes = attributesOf(destination);

@@ -5,6 +5,7 @@ import { gzipSync } from 'node:zlib';
 export const MB = 2 ** 20;
 
 const times = (count, make) => Array.from({ length: count }, (_, n) => make(n));
+export const hubsOf = ({ hubs = 1 }) => times(hubs, (n) => (n === 0 ? 'in' : `in-${n}`));
 const record = (key, bytes) => `{"key":"${key}","text":"${'x'.repeat(bytes)}"}`;
 const logs = (records) => Buffer.from(`{"records":[${records.join(',')}]}`);
 /** About 50 KB, as Azure's diagnostic settings write them. */
@@ -16,8 +17,8 @@ const backlog = (partitions, each, body = LOGS, recordsEach = 50) => ({
   partitions,
   events: partitions * each,
   delivered: partitions * each * recordsEach,
-  fill(hub) {
-    for (let id = 0; id < partitions; id++) hub.publish('in', Array(each).fill(body), { partitionId: `${id}` });
+  fill(hub, name) {
+    for (let id = 0; id < partitions; id++) hub.publish(name, Array(each).fill(body), { partitionId: `${id}` });
   },
 });
 
@@ -50,6 +51,7 @@ const MILLION_KEYS = {
 
 /**
  * - The budget is the default one, unless `budgetMb` is given.
+ * - With `hubs`, there are so many alike, whose sources share the budget. `delivered` is for each.
  * - `fill` runs before the pipeline starts, and `feed` beside it.
  * - With `stopsSink`, or once `feed` says so, the output hub confirms nothing until the pipeline has reported a stall.
  * - With `stateMb`, each key has an actor and a timer, which are kept in files.
@@ -58,6 +60,7 @@ const MILLION_KEYS = {
 export const CASES = {
   '32 full partitions and a stopped sink': { ...backlog(32, 64), stopsSink: true, budgetMb: 32 },
   'ten times that backlog, and the default budget': { ...backlog(32, 640), stopsSink: true },
+  'ten hubs with backlogs, and a stopped sink': { ...backlog(4, 300), hubs: 10, stopsSink: true, budgetMb: 256 },
   '32 partitions of 200-byte events and a stopped sink': {
     ...backlog(32, 20_000, Buffer.from(record('key', 180)), 1),
     split: false,

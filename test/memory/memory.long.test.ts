@@ -8,7 +8,7 @@ const script = (name) => fileURLToPath(new URL(name, import.meta.url));
 
 describe('memory stays under 150 MB plus twice the budget, with', () => {
   it.for(Object.keys(CASES))('%s', async (name, { annotate }) => {
-    const { budgetMb = 128, stateMb = 0, delivered } = CASES[name];
+    const { budgetMb = 128, stateMb = 0, hubs = 1, delivered } = CASES[name];
     const hub = startNode([script('hub.mjs'), name]);
     await until(() => hub.stdout.endsWith('\n') || hub.stderr, 300_000);
     expect(hub.stderr).toBe('');
@@ -18,9 +18,9 @@ describe('memory stays under 150 MB plus twice the budget, with', () => {
     const { code, stdout, stderr } = await pipeline.ended;
     expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
 
-    const { peakMb, ...counts } = JSON.parse(stdout.trim().split('\n').at(-1));
+    const { peakMb, counts } = JSON.parse(stdout.trim().split('\n').at(-1));
     await annotate(`peak ${peakMb} MB, with a budget of ${budgetMb} MB`);
-    expect(counts).toMatchObject({ delivered, rejected: 0, inFlight: 0 });
+    expect(counts).toMatchObject(Array(hubs).fill({ delivered, rejected: 0, inFlight: 0 }));
     expect(peakMb).toBeLessThan(150 + 2 * budgetMb + 2 * stateMb);
   });
 });

@@ -13,25 +13,36 @@ import {
   splitRecords,
   toEventHubs,
 } from 'rxhub';
-import { identity, lastValueFrom, pipe } from 'rxjs';
-import { CASES, MB } from './cases.mjs';
+import { identity, lastValueFrom, merge, pipe } from 'rxjs';
+import { sharedBudget } from '../../dist/sources/shared-budget.js';
+import { CASES, hubsOf, MB } from './cases.mjs';
 
 const [name, budgetMb, folder, input, output] = process.argv.slice(2);
 const { partitions, events, delivered, split = true, keep, sinkIsLocal, stuckPartition, stateMb } = CASES[name];
 const PATIENT = { timeoutMs: 600_000 };
 
-const source = fromEventHubs({
-  connectionString: input,
-  eventHub: 'in',
-  startPosition: 'earliest',
-  maxBufferBytes: budgetMb * MB,
-  ...(stateMb && { maxStateBytes: stateMb * MB, checkpoints: fileCheckpoints({ path: join(folder, 'checkpoints') }) }),
-  stopAfterEvents: events,
-  stallTimeoutMs: 4000,
-  drainTimeoutMs: 600_000,
-  logger: { debug() {}, info() {}, warn() {}, error: (_, message) => console.error(message) },
-});
-source.events.subscribe(({ type, cause }) => type === 'stalled' && cause !== 'link' && console.log('stalled'));
+const hubs = hubsOf(CASES[name]);
+const budget = hubs.length > 1 ? sharedBudget({ maxBufferBytes: budgetMb * MB }) : undefined;
+const sources = hubs.map((eventHub) =>
+  fromEventHubs({
+    connectionString: input,
+    eventHub,
+    budget,
+    startPosition: 'earliest',
+    maxBufferBytes: budgetMb * MB,
+    ...(stateMb && {
+      maxStateBytes: stateMb * MB,
+      checkpoints: fileCheckpoints({ path: join(folder, 'checkpoints') }),
+    }),
+    stopAfterEvents: events,
+    stallTimeoutMs: 4000,
+    drainTimeoutMs: 600_000,
+    logger: { debug() {}, info() {}, warn() {}, error: (_, message) => console.error(message) },
+  }),
+);
+merge(...sources.map(({ events }) => events)).subscribe(
+  ({ type, cause }) => type === 'stalled' && cause !== 'link' && console.log('stalled'),
+);
 
 function handleAllBut(partitionId) {
   let othersLeft = (delivered / partitions) * (partitions - 1);
@@ -67,7 +78,7 @@ const sink = sinkIsLocal
   : toEventHubs({ connectionString: output, eventHub: 'out' });
 
 await lastValueFrom(
-  source.pipe(
+  merge(...sources).pipe(
     split ? splitRecords(['azure_records']) : identity,
     keep ? filterValue((record) => record.get('$.key') === keep) : identity,
     stuckPartition
@@ -76,4 +87,5 @@ await lastValueFrom(
   ),
   { defaultValue: undefined },
 );
-console.log(JSON.stringify({ ...source.snapshot().counts, peakMb: Math.ceil(process.resourceUsage().maxRSS / 1024) }));
+const counts = sources.map((source) => source.snapshot().counts);
+console.log(JSON.stringify({ counts, peakMb: Math.ceil(process.resourceUsage().maxRSS / 1024) }));

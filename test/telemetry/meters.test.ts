@@ -68,7 +68,14 @@ it('add up in every collection, through throttling, lost links, bad data and a r
   expect(seen.some(({ total }) => total('rxhub.records.in_flight') > 0)).toBe(true);
 
   const { total, points } = seen.at(-1);
-  const { events: admitted, inFlight, ...counts } = records.snapshot().counts;
+  const { events: admitted, inFlight, bytesIn, bytesOut, wireBytesOut, ...counts } = records.snapshot().counts;
+  const sent = (name) => total(name, { 'rxhub.sink': 'out' });
+  expect([total('rxhub.bytes.in'), sent('rxhub.bytes.out'), sent('rxhub.bytes.wire')]).toEqual([
+    bytesIn,
+    bytesOut,
+    wireBytesOut,
+  ]);
+  expect(wireBytesOut).toBeGreaterThan(bytesOut);
   for (const [name, count] of Object.entries(counts)) {
     expect(total(`rxhub.records.${name}`), name).toBe(count);
     expect(count, name).toBeGreaterThan(0);

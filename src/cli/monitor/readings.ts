@@ -1,7 +1,7 @@
 // How the sources are doing, gathered from every thread.
 import { BroadcastChannel } from 'node:worker_threads';
 import type { Source } from '../../engine/source.js';
-import type { Counts, Health, Snapshot, StepSnapshot } from '../../engine/status.js';
+import type { Counts, Health, SinkSnapshot, Snapshot, StepSnapshot } from '../../engine/status.js';
 import { systemClock } from '../../support/clock.js';
 import type { Samples } from './scrape.js';
 
@@ -62,6 +62,7 @@ function merge(a: Reading, b: Reading): Reading {
   return {
     ...worse,
     counts,
+    sinks: mergeSinks([...a.sinks, ...b.sinks]),
     bufferedBytes: a.bufferedBytes + b.bufferedBytes,
     maxBufferBytes: a.maxBufferBytes + b.maxBufferBytes,
     partitions: [...a.partitions, ...b.partitions],
@@ -70,6 +71,14 @@ function merge(a: Reading, b: Reading): Reading {
     eventsBehindClock: combine(a.eventsBehindClock, b.eventsBehindClock, (one, other) => one + other),
     health: { status: worse.health.status, problems: [...new Set([...a.health.problems, ...b.health.problems])] },
   };
+}
+
+function mergeSinks(sinks: readonly SinkSnapshot[]): SinkSnapshot[] {
+  return [...new Set(sinks.map(({ name }) => name))].map((name) => {
+    const total = (figure: 'bytesOut' | 'wireBytesOut'): number =>
+      sinks.reduce((sum, sink) => sum + (sink.name === name ? sink[figure] : 0), 0);
+    return { name, bytesOut: total('bytesOut'), wireBytesOut: total('wireBytesOut') };
+  });
 }
 
 function mergeSteps(steps: readonly StepSnapshot[]): StepSnapshot[] {

@@ -5,9 +5,11 @@ import type { QueueReport } from '../../sinks/spool/spool.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
 import { counted } from '../../support/units.js';
+import { byteSize } from '../support/format.js';
 
 const MEASURES = ['count', 'rejected', 'requests', 'bytes'] as const;
 const OUTCOMES = ['read', 'delivered', 'dropped', 'rejected', 'abandoned'] as const;
+const VOLUMES = ['bytesIn', 'bytesOut', 'wireBytesOut'] as const;
 
 type Sums = Record<(typeof MEASURES)[number], number>;
 
@@ -15,6 +17,7 @@ type Sums = Record<(typeof MEASURES)[number], number>;
 export interface Totals {
   /** Events that were read, and what became of the records. One that went to a disk queue counts when it leaves. */
   readonly records: Record<(typeof OUTCOMES)[number], number>;
+  readonly bytes: Record<(typeof VOLUMES)[number], number>;
   /** The sums of each sink's receipts. */
   readonly sinks: Map<string, Sums>;
   /** The records that are left in each disk queue. */
@@ -23,7 +26,7 @@ export interface Totals {
 
 export function noTotals(): Totals {
   const records = { read: 0, delivered: 0, dropped: 0, rejected: 0, abandoned: 0 };
-  return { records, sinks: new Map(), queued: new Map() };
+  return { records, bytes: { bytesIn: 0, bytesOut: 0, wireBytesOut: 0 }, sinks: new Map(), queued: new Map() };
 }
 
 export function addReceipt({ sinks }: Totals, receipt: Pick<SinkReceipt, 'sink' | keyof Sums>): void {
@@ -32,7 +35,8 @@ export function addReceipt({ sinks }: Totals, receipt: Pick<SinkReceipt, 'sink' 
   sinks.set(receipt.sink, sums);
 }
 
-export function addCounts({ records }: Totals, counts: Counts, addedBefore: Counts | undefined): void {
+export function addCounts({ records, bytes }: Totals, counts: Counts, addedBefore: Counts | undefined): void {
+  for (const volume of VOLUMES) bytes[volume] += counts[volume] - (addedBefore?.[volume] ?? 0);
   for (const outcome of OUTCOMES) {
     const name = outcome === 'read' ? 'events' : outcome;
     records[outcome] += counts[name] - (addedBefore?.[name] ?? 0);
@@ -46,7 +50,8 @@ export function addQueue({ records, queued }: Totals, report: QueueReport): void
   records.rejected += report.rejected;
 }
 
-export function addTotals(totals: Totals, { records, sinks, queued }: Totals): void {
+export function addTotals(totals: Totals, { records, bytes, sinks, queued }: Totals): void {
+  for (const volume of VOLUMES) totals.bytes[volume] += bytes[volume];
   for (const outcome of OUTCOMES) totals.records[outcome] += records[outcome];
   for (const [sink, sums] of sinks) addReceipt(totals, { sink, ...sums });
   for (const [path, left] of queued) totals.queued.set(path, left);
@@ -60,7 +65,15 @@ export function summaryOf(totals: Totals): [object, string] {
   const { read, abandoned, ...settled } = records;
   const outcomes = Object.entries({ ...settled, 'still queued': queued, ...(abandoned > 0 && { abandoned }) });
   const fates = outcomes.map(([outcome, count]) => `${outcome} ${count.toLocaleString('en-US')}`).join(', ');
-  return [{ type: 'totals', ...records, queued }, `Read ${counted(read, 'event')}. Records ${fates}.`];
+  const fields = { type: 'totals', ...records, queued, ...totals.bytes, sinks: Object.fromEntries(totals.sinks) };
+  return [fields, `Read ${counted(read, 'event')}. Records ${fates}.${describeBytes(totals)}`];
+}
+
+/** A sentence to append, with its space. */
+function describeBytes({ bytes: { bytesIn, bytesOut, wireBytesOut } }: Totals): string {
+  if (bytesIn + bytesOut === 0) return '';
+  const wire = wireBytesOut === bytesOut ? '' : ` (${byteSize(wireBytesOut)} on the wire)`;
+  return ` In ${byteSize(bytesIn)}, out ${byteSize(bytesOut)}${wire}.`;
 }
 
 /** For a run that was meant to finish its work. */

@@ -1,11 +1,12 @@
 import type { Observable } from 'rxjs';
 import type { Source } from '../../engine/source.js';
+import { sharedBudget } from '../../sources/shared-budget.js';
 import type { SourceConfig } from '../schema.js';
 import { fanOut } from './fan-out.js';
 import { type Schedule, scheduleOf } from './schedule.js';
 import { type Branch, buildBranch, type SinkReceipt } from './sinks.js';
 import { type Blueprint, type Circumstances, feedsOnlyDrySinks, type Site, withDefaults } from './site.js';
-import { buildSource } from './sources.js';
+import { buildSource, type Commons } from './sources.js';
 import { buildSteps } from './steps.js';
 import { checkWiring } from './wiring.js';
 
@@ -27,7 +28,8 @@ interface Outlet {
 
 /** Builds the pipelines, and connects to nothing. What cannot be built is added to the blueprint's findings. */
 export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pipeline[] {
-  const site: Site = { ...blueprint, ...circumstances };
+  const budget = sharedBudget({ maxBufferBytes: blueprint.config.maxBufferBytes });
+  const site: Site & Commons = { ...blueprint, ...circumstances, budget, letterSinks: new Map() };
   const { config, findings } = site;
   for (const [name, steps] of Object.entries(config.steps ?? {})) buildSteps(steps, ['steps', name], site, [name]);
   const outlets = Object.entries(config.sinks).map(([name, sink]): Outlet => {
@@ -40,7 +42,12 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
 }
 
 /** None if the source is unsound. */
-function pipelineOf(name: string, given: SourceConfig, allOutlets: readonly Outlet[], site: Site): Pipeline[] {
+function pipelineOf(
+  name: string,
+  given: SourceConfig,
+  allOutlets: readonly Outlet[],
+  site: Site & Commons,
+): Pipeline[] {
   const config = withDefaults(name, given, site);
   const outlets = allOutlets.filter((outlet) => config.to?.includes(outlet.name));
   const isHub = config.type === 'eventHubs';

@@ -1,5 +1,8 @@
 import { resolve } from 'node:path';
+import { inspect } from 'node:util';
 import type { CheckpointStore } from '@azure/event-hubs';
+import type { Sink } from '../../engine/sending/sink.js';
+import type { SharedBudget } from '../../engine/shared-budget.js';
 import type { Source } from '../../engine/source.js';
 import { requireShareable } from '../../sources/create.js';
 import type { EventHubsSourceOptions } from '../../sources/event-hubs-options.js';
@@ -7,6 +10,7 @@ import { fromFile } from '../../sources/files/from-file.js';
 import { fromStdin } from '../../sources/files/from-stdin.js';
 import { fromEventHubs } from '../../sources/from-event-hubs.js';
 import { fromValues } from '../../sources/from-values.js';
+import { budgetOf } from '../../sources/shared-budget.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
@@ -19,16 +23,26 @@ import { takesWholeHub } from './stateful.js';
 /** The settings of a source that the library has no option for. */
 const NOT_OPTIONS = { ...commonSourceShape, type: true };
 
+/** What the sources of one config have between them. */
+export interface Commons {
+  readonly budget: SharedBudget;
+  /** The sinks of dead letters, by their settings. */
+  readonly letterSinks: Map<string, Sink | undefined>;
+}
+
 /** `config` has its defaults. Undefined if the library refuses it, which is then among the findings. */
-export function buildSource(name: string, config: SourceConfig, site: Site): Source<unknown> | undefined {
-  const { findings, logger, workers } = site;
+export function buildSource(name: string, config: SourceConfig, site: Site & Commons): Source<unknown> | undefined {
+  const { findings, logger, workers, letterSinks } = site;
   const path = ['sources', name];
   const letters = config.deadLetter?.type === 'none' ? undefined : config.deadLetter;
-  const sink = letters && findings.attempt([...path, 'deadLetter'], () => buildSink(letters, site));
+  const key = inspect(letters, { depth: null, sorted: true, maxArrayLength: null, maxStringLength: null });
+  const sink =
+    letterSinks.get(key) ?? (letters && findings.attempt([...path, 'deadLetter'], () => buildSink(letters, site)));
+  letterSinks.set(key, sink);
   const isDry = config.type === 'eventHubs' && config.dryRun;
   // To keep no dead letters is to ask for less than the library's default, which would end the run.
   const rejects = sink && !isDry ? { deadLetter: sink } : { onReject: config.onReject ?? 'report' };
-  const common = { ...rejects, logger };
+  const common = { ...rejects, ...budgetOf(config, site.budget), logger };
   return findings.attempt(path, () => {
     if (config.type === 'eventHubs') {
       const options = hubOptions(name, config, site);

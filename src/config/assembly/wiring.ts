@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { resolveConnection } from '../../azure/connection.js';
 import { conditionsWithin, type SplitCondition } from '../../records/conditions/schema.js';
 import { isBuiltIn } from '../../records/split/rules.js';
@@ -64,7 +65,9 @@ function checkExclusiveUses({ config, root, findings }: Blueprint): void {
     const path = ['sources', name];
     if (findings.hasProblemWithin(path)) continue;
     if (source.type === 'stdin') use('stdin', path, 'input');
-    if (source.deadLetter?.type === 'file') useFile(source.deadLetter.path, [...path, 'deadLetter']);
+    if (source.deadLetter?.type === 'file' && !sharesLetters(source, config)) {
+      useFile(source.deadLetter.path, [...path, 'deadLetter']);
+    }
     if (source.type !== 'eventHubs') continue;
     const { protocol, endpoint, eventHub } = resolveConnection(name, source);
     const group = [protocol, endpoint, eventHub, source.consumerGroup ?? '$Default'].join(' ').toLowerCase();
@@ -76,12 +79,23 @@ function checkExclusiveUses({ config, root, findings }: Blueprint): void {
   }
 }
 
+/** Whether an earlier hub has the very same dead letters, as those of a list do. One sink writes them all. */
+function sharesLetters(source: SourceConfig, { sources }: Config): boolean {
+  const hubs: SourceConfig[] = Object.values(sources).filter(({ type }) => type === 'eventHubs');
+  const earlier = hubs.slice(0, Math.max(0, hubs.indexOf(source)));
+  return earlier.some(({ deadLetter }) => isDeepStrictEqual(deadLetter, source.deadLetter));
+}
+
 type Placed = readonly [Path, SplitCondition];
 
 /** A condition's `source` is a hub's name. One that gave a key of `sources` would silently hold for no record. */
 function checkConditions({ config, root, findings }: Blueprint): void {
   const sound = Object.entries(config.sources).filter(([name]) => !findings.hasProblemWithin(['sources', name]));
-  const hubsBySource = new Map(sound.map(([name, source]) => [name.toLowerCase(), hubsOf(name, source, root)]));
+  const hubsBySource = new Map<string, string[]>();
+  for (const [name, source] of sound) {
+    const key = String(findings.asWritten(['sources', name])[1]).toLowerCase();
+    hubsBySource.set(key, [...(hubsBySource.get(key) ?? []), ...hubsOf(name, source, root)]);
+  }
   const hubs = new Set([...hubsBySource.values()].flat().map((hub) => hub.toLowerCase()));
   for (const [path, condition] of conditionsIn(config)) {
     for (const name of [condition.source ?? []].flat()) {

@@ -18,6 +18,7 @@ const partition = (id, more = {}) => ({
 const reading = (partitions, more = {}) => ({
   name: 'logs',
   counts: { events: 0, made: 10, delivered: 6, dropped: 3, rejected: 1, inFlight: 0, abandoned: 0, repaired: 0 },
+  sinks: [],
   bufferedBytes: 1536,
   maxBufferBytes: 2 ** 27,
   health: { status: 'healthy', problems: [] },
