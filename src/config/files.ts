@@ -3,6 +3,7 @@ import { createReadStream, realpathSync } from 'node:fs';
 import { isAbsolute, relative, resolve, sep } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { Path } from './dialect.js';
+import { isSetValue } from './values.js';
 
 const MAX_BYTES = 2 ** 20;
 
@@ -22,7 +23,8 @@ export async function readText(path: string): Promise<string> {
 const SETTINGS: readonly string[] = ['tls.ca', 'tls.cert', 'tls.key', 'servicePrincipal.authorityCa'];
 
 export function isTlsMaterial(path: Path): boolean {
-  return SETTINGS.includes(path.slice(-2).join('.')) && !path.includes('values') && !path.includes('with');
+  const isUsersOwn = path.includes('values') || path.includes('with') || isSetValue(path);
+  return SETTINGS.includes(path.slice(-2).join('.')) && !isUsersOwn;
 }
 
 /** The real path of a file under `root`. No error quotes `name`: it may be a key that lost its first line. */

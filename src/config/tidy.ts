@@ -9,7 +9,7 @@ import { parseDuration, parseSize } from '../support/units.js';
 import type { Path } from './dialect.js';
 import { choices, didYouMean, type Findings, withoutUnits } from './findings.js';
 import { CONFIG_FORM, type Form, isWritable, resolved, unitOf } from './schema.js';
-import { isRecord, isSecretSetting, mapScalars, plainWord, spellingOf, TRUTH_WORDS } from './values.js';
+import { isRecord, isSecretSetting, isSetValue, mapScalars, plainWord, spellingOf, TRUTH_WORDS } from './values.js';
 
 const TRUTH: ReadonlyMap<string, boolean> = new Map(Object.entries(TRUTH_WORDS));
 
@@ -40,7 +40,8 @@ function reported(result: unknown, path: Path, findings: Findings): unknown {
 function read(value: unknown, form: Form, path: Path, findings: Findings): unknown {
   if (value === null && form.type !== undefined && !form.type.includes('null') && form.type !== 'object') {
     // An empty key must not pass for "use another sign-in".
-    return isSecretSetting(path) || typeof path.at(-1) === 'number' ? new Unreadable('is empty.') : undefined;
+    const isEntry = typeof path.at(-1) === 'number' || path.at(-2) === 'rename';
+    return isSecretSetting(path) || isEntry ? new Unreadable('is empty.') : undefined;
   }
   const branches = form.oneOf ?? form.anyOf?.filter(isWritable);
   if (branches) {
@@ -167,16 +168,10 @@ function readExactly(value: unknown, path: Path, form: Form, findings: Findings)
   const typed = spellingOf(value, findings.typedAt(path)).replace(/^\+/, '');
   if (/^-?0\d/.test(typed))
     return new Unreadable('is a number that would lose its leading zero. Put it in quotes, or leave the zero out.');
+  // It goes into records as JSON, so `1.10` keeps its spelling too.
   const json = isSetValue(path) ? new Payload(Buffer.from(typed)) : undefined;
   if (json && outline(json)) return json;
   if (isInteger(typed) && !Number.isSafeInteger(value) && form.type === undefined) return BigInt(typed);
   const isKept = Number.isFinite(value) && canonicalNumber(typed) === canonicalNumber(String(value));
   return isKept ? value : new Unreadable('is a number that would not keep its digits. Put it in quotes.');
-}
-
-/** It goes into records as JSON, so `1.10` keeps its spelling too. */
-function isSetValue(path: Path): boolean {
-  return path.some(
-    (step, depth) => step === 'set' && String(path[depth + 1]).startsWith('$') && !path.includes('with'),
-  );
 }

@@ -44,6 +44,12 @@ export function isSecretSetting(path: Path): boolean {
   return SECRET_KEYS.includes(path.at(-1)) && !path.includes('values');
 }
 
+/** Whether it is in a value of the step `set`, where no name is a setting of ours. */
+export function isSetValue(path: Path): boolean {
+  const isStep = path.some((step, depth) => step === 'set' && String(path[depth + 1]).startsWith('$'));
+  return isStep && !path.includes('with');
+}
+
 export const DURATIONS: Readonly<Record<string, number>> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
 export function withUnit(amount: number, units: Readonly<Record<string, number>>): string | number {

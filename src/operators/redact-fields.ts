@@ -6,8 +6,9 @@ import type { TrackedRecord } from '../engine/tracking/record.js';
 import { patternSchema } from '../records/conditions/schema.js';
 import { sliceOf } from '../records/edits/container.js';
 import { Draft, spliceable } from '../records/edits/draft.js';
-import { holds } from '../records/edits/hiding.js';
+import { holds, mayHide } from '../records/edits/hiding.js';
 import { Mask } from '../records/edits/mask.js';
+import { locate, Name } from '../records/outline.js';
 import { compileEditPath, type EditPath, keySpelled, WHOLE_RECORD, whyNotEditPath } from '../records/path.js';
 import { edited, type Payload } from '../records/payload.js';
 import type { ByteSlice } from '../support/byte-slice.js';
@@ -31,6 +32,8 @@ export interface HashFieldOptions {
   readonly key: string | Uint8Array;
 }
 
+const ENVELOPE = new Name('records');
+const UNSPLIT = 'The field may be inside $.records, where the path does not lead. Put splitRecords first.';
 const MIN_KEY_BYTES = 16;
 const WEAK_KEY = `is too short to keep values from being guessed. Use at least ${MIN_KEY_BYTES} random bytes, as from openssl rand -hex 32`;
 
@@ -158,14 +161,16 @@ function redacting(
   name: string,
   paths: readonly EditPath[],
   policy: KeyPolicy,
-  redact: (draft: Draft, record: Payload) => Redaction,
+  redact: (draft: Draft, whole: ByteSlice) => Redaction,
 ): RecordOperator<unknown, Payload> {
   let hasMatched = false;
   return payloadStep(
     name,
     (record) => {
       const draft = Draft.of(record.value);
-      const redaction = redact(draft, record.value);
+      const whole = sliceOf(draft.root.value);
+      const redaction = redact(draft, whole);
+      if (!redaction.isFound && isInEnvelope(whole, paths)) return record.reject(UNSPLIT);
       hasMatched ||= redaction.isFound;
       hideKeys(record, redaction, policy);
       return record.replace(edited(record.value, draft)).forgetOriginal();
@@ -178,6 +183,17 @@ function redacting(
         'Check the path, and that events are split before it.',
     },
   );
+}
+
+/** Left unsplit, a batch of Azure's logs would pass with all that the step was meant to take out. */
+function isInEnvelope(event: ByteSlice, paths: readonly EditPath[]): boolean {
+  const records = locate(event, [ENVELOPE]);
+  if (!records) return false;
+  return paths.some(({ steps }) => {
+    const names = steps.filter((step) => step instanceof Name);
+    const field = names.at(-1);
+    return field !== undefined && !names[0]?.fits(ENVELOPE.text) && mayHide(records, field);
+  });
 }
 
 function hideKeys(

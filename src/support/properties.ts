@@ -46,3 +46,9 @@ export class PropertiesBuilder {
 export function encodingsOf(properties: object): Encodings {
   return (properties as { readonly [ENCODINGS]?: Encodings })[ENCODINGS] ?? NONE;
 }
+
+export function withoutKafkaKey(system: Properties): Properties {
+  const others = new PropertiesBuilder();
+  for (const name of Object.keys(system)) if (name !== KAFKA_KEY) others.copy(system, name);
+  return others.build();
+}

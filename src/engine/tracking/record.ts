@@ -1,6 +1,7 @@
 import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
 import type { LongKey } from '../../support/key.js';
+import { withoutKafkaKey } from '../../support/properties.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
 import type { Ticket } from '../state/stretch.js';
 import type { DropReason, Outcome } from '../status.js';
@@ -86,7 +87,7 @@ export class TrackedRecord<T> implements Parcel<T> {
       enqueuedTime,
       partitionKey: this.inheritedKey,
       properties,
-      systemProperties,
+      systemProperties: this.#keyStandIn === undefined ? systemProperties : withoutKafkaKey(systemProperties),
       index: this.index,
       id: this.upstream.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, timer: this.event.timer }, lineage),
     };

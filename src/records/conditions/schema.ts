@@ -1,6 +1,6 @@
 // What a condition may say.
 import { z } from 'zod';
-import { PATH_SYNTAX, parsePath } from '../path.js';
+import { PATH_SYNTAX, parsePath, whyNotPath } from '../path.js';
 import { comparisonWith } from './bounds.js';
 import { parseNetwork } from './networks.js';
 
@@ -114,7 +114,8 @@ export const fieldTestSchema: Schema<FieldTest> = z.union(
 );
 
 function testsBy(key: z.ZodString): Schema<Record<string, FieldTest>> {
-  const error: z.core.$ZodErrorMap = ({ code }) => (code === 'invalid_key' ? NOT_A_PATH : undefined);
+  const error: z.core.$ZodErrorMap = ({ code, input }) =>
+    code === 'invalid_key' ? whyNotPath(input).replace(/^is /, '') : undefined;
   return z.record(key, fieldTestSchema, { error }).refine((tests) => Object.keys(tests).length > 0, 'is empty');
 }
 

@@ -8,17 +8,15 @@ import { uneditable } from './draft.js';
 import { textOfToken, unescaped } from './hiding.js';
 
 const MAX_MATCHING_MS = 2000;
-/** Even an ordinary pattern, such as `\S+@\S+`, takes time that grows with the square of a text's length. */
-const MAX_UNTIMED_BYTES = 1024;
-/** With more repeats the time is a higher power of the length, and with a repeated group it may double at each letter. */
-const MAX_UNTIMED_REPEATS = 3;
+const MAX_UNTIMED_STEPS = 1e8;
 const REPEAT = /[*+]|\{\d+,/g;
 const REPEATED_GROUP = /\)[*+{]/;
 const ESCAPE_OR_CLASS = /\\.|\[(?:\\.|[^\\\]])*\]/gs;
 
 export class Mask {
   readonly #pattern: RegExp;
-  readonly #mayBeSlow: boolean;
+  /** At worst, its time grows with this power of a text's length. A repeated group may double it at each letter. */
+  readonly #degree: number;
 
   constructor(
     pattern: RegExp,
@@ -27,7 +25,7 @@ export class Mask {
     // A sticky pattern would stop at the first gap between two matches.
     this.#pattern = new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
     const shape = pattern.source.replace(ESCAPE_OR_CLASS, '_');
-    this.#mayBeSlow = REPEATED_GROUP.test(shape) || (shape.match(REPEAT)?.length ?? 0) > MAX_UNTIMED_REPEATS;
+    this.#degree = REPEATED_GROUP.test(shape) ? Number.POSITIVE_INFINITY : 1 + (shape.match(REPEAT)?.length ?? 0);
   }
 
   /**
@@ -38,7 +36,7 @@ export class Mask {
   apply(values: readonly ByteSlice[], onMatch: (text: string) => void): (ByteSlice | undefined)[] {
     const run = (): (ByteSlice | undefined)[] => values.map((value) => this.#maskValue(value.bytes, onMatch));
     const bytes = values.reduce((sum, { byteLength }) => sum + byteLength, 0);
-    const isTimed = bytes > (this.#mayBeSlow ? 0 : MAX_UNTIMED_BYTES);
+    const isTimed = bytes ** this.#degree > MAX_UNTIMED_STEPS;
     return matching('pattern', isTimed ? () => withinTime(run) : run);
   }
 
