@@ -3,6 +3,9 @@ import { type Clock, sleep, systemClock } from './clock.js';
 import { isRetryable, messageOf, RxhubError } from './errors.js';
 import { delayMs, positiveInteger } from './options.js';
 
+/** A wrong header must not stop a pipeline for a day. */
+const MAX_RETRY_AFTER_MS = 300_000;
+
 export interface RetryOptions {
   /** Attempts in all, the first included. By default there is no limit. */
   readonly maxAttempts?: number | undefined;
@@ -32,6 +35,13 @@ export function backoffMs(attempt: number, retry: RetryOptions, clock: Clock = s
   const { initialDelayMs = 100, maxDelayMs = Math.max(10_000, initialDelayMs) } = retry;
   const full = Math.min(maxDelayMs, initialDelayMs * 2 ** Math.min(attempt - 1, 30));
   return Math.round(full * (1 - clock.random() / 4));
+}
+
+/** The wait in a `Retry-After` header: seconds, or a date. That is read against the server's `Date`, if it tells one. */
+export function retryAfterOf(asked: string = '', date: string = ''): number | undefined {
+  const now = Date.parse(date) || systemClock.wallTime();
+  const ms = /^\d+(\.\d+)?$/.test(asked) ? Number(asked) * 1000 : Date.parse(asked) - now;
+  return ms > 0 ? Math.min(ms, MAX_RETRY_AFTER_MS) : undefined;
 }
 
 /** The backoff, on top of any wait that the service has asked for. */

@@ -1,5 +1,6 @@
 import type { RestError } from '@azure/storage-blob';
 import { RxhubError } from '../../support/errors.js';
+import { retryAfterOf } from '../../support/retry.js';
 import { Failure, type Finding, report, unwrap } from './failure.js';
 import { networkFinding } from './network.js';
 
@@ -34,7 +35,7 @@ export function diagnoseStorage(error: unknown, context: StorageContext): RxhubE
   if (inner instanceof RxhubError) return inner;
   const failure = new Failure(inner, context.secrets);
   const { response }: Partial<RestError> = Object(inner);
-  const retryAfterMs = Number(response?.headers.get('retry-after')) * 1000 || undefined;
+  const retryAfterMs = retryAfterOf(response?.headers.get('retry-after'), response?.headers.get('date'));
   return report({ ...storageFinding(failure, context), retryAfterMs }, failure);
 }
 

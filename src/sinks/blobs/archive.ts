@@ -68,7 +68,9 @@ export class Archive {
     for (const record of records) {
       try {
         const path = this.#path.render(record);
-        if (!groups.get(path)?.push(record)) groups.set(path, [record]);
+        const group = groups.get(path);
+        if (group) group.push(record);
+        else groups.set(path, [record]);
       } catch (error) {
         rejectForThrow(record, error, 'path');
       }

@@ -6,12 +6,20 @@ import { basename, join } from 'node:path';
 import { inspect } from 'node:util';
 import { ContainerSASPermissions } from '@azure/storage-blob';
 import { afterAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { batchWindow, fromFile, fromValues, groupByKey, routeTo, sendBatches } from '../../../src/index.js';
+import {
+  batchWindow,
+  fromEventHubs,
+  fromFile,
+  fromValues,
+  groupByKey,
+  routeTo,
+  sendBatches,
+} from '../../../src/index.js';
 import { toBlobs } from '../../../src/sinks/blobs/to-blobs.js';
 import { systemClock } from '../../../src/support/clock.js';
-import { toMemory } from '../../../src/testing/index.js';
+import { startLocalHub, toMemory } from '../../../src/testing/index.js';
 import { startAzurite } from '../../helpers/azurite.mjs';
-import { collect, gate, range } from '../../helpers/pipeline.js';
+import { collect, gate, range, recordingLogger } from '../../helpers/pipeline.js';
 import { until } from '../../helpers/until.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 import { blobsIn, linesOf, refusal, startGateway } from './support.js';
@@ -77,6 +85,28 @@ describe('blobs', () => {
     const all = await blobs();
     expect(all.map(linesOf)).toEqual([values.map((value) => JSON.stringify(value))]);
     expect(all[0].blocks).toBeLessThan(20);
+  });
+
+  test('a small budget and a drain both close a long window, and each partition keeps its order', async () => {
+    const hub = await startLocalHub({ hubs: { in: 2 } });
+    onTestFinished(() => hub.close());
+    const bodies = range(1500).map((n) => String(n).padEnd(1000, '.'));
+    for (const partitionId of ['0', '1']) hub.publish('in', bodies, { partitionId });
+    const { settings, lines } = await prepare({ path: '{partition}' });
+    const { connectionString } = hub;
+    const options = { stopWhenCaughtUp: true, maxBufferBytes: 2 ** 20, logger: recordingLogger() };
+    const window = batchWindow({ maxEvents: 50_000, maxBytes: 16_000_000, lingerMs: 3_600_000 });
+    const source = fromEventHubs({ connectionString, eventHub: 'in', ...options });
+    await collect(source.pipe(window, sendBatches(toBlobs(settings))));
+    expect(await lines()).toEqual([bodies, bodies]);
+  });
+
+  test('a record that is no JSON, in a path with a field, is not lost', async () => {
+    const { sink, blobs } = await start({ path: '{$.kind}' });
+    const batch = records(Buffer.from('plain text'), Buffer.from('{"kind":"a"}'));
+    await attempt(sink, batch);
+    expect(outcomes(batch)).toEqual(['acked', 'acked']);
+    expect((await blobs()).map(({ name }) => name.split('/')[0])).toEqual(['a', 'unknown']);
   });
 
   test('behind routeTo, it gets every record once, in one blob', async () => {
