@@ -1,5 +1,4 @@
-import { isObservable, map, Observable } from 'rxjs';
-import { subscribeAs, withStepsBelow } from '../engine/meeting.js';
+import { isObservable, map, type Observable, throwIfEmpty } from 'rxjs';
 import type { Payload } from '../records/payload.js';
 import type { Limits } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
@@ -8,6 +7,7 @@ import { RxhubError } from '../support/errors.js';
 import { parseOptions } from '../support/options.js';
 import { type SplitEvent, splitStep } from './split-step.js';
 import type { RecordOperator } from './step.js';
+import { withLatest } from './with-latest.js';
 
 /**
  * Splits each event into records, by the first rule that applies to it. An event that no rule matches stays whole.
@@ -30,27 +30,8 @@ export function splitRecords(
 }
 
 function splitByLatest(splitters: Observable<Splitter>, limits: Limits): RecordOperator<unknown, Payload> {
-  return (source) =>
-    new Observable((subscriber) =>
-      // The steps below meet the source whenever it starts.
-      withStepsBelow((steps) => {
-        let latest: Splitter | undefined;
-        const start = (first: Splitter): unknown =>
-          source.pipe(splitBy(() => latest ?? first, limits)).subscribe(subscriber);
-        return splitters.subscribe({
-          next(splitter) {
-            const isFirst = latest === undefined;
-            latest = splitter;
-            if (isFirst) subscribeAs(steps, () => start(splitter));
-          },
-          error: (error: unknown) => subscriber.error(error),
-          complete() {
-            if (latest) return;
-            subscriber.error(new RxhubError('invalid-option', 'splitRecords: the Observable gave no rule sets.'));
-          },
-        });
-      }),
-    );
+  const none = (): Error => new RxhubError('invalid-option', 'splitRecords: the Observable gave no rule sets.');
+  return withLatest(splitters.pipe(throwIfEmpty(none)), (latest) => splitBy(latest, limits));
 }
 
 function splitBy(splitter: () => Splitter, limits: Limits): RecordOperator<unknown, Payload> {

@@ -16,6 +16,6 @@ export function isModule(file: string): boolean {
 export interface Controls {
   /** Aborted to begin a drain. */
   readonly stop: AbortSignal;
-  /** Asks for the rule sets to be read again. */
+  /** Asks for the rule sets and the lookup tables to be read again. */
   readonly reloads: Observable<unknown>;
 }

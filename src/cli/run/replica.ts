@@ -55,7 +55,7 @@ export class Replica {
     const listening = reloaded.subscribe((rules) => rules && reloads.next(rules));
     try {
       const plans: Plan[] = loaded
-        ? planConfig(loaded, order, { logger, workers: order.workers, reloads }, totals)
+        ? planConfig(loaded, order, { logger, workers: order.workers, reloads, hangups: controls.reloads }, totals)
         : [await planModule(order, announced, stop)];
       this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
       const tasks = loaded?.dialect?.runsInTurn ? [inTurn(this.#jobs)] : this.#jobs.map((job) => job.run());

@@ -23,6 +23,10 @@ export type NamedRules = NonNullable<Config['ruleSets']>;
 export interface Circumstances extends Pick<Host, 'logger' | 'workers'> {
   /** Each takes the place of the config's rule sets. */
   readonly reloads: Observable<NamedRules>;
+  /** Each asks for the lookup tables to be read again. */
+  readonly hangups?: Observable<unknown>;
+  /** If given, steps try the files that they will read, and put here what must end before the findings are complete. */
+  readonly checks?: Promise<unknown>[];
 }
 
 export type Site = Blueprint & Circumstances;
