@@ -68,6 +68,7 @@ export class LookupTable {
     }
     const path = keyPathOf(first.value, column);
     for (const row of rows) this.#add(keyAt(row.value, path) ?? '', spliceable(row.value), row);
+    if (this.size === 0) throw new Error("No row has a key. Name the keys' column with column.");
   }
 
   #add(given: string, value: ByteSlice, { line }: Piece): void {

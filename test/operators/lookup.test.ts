@@ -32,6 +32,7 @@ it.each([
   ['id,v\n7,x\n', { column: 'ip' }, /no column ip/],
   ['id,v\n7,x,y\n', {}, /line 2 has 3 cells/],
   ['', {}, /is empty/],
+  ['note,id\n,7\n', {}, /No row has a key/],
 ])('refuses the table %j', async (content, options, message) => {
   await expect(runStep(['{}'], lookupIn('b.csv', content, options))).rejects.toThrow(message);
 });
