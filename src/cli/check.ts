@@ -6,6 +6,7 @@ import { type LoadedConfig, loadConfig } from '../config/load.js';
 import { printConfig } from '../config/print.js';
 import { requireNothingStranded, requireWritableState, usesStateFolder } from '../config/state-folder.js';
 import { type Reword, rewordedLogger } from '../config/wording.js';
+import { runToEnd } from '../engine/callbacks.js';
 import type { Sink } from '../engine/sending/sink.js';
 import { DEFAULT_TIMEOUT_MS } from '../protocols/amqp/hub-client.js';
 import { forTerminal } from '../records/encodings/terminal.js';
@@ -75,7 +76,8 @@ async function tryConfig(file: string, loaded: LoadedConfig): Promise<void> {
     }
   }
   for (const [name, sink] of Object.entries(config.sinks)) {
-    if (sink.type === 'eventHubs') tell(`sink ${name}, `, await tryOpening('hub', buildSink(sink, site)));
+    if (sink.type === 'file' || sink.type === 'stdout') continue;
+    tell(`sink ${name}, `, await tryOpening(sink.type === 'eventHubs' ? 'hub' : sink.type, buildSink(sink, site)));
   }
 }
 
@@ -91,17 +93,21 @@ async function tryStateFolder(loaded: LoadedConfig): Promise<Result[]> {
   return usesStateFolder(loaded) ? [{ step, status: 'passed', detail: `${loaded.stateFolder} can be written` }] : [];
 }
 
-/** Opening signs in and asks for the hub, and sends nothing. */
+/** Opening a hub sink signs in and asks for the hub. Others have a check. None stores anything. */
 async function tryOpening(step: string, sink: Sink): Promise<Result> {
   const late = (): Error => new Error(`No answer in ${DEFAULT_TIMEOUT_MS} ms. Check the address.`);
   const limit = { ms: DEFAULT_TIMEOUT_MS, late };
   try {
-    await withDeadline(limit, ({ signal }) => sink.open?.({ signal }));
-    return { step, status: 'passed', detail: `signed in to ${sink.destination?.name}` };
+    const proof = await withDeadline(limit, async ({ signal }) => {
+      await runToEnd(sink.open?.({ signal, isCheck: true }), { signal });
+      return sink.check?.({ signal, isCheck: true });
+    });
+    if (!sink.open && !sink.check) return { step, status: 'skipped', detail: 'it has no open() or check() to try' };
+    return { step, status: 'passed', detail: proof ?? (sink.destination ? `signed in to ${sink.destination.name}` : 'it opens') };
   } catch (error) {
     return { step, status: 'failed', detail: messageOf(error) };
   } finally {
-    await withDeadline(limit, () => sink.close?.());
+    await withDeadline(limit, () => runToEnd(sink.close?.()));
   }
 }
 

@@ -19,6 +19,7 @@ const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).ext
 });
 const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
 const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
+const own = z.strictObject({ type: z.literal('module'), use: name, with: z.unknown().optional() });
 
 const fromRecord = z.strictObject({
   body: z.union([recordPath, z.array(recordPath).min(1)]).optional(),
@@ -47,6 +48,7 @@ export const sinkSchema = z.discriminatedUnion('type', [
   eventHubs.extend({ ...commonSinkShape, fromRecord: fromRecord.optional() }),
   file.extend(commonSinkShape),
   stdout.extend(commonSinkShape),
+  own.extend(commonSinkShape),
 ]);
 
 export const deadLetterSchema = z.discriminatedUnion('type', [

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { identity, map, type OperatorFunction, pipe } from 'rxjs';
 import type { Receipt } from '../../engine/sending/sender.js';
-import { discarding, type Sink } from '../../engine/sending/sink.js';
+import { discarding, type Sink, sinkSchema } from '../../engine/sending/sink.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
@@ -10,6 +10,8 @@ import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
 import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
+import { messageOf, RxhubError } from '../../support/errors.js';
+import { choices } from '../findings.js';
 import { commonSinkShape, type DeadLetterConfig, type SinkConfig } from '../sink-schema.js';
 import { without } from '../values.js';
 import { fieldsFrom, takeBody } from './from-record.js';
@@ -35,13 +37,13 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   if (spool) {
     sink = storeAndForward(sink, { ...spool, path: queueFolder(name, spool.path, site), logger: site.logger });
   }
-  const fromRecord = config.type === 'eventHubs' ? config.fromRecord : undefined;
+  const hub = config.type === 'eventHubs' ? config : undefined;
   if (dryRun) sink = discarding(sink);
   const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
   return pipe(
     when ? labelled(`when of sink ${name}`, filterBy(when, true, isThreshold(when, site.config))) : identity,
     ownSteps,
-    fromRecord ? takeBody(fromRecord, config.encoding) : identity,
+    hub?.fromRecord ? takeBody(hub.fromRecord, hub.encoding) : identity,
     // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
     window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), lastStep) : lastStep,
     map((receipt) => ({ ...receipt, sink: name })),
@@ -63,7 +65,24 @@ const NOT_OPTIONS = { ...commonSinkShape, type: true, path: true, fromRecord: tr
 export function buildSink(config: Destination, site: Site): Sink {
   if (config.type === 'file') return toFile(resolve(site.root, config.path), without(config, NOT_OPTIONS));
   if (config.type === 'stdout') return toStdout(without(config, NOT_OPTIONS));
+  if (config.type === 'module') return exportedSink(config.use, config.with, site);
   const options = without(config, NOT_OPTIONS);
   const fields = 'fromRecord' in config && config.fromRecord && fieldsFrom(config.fromRecord, options);
   return toEventHubs({ ...options, ...fields, logger: site.logger });
+}
+
+/** An export is a sink, or a function that makes one of the options under `with`. */
+function exportedSink(name: string, options: unknown, { exports }: Site): Sink {
+  const refusal = (problem: string, cure: string): RxhubError =>
+    new RxhubError('invalid-config', problem, { setting: 'use', cure });
+  const found = exports.get(name);
+  if (!found) throw refusal(`no module exports ${name}.`, choices(name, [...exports.keys()]));
+  try {
+    const { data: sink } = sinkSchema().safeParse(typeof found === 'function' ? found(options) : found);
+    if (sink) return sink;
+    throw new Error('it has no send method');
+  } catch (error) {
+    const cure = 'Export an object with send(batch), or a function that returns one at once. Connect in its open().';
+    throw refusal(`${name} is not a sink (${messageOf(error)}).`, cure);
+  }
 }
