@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { type Sink, sinkSchema } from '../engine/sending/sink.js';
 import { withDeadline } from '../support/deadline.js';
 import { messageOf } from '../support/errors.js';
 import type { Mapping } from './dialect.js';
@@ -10,12 +11,12 @@ import type { SecretStore } from './references.js';
 import type { Config } from './schema.js';
 
 type UserFunction = (argument: unknown) => unknown;
-export type Exports = ReadonlyMap<string, UserFunction>;
+export type Exports = ReadonlyMap<string, UserFunction | Sink>;
 
 /** A store that never answers would else hold up the start, or every later reload, without a word. */
 const STORE_TIMEOUT_MS = 60_000;
 
-/** The functions that the config's `modules` export, and the operators that its dialect has made, by name. */
+/** The functions and sinks that the config's `modules` export, and the operators that its dialect has made, by name. */
 export async function loadExports(
   root: string,
   modules: readonly string[],
@@ -29,9 +30,9 @@ export async function loadExports(
       if (!existsSync(path)) throw new Error(`there is no file ${path}.`);
       const { default: commonJs, ...named }: Record<string, unknown> = await import(pathToFileURL(path).href);
       for (const [key, value] of Object.entries({ ...Object(commonJs), ...named })) {
-        if (typeof value !== 'function') continue;
+        if (typeof value !== 'function' && !sinkSchema().safeParse(value).success) continue;
         if (all.has(key) && all.get(key) !== value) throw new Error(`${key} is exported by an earlier module too.`);
-        all.set(key, value as UserFunction);
+        all.set(key, value as UserFunction | Sink);
       }
     } catch (error) {
       findings.add(['modules', index], `cannot be loaded: ${messageOf(error)}`);
@@ -53,9 +54,9 @@ export function openStore(
     };
   }
   const read = exports.get(store.use);
-  if (!read) {
+  if (typeof read !== 'function') {
     const hint = choices(store.use, [...exports.keys()]);
-    return findings.add(['secrets', name, 'use'], `no module exports ${store.use}. ${hint}`);
+    return findings.add(['secrets', name, 'use'], `no module exports ${read ? 'a function ' : ''}${store.use}. ${hint}`);
   }
   const late = (): Error => new Error(`no answer came in ${STORE_TIMEOUT_MS / 1000} s`);
   return (secret) =>

@@ -143,7 +143,7 @@ function exported(name: string, path: Path, site: Site, given?: { readonly optio
   if (!found && site.findings.hasProblemWithin(['modules'])) return undefined;
   if (!found) return site.findings.add(path, unknownStep(name, site));
   try {
-    const operator = given ? found(given.options) : found;
+    const operator = given && typeof found === 'function' ? found(given.options) : found;
     if (typeof operator === 'function' && isObservable(operator(EMPTY)))
       return pipe(labelled(name, operator as Operator), catchError(blamingCopy));
     throw new Error('it gives no Observable');
