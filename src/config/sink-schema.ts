@@ -4,7 +4,10 @@ import { dispatchShape } from '../engine/sending/lanes.js';
 import { batchWindowSchema } from '../operators/batch-window.js';
 import { conditionSchema } from '../records/conditions/schema.js';
 import { encodingShape } from '../records/encodings/options.js';
+import { toBlobsSchema } from '../sinks/blobs/options.js';
 import { toEventHubsSchema } from '../sinks/event-hubs/options.js';
+import { toHttpSchema } from '../sinks/http/to-http.js';
+import { toSplunkSchema } from '../sinks/http/to-splunk.js';
 import { spoolSchema } from '../sinks/spool/options.js';
 import { name, recordPath, stepsSchema } from './step-schema.js';
 
@@ -19,6 +22,9 @@ const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).ext
 });
 const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
 const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
+const blobs = toBlobsSchema.omit({ credential: true }).extend({ type: z.literal('blobs') });
+const http = toHttpSchema.omit({ logger: true }).extend({ type: z.literal('http') });
+const splunk = toSplunkSchema.omit({ logger: true }).extend({ type: z.literal('splunk') });
 const own = z.strictObject({ type: z.literal('module'), use: name, with: z.unknown().optional() });
 
 const fromRecord = z.strictObject({
@@ -48,6 +54,9 @@ export const sinkSchema = z.discriminatedUnion('type', [
   eventHubs.extend({ ...commonSinkShape, fromRecord: fromRecord.optional() }),
   file.extend(commonSinkShape),
   stdout.extend(commonSinkShape),
+  blobs.extend(commonSinkShape),
+  http.extend(commonSinkShape),
+  splunk.extend(commonSinkShape),
   own.extend(commonSinkShape),
 ]);
 

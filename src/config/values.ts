@@ -35,7 +35,16 @@ export function plainWord(word: string): string {
 
 export const TRUTH_WORDS = { true: true, false: false, yes: true, no: false, on: true, off: false };
 
-const SECRET_KEYS: readonly unknown[] = ['connectionString', 'key', 'sasToken', 'clientSecret', 'passphrase'];
+const SECRET_KEYS: readonly unknown[] = [
+  'connectionString',
+  'key',
+  'sasToken',
+  'clientSecret',
+  'passphrase',
+  'token',
+  'apiKey',
+  'password',
+];
 /** Among the options of a user's own step. */
 const SECRET_OPTION = /password|secret|token|key$/i;
 

@@ -14,7 +14,7 @@ const ALL_NAMES: ReadonlySet<string> = new Set(ENTRIES.flatMap(allNamesIn));
 const WORDS = /(?<![\w$./\\"'-])[a-z]\w*(?:\.[a-z]\w*)*(?![\w/\\"=-]|\.\w)/g;
 /** With no capital and no dot, as `namespace`, a name is also English. It is a setting only where one must stand. */
 const BEFORE_A_SETTING = /\b(?:check|in) $/i;
-const LIBRARY_FUNCTION = /\b(?:from|to)EventHubs: /g;
+const LIBRARY_FUNCTION = /\b(?:fromEventHubs|to[A-Z]\w+): /g;
 /** As the shape of a stored window is described. */
 const WINDOW_SPAN = /\b(size|hop|gap)Ms: (\d+)(?=[,)])/g;
 const STORE_FUNCTION = /\b(blob|file|memory)Checkpoints\(\)/g;

@@ -6,7 +6,10 @@ import type { Delivery } from '../../engine/tracking/delivery.js';
 import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
 import { labelled } from '../../operators/stage.js';
+import { toBlobs } from '../../sinks/blobs/to-blobs.js';
 import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
+import { toHttp } from '../../sinks/http/to-http.js';
+import { toSplunk } from '../../sinks/http/to-splunk.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
 import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
@@ -39,36 +42,64 @@ export function buildBranch(name: string, config: SinkConfig, site: Site): Branc
   }
   const hub = config.type === 'eventHubs' ? config : undefined;
   if (dryRun) sink = discarding(sink);
+  const usual = usualWindow(config);
   const lastStep = labelled(`sink ${name}`, sendBatches(sink, { timeoutMs, concurrency, retry, propagate }));
   return pipe(
     when ? labelled(`when of sink ${name}`, filterBy(when, true, isThreshold(when, site.config))) : identity,
     ownSteps,
     hub?.fromRecord ? takeBody(hub.fromRecord, hub.encoding) : identity,
-    // A hub charges for each request, so it is worth a short wait. A file and stdout take what is ready.
-    window || config.type === 'eventHubs' ? pipe(batchWindow(windowOf(config)), lastStep) : lastStep,
+    window || usual ? pipe(batchWindow({ ...usual, ...window }), lastStep) : lastStep,
     map((receipt) => ({ ...receipt, sink: name })),
   );
 }
 
-/** A sink's own caps must not be undercut by the window's defaults. */
-function windowOf(config: SinkConfig): SinkConfig['batchWindow'] {
-  const { maxEvents, maxBytes } = config.type === 'eventHubs' ? config : { maxEvents: undefined, maxBytes: undefined };
-  return { maxEvents, maxBytes, ...config.batchWindow };
+/** The window that a destination has by default. A request is worth a short wait; the others take what is ready. */
+function usualWindow(config: SinkConfig): SinkConfig['batchWindow'] {
+  switch (config.type) {
+    case 'file':
+    case 'stdout':
+    case 'module':
+      return undefined;
+    case 'eventHubs':
+      // Its own caps must not be undercut by the window's defaults.
+      return { maxEvents: config.maxEvents, maxBytes: config.maxBytes };
+    case 'blobs':
+      // Each batch is gzipped alone, and costs a request for each folder.
+      return { maxEvents: 10_000, maxBytes: 4_000_000, lingerMs: 5000 };
+    default:
+      return { maxBytes: config.maxBytes };
+  }
 }
 
 type Destination = SinkConfig | Exclude<DeadLetterConfig, { type: 'none' }>;
 
 /** The settings of a sink that its destination has no option for. */
-const NOT_OPTIONS = { ...commonSinkShape, type: true, path: true, fromRecord: true };
+const NOT_OPTIONS = { ...commonSinkShape, type: true, fromRecord: true };
 
 /** The destination alone, without the settings that every sink has. */
 export function buildSink(config: Destination, site: Site): Sink {
-  if (config.type === 'file') return toFile(resolve(site.root, config.path), without(config, NOT_OPTIONS));
-  if (config.type === 'stdout') return toStdout(without(config, NOT_OPTIONS));
-  if (config.type === 'module') return exportedSink(config.use, config.with, site);
-  const options = without(config, NOT_OPTIONS);
-  const fields = 'fromRecord' in config && config.fromRecord && fieldsFrom(config.fromRecord, options);
-  return toEventHubs({ ...options, ...fields, logger: site.logger });
+  const { logger } = site;
+  switch (config.type) {
+    case 'eventHubs': {
+      const options = without(config, NOT_OPTIONS);
+      const fields = 'fromRecord' in config && config.fromRecord && fieldsFrom(config.fromRecord, options);
+      return toEventHubs({ ...options, ...fields, logger });
+    }
+    case 'file': {
+      const { path, ...options } = without(config, NOT_OPTIONS);
+      return toFile(resolve(site.root, path), options);
+    }
+    case 'stdout':
+      return toStdout(without(config, NOT_OPTIONS));
+    case 'blobs':
+      return toBlobs(without(config, NOT_OPTIONS));
+    case 'http':
+      return toHttp({ ...without(config, NOT_OPTIONS), logger });
+    case 'splunk':
+      return toSplunk({ ...without(config, NOT_OPTIONS), logger });
+    case 'module':
+      return exportedSink(config.use, config.with, site);
+  }
 }
 
 /** An export is a sink, or a function that makes one of the options under `with`. */
