@@ -103,7 +103,11 @@ async function tryOpening(step: string, sink: Sink): Promise<Result> {
       return sink.check?.({ signal, isCheck: true });
     });
     if (!sink.open && !sink.check) return { step, status: 'skipped', detail: 'it has no open() or check() to try' };
-    return { step, status: 'passed', detail: proof ?? (sink.destination ? `signed in to ${sink.destination.name}` : 'it opens') };
+    return {
+      step,
+      status: 'passed',
+      detail: proof ?? (sink.destination ? `signed in to ${sink.destination.name}` : 'it opens'),
+    };
   } catch (error) {
     return { step, status: 'failed', detail: messageOf(error) };
   } finally {

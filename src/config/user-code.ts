@@ -56,7 +56,10 @@ export function openStore(
   const read = exports.get(store.use);
   if (typeof read !== 'function') {
     const hint = choices(store.use, [...exports.keys()]);
-    return findings.add(['secrets', name, 'use'], `no module exports ${read ? 'a function ' : ''}${store.use}. ${hint}`);
+    return findings.add(
+      ['secrets', name, 'use'],
+      `no module exports ${read ? 'a function ' : ''}${store.use}. ${hint}`,
+    );
   }
   const late = (): Error => new Error(`no answer came in ${STORE_TIMEOUT_MS / 1000} s`);
   return (secret) =>
