@@ -17,6 +17,25 @@ export interface Outlined extends ByteSlice {
   readonly offsets: ArrayLike<number>;
   readonly first: number;
   readonly count: number;
+  /** The largest value in it that an edit went into. The next often does too, as with Azure's `properties`. */
+  readonly inner?: Outlined | undefined;
+}
+
+/** What an edit wrote. */
+export class WrittenValue extends ByteSlice implements Outlined {
+  readonly first = 0;
+  readonly count: number;
+
+  constructor(
+    buffer: Buffer,
+    start: number,
+    end: number,
+    readonly offsets: ArrayLike<number>,
+    readonly inner: Outlined | undefined,
+  ) {
+    super(buffer, start, end);
+    this.count = offsets.length;
+  }
 }
 
 class ScannedValue extends ByteSlice implements Outlined {

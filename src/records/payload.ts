@@ -92,6 +92,7 @@ export class JsonRecord extends Payload implements Outlined {
     readonly offsets: ArrayLike<number>,
     readonly first: number,
     readonly count: number,
+    readonly inner: Outlined | undefined = undefined,
   ) {
     super(buffer, start, end);
   }
@@ -103,8 +104,8 @@ export function edited(record: Payload, draft: Draft): Payload {
 }
 
 export function recordOf(container: Container): Payload {
-  const { buffer, offsets } = container.write();
-  return new JsonRecord(buffer, 0, buffer.length, offsets, 0, offsets.length);
+  const { buffer, start, end, offsets, first, count, inner } = container.write();
+  return new JsonRecord(buffer, start, end, offsets, first, count, inner);
 }
 
 /** A record that was not valid JSON until it was mended. */

@@ -1,6 +1,6 @@
 // An object or an array that is being edited. It refers to the bytes that it was opened from, and copies them once.
 import { ByteSlice } from '../../support/byte-slice.js';
-import { compact, type Name, type Outlined, outline, type Step, startOfEntry } from '../outline.js';
+import { compact, type Name, type Outlined, outline, type Step, startOfEntry, WrittenValue } from '../outline.js';
 import { MAX_OUTLINE } from '../scanner.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isOpener, OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { endOfString } from '../tokens.js';
@@ -142,43 +142,43 @@ export class Container {
   }
 
   /** Its JSON in a buffer of its own, with an outline, so that nobody has to scan it. */
-  write(): { readonly buffer: Buffer; readonly offsets: ArrayLike<number> } {
-    const { count } = this;
-    const buffer = Buffer.allocUnsafe(this.byteLength);
-    const offsets = count > MAX_OUTLINE ? new Uint32Array(count) : new Array<number>(count);
-    this.#writeTo(buffer, 0, offsets);
-    return { buffer, offsets };
+  write(): Outlined {
+    return this.#writeTo(Buffer.allocUnsafe(this.byteLength), 0);
   }
 
   /** It recurses only as deep as a path has led. */
-  #writeTo(target: Buffer, start: number, offsets?: number[] | Uint32Array): number {
+  #writeTo(target: Buffer, start: number): WrittenValue {
+    const { count } = this;
+    const offsets = count > MAX_OUTLINE ? new Uint32Array(count) : new Array<number>(count);
     const source = this.#source;
+    let inner: WrittenValue | undefined;
     let at = start;
     let written = 0;
     for (const part of this.#parts) {
       if (part instanceof Run) {
         target[at++] = COMMA;
         const from = startOfEntry(source, part.first);
-        for (let index = part.first; offsets && index <= part.last; index++) {
-          offsets[written++] = at + startOfEntry(source, index) - from;
-        }
+        const shift = at - start - from;
+        for (let index = part.first; index <= part.last; index++)
+          offsets[written++] = startOfEntry(source, index) + shift;
         at = copy(source.buffer, from, this.#endOf(part.last), target, at);
       } else if (!part.isRemoved) {
         const { label, value } = part;
         target[at++] = COMMA;
-        if (offsets) offsets[written++] = at;
+        offsets[written++] = at - start;
         at = copy(label.buffer, label.start, label.end, target, at);
-        at =
-          value instanceof Container
-            ? value.#writeTo(target, at)
-            : copy(value.buffer, value.start, value.end, target, at);
+        if (value instanceof Container) {
+          const child = value.#writeTo(target, at);
+          if (child.byteLength > (inner?.byteLength ?? 0)) inner = child;
+          at = child.end;
+        } else at = copy(value.buffer, value.start, value.end, target, at);
       }
     }
     // The bracket takes the place of the first comma.
     const end = Math.max(at, start + 1);
     target[start] = this.isArray ? OPEN_ARRAY : OPEN_OBJECT;
     target[end] = this.isArray ? CLOSE_ARRAY : CLOSE_OBJECT;
-    return end + 1;
+    return new WrittenValue(target, start, end + 1, offsets, inner);
   }
 
   #lastNamed(name: Name, isExact: boolean): Entry | undefined {
@@ -203,10 +203,11 @@ export class Container {
   }
 
   #entryAt(index: number): Entry {
-    const { buffer } = this.#source;
+    const { buffer, inner } = this.#source;
     const start = startOfEntry(this.#source, index);
     const valueStart = this.isArray ? start : endOfString(buffer, start) + 1;
-    return new Entry(new ByteSlice(buffer, valueStart, this.#endOf(index)), new ByteSlice(buffer, start, valueStart));
+    const value = inner?.start === valueStart ? inner : new ByteSlice(buffer, valueStart, this.#endOf(index));
+    return new Entry(value, new ByteSlice(buffer, start, valueStart));
   }
 
   #endOf(index: number): number {
@@ -226,7 +227,7 @@ export function isNull(value: Value): boolean {
 }
 
 export function sliceOf(value: Value): ByteSlice {
-  return value instanceof Container ? new ByteSlice(value.write().buffer) : value;
+  return value instanceof Container ? value.write() : value;
 }
 
 function isNamed(bytes: Buffer, start: number, name: Name, isExact: boolean): boolean {

@@ -106,14 +106,15 @@ export class Draft {
       if (dropsOthers && depth === 0) entry.open()?.keepOnly([]);
       return false;
     }
+    const steps = entering.map((path) => path.steps[depth]);
     const onward: EditPath[][] = [];
     const children = parent.pick((bytes, start, index) => {
       let leading: EditPath[] | undefined;
-      for (const path of entering) {
-        const step = path.steps[depth];
-        if (!(step instanceof Name ? step.fitsAt(bytes, start) : step === EVERY || step === index)) continue;
+      for (let at = 0; at < steps.length; at++) {
+        const step = steps[at];
+        if (!(typeof step === 'object' ? step.fitsAt(bytes, start) : step === EVERY || step === index)) continue;
         leading ??= [];
-        leading.push(path);
+        leading.push(entering[at] as EditPath);
       }
       return leading !== undefined && onward.push(leading) > 0 && this.#countPlace();
     });
