@@ -84,6 +84,8 @@ const steps = each(
     set: named(hide),
     mask: settings(plain('path', 'pattern', 'replacement')),
     hash: settings(plain('path')),
+    sample: settings(plain('by')),
+    lookup: settings({ ...plain('file', 'by', 'column', 'into'), ...encoding }),
     splitRecords: settings(plain('rules')),
     decode: settings(encoding),
     keep: condition,

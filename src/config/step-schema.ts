@@ -3,8 +3,10 @@ import { z } from 'zod';
 import { addOriginSchema } from '../operators/add-origin.js';
 import { decodeSchema } from '../operators/decode.js';
 import { renameSchema, setSchema } from '../operators/edit-fields.js';
+import { lookupSchema } from '../operators/lookup.js';
 import { normalizeShape } from '../operators/normalize.js';
 import { hashSchema, maskSchema, pathsSchema } from '../operators/redact-fields.js';
+import { sampleSchema } from '../operators/sample-value.js';
 import { spanMs, stepName } from '../operators/stateful/stateful-step.js';
 import { conditionSchema } from '../records/conditions/schema.js';
 import { parsePath, whyNotPath } from '../records/path.js';
@@ -38,6 +40,8 @@ const actions = {
   rename: renameSchema,
   mask: maskSchema,
   hash: hashSchema,
+  sample: sampleSchema,
+  lookup: lookupSchema,
   groupByKey: recordPath,
   distinct: z.strictObject({ name: stepName, by: recordPath, ttlMs: spanMs }),
   window,

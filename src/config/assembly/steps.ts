@@ -3,11 +3,13 @@ import { catchError, EMPTY, identity, isObservable, map, pipe, startWith } from 
 import { addOrigin } from '../../operators/add-origin.js';
 import { decode } from '../../operators/decode.js';
 import { decodeField } from '../../operators/decode-field.js';
+import { decodeFlowTuple } from '../../operators/decode-flow-tuple.js';
 import { distinctValue } from '../../operators/distinct-value.js';
 import { renameFields, setFields } from '../../operators/edit-fields.js';
 import { groupByKey } from '../../operators/group-by-key.js';
 import { normalize } from '../../operators/normalize.js';
 import { hashField, maskField, removeFields, selectFields } from '../../operators/redact-fields.js';
+import { sampleValue } from '../../operators/sample-value.js';
 import { splitRecords } from '../../operators/split-records.js';
 import { labelled } from '../../operators/stage.js';
 import { type Doubt, payloadOf, payloadStep, type RecordOperator } from '../../operators/step.js';
@@ -20,13 +22,16 @@ import { counted } from '../../support/units.js';
 import type { Path } from '../dialect.js';
 import { choices } from '../findings.js';
 import { ACTIONS, type Step, type Steps } from '../step-schema.js';
+import { lookupStep } from './lookup.js';
 import type { NamedRules, Site } from './site.js';
 import { aggregateWindow } from './stateful.js';
 import { isThreshold } from './thresholds.js';
 
 export type Operator = RecordOperator<unknown>;
 
-const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map(Object.entries({ splitRecords, addOrigin }));
+const WITHOUT_OPTIONS: ReadonlyMap<string, () => Operator> = new Map(
+  Object.entries({ splitRecords, addOrigin, decodeFlowTuple }),
+);
 
 const DROPS_ALL: Doubt<unknown> = {
   isDispelledBy: () => true,
@@ -95,6 +100,8 @@ function built(step: Step, path: Path, site: Site, within: readonly string[]): O
     if (step.rename) return labelled('rename', renameFields(step.rename));
     if (step.mask) return labelled('mask', maskField(step.mask));
     if (step.hash) return labelled('hash', hashField(step.hash));
+    if (step.sample) return labelled('sample', sampleValue(step.sample));
+    if (step.lookup) return lookupStep(step.lookup, at, site);
     if (step.groupByKey) return groupByKey(step.groupByKey);
     if (step.distinct) return labelled(`distinct "${step.distinct.name}"`, distinctValue(step.distinct));
     if (step.window) return labelled(`window "${step.window.name}"`, aggregateWindow(step.window));
