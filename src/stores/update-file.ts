@@ -5,6 +5,7 @@ import { setTimeout as pause } from 'node:timers/promises';
 import { systemClock } from '../support/clock.js';
 import { makeFolder, PRIVATE_FILE, PRIVATE_FOLDER, syncFolder } from '../support/disk.js';
 import { type FailureKind, hasCode } from '../support/errors.js';
+import { Turns } from '../support/turns.js';
 
 /** Failures that waiting does not cure, unlike a full disk. */
 const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR', 'ENOTDIR', 'EEXIST', 'ENAMETOOLONG'];
@@ -13,6 +14,11 @@ const BAD_PATH_CODES: readonly string[] = ['EACCES', 'EPERM', 'EROFS', 'EISDIR',
 const PATIENCE_MS = 1000;
 const MAX_WAIT_MS = 8000;
 const MAX_PAUSE_MS = 30;
+
+/** By path. Many sources of one process that raced for one file would keep each other out. */
+const writers: Map<string, { readonly turns: Turns; count: number }> = new Map();
+
+type Compose = () => Promise<string | Buffer | undefined>;
 
 export function kindOfFileFailure(error: unknown): FailureKind {
   return BAD_PATH_CODES.some((code) => hasCode(error, code)) ? 'access' : 'weather';
@@ -26,7 +32,18 @@ export function kindOfFileFailure(error: unknown): FailureKind {
  * lock as well: a writer whose draft was cleared away has nothing to rename, and starts again. (The usual lock
  * packages install signal handlers, and let a holder that was merely paused overwrite newer data.)
  */
-export async function updateFile(path: string, compose: () => Promise<string | Buffer | undefined>): Promise<boolean> {
+export async function updateFile(path: string, compose: Compose): Promise<boolean> {
+  const line = writers.get(path) ?? { turns: new Turns(), count: 0 };
+  writers.set(path, line);
+  line.count++;
+  try {
+    return await line.turns.take(() => replace(path, compose));
+  } finally {
+    if (--line.count === 0) writers.delete(path);
+  }
+}
+
+async function replace(path: string, compose: Compose): Promise<boolean> {
   const folder = `${path}.lock`;
   const firstSeen = new Map<string, number>();
   const deadline = systemClock.now() + MAX_WAIT_MS;

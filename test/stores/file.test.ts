@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { fileCheckpoints } from '../../src/stores/file.js';
@@ -86,7 +86,10 @@ test('writers of different partitions lose none of each other’s updates', asyn
   const path = file();
   const ids = ['0', '1', '2', '3'];
   const write = async (id) => {
-    const store = fileCheckpoints({ path });
+    // By a name of its own, it races for the file as another process would.
+    const link = join(temporaryFolder(), 'link');
+    symlinkSync(dirname(path), link);
+    const store = fileCheckpoints({ path: join(link, 'checkpoints.json') });
     for (let sequenceNumber = 1; sequenceNumber <= 5; sequenceNumber++) {
       await store.updateCheckpoint(checkpoint(id, sequenceNumber));
     }
@@ -94,6 +97,14 @@ test('writers of different partitions lose none of each other’s updates', asyn
   await Promise.all(ids.map(write));
   const stored = await fileCheckpoints({ path }).listCheckpoints(...NAMES);
   expect(byPartition(stored)).toEqual(ids.map((id) => checkpoint(id, 5)));
+});
+
+test('the writers of one process take turns, so that none is kept out', async () => {
+  const path = file();
+  const hubs = Array.from({ length: 20 }, (_, n) => `hub-${n}`);
+  const write = (eventHubName) => fileCheckpoints({ path }).updateCheckpoint({ ...checkpoint('0', 1), eventHubName });
+  await Promise.all(hubs.map(write));
+  expect(JSON.parse(readFileSync(path, 'utf8')).checkpoints.map(({ eventHubName }) => eventHubName)).toEqual(hubs);
 });
 
 test('says so when a second reader moves the same partition', async () => {
