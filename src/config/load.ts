@@ -63,7 +63,7 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
     return Object.fromEntries(sections.filter(([, section]) => section !== undefined));
   };
   const first = await read(FIRST_KEYS);
-  const exports = await loadExports(root, first.modules ?? [], findings);
+  const exports = await loadExports(root, first.modules ?? [], findings, mapping.operators);
   for (const name of namesIn(document.secrets)) {
     const store = first.secrets?.[name];
     references.stores.set(name, store && openStore(name, store, { root, exports, findings }));

@@ -66,6 +66,12 @@ test('growing, reordering and shrinking a list keeps checkpoints, state and dead
   expect(await run('logs', { logs: [one, cut] })).toEqual({ read: 2, bytesIn: 25, bytesOut: 8, out: [one] });
   const grown = await run(['processed', 'logs'], { logs: [one, two, cut], processed: [three, cut] });
   expect(grown).toEqual({ read: 5, bytesIn: 58, bytesOut: 16, out: [two, three] });
+  const [checked, state] = await Promise.all([
+    rxhub(['check', path]),
+    rxhub(['state', 'show', path, 'once', '--source', 'all/processed']),
+  ]);
+  expect(checked).toMatchObject({ code: 0, stdout: expect.stringMatching(/source all.processed.*source all.logs/s) });
+  expect(linesOf(state.stdout)).toHaveLength(1);
   expect(await run(['logs'], { logs: [two, three] })).toMatchObject({ read: 2, out: [three] });
   const letters = linesOf(read('.rxhub/pipeline/all.dead-letters.ndjson')).map((line) => JSON.parse(line).origin.hub);
   expect(letters.sort()).toEqual(['logs', 'logs', 'processed']);
