@@ -1,10 +1,7 @@
 // What a server answered, and what its status means for any service.
 import type { IncomingHttpHeaders } from 'node:http';
 import type { Finding } from '../../azure/diagnosis/failure.js';
-import { systemClock } from '../../support/clock.js';
-
-/** A wrong header must not stop a pipeline for a day. */
-const MAX_RETRY_AFTER_MS = 300_000;
+import { retryAfterOf } from '../../support/retry.js';
 
 /** Never quote its body or its headers: a server may echo a token or a record. */
 export class Reply {
@@ -28,12 +25,8 @@ export class Reply {
     }
   }
 
-  /** `Retry-After` is seconds or a date. A date is read against the server's own clock, if it tells that. */
   get retryAfterMs(): number | undefined {
-    const { 'retry-after': asked = '', date = '' } = this.headers;
-    const now = Date.parse(date) || systemClock.wallTime();
-    const ms = /^\d+(\.\d+)?$/.test(asked) ? Number(asked) * 1000 : Date.parse(asked) - now;
-    return ms > 0 ? Math.min(ms, MAX_RETRY_AFTER_MS) : undefined;
+    return retryAfterOf(this.headers['retry-after'], this.headers.date);
   }
 }
 
