@@ -7,6 +7,7 @@ import { makeCertificates } from '../helpers/certificates.mjs';
 import { PUBLISHER, startLogAnalytics } from '../helpers/log-analytics.mjs';
 import { range } from '../helpers/pipeline.js';
 import { startTokenServer } from '../helpers/token-server.mjs';
+import { destinationSuite } from '../suites/destination-suite.js';
 import { attempt, opened, record } from '../suites/sink-driver.js';
 
 const certificates = makeCertificates();
@@ -36,6 +37,24 @@ async function start(options = {}) {
   }
   return { service, sink, send };
 }
+
+destinationSuite('toLogAnalytics', {
+  module: 'sinks/to-log-analytics.js',
+  factory: 'toLogAnalytics',
+  badRecord: { isBad: true },
+  async create() {
+    const service = await startService();
+    service.refuses = ({ isBad }) => isBad;
+    return {
+      url: service.options.url,
+      tls: { ...certificates.server, ca: certificates.ca.cert },
+      options: (url) => ({ ...service.options, url }),
+      // Every token starts so.
+      refused: () => ({ options: { audience: 'https://monitor.azure.us' }, secret: 'eyJ' }),
+      read: () => service.rows,
+    };
+  },
+});
 
 describe('rows', () => {
   test('keep every token, and share one token request', async () => {

@@ -118,6 +118,7 @@ function documentEncoder(index: Template, { id, pipeline }: ToElasticsearchOptio
 }
 
 function read(reply: Reply, exchange: Exchange, index: string): Verdict | undefined {
+  if (wasTooLong(reply)) return { type: 'refused', reason: 'The index refused it, in a reply too long to read.' };
   const { items } = reply.json();
   if (!reply.isOk || !Array.isArray(items)) return undefined;
   const results = items.map((item: unknown): unknown => Object(item).create);
@@ -130,6 +131,12 @@ function read(reply: Reply, exchange: Exchange, index: string): Verdict | undefi
     return failure;
   });
   return { type: 'items', outcomes };
+}
+
+/** The error for a huge value quotes all of it, more than once. */
+function wasTooLong({ isOk, headers, body }: Reply): boolean {
+  const isJson = /json/.test(headers['content-type'] ?? '');
+  return isOk && isJson && body.length === 0 && headers['content-length'] !== '0';
 }
 
 /** The cluster looks at the sign-in before it finds that a request has no action. */

@@ -18,8 +18,9 @@ import { Payload } from '../../../src/records/payload.js';
 import { toElasticsearch } from '../../../src/sinks/elasticsearch/to-elasticsearch.js';
 import { fromEvents } from '../../../src/testing/index.js';
 import { canRunOpenSearch, startOpenSearch } from '../../helpers/opensearch.mjs';
-import { collect, range } from '../../helpers/pipeline.js';
+import { collect, range, recordingLogger } from '../../helpers/pipeline.js';
 import { temporaryFolder } from '../../helpers/process.js';
+import { destinationSuite } from '../../suites/destination-suite.js';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 
 const payload = (text) => new Payload(Buffer.from(text));
@@ -50,6 +51,24 @@ describe.runIf(canRunOpenSearch('the tests of toElasticsearch'))('toElasticsearc
     return () => set(null);
   }
 
+  destinationSuite('toElasticsearch', {
+    module: 'sinks/elasticsearch/to-elasticsearch.js',
+    factory: 'toElasticsearch',
+    badRecord: { n: 'no number' },
+    dropsRepeats: true,
+    takesAnyToken: true,
+    async create() {
+      const index = newName();
+      await node.call('PUT', `/${index}`, { mappings: { properties: { n: { type: 'long' } } } });
+      return {
+        url: node.url,
+        options: (url) => ({ url, index, apiKey: 'the-right-key' }),
+        refused: () => ({ options: { apiKey: 'a-wrong-key' }, secret: 'a-wrong-key' }),
+        read: () => sourcesIn(index),
+      };
+    },
+  });
+
   test('stores every token, under origin.id', async () => {
     const index = newName();
     await send(index, [record(payload('{\r\n  "id": 9007199254740993,\n  "x": 1.50, "é": "a\\nb"\n}\n'))]);
@@ -78,6 +97,7 @@ describe.runIf(canRunOpenSearch('the tests of toElasticsearch'))('toElasticsearc
     const cases = [
       [{ n: 'private' }, 'the field n does not fit'],
       [{ n: 'no write index is defined, private' }, 'the field n does not fit'],
+      [{ n: 'private'.repeat(1_300_000) }, 'too long to read'],
       [{ object: 'private' }, 'the field object does not fit'],
       [{ 'n.private@example': 1 }, 'a field does not fit'],
       [{ mixed: [1, 'private'] }, 'the field mixed does not fit'],
@@ -222,7 +242,9 @@ describe.runIf(canRunOpenSearch('the tests of toElasticsearch'))('toElasticsearc
     test('a dead letter, and its record once that is mended', async () => {
       const index = newName();
       const failing = filterValue(() => JSON.parse('{'));
-      await collect(logs({ deadLetter: sinkFor(index) }).pipe(failing, sendBatches(sinkFor(index))));
+      await collect(
+        logs({ deadLetter: sinkFor(index), logger: recordingLogger() }).pipe(failing, sendBatches(sinkFor(index))),
+      );
       await collect(logs().pipe(sendBatches(sinkFor(index))));
       const documents = await sourcesIn(index);
       expect(documents.filter(({ format }) => format === 'rxhub-dead-letter')).toHaveLength(24);
