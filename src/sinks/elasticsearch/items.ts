@@ -8,13 +8,19 @@ export interface BulkItem {
     readonly type?: string;
     readonly reason?: string;
     readonly caused_by?: { readonly reason?: string };
+    /** Set by an ingest pipeline. */
+    readonly header?: { readonly processor_type?: unknown };
   };
 }
 
-/** A `reason` blames the record. A `finding` blames something else, and so the record waits. */
-export type Judgement = 'stored' | { readonly reason: string } | { readonly finding: Partial<Finding> };
+export type Judgement =
+  | 'stored'
+  /** It blames the record. If it is not sure, the index may be at fault, and would then refuse every record. */
+  | { readonly reason: string; readonly isSure: boolean }
+  /** It blames something else, and so the record waits. */
+  | { readonly finding: Partial<Finding> };
 
-/** Of the errors with status 400, only these can be a record's own fault. */
+/** Only these can be a record's own fault. */
 const RECORD_ERRORS: ReadonlySet<string> = new Set([
   'mapper_parsing_exception',
   'document_parsing_exception',
@@ -52,14 +58,15 @@ export function isBulkItem(item: unknown): item is BulkItem {
 
 /** `index` is the option's text, since the name that came of it holds fields of the record. */
 export function judgeItem({ status, error }: BulkItem, index: string): Judgement {
-  const { type = '', reason = '', caused_by: cause } = error ?? {};
+  const { type = '', reason = '', caused_by: cause, header } = error ?? {};
   // The id is taken, so this is a repeat.
   if (status === 200 || status === 201 || type === 'version_conflict_engine_exception') return 'stored';
   const finding = indexFinding(status, type, reason, index);
   if (finding) return { finding };
   if (RECORD_ERRORS.has(type) && (status === 400 || status === 500)) {
     const fault = faultIn([cause?.reason ?? '', reason]);
-    return { reason: `The index refused it with ${type}${fault ? `: ${fault}` : ''}.` };
+    const isSure = type !== 'illegal_argument_exception' || Boolean(fault ?? header?.processor_type);
+    return { reason: `The index refused it with ${type}${fault ? `: ${fault}` : ''}.`, isSure };
   }
   const problem = `did not store a record in ${index}: status ${status}${/^\w{1,64}$/.test(type) ? `, ${type}` : ''}`;
   if (status === 429) {

@@ -123,13 +123,18 @@ function read(reply: Reply, exchange: Exchange, index: string): Verdict | undefi
   if (!reply.isOk || !Array.isArray(items)) return undefined;
   const results = items.map((item: unknown): unknown => Object(item).create);
   if (!results.every(isBulkItem)) return undefined;
+  const outcomes: Outcome[] = [];
   let failure: Outcome | undefined;
-  const outcomes = results.map((item): Outcome => {
+  for (const item of results) {
     const judgement = judgeItem(item, index);
-    if (judgement === 'stored' || 'reason' in judgement) return judgement;
-    failure ??= exchange.failure(reply, judgement.finding);
-    return failure;
-  });
+    if (judgement === 'stored') outcomes.push(judgement);
+    else if ('finding' in judgement) {
+      failure ??= exchange.failure(reply, judgement.finding);
+      outcomes.push(failure);
+    } else if (judgement.isSure) outcomes.push(judgement);
+    // It is tried alone. Those that were stored beside it come back as repeats.
+    else return { type: 'refused', reason: judgement.reason };
+  }
   return { type: 'items', outcomes };
 }
 

@@ -76,6 +76,18 @@ describe('a reply', () => {
     expect(sent.outcome).toBeUndefined();
   });
 
+  test('that may be about the index rejects a record only if the index takes others', async () => {
+    const [stored, doubtful] = [{ status: 201 }, { status: 400, error: { type: 'illegal_argument_exception' } }];
+    const outcomesOf = async (other) => {
+      const { sink } = await start({ maxRefusals: 1 }, items(doubtful, other), items(doubtful), items(other));
+      const sent = [record({ a: 1 }), record({ a: 2 })];
+      const error = await attempt(sink, sent).catch((thrown) => thrown);
+      return [...sent.map(({ outcome }) => outcome), error?.code];
+    };
+    expect(await outcomesOf(stored)).toEqual([expect.stringContaining('illegal_argument'), 'acked', undefined]);
+    expect(await outcomesOf(doubtful)).toEqual([undefined, undefined, 'destination-refuses-all']);
+  });
+
   test('in the words of Elasticsearch 8 names the field, and not its value', async () => {
     const reason = "[1:6] failed to parse field [a.b] of type [long] in document with id '1'. Preview: 'private'";
     const { sink } = await start({}, failed(400, 'document_parsing_exception', reason));
