@@ -1,8 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer } from 'node:https';
-import { buffer } from 'node:stream/consumers';
-import { gunzipSync } from 'node:zlib';
+import { startHttpServer } from './http-server.mjs';
 import { claimsOf } from './token-server.mjs';
 
 const MAX_BYTES = 1_000_000;
@@ -17,7 +14,7 @@ export const PUBLISHER = 'Monitoring Metrics Publisher';
 export async function startLogAnalytics({ certificates, tokenServer, audience = 'https://monitor.azure.com' }) {
   const ruleId = `dcr-${randomBytes(16).toString('hex')}`;
 
-  function answer({ method, url, headers }, sent) {
+  function answer({ method, url, headers, raw, text }) {
     const { pathname, searchParams } = new URL(url, 'https://127.0.0.1');
     const [, rule, stream] = /^\/dataCollectionRules\/([^/]+)\/streams\/([^/]+)$/.exec(pathname) ?? [];
     const issued = tokenServer.issued.find(({ token }) => headers.authorization === `Bearer ${token}`);
@@ -28,41 +25,30 @@ export async function startLogAnalytics({ certificates, tokenServer, audience = 
     if (searchParams.get('api-version') !== '2023-01-01') return [400, 'InvalidApiVersion'];
     if (stream !== STREAM) return [400, 'InvalidStream'];
     if (headers['content-type'] !== 'application/json') return [415, 'InvalidContentType'];
-    const body = headers['content-encoding'] === 'gzip' ? gunzipSync(sent) : sent;
-    service.requests.push({ sentBytes: sent.length, body });
-    if (Math.max(sent.length, body.length) > MAX_BYTES) return [413, 'ContentLengthLimitExceeded'];
-    const rows = JSON.parse(body.toString());
-    if (rows.some(service.refuses)) return [400, 'InvalidPayload', `Cannot take ${body}`];
+    if (Math.max(raw.length, Buffer.byteLength(text)) > MAX_BYTES) return [413, 'ContentLengthLimitExceeded'];
+    const rows = JSON.parse(text);
+    if (rows.some(service.refuses)) return [400, 'InvalidPayload', `Cannot take ${text}`];
     service.rows.push(...rows.map(withFieldsCut));
     return [204];
   }
 
-  const server = createServer(certificates.server, async (request, response) => {
-    const sent = await buffer(request).catch(() => undefined);
-    if (!sent) return;
-    const [status, code, message = code] = answer(request, sent);
-    response.writeHead(status).end(code && JSON.stringify({ error: { code, message } }));
-  });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const reply = (status, code, message = code) => ({ status, body: code && { error: { code, message } } });
+  const server = await startHttpServer((request) => reply(...answer(request)), { tls: certificates.server });
 
   const service = {
     /** For `toLogAnalytics`. */
     options: {
-      url: `https://127.0.0.1:${server.address().port}`,
+      url: server.url,
       ruleId,
       stream: STREAM,
       tls: { ca: certificates.ca.cert },
       servicePrincipal: tokenServer.servicePrincipal,
     },
     rows: [],
-    /** Each one that got past the sign-in and the settings: `{ sentBytes, body }`. */
-    requests: [],
+    requests: server.requests,
     /** May be replaced. One such row has its whole request refused. */
     refuses: (_row) => false,
-    async close() {
-      server.close().closeAllConnections();
-      await once(server, 'close');
-    },
+    close: server.close,
   };
   return service;
 }

@@ -62,7 +62,7 @@ describe('rows', () => {
     const before = tokenServer.issued.length;
     await send([payload('\uFEFF{ "id": 9007199254740993,\n "x": 1.50 }'), { a: 'é' }]);
     await send(['{"b":2}']);
-    const bodies = service.requests.map(({ body }) => body.toString());
+    const bodies = service.requests.map(({ text }) => text);
     expect(bodies).toEqual(['[{"id":9007199254740993,"x":1.50},{"a":"é"}]', '[{"b":2}]']);
     expect(tokenServer.issued.slice(before)).toMatchObject([{ scope: 'https://monitor.azure.com/.default' }]);
   });
@@ -85,7 +85,7 @@ describe('rows', () => {
     const { outcomes } = await send([...noise, sized(1_000_000), sized(1_000_001)]);
     expect(outcomes).toEqual([...Array(101).fill('acked'), expect.stringContaining('Too large')]);
     expect(service.requests).toHaveLength(4);
-    expect(Math.max(...service.requests.flatMap(({ sentBytes, body }) => [sentBytes, body.length]))).toBe(1_000_000);
+    expect(Math.max(...service.requests.flatMap(({ raw, text }) => [raw.length, text.length]))).toBe(1_000_000);
   });
 
   test('are rejected if the service would cut a field, and only then', async () => {

@@ -1,10 +1,8 @@
 // What needs no cluster, and what the OpenSearch of the long tests cannot show, since it has no security.
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import { text } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { toElasticsearch } from '../../../src/sinks/elasticsearch/to-elasticsearch.js';
+import { startHttpServer } from '../../helpers/http-server.mjs';
 import { attempt, opened, record } from '../../suites/sink-driver.js';
 
 const { signal } = new AbortController();
@@ -13,17 +11,14 @@ const NO_ACTIONS = [400, { error: { type: 'action_request_validation_exception' 
 
 /** A sink, and a server that gives these replies in turn. */
 async function start(options, ...replies) {
-  const requests = [];
-  const server = createServer(async (request, response) => {
-    requests.push({ url: request.url, authorization: request.headers.authorization, body: await text(request) });
+  const server = await startHttpServer(() => {
     const [status, body] = replies.shift();
-    response.writeHead(status).end(JSON.stringify(body));
+    return { status, body };
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
-  const url = `http://127.0.0.1:${server.address().port}${options.url ?? ''}`;
+  onTestFinished(server.close);
+  const url = server.url + (options.url ?? '');
   const sink = await opened(toElasticsearch({ index: 'logs', compression: 'none', ...options, url }));
-  return { sink, requests };
+  return { sink, requests: server.requests };
 }
 
 test.each([
@@ -35,8 +30,9 @@ test.each([
 ])('signs in with %j', async (options, authorization) => {
   const { sink, requests } = await start({ ...options, url: '/search/', pipeline: 'geo' }, items({ status: 201 }));
   await attempt(sink, [record({ a: 1 })]);
-  const body = '{"create":{"_index":"logs","_id":"localhost/in/0/0/0/0","pipeline":"geo"}}\n{"a":1}\n';
-  expect(requests).toEqual([{ url: '/search/_bulk', authorization, body }]);
+  const text = '{"create":{"_index":"logs","_id":"localhost/in/0/0/0/0","pipeline":"geo"}}\n{"a":1}\n';
+  expect(requests).toMatchObject([{ url: '/search/_bulk', text }]);
+  expect(requests[0].headers.authorization).toBe(authorization);
 });
 
 test.each([
@@ -103,7 +99,7 @@ test('a check asks Elasticsearch for the right to write', async () => {
   const may = (has_all_requested) => [200, { has_all_requested }];
   const { sink, requests } = await start({}, NO_ACTIONS, may(true), NO_ACTIONS, may(false), [401, {}]);
   expect(await sink.check({ signal })).toBe('lets the sign-in write to logs');
-  expect(JSON.parse(requests[1].body)).toEqual({ index: [{ names: ['logs'], privileges: ['create_doc'] }] });
+  expect(JSON.parse(requests[1].text)).toEqual({ index: [{ names: ['logs'], privileges: ['create_doc'] }] });
   await expect(sink.check({ signal })).rejects.toThrow(/create_doc/);
   await expect(sink.check({ signal })).rejects.toThrow(/refused the sign-in/);
 });
