@@ -54,10 +54,8 @@ export class AppendBlob {
     return 'committed';
   }
 
-  /** `gunzip` complains of an empty file. That is no reason to fail, where we may not delete. */
-  async deleteIfEmpty(abortSignal: AbortSignal): Promise<void> {
-    if (this.length > 0) return;
-    this.#exists = false;
+  /** For an empty blob, which `gunzip` complains of. That is no reason to fail, where we may not delete. */
+  async delete(abortSignal: AbortSignal): Promise<void> {
     await this.container.deleteBlob(this.name, { abortSignal }).catch(() => {});
   }
 

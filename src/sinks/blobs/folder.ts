@@ -61,8 +61,11 @@ export class Folder {
         return this.#write(records, context);
       case 'too-large':
         if (records.length > 1) return this.#writeHalves(records, context);
-        records[0]?.reject(`Storage refused it as too large, at ${counted(block.length, 'byte')}.`);
-        await blob.deleteIfEmpty(context.signal);
+        records[0]?.reject(`Too large: storage refused its ${counted(block.length, 'byte')}.`);
+        if (blob.length > 0) return;
+        // It is never written again, since the deletion may arrive late.
+        this.#current = undefined;
+        await blob.delete(context.signal);
     }
   }
 

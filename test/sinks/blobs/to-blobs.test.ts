@@ -306,7 +306,7 @@ describe('faults', () => {
       record(noise(3000), 'alone'),
     ];
     await attempt(sink, batch);
-    const [large, broken] = [expect.stringContaining('too large'), expect.stringContaining('line break')];
+    const [large, broken] = [expect.stringContaining('Too large'), expect.stringContaining('line break')];
     expect(outcomes(batch).filter((outcome) => outcome !== 'acked')).toEqual([large, broken, large]);
     expect(await lines()).toEqual([good]);
   });
