@@ -26,6 +26,7 @@ interface Attempt {
   readonly onPublish: SendContext['onPublish'];
   /** Refused when sent alone. They wait for a sign that the fault is theirs. */
   readonly suspects: { readonly record: Delivery<unknown>; readonly reason: string }[];
+  hasStored: boolean;
 }
 
 /** Gets batches stored, one request after another, and settles each record as soon as its fate is known. */
@@ -50,10 +51,9 @@ export class Courier {
   }
 
   async deliver(records: readonly Delivery<unknown>[], exchange: Exchange, context: SendContext): Promise<void> {
-    const attempt: Attempt = { exchange, onPublish: context.onPublish, suspects: [] };
-    const successesBefore = this.#successes;
+    const attempt: Attempt = { exchange, onPublish: context.onPublish, suspects: [], hasStored: false };
     for (const items of this.#encode(records, context.lane !== undefined)) await this.#sendAll(items, attempt);
-    this.#judge(attempt, successesBefore);
+    this.#judge(attempt);
   }
 
   /** In groups that may share requests. Where order matters, a group ends at the first record of another. */
@@ -113,7 +113,7 @@ export class Courier {
       case 'tooLarge':
         return this.#halve(items, attempt);
       case 'refused':
-        if (items.length === 1) return void attempt.suspects.push({ record, reason: verdict.reason });
+        if (items.length === 1) return this.#suspect(record, verdict.reason, attempt);
         for (const part of split(items, verdict.suspect)) await this.#sendAll(part, attempt);
     }
   }
@@ -130,6 +130,7 @@ export class Courier {
       else record.reject(outcome.reason);
     }
     if (events > 0) {
+      attempt.hasStored = true;
       this.#successes++;
       this.#refusals = 0;
       this.#fittingBytes = Math.min(this.#fullBytes, this.#fittingBytes * REGROWTH);
@@ -146,15 +147,19 @@ export class Courier {
     await this.#sendAll(items, attempt);
   }
 
+  #suspect(record: Delivery<unknown>, reason: string, { suspects }: Attempt): void {
+    if (!this.#refusedAt.has(record)) this.#refusedAt.set(record, this.#successes);
+    suspects.push({ record, reason });
+  }
+
   /** A server that refuses everything says nothing of any one record. */
-  #judge(attempt: Attempt, successesBefore: number): void {
+  #judge(attempt: Attempt): void {
     const { suspects } = attempt;
     const [first] = suspects;
     if (!first) return;
-    const since = this.#refusedAt.get(first.record) ?? successesBefore;
-    this.#refusedAt.set(first.record, since);
+    const takesOthers = attempt.hasStored || this.#refusedAt.get(first.record) !== this.#successes;
     const inARow = this.#refusals + suspects.length;
-    if (this.#successes === since && inARow > (this.options.maxRefusals ?? DEFAULT_MAX_REFUSALS)) {
+    if (!takesOthers && inARow > (this.options.maxRefusals ?? DEFAULT_MAX_REFUSALS)) {
       const problem = `${this.service.url.host} has refused ${inARow} records in a row, each sent alone. ${first.reason}`;
       const cure =
         "Check the sink's settings against the server's log. If the records are at fault, raise maxRefusals.";
@@ -169,10 +174,10 @@ function rejectSuspects({ suspects }: Attempt): void {
   for (const { record, reason } of suspects.splice(0)) record.reject(reason);
 }
 
-/** Smaller parts, in order: around the suspect if there is one, or else halves. */
+/** Smaller parts, in order. What follows a suspect is halved too, or many bad records would take quadratic time. */
 function split(items: readonly Item[], suspect: number | undefined): (readonly Item[])[] {
   if (suspect !== undefined && items[suspect]) {
-    return [items.slice(0, suspect), items.slice(suspect, suspect + 1), items.slice(suspect + 1)];
+    return [items.slice(0, suspect), items.slice(suspect, suspect + 1), ...split(items.slice(suspect + 1), undefined)];
   }
   const middle = items.length >> 1;
   return [items.slice(0, middle), items.slice(middle)];
