@@ -1,5 +1,5 @@
 import { resolve } from 'node:path';
-import { inspect } from 'node:util';
+import { isDeepStrictEqual } from 'node:util';
 import type { CheckpointStore } from '@azure/event-hubs';
 import type { Sink } from '../../engine/sending/sink.js';
 import type { SharedBudget } from '../../engine/shared-budget.js';
@@ -15,6 +15,7 @@ import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
 import { commonSourceShape, type HubSourceConfig, type SourceConfig, type StoreConfig } from '../schema.js';
+import type { DeadLetterConfig } from '../sink-schema.js';
 import { without } from '../values.js';
 import { buildSink } from './sinks.js';
 import type { Site } from './site.js';
@@ -23,22 +24,21 @@ import { takesWholeHub } from './stateful.js';
 /** The settings of a source that the library has no option for. */
 const NOT_OPTIONS = { ...commonSourceShape, type: true };
 
+type Letters = Exclude<DeadLetterConfig, { type: 'none' }>;
+
 /** What the sources of one config have between them. */
 export interface Commons {
   readonly budget: SharedBudget;
   /** The sinks of dead letters, by their settings. */
-  readonly letterSinks: Map<string, Sink | undefined>;
+  readonly letterSinks: Map<Letters, Sink>;
 }
 
 /** `config` has its defaults. Undefined if the library refuses it, which is then among the findings. */
 export function buildSource(name: string, config: SourceConfig, site: Site & Commons): Source<unknown> | undefined {
-  const { findings, logger, workers, letterSinks } = site;
+  const { findings, logger, workers } = site;
   const path = ['sources', name];
   const letters = config.deadLetter?.type === 'none' ? undefined : config.deadLetter;
-  const key = inspect(letters, { depth: null, sorted: true, maxArrayLength: null, maxStringLength: null });
-  const sink =
-    letterSinks.get(key) ?? (letters && findings.attempt([...path, 'deadLetter'], () => buildSink(letters, site)));
-  letterSinks.set(key, sink);
+  const sink = letters && findings.attempt([...path, 'deadLetter'], () => letterSinkOf(letters, site));
   const isDry = config.type === 'eventHubs' && config.dryRun;
   // To keep no dead letters is to ask for less than the library's default, which would end the run.
   const rejects = sink && !isDry ? { deadLetter: sink } : { onReject: config.onReject ?? 'report' };
@@ -60,6 +60,14 @@ export function buildSource(name: string, config: SourceConfig, site: Site & Com
     const paths = [files].flat().map((file) => resolve(site.root, file));
     return fromFile(paths, { ...options, ...common });
   });
+}
+
+/** The hubs of a list have the same dead letters, and two writers would tear a file. */
+function letterSinkOf(letters: Letters, site: Site & Commons): Sink {
+  for (const [settings, sink] of site.letterSinks) if (isDeepStrictEqual(settings, letters)) return sink;
+  const sink = buildSink(letters, site);
+  site.letterSinks.set(letters, sink);
+  return sink;
 }
 
 export function hubOptions(name: string, config: HubSourceConfig, site: Site): EventHubsSourceOptions {
