@@ -14,6 +14,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<{ define(command: Command)
   send: () => import('./send.js'),
   tail: () => import('./tail.js'),
   lag: () => import('./lag.js'),
+  checkpoints: () => import('./checkpoints.js'),
   state: () => import('./state.js'),
   replay: () => import('./replay.js'),
 };

@@ -10,12 +10,13 @@ import type { Logger } from '../support/logger.js';
 import { addMonitorFlags, type MonitorFlags, startMonitor } from './monitor/monitor.js';
 import { type Controls, isModule, type Order } from './run/order.js';
 import { Replica } from './run/replica.js';
+import { addRerunFlags, announceRerun, inRerunTerms, type RerunFlags, rerunInterrupted, rerunOf } from './run/rerun.js';
 import { announceDryRun, noTotals, printOutputs, requireNothingQueued, summaryOf } from './run/totals.js';
 import { runWorkers } from './run/workers.js';
 import { between, nameAndValue, usageError } from './support/flag-values.js';
 import { untilPrinted } from './support/terminal.js';
 
-interface Flags extends MonitorFlags {
+interface Flags extends MonitorFlags, RerunFlags {
   readonly untilCaughtUp?: true;
   readonly dryRun?: true;
   readonly workers?: number;
@@ -33,21 +34,33 @@ export function define(command: Command): void {
     .option('--workers <count>', 'run on this many threads; needs blob checkpoints or Kafka (default: 1)', workerCount)
     .option('--cap-workers', 'start no more workers than there are cores')
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue);
-  addMonitorFlags(command).action((file: string, flags: Flags) => untilPrinted(run(file, flags)));
+  addMonitorFlags(addRerunFlags(command)).action((file: string, flags: Flags) => untilPrinted(run(file, flags)));
 }
 
-async function run(file: string, flags: Flags): Promise<void> {
+async function run(file: string, { from, to, consumerGroup, ...flags }: Flags): Promise<void> {
+  const rerun = rerunOf({ from, to, consumerGroup });
   const { untilCaughtUp = false, dryRun = false, input: inputs, workers: _workers, capWorkers, ...monitoring } = flags;
   if (isModule(file) && inputs) throw usageError('A module takes no --input.');
-  // A dry run takes no partitions, so each worker would read them all.
-  const asked = dryRun ? 1 : flags.workers;
+  // These take no partitions, so each worker would read them all.
+  const isAlone = dryRun || rerun !== undefined;
+  const asked = isAlone ? 1 : flags.workers;
   const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs, workers: asked });
   const config = loaded?.config;
   const most = (capWorkers ?? config?.capWorkers) ? availableParallelism() : MAX_WORKERS;
   const wanted = Math.min(asked ?? config?.workers ?? 1, most);
-  const workers = loaded && !dryRun ? Math.max(wanted, await workersForQueues(loaded)) : wanted;
+  const workers = loaded && !isAlone ? Math.max(wanted, await workersForQueues(loaded)) : wanted;
   const monitorFlags = { ...monitoring, logLevel: monitoring.logLevel ?? config?.logLevel };
-  const order: Order = { file, inputs, untilCaughtUp, dryRun, workers, worker: 1, runId: randomUUID(), monitorFlags };
+  const order: Order = {
+    file,
+    inputs,
+    untilCaughtUp,
+    dryRun,
+    rerun,
+    workers,
+    worker: 1,
+    runId: randomUUID(),
+    monitorFlags,
+  };
 
   const replica = workers === 1 ? new Replica(order, loaded) : undefined;
   const { logger, announce, close } = await startMonitor(monitorFlags, () => replica?.readings() ?? []);
@@ -57,15 +70,19 @@ async function run(file: string, flags: Flags): Promise<void> {
       const message = `Starting ${workers} workers, not ${wanted}, since worker ${workers} has records in a disk queue.`;
       logger.warn({ type: 'config' }, message);
     }
+    if (rerun) announceRerun(rerun, logger);
     if (dryRun) announceDryRun(logger);
     else if (loaded) await requireSoundState(loaded, logger);
     const controls = listenToSignals(logger);
     const totals = noTotals();
     const running = replica ? replica.run(controls, logger, totals) : runWorkers(order, controls, logger, totals);
     await running.finally(() => announce(...summaryOf(totals)));
+    if (rerun && controls.stop.aborted) throw rerunInterrupted();
     if (untilCaughtUp || !controls.stop.aborted) requireNothingQueued(totals);
     if (dryRun) announceDryRun(logger, totals);
     else if (config) printOutputs(config, totals);
+  } catch (error) {
+    throw rerun ? inRerunTerms(error) : error;
   } finally {
     await close();
   }

@@ -5,7 +5,7 @@ import type { Delivery } from '../engine/tracking/delivery.js';
 import { type EncodingOptions, encodingShape, writingOptionsOf } from '../records/encodings/options.js';
 import { createStreamEncoder } from '../records/encodings/stream-encoder.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
-import { ownPath } from '../support/host.js';
+import { currentHost, ownPath, rerunPath } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { OutputPath, statIfThere } from './files/output-path.js';
@@ -34,7 +34,22 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
     // Dead letters differ in their fields, so a table would refuse some, and `replay` reads only JSON.
     const encoder = await createStreamEncoder(isPrivate ? { ...named, encoding: encoding.encoding } : named);
     const isShared = own !== absolute && (await statIfThere(absolute))?.isCharacterDevice();
-    return new OutputPath(isShared ? absolute : own, encoder, isPrivate);
+    const usual = new OutputPath(isShared ? absolute : own, encoder, isPrivate);
+    const { rerun, logger } = currentHost() ?? {};
+    if (!rerun || !(await isLiveRuns(usual, isPrivate))) return usual;
+    destination.name = rerunPath(given, rerun);
+    const message = `Another process is writing to ${given}, so this run writes to ${destination.name}.`;
+    if (!isPrivate) logger?.warn({ type: 'ownFile', path: destination.name }, message);
+    return new OutputPath(rerunPath(absolute, rerun), encoder, isPrivate);
+  }
+
+  /** A file of dead letters always is, even while that run is down. Any other failure is met again by the first write. */
+  async function isLiveRuns(usual: OutputPath, isPrivate: boolean): Promise<boolean> {
+    if (isPrivate) return !(await statIfThere(absolute))?.isCharacterDevice();
+    return usual.append([]).then(
+      () => false,
+      (error: unknown) => hasCode(error, 'file-in-use'),
+    );
   }
 
   async function append(records: readonly Delivery<unknown>[], isPrivate = false): Promise<void> {
@@ -42,7 +57,7 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
     try {
       await (await output).append(records);
     } catch (error) {
-      throw error instanceof RxhubError ? error : unwritable(given, error);
+      throw error instanceof RxhubError ? error : unwritable(destination.name, error);
     }
   }
 

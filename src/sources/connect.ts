@@ -2,12 +2,16 @@ import { randomUUID } from 'node:crypto';
 import { channel } from 'node:diagnostics_channel';
 import type { CheckpointStore } from '@azure/event-hubs';
 import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
+import type { EditableTransport } from '../engine/reading/positions.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { StateScope } from '../engine/state/store.js';
 import { FencingStore, groupNamed } from '../stores/checkpoints.js';
-import { isShared } from '../stores/memory.js';
+import { storeEditor } from '../stores/editor.js';
+import { FileStore } from '../stores/file.js';
+import { isShared, memoryCheckpoints } from '../stores/memory.js';
 import type { StateBackend } from '../stores/state/backend.js';
 import { Journal } from '../stores/state/journal.js';
+import { memoryBackend } from '../stores/state/memory-backend.js';
 import { createStoreGroup } from '../stores/store-group.js';
 import { systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
@@ -15,10 +19,16 @@ import { ownShare } from '../support/host.js';
 import { defaultLogger } from '../support/logger.js';
 import type { HubSettings } from './event-hubs-options.js';
 
-/** Published on `STATE_CHANNEL` as a source is made, so that `rxhub state` finds the state of a user's module. */
-export interface StateAnnouncement {
+/** What a source stores. It is published on `STATE_CHANNEL`, so that commands find that of a user's module. */
+export interface StoredGroup {
   readonly name: string;
+  readonly consumerGroup: string;
+  /** Undefined if it can keep no state. */
   readonly backend: StateBackend | undefined;
+  /** Whether its checkpoints end with the process. */
+  readonly isInMemory: boolean;
+  /** Joins no group. */
+  open(): Promise<EditableTransport>;
 }
 
 /** Private, though any code can subscribe to it: its name and its messages may change in any release. */
@@ -35,6 +45,7 @@ export async function createTransport(
   store: CheckpointStore,
   scope?: StateScope,
 ): Promise<Transport> {
+  if (settings.endPosition) return connectApart(settings);
   if (!scope) return connect(settings, store, false);
   const backend = stateBackendOf(settings, store);
   if (!backend) throw stateStoreNeeded(settings);
@@ -44,18 +55,37 @@ export async function createTransport(
   return { ...(await connect(settings, store, scope === 'hub')), state, protocol: connection.protocol };
 }
 
+/** For a period: over either protocol, a group and a state that are empty, and that nobody else has. */
+async function connectApart(given: HubSettings): Promise<Transport> {
+  const settings = { ...given, dryRun: true, ownerId: given.ownerId ?? randomUUID() };
+  const store = memoryCheckpoints();
+  const { client } = await connect(settings, store, false);
+  const { host: namespace, eventHub } = settings.connection;
+  const group = createStoreGroup({ ...settings, store, client, namespace, eventHub });
+  return { client, group, state: new Journal(memoryBackend(), systemClock) };
+}
+
 /** Undefined if the source has nowhere to keep state. `store` has its checkpoints. */
-export function stateBackendOf(settings: HubSettings, store: CheckpointStore): StateBackend | undefined {
+function stateBackendOf(settings: HubSettings, store: CheckpointStore): StateBackend | undefined {
   const { connection, consumerGroup, stateStore } = settings;
   const home = stateStore ?? (connection.protocol === 'amqp' ? store : undefined);
   if (!(home instanceof FencingStore)) return undefined;
   return home.stateOf(groupNamed(connection.host, connection.eventHub, consumerGroup));
 }
 
+export function storedGroupOf(settings: HubSettings, store: CheckpointStore): StoredGroup {
+  const { connection, consumerGroup } = settings;
+  return {
+    name: `${connection.eventHub}/${consumerGroup}`,
+    consumerGroup,
+    backend: stateBackendOf(settings, store),
+    isInMemory: connection.protocol === 'amqp' && !isShared(store) && !(store instanceof FileStore),
+    open: () => connect({ ...settings, dryRun: true }, store, false),
+  };
+}
+
 export function announceState(settings: HubSettings, store: CheckpointStore): void {
-  if (!announcements.hasSubscribers) return;
-  const name = `${settings.connection.eventHub}/${settings.consumerGroup}`;
-  announcements.publish({ name, backend: stateBackendOf(settings, store) } satisfies StateAnnouncement);
+  if (announcements.hasSubscribers) announcements.publish(storedGroupOf(settings, store));
 }
 
 function stateStoreNeeded({ connection, stateStore }: HubSettings): RxhubError {
@@ -65,11 +95,14 @@ function stateStoreNeeded({ connection, stateStore }: HubSettings): RxhubError {
   return new RxhubError('state-store-needed', problem, { setting: 'stateStore', cure });
 }
 
-async function connect(settings: HubSettings, store: CheckpointStore, takesWholeHub: boolean): Promise<Transport> {
-  const { connection, ownerId = randomUUID(), dryRun = false } = settings;
+async function connect(
+  settings: HubSettings,
+  store: CheckpointStore,
+  takesWholeHub: boolean,
+): Promise<EditableTransport> {
+  const { connection, ownerId = randomUUID(), dryRun = false, logger = defaultLogger } = settings;
   if (connection.protocol === 'kafka') {
     const { createKafkaTransport } = await import('../protocols/kafka/transport.js');
-    const { logger = defaultLogger } = settings;
     const maxBufferBytes = ownShare(settings.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, !takesWholeHub);
     return createKafkaTransport({ ...settings, identifier: ownerId, maxBufferBytes, logger, dryRun, takesWholeHub });
   }
@@ -81,5 +114,7 @@ async function connect(settings: HubSettings, store: CheckpointStore, takesWhole
   const client = createClient({ ...settings, identifier: ownerId, exclusive: isShared(store) && !dryRun });
   const { host: namespace, eventHub } = connection;
   const group = createStoreGroup({ ...settings, store, client, namespace, eventHub, ownerId, takesWholeHub });
-  return { client, group };
+  const name = groupNamed(namespace, eventHub, settings.consumerGroup);
+  const context = { name, hub: client, clock: systemClock, logger, signal: new AbortController().signal };
+  return { client, group, editor: storeEditor(store, context, settings.ownershipExpiryMs) };
 }

@@ -1,5 +1,6 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import { DEFAULT_BUFFER_BYTES, DEFAULT_STATE_BYTES, type ReadOptions, type SourceOptions } from '../engine/options.js';
+import { DEFAULT_BUFFER_BYTES, DEFAULT_STATE_BYTES, type SourceOptions } from '../engine/options.js';
+import type { PeriodOptions } from '../engine/reading/period.js';
 import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { Reader, Run } from '../engine/run.js';
@@ -17,14 +18,19 @@ import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.j
 export function sourceAt<T>(
   endpoint: Endpoint,
   given: SourceOptions,
-  createReader: (run: Run<T>) => Reader,
+  createOwnReader: (run: Run<T>) => Reader,
   { clock = systemClock, isHot }: { readonly clock?: Clock; readonly isHot?: boolean } = {},
 ): Source<T> {
   const options = hostedOptions(given, endpoint);
   const createProbe = (run: Run<T>): Telemetry => new Telemetry(run, endpoint, options.tags);
   const { name, address: logHost } = endpoint;
   const kind = { name, logHost, isHub: isHub(endpoint), isHot };
+  const createReader = currentHost()?.rerun && !kind.isHub ? refuseRerun : createOwnReader;
   return createSource({ ...kind, options, clock, waitsOut, createProbe, createReader });
+}
+
+function refuseRerun({ name }: Pick<Run<unknown>, 'name'>): never {
+  throw new RxhubError('invalid-option', `${name} is no hub, so --from and --to cannot apply to it.`);
 }
 
 /** What spans and metrics call a source that is no hub. */
@@ -35,7 +41,7 @@ export function localEndpoint(name: string): Endpoint {
 /** Reads a hub through whatever transport `connect` gives each subscription. `options` are checked already. */
 export function hubSource(
   endpoint: Endpoint,
-  options: ReadOptions,
+  options: PeriodOptions,
   connect: (scope?: StateScope) => Promise<Transport>,
   clock?: Clock,
 ): Source<Payload> {
@@ -53,7 +59,7 @@ export function hubSource(
     run.budget.limitBytes = ownShare(maxBufferBytes, isSharedOut);
     if (!isSharedOut && worker > 1) return emptyReader(run);
     if (!isSharedOut && workers > 1) run.logger.warn({ source: run.name, type: 'oneWorker' }, oneWorker(workers));
-    return new Supervisor(run, options, connect);
+    return new Supervisor(run, options.endPosition ? { ...options, dryRun: true } : options, connect);
   };
   return sourceAt(endpoint, { ...options, ...limits, onReject }, createReader, { clock });
 }
@@ -92,6 +98,13 @@ export function hostedSettings(settings: HubSettings): HubSettings {
     ownerId: host.workers > 1 ? `${ownerId.slice(0, 60)}-${host.worker}` : ownerId,
     stopWhenCaughtUp: host.untilCaughtUp || settings.stopWhenCaughtUp,
     dryRun: host.dryRun || settings.dryRun,
+    ...(host.rerun && {
+      startPosition: host.rerun.from ?? 'earliest',
+      endPosition: host.rerun.to,
+      consumerGroup: host.rerun.consumerGroup ?? settings.consumerGroup,
+      stopWhenCaughtUp: host.untilCaughtUp,
+      stopAfterEvents: undefined,
+    }),
   };
 }
 
@@ -101,6 +114,7 @@ export function requireShareable(hub: EventHubsSourceOptions | undefined, worker
   const problem = `Each of ${workers} workers would read everything.`;
   if (!hub) throw new RxhubError('invalid-option', problem, { cure: 'Only a hub can be shared out: use one worker.' });
   if (hub.dryRun) throw new RxhubError('invalid-option', problem, { cure: 'A dry run needs one worker.' });
+  if (hub.endPosition) throw new RxhubError('invalid-option', problem, { cure: 'An endPosition needs one worker.' });
   if (hub.protocol === 'kafka' || (hub.checkpoints && isShared(hub.checkpoints))) return;
   const cure = 'More than one needs blob checkpoints, or the Kafka protocol.';
   throw new RxhubError('invalid-option', problem, { setting: 'checkpoints', cure });

@@ -1,11 +1,12 @@
 import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
 import { type Connection, type ConnectionOptions, connectionShape, resolveConnection } from '../azure/connection.js';
-import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, sourceShape } from '../engine/options.js';
+import { DEFAULT_BALANCE_INTERVAL_MS, sourceShape } from '../engine/options.js';
+import type { PeriodOptions } from '../engine/reading/period.js';
 import { type KafkaSourceOptions, kafkaSourceShape } from '../protocols/kafka/options.js';
 import { delayMs, implementing, invalidOption, parseOptions, periodMs, positiveInteger } from '../support/options.js';
 
-export interface EventHubsSourceOptions extends ConnectionOptions, ReadOptions, KafkaSourceOptions {
+export interface EventHubsSourceOptions extends ConnectionOptions, PeriodOptions, KafkaSourceOptions {
   /** Default `amqp`. */
   readonly protocol?: 'amqp' | 'kafka' | undefined;
   /** Default `$Default`. */
@@ -76,6 +77,9 @@ export const eventHubsSourceSchema = z.strictObject({
   dryRun: z.boolean().optional(),
 });
 
+/** A config has no `endPosition`: the flags of `rxhub run` give all its sources one period. */
+const librarySchema = eventHubsSourceSchema.extend({ endPosition: z.date().optional() });
+
 const ONLY_FOR: Readonly<Record<'amqp' | 'kafka', readonly (keyof EventHubsSourceOptions)[]>> = {
   amqp: ['checkpoints', 'ownershipExpiryMs', 'receiver'],
   kafka: ['sessionTimeoutMs', 'heartbeatIntervalMs'],
@@ -83,11 +87,15 @@ const ONLY_FOR: Readonly<Record<'amqp' | 'kafka', readonly (keyof EventHubsSourc
 
 /** `owner` is the public function whose options these are. Nothing connects yet. */
 export function resolveHubSettings(owner: string, given: EventHubsSourceOptions): HubSettings {
-  const options: EventHubsSourceOptions = parseOptions(owner, eventHubsSourceSchema, given);
+  const options: EventHubsSourceOptions = parseOptions(owner, librarySchema, given);
   const connection = resolveConnection(owner, options);
   const other = connection.protocol === 'amqp' ? 'kafka' : 'amqp';
   const misfit = ONLY_FOR[other].find((name) => options[name] !== undefined);
   if (misfit) throw invalidOption(owner, misfit, `needs protocol '${other}'.`, 'Leave it out.');
+  const { startPosition: start, endPosition: end } = options;
+  if (end && start instanceof Date && start >= end) {
+    throw invalidOption(owner, 'endPosition', 'is not after startPosition.', 'The end is excluded, so make it later.');
+  }
   const { consumerGroup = '$Default', balanceIntervalMs = DEFAULT_BALANCE_INTERVAL_MS } = options;
   const { ownershipExpiryMs = Math.max(60_000, 6 * balanceIntervalMs) } = options;
   if (ownershipExpiryMs < 2 * balanceIntervalMs) {

@@ -21,11 +21,11 @@ const IN_MEMORY =
  */
 export function fromEventHubs(options: EventHubsSourceOptions): Source<Payload> {
   const settings = hostedSettings(resolveHubSettings('fromEventHubs', options));
-  const { connection, consumerGroup, checkpoints, dryRun, logger = defaultLogger } = settings;
+  const { connection, consumerGroup, checkpoints, dryRun, endPosition, logger = defaultLogger } = settings;
   // Made here, not for each subscription, so that it outlives a `retry()`.
   const store = checkpoints ?? memoryCheckpoints();
   announceState(settings, store);
-  const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun;
+  const isForgetful = connection.protocol === 'amqp' && checkpoints === undefined && !dryRun && !endPosition;
   const warnings = [...connection.warnings, ...(isForgetful ? [IN_MEMORY] : [])];
   const connect = (scope?: StateScope): Promise<Transport> => {
     if (scope !== 'hub') requireShareable(settings, currentHost()?.workers ?? 1);

@@ -1,8 +1,9 @@
-import { readFile } from 'node:fs/promises';
+import { readFile, realpath } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import type { CheckpointStore } from '@azure/event-hubs';
 import { z } from 'zod';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
+import { tryLockName, type Unlock } from '../support/lock.js';
 import { parseOptions } from '../support/options.js';
 import { coalesce } from '../support/turns.js';
 import { type GroupName, groupKey, groupPartitionKey } from './checkpoints.js';
@@ -60,6 +61,11 @@ export class FileStore extends LocalStore {
   override async updateCheckpoint(checkpoint: LocalCheckpoint): Promise<void> {
     this.#unwritten.set(groupPartitionKey(checkpoint), parseOptions('updateCheckpoint', entrySchema, checkpoint));
     await this.#flush();
+  }
+
+  /** A file has no ownership, so this is how a reader shows that it is there. Undefined if another has shown that. */
+  async tryLock(group: GroupName): Promise<Unlock | undefined> {
+    return tryLockName((await realpath(this.#path).catch(() => this.#path)) + groupKey(group));
   }
 
   /** As it was on record. If it was not, `present` goes there. */

@@ -2,14 +2,13 @@
 
 import type { OperationOptions } from '@azure/event-hubs';
 import { z } from 'zod';
-import type { Checkpoint, HubEvent, PartitionRange, Receiver } from '../engine/reading/transport.js';
-import { withDeadline } from '../support/deadline.js';
+import { eventFrom } from '../engine/reading/positions.js';
+import type { Checkpoint, HubEvent, PartitionRange } from '../engine/reading/transport.js';
 import { hasCode, RxhubError } from '../support/errors.js';
 import type { BlobRecord, Container, Folder } from './blob-container.js';
 import { type GroupContext, usableCheckpoint } from './checkpoints.js';
 
 const MAX_LEASE_BYTES = 4096;
-const READ_EVENT_TIMEOUT_MS = 15_000;
 
 /** .NET writes `SequenceNumber`, and Java `sequenceNumber`. */
 const leaseSchema = z
@@ -60,23 +59,14 @@ export async function fitsHub(lease: Checkpoint, id: string, group: GroupContext
 async function readEvent(
   sequenceNumber: number,
   partitionId: string,
-  { firstSequenceNumber, last }: PartitionRange,
+  range: PartitionRange,
   { hub, clock, signal }: GroupContext,
 ): Promise<HubEvent | undefined> {
-  const after = sequenceNumber === firstSequenceNumber ? { offset: '-1' } : { sequenceNumber: sequenceNumber - 1 };
-  let receiver: Receiver | undefined;
-  const read = (): Promise<HubEvent | undefined> =>
-    new Promise((resolve, failed) => {
-      receiver = hub.openReceiver(partitionId, after, { events: ([first]) => resolve(first), failed });
-      receiver.request(1);
-    });
   try {
-    return await withDeadline({ ms: READ_EVENT_TIMEOUT_MS, clock, signal }, read);
+    return await eventFrom(sequenceNumber, { hub, partitionId, range, clock, signal });
   } catch (error) {
-    const isPastEnd = hasCode(error, 'timeout') && sequenceNumber > last.sequenceNumber;
+    const isPastEnd = hasCode(error, 'timeout') && sequenceNumber > range.last.sequenceNumber;
     if (isPastEnd || hasCode(error, 'position-out-of-range')) return undefined;
     throw error;
-  } finally {
-    await receiver?.close();
   }
 }

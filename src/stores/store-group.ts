@@ -3,10 +3,12 @@ import type { ConsumerGroup, GroupListener, HubClient } from '../engine/reading/
 import { type Clock, sleep, systemClock } from '../support/clock.js';
 import { withDeadline } from '../support/deadline.js';
 import { RxhubError } from '../support/errors.js';
+import type { Unlock } from '../support/lock.js';
 import { defaultLogger, type Logger } from '../support/logger.js';
 import { Assignments, type Replica } from './assignments.js';
 import { Balancer, roundMs } from './balancer.js';
 import { groupNamed, stolen } from './checkpoints.js';
+import { FileStore } from './file.js';
 import { isShared } from './memory.js';
 import { ownerName } from './owner-name.js';
 import { Roster } from './roster.js';
@@ -44,6 +46,7 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
   const isAlone = dryRun || !isShared(options.store);
   const balancer = isAlone ? undefined : new Balancer(new Roster(store, replica), assignments, replica, leaving.signal);
   let left: Promise<void> | undefined;
+  let presence: Promise<Unlock | undefined> | undefined;
 
   async function isOwner(id: string): Promise<boolean> {
     if (isAlone) return true;
@@ -73,6 +76,7 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
     for (const id of assignments.partitionIds) assignments.drop(id);
     // Whatever fails here is cured by the expiry.
     await withDeadline({ ms: LEAVE_TIMEOUT_MS, clock }, () => balancer?.release()).catch(() => {});
+    if (presence) await (await presence)?.();
     closing.abort(new RxhubError('closed', 'The source has left its consumer group.'));
   }
 
@@ -85,6 +89,9 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
       const recorded = await store.firstPartitionCount(dryRun ? undefined : length);
       listener.began(Math.min(recorded ?? length, length));
       if (leaving.signal.aborted) return;
+      // Only for `rxhub checkpoints` to see. Without it, a position that is moved under us is still found as a conflict.
+      if (options.store instanceof FileStore && !dryRun)
+        presence ??= options.store.tryLock(name).catch(() => undefined);
       grantIfAlone();
       await balancer?.step('round').catch((error: Error) => {
         if (assignments.isEmpty) throw error;

@@ -4,11 +4,21 @@ import { basename, dirname, join } from 'node:path';
 import { hasCode } from './errors.js';
 import type { Logger } from './logger.js';
 
+/** A run of one period of enqueued time, beside whatever else is running. */
+export interface Rerun {
+  /** Undefined for the oldest event. */
+  readonly from: Date | undefined;
+  /** Excluded. */
+  readonly to: Date;
+  readonly consumerGroup: string | undefined;
+}
+
 export interface Host {
   /** For sources that name none. */
   readonly logger: Logger;
   readonly dryRun: boolean;
   readonly untilCaughtUp: boolean;
+  readonly rerun?: Rerun | undefined;
   readonly workers: number;
   /** This thread's number among them, from 1. */
   readonly worker: number;
@@ -42,5 +52,15 @@ export function ownShare(bytes: number, isSharedOut: boolean): number {
 /** `out.csv` is `out.worker-2.csv` to the second worker. The first keeps the name, so it takes over from a lone run. */
 export function ownPath(path: string): string {
   const worker = currentHost()?.worker ?? 1;
-  return worker === 1 ? path : join(dirname(path), basename(path).replace(/^\.?[^.]*/, `$&.worker-${worker}`));
+  return worker === 1 ? path : marked(path, `worker-${worker}`);
+}
+
+/** `out.csv` is `out.rerun-20250603T090000Z-20250603T100000Z.csv`. */
+export function rerunPath(path: string, { from, to }: Rerun): string {
+  const times = [from, to].map((time) => time?.toISOString().replace(/[-:]|\.\d+/g, '') ?? 'earliest');
+  return marked(path, ['rerun', ...times].join('-'));
+}
+
+function marked(path: string, mark: string): string {
+  return join(dirname(path), basename(path).replace(/^\.?[^.]*/, `$&.${mark}`));
 }

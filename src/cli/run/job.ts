@@ -40,7 +40,7 @@ export class Job {
     private readonly plan: Plan,
     private readonly stop: AbortSignal,
     private readonly logger: Logger,
-    private readonly untilCaughtUp: boolean,
+    private readonly isToEnd: boolean,
   ) {}
 
   /** A source that has stopped on purpose is not unwell for that. One with no budget is another worker's to read. */
@@ -64,7 +64,7 @@ export class Job {
   }
 
   async #runOnce(run: Observable<unknown>): Promise<void> {
-    const maxRefusals = this.untilCaughtUp ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
+    const maxRefusals = this.isToEnd ? MAX_REFUSALS_TO_CATCH_UP : Number.POSITIVE_INFINITY;
     // A sink tries to open again by itself, so that a source which cannot be read twice loses nothing.
     let opens = 0;
     const hopeless = this.plan.events.pipe(

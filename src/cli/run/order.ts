@@ -9,6 +9,11 @@ export interface Order extends Omit<Host, 'logger'> {
   readonly monitorFlags: MonitorFlags;
 }
 
+/** Whether the run has an end of its own, and so follows no schedule. */
+export function isToEnd({ untilCaughtUp, rerun }: Order): boolean {
+  return untilCaughtUp || rerun !== undefined;
+}
+
 export function isModule(file: string): boolean {
   return /\.[cm]?js$/i.test(file);
 }

@@ -13,16 +13,17 @@ import type { Logger } from '../../support/logger.js';
 import { counted } from '../../support/units.js';
 import type { Announced } from './announced.js';
 import type { Plan } from './job.js';
-import type { Order } from './order.js';
+import { isToEnd, type Order } from './order.js';
+import { GROUP_HELD } from './rerun.js';
 import { addReceipt, type Totals } from './totals.js';
 
 /** A plan for each source of a config. */
 export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Circumstances, totals: Totals): Plan[] {
   const pipelines = assemble(loaded, circumstances);
   loaded.findings.throwIfAny();
-  return pipelines.map((pipeline) => {
+  return (order.rerun ? ofHubs(pipelines, circumstances.logger) : pipelines).map((pipeline) => {
     const { name, source, receipts, config } = pipeline;
-    const schedule = order.untilCaughtUp ? undefined : pipeline.schedule;
+    const schedule = isToEnd(order) ? undefined : pipeline.schedule;
     return {
       name,
       run: receipts.pipe(
@@ -33,12 +34,26 @@ export function planConfig(loaded: LoadedConfig, order: Order, circumstances: Ci
       ),
       schedule,
       preparation: schedule && !order.dryRun ? pinStart(pipeline) : undefined,
-      finalCodes: loaded.dialect?.finalCodes,
+      finalCodes: [...(loaded.dialect?.finalCodes ?? []), ...finalCodesOf(order)],
       events: source.events,
       sources: () => [source],
       canResume: () => config.type === 'eventHubs',
     };
   });
+}
+
+function finalCodesOf({ rerun }: Order): string[] {
+  return rerun ? [GROUP_HELD] : [];
+}
+
+/** Only a hub has enqueued times. */
+function ofHubs(pipelines: readonly Pipeline[], logger: Logger): Pipeline[] {
+  const hubs = pipelines.filter(({ config }) => config.type === 'eventHubs');
+  if (hubs.length === 0) throw new RxhubError('invalid-option', '--from and --to need a source that reads a hub.');
+  for (const { name } of pipelines.filter((pipeline) => !hubs.includes(pipeline))) {
+    logger.warn({ source: name, type: 'rerun' }, `${name} is no hub, and is left out of this run.`);
+  }
+  return hubs;
 }
 
 /** Their records count as delivered, so the totals alone would not explain why nothing came out. */
@@ -92,6 +107,7 @@ export async function planModule(order: Order, announced: Announced, stop: Abort
   return {
     name: order.file,
     run: pipeline.pipe(takeUntil(stopsWithNoSource)),
+    finalCodes: finalCodesOf(order),
     events: announced.events,
     sources: () => announced.all.map(({ source }) => source),
     canResume: () => announced.all.every(({ isHub }) => isHub),

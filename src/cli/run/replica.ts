@@ -10,7 +10,7 @@ import type { Reading } from '../monitor/readings.js';
 import { Announced } from './announced.js';
 import { Job, type Plan } from './job.js';
 import { failureOf } from './messages.js';
-import type { Controls, Order } from './order.js';
+import { type Controls, isToEnd, type Order } from './order.js';
 import { planConfig, planModule, reloadRules } from './plans.js';
 import type { Totals } from './totals.js';
 
@@ -57,7 +57,7 @@ export class Replica {
       const plans: Plan[] = loaded
         ? planConfig(loaded, order, { logger, workers: order.workers, reloads, hangups: controls.reloads }, totals)
         : [await planModule(order, announced, stop)];
-      this.#jobs = plans.map((plan) => new Job(plan, stop, logger, order.untilCaughtUp));
+      this.#jobs = plans.map((plan) => new Job(plan, stop, logger, isToEnd(order)));
       const tasks = loaded?.dialect?.runsInTurn ? [inTurn(this.#jobs)] : this.#jobs.map((job) => job.run());
       await together(tasks, failure, logger);
     } finally {

@@ -1,9 +1,9 @@
 import type { Journal } from '../../stores/state/journal.js';
-import { hasCode, RxhubError } from '../../support/errors.js';
+import { RxhubError } from '../../support/errors.js';
 import { usageError } from '../support/flag-values.js';
 import { say } from '../support/terminal.js';
 import type { SourceStore } from './find.js';
-import { isoTime, NOTHING_STORED, noSuchStep } from './reading.js';
+import { isoTime, isUnreadable, NOTHING_STORED, noSuchStep } from './reading.js';
 
 /** One unit that has something to delete. */
 interface Target {
@@ -44,8 +44,7 @@ async function targetsIn(stores: readonly SourceStore[], step: string | undefine
         const isTarget = step === undefined ? header !== undefined : steps.includes(step);
         if (isTarget) targets.push({ source, journal, unit, heldAt: owner === undefined ? undefined : writtenAt });
       } catch (error) {
-        const isUnreadable = hasCode(error, 'state-damaged') || hasCode(error, 'state-too-new');
-        if (!isUnreadable || step !== undefined) throw error;
+        if (!isUnreadable(error) || step !== undefined) throw error;
         targets.push({ source, journal, unit });
       }
     }

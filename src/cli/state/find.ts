@@ -7,10 +7,9 @@ import { windowsOf } from '../../config/assembly/stateful.js';
 import { type LoadedConfig, loadConfig } from '../../config/load.js';
 import type { Step } from '../../config/step-schema.js';
 import { SOURCE_CHANNEL } from '../../engine/source.js';
-import { STATE_CHANNEL, type StateAnnouncement, stateBackendOf } from '../../sources/connect.js';
+import { STATE_CHANNEL, type StoredGroup, storedGroupOf } from '../../sources/connect.js';
 import { resolveHubSettings } from '../../sources/event-hubs-options.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
-import type { StateBackend } from '../../stores/state/backend.js';
 import { Journal } from '../../stores/state/journal.js';
 import { systemClock } from '../../support/clock.js';
 import { installHost } from '../../support/host.js';
@@ -33,27 +32,36 @@ export interface SourceStore {
   readonly windows: readonly NonNullable<Step['window']>[];
 }
 
-/** By the source's name. Undefined for a source that can keep no state. */
-type Backends = Map<string, StateBackend | undefined>;
+/** By the source's name. */
+type Groups = Map<string, StoredGroup>;
+
+/** Those of the file's hub sources, or of the one that was asked for. */
+export async function findGroups(
+  file: string,
+  { source: asked, input: inputs }: SourceFlags,
+): Promise<{ readonly groups: Groups; readonly loaded: LoadedConfig | undefined }> {
+  if (isModule(file) && inputs) throw usageError('A module takes no --input.');
+  const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs });
+  const groups = loaded ? groupsOf(loaded) : await groupsOfModule(file);
+  if (groups.size === 0) {
+    const cure = isModule(file) ? 'Call fromEventHubs() as the pipeline is built, and not within defer().' : undefined;
+    throw usageError(`${file} has no source that reads a hub, and only those store positions and state.`, cure);
+  }
+  if (asked !== undefined && !groups.has(asked)) {
+    throw usageError(`${file} has no such source.`, `Give --source one of: ${[...groups.keys()].join(', ')}.`);
+  }
+  return { groups: new Map([...groups].filter(([source]) => source === (asked ?? source))), loaded };
+}
 
 export async function withStores(
   file: string,
-  { source: asked, input: inputs }: SourceFlags,
+  flags: SourceFlags,
   use: (stores: readonly SourceStore[]) => Promise<void>,
 ): Promise<void> {
-  if (isModule(file) && inputs) throw usageError('A module takes no --input.');
-  const loaded = isModule(file) ? undefined : await loadConfig(file, { inputs });
-  const backends = loaded ? backendsOf(loaded) : await backendsOfModule(file);
-  if (backends.size === 0) {
-    const cure = isModule(file) ? 'Call fromEventHubs() as the pipeline is built, and not within defer().' : undefined;
-    throw usageError(`${file} has no source that reads a hub, and only those store state.`, cure);
-  }
-  if (asked !== undefined && !backends.has(asked)) {
-    throw usageError(`${file} has no such source.`, `Give --source one of: ${[...backends.keys()].join(', ')}.`);
-  }
+  const { groups, loaded } = await findGroups(file, flags);
   const stores: SourceStore[] = [];
-  for (const [source, backend] of backends) {
-    if (!backend || source !== (asked ?? source)) continue;
+  for (const [source, { backend }] of groups) {
+    if (!backend) continue;
     const units = (await backend.units()).sort((a, b) => a.localeCompare(b, 'en', { numeric: true }));
     const given = loaded?.config.sources[source];
     const windows = loaded && given ? windowsOf(given, loaded.config) : [];
@@ -62,24 +70,25 @@ export async function withStores(
   await use(stores);
 }
 
-function backendsOf(loaded: LoadedConfig): Backends {
+function groupsOf(loaded: LoadedConfig): Groups {
   const site = { ...loaded, ...DRY_BUILD };
-  const backends: Backends = new Map();
+  const groups: Groups = new Map();
   for (const [name, given] of Object.entries(loaded.config.sources)) {
     const source = withDefaults(name, given, site);
     if (source.type !== 'eventHubs') continue;
     const settings = resolveHubSettings('state', hubOptions(name, source, site));
-    backends.set(name, stateBackendOf(settings, settings.checkpoints ?? memoryCheckpoints()));
+    groups.set(name, storedGroupOf(settings, settings.checkpoints ?? memoryCheckpoints()));
   }
-  return backends;
+  return groups;
 }
 
-async function backendsOfModule(file: string): Promise<Backends> {
-  const backends: Backends = new Map();
+async function groupsOfModule(file: string): Promise<Groups> {
+  const groups: Groups = new Map();
   const hear = (message: unknown): void => {
-    const { name, backend } = message as StateAnnouncement;
+    const group = message as StoredGroup;
+    const { name } = group;
     // Hubs of two namespaces may have one name.
-    backends.set(backends.has(name) ? `${name}#${backends.size + 1}` : name, backend);
+    groups.set(groups.has(name) ? `${name}#${groups.size + 1}` : name, group);
   };
   // Not a dry run: for that a module may choose another store, and `handle` refuses to be built.
   const host = { dryRun: false, untilCaughtUp: false, worker: 1, workers: 1 };
@@ -87,7 +96,7 @@ async function backendsOfModule(file: string): Promise<Backends> {
   subscribe(STATE_CHANNEL, hear);
   subscribe(SOURCE_CHANNEL, () => refuseRun(file));
   await loadPipeline({ ...host, file }).finally(() => unsubscribe(STATE_CHANNEL, hear));
-  return backends;
+  return groups;
 }
 
 /** Exits at once, since nothing else can keep a pipeline that the module has subscribed to from reading and sending. */

@@ -19,6 +19,10 @@ export async function readUnit<T>(journal: Journal, unit: string, use: (state: S
   }
 }
 
+export function isUnreadable(error: unknown): boolean {
+  return hasCode(error, 'state-damaged') || hasCode(error, 'state-too-new');
+}
+
 /** False if the reader has left, as `head` does. */
 export async function print(lines: readonly string[]): Promise<boolean> {
   try {

@@ -1,8 +1,9 @@
 import { RxhubError } from '../../support/errors.js';
-import type { ReadOptions, Start } from '../options.js';
+import type { Start } from '../options.js';
 import type { PartitionSnapshot } from '../status.js';
 import { type Position, positionOf } from '../tracking/delivery.js';
 import type { Upstream } from '../upstream.js';
+import { isEndKnown, type PeriodOptions, warnOfExpiry } from './period.js';
 import type { Checkpoint, Cursor, HubEvent, PartitionRange } from './transport.js';
 
 /** Where a partition reads next. */
@@ -18,11 +19,13 @@ export interface Bookmark {
 /** What a partition is to read. */
 export interface ReadingTask {
   readonly run: Upstream;
-  readonly options: ReadOptions;
+  readonly options: PeriodOptions;
   readonly partitionId: string;
   readonly start: Start;
   /** With `stopWhenCaughtUp`, the partition as it stood when the run began. */
   readonly end: PartitionRange | undefined;
+  /** The first event that was enqueued at or after this ends the reading. */
+  readonly endTime?: Date | undefined;
 }
 
 type Lag = Pick<PartitionSnapshot, 'lagEvents' | 'lagMs'>;
@@ -41,10 +44,14 @@ export function bookmarkAfter({ sequenceNumber, offset }: Checkpoint): Bookmark 
   return { after: { sequenceNumber, offset }, through: sequenceNumber ?? -1 };
 }
 
+export function beforeOldest({ firstSequenceNumber }: PartitionRange): Position {
+  return { sequenceNumber: firstSequenceNumber - 1, offset: START };
+}
+
 export function bookmarkAt(start: Start, range: PartitionRange): Bookmark {
   const { firstSequenceNumber, last } = range;
   if (start === 'latest' || start === 'beginning') {
-    const position = start === 'latest' ? last : { sequenceNumber: firstSequenceNumber - 1, offset: START };
+    const position = start === 'latest' ? last : beforeOldest(range);
     return { ...bookmarkAfter(position), toStore: position };
   }
   if (start instanceof Date) return { after: { enqueuedTime: new Date(start.getTime() - 1) }, through: -1 };
@@ -108,6 +115,7 @@ export class PartitionCursor {
   #linkStart: Bookmark;
   #range: PartitionRange;
   #end: PartitionRange | undefined;
+  #hasPassedEndTime: boolean = false;
   #isRangeCurrent: boolean = true;
   #hubCreatedBy: number | undefined;
   #suspicion: Suspicion | undefined;
@@ -128,6 +136,11 @@ export class PartitionCursor {
     this.#hubCreatedBy = checkpoint?.hubCreatedBy;
     this.#bookmark = checkpoint ? bookmarkAfter(checkpoint) : bookmarkAt(task.start, range);
     this.#linkStart = this.#bookmark;
+    this.#checkStart();
+  }
+
+  get hasPassedEndTime(): boolean {
+    return this.#hasPassedEndTime;
   }
 
   /** Events that have not been received. */
@@ -182,6 +195,7 @@ export class PartitionCursor {
 
   /** Moves past the events, and gives those that are wanted. Undefined if the link is not to be believed. */
   receive(events: readonly HubEvent[]): readonly HubEvent[] | undefined {
+    if (this.#hasPassedEndTime) return [];
     if (events[0] && !this.#believes(events[0])) return undefined;
     const { after, through } = this.#bookmark;
     const fresh = after.offset === undefined ? events.filter((event) => event.sequenceNumber > through) : events;
@@ -192,20 +206,24 @@ export class PartitionCursor {
       if (expected !== undefined && sequenceNumber !== expected) this.#noteBreak(expected, sequenceNumber);
       expected = sequenceNumber + 1;
     }
+    if (this.#proof !== 'received') this.#checkStart(fresh[0]);
     this.#proof = 'received';
     this.#bookmark = bookmarkAfter(positionOf(last));
     this.#backlogSince = this.backlog > 0 ? last.enqueuedTime : undefined;
     const lastWanted = this.#end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
-    return last.sequenceNumber <= lastWanted ? fresh : fresh.filter((event) => event.sequenceNumber <= lastWanted);
+    const timely = this.#beforeEndTime(fresh);
+    return last.sequenceNumber <= lastWanted ? timely : timely.filter((event) => event.sequenceNumber <= lastWanted);
   }
 
   /** The events after this one were let go, and must be read again. With none, so were all that the link brought. */
   rewindTo(lastKept: Position | undefined): void {
+    this.#hasPassedEndTime = false;
     this.#bookmark = lastKept ? bookmarkAfter(lastKept) : { ...this.#linkStart, toStore: undefined };
   }
 
   /** Whether no more of `end` can come. Reports a rest that has expired, since no later event will show the gap. */
   hasReachedEnd(): boolean {
+    if (this.#hasPassedEndTime) return true;
     const end = this.#end;
     if (end === undefined || this.#suspicion) return false;
     const { after } = this.#bookmark;
@@ -247,13 +265,28 @@ export class PartitionCursor {
    */
   expectAnswer(): (range: PartitionRange | undefined) => void {
     const { length } = this.#gaps;
+    const { run, options, endTime } = this.task;
+    const namesEnd = endTime !== undefined && isEndKnown(options, run.clock.wallTime());
     return (range) => {
       this.observe(range);
+      if (namesEnd) this.#end ??= range;
       for (const gap of this.#gaps.splice(0, length)) {
         if (range ? range.firstSequenceNumber > gap.lastSequenceNumber : !this.#isCompacted) this.#reportGap(gap);
         else if (!this.#isCompacted) this.#noteCompaction();
       }
     };
+  }
+
+  #beforeEndTime(events: readonly HubEvent[]): readonly HubEvent[] {
+    const endsAt = this.task.endTime?.getTime();
+    const index = endsAt === undefined ? -1 : events.findIndex(({ enqueuedTime }) => enqueuedTime.getTime() >= endsAt);
+    this.#hasPassedEndTime = index >= 0;
+    return index < 0 ? events : events.slice(0, index);
+  }
+
+  #checkStart(first?: HubEvent): void {
+    const { run, partitionId, start, options } = this.task;
+    if (options.endPosition && start instanceof Date) warnOfExpiry(run, partitionId, start, this.#range, first);
   }
 
   #noteCompaction(): void {
@@ -312,7 +345,7 @@ export class PartitionCursor {
         : `holds events ${firstSequenceNumber} to ${last.sequenceNumber}`;
     const problem = `Partition ${partitionId} was read through ${describePosition(position)}, but ${why ? `${why}. It` : 'it'} ${held}.`;
     if (policy === 'fail') {
-      const cure = "Delete that checkpoint, or set onCheckpointOutOfRange to 'earliest' or 'latest'.";
+      const cure = `Move it with "rxhub checkpoints", or set onCheckpointOutOfRange to 'earliest' or 'latest'.`;
       throw new RxhubError('checkpoint-out-of-range', problem, { setting: 'onCheckpointOutOfRange', cure });
     }
     this.#bookmark = bookmarkAt(policy === 'latest' ? 'latest' : 'beginning', this.#range);

@@ -1,26 +1,42 @@
 import type { Clock } from '../../support/clock.js';
 import type { Start } from '../options.js';
 import { backlogOf, bookmarkAfter, bookmarkAt } from './cursor.js';
+import { isEndKnown, type PeriodOptions } from './period.js';
 import type { PartitionRange, Position, Transport } from './transport.js';
 
-/** For `stopWhenCaughtUp`: where each partition ended as the run began, and which have been read that far. */
+/** For a run that is to end: where each partition ended as it began, and which have been read far enough. */
 export class FinishLine {
   readonly #crossed: Set<string> = new Set();
   #isChecking: boolean = false;
 
-  /** @param ends A partition that was added since has none. It is read, but not waited for. */
+  /**
+   * @param ends A partition that was added since has none. It is read, but not waited for.
+   * @param isFinal False if `endPosition` was yet to come, so that events past `ends` are wanted too.
+   */
   private constructor(
     private readonly transport: Transport,
-    readonly ends: ReadonlyMap<string, PartitionRange>,
+    private readonly ends: ReadonlyMap<string, PartitionRange>,
     readonly drawnAt: number,
+    readonly isFinal: boolean,
+    readonly endTime: Date | undefined,
     private readonly onFinish: () => void,
   ) {}
 
-  static async draw(transport: Transport, clock: Clock, onFinish: () => void): Promise<FinishLine> {
+  static async draw(
+    transport: Transport,
+    options: PeriodOptions,
+    clock: Clock,
+    onFinish: () => void,
+  ): Promise<FinishLine> {
+    const isFinal = isEndKnown(options, clock.wallTime());
     const { client } = transport;
     const ids = await client.partitionIds();
     const ends = await Promise.all(ids.map(async (id) => [id, await client.partitionRange(id)] as const));
-    return new FinishLine(transport, new Map(ends), clock.now(), onFinish);
+    return new FinishLine(transport, new Map(ends), clock.now(), isFinal, options.endPosition, onFinish);
+  }
+
+  endOf(partitionId: string): PartitionRange | undefined {
+    return this.isFinal ? this.ends.get(partitionId) : undefined;
   }
 
   /** Whether the event was there as the run began. */
@@ -41,7 +57,7 @@ export class FinishLine {
 
   /** Another replica's partition has crossed when its checkpoint has. If that replica dies, we take over. */
   async checkOthers(isOurs: (partitionId: string) => boolean, startOf: (partitionId: string) => Start): Promise<void> {
-    if (this.#isChecking) return;
+    if (this.#isChecking || this.endTime) return;
     this.#isChecking = true;
     try {
       for (const [id, end] of this.ends) {

@@ -82,7 +82,7 @@ export class Partition extends Actor<State, Message> {
     this.#run = assignment.run;
     this.#inbox = new Inbox(this.#run.budget);
     this.tenure = this.#run.beginTenure(this.#id, () => this.#moved());
-    this.tenure.mayRunOut = assignment.options.stopWhenCaughtUp === true;
+    this.tenure.mayRunOut = Boolean(assignment.options.stopWhenCaughtUp || assignment.options.endPosition);
     this.#tributary = assignment.owner?.add({
       tenure: this.tenure,
       inbox: this.#inbox,
@@ -320,7 +320,7 @@ export class Partition extends Actor<State, Message> {
   #askForMore(isAwaited: boolean = false): void {
     if (this.state.name !== 'reading') return;
     const room = this.#inbox.room(this.state.cursor.backlog > 0) || Number(isAwaited);
-    this.state.receiver.request(room);
+    this.state.receiver.request(this.state.cursor.hasPassedEndTime ? 0 : room);
     if (this.#inbox.first) return;
     if (room > 0) this.tenure.blockedSince = undefined;
     else if (!this.#tributary) this.tenure.awaitRoom(this.#takeTurn);

@@ -3,13 +3,14 @@ import { isRetryable } from '../../support/errors.js';
 import { persist, type Setback } from '../../support/retry.js';
 import { Actor, type Failed } from '../actor.js';
 import { RUN_ENDED, retryingEvent } from '../lifecycle.js';
-import { DEFAULT_BALANCE_INTERVAL_MS, type ReadOptions, type Start } from '../options.js';
+import { DEFAULT_BALANCE_INTERVAL_MS, type Start } from '../options.js';
 import type { Reader, Run } from '../run.js';
 import { StateOwner } from '../state/owner.js';
 import { type StateScope, WHOLE_HUB } from '../state/store.js';
 import type { PartitionSnapshot } from '../status.js';
 import { FinishLine } from './finish-line.js';
 import { type News, Partition } from './partition.js';
+import type { PeriodOptions } from './period.js';
 import { StartLog } from './start-log.js';
 import { type GroupListener, POLL_SPACING_MS, type Transport } from './transport.js';
 
@@ -45,7 +46,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
 
   constructor(
     private readonly run: Run<unknown>,
-    private readonly options: ReadOptions,
+    private readonly options: PeriodOptions,
     private readonly connect: (scope?: StateScope) => Promise<Transport>,
   ) {
     super(run.clock, { name: 'joining' });
@@ -129,7 +130,7 @@ export class Supervisor extends Actor<State, Message> implements Reader {
   }
 
   async #join(signal: AbortSignal): Promise<Message> {
-    const { run, clock } = this;
+    const { run, options, clock } = this;
     this.#connecting = this.connect(this.#scope);
     const transport = await this.#connecting;
     this.#transport = transport;
@@ -143,8 +144,8 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       failed: (error) => this.tell({ type: 'groupFailed', error }),
     };
     const join = async (): Promise<void> => {
-      if (this.options.stopWhenCaughtUp) {
-        this.#finishLine ??= await FinishLine.draw(transport, clock, () => run.tell({ type: 'inputEnded' }));
+      if (options.stopWhenCaughtUp || options.endPosition) {
+        this.#finishLine ??= await FinishLine.draw(transport, options, clock, () => run.tell({ type: 'inputEnded' }));
       }
       if (this.#scope) this.#partitionCount = (await transport.client.partitionIds()).length;
       signal.throwIfAborted();
@@ -169,7 +170,8 @@ export class Supervisor extends Actor<State, Message> implements Reader {
       start: this.#startOf(partitionId),
       owner,
       // A merge ends by time.
-      end: owner ? undefined : this.#finishLine?.ends.get(partitionId),
+      end: owner ? undefined : this.#finishLine?.endOf(partitionId),
+      endTime: owner ? undefined : options.endPosition,
       predecessor: this.#endings.get(partitionId),
       hasSucceeded: this.#hasRead,
       tell: (news) => this.tell(news),

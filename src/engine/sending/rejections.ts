@@ -41,7 +41,8 @@ export class Rejections {
   readonly #run: Upstream;
   readonly #response: Sender<DeadLetter> | 'halt' | 'report' | 'fail-at-end';
   readonly #cure: string | undefined;
-  readonly #keptIn: string;
+  /** Its name is read late, since a rerun's file is named as it is opened. */
+  readonly #keptIn: { readonly name: string } | undefined;
   readonly #written: WeakMap<object, Written> = new WeakMap();
   /** The first record that is kept nowhere, unless that was asked for. */
   #unkept: { readonly first: string; readonly cause: unknown } | undefined;
@@ -50,7 +51,7 @@ export class Rejections {
   constructor(run: Upstream, { options: { deadLetter, onReject }, isHub, waitsOut }: RejectPolicy) {
     this.#run = run;
     this.#cure = onReject === undefined ? CURE : undefined;
-    this.#keptIn = deadLetter?.destination ? ` Its dead letter is in ${deadLetter.destination.name}.` : '';
+    this.#keptIn = deadLetter?.destination;
     if (!deadLetter || onReject === 'halt') {
       this.#response = onReject ?? (isHub ? 'halt' : 'fail-at-end');
       return;
@@ -75,7 +76,7 @@ export class Rejections {
         this.#count++;
       }
       rejection.settle('rejected');
-      const told = deadLettered ? message + this.#keptIn : message;
+      const told = deadLettered && this.#keptIn ? `${message} Its dead letter is in ${this.#keptIn.name}.` : message;
       this.#run.report({ type: 'rejected', origin, reason, rejectedBy, cause, deadLettered, message: told });
     };
     const response = this.#run.isStopped || (isLate && this.#response === 'halt') ? 'report' : this.#response;

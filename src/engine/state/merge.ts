@@ -77,7 +77,10 @@ export class Merge implements Stoppable, Keeper {
   /** Where the clock ends. */
   get #limit(): number {
     const { finishLine, states } = this.task;
-    return finishLine ? Math.max(this.#lastWanted, states.hubTime.at(finishLine.drawnAt)) : Infinity;
+    if (!finishLine) return Infinity;
+    const { isFinal, drawnAt, endTime } = finishLine;
+    const caughtUp = isFinal ? Math.max(this.#lastWanted, states.hubTime.at(drawnAt)) : Infinity;
+    return Math.min(caughtUp, (endTime?.getTime() ?? Infinity) - 1);
   }
 
   get #mayAdmit(): boolean {
@@ -142,6 +145,7 @@ export class Merge implements Stoppable, Keeper {
   }
 
   #finish(): void {
+    if (this.task.finishLine?.endTime) this.timeline.closeWindows();
     void this.drain();
     for (const { id } of this.#tributaries) this.task.finishLine?.cross(id);
   }

@@ -75,7 +75,7 @@ function requireNoneAhead(
       `The checkpoint of partition ${partitionId} is at ${describePosition(checkpoint)}, but the state in ${place} ` +
       `${position ? `ends at ${describePosition(position)}` : 'has none of its events'}. ` +
       'Another processor has moved it, or this pipeline has run without its stateful steps.';
-    const cure = `To go on from the state, and deliver the events since then again, delete the group's checkpoints; ${toStartEmpty()}`;
+    const cure = `To go on from the state, and deliver the events since then again, delete the group's checkpoints; to read from elsewhere, use rxhub checkpoints with --drop-state; ${toStartEmpty()}`;
     throw new RxhubError('state-behind-checkpoint', problem, { setting: 'checkpoints', cure });
   }
 }

@@ -18,8 +18,9 @@ export interface Mark {
    * - `tick`: timers that are due fire.
    * - `cut`: after that, what has changed is encoded. That is so with no store too, since it measures the state.
    * - `end`: the input has ended and no state is kept, so every timer fires.
+   * - `close`: a period has ended, so every window is emitted. Other timers that are due after it never fire.
    */
-  readonly kind: 'tick' | 'cut' | 'end';
+  readonly kind: 'tick' | 'cut' | 'end' | 'close';
   /** No later event has an earlier time. */
   time: number;
   /** A step may leave some of the timers that are due for a later mark. It then lowers `time`. */

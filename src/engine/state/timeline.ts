@@ -191,6 +191,11 @@ export class Timeline {
     this.#mark('cut');
   }
 
+  /** For the end of a period. No later run would emit its open windows. */
+  closeWindows(): void {
+    this.#mark('close');
+  }
+
   /** Call once no more is admitted. Resolves when all is settled, or when the timeline ends. */
   drain(): Promise<void> {
     if (this.ending) return Promise.resolve();

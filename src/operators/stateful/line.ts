@@ -37,6 +37,7 @@ export class Line<T, S> {
     private readonly label: string,
     private readonly level: number,
     readonly delayMs: number,
+    private readonly isWindow: boolean,
   ) {}
 
   /** Every mark so far has been through it. */
@@ -83,8 +84,11 @@ export class Line<T, S> {
   #takeMark(): void {
     const stretch = this.#coming.shift() as Stretch;
     const mark = stretch.mark as Mark;
-    const reach = this.#reachTo(Math.max(mark.time - this.delayMs, this.time));
-    this.hasEnded ||= mark.kind === 'end';
-    this.entries.push({ reach: mark.kind === 'end' ? END : reach, stretch, mark });
+    const isClose = mark.kind === 'close';
+    // Windows that have closed hold nothing back, so there is no delay to wait out.
+    const reach = this.#reachTo(Math.max(mark.time - (isClose ? 0 : this.delayMs), this.time));
+    const isEnd = mark.kind === 'end' || (isClose && this.isWindow);
+    this.hasEnded ||= isEnd;
+    this.entries.push({ reach: isEnd ? END : reach, stretch, mark });
   }
 }

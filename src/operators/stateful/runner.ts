@@ -61,7 +61,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
   ) {
     const { behaviour, joint } = step;
     this.#storedVersion = behaviour.version;
-    this.#line = new Line(joint.name, level, timeline.delaysMs[level] as number);
+    this.#line = new Line(joint.name, level, timeline.delaysMs[level] as number, behaviour.kind === 'timeWindow');
     this.#actors = new Actors(behaviour, joint.name, timeline, this.#line, { ended: this.#work, fail: this.#fail });
     this.#outlet = new Outlet(behaviour.name, timeline, level, joint, () => step.countLate());
     this.#slice = new TimeSlice(timeline.run.clock, () => this.#isOutOfTime && this.#work(), SLICE_MS);

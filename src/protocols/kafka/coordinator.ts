@@ -117,6 +117,11 @@ export class Coordinator {
     return count;
   }
 
+  /** False too if the coordinator will not say. It still refuses an outsider's commit while there are any. */
+  async hasMembers(): Promise<boolean> {
+    return Boolean((await this.#describe())?.members.length);
+  }
+
   /** If this fails, the others take over when the session times out. */
   async leave(): Promise<void> {
     if (this.#memberId === '') return;
@@ -190,7 +195,7 @@ export class Coordinator {
   }
 
   /** Undefined if the coordinator will not say. */
-  async #describe(signal: AbortSignal): Promise<Answer<'DescribeGroups'>['groups'][number] | undefined> {
+  async #describe(signal?: AbortSignal): Promise<Answer<'DescribeGroups'>['groups'][number] | undefined> {
     const described = await this.#call('DescribeGroups', { groupIds: [this.groupId] }, { signal }).catch(() => {});
     return described?.groups[0];
   }

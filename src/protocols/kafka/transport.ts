@@ -1,11 +1,12 @@
 import type { Connection } from '../../azure/connection.js';
 import { DEFAULT_BALANCE_INTERVAL_MS } from '../../engine/options.js';
-import type { Transport } from '../../engine/reading/transport.js';
+import { type EditableTransport, groupIsLive, type PositionEditor } from '../../engine/reading/positions.js';
 import type { Logger } from '../../support/logger.js';
 import { counted } from '../../support/units.js';
 import { KafkaClient, type KafkaClientSettings } from './client.js';
 import { KafkaCluster } from './cluster.js';
 import { Coordinator, MEMBER_PREFIX } from './coordinator.js';
+import { failureType } from './diagnosis.js';
 import { KafkaGroup, observeGroup } from './group.js';
 import { groupTiming, type KafkaSourceOptions } from './options.js';
 
@@ -23,11 +24,15 @@ export interface KafkaTransportSettings extends KafkaClientSettings, KafkaSource
   readonly logger: Logger;
 }
 
+/** That of a commit from outside the group, and the answers to one while the group has members. */
+const NO_GENERATION = -1;
+const HAS_MEMBERS: readonly unknown[] = ['UNKNOWN_MEMBER_ID', 'ILLEGAL_GENERATION', 'REBALANCE_IN_PROGRESS'];
+
 const SHARED_GROUP =
   'Over Kafka a consumer group spans the namespace, so every application that reads as $Default rebalances with this ' +
   "one, and those on the same hub share its events. Set consumerGroup to a name of this pipeline's own.";
 
-export function createKafkaTransport(settings: KafkaTransportSettings): Transport {
+export function createKafkaTransport(settings: KafkaTransportSettings): EditableTransport {
   const { connection, consumerGroup, identifier, dryRun, logger } = settings;
   const timing = groupTiming(settings);
   if (!dryRun && consumerGroup.toLowerCase() === '$default') logger.warn({ consumerGroup }, SHARED_GROUP);
@@ -36,7 +41,29 @@ export function createKafkaTransport(settings: KafkaTransportSettings): Transpor
   const coordinator = new Coordinator(cluster, consumerGroup, timing.sessionTimeoutMs, settings.takesWholeHub);
   const { balanceIntervalMs = DEFAULT_BALANCE_INTERVAL_MS } = settings;
   const parts = { cluster, coordinator, ...timing, balanceIntervalMs, logger };
-  return { client: new KafkaClient(cluster, settings), group: dryRun ? observeGroup(parts) : new KafkaGroup(parts) };
+  const group = dryRun ? observeGroup(parts) : new KafkaGroup(parts);
+  const editor = offsetEditor(coordinator, () => groupIsLive(consumerGroup, timing.sessionTimeoutMs));
+  return { client: new KafkaClient(cluster, settings), group, editor };
+}
+
+/** All offsets move in one request. */
+function offsetEditor(coordinator: Coordinator, live: () => Error): PositionEditor {
+  async function requireIdle(): Promise<void> {
+    if (await coordinator.hasMembers()) throw live();
+  }
+  return {
+    requireIdle,
+    async move(commits, prepare) {
+      await requireIdle();
+      // The commit must carry that count on.
+      await coordinator.firstPartitionCount();
+      await prepare();
+      const offsets = new Map([...commits].map(([id, { position }]) => [id, position.sequenceNumber]));
+      await coordinator.commit(NO_GENERATION, offsets).catch((error: unknown) => {
+        throw HAS_MEMBERS.includes(failureType(error)) ? live() : error;
+      });
+    },
+  };
 }
 
 export interface KafkaChecks {

@@ -3,9 +3,9 @@ import { dirname } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { syncFolder } from '../../support/disk.js';
+import type { Unlock } from '../../support/lock.js';
 import { Turns } from '../../support/turns.js';
 import { inspect } from './existing-content.js';
-import type { Unlock } from './lock.js';
 import { companionsOf, isJsonLines, moveAside, Note, startOfTornLine } from './recovery.js';
 import { lockWriter, Pool, type Share, type Target } from './target.js';
 

@@ -6,8 +6,8 @@ import type { Encodable, StreamEncoder } from '../../records/encodings/stream-en
 import { bytesForTerminal } from '../../records/encodings/terminal.js';
 import { LINE_FEED } from '../../records/syntax.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
+import type { Unlock } from '../../support/lock.js';
 import { Turns } from '../../support/turns.js';
-import type { Unlock } from './lock.js';
 import { lockWriter, type Target } from './target.js';
 
 /** A blocking open or write could not be called off, and would keep the process from ending. */

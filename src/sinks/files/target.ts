@@ -1,7 +1,7 @@
 import type { Encodable, StreamEncoder } from '../../records/encodings/stream-encoder.js';
 import { RxhubError } from '../../support/errors.js';
+import { tryLockName, type Unlock } from '../../support/lock.js';
 import { Turns } from '../../support/turns.js';
-import { tryLockName, type Unlock } from './lock.js';
 
 /** An open file, named pipe or device. */
 export interface Target {

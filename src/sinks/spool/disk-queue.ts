@@ -1,8 +1,8 @@
 import { makeFolder, PRIVATE_FOLDER } from '../../support/disk.js';
 import { type FailureKind, hasCode, messageOf, RxhubError } from '../../support/errors.js';
+import { tryLockFolder, type Unlock } from '../../support/lock.js';
 import type { Logger } from '../../support/logger.js';
 import { Turns } from '../../support/turns.js';
-import { tryLockFolder, type Unlock } from '../files/lock.js';
 import type { SpoolSettings } from './options.js';
 import { FORMAT_VERSION, SEGMENT_HEADER, Segment, stretchesOf } from './segment.js';
 

@@ -1,6 +1,6 @@
 import { resolve } from 'node:path';
 import { notOpen, type QueueStatus, type Sink, sinkSchema } from '../../engine/sending/sink.js';
-import { ownPath } from '../../support/host.js';
+import { currentHost, ownPath } from '../../support/host.js';
 import { parseOptions } from '../../support/options.js';
 import { type SpoolOptions, spoolSchema } from './options.js';
 import { Spool } from './spool.js';
@@ -22,6 +22,8 @@ export interface SpoolSink<T> extends Sink<T> {
 export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolSink<T> {
   parseOptions(OWNER, sinkSchema(), sink);
   const checked = parseOptions(OWNER, spoolSchema, options);
+  // The queue is the live run's. A period can be run again, so it needs none.
+  if (currentHost()?.rerun) return Object.create(sink, { spooledBytes: { value: 0 } });
   const settings = { ...checked, path: ownPath(resolve(checked.path)) };
   let spool: Spool<T> | undefined;
   let isOpen = false;

@@ -44,6 +44,36 @@ describe.runIf(canRunKafka('send, tail and replay over Kafka'))('the commands ov
     expect(groups.filter(({ groupId }) => groupId.startsWith('rxhub'))).toEqual([]);
   });
 
+  test('a period runs beside the live group, whose offsets move only once it has stopped', async () => {
+    const { hub, flags, where } = await setUp(2);
+    const times = [];
+    for (const body of ['0', '1', '2', '3']) {
+      const previous = Date.now();
+      await until(() => Date.now() > previous);
+      times.push(new Date().toISOString());
+      await hub.publish('0', [{ body }]);
+    }
+    const { connectionString, brokers } = hub.options;
+    const door = { protocol: 'kafka', connectionString, brokers, tls: { ca: 'ca.pem' } };
+    const logs = { type: 'eventHubs', ...door, eventHub: hub.topic, consumerGroup: hub.groupId };
+    const config = { version: 1, sources: { logs }, sinks: { out: { type: 'stdout' } } };
+    writeFileSync(join(where.cwd, 'p.yaml'), JSON.stringify(config));
+    const move = (to) => rxhub(['checkpoints', ...flags, '--consumer-group', hub.groupId, '--yes', '--to', to], where);
+
+    const live = startRxhub(['run', 'p.yaml'], where);
+    await until(async () => (await hub.committed())[0] === 4);
+    const members = await hub.members();
+    const rerun = await rxhub(['run', 'p.yaml', '--from', times[1], '--to', times[3]], where);
+    expect(rerun).toMatchObject({ code: 0, stdout: '1\n2\n' });
+    expect(await move('earliest')).toMatchObject({ code: 1, stderr: expect.stringContaining('is being read') });
+    expect([await hub.members(), await hub.committed()]).toEqual([members, [4, -1]]);
+    live.child.kill('SIGTERM');
+    await live.ended;
+
+    expect(await move(times[2])).toMatchObject({ code: 0 });
+    expect(await hub.committed()).toEqual([2, 0]);
+  });
+
   test('tail follows from now', async () => {
     const { hub, flags, where } = await setUp(1);
     await hub.publish('0', [{ body: 'old' }]);

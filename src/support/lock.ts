@@ -6,8 +6,8 @@ import { mkdir, open, readdir, realpath, rm } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { PRIVATE_FOLDER } from '../../support/disk.js';
-import { hasCode } from '../../support/errors.js';
+import { PRIVATE_FOLDER } from './disk.js';
+import { hasCode } from './errors.js';
 
 const NAME = /^lock-[0-9a-f]{12}$/;
 /** The least that any system allows in a socket's address. Node cuts a longer one short without a word. */
