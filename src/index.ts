@@ -47,6 +47,7 @@ export type { RuleSet, RuleSets, SplitLimits, SplitRule } from './records/split/
 export { stringify } from './records/stringify.js';
 export type { ToBlobsOptions } from './sinks/blobs/options.js';
 export { toBlobs } from './sinks/blobs/to-blobs.js';
+export { type ToElasticsearchOptions, toElasticsearch } from './sinks/elasticsearch/to-elasticsearch.js';
 export type { ToEventHubsOptions } from './sinks/event-hubs/options.js';
 export { toEventHubs } from './sinks/event-hubs/to-event-hubs.js';
 export { type ToHttpOptions, toHttp } from './sinks/http/to-http.js';
@@ -55,6 +56,7 @@ export { type Route, type RouteOptions, routeTo } from './sinks/route-to.js';
 export type { SpoolOptions } from './sinks/spool/options.js';
 export { type SpoolSink, storeAndForward } from './sinks/spool/store-and-forward.js';
 export { toFile } from './sinks/to-file.js';
+export { type ToLogAnalyticsOptions, toLogAnalytics } from './sinks/to-log-analytics.js';
 export { toStdout } from './sinks/to-stdout.js';
 export { type CheckResult, checkConnection } from './sources/check-connection.js';
 export type { EventHubsSourceOptions } from './sources/event-hubs-options.js';

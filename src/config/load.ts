@@ -76,7 +76,9 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const names = { sinks: namesIn(sinks), steps: namesIn(steps), ruleSets: namesIn(ruleSets) };
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
   config.sources = expandHubLists(rest.sources ?? {}, blueprint);
-  assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1 });
+  const checks: Promise<unknown>[] = [];
+  assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1, checks });
+  await Promise.all(checks);
   findings.throwIfAny();
   return { ...blueprint, dialect, warnings: findings.warnings, hidden: references.hidden };
 }

@@ -14,6 +14,8 @@ const SIZES = { GB: 2 ** 30, MB: 2 ** 20, KB: 2 ** 10 };
 const hide: Show = () => HIDDEN;
 const asItIs: Show = (value) => value;
 const url: Show = (value) => redactUrl(String(value));
+/** The path of a webhook is its secret. */
+const origin: Show = (value) => URL.parse(String(value))?.origin ?? HIDDEN;
 /** PEM text may hold a private key beside the certificate. */
 const fileName: Show = (value) => (String(value).includes('-----BEGIN') ? HIDDEN : value);
 const address: Show = (value) => {
@@ -112,6 +114,12 @@ const source = settings({
 const sink = settings({
   ...destination,
   ...plain('fromRecord', 'cron', 'timeZone', 'outputs'),
+  ...plain('container', 'method', 'format', 'index', 'source', 'sourcetype', 'host', 'time', 'pipeline', 'id'),
+  ...plain('ruleId', 'stream', 'longFields', 'use'),
+  url: origin,
+  audience: url,
+  headers: named(hide),
+  with: hide,
   when: condition,
   steps,
   batchWindow: settings({}),

@@ -5,10 +5,12 @@ import { batchWindowSchema } from '../operators/batch-window.js';
 import { conditionSchema } from '../records/conditions/schema.js';
 import { encodingShape } from '../records/encodings/options.js';
 import { toBlobsSchema } from '../sinks/blobs/options.js';
+import { toElasticsearchSchema } from '../sinks/elasticsearch/to-elasticsearch.js';
 import { toEventHubsSchema } from '../sinks/event-hubs/options.js';
 import { toHttpSchema } from '../sinks/http/to-http.js';
 import { toSplunkSchema } from '../sinks/http/to-splunk.js';
 import { spoolSchema } from '../sinks/spool/options.js';
+import { toLogAnalyticsSchema } from '../sinks/to-log-analytics.js';
 import { name, recordPath, stepsSchema } from './step-schema.js';
 
 /** The library also takes functions and bytes for some of these. A file holds only text and numbers. */
@@ -25,6 +27,10 @@ const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
 const blobs = toBlobsSchema.omit({ credential: true }).extend({ type: z.literal('blobs') });
 const http = toHttpSchema.omit({ logger: true }).extend({ type: z.literal('http') });
 const splunk = toSplunkSchema.omit({ logger: true }).extend({ type: z.literal('splunk') });
+const elasticsearch = toElasticsearchSchema.omit({ logger: true }).extend({ type: z.literal('elasticsearch') });
+const logAnalytics = toLogAnalyticsSchema
+  .omit({ credential: true, logger: true })
+  .extend({ type: z.literal('logAnalytics') });
 const own = z.strictObject({ type: z.literal('module'), use: name, with: z.unknown().optional() });
 
 const fromRecord = z.strictObject({
@@ -57,6 +63,8 @@ export const sinkSchema = z.discriminatedUnion('type', [
   blobs.extend(commonSinkShape),
   http.extend(commonSinkShape),
   splunk.extend(commonSinkShape),
+  elasticsearch.extend(commonSinkShape),
+  logAnalytics.extend(commonSinkShape),
   own.extend(commonSinkShape),
 ]);
 

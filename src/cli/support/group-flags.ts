@@ -59,7 +59,10 @@ export async function withTransport<T>(
   }
 }
 
-function storeOf(flags: Flags, { managedIdentity, servicePrincipal }: ConnectionOptions): CheckpointStore | undefined {
+function storeOf(
+  flags: GroupFlags,
+  { managedIdentity, servicePrincipal }: ConnectionOptions,
+): CheckpointStore | undefined {
   const { checkpointFile: path, checkpointContainer: container, checkpointUrl: url } = flags;
   if (path !== undefined) return fileCheckpoints({ path });
   if (url !== undefined) {

@@ -7,11 +7,13 @@ import { batchWindow } from '../../operators/batch-window.js';
 import { sendBatches } from '../../operators/send-batches.js';
 import { labelled } from '../../operators/stage.js';
 import { toBlobs } from '../../sinks/blobs/to-blobs.js';
+import { toElasticsearch } from '../../sinks/elasticsearch/to-elasticsearch.js';
 import { toEventHubs } from '../../sinks/event-hubs/to-event-hubs.js';
 import { toHttp } from '../../sinks/http/to-http.js';
 import { toSplunk } from '../../sinks/http/to-splunk.js';
 import { storeAndForward } from '../../sinks/spool/store-and-forward.js';
 import { toFile } from '../../sinks/to-file.js';
+import { toLogAnalytics } from '../../sinks/to-log-analytics.js';
 import { PAGER_PATIENCE_MS, toStdout } from '../../sinks/to-stdout.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { choices } from '../findings.js';
@@ -97,6 +99,10 @@ export function buildSink(config: Destination, site: Site): Sink {
       return toHttp({ ...without(config, NOT_OPTIONS), logger });
     case 'splunk':
       return toSplunk({ ...without(config, NOT_OPTIONS), logger });
+    case 'elasticsearch':
+      return toElasticsearch({ ...without(config, NOT_OPTIONS), logger });
+    case 'logAnalytics':
+      return toLogAnalytics({ ...without(config, NOT_OPTIONS), logger });
     case 'module':
       return exportedSink(config.use, config.with, site);
   }
