@@ -16,10 +16,7 @@ export const DEFAULT_STALL_TIMEOUT_MS = 30_000;
 
 /** What every source takes. */
 export interface SourceOptions extends RejectOptions {
-  /**
-   * The budget for all that is in flight. Reading waits while it is used up. Sources that set neither this nor `budget`
-   * share 256 MiB, of which one takes at most 128.
-   */
+  /** The budget for all that is in flight. Reading waits while it is used up. Default 128 MiB. */
   readonly maxBufferBytes?: number | undefined;
   /** From `sharedBudget()`. Beside it, `maxBufferBytes` is the most that this source takes of it. */
   readonly budget?: SharedBudget | undefined;
@@ -90,4 +87,10 @@ export interface ReadOptions extends SourceOptions {
   readonly stateScope?: StateScope | undefined;
   /** How long after its enqueued time an event may first be seen. A quiet partition's clock trails by this. Default 3000. */
   readonly clockMarginMs?: number | undefined;
+}
+
+/** The most that a source ever has in flight. */
+export function bufferBytesOf({ maxBufferBytes, budget }: Pick<SourceOptions, 'maxBufferBytes' | 'budget'>): number {
+  if (!budget) return maxBufferBytes ?? DEFAULT_BUFFER_BYTES;
+  return Math.min(maxBufferBytes ?? budget.sourceBytes, budget.sourceBytes);
 }

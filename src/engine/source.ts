@@ -4,7 +4,7 @@ import { actorKeyOf } from '../support/key.js';
 import { Budget } from './budget.js';
 import type { LifecycleEvent } from './lifecycle.js';
 import { type Meet, withStepsBelow } from './meeting.js';
-import { DEFAULT_BUFFER_BYTES } from './options.js';
+import { bufferBytesOf } from './options.js';
 import { Run, type Shared, type SourceSpec } from './run.js';
 import { type Health, healthOf, type Snapshot, type SourceState, Tally } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
@@ -40,8 +40,8 @@ const announcements = channel(SOURCE_CHANNEL);
 
 export function createSource<T>(spec: SourceSpec<T>): Source<T> {
   const events = new Subject<LifecycleEvent>();
-  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, budget: sharedBudget } = spec.options;
-  const budget = new Budget(maxBufferBytes, spec.clock, sharedBudget);
+  const sharedBudget = spec.options.budget;
+  const budget = new Budget(bufferBytesOf(spec.options), spec.clock, sharedBudget);
   const shared: Shared = { budget, tally: new Tally(), keepers: new Set(), queues: new Set(), events };
   const runs: Set<Run<T>> = new Set();
   let latest: Run<T> | undefined;

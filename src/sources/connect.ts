@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { channel } from 'node:diagnostics_channel';
 import type { CheckpointStore } from '@azure/event-hubs';
-import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
+import { bufferBytesOf } from '../engine/options.js';
 import type { EditableTransport } from '../engine/reading/positions.js';
 import type { Transport } from '../engine/reading/transport.js';
 import type { StateScope } from '../engine/state/store.js';
@@ -103,7 +103,7 @@ async function connect(
   const { connection, ownerId = randomUUID(), dryRun = false, logger = defaultLogger } = settings;
   if (connection.protocol === 'kafka') {
     const { createKafkaTransport } = await import('../protocols/kafka/transport.js');
-    const maxBufferBytes = ownShare(settings.maxBufferBytes ?? DEFAULT_BUFFER_BYTES, !takesWholeHub);
+    const maxBufferBytes = ownShare(bufferBytesOf(settings), !takesWholeHub);
     return createKafkaTransport({ ...settings, identifier: ownerId, maxBufferBytes, logger, dryRun, takesWholeHub });
   }
   const createClient =

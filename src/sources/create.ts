@@ -1,5 +1,5 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import { DEFAULT_BUFFER_BYTES, DEFAULT_STATE_BYTES, type SourceOptions } from '../engine/options.js';
+import { bufferBytesOf, DEFAULT_STATE_BYTES, type SourceOptions } from '../engine/options.js';
 import type { PeriodOptions } from '../engine/reading/period.js';
 import { Supervisor } from '../engine/reading/supervisor.js';
 import type { Transport } from '../engine/reading/transport.js';
@@ -47,7 +47,8 @@ export function hubSource(
 ): Source<Payload> {
   // A dry run moves no checkpoint, so it can lose nothing.
   const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
-  const { maxBufferBytes = DEFAULT_BUFFER_BYTES, maxStateBytes = DEFAULT_STATE_BYTES, stateScope = 'hub' } = options;
+  const { maxStateBytes = DEFAULT_STATE_BYTES, stateScope = 'hub' } = options;
+  const maxBufferBytes = bufferBytesOf(options);
   const limits = {
     maxBufferBytes: ownShare(maxBufferBytes, true),
     maxStateBytes: ownShare(maxStateBytes, stateScope === 'partition'),

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { DEFAULT_BUFFER_BYTES, type SourceOptions } from '../engine/options.js';
+import { DEFAULT_BUFFER_BYTES } from '../engine/options.js';
 import { SharedBudget } from '../engine/shared-budget.js';
 import { ownShare } from '../support/host.js';
 import { parseOptions, positiveInteger } from '../support/options.js';
@@ -22,25 +22,4 @@ export function sharedBudget(options: SharedBudgetOptions = {}): SharedBudget {
   const { maxBufferBytes } = parseOptions('sharedBudget', schema, options);
   const ownBytes = ownShare(maxBufferBytes ?? DEFAULT_SHARED_BYTES, true);
   return new SharedBudget(maxBufferBytes ?? DEFAULT_BUFFER_BYTES, ownBytes);
-}
-
-interface Budgeted {
-  readonly maxBufferBytes: number;
-  readonly budget: SharedBudget | undefined;
-}
-
-let threadBudget: SharedBudget | undefined;
-
-/** Made at first use, since only then is the number of workers known. */
-function defaultBudget(): SharedBudget {
-  threadBudget ??= sharedBudget();
-  return threadBudget;
-}
-
-/** What a source takes at most, and from where. One that sets neither shares `common` with all others that do not. */
-export function budgetOf(options: Pick<SourceOptions, keyof Budgeted>, common?: SharedBudget): Budgeted {
-  const { maxBufferBytes } = options;
-  if (maxBufferBytes !== undefined && !options.budget) return { maxBufferBytes, budget: undefined };
-  const budget = options.budget ?? common ?? defaultBudget();
-  return { maxBufferBytes: Math.min(maxBufferBytes ?? budget.sourceBytes, budget.sourceBytes), budget };
 }

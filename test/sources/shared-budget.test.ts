@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { fromValues, sendBatches } from '../../src/index.js';
-import { budgetOf, sharedBudget } from '../../src/sources/shared-budget.js';
+import { fromValues, sendBatches, sharedBudget } from '../../src/index.js';
 import { collect, range, watch } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';
 
@@ -23,7 +22,7 @@ const idleSource = (options) =>
   stuckSource(options, { [Symbol.asyncIterator]: () => ({ next: () => new Promise(() => {}) }) });
 
 test('stuck sources stay within it together, and starve no other', async () => {
-  const options = budgetOf({ budget: sharedBudget({ maxBufferBytes: 32 * MB }) });
+  const options = { budget: sharedBudget({ maxBufferBytes: 32 * MB }) };
   const stuck = range(9).map(() => stuckSource(options));
   await until(() => stuck.every(({ isFull }) => isFull()));
   const held = stuck.reduce((sum, { snapshot }) => sum + snapshot().bufferedBytes, 0);
@@ -36,7 +35,7 @@ test('stuck sources stay within it together, and starve no other', async () => {
 });
 
 test('a busy source among ten idle ones has as much by default as it has alone', async () => {
-  const options = budgetOf({}, sharedBudget());
+  const options = { budget: sharedBudget() };
   const busy = stuckSource(options);
   expect(busy.snapshot().maxBufferBytes).toBe(128 * MB);
   for (const _ of range(10)) idleSource(options);
@@ -46,13 +45,18 @@ test('a busy source among ten idle ones has as much by default as it has alone',
 });
 
 test('a source that has ended leaves its part to the others', async () => {
-  const options = budgetOf({ budget: sharedBudget({ maxBufferBytes: 8 * MB }) });
+  const options = { budget: sharedBudget({ maxBufferBytes: 8 * MB }) };
   const [stays, leaves] = [idleSource(options), idleSource(options)];
   expect(stays.snapshot().maxBufferBytes).toBe(6 * MB);
   leaves.subscription.unsubscribe();
   await until(() => stays.snapshot().maxBufferBytes === 8 * MB);
 });
 
-test('a source that sets its own shares none', () => {
-  expect(budgetOf({ maxBufferBytes: 5 }, sharedBudget())).toEqual({ maxBufferBytes: 5, budget: undefined });
+test.each([
+  [undefined, 512],
+  [64, 64],
+  [1024, 512],
+])('a source whose own limit is %s MB takes at most %s of a budget of 512', (own, most) => {
+  const options = { budget: sharedBudget({ maxBufferBytes: 512 * MB }), maxBufferBytes: own && own * MB };
+  expect(idleSource(options).snapshot().maxBufferBytes).toBe(most * MB);
 });

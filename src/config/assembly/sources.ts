@@ -10,7 +10,6 @@ import { fromFile } from '../../sources/files/from-file.js';
 import { fromStdin } from '../../sources/files/from-stdin.js';
 import { fromEventHubs } from '../../sources/from-event-hubs.js';
 import { fromValues } from '../../sources/from-values.js';
-import { budgetOf } from '../../sources/shared-budget.js';
 import { blobCheckpoints } from '../../stores/blob.js';
 import { fileCheckpoints } from '../../stores/file.js';
 import { memoryCheckpoints } from '../../stores/memory.js';
@@ -42,7 +41,8 @@ export function buildSource(name: string, config: SourceConfig, site: Site & Com
   const isDry = config.type === 'eventHubs' && config.dryRun;
   // To keep no dead letters is to ask for less than the library's default, which would end the run.
   const rejects = sink && !isDry ? { deadLetter: sink } : { onReject: config.onReject ?? 'report' };
-  const common = { ...rejects, ...budgetOf(config, site.budget), logger };
+  const { maxBufferBytes } = config;
+  const common = { ...rejects, ...(maxBufferBytes ? { maxBufferBytes } : { budget: site.budget }), logger };
   return findings.attempt(path, () => {
     if (config.type === 'eventHubs') {
       const options = hubOptions(name, config, site);
