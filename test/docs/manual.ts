@@ -6,11 +6,13 @@ import { ROOT, run } from '../package/install.js';
 
 export const PAGES = ['README.md', 'docs/api.md', 'docs/configuration.md', 'docs/sinks.md', 'docs/state.md'];
 
-/** All the fenced blocks of those pages, but for samples of output. */
-export const BLOCKS = PAGES.flatMap((page) => {
+/** All the fenced blocks of a page, but for samples of output. */
+export function blocksOf(page) {
   const fences = readFileSync(join(ROOT, page), 'utf8').matchAll(/^( *)```(\w*)\n(.*?)^\1```$/gms);
-  return [...fences].filter(([, , language]) => language !== 'text').map(([, , , code]) => ({ page, code }));
-});
+  return [...fences].filter(([, , language]) => language !== 'text').map(([, , , code]) => code);
+}
+
+export const BLOCKS = PAGES.flatMap((page) => blocksOf(page).map((code) => ({ page, code })));
 
 /** The one block that has this text. */
 export function blockWith(text) {
