@@ -2,6 +2,7 @@
 // no later dead letter.
 import { createHash, createHmac, createSecretKey } from 'node:crypto';
 import { z } from 'zod';
+import { bytesToKeep } from '../engine/sending/dead-letter.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
 import { patternSchema } from '../records/conditions/schema.js';
 import { sliceOf } from '../records/edits/container.js';
@@ -13,6 +14,7 @@ import { compileEditPath, type EditPath, keySpelled, WHOLE_RECORD, whyNotEditPat
 import { edited, type Payload } from '../records/payload.js';
 import type { ByteSlice } from '../support/byte-slice.js';
 import { parseOptions } from '../support/options.js';
+import { type Properties, PropertiesBuilder } from '../support/properties.js';
 import { counted } from '../support/units.js';
 import { payloadStep, type RecordOperator } from './step.js';
 
@@ -34,6 +36,8 @@ export interface HashFieldOptions {
 
 const ENVELOPE = new Name('records');
 const UNSPLIT = 'The field may be inside $.records, where the path does not lead. Put splitRecords first.';
+/** A shorter value turns up inside other text by chance. */
+const MIN_PART_LENGTH = 6;
 const MIN_KEY_BYTES = 16;
 const WEAK_KEY = `is too short to keep values from being guessed. Use at least ${MIN_KEY_BYTES} random bytes, as from openssl rand -hex 32`;
 
@@ -76,9 +80,9 @@ const hashOptions = z.strictObject({
  */
 export function removeFields(paths: readonly string[]): RecordOperator<unknown, Payload> {
   const compiled = parseOptions('removeFields', pathsSchema, paths).map(compileEditPath);
-  return redacting('removeFields', compiled, { hidesChosenKey: false }, (draft) => {
+  return redacting('removeFields', compiled, {}, (draft) => {
     const removed = draft.remove(compiled);
-    return takenOut(removed);
+    return (text) => removed.some((value) => holds(value, text));
   });
 }
 
@@ -89,9 +93,9 @@ export function removeFields(paths: readonly string[]): RecordOperator<unknown, 
  */
 export function selectFields(paths: readonly string[]): RecordOperator<unknown, Payload> {
   const compiled = parseOptions('selectFields', pathsSchema, paths).map(compileEditPath);
-  return redacting('selectFields', compiled, { hidesChosenKey: false }, (draft, whole) => {
-    const isFound = draft.select(compiled);
-    return { isFound, betrays: (key) => !holds(sliceOf(draft.root.value), key) && holds(whole, key) };
+  return redacting('selectFields', compiled, {}, (draft, whole) => {
+    draft.select(compiled);
+    return (text) => !holds(sliceOf(draft.root.value), text) && holds(whole, text);
   });
 }
 
@@ -106,14 +110,13 @@ export function maskField(options: MaskFieldOptions): RecordOperator<unknown, Pa
   const paths = [path === WHOLE_RECORD.text ? WHOLE_RECORD : compileEditPath(path)];
   const { source, flags } = new RegExp(pattern);
   const mask = new Mask(new RegExp(source, ignoreCase ? `${flags.replace('i', '')}i` : flags), replacement);
-  return redacting('maskField', paths, { hidesChosenKey: true }, (draft) => {
+  return redacting('maskField', paths, { cover: () => replacement }, (draft) => {
     const fields = draft.reach(paths);
     const matches = new Set<string>();
     const values = fields.map(({ value }) => sliceOf(value));
-    const masked = mask.apply(values, (match) => matches.add(match.toLowerCase()));
+    const masked = mask.apply(values, (match) => matches.add(match));
     for (const [index, field] of fields.entries()) if (masked[index]) draft.replace(field, masked[index]);
-    const betrays = (key: string): boolean => [...matches].some((match) => key.toLowerCase().includes(match));
-    return { isFound: fields.length > 0, betrays };
+    return matches.size > 0 ? (text) => [...matches].some((match) => shows(text, match)) : undefined;
   });
 }
 
@@ -128,83 +131,107 @@ export function hashField(options: HashFieldOptions): RecordOperator<unknown, Pa
   const paths = [compileEditPath(path)];
   const secret = createSecretKey(Buffer.from(key));
   const hash = (text: string): string => createHmac('sha256', secret).update(text).digest('hex');
-  return redacting('hashField', paths, { hidesChosenKey: true, digest: hash }, (draft) => {
-    const values = draft.reach(paths).map((field) => {
+  return redacting('hashField', paths, { digest: hash, cover: hash }, (draft) => {
+    const hashed = draft.reach(paths).flatMap((field) => {
       const value = sliceOf(field.value);
-      const text = keySpelled(value);
-      if (text !== undefined) draft.replace(field, spliceable(hash(text)));
-      return value;
+      const plain = keySpelled(value);
+      if (plain === undefined) return [];
+      draft.replace(field, spliceable(hash(plain)));
+      return { value, plain };
     });
-    return takenOut(values);
+    return (text) => hashed.some(({ value, plain }) => shows(text, plain) || holds(value, text));
   });
 }
 
-interface Redaction {
-  /** Whether the paths matched anything. */
-  readonly isFound: boolean;
-  /** Whether a key would give away what was taken out of its record. */
-  betrays(key: string): boolean;
+/** Whether a key or a property would give away what was taken out of its record. */
+type Betrays = (text: string) => boolean;
+
+function shows(text: string, secret: string): boolean {
+  const [whole, part] = [text.toLowerCase(), secret.toLowerCase()];
+  return part.length < MIN_PART_LENGTH ? whole === part : whole.includes(part);
 }
 
-function takenOut(values: readonly ByteSlice[]): Redaction {
-  return { isFound: values.length > 0, betrays: (key) => values.some((value) => holds(value, key)) };
-}
-
-/** A key that betrays a value is replaced by a digest, which keeps the same records together. */
-interface KeyPolicy {
-  /** Whether that goes for a key from `groupByKey` too. People key by a field and then drop it, to save its bytes. */
-  readonly hidesChosenKey: boolean;
+/** What stands in for a text that betrays a value. */
+interface StandIns {
+  /** For a key. It keeps the same records together. */
   readonly digest?: (key: string) => string;
+  /**
+   * For a property. Without it, properties and a key from `groupByKey` stay: people drop a field that one of those
+   * repeats, to save its bytes.
+   */
+  readonly cover?: (property: string) => string;
 }
 
 function redacting(
   name: string,
   paths: readonly EditPath[],
-  policy: KeyPolicy,
-  redact: (draft: Draft, whole: ByteSlice) => Redaction,
+  standIns: StandIns,
+  redact: (draft: Draft, whole: ByteSlice) => Betrays | undefined,
 ): RecordOperator<unknown, Payload> {
-  let hasMatched = false;
+  let neverMatched = paths;
   return payloadStep(
     name,
     (record) => {
       const draft = Draft.of(record.value);
       const whole = sliceOf(draft.root.value);
-      const redaction = redact(draft, whole);
-      if (!redaction.isFound && isInEnvelope(whole, paths)) return record.reject(UNSPLIT);
-      hasMatched ||= redaction.isFound;
-      hideKeys(record, redaction, policy);
+      const betrays = redact(draft, whole);
+      if (missesEnvelope(whole, paths, draft)) return record.reject(UNSPLIT);
+      if (neverMatched.length > 0) neverMatched = neverMatched.filter((path) => !draft.hasMatched(path));
+      if (betrays && draft.isChanged) hideCopies(record, betrays, standIns);
       return record.replace(edited(record.value, draft)).forgetOriginal();
     },
     {
-      isDispelledBy: () => hasMatched,
+      isDispelledBy: () => neverMatched.length === 0,
       afterRecords: 10_000,
       warning: (records) =>
-        `${paths.map(({ text }) => text).join(', ')} matched nothing in ${counted(records, 'record')}. ` +
+        `${neverMatched.map(({ text }) => text).join(', ')} matched nothing in ${counted(records, 'record')}. ` +
         'Check the path, and that events are split before it.',
     },
   );
 }
 
 /** Left unsplit, a batch of Azure's logs would pass with all that the step was meant to take out. */
-function isInEnvelope(event: ByteSlice, paths: readonly EditPath[]): boolean {
-  const records = locate(event, [ENVELOPE]);
+function missesEnvelope(event: ByteSlice, paths: readonly EditPath[], draft: Draft): boolean {
+  const records = paths.every((path) => draft.hasMatched(path)) ? undefined : locate(event, [ENVELOPE]);
   if (!records) return false;
-  return paths.some(({ steps }) => {
-    const names = steps.filter((step) => step instanceof Name);
-    const field = names.at(-1);
-    return field !== undefined && !names[0]?.fits(ENVELOPE.text) && mayHide(records, field);
+  const namesOf = ({ steps }: EditPath): Name[] => steps.filter((step) => step instanceof Name);
+  if (paths.some((path) => namesOf(path)[0]?.fits(ENVELOPE.text))) return false;
+  return paths.some((path) => {
+    const field = namesOf(path).at(-1);
+    return field !== undefined && !draft.hasMatched(path) && mayHide(records, field);
   });
 }
 
-function hideKeys(
-  record: TrackedRecord<Payload>,
-  { betrays }: Redaction,
-  { hidesChosenKey, digest = sha256 }: KeyPolicy,
-): void {
+function hideCopies(record: TrackedRecord<Payload>, betrays: Betrays, { digest = sha256, cover }: StandIns): void {
   const { inheritedKey } = record;
   if (inheritedKey && betrays(inheritedKey)) record.replaceInheritedKey(digest(inheritedKey));
-  const chosen = hidesChosenKey && record.key !== record.inheritedKey ? (record.wholeKey ?? record.key) : undefined;
+  if (!cover) return;
+  const chosen = record.key === record.inheritedKey ? undefined : (record.wholeKey ?? record.key);
   if (chosen && betrays(chosen)) record.rekey(digest(chosen));
+  record.replaceProperties((properties) => covered(properties, betrays, cover));
+}
+
+/** The same object, if none of them betrays anything. */
+function covered(properties: Properties, betrays: Betrays, cover: (text: string) => string): Properties {
+  const names = Object.keys(properties);
+  const telling = names.filter((name) => {
+    const value = properties[name];
+    const text = textOf(value);
+    // A small number or a boolean is the same by chance.
+    return (typeof value === 'string' ? text !== '' : text.length >= MIN_PART_LENGTH) && betrays(text);
+  });
+  if (telling.length === 0) return properties;
+  const safe = new PropertiesBuilder();
+  for (const name of names) {
+    if (telling.includes(name)) safe.add(name, cover(textOf(properties[name])), undefined);
+    else safe.copy(properties, name);
+  }
+  return safe.build();
+}
+
+/** A property may be bytes, or a list or a map with text in it. */
+function textOf(property: unknown): string {
+  return typeof property === 'object' ? bytesToKeep(property).toString() : String(property);
 }
 
 function sha256(text: string): string {

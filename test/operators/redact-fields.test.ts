@@ -1,9 +1,21 @@
 import { createHash, createHmac } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
-import { describe, expect, it } from 'vitest';
-import { groupByKey, mapValue, splitRecords } from '../../src/index.js';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import {
+  fromEventHubs,
+  groupByKey,
+  mapValue,
+  routeTo,
+  sendBatches,
+  splitRecords,
+  storeAndForward,
+  toEventHubs,
+} from '../../src/index.js';
 import { hashField, maskField, removeFields, selectFields } from '../../src/operators/redact-fields.js';
 import { fromEvents } from '../../src/testing/from-events.js';
+import { startLocalHub } from '../../src/testing/index.js';
+import { collect } from '../helpers/pipeline.js';
+import { temporaryFolder } from '../helpers/process.js';
 import { letterBox, quiet, runStep } from '../records/run-step.js';
 
 const key = '0123456789abcdef';
@@ -126,10 +138,76 @@ it('masks every match, keeps other tokens, and takes the replacement as text', a
   ]);
 });
 
-it('rejects a match that escapes hide inside a string', async () => {
-  const record = JSON.stringify({ log: '{"to":"ann\\u0040example.com"}' });
-  const { texts, letters } = await runStep([record], maskField({ path: '$.log', pattern: '\\w+@[\\w.]+' }));
-  expect([texts, letters[0].reason]).toEqual([[], expect.stringContaining('decodeField')]);
+it.each([
+  ['[\\w.+]+@[\\w.]+', String.raw`{"to":"ann\u0040example.com"}`, '{"to":"***"}'],
+  ['[\\w.+]+@[\\w.]+', String.raw`{"to":"ann\u002Bhr@example.com"}`, '{"to":"***"}'],
+  ['\\b\\d{13,19}\\b', String.raw`{"note":"Card:\n${SECRET}\n"}`, String.raw`{"note":"Card:\n***\n"}`],
+  ['/users/\\w+', String.raw`{"url":"\/users\/ann\/a"}`, String.raw`{"url":"***\/a"}`],
+  ['"pin":"\\d+"', JSON.stringify({ body: '{"pin":"12"}' }), '{"body":"{***}"}'],
+  ['\\bom\\b', String.raw`CORP\tom`, String.raw`CORP\tom`],
+])('masks %s through the escapes of %s', async (pattern, log, masked) => {
+  const { records } = await runStep([{ log }], maskField({ path: '$', pattern }));
+  expect(records[0].value.json()).toEqual({ log: masked });
+});
+
+it('rejects a string whose escapes spell escapes without end', async () => {
+  const { letters } = await runStep([{ log: `\\${'u005c'.repeat(1e4)}` }], maskField({ path: '$', pattern: '@' }));
+  expect(letters[0].reason).toContain('more levels of escapes than the limit');
+});
+
+describe('a path that matches does not excuse another of its list', () => {
+  it('from the warning', async () => {
+    const { warnings } = await runEvents(
+      [{ body: { a: { b: 1 }, card: 2 } }],
+      removeFields(['$.a', '$.a.b', '$.crad']),
+    );
+    expect(warnings).toEqual([expect.stringContaining(': $.crad matched nothing')]);
+  });
+
+  it('from the look into an envelope', async () => {
+    const event = { sender: 'a', records: [{ card: SECRET }] };
+    const { texts, letters } = await runStep([event], removeFields(['$.sender', '$.card']));
+    expect([texts, letters[0].reason]).toEqual([[], expect.stringContaining('splitRecords')]);
+    expect((await runStep([event], removeFields(['$.records', '$.card']))).texts).toEqual(['{"sender":"a"}']);
+  });
+});
+
+describe.each([
+  ['maskField', maskField({ path: '$.card', pattern: '\\d+' }), sha256, () => '***'],
+  ['hashField', hashField({ path: '$.card', key }), hmac, hmac],
+])('copies of what %s hides', (_, redact, digest, cover) => {
+  const properties = { text: SECRET, part: `card ${SECRET}`, bytes: Buffer.from(SECRET), other: 'shop 7', version: 7 };
+  const covered = { ...properties, text: cover(SECRET), part: cover(`card ${SECRET}`), bytes: cover(SECRET) };
+  const event = { body: { card: SECRET }, partitionKey: `shop/${SECRET}`, correlationId: SECRET, properties };
+
+  it('are in no dead letter', async () => {
+    const { letters } = await runEvents([event], redact, splitRecords(), failing);
+    expect(letters[0].origin).toMatchObject({
+      properties: covered,
+      systemProperties: { correlationId: cover(SECRET) },
+    });
+    expect(JSON.stringify(letters)).not.toContain(SECRET);
+  });
+
+  it.each([
+    ['directly', (sink) => sink],
+    ['by a route', (sink) => routeTo([{ sink }])],
+    ['through a disk queue', (sink) => storeAndForward(sink, { path: temporaryFolder(), logger: quiet })],
+  ])('reach no hub %s', async (_, wrap) => {
+    const hub = await startLocalHub({ hubs: { in: 1, out: 1 } });
+    onTestFinished(() => hub.close());
+    hub.publish('in', [event]);
+    const common = { connectionString: hub.connectionString, logger: quiet };
+    const source = fromEventHubs({ ...common, eventHub: 'in', stopWhenCaughtUp: true });
+    await collect(source.pipe(redact, sendBatches(wrap(toEventHubs({ ...common, eventHub: 'out' })))));
+    expect(hub.events('out')).toMatchObject([{ partitionKey: digest(event.partitionKey), properties: covered }]);
+    expect(JSON.stringify(hub.events('out'))).not.toContain(SECRET);
+  });
+
+  it('are not seen in what has a short value by chance', async () => {
+    const { records } = await runEvents([{ body: { card: 7 }, partitionKey: 'shop 7', properties }], redact);
+    expect(records[0].origin).toMatchObject({ partitionKey: 'shop 7', properties });
+  });
 });
 
 it.each([

@@ -1,7 +1,7 @@
 // The things that sinks are handed: batches, and parcels that stand in for records.
 import { sizeOf } from '../../support/size.js';
 import type { TracedChunk } from '../probe.js';
-import type { Ancestor, Batch, BatchLimits, Blame, Delivery, Origin } from '../tracking/delivery.js';
+import type { Ancestor, Batch, BatchLimits, Blame, Delivery, Origin, Redacted } from '../tracking/delivery.js';
 import type { Parcel, Upstream } from '../upstream.js';
 
 /** Under 1 MiB by enough for the framing of a thousand events, so that a full batch is one request. */
@@ -56,6 +56,7 @@ export class StandIn<T, C extends StandInOwner = StandInOwner> implements Parcel
   readonly key: string | undefined = this.carried.key;
   readonly inheritedLane: string | undefined = this.carried.inheritedLane;
   readonly event: Ancestor | undefined = this.carried.event;
+  readonly redacted: Redacted | undefined = this.carried.redacted;
   readonly size: number = this.carried.size ?? sizeOf(this.value);
   readonly chunk: TracedChunk | undefined = this.owner.chunk;
   readonly upstream: Upstream | undefined = this.owner.upstream;

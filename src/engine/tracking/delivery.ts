@@ -49,6 +49,8 @@ export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
 /** What a record can inherit from its event. */
 export type Ancestor = Pick<SourceEvent<unknown>, 'value' | 'properties' | 'systemProperties' | 'senderProperties'>;
 
+export type Redacted = Partial<Pick<Origin, 'partitionKey' | 'properties' | 'systemProperties'>>;
+
 /** What is known of a rejection, besides its reason. */
 export interface Blame {
   /** The step or sink. By default, the one that has the record. */
@@ -69,6 +71,8 @@ export interface Delivery<T> {
   readonly inheritedLane?: string | undefined;
   /** @internal */
   readonly event?: Ancestor | undefined;
+  /** @internal What a redaction has put in the place of parts of `event`. */
+  readonly redacted?: Redacted | undefined;
   /** Settles it as delivered. */
   ack(): void;
   /** Settles it as bad data, which goes to the source's dead-letter sink. */

@@ -1,12 +1,12 @@
 import type { Observer } from 'rxjs';
 import { RxhubError } from '../../support/errors.js';
 import type { LongKey } from '../../support/key.js';
-import { withoutKafkaKey } from '../../support/properties.js';
+import { type Properties, withoutKafkaKey } from '../../support/properties.js';
 import { memoryOf, sizeOf } from '../../support/size.js';
 import type { Ticket } from '../state/stretch.js';
 import type { DropReason, Outcome } from '../status.js';
 import type { Parcel, Upstream, WorkQueue } from '../upstream.js';
-import { type Blame, type Delivery, describeOrigin, type Origin, type SourceEvent } from './delivery.js';
+import { type Blame, type Delivery, describeOrigin, type Origin, type Redacted, type SourceEvent } from './delivery.js';
 import type { Chunk, Tenure } from './tenure.js';
 
 /**
@@ -32,8 +32,8 @@ export class TrackedRecord<T> implements Parcel<T> {
   ticket: Ticket | undefined = undefined;
   /** Set if `key` is only its digest. */
   wholeKey: string | undefined = undefined;
-  /** Set if the event's partition key would give away a value that was redacted. */
-  #keyStandIn: string | undefined = undefined;
+  /** In the place of those parts of its event that would give away a value that was redacted. */
+  redacted: Redacted | undefined = undefined;
   #state: State = 'held';
   #bytes: number = 0;
   /** False once a record made from this one has taken its place in the counts. */
@@ -86,15 +86,15 @@ export class TrackedRecord<T> implements Parcel<T> {
       sequenceNumber,
       enqueuedTime,
       partitionKey: this.inheritedKey,
-      properties,
-      systemProperties: this.#keyStandIn === undefined ? systemProperties : withoutKafkaKey(systemProperties),
+      properties: this.redacted?.properties ?? properties,
+      systemProperties: this.redacted?.systemProperties ?? systemProperties,
       index: this.index,
       id: this.upstream.ids.of({ hub, partitionId, sequenceNumber, enqueuedTime, timer: this.event.timer }, lineage),
     };
   }
 
   get inheritedKey(): string | undefined {
-    return this.#keyStandIn ?? this.event.partitionKey;
+    return this.redacted?.partitionKey ?? this.event.partitionKey;
   }
 
   /** Whether it is still its event's only record. */
@@ -189,7 +189,17 @@ export class TrackedRecord<T> implements Parcel<T> {
   /** In its origin too. It stays an inherited key, in the same lane. */
   replaceInheritedKey(standIn: string): void {
     if (this.key === this.inheritedKey) this.key = standIn;
-    this.#keyStandIn = standIn;
+    const systemProperties = withoutKafkaKey(this.redacted?.systemProperties ?? this.event.systemProperties);
+    this.redacted = { ...this.redacted, partitionKey: standIn, systemProperties };
+  }
+
+  /** Those of its origin, and so those that a hub sink sends. The event's other records keep theirs. */
+  replaceProperties(change: (properties: Properties) => Properties): void {
+    for (const part of ['properties', 'systemProperties'] as const) {
+      const former = this.redacted?.[part] ?? this.event[part];
+      const changed = change(former);
+      if (changed !== former) this.redacted = { ...this.redacted, [part]: changed };
+    }
   }
 
   /** From here on, its dead letter would hold the value that it has now. */
@@ -281,7 +291,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     const heir = new TrackedRecord(chunk, event, value, size, key, lane, original, index, ordinal, ancestry, holder);
     heir.step = this.step;
     heir.wholeKey = this.wholeKey;
-    heir.#keyStandIn = this.#keyStandIn;
+    heir.redacted = this.redacted;
     return this.ticket ? heir.enter(this.ticket) : heir;
   }
 

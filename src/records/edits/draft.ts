@@ -33,6 +33,7 @@ export interface Move {
 /** A record with any number of edits, which are written in one copy. */
 export class Draft {
   readonly root: Entry;
+  readonly #matched: Set<EditPath> = new Set();
   #isChanged = false;
   #places = 0;
 
@@ -51,6 +52,11 @@ export class Draft {
   /** Whether any edit found something to do. */
   get isChanged(): boolean {
     return this.#isChanged;
+  }
+
+  /** Whether `remove`, `select` or `reach` found the path, or took a value that it leads into. */
+  hasMatched(path: EditPath): boolean {
+    return this.#matched.has(path);
   }
 
   set(path: EditPath, value: ByteSlice): void {
@@ -76,10 +82,10 @@ export class Draft {
     });
   }
 
-  /** Removes all but what the paths match, and the objects and arrays on the way there. False if they match nothing. */
-  select(paths: readonly EditPath[]): boolean {
+  /** Removes all but what the paths match, and the objects and arrays on the way there. */
+  select(paths: readonly EditPath[]): void {
     this.#isChanged = true;
-    return this.#search(this.root, paths, 0, [], true);
+    this.#search(this.root, paths, 0, [], true);
   }
 
   replace(entry: Entry, value: ByteSlice): void {
@@ -99,7 +105,11 @@ export class Draft {
 
   /** The paths have led to `entry` in `depth` steps. False if none matches it or anything in it. */
   #search(entry: Entry, paths: readonly EditPath[], depth: number, found: Entry[], dropsOthers: boolean): boolean {
-    if (paths.some(({ steps }) => steps.length === depth)) return found.push(entry) > 0;
+    if (paths.some(({ steps }) => steps.length === depth)) {
+      for (const path of paths) this.#matched.add(path);
+      found.push(entry);
+      return true;
+    }
     const entering = paths.filter((path) => canEnter(entry.value, path, depth));
     const parent = entering.length > 0 ? entry.open() : undefined;
     if (!parent) {

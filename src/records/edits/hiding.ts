@@ -7,7 +7,7 @@ import { forEachToken, stringOf } from '../tokens.js';
 const UNICODE_ESCAPE = /\\u([\da-f]{4})/gi;
 
 /** Text with its `\u` escapes spelled out, which JSON inside a string still has after the string is read. */
-export function unescaped(text: string): string {
+function unescaped(text: string): string {
   return text.replace(UNICODE_ESCAPE, (_escape, code: string) => String.fromCharCode(Number.parseInt(code, 16)));
 }
 

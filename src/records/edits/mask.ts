@@ -5,13 +5,18 @@ import { matching } from '../split/text-body.js';
 import { QUOTE } from '../syntax.js';
 import { forEachToken } from '../tokens.js';
 import { uneditable } from './draft.js';
-import { textOfToken, unescaped } from './hiding.js';
+import { textOfToken } from './hiding.js';
 
 const MAX_MATCHING_MS = 2000;
 const MAX_UNTIMED_STEPS = 1e8;
 const REPEAT = /[*+]|\{\d+,/g;
 const REPEATED_GROUP = /\)[*+{]/;
 const ESCAPE_OR_CLASS = /\\.|\[(?:\\.|[^\\\]])*\]/gs;
+const JSON_ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
+/** How often a string may have been put into JSON that was put into a string. */
+const MAX_ESCAPE_LEVELS = 16;
+
+type Range = [start: number, end: number];
 
 export class Mask {
   readonly #pattern: RegExp;
@@ -47,7 +52,6 @@ export class Mask {
       if (!isTextOrNumber(json[start] as number)) return;
       const text = textOfToken(json, start, end);
       const masked = this.#maskText(text, onMatch);
-      if (masked.includes('\\u')) this.#refuseEscapedMatch(masked);
       if (masked === text) return;
       parts.push(json.toString('utf8', copied, start), JSON.stringify(masked));
       copied = end;
@@ -56,22 +60,49 @@ export class Mask {
   }
 
   #maskText(text: string, onMatch: (text: string) => void): string {
-    return text.replace(this.#pattern, (match) => {
-      if (match === '') return match;
-      onMatch(match);
-      return this.replacement;
-    });
+    let masked = '';
+    let copied = 0;
+    for (const [start, end] of this.#matchesIn(text, onMatch).sort(([one], [other]) => one - other)) {
+      if (start >= copied) masked += text.slice(copied, start) + this.replacement;
+      copied = Math.max(copied, end);
+    }
+    return masked + text.slice(copied);
   }
 
-  /** Some serializers write `@` or `+` as an escape, which stays one while their JSON is inside a string. */
-  #refuseEscapedMatch(masked: string): void {
-    const text = unescaped(masked);
-    if (text === masked || this.#maskText(text, () => {}) === text) return;
-    throw uneditable(
-      'The pattern matches text that is spelled with escapes inside a string.',
-      'Put decodeField first.',
-    );
+  /** JSON in a string keeps its own escapes, which may spell `@` or `/`, or join an `n` to the word after a newline. */
+  #matchesIn(text: string, onMatch: (text: string) => void, level = 0): Range[] {
+    const ranges: Range[] = [];
+    const pattern = this.#pattern;
+    // Most texts have no match, and `matchAll` would copy the pattern for each.
+    for (const { 0: match, index } of text.search(pattern) < 0 ? [] : text.matchAll(pattern)) {
+      if (match === '') continue;
+      onMatch(match);
+      ranges.push([index, index + match.length]);
+    }
+    const inner = unescaped(text);
+    if (!inner) return ranges;
+    if (level === MAX_ESCAPE_LEVELS) {
+      throw uneditable(`A string has more levels of escapes than the limit of ${MAX_ESCAPE_LEVELS}.`);
+    }
+    const hidden = this.#matchesIn(inner.text, onMatch, level + 1);
+    return ranges.concat(hidden.map((range) => range.map((at) => inner.places[at]) as Range));
   }
+}
+
+/** The text with JSON's escapes spelled out, and where each character was. Undefined if it seems to have none. */
+function unescaped(escaped: string): { text: string; places: Uint32Array } | undefined {
+  // With no quote it is no JSON, and the `\t` of `CORP\tom` is no tab.
+  const mayBeJson = escaped.includes('\\') && (/["']/.test(escaped) || escaped.includes('\\u'));
+  if (!mayBeJson) return undefined;
+  const places = new Uint32Array(escaped.length + 1);
+  let [count, next] = [0, 0];
+  const text = escaped.replace(JSON_ESCAPE, (sequence, at: number) => {
+    while (next <= at) places[count++] = next++;
+    next = at + sequence.length;
+    return JSON.parse(`"${sequence}"`);
+  });
+  while (next <= escaped.length) places[count++] = next++;
+  return text === escaped ? undefined : { text, places };
 }
 
 function isTextOrNumber(initial: number): boolean {

@@ -108,7 +108,7 @@ export class FieldReader<T> {
   /** Throws what a callback throws, and for a field that no event can carry. */
   read(record: Delivery<T>, body: ByteSlice): Fields {
     const { event } = record;
-    const properties = event?.properties ?? NO_PROPERTIES;
+    const properties = record.redacted?.properties ?? event?.properties ?? NO_PROPERTIES;
     // A content type describes a body, and people remove duplicates by id: neither holds for a part or an edit.
     const system =
       event && body.equals(event.value) ? (event.senderProperties ?? event.systemProperties) : NO_PROPERTIES;
