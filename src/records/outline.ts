@@ -1,13 +1,13 @@
 // Finds a value in JSON bytes by the names on the way to it, and parses nothing.
 import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../support/byte-slice.js';
-import { Scanner } from './scanner.js';
+import { MAX_OUTLINE, Scanner } from './scanner.js';
 import * as syntax from './syntax.js';
 import { OPEN_ARRAY, OPEN_OBJECT, skipByteOrderMark, skipPadding, skipSpace, trimSpace } from './syntax.js';
 import { afterColon, endOfString, stringOf, withoutGaps } from './tokens.js';
 
 // Copies, as in the scanner: V8 looks up an import on each use.
-const { BACKSLASH, QUOTE } = syntax;
+const { BACKSLASH, CLOSE_OBJECT, COLON, COMMA, QUOTE } = syntax;
 
 /**
  * A valid JSON value, and where its members or elements start: `offsets[first]` and the `count - 1` after it, each
@@ -21,8 +21,8 @@ export interface Outlined extends ByteSlice {
   readonly inner?: Outlined | undefined;
 }
 
-/** What an edit wrote. */
-export class WrittenValue extends ByteSlice implements Outlined {
+/** A value that is known to be UTF-8 with no whitespace between its tokens, such as one that an edit wrote. */
+export class CompactValue extends ByteSlice implements Outlined {
   readonly first = 0;
   readonly count: number;
 
@@ -79,6 +79,34 @@ export function compact(json: ByteSlice): Outlined | undefined {
   if (!(value instanceof ScannedValue)) return value;
   if (!isUtf8(value.bytes)) return undefined;
   return value.hasGaps ? outline(new ByteSlice(withoutGaps(value.bytes))) : value;
+}
+
+/** As `compact`, for an edit. It often goes into an object's largest member, so the one scan outlines that too. */
+export function compactWithInner(json: ByteSlice): Outlined | undefined {
+  return 'offsets' in json ? compact(json) : (scanByMember(json) ?? compact(json));
+}
+
+/** Undefined unless the bytes are a compact object with members, within the scanner's usual limits. */
+function scanByMember(json: ByteSlice): Outlined | undefined {
+  const { buffer, start, end } = json;
+  if (buffer[start] !== OPEN_OBJECT || end - start > MAX_OUTLINE) return undefined;
+  const scanner = new Scanner(buffer, end);
+  const offsets: number[] = [];
+  let inner: Outlined | undefined;
+  let at = start;
+  do {
+    offsets.push(++at - start);
+    const colon = buffer[at] === QUOTE ? scanner.scan(at) : -1;
+    if (colon < 0 || buffer[colon] !== COLON) return undefined;
+    const first = scanner.outlined;
+    at = scanner.scan(colon + 1);
+    if (at < 0 || scanner.hasMetGap) return undefined;
+    if (scanner.outlined > first && at - colon > (inner?.byteLength ?? 0)) {
+      inner = new CompactValue(buffer, colon + 1, at, scanner.outline.slice(first, scanner.outlined), undefined);
+    }
+  } while (buffer[at] === COMMA);
+  const isWhole = at === end - 1 && buffer[at] === CLOSE_OBJECT;
+  return isWhole && isUtf8(json.bytes) ? new CompactValue(buffer, start, end, offsets, inner) : undefined;
 }
 
 /** The value that the steps lead to. */

@@ -1,6 +1,6 @@
 // An object or an array that is being edited. It refers to the bytes that it was opened from, and copies them once.
 import { ByteSlice } from '../../support/byte-slice.js';
-import { compact, type Name, type Outlined, outline, type Step, startOfEntry, WrittenValue } from '../outline.js';
+import { CompactValue, compact, type Name, type Outlined, outline, type Step, startOfEntry } from '../outline.js';
 import { MAX_OUTLINE } from '../scanner.js';
 import { CLOSE_ARRAY, CLOSE_OBJECT, COMMA, isOpener, OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { endOfString } from '../tokens.js';
@@ -147,11 +147,11 @@ export class Container {
   }
 
   /** It recurses only as deep as a path has led. */
-  #writeTo(target: Buffer, start: number): WrittenValue {
+  #writeTo(target: Buffer, start: number): CompactValue {
     const { count } = this;
     const offsets = count > MAX_OUTLINE ? new Uint32Array(count) : new Array<number>(count);
     const source = this.#source;
-    let inner: WrittenValue | undefined;
+    let inner: CompactValue | undefined;
     let at = start;
     let written = 0;
     for (const part of this.#parts) {
@@ -178,7 +178,7 @@ export class Container {
     const end = Math.max(at, start + 1);
     target[start] = this.isArray ? OPEN_ARRAY : OPEN_OBJECT;
     target[end] = this.isArray ? CLOSE_ARRAY : CLOSE_OBJECT;
-    return new WrittenValue(target, start, end + 1, offsets, inner);
+    return new CompactValue(target, start, end + 1, offsets, inner);
   }
 
   #lastNamed(name: Name, isExact: boolean): Entry | undefined {

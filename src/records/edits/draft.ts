@@ -2,7 +2,7 @@
 import { ByteSlice } from '../../support/byte-slice.js';
 import { RxhubError } from '../../support/errors.js';
 import { whyNotJson } from '../fault.js';
-import { compact, Name, type Outlined, type Step } from '../outline.js';
+import { compact, compactWithInner, Name, type Outlined, type Step } from '../outline.js';
 import { type EditPath, EVERY } from '../path.js';
 import { stringify } from '../stringify.js';
 import { isOpener, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../syntax.js';
@@ -43,7 +43,7 @@ export class Draft {
 
   /** Throws unless the bytes are a JSON object or array. */
   static of(record: ByteSlice): Draft {
-    const json = compact(record);
+    const json = compactWithInner(record);
     if (!json) throw uneditable(whyNotJson(record), NOT_JSON_CURE);
     if (!isOpener(initialOf(json))) throw uneditable('The record is not a JSON object or array.', NOT_JSON_CURE);
     return new Draft(json);

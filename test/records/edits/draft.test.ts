@@ -185,6 +185,24 @@ describe('an edit equals the same edit of a parsed value, and keeps every other 
   });
 });
 
+it('edits a damaged record only if it is still JSON, whatever lies beside it in the buffer', () => {
+  const damage = fc.tuple(fc.nat(), fc.nat(2), fc.constantFrom('', ...',:"{}[] 1x'));
+  const property = fc.property(anyObject, damage, (object, [place, cut, added]) => {
+    const whole = spell(object);
+    const at = place % (whole.length + 1);
+    const text = whole.slice(0, at) + added + whole.slice(at + cut);
+    const record = new Payload(Buffer.from(`${text},"a":1}`), 0, Buffer.byteLength(text));
+    const expected = outcome(() => ({ ...JSON.parse(text), z: 1 }), Boolean);
+    const actual = outcome(
+      () => record.set('$.z', 1).text(),
+      ({ code }) => code === 'uneditable',
+    );
+    expect(actual && JSON.parse(actual)).toEqual(text.trim().startsWith('{') ? expected : undefined);
+  });
+  fc.assert(property, { seed: 15, numRuns: 2000 });
+  expect(() => new Payload(Buffer.from('{"a":"\xff"}', 'latin1')).remove('$.a')).toThrow('not UTF-8');
+});
+
 it('renames in place, and only the member that get finds', () => {
   const record = payload('{"Level":1,"level":2,"level":3,"z":0}');
   expect(record.rename('$.level', '$.log.level').text()).toBe('{"Level":1,"level":2,"log":{"level":3},"z":0}');
