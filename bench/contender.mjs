@@ -53,7 +53,7 @@ export class Contender {
       return;
     }
     const venue = this.peer.venue ?? (hubs ? 'namespace' : this.settings.protocol);
-    const address = await this.call('open', venue, { ...this.settings, ...hubs });
+    const address = await this.open(venue, hubs);
     this.folder = mkdtempSync(join(tmpdir(), 'rxhub-bench-'));
     this.#command = command;
     this.#job = { ...this.settings, ...address, folder: this.folder };
@@ -61,15 +61,23 @@ export class Contender {
     this.#lastCpuUs = await this.relay.ask();
   }
 
+  /** Resolves to what its relay needs to reach its hubs. */
+  open(venue, hubs) {
+    return this.call('open', venue, { ...this.settings, ...hubs });
+  }
+
   /** A new process finds in `folder` whatever state the last one left. */
   launch() {
     this.relay = new RelayProcess(this.#command, this.#job);
   }
 
-  async warmUp() {
+  get warmUps() {
     const { maxWarmUps = Number.POSITIVE_INFINITY } = this.settings;
-    const warmUps = Math.min(maxWarmUps, this.#options.warmUps * (this.peer.warmUpFactor ?? 1));
-    for (let run = 0; run < warmUps; run++) {
+    return Math.min(maxWarmUps, this.#options.warmUps * (this.peer.warmUpFactor ?? 1));
+  }
+
+  async warmUp() {
+    for (let run = 0; run < this.warmUps; run++) {
       this.result.warmUps.push(figuresOf([await this.#clear(this.settings.records)]));
     }
     await this.startProfile();
@@ -77,6 +85,12 @@ export class Contender {
 
   async startProfile() {
     if (this.#isProfiled()) await this.relay.ask('start-profile');
+  }
+
+  async saveProfile() {
+    if (!this.#isProfiled()) return;
+    this.result.profile = join(this.#options.profile, `${this.id}.cpuprofile`);
+    await this.relay.ask(`save-profile ${this.result.profile}`);
   }
 
   async backlog(round) {
@@ -106,10 +120,7 @@ export class Contender {
   async conclude() {
     await this.call('checkNoMore');
     if (this.settings.tracing) await this.#weighExports();
-    if (this.#isProfiled()) {
-      this.result.profile = join(this.#options.profile, `${this.id}.cpuprofile`);
-      await this.relay.ask(`save-profile ${this.result.profile}`);
-    }
+    await this.saveProfile();
     this.result.stderr = this.relay.stderr;
   }
 

@@ -1,9 +1,10 @@
 import { Contender } from './contender.mjs';
+import { EditsContender } from './edits-contender.mjs';
 import { StateContender } from './state-contender.mjs';
 
 /** Resolves to a result for each row. With hubs of the user's own, only as many rows as there are pairs run at a time. */
 export async function runWorkload(stage, workload, options, onProgress) {
-  const Row = workload.measure === 'state' ? StateContender : Contender;
+  const Row = { state: StateContender, edits: EditsContender }[workload.measure] ?? Contender;
   const contenders = workload.rows.map((row) => new Row(stage, options, workload, row));
   const width = options.hubs?.length ?? contenders.length;
   for (let at = 0; at < contenders.length; at += width) {

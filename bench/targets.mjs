@@ -43,6 +43,14 @@ const targetsFor = ({ lingerMs }) => [
     unit: ' ms',
     atMost: lingerMs + 15,
   },
+  ...['nested', 'top'].flatMap((field) =>
+    ['calls', 'steps'].map((way) => ({
+      title: `Edits by ${way}, ${field} field: CPU ÷ parsing’s`,
+      of: ['edits', `${field}-${way}`, `${field}-${way}-parsed`],
+      measure: cpu,
+      atMost: 0.5,
+    })),
+  ),
   { title: 'Idle over AMQP, of a core', of: ['idle', 'rxhub'], measure: idle, unit: '%', atMost: 1 },
   { title: 'Idle over Kafka, of a core', of: ['kafka-idle', 'rxhub'], measure: idle, unit: '%', atMost: 1 },
   { title: 'Tracing: more CPU', of: ['tracing', 'traced', 'rxhub'], measure: moreCpu, unit: '%', atMost: 15 },

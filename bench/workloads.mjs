@@ -9,6 +9,12 @@ const IDLE = { records: 200, maxWarmUps: 1, coolDown: true };
 const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].title, settings });
 const variant = (name, title, settings) => ({ name, peer: 'rxhub', title: `rxhub, ${title}`, settings });
 
+/** Both sides of a comparison, as the rows NAME and NAME-parsed. */
+const bothSides = (name, title, settings) => [
+  variant(name, title, settings),
+  { name: `${name}-parsed`, peer: 'rxhub', title: '  parse, edit, stringify', settings: { ...settings, parses: true } },
+];
+
 /**
  * The rows of a workload take turns. `measure` names the method of Contender that makes one round. Those that are
  * `extra` run only with --full or by name. One that `suitsAnyNamespace` needs nothing of the local hub's: no fault, no
@@ -85,6 +91,20 @@ export const WORKLOADS = [
     measure: 'latency',
     settings: { ...LOGS, records: 10_000, perSecond: 1000 },
     rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { maxWarmUps: 1 })],
+  },
+  {
+    name: 'edits',
+    title: '4 KB records, one field dropped and another set',
+    measure: 'edits',
+    rounds: 9,
+    laps: 3,
+    settings: { pipeline: 'edits.mjs', records: 2000, perMessage: 50 },
+    rows: [
+      ...bothSides('nested-calls', 'calls, nested field', { way: 'calls', field: 'nested' }),
+      ...bothSides('nested-steps', 'steps, nested field', { way: 'steps', field: 'nested' }),
+      ...bothSides('top-calls', 'calls, top field', { way: 'calls', field: 'top' }),
+      ...bothSides('top-steps', 'steps, top field', { way: 'steps', field: 'top' }),
+    ],
   },
   {
     name: 'idle',

@@ -38,6 +38,10 @@ const COLUMNS = {
     ['range', spread('restartMs')],
     ['peak MiB', most('peakMib')],
   ],
+  edits: [
+    ['CPU µs/record', median('cpuUsPerRecord')],
+    ['range', spread('cpuUsPerRecord')],
+  ],
   latency: [...delayColumns(50), ...delayColumns(99)],
   idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],
 };

@@ -1,9 +1,8 @@
-import { fileURLToPath } from 'node:url';
-import { expect, it } from 'vitest';
-import { startNode } from '../helpers/process.js';
+import { expect, test } from 'vitest';
+import { bench } from './run.js';
 
-it('the bench of edits verifies its output, and gives a ratio for each way', async () => {
-  const { stdout } = await startNode([fileURLToPath(new URL('../../bench/edits.mjs', import.meta.url))]).ended;
-  expect(stdout.match(/0\.5: (met|missed)/g)).toHaveLength(6);
-  expect(stdout).toContain('was verified');
+test('the bench of edits verifies both sides, and gives a ratio for each way', async () => {
+  const { code, stdout, report } = await bench(['--workloads', 'edits']);
+  expect(code, stdout).toBe(0);
+  expect(report().targets.map(({ value }) => value.median > 0)).toEqual([true, true, true, true]);
 });
