@@ -1,17 +1,16 @@
 // A CSV or JSON file as a map from each key to its row.
 import { createReadStream } from 'node:fs';
-import { buffer } from 'node:stream/consumers';
 import { setImmediate } from 'node:timers/promises';
-import type { ByteSlice } from '../support/byte-slice.js';
+import { ByteSlice } from '../support/byte-slice.js';
 import { messageOf, RxhubError } from '../support/errors.js';
 import { spliceable } from './edits/draft.js';
 import { createDecoder } from './encodings/decoder.js';
+import { inflated } from './encodings/gzip.js';
 import { type EncodingOptions, encodingOf, extensionOf } from './encodings/options.js';
 import type { Piece } from './encodings/reader.js';
-import { Name } from './outline.js';
+import { Name, nameOfMember, type Outlined, outline, startOfEntry, valueOfMember } from './outline.js';
 import { keyAt, type Path } from './path.js';
-import type { Payload } from './payload.js';
-import { OPEN_ARRAY, OPEN_OBJECT, skipSpace } from './syntax.js';
+import { isOpener, isSpace, LINE_FEED, OPEN_ARRAY, OPEN_OBJECT, skipByteOrderMark } from './syntax.js';
 
 export interface TableOptions extends Pick<EncodingOptions, 'charset' | 'csv'> {
   /** A `.csv` or `.tsv` file, or else JSON: rows in an array or on lines, or one object from keys to values. */
@@ -26,9 +25,17 @@ const MAX_MIB = 32;
 const MAX_BYTES: number = MAX_MIB * 2 ** 20;
 const MAX_ROWS = 500_000;
 const CHUNK_BYTES: number = 64 * 1024;
+const MEMBERS_PER_TURN = 2000;
+
+interface Row {
+  readonly object: Outlined;
+  readonly line: number;
+}
 
 export class LookupTable {
-  readonly #rows: Map<string, ByteSlice> = new Map();
+  /** Each row's bytes as a Latin-1 string, which takes far less memory than a buffer. */
+  readonly #rows: Map<string, string> = new Map();
+  #entries: number = 0;
 
   private constructor(private readonly options: TableOptions) {}
 
@@ -50,7 +57,8 @@ export class LookupTable {
 
   /** Compact JSON. */
   get(key: string): ByteSlice | undefined {
-    return this.#rows.get(this.#folded(key));
+    const row = this.#rows.get(this.#folded(key));
+    return row === undefined ? undefined : new ByteSlice(Buffer.from(row, 'latin1'));
   }
 
   #folded(key: string): string {
@@ -58,90 +66,85 @@ export class LookupTable {
   }
 
   async #fill(): Promise<void> {
-    const { file, column } = this.options;
-    const rows = await rowsOf(this.options);
-    const [first] = rows;
+    const { file, column, charset, csv } = this.options;
+    const bytes = await contentOf(file);
+    const json = bytes.find(isOpener) === OPEN_ARRAY ? 'json-array' : 'json';
+    const encoding = encodingOf(file) ?? (csv ? 'csv' : json);
+    const rows = rowsOf(bytes, { encoding, charset, csv });
+    const { value: first } = await rows.next();
     if (!first) return;
-    if (rows.length === 1 && first.isAlone && column === undefined && extensionOf(file) === '.json') {
-      for (const [key, value] of Object.entries(first.value.json() as object)) this.#add(key, spliceable(value), first);
-      return;
-    }
-    const path = keyPathOf(first.value, column);
-    for (const row of rows) this.#add(keyAt(row.value, path) ?? '', spliceable(row.value), row);
+    const { value: second } = await rows.next();
+    const isMap = !second && encoding === 'json' && column === undefined && extensionOf(file) === '.json';
+    if (isMap) return this.#addMembers(first);
+    const path = keyPathOf(first.object, column);
+    const add = ({ object, line }: Row): void => this.#add(keyAt(object, path) ?? '', object, line);
+    add(first);
+    if (second) add(second);
+    for await (const row of rows) add(row);
     if (this.size === 0) throw new Error("No row has a key. Name the keys' column with column.");
   }
 
-  #add(given: string, value: ByteSlice, { line }: Piece): void {
+  async #addMembers({ object, line: firstLine }: Row): Promise<void> {
+    for (let index = 0, line = firstLine, at = object.start; index < object.count; index++) {
+      for (const start = startOfEntry(object, index); at < start; at++) if (object.buffer[at] === LINE_FEED) line++;
+      this.#add(nameOfMember(object, index), valueOfMember(object, index), line);
+      if (index % MEMBERS_PER_TURN === 0) await setImmediate();
+    }
+  }
+
+  #add(given: string, value: ByteSlice, line: number): void {
+    if (++this.#entries > MAX_ROWS) throw new Error(`It has more rows than the limit of ${MAX_ROWS}.`);
     const key = this.#folded(given);
     if (key === '') return;
-    if (this.#rows.get(key)?.bytes.equals(value.bytes) === false) {
-      throw new Error(
-        `Line ${line} gives an earlier key another value. Keep one, or name the keys' column with column.`,
-      );
+    const { buffer, start, end } = spliceable(value);
+    const row = buffer.toString('latin1', start, end);
+    if ((this.#rows.get(key) ?? row) !== row) {
+      const cure = "Keep one, or name the keys' column with column.";
+      throw new Error(`Line ${line} (entry ${this.#entries}) gives an earlier key another value. ${cure}`);
     }
-    if (this.#rows.set(key, value).size > MAX_ROWS) throw tooManyRows();
+    this.#rows.set(key, row);
   }
 }
 
-interface Row extends Piece {
-  /** Set for a JSON object that is not in an array. */
-  readonly isAlone: boolean;
+async function contentOf(file: string): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let byteLength = 0;
+  for await (const chunk of inflated(createReadStream(file), {})) {
+    byteLength += chunk.length;
+    if (byteLength > MAX_BYTES) throw new Error(`It is larger than the limit of ${MAX_MIB} MiB.`);
+    chunks.push(chunk);
+  }
+  const bytes = Buffer.concat(chunks);
+  // As it is for a moment while it is saved, or after an export that failed.
+  if (bytes.subarray(skipByteOrderMark(bytes, 0, byteLength)).every(isSpace)) throw new Error('It is empty.');
+  return bytes;
 }
 
-async function rowsOf(options: TableOptions): Promise<Row[]> {
-  const bytes = await buffer(createReadStream(options.file, { end: MAX_BYTES }));
-  if (bytes.length > MAX_BYTES) throw new Error(`It is larger than the limit of ${MAX_MIB} MiB.`);
-  // As it is for a moment while it is saved.
-  if (bytes.length === 0) throw new Error('It is empty.');
-  const encoding = encodingOf(options.file) ?? (options.csv ? 'csv' : 'json');
-  let pieces = await piecesOf(bytes, { ...options, encoding });
-  const isArray = pieces.length === 1 && pieces.every(({ value }) => opens(value, OPEN_ARRAY));
-  if (isArray) pieces = await piecesOf(bytes, { ...options, encoding: 'json-array' });
-  const stray = pieces.find(({ value }) => !opens(value, OPEN_OBJECT));
-  if (stray) throw new Error(`Line ${stray.line}: a row must be an object.`);
-  return pieces.map((piece) => ({ ...piece, isAlone: !isArray }));
-}
-
-async function piecesOf(bytes: Buffer, options: EncodingOptions): Promise<Piece[]> {
+async function* rowsOf(bytes: Buffer, options: EncodingOptions): AsyncGenerator<Row, undefined> {
   const pieces: Piece[] = [];
-  let flaw: Piece | undefined;
-  const decoder = await createDecoder(options, MAX_BYTES);
-  const reader = decoder((piece) => {
-    if (piece.defect === undefined) pieces.push(piece);
-    else flaw ??= piece;
-  });
-  for (let at = 0; at < bytes.length && pieces.length <= MAX_ROWS; at += CHUNK_BYTES) {
+  const reader = (await createDecoder(options, MAX_BYTES))((piece) => pieces.push(piece));
+  for (let at = 0; at < bytes.length; at += CHUNK_BYTES) {
     reader.read(bytes.subarray(at, at + CHUNK_BYTES));
+    for (const piece of pieces.splice(0)) yield rowOf(piece);
     // Records go on flowing during a reload.
     await setImmediate();
   }
-  if (pieces.length > MAX_ROWS) throw tooManyRows();
   reader.end();
-  if (flaw) throw new Error(`Line ${flaw.line}: ${flaw.defect}`);
-  return pieces;
+  for (const piece of pieces) yield rowOf(piece);
 }
 
-function keyPathOf(row: Payload, column: string | undefined): Path {
-  const names = Object.keys(row.json() as object);
-  // JavaScript lists names such as 2024 first, wherever they stand.
-  const first =
-    names.find((name) =>
-      row
-        .text()
-        .replace(/^\s*\{\s*/, '')
-        .startsWith(JSON.stringify(name)),
-    ) ?? names[0];
+function rowOf({ value, line, defect }: Piece): Row {
+  if (defect !== undefined) throw new Error(`Line ${line}: ${defect}`);
+  const object = outline(value);
+  if (object?.buffer[object.start] !== OPEN_OBJECT) throw new Error(`Line ${line}: a row must be an object.`);
+  return { object, line };
+}
+
+function keyPathOf(row: Outlined, column: string | undefined): Path {
+  const names = Array.from({ length: row.count }, (_, index) => nameOfMember(row, index));
   const plain = (name: string): string => name.trim().toLowerCase();
-  const wanted = column ?? first ?? '';
+  const wanted = column ?? names[0] ?? '';
   const name = names.includes(wanted) ? wanted : names.find((other) => plain(other) === plain(wanted));
   if (name === undefined) throw new Error(`Its first row has no column ${wanted}. Check the header, and column.`);
   return { text: name, steps: [new Name(name, 'any-case')] };
-}
-
-function opens({ buffer, start }: ByteSlice, opener: number): boolean {
-  return buffer[skipSpace(buffer, start)] === opener;
-}
-
-function tooManyRows(): Error {
-  return new Error(`It has more rows than the limit of ${MAX_ROWS}.`);
 }
