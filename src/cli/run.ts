@@ -38,6 +38,8 @@ export function define(command: Command): void {
 }
 
 async function run(file: string, { from, to, consumerGroup, ...flags }: Flags): Promise<void> {
+  // With no listener, a SIGHUP that comes before the pipelines are built would end the process.
+  process.on('SIGHUP', () => {});
   const rerun = rerunOf({ from, to, consumerGroup });
   const { untilCaughtUp = false, dryRun = false, input: inputs, workers: _workers, capWorkers, ...monitoring } = flags;
   if (isModule(file) && inputs) throw usageError('A module takes no --input.');
@@ -103,7 +105,5 @@ function listenToSignals(logger: Logger): Controls {
       stop.abort();
     });
   }
-  // With no listener, a SIGHUP that comes before the pipelines are built would end the process.
-  process.on('SIGHUP', () => {});
   return { stop: stop.signal, reloads: fromEvent(process, 'SIGHUP') };
 }

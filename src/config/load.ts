@@ -23,6 +23,8 @@ interface LoadOptions {
   readonly inputs?: Readonly<Record<string, string>> | undefined;
   /** Wins over the file's. */
   readonly workers?: number | undefined;
+  /** Leaves the lookup tables unread, for a run that has tried them already. */
+  readonly skipsTables?: boolean;
 }
 
 /** A config with nothing wrong in it. */
@@ -42,7 +44,8 @@ const KEYS = Object.keys(configSchema.shape) as (keyof Config)[];
 const FIRST_KEYS: readonly (keyof Config)[] = ['modules', 'secrets'];
 
 /** Reads a file of ours or of a dialect, and connects to nothing. It throws one error that has every problem. */
-export async function loadConfig(path: string, { inputs = {}, workers }: LoadOptions = {}): Promise<LoadedConfig> {
+export async function loadConfig(path: string, options: LoadOptions = {}): Promise<LoadedConfig> {
+  const { inputs = {}, workers, skipsTables } = options;
   const text = await readText(path).catch((error: unknown) => {
     throw new RxhubError('invalid-config', `${path} ${messageOf(error)}.`);
   });
@@ -77,7 +80,7 @@ export async function loadConfig(path: string, { inputs = {}, workers }: LoadOpt
   const blueprint: Blueprint = { config, root, stateFolder, exports, names, findings };
   config.sources = expandHubLists(rest.sources ?? {}, blueprint);
   const checks: Promise<unknown>[] = [];
-  assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1, checks });
+  assemble(blueprint, { ...DRY_BUILD, workers: workers ?? config.workers ?? 1, ...(!skipsTables && { checks }) });
   await Promise.all(checks);
   findings.throwIfAny();
   return { ...blueprint, dialect, warnings: findings.warnings, hidden: references.hidden };

@@ -1,4 +1,15 @@
-import { catchError, concatMap, defer, EMPTY, isObservable, NEVER, type Observable, startWith, tap } from 'rxjs';
+import {
+  catchError,
+  concatMap,
+  defer,
+  EMPTY,
+  isObservable,
+  NEVER,
+  type Observable,
+  shareReplay,
+  startWith,
+  tap,
+} from 'rxjs';
 import { z } from 'zod';
 import { Draft } from '../records/edits/draft.js';
 import { encodingShape } from '../records/encodings/options.js';
@@ -10,7 +21,7 @@ import { currentHost } from '../support/host.js';
 import { defaultLogger, type Logger, loggerSchema } from '../support/logger.js';
 import { parseOptions } from '../support/options.js';
 import { counted } from '../support/units.js';
-import { payloadStep, type RecordOperator } from './step.js';
+import { type Process, payloadStep, type RecordOperator } from './step.js';
 import { withLatest } from './with-latest.js';
 
 export interface LookupOptions extends TableOptions {
@@ -41,31 +52,49 @@ const schema = lookupSchema.extend({
 
 /**
  * Adds to each record the row of a CSV or JSON file that has its key. A record with no match passes unchanged.
- * The source starts once the file is read, and a file that cannot be read fails the pipe.
+ * The source starts once the file is read, and a file that cannot be read fails the pipe. Pipes that run at the same
+ * time with one such operator share its table.
  *
  * @example lookup({ file: 'assets.csv', by: '$.callerIpAddress', column: 'ip', into: '$.asset' })
  */
 export function lookup(options: LookupOptions): RecordOperator<unknown, Payload> {
   const checked = parseOptions('lookup', schema, options);
-  const by = compilePath(checked.by);
-  const into = compileEditPath(checked.into);
-  return withLatest(tablesOf(checked), (table) =>
-    payloadStep('lookup', (record) => {
+  return lookupIn(tablesOf(checked).pipe(shareReplay({ bufferSize: 1, refCount: true })), checked);
+}
+
+/** Looks in the latest of the tables. */
+export function lookupIn(
+  tables: Observable<LookupTable>,
+  paths: Pick<LookupOptions, 'by' | 'into'>,
+): RecordOperator<unknown, Payload> {
+  const by = compilePath(paths.by);
+  const into = compileEditPath(paths.into);
+  return withLatest(tables, (table) => {
+    let hasMatched = false;
+    const enrich: Process<Payload, Payload> = (record) => {
       const key = keyAt(record.value, by);
       const row = key === undefined ? undefined : table().get(key);
       if (!row) return record;
+      hasMatched = true;
       const draft = Draft.of(record.value);
       draft.set(into, row);
       return record.replace(edited(record.value, draft));
-    }),
-  );
+    };
+    return payloadStep('lookup', enrich, {
+      isDispelledBy: () => hasMatched,
+      afterRecords: 10_000,
+      warning: (records) =>
+        `found no row for ${by.text} in ${counted(records, 'record')}. If it should have, check by, column and ignoreCase, and that events are split before it.`,
+    });
+  });
 }
 
-function tablesOf({
+/** The file's table, and a new one for each reload that succeeds. */
+export function tablesOf({
   reloads = NEVER,
   logger = currentHost()?.logger ?? defaultLogger,
   ...options
-}: LookupOptions): Observable<LookupTable> {
+}: Omit<LookupOptions, 'by' | 'into'>): Observable<LookupTable> {
   const read = defer(() => LookupTable.read(options));
   const reread = read.pipe(
     tap(({ size }) => logger.info({ type: 'reloaded' }, `Reloaded ${options.file}: ${counted(size, 'key')}.`)),

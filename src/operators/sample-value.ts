@@ -3,7 +3,8 @@ import { z } from 'zod';
 import type { TrackedRecord } from '../engine/tracking/record.js';
 import { compilePath, keyAt } from '../records/path.js';
 import { parseOptions } from '../support/options.js';
-import { type RecordOperator, step } from './step.js';
+import { counted } from '../support/units.js';
+import { type Doubt, type Process, type RecordOperator, step } from './step.js';
 
 export interface SampleOptions {
   /** The share to keep, from 0 to 1. */
@@ -30,10 +31,23 @@ export function sampleValue<T>(options: SampleOptions): RecordOperator<T> {
   const { rate, by } = parseOptions('sampleValue', sampleSchema, options);
   const path = by === undefined ? undefined : compilePath(by);
   const bound = rate * 16 ** HASH_DIGITS;
-  return step('sampleValue', (record) => {
-    const key = (path && keyAt(record.value, path)) || placeOf(record);
-    return Number.parseInt(hash('sha256', key).slice(0, HASH_DIGITS), 16) < bound ? record : record.drop('filtered');
-  });
+  let hasFoundKey = false;
+  const choose: Process<T, T> = (record) => {
+    const key = path && keyAt(record.value, path);
+    if (key) hasFoundKey = true;
+    const digest = hash('sha256', key || placeOf(record));
+    return Number.parseInt(digest.slice(0, HASH_DIGITS), 16) < bound ? record : record.drop('filtered');
+  };
+  const findsNone: Doubt<T> = {
+    isDispelledBy: () => hasFoundKey,
+    afterRecords: 10_000,
+    // The records that had a key may all have been dropped.
+    warning: (records) =>
+      hasFoundKey
+        ? ''
+        : `found no ${by} in ${counted(records, 'record')}, and judged each alone. Check the path, and that events are split before it.`,
+  };
+  return step('sampleValue', choose, path && findsNone);
 }
 
 /** `origin.id` without its scope and time, which a source with no log makes anew for each run. */

@@ -85,7 +85,7 @@ export async function reloadRules(
 ): Promise<NamedRules | undefined> {
   if (!running) return void logger.warn({ type: 'notReloaded' }, 'A module has no rule sets to reload.');
   try {
-    const { config } = await loadConfig(order.file, order);
+    const { config } = await loadConfig(order.file, { ...order, skipsTables: true });
     const { ruleSets = {} } = config;
     const gone = running.names.ruleSets.filter((name) => !Object.hasOwn(ruleSets, name));
     if (gone.length > 0) throw new Error(`Removing a rule set (${gone.join(', ')}) needs a restart.`);

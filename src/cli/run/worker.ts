@@ -11,7 +11,8 @@ import { noTotals, type Totals } from './totals.js';
 async function work(order: Order, inbox: Subject<ToWorker>, totals: Totals): Promise<void> {
   const stop = new AbortController();
   inbox.subscribe(({ type }) => type === 'drain' && stop.abort());
-  const replica = new Replica(order, isModule(order.file) ? undefined : await loadConfig(order.file, order));
+  const loaded = isModule(order.file) ? undefined : await loadConfig(order.file, { ...order, skipsTables: true });
+  const replica = new Replica(order, loaded);
   const { logger, close } = await startMonitor(order.monitorFlags, () => replica.readings(), { worker: order.worker });
   const reloads = inbox.pipe(filter(({ type }) => type === 'reload'));
   return replica.run({ stop: stop.signal, reloads }, logger, totals).finally(close);

@@ -63,7 +63,7 @@ function noteEarlySteps(steps: Steps, path: Path, { findings }: Site): void {
       );
     }
     const condition = step.keep ?? step.drop;
-    if (!condition || !readsBody(condition)) continue;
+    if (!step.sample && !(condition && readsBody(condition))) continue;
     findings.note([...path, index], 'judges whole events, since splitRecords comes later. For records, put it after.');
   }
 }
