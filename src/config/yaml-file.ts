@@ -5,6 +5,7 @@ import type { Path, Remark, Written } from './dialect.js';
 /** Causes that the parser's own message does not name. */
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/[[{,].*(?<!["'])\$\w*\{/, ' Inside [ ] or { }, put a reference in quotes.'],
+  [/[[{,].*(?<!["'])\$[^\s"',]*\[/, ' Inside [ ] or { }, put a path that has brackets in single quotes.'],
   [/\u00A0/, ' The line has a no-break space: type an ordinary one.'],
   [/^```/, ' Remove the ``` lines.'],
 ];

@@ -54,6 +54,21 @@ const isStrong = (key: string | Uint8Array): boolean =>
 
 export const pathsSchema: z.ZodType<string[]> = z.array(fieldPath).min(1, 'is empty');
 
+/** Patterns that are valid, but do not match what was meant. A mask would pass everything, and nobody would know. */
+const PATTERN_SLIPS: readonly (readonly [RegExp, string])[] = [
+  [/[\b]/, 'has a backspace, which is what \\b means in double quotes. Use single quotes'],
+  [/^\/.+(?<!\\)\/[gimsu]*$/, 'has slashes around it. Leave them out or, to match one, write \\/'],
+  [
+    /(?<!\\)(?:\\\\)*\\(?:[pP]\{|[AZz])|\[:[a-z]+:\]/,
+    'has \\p{…}, \\A, \\Z or [:name:], which would match as plain letters',
+  ],
+];
+
+const maskPattern = patternSchema.superRefine((source, context) => {
+  const message = PATTERN_SLIPS.find(([slip]) => slip.test(source))?.[1];
+  if (message) context.addIssue({ code: 'custom', message, continue: true });
+});
+
 const maskShape = {
   path: pathSchema((text) => (text === WHOLE_RECORD.text ? undefined : whyNotEditPath(text))),
   replacement: z.string().optional(),
@@ -61,13 +76,13 @@ const maskShape = {
 };
 
 /** As a config can write them: with no `RegExp` and no bytes. */
-export const maskSchema: z.ZodType<MaskFieldOptions> = z.strictObject({ ...maskShape, pattern: patternSchema });
+export const maskSchema: z.ZodType<MaskFieldOptions> = z.strictObject({ ...maskShape, pattern: maskPattern });
 export const hashSchema: z.ZodType<HashFieldOptions> = z.strictObject({
   path: fieldPath,
   key: z.string().refine(isStrong, WEAK_KEY),
 });
 
-const maskOptions = z.strictObject({ ...maskShape, pattern: patternSchema.or(z.instanceof(RegExp)) });
+const maskOptions = z.strictObject({ ...maskShape, pattern: maskPattern.or(z.instanceof(RegExp)) });
 const hashOptions = z.strictObject({
   path: fieldPath,
   key: z.union([z.string(), z.instanceof(Uint8Array)], 'expected text or bytes').refine(isStrong, WEAK_KEY),

@@ -107,6 +107,7 @@ describe('problems', () => {
     ['', 'expected version, sources and sinks'],
     ['version: 1\nsources:\n\ta: 1\n', '3: not valid YAML: Tabs'],
     [`version: 1\ntags: { a: ${reference('A')} }\n`, 'put a reference in quotes'],
+    ['version: 1\nx-a: [$.a[*].b]\n', 'put a path that has brackets in single quotes'],
     [`${VERSION_1}---\na: 1\n`, 'a second YAML document'],
     [`${VERSION_1}x-loop: &loop [*loop]\n`, 'inside its own anchor'],
     [VERSION_1.replace('version: 1', 'version: 2'), 'expected version: 1'],

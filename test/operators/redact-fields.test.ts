@@ -17,6 +17,7 @@ import { startLocalHub } from '../../src/testing/index.js';
 import { collect } from '../helpers/pipeline.js';
 import { temporaryFolder } from '../helpers/process.js';
 import { letterBox, quiet, runStep } from '../records/run-step.js';
+import { recordTelemetry } from '../telemetry/recording.js';
 
 const key = '0123456789abcdef';
 const hmac = (text) => createHmac('sha256', key).update(text).digest('hex');
@@ -150,6 +151,20 @@ it.each([
   expect(records[0].value.json()).toEqual({ log: masked });
 });
 
+it.each([
+  ['\b\\d+\b', 'single quotes'],
+  ['/\\d+/g', 'slashes'],
+  ['\\p{L}+', 'plain letters'],
+  ['[[:digit:]]+', 'plain letters'],
+  ['\\A\\d+', 'plain letters'],
+])('refuses the pattern %j, which would mask nothing', (pattern, cause) => {
+  expect(() => maskField({ path: '$', pattern })).toThrow(cause);
+});
+
+it.each(['\\/a\\w+\\/', '/a\\w+', 'C:\\\\A\\w+', /\p{Lu}{3}/u])('takes the pattern %s', async (pattern) => {
+  expect((await runStep([{ m: '/ann/ C:\\ANN' }], maskField({ path: '$.m', pattern }))).texts[0]).toContain('***');
+});
+
 it('rejects a string whose escapes spell escapes without end', async () => {
   const { letters } = await runStep([{ log: `\\${'u005c'.repeat(1e4)}` }], maskField({ path: '$', pattern: '@' }));
   expect(letters[0].reason).toContain('more levels of escapes than the limit');
@@ -202,6 +217,16 @@ describe.each([
     await collect(source.pipe(redact, sendBatches(wrap(toEventHubs({ ...common, eventHub: 'out' })))));
     expect(hub.events('out')).toMatchObject([{ partitionKey: digest(event.partitionKey), properties: covered }]);
     expect(JSON.stringify(hub.events('out'))).not.toContain(SECRET);
+  });
+
+  it('are in no span, and nor is a record that it rejects', async () => {
+    const telemetry = recordTelemetry();
+    const parsing = mapValue(() => JSON.parse(`card ${SECRET}`));
+    await runEvents([event, { ...event, body: `{"card":${SECRET}` }], redact, failing);
+    await runEvents([event], parsing, redact);
+    const spans = telemetry.ended.map(({ name, attributes, events, status }) => [name, attributes, events, status]);
+    expect(JSON.stringify(spans)).toContain('reject');
+    expect(JSON.stringify(spans)).not.toContain(SECRET);
   });
 
   it('are not seen in what has a short value by chance', async () => {
