@@ -37,7 +37,7 @@ export function readOptions(argv) {
     .option('--full', 'every workload, and 5 rounds')
     .option('--workloads <names>', WORKLOAD_NAMES.join(', '), namesAmong(WORKLOAD_NAMES))
     .option('--peers <names>', `beside rxhub: ${PEER_NAMES.slice(1).join(', ')}`, namesAmong(PEER_NAMES))
-    .option('--rounds <count>', 'measured runs of each relay (default: 3; 9 for tracing)', count)
+    .option('--rounds <count>', 'measured runs of each relay (default: 3; 9 for tracing and edits)', count)
     .option('--warm-ups <count>', 'runs before those; more for the quickest relays, fewer for the slowest', count, 3)
     .option('--scale <factor>', 'multiplies the size of every run', factor, 1)
     .option('--linger-ms <ms>', 'how long a relay may wait to fill a batch', count, 20)
