@@ -6,7 +6,7 @@ import { type Address, type Namespace, parseAddress, parseConnectionString } fro
 import { hasSpilledPassword } from './redact.js';
 import type { IdentityOptions, ShapeOf, SignIn } from './sign-in.js';
 import { chosenSignIn, filledText, IDENTITY_SETTINGS, identityShape, resolveIdentity } from './sign-in.js';
-import { resolveTls, type TlsOptions, tlsSchema } from './tls.js';
+import { resolveTls, type TlsOptions, tlsSchema, tlsWarnings } from './tls.js';
 
 export type Protocol = 'amqp' | 'kafka';
 
@@ -82,9 +82,6 @@ const CLOUD_SUFFIXES: ReadonlyMap<string | undefined, string> = new Map([
   ['login.chinacloudapi.cn', '.servicebus.chinacloudapi.cn'],
   ['login.partner.microsoftonline.cn', '.servicebus.chinacloudapi.cn'],
 ]);
-const UNVERIFIED =
-  'tls.insecureSkipVerify is on: whoever sits between here and the hub can read the events and use the token. ' +
-  'Set tls.ca instead.';
 
 /** Takes options that `connectionShape` has passed, and refuses bad combinations. Nothing connects yet. */
 export function resolveConnection(owner: string, options: Options): Connection {
@@ -106,7 +103,7 @@ export function resolveConnection(owner: string, options: Options): Connection {
     webSockets,
     proxy,
     brokers: protocol === 'kafka' ? (options.brokers ?? [`${address.host}:${address.port}`]) : [],
-    warnings: options.tls?.insecureSkipVerify ? [UNVERIFIED] : [],
+    warnings: tlsWarnings(options.tls, 'the hub'),
     secrets: [
       signIn.kind === 'key' ? signIn.key : undefined,
       signIn.kind === 'sas' ? signIn.token : undefined,

@@ -59,6 +59,12 @@ export function resolveTls(owner: string, options: TlsOptions = {}): ConnectionO
   return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
 }
 
+/** `peer` is what is at the other end. */
+export function tlsWarnings(options: TlsOptions | undefined, peer: string): string[] {
+  const risk = `whoever sits between here and ${peer} can read the events and use the token`;
+  return options?.insecureSkipVerify ? [`tls.insecureSkipVerify is on: ${risk}. Set tls.ca instead.`] : [];
+}
+
 /** Node ignores a `ca` that it cannot parse, and then blames the server. */
 export function readCertificates(owner: string, setting: string, source: string): string {
   const pem = readPem(owner, setting, source);

@@ -97,22 +97,18 @@ async function tryStateFolder(loaded: LoadedConfig): Promise<Result[]> {
 async function tryOpening(step: string, sink: Sink): Promise<Result> {
   const late = (): Error => new Error(`No answer in ${DEFAULT_TIMEOUT_MS} ms. Check the address.`);
   const limit = { ms: DEFAULT_TIMEOUT_MS, late };
-  try {
-    const proof = await withDeadline(limit, async ({ signal }) => {
-      await runToEnd(sink.open?.({ signal, isCheck: true }), { signal });
-      return sink.check?.({ signal, isCheck: true });
-    });
+  const failed = (error: unknown): Result => ({ step, status: 'failed', detail: messageOf(error) });
+  const result = await withDeadline(limit, async ({ signal }): Promise<Result> => {
     if (!sink.open && !sink.check) return { step, status: 'skipped', detail: 'it has no open() or check() to try' };
-    return {
-      step,
-      status: 'passed',
-      detail: proof ?? (sink.destination ? `signed in to ${sink.destination.name}` : 'it opens'),
-    };
-  } catch (error) {
-    return { step, status: 'failed', detail: messageOf(error) };
-  } finally {
-    await withDeadline(limit, () => runToEnd(sink.close?.()));
-  }
+    await runToEnd(sink.open?.({ signal, isCheck: true }), { signal });
+    const proof = await sink.check?.({ signal, isCheck: true });
+    const detail = proof ?? (sink.destination ? `signed in to ${sink.destination.name}` : 'it opens');
+    return { step, status: 'passed', detail };
+  }).catch(failed);
+  return withDeadline(limit, () => runToEnd(sink.close?.())).then(
+    () => result,
+    (error: unknown) => (result.status === 'failed' ? result : failed(error)),
+  );
 }
 
 function show(subject: string, results: readonly Result[], reword: Reword = (detail) => detail): void {

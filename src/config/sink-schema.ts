@@ -24,7 +24,7 @@ const eventHubs = toEventHubsSchema.omit({ credential: true, logger: true }).ext
 });
 const file = z.strictObject({ type: z.literal('file'), path: name, ...encodingShape });
 const stdout = z.strictObject({ type: z.literal('stdout'), ...encodingShape });
-const blobs = toBlobsSchema.omit({ credential: true }).extend({ type: z.literal('blobs') });
+const blobs = toBlobsSchema.omit({ credential: true, logger: true }).extend({ type: z.literal('blobs') });
 const http = toHttpSchema.omit({ logger: true }).extend({ type: z.literal('http') });
 const splunk = toSplunkSchema.omit({ logger: true }).extend({ type: z.literal('splunk') });
 const elasticsearch = toElasticsearchSchema.omit({ logger: true }).extend({ type: z.literal('elasticsearch') });

@@ -94,7 +94,7 @@ export function buildSink(config: Destination, site: Site): Sink {
     case 'stdout':
       return toStdout(without(config, NOT_OPTIONS));
     case 'blobs':
-      return toBlobs(without(config, NOT_OPTIONS));
+      return toBlobs({ ...without(config, NOT_OPTIONS), logger });
     case 'http':
       return toHttp({ ...without(config, NOT_OPTIONS), logger });
     case 'splunk':
@@ -110,16 +110,26 @@ export function buildSink(config: Destination, site: Site): Sink {
 
 /** An export is a sink, or a function that makes one of the options under `with`. */
 function exportedSink(name: string, options: unknown, { exports }: Site): Sink {
-  const refusal = (problem: string, cure: string): RxhubError =>
-    new RxhubError('invalid-config', problem, { setting: 'use', cure });
   const found = exports.get(name);
-  if (!found) throw refusal(`no module exports ${name}.`, choices(name, [...exports.keys()]));
-  try {
-    const { data: sink } = sinkSchema().safeParse(typeof found === 'function' ? found(options) : found);
-    if (sink) return sink;
-    throw new Error('it has no send method');
-  } catch (error) {
-    const cure = 'Export an object with send(batch), or a function that returns one at once. Connect in its open().';
-    throw refusal(`${name} is not a sink (${messageOf(error)}).`, cure);
+  if (!found) throw refusal('use', `no module exports ${name}.`, choices(name, [...exports.keys()]));
+  if (typeof found !== 'function') {
+    if (options === undefined) return found;
+    throw refusal('with', `has no effect, since ${name} is a sink already.`, 'Export a function that makes one.');
   }
+  let made: unknown;
+  try {
+    made = found(options);
+  } catch (error) {
+    throw refusal('use', `${name} could not make a sink (${messageOf(error)}).`, 'Check the options under with.');
+  }
+  const { data: sink } = sinkSchema().safeParse(made);
+  if (sink) return sink;
+  // If an async function failed, that would end the process before this is told.
+  if (made instanceof Promise) made.catch(() => {});
+  const cure = 'Export an object with send(batch), or a function that returns one at once. Connect in its open().';
+  throw refusal('use', `${name} is not a sink.`, cure);
+}
+
+function refusal(setting: string, problem: string, cure: string): RxhubError {
+  return new RxhubError('invalid-config', problem, { setting, cure });
 }

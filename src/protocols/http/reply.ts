@@ -36,16 +36,20 @@ export interface Access {
   readonly cure: string;
 }
 
+export const BUSY: Finding = {
+  code: 'destination-busy',
+  kind: 'throttled',
+  problem: 'is busy',
+  cure: 'If this lasts, give it more capacity, or send it less.',
+};
+
 /** For a reply that confirms nothing. Each `problem` follows the server's name. */
 export function findingOf({ status, isOk, retryAfterMs }: Reply, setting: string, access: Access): Finding {
   if (status === 401 || status === 403) {
     return { code: 'destination-unauthorized', kind: 'access', problem: 'refused the sign-in', ...access };
   }
-  if (status === 429 || status === 503) {
-    const cure = 'If this lasts, give it more capacity, or send it less.';
-    const kind = status === 429 || retryAfterMs ? 'throttled' : 'weather';
-    return { code: 'destination-busy', kind, problem: 'is busy', cure };
-  }
+  if (status === 429) return BUSY;
+  if (status === 503) return retryAfterMs ? BUSY : { ...BUSY, kind: 'weather' };
   if (status === 408 || status === 425 || (status >= 500 && status !== 501 && status !== 505)) {
     return { code: 'destination-failed', kind: 'weather', problem: 'failed', cure: 'If this lasts, look in its log.' };
   }

@@ -3,6 +3,7 @@ import { connectionShape } from '../../azure/connection.js';
 import { type ContainerOptions, containerShape } from '../../azure/storage.js';
 import { type TlsOptions, tlsSchema } from '../../azure/tls.js';
 import { type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
+import { type Logger, loggerSchema } from '../../support/logger.js';
 import { periodMs, positiveInteger } from '../../support/options.js';
 import { folderSchema } from './names.js';
 
@@ -18,6 +19,7 @@ export interface ToBlobsOptions extends ContainerOptions, EncodingOptions {
   readonly tls?: TlsOptions | undefined;
   /** An HTTP proxy, as `http://[user:password@]host:port`. Default: `HTTPS_PROXY`. */
   readonly proxy?: string | undefined;
+  readonly logger?: Logger | undefined;
 }
 
 export const toBlobsSchema = z.strictObject({
@@ -28,4 +30,5 @@ export const toBlobsSchema = z.strictObject({
   maxBlobAgeMs: periodMs.optional(),
   tls: tlsSchema.optional(),
   proxy: connectionShape.proxy,
+  logger: loggerSchema.optional(),
 });

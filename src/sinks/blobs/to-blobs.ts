@@ -5,10 +5,11 @@ import type { ConnectionOptions } from 'node:tls';
 import { passwordOf } from '../../azure/connection.js';
 import type { StorageUse } from '../../azure/diagnosis/storage.js';
 import { resolveContainer } from '../../azure/storage.js';
-import { resolveTls } from '../../azure/tls.js';
+import { resolveTls, tlsWarnings } from '../../azure/tls.js';
 import { notOpen, type OpenContext, type SendContext, type Sink } from '../../engine/sending/sink.js';
 import type { Batch } from '../../engine/tracking/delivery.js';
 import { createStreamEncoder } from '../../records/encodings/stream-encoder.js';
+import { defaultLogger } from '../../support/logger.js';
 import { parseOptions } from '../../support/options.js';
 import { Archive, type Layout } from './archive.js';
 import { type ToBlobsOptions, toBlobsSchema } from './options.js';
@@ -43,6 +44,7 @@ export function toBlobs(options: ToBlobsOptions): Sink {
   const access = resolveContainer(OWNER, parsed, ARCHIVE, proxy && [passwordOf(OWNER, proxy)]);
   const { protocol, hostname, pathname } = new URL(access.address);
   const tls = resolveTls(OWNER, parsed.tls);
+  for (const warning of tlsWarnings(parsed.tls, hostname)) (parsed.logger ?? defaultLogger).warn({}, warning);
   const layout = layoutOf(parsed);
   let session: Session | undefined;
 

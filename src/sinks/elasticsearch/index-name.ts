@@ -9,7 +9,7 @@ const BLANK_RECORD = { value: {}, key: undefined, origin: { enqueuedTime: new Da
 
 export const indexSchema: z.ZodString = templateSchema
   // A name that began with a field could be that of any index.
-  .regex(/^[\p{L}\p{N}]/u, { error: 'must start with a letter or a digit, as in logs-{$.category}.', abort: true })
+  .regex(/^[\p{L}\p{N}]/u, { error: 'must start with a letter or a digit, as in azure-{$.category}.', abort: true })
   .refine(
     (text) => isValidName(compileTemplate(text, () => 'x').render(BLANK_RECORD)),
     `must be in lower case, within ${MAX_NAME_BYTES} bytes, and free of spaces and of \\ / * ? " < > | , # and :`,

@@ -1,6 +1,6 @@
 // What the reply to a bulk request says of each record. Its reasons quote values, so they are matched and never passed on.
 import type { Finding } from '../../azure/diagnosis/failure.js';
-import { misconfigured } from '../../protocols/http/reply.js';
+import { BUSY, misconfigured } from '../../protocols/http/reply.js';
 
 export interface BulkItem {
   readonly status: number;
@@ -20,13 +20,11 @@ export type Judgement =
   /** It blames something else, and so the record waits. */
   | { readonly finding: Partial<Finding> };
 
-/** Only these can be a record's own fault. */
+/** These are a record's own fault. */
 const RECORD_ERRORS: ReadonlySet<string> = new Set([
   'mapper_parsing_exception',
   'document_parsing_exception',
   'strict_dynamic_mapping_exception',
-  'mapper_exception',
-  'illegal_argument_exception',
   // These come from an ingest pipeline, some with status 500.
   'fail_processor_exception',
   'script_exception',
@@ -63,16 +61,15 @@ export function judgeItem({ status, error }: BulkItem, index: string): Judgement
   if (status === 200 || status === 201 || type === 'version_conflict_engine_exception') return 'stored';
   const finding = indexFinding(status, type, reason, index);
   if (finding) return { finding };
-  if (RECORD_ERRORS.has(type) && (status === 400 || status === 500)) {
-    const fault = faultIn([cause?.reason ?? '', reason]);
-    const isSure = type !== 'illegal_argument_exception' || Boolean(fault ?? header?.processor_type);
-    return { reason: `The index refused it with ${type}${fault ? `: ${fault}` : ''}.`, isSure };
+  const name = /^\w{1,64}$/.test(type) ? type : 'an error';
+  const fault = faultIn([cause?.reason ?? '', reason]);
+  const isSure = RECORD_ERRORS.has(type) || Boolean(fault ?? header?.processor_type);
+  // A 500 may be the cluster's own, as is the mapper_exception for an update of the mapping that timed out.
+  if (status === 400 || (status === 500 && isSure)) {
+    return { reason: `The index refused it with ${name}${fault ? `: ${fault}` : ''}.`, isSure };
   }
-  const problem = `did not store a record in ${index}: status ${status}${/^\w{1,64}$/.test(type) ? `, ${type}` : ''}`;
-  if (status === 429) {
-    const cure = 'If this lasts, give it more capacity, or send it less.';
-    return { finding: { code: 'destination-busy', kind: 'throttled', problem, cure } };
-  }
+  const problem = `did not store a record in ${index}: status ${status}, with ${name}`;
+  if (status === 429) return { finding: { ...BUSY, problem } };
   const cure = "Look at the cluster's health, and in its log.";
   if (status >= 500) return { finding: { code: 'destination-failed', kind: 'weather', problem, cure } };
   return { finding: misconfigured(problem, 'index', cure) };

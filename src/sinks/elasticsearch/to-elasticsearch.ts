@@ -19,7 +19,7 @@ export interface ToElasticsearchOptions extends HttpSinkOptions {
   /** The cluster, such as `https://search.example:9200`. */
   readonly url: string;
   /**
-   * An index, an alias or a data stream, as a template such as `logs-{$.category}-{yyyy}.{MM}.{dd}`. A field is put in
+   * An index, an alias or a data stream, as a template such as `azure-{$.category}-{yyyy}.{MM}.{dd}`. A field is put in
    * lower case, with `_` for all but letters and digits.
    */
   readonly index: string;
@@ -57,7 +57,7 @@ export const toElasticsearchSchema = z.strictObject({
  * so a record that is sent again is stored once. No document is ever replaced.
  *
  * @example
- * source.pipe(batchWindow(), sendBatches(toElasticsearch({ url, apiKey, index: 'logs-{$.category}-{yyyy}.{MM}' })));
+ * source.pipe(batchWindow(), sendBatches(toElasticsearch({ url, apiKey, index: 'azure-{$.category}-{yyyy}.{MM}' })));
  */
 export function toElasticsearch(given: ToElasticsearchOptions): Sink {
   const options: ToElasticsearchOptions = parseOptions(OWNER, toElasticsearchSchema, given);

@@ -1,6 +1,7 @@
 // The sink that every service over HTTP is built on.
 import { z } from 'zod';
 import { redact } from '../../azure/redact.js';
+import { tlsWarnings } from '../../azure/tls.js';
 import type { OpenContext, SendContext, Sink } from '../../engine/sending/sink.js';
 import type { HttpClient } from '../../protocols/http/client.js';
 import { type Endpoint, type EndpointOptions, endpointShape, resolveEndpoint } from '../../protocols/http/endpoint.js';
@@ -32,10 +33,8 @@ export function httpSink(service: Service, options: HttpSinkOptions): Sink {
     throw invalidOption(owner, 'maxBytes', `is more than the service's ${maxBytes}.`, 'Lower it, or leave it out.');
   }
   const endpoint = resolveEndpoint(service, options);
-  if (options.tls?.insecureSkipVerify) {
-    const risk = `whoever sits between here and ${endpoint.url.host} can read the records and use the token`;
-    (options.logger ?? defaultLogger).warn({}, `tls.insecureSkipVerify is on: ${risk}. Set tls.ca instead.`);
-  }
+  for (const warning of tlsWarnings(options.tls, endpoint.url.host))
+    (options.logger ?? defaultLogger).warn({}, warning);
   const courier = new Courier(service, options);
   let client: Promise<HttpClient> | undefined;
 

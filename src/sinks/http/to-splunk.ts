@@ -89,7 +89,8 @@ export const toSplunkSchema = z.strictObject({
   source: templateSchema.optional(),
   sourcetype: templateSchema.optional(),
   host: templateSchema.optional(),
-  time: z.union([z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`), z.literal(false)]).optional(),
+  // A config file is read by the first choice that fits, and `false` would fit as text.
+  time: z.union([z.literal(false), z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`)]).optional(),
   acknowledge: z.boolean().optional(),
   acknowledgeTimeoutMs: periodMs.optional(),
   ...httpSinkShape,

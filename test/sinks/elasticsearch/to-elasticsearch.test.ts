@@ -8,6 +8,7 @@ import { attempt, opened, record } from '../../suites/sink-driver.js';
 const { signal } = new AbortController();
 const items = (...all) => [200, { items: all.map((create) => ({ create })) }];
 const NO_ACTIONS = [400, { error: { type: 'action_request_validation_exception' } }];
+const LATE_MAPPING = 'timed out while waiting for a dynamic mapping update';
 
 /** A sink, and a server that gives these replies in turn. */
 async function start(options, ...replies) {
@@ -59,7 +60,8 @@ describe('a reply', () => {
     ["an item's 403", failed(403, 'security_exception'), 'destination-unauthorized', 'access'],
     ["an item's 429", failed(429, 'es_rejected_execution_exception'), 'destination-busy', 'throttled'],
     ["an item's 503", failed(503, 'unavailable_shards_exception'), 'destination-failed', 'weather'],
-    ["an item's unknown 400", failed(400, 'some_new_exception'), 'destination-misconfigured', 'access'],
+    ["an item's 404", failed(404, 'some_new_exception'), 'destination-misconfigured', 'access'],
+    ['a late mapping', failed(500, 'mapper_exception', LATE_MAPPING), 'destination-failed', 'weather'],
     ['no items', [200, { errors: false }], 'destination-misconfigured', 'access'],
     ['too few items', items(), 'destination-misconfigured', 'access'],
     ['an item with no status', items({}), 'destination-misconfigured', 'access'],
@@ -72,17 +74,20 @@ describe('a reply', () => {
     expect(sent.outcome).toBeUndefined();
   });
 
-  test('that may be about the index rejects a record only if the index takes others', async () => {
-    const [stored, doubtful] = [{ status: 201 }, { status: 400, error: { type: 'illegal_argument_exception' } }];
-    const outcomesOf = async (other) => {
-      const { sink } = await start({ maxRefusals: 1 }, items(doubtful, other), items(doubtful), items(other));
-      const sent = [record({ a: 1 }), record({ a: 2 })];
-      const error = await attempt(sink, sent).catch((thrown) => thrown);
-      return [...sent.map(({ outcome }) => outcome), error?.code];
-    };
-    expect(await outcomesOf(stored)).toEqual([expect.stringContaining('illegal_argument'), 'acked', undefined]);
-    expect(await outcomesOf(doubtful)).toEqual([undefined, undefined, 'destination-refuses-all']);
-  });
+  test.each(['illegal_argument_exception', 'new_exception'])(
+    'with %s rejects only if others are taken',
+    async (type) => {
+      const [stored, doubtful] = [{ status: 201 }, { status: 400, error: { type } }];
+      const outcomesOf = async (other) => {
+        const { sink } = await start({ maxRefusals: 1 }, items(doubtful, other), items(doubtful), items(other));
+        const sent = [record({ a: 1 }), record({ a: 2 })];
+        const error = await attempt(sink, sent).catch((thrown) => thrown);
+        return [...sent.map(({ outcome }) => outcome), error?.code];
+      };
+      expect(await outcomesOf(stored)).toEqual([expect.stringContaining(type), 'acked', undefined]);
+      expect(await outcomesOf(doubtful)).toEqual([undefined, undefined, 'destination-refuses-all']);
+    },
+  );
 
   test('in the words of Elasticsearch 8 names the field, and not its value', async () => {
     const reason = "[1:6] failed to parse field [a.b] of type [long] in document with id '1'. Preview: 'private'";
