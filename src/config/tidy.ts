@@ -95,6 +95,9 @@ function readAmount(value: unknown, unit: 'duration' | 'size'): unknown {
 function readScalar(value: unknown, form: Form): unknown {
   const type = String(form.type);
   const expected = new Unreadable(`expected ${KINDS[type]}.`);
+  // YAML reads `{hub}` as a map of one name with no value.
+  if (type === 'string' && isRecord(value) && Object.values(value).includes(null))
+    return new Unreadable(`${expected.message} Put a template that begins with a brace in quotes.`);
   if (typeof value === 'object') return expected;
   const text = String(value);
   const words = wordsOf(form);

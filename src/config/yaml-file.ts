@@ -6,6 +6,7 @@ import type { Path, Remark, Written } from './dialect.js';
 const HINTS: readonly (readonly [RegExp, string])[] = [
   [/[[{,].*(?<!["'])\$\w*\{/, ' Inside [ ] or { }, put a reference in quotes.'],
   [/[[{,].*(?<!["'])\$[^\s"',]*\[/, ' Inside [ ] or { }, put a path that has brackets in single quotes.'],
+  [/(?<![$"'{])\{(\$[.[][^{}]*|\w+)\}/, ' Put a template, such as {hub}/{yyyy}, in quotes.'],
   [/\u00A0/, ' The line has a no-break space: type an ordinary one.'],
   [/^```/, ' Remove the ``` lines.'],
 ];

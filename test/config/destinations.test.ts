@@ -172,6 +172,15 @@ describe.each(Object.keys(SERVERS))('a sink of type %s', (type) => {
   });
 });
 
+test.each(['{$.category}', '{hub}/{partition}', '{ sourcetype: azure:{$.category} }'])(
+  'a template with no quotes, %s, is told to have them',
+  async (template) => {
+    const start = 'version: 1\nsources: { in: { type: stdin } }\nsinks:\n  out:\n    type: splunk\n';
+    const { path } = project(`${start}    url: https://127.0.0.1\n    token: abc\n    source: ${template}\n`);
+    expect((await rxhub(['check', path, '--print'])).stderr).toMatch(/:8: .*Put a template.* in quotes/);
+  },
+);
+
 describe('a sink of type module', () => {
   const MODULE = `
     import { appendFileSync, existsSync } from 'node:fs';

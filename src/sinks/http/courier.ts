@@ -35,6 +35,8 @@ export class Courier {
   readonly #fullBytes: number;
   /** What a request is filled to now. */
   #fittingBytes: number;
+  /** A server that cannot read gzip may call the records bad. Until it has stored some, that is no proof. */
+  #gzip: 'unproved' | 'proved' | 'off';
   /** Requests that have stored something, and records rejected on suspicion since the last of them. */
   #successes: number = 0;
   #refusals: number = 0;
@@ -48,6 +50,7 @@ export class Courier {
     this.#maxBytes = options.maxBytes ?? service.maxBytes ?? Number.POSITIVE_INFINITY;
     this.#fullBytes = options.maxBytes ?? service.requestBytes;
     this.#fittingBytes = this.#fullBytes;
+    this.#gzip = options.compression === 'none' ? 'off' : 'unproved';
   }
 
   async deliver(records: readonly Delivery<unknown>[], exchange: Exchange, context: SendContext): Promise<void> {
@@ -93,15 +96,21 @@ export class Courier {
     }
   }
 
-  async #send(items: readonly Item[], attempt: Attempt): Promise<void> {
-    const { service, options } = this;
+  /** `isTrial` sends without gzip what was refused with it. */
+  async #send(items: readonly Item[], attempt: Attempt, isTrial: boolean = false): Promise<void> {
+    const { service } = this;
     const { exchange } = attempt;
     const { record } = items[0] as Item;
     const framed = frame(items, service.framing);
-    const post = options.compression === 'none' ? framed : await compress(framed);
+    const post = this.#gzip === 'off' || isTrial ? framed : await compress(framed);
+    const isGzipped = post !== framed;
     const reply = await exchange.request({ ...post, method: service.method }, record);
     const tooLarge: Verdict | undefined = reply.status === 413 ? { type: 'tooLarge' } : undefined;
     const verdict = (await service.read(reply, items.length, exchange)) ?? tooLarge;
+    if (this.#gzip === 'unproved' && (verdict?.type === 'stored' || verdict?.type === 'items')) {
+      if (isGzipped) this.#gzip = 'proved';
+      else if (isTrial) this.#gzip = 'off';
+    }
     switch (verdict?.type) {
       case undefined:
         throw exchange.failure(reply);
@@ -113,6 +122,8 @@ export class Courier {
       case 'tooLarge':
         return this.#halve(items, attempt);
       case 'refused':
+        if (isGzipped && this.#gzip !== 'proved' && verdict.suspect === undefined)
+          return this.#send(items, attempt, true);
         if (items.length === 1) return this.#suspect(record, verdict.reason, attempt);
         for (const part of split(items, verdict.suspect)) await this.#sendAll(part, attempt);
     }

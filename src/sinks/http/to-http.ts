@@ -37,12 +37,16 @@ const headerName = z
   .regex(/^[\w!#$%&'*+.^`|~-]+$/, 'is not the name of a header')
   .refine((name) => !OUR_HEADERS.test(name), 'is set by the sink itself');
 
+/** By itself zod says only that a key is invalid. */
+const faultOfName: z.core.$ZodErrorMap = (issue) =>
+  issue.code === 'invalid_key' ? issue.issues[0]?.message : undefined;
+
 export const toHttpSchema = z.strictObject({
   url: urlSchema,
   method: z.enum(['POST', 'PUT']).optional(),
   format: z.enum(['lines', 'array']).optional(),
   token: tokenSchema.optional(),
-  headers: z.record(headerName, tokenSchema.pipe(templateSchema)).optional(),
+  headers: z.record(headerName, tokenSchema.pipe(templateSchema), { error: faultOfName }).optional(),
   ...httpSinkShape,
 });
 

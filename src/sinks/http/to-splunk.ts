@@ -90,7 +90,12 @@ export const toSplunkSchema = z.strictObject({
   sourcetype: templateSchema.optional(),
   host: templateSchema.optional(),
   // A config file is read by the first choice that fits, and `false` would fit as text.
-  time: z.union([z.literal(false), z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`)]).optional(),
+  time: z
+    .union(
+      [z.literal(false), z.string().refine(parsePath, `is not a path. ${PATH_SYNTAX}`)],
+      'expected a path, or false',
+    )
+    .optional(),
   acknowledge: z.boolean().optional(),
   acknowledgeTimeoutMs: periodMs.optional(),
   ...httpSinkShape,

@@ -123,6 +123,24 @@ describe('refusals', () => {
     expect(requests.map(({ text }) => numbersIn({ text }).join())).toEqual(['0,1', '2,3', '2,3', '4,5']);
   });
 
+  test('a server that calls gzip a bad request costs no record, and gets no more gzip', async () => {
+    const { send, requests } = await start(({ headers }) => ({ status: headers['content-encoding'] ? 400 : 200 }));
+    const records = ['short', 'long '.repeat(100), 'longer '.repeat(100)].map((text) => record(text));
+    await send(records.slice(0, 2));
+    await send(records.slice(2));
+    expect(outcomes(records)).toEqual(['acked', 'acked', 'acked']);
+    expect(requests.map(({ headers }) => headers['content-encoding'])).toEqual(['gzip', undefined, undefined]);
+  });
+
+  test('a bad record in the first request does not turn gzip off', async () => {
+    const { send, requests } = await start(({ text }) => ({ status: text.includes('bad') ? 400 : 200 }));
+    const records = ['bad ', 'good ', 'later '].map((text) => record(text.repeat(100)));
+    await send(records.slice(0, 2));
+    await send(records.slice(2));
+    expect(outcomes(records)).toEqual(['The server answered HTTP 400.', 'acked', 'acked']);
+    expect(requests.at(-1).headers['content-encoding']).toBe('gzip');
+  });
+
   test('many bad records are rejected where the server takes another', async () => {
     const { send } = await start((request) => ({ status: String(numbersIn(request)) === '20' ? 200 : 422 }));
     const records = numbered(40);
