@@ -1,10 +1,10 @@
 // Each type of destination, from a file, through the commands. Each server is reached over TLS, with our own authority.
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { rxhubInProcess as rxhub } from '../cli/in-process.js';
-import { linesOf } from '../cli/run-support.js';
+import { linesOf, startHub } from '../cli/run-support.js';
 import { startAzurite } from '../helpers/azurite.mjs';
 import { makeCertificates } from '../helpers/certificates.mjs';
 import { startFaultyProxy, startHttpServer } from '../helpers/http-server.mjs';
@@ -170,6 +170,26 @@ describe.each(Object.keys(SERVERS))('a sink of type %s', (type) => {
     expect(await command(['run'], { more, values: [{ n: 4 }] })).toMatchObject({ code: 0 });
     expect(await read()).toEqual([...RECORDS, { n: 4 }]);
   });
+});
+
+test("the manual's file feeds Splunk and an archive", async () => {
+  const page = readFileSync(new URL('../../docs/destinations.md', import.meta.url), 'utf8');
+  const { path } = project(/```yaml\n(.*?)```/s.exec(page)[1].replace('insights-logs', 'logs'));
+  const { at, publish } = await startHub();
+  const splunk = untilTheEnd(await startSplunk());
+  await azurite.createContainer('archive');
+  const event = { category: 'SignInLogs' };
+  publish({ records: [event] });
+  const env = {
+    HUB_CONNECTION: at('logs').connectionString,
+    SPLUNK_URL: splunk.url,
+    SPLUNK_TOKEN: splunk.token,
+    STORAGE_CONNECTION: azurite.connectionString,
+  };
+  expect(await rxhub(['run', path, '--until-caught-up'], { env })).toMatchObject({ code: 0 });
+  expect(splunk.events).toMatchObject([{ sourcetype: 'azure:SignInLogs', event }]);
+  const [blob] = await blobsIn(azurite, 'archive');
+  expect([blob.name, parsed(linesOfBlob(blob))]).toEqual([expect.stringMatching(/^SignInLogs\/\d{4}\//), [event]]);
 });
 
 test.each(['{$.category}', '{hub}/{partition}', '{ sourcetype: azure:{$.category} }'])(
