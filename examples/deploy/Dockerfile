@@ -1,10 +1,10 @@
 # Put the tarball of `npm pack` beside this file. The image holds no config and no secret.
 #
 #   docker build -t rxhub:0.1.0 .
-#   docker run -d --name rxhub --init --restart on-failure --stop-timeout 60 --memory 768m \
+#   docker run -d --name rxhub --init --restart unless-stopped --stop-timeout 60 --memory 768m \
 #     --read-only --cap-drop ALL -p 127.0.0.1:9464:9464 -v rxhub-state:/var/lib/rxhub \
 #     -v /etc/rxhub:/etc/rxhub:ro -v /etc/rxhub-secrets:/etc/rxhub-secrets:ro rxhub:0.1.0
-#   docker kill --signal HUP rxhub    # reload
+#   docker exec rxhub sh -c 'kill -HUP 1'    # reload; docker kill would turn the restarts off
 #
 # User 1000 must be able to read pipeline.yaml in the first folder, and hub-connection in the second.
 FROM node:22-bookworm-slim AS install
