@@ -24,6 +24,8 @@ export async function rxhubInProcess(args, { env = {}, cwd = process.cwd() } = {
     return { code: process.exitCode ?? 0, ...output };
   } finally {
     process.exitCode = undefined;
+    // Or the flags of this run would hold for the library in later tests.
+    Reflect.deleteProperty(globalThis, Symbol.for('rxhub.host'));
     process.chdir(before);
     for (const signal of SIGNALS) {
       for (const listener of process.listeners(signal))
