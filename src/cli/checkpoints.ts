@@ -52,14 +52,22 @@ async function checkpoints(file: string | undefined, flags: Flags): Promise<void
   for (const [source, { isInMemory }] of groups) {
     if (isInMemory) throw usageError(`${source} keeps its checkpoints in memory, so none are stored.`);
   }
-  if (to !== undefined && groups.size > 1) {
-    throw usageError(`${file} reads several hubs.`, `Give --source one of: ${[...groups.keys()].join(', ')}.`);
-  }
-  for (const [source, group] of groups) {
+  const announce = (source: string): void => {
     if (groups.size > 1 && !json) console.log(`${clip(source, MAX_NAME_WIDTH)}:`);
-    if (to === undefined) await printLag(group, json, source);
-    else await moveCheckpoints(group, { to, partition, dropState, yes });
+  };
+  if (to === undefined) {
+    for (const [source, group] of groups) {
+      announce(source);
+      await printLag(group, json, source);
+    }
+    return;
   }
+  const isListWanted = naming.source !== undefined && partition === undefined;
+  if (groups.size > 1 && !isListWanted) {
+    const names = [...groups.keys()].flatMap((name) => (partition ? name : [name.replace(/\/.*/, ''), name]));
+    throw usageError(`${file} reads several hubs.`, `Give --source one of: ${[...new Set(names)].join(', ')}.`);
+  }
+  await moveCheckpoints(groups, { to, partition, dropState, yes }, announce);
 }
 
 async function groupsOf(

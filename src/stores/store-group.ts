@@ -62,11 +62,19 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
     for (const id of assignments.partitionIds) if (isAlone && !leaving.signal.aborted) assignments.grant(id);
   }
 
+  /** For `rxhub checkpoints` to see. It is tried each round, since that command or a former reader may have had the lock. */
+  function showPresence(): void {
+    const { store: file } = options;
+    if (!(file instanceof FileStore) || dryRun || leaving.signal.aborted) return;
+    presence = Promise.resolve(presence).then((held) => held ?? file.tryLock(name).catch(() => undefined));
+  }
+
   async function keepDiscovering(listener: GroupListener): Promise<void> {
     for (;;) {
       await sleep(clock, roundMs(replica), leaving.signal);
       if (leaving.signal.aborted) return;
       await discover().catch((error: Error) => leaving.signal.aborted || listener.failed(error));
+      showPresence();
       grantIfAlone();
     }
   }
@@ -89,9 +97,7 @@ export function createStoreGroup(options: StoreGroupOptions): ConsumerGroup {
       const recorded = await store.firstPartitionCount(dryRun ? undefined : length);
       listener.began(Math.min(recorded ?? length, length));
       if (leaving.signal.aborted) return;
-      // Only for `rxhub checkpoints` to see. Without it, a position that is moved under us is still found as a conflict.
-      if (options.store instanceof FileStore && !dryRun)
-        presence ??= options.store.tryLock(name).catch(() => undefined);
+      showPresence();
       grantIfAlone();
       await balancer?.step('round').catch((error: Error) => {
         if (assignments.isEmpty) throw error;

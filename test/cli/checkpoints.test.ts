@@ -67,6 +67,20 @@ it.each([
   expect(await checkpoints('--yes', ...flags)).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
 });
 
+it('moves every hub of a list by its name, or none', async () => {
+  const { hub, run, checkpoints } = await setUp({ eventHub: ['logs', 'processed'] });
+  hub.publish('processed', ['{"n":0}'], { enqueuedTime: at(9) });
+  await run();
+  const rewind = ['--yes', '--to', at(8).toISOString()];
+  expect((await checkpoints(...rewind)).stderr).toContain('one of: logs, logs/logs, logs/processed.');
+  expect(await checkpoints(...rewind, '--source', 'logs', '--partition', 0)).toMatchObject({ code: 2 });
+  expect(await run()).toEqual([]);
+  expect(await checkpoints(...rewind, '--source', 'logs')).toMatchObject({ code: 0 });
+  expect(await run()).toEqual([0, 8, 9]);
+  await checkpoints(...rewind, '--source', 'logs/processed');
+  expect(await run()).toEqual([0]);
+});
+
 it('finds the event before a gap that compaction has left', async () => {
   const { hub, source } = await startHub(1);
   for (const [n, partitionKey] of [...'abcccccd'].entries())
@@ -89,6 +103,21 @@ it('refuses while a reader has the file, and not once that is killed', async () 
   live.child.kill('SIGKILL');
   await live.ended;
   expect(await checkpoints('--yes', '--to', 'earliest')).toMatchObject({ code: 0 });
+});
+
+it('sees a reader that began while another had the file', async () => {
+  const { path, checkpoints } = await setUp({ balanceInterval: '50ms', deadLetter: { type: 'none' } });
+  const start = () => {
+    const reader = startRxhub(['run', path]);
+    onTestFinished(() => void reader.child.kill('SIGKILL'));
+    return until(() => reader.stderr.includes('Reading 3 partitions')).then(() => reader);
+  };
+  const first = await start();
+  await until(async () => /total +0/.test((await checkpoints()).stdout));
+  await start();
+  first.child.kill('SIGKILL');
+  await first.ended;
+  await until(async () => (await checkpoints('--to', 'earliest')).stderr.includes('is being read'));
 });
 
 it('moves a group with state only with --drop-state', async () => {

@@ -1,7 +1,7 @@
 import { from, lastValueFrom, mergeMap, toArray } from 'rxjs';
 import type { StartPosition } from '../../engine/options.js';
 import { backlogOf, bookmarkAfter, bookmarkAt } from '../../engine/reading/cursor.js';
-import { positionBefore } from '../../engine/reading/positions.js';
+import { type EditableTransport, positionBefore } from '../../engine/reading/positions.js';
 import type { Checkpoint, Commit, PartitionRange, Transport } from '../../engine/reading/transport.js';
 import { WHOLE_HUB } from '../../engine/state/store.js';
 import type { StoredGroup } from '../../sources/connect.js';
@@ -28,45 +28,66 @@ interface Change extends Commit {
   readonly range: PartitionRange;
 }
 
+interface Move {
+  readonly group: StoredGroup;
+  readonly changes: readonly Change[];
+  readonly erasures: readonly (() => Promise<void>)[];
+}
+
 const CONCURRENCY = 16;
 
-/**
- * Prints the change, and with `yes` makes it. State goes first, since its own position would win over the checkpoints.
- * So whatever a crash leaves is sound, and the same command finishes the job.
- */
-export async function moveCheckpoints(group: StoredGroup, flags: MoveFlags): Promise<void> {
+/** Prints the change of every group, and with `yes` then makes them. A refusal for one hub moves none. */
+export async function moveCheckpoints(
+  groups: ReadonlyMap<string, StoredGroup>,
+  flags: MoveFlags,
+  announce: (source: string) => void,
+): Promise<void> {
   const { to, partition, dropState, yes } = flags;
   if (isSequenceNumber(to) && partition === undefined) throw usageError('A sequence number needs --partition.');
   if (to instanceof Date && to.getTime() > Date.now()) {
     throw usageError('--to is in the future, where no checkpoint can be.', 'To skip all that is there, give latest.');
   }
-  await withTransport(group, async (transport) => {
-    await transport.editor.requireIdle();
-    const changes = await plan(transport, flags);
-    const erasures = await stateErasures(group, partition);
+  const moves: Move[] = [];
+  for (const [source, group] of groups) {
+    const changes = await withTransport(group, (transport) => plan(transport, flags));
+    moves.push({ group, changes, erasures: await stateErasures(group, partition) });
+    announce(source);
     console.log(table(changes).join('\n'));
-    if (erasures.length > 0 && !dropState) {
-      const problem = `${group.name} has stored state, which is the result of exactly the events before its checkpoints.`;
-      const cure = 'Give --drop-state to delete it, or leave both alone with "rxhub run --from TIME --to TIME".';
-      throw new RxhubError('state-would-not-fit', problem, { cure });
-    }
-    if (!yes) {
-      const dropping = erasures.length > 0 ? ', and to delete the stored state' : '';
-      throw usageError('Nothing was changed.', `Give --yes to move the checkpoints of ${group.name}${dropping}.`);
-    }
-    await transport.editor.move(new Map(changes.map((change) => [change.partitionId, change])), async () => {
-      for (const erase of erasures) await erase();
-    });
-    const dropped = erasures.length > 0 ? ', and deleted its state' : '';
-    say(`Moved ${counted(changes.length, 'checkpoint')} of ${group.name}${dropped}.`);
-  });
+  }
+  const stateful = moves.find(({ erasures }) => erasures.length > 0)?.group;
+  if (stateful && !dropState) {
+    const problem = `${stateful.name} has stored state, which is the result of exactly the events before its checkpoints.`;
+    const cure = 'Give --drop-state to delete it, or leave both alone with "rxhub run --from TIME --to TIME".';
+    throw new RxhubError('state-would-not-fit', problem, { cure });
+  }
+  if (!yes) {
+    const names = moves.map(({ group }) => group.name).join(', ');
+    const dropping = stateful ? ', and to delete the stored state' : '';
+    throw usageError('Nothing was changed.', `Give --yes to move the checkpoints of ${names}${dropping}.`);
+  }
+  for (const move of moves) await make(move);
+}
+
+/**
+ * State goes first, since its own position would win over the checkpoints. So whatever a crash leaves is sound, and the
+ * same command finishes the job.
+ */
+async function make({ group, changes, erasures }: Move): Promise<void> {
+  const commits = new Map(changes.map((change) => [change.partitionId, change]));
+  const eraseState = async (): Promise<void> => {
+    for (const erase of erasures) await erase();
+  };
+  await withTransport(group, ({ editor }) => editor.move(commits, eraseState));
+  const dropped = erasures.length > 0 ? ', and deleted its state' : '';
+  say(`Moved ${counted(changes.length, 'checkpoint')} of ${group.name}${dropped}.`);
 }
 
 function isSequenceNumber(to: StartPosition): to is { readonly sequenceNumber: number } {
   return typeof to === 'object' && !(to instanceof Date);
 }
 
-async function plan(transport: Transport, { to, partition }: MoveFlags): Promise<Change[]> {
+async function plan(transport: EditableTransport, { to, partition }: MoveFlags): Promise<Change[]> {
+  await transport.editor.requireIdle();
   const all = await transport.client.partitionIds();
   if (partition !== undefined && !all.includes(partition)) {
     throw usageError(`The hub has no partition ${partition}.`, `It has 0 to ${all.length - 1}.`);

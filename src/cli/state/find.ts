@@ -35,7 +35,7 @@ export interface SourceStore {
 /** By the source's name. */
 type Groups = Map<string, StoredGroup>;
 
-/** Those of the file's hub sources, or of the one that was asked for. */
+/** Those of the file's hub sources, or of the one that was asked for, with each hub of its list. */
 export async function findGroups(
   file: string,
   { source: asked, input: inputs }: SourceFlags,
@@ -47,10 +47,14 @@ export async function findGroups(
     const cure = isModule(file) ? 'Call fromEventHubs() as the pipeline is built, and not within defer().' : undefined;
     throw usageError(`${file} has no source that reads a hub, and only those store positions and state.`, cure);
   }
-  if (asked !== undefined && !groups.has(asked)) {
+  // The source `logs` with a list of hubs has become `logs/a` and `logs/b`.
+  const isAsked = (source: string): boolean =>
+    asked === undefined || (groups.has(asked) || !loaded ? source === asked : source.startsWith(`${asked}/`));
+  const chosen = new Map([...groups].filter(([source]) => isAsked(source)));
+  if (chosen.size === 0) {
     throw usageError(`${file} has no such source.`, `Give --source one of: ${[...groups.keys()].join(', ')}.`);
   }
-  return { groups: new Map([...groups].filter(([source]) => source === (asked ?? source))), loaded };
+  return { groups: chosen, loaded };
 }
 
 export async function withStores(
