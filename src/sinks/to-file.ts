@@ -7,6 +7,7 @@ import { createStreamEncoder } from '../records/encodings/stream-encoder.js';
 import { hasCode, messageOf, RxhubError } from '../support/errors.js';
 import { currentHost, ownPath, rerunPath } from '../support/host.js';
 import { parseOptions } from '../support/options.js';
+import { BorrowedPath, type Output, reclaiming } from './files/borrowed-path.js';
 import { oneAtATime } from './files/one-at-a-time.js';
 import { OutputPath, statIfThere } from './files/output-path.js';
 import { printTo, STDERR, STDOUT } from './to-stdout.js';
@@ -27,29 +28,25 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
   const stream = [STDOUT, STDERR].find((standard) => standard.isAt(absolute));
   if (stream) return { destination, ...printTo(stream, encoding) };
   const own = ownPath(absolute);
-  let output: Promise<OutputPath> | undefined;
+  let output: Promise<Output> | undefined;
 
-  async function prepare(isPrivate: boolean): Promise<OutputPath> {
+  async function prepare(isPrivate: boolean): Promise<Output> {
     const named = writingOptionsOf(absolute, encoding);
     // Dead letters differ in their fields, so a table would refuse some, and `replay` reads only JSON.
     const encoder = await createStreamEncoder(isPrivate ? { ...named, encoding: encoding.encoding } : named);
-    const isShared = own !== absolute && (await statIfThere(absolute))?.isCharacterDevice();
-    const usual = new OutputPath(isShared ? absolute : own, encoder, isPrivate);
+    const at = (file: string): Output => new OutputPath(file, encoder, isPrivate);
     const { rerun, logger } = currentHost() ?? {};
-    if (!rerun || !(await isLiveRuns(usual, isPrivate))) return usual;
-    destination.name = rerunPath(given, rerun);
-    const message = `Another process is writing to ${given}, so this run writes to ${destination.name}.`;
-    if (!isPrivate) logger?.warn({ type: 'ownFile', path: destination.name }, message);
-    return new OutputPath(rerunPath(absolute, rerun), encoder, isPrivate);
-  }
-
-  /** A file of dead letters always is, even while that run is down. Any other failure is met again by the first write. */
-  async function isLiveRuns(usual: OutputPath, isPrivate: boolean): Promise<boolean> {
-    if (isPrivate) return !(await statIfThere(absolute))?.isCharacterDevice();
-    return usual.append([]).then(
-      () => false,
-      (error: unknown) => hasCode(error, 'file-in-use'),
-    );
+    const isShared = (own !== absolute || rerun) && (await statIfThere(absolute))?.isCharacterDevice();
+    if (isShared) return at(absolute);
+    if (!rerun) return reclaiming(own, at(own));
+    const apart = (): Output => {
+      destination.name = rerunPath(given, rerun);
+      const message = `Another process needs ${given}, so from here on this run writes to ${destination.name}.`;
+      if (!isPrivate) logger?.warn({ type: 'ownFile', path: destination.name }, message);
+      return at(rerunPath(absolute, rerun));
+    };
+    // Among the live run's dead letters, ours would be replayed twice.
+    return isPrivate ? apart() : new BorrowedPath(absolute, at(absolute), apart);
   }
 
   async function append(records: readonly Delivery<unknown>[], isPrivate = false): Promise<void> {

@@ -105,6 +105,8 @@ export function hostedSettings(settings: HubSettings): HubSettings {
       consumerGroup: host.rerun.consumerGroup ?? settings.consumerGroup,
       stopWhenCaughtUp: host.untilCaughtUp,
       stopAfterEvents: undefined,
+      // If some of the period expires under us, `latest` would skip all the rest.
+      onCheckpointOutOfRange: settings.onCheckpointOutOfRange === 'fail' ? 'fail' : 'earliest',
     }),
   };
 }

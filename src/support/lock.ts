@@ -22,18 +22,21 @@ export async function tryLockFolder(folder: string): Promise<Unlock | undefined>
   return process.platform === 'win32' ? tryLockName((await realpath(folder)).toLowerCase()) : lockWithin(folder);
 }
 
-/** Undefined if it is taken. For what lies in a user's folder, where we must leave nothing and may not be let write. */
-export async function tryLockName(name: string): Promise<Unlock | undefined> {
+/**
+ * Undefined if it is taken. For what lies in a user's folder, where we must leave nothing and may not be let write.
+ * @param onWanted Called when another tries for it.
+ */
+export async function tryLockName(name: string, onWanted?: () => void): Promise<Unlock | undefined> {
   const id = `rxhub-${createHash('sha256').update(name).digest('hex').slice(0, 24)}`;
-  if (process.platform === 'linux') return lockAddress(`\0${id}`.padEnd(ABSTRACT_NAME_BYTES, '.'));
-  if (process.platform === 'win32') return lockAddress(`\\\\.\\pipe\\${id}`);
+  if (process.platform === 'linux') return lockAddress(`\0${id}`.padEnd(ABSTRACT_NAME_BYTES, '.'), onWanted);
+  if (process.platform === 'win32') return lockAddress(`\\\\.\\pipe\\${id}`, onWanted);
   const folder = join(tmpdir(), id);
   await mkdir(folder, { recursive: true, mode: PRIVATE_FOLDER });
-  return lockWithin(folder);
+  return lockWithin(folder, onWanted);
 }
 
 /** Each contender shows itself before it looks for others, so two can never both find themselves alone. */
-async function lockWithin(folder: string): Promise<Unlock | undefined> {
+async function lockWithin(folder: string, onWanted?: () => void): Promise<Unlock | undefined> {
   const handle = await open(folder);
   const shortFolder = process.platform === 'linux' ? `/proc/self/fd/${handle.fd}` : folder;
   const ownName = `lock-${randomBytes(6).toString('hex')}`;
@@ -43,7 +46,7 @@ async function lockWithin(folder: string): Promise<Unlock | undefined> {
     await handle.close();
   };
   try {
-    stop = await listen(requireShort(join(shortFolder, ownName)));
+    stop = await listen(requireShort(join(shortFolder, ownName)), onWanted);
     for (const name of await readdir(folder)) {
       if (name === ownName || !NAME.test(name)) continue;
       if (await isListening(join(shortFolder, name))) return await unlock().then(() => undefined);
@@ -57,12 +60,22 @@ async function lockWithin(folder: string): Promise<Unlock | undefined> {
 }
 
 /** An address that is no file, and so is free again as soon as its holder is gone. */
-function lockAddress(address: string): Promise<Unlock | undefined> {
-  return listen(address).catch((error: unknown) => (hasCode(error, 'EADDRINUSE') ? undefined : Promise.reject(error)));
+async function lockAddress(address: string, onWanted?: () => void): Promise<Unlock | undefined> {
+  try {
+    return await listen(address, onWanted);
+  } catch (error) {
+    if (!hasCode(error, 'EADDRINUSE')) throw error;
+    // This is how its holder hears of us.
+    await isListening(address);
+    return undefined;
+  }
 }
 
-async function listen(path: string): Promise<Unlock> {
-  const server = createServer((socket) => socket.destroy()).unref();
+async function listen(path: string, onWanted?: () => void): Promise<Unlock> {
+  const server = createServer((socket) => {
+    socket.destroy();
+    onWanted?.();
+  }).unref();
   await once(server.listen({ path, exclusive: true }), 'listening');
   return async () => {
     await once(server.close(), 'close');

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
+import { pastMoment } from '../../src/cli/support/flag-values.js';
 import { blobCheckpoints, fromEventHubs, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
 import { project } from '../config/support.js';
@@ -99,6 +100,48 @@ describe('rxhub run --from --to', () => {
     expect(stderr).toContain(`this run writes to ${join(folder, `out.${MARK}.ndjson`)}`);
   });
 
+  it('writes to the named file while it is free, and gives it up when the live pipeline starts', async () => {
+    const { source, publish } = await tenMinutes();
+    const sinks = { out: { type: 'file', path: 'out.ndjson' } };
+    const { path, folder, read } = project({ sources: { logs: source }, sinks });
+    const minutesIn = (name) => (existsSync(join(folder, name)) ? minutesOf(read(name)) : []);
+    const own = 'out.rerun-20250603T090900Z-29990101T000000Z.ndjson';
+    startLive(path, '--from', at(9).toISOString(), '--to', '2999-01-01T00:00Z');
+    await until(() => minutesIn('out.ndjson').length === 1);
+    expect(await rxhub(['run', path, '--until-caught-up'])).toMatchObject({ code: 0 });
+    publish({ n: 10 });
+    await until(() => minutesIn(own).length === 1);
+    expect([minutesIn('out.ndjson'), minutesIn(own)]).toEqual([[...range(10), 9], [10]]);
+  });
+
+  it("passes by the disk queue of a sink that is of the user's class", async () => {
+    const { at: hubAt } = await tenMinutes();
+    const module = `import * as rx from '${LIBRARY}';
+      class Printer {
+        #out = process.stdout;
+        async send({ records }) { for (const { value } of records) this.#out.write(JSON.stringify(value) + '\\n'); }
+      }
+      const sink = rx.storeAndForward(new Printer(), { path: new URL('queue', import.meta.url).pathname });
+      export default rx.fromEventHubs(${JSON.stringify(hubAt('logs'))}).pipe(rx.sendBatches(sink));`;
+    const { folder } = project('', { 'p.mjs': module });
+    const { code, stdout } = await startLive(join(folder, 'p.mjs'), ...period(2, 5)).ended;
+    expect([code, minutesOf(stdout), existsSync(join(folder, 'queue'))]).toEqual([0, [2, 3, 4], false]);
+  });
+
+  it('skips only what expires under it, whatever the live pipeline would do', async () => {
+    const { hub, source, publish } = await startHub(1);
+    publish({ n: 0 });
+    const { path } = project({ sources: { logs: { ...source, onCheckpointOutOfRange: 'latest' } }, sinks: stdout });
+    const run = startLive(path, '--to', '2999-01-01T00:00Z');
+    await until(() => run.stdout !== '');
+    hub.faults.silenceReaders();
+    publish({ n: 1 }, { n: 2 });
+    hub.ageOut('logs', { before: 2 });
+    hub.faults.detachLinks();
+    await until(() => linesOf(run.stdout).length === 2);
+    expect(minutesOf(run.stdout)).toEqual([0, 2]);
+  });
+
   it('has dead letters of its own', async () => {
     const { hub, source } = await startHub();
     hub.publish('logs', ['{}'], { enqueuedTime: at(3) });
@@ -175,6 +218,32 @@ describe('rxhub run --from --to', () => {
     ]);
   });
 });
+
+it.each([
+  ['2025-06-03 09:00 UTC', at(0)],
+  ['2025-06-03 9:00:00 gmt', at(0)],
+  ['2025-06-03 11:00:00 +0200', at(0)],
+  ['2025-06-03 04:00:00-05', at(0)],
+  ['2025-06-03 14:30 UTC+05:30', at(0)],
+  ['2025-06-03T09:00:00.0000000Z', at(0)],
+  ['2025-06-03T09:00:00,000000000+00:00', at(0)],
+  ['2025-06-03 UTC', at(-540)],
+])('reads the time %s', (text, time) => expect(pastMoment(text)).toEqual(time));
+
+it.each([
+  ['now', 0],
+  ['2h ago', 7_200_000],
+  ['-1d', 86_400_000],
+])('reads %s as %d ms ago', (text, ms) => {
+  const before = Date.now();
+  const now = pastMoment(text).getTime() + ms;
+  expect([now >= before, now <= Date.now()]).toEqual([true, true]);
+});
+
+it.each(['2025-06-03', '2025-06-03-09', '2025-06-03 09:00 CET', '2025-06-03 25:00Z', '09:00Z', 'yesterday'])(
+  'refuses the time %s',
+  (text) => expect(() => pastMoment(text)).toThrow('with its zone'),
+);
 
 describe('endPosition', () => {
   const read = async (options) => {

@@ -4,6 +4,10 @@ import { z } from 'zod';
 import { RxhubError } from '../../support/errors.js';
 import { parseDuration, parseSize } from '../../support/units.js';
 
+/** ISO 8601, and the looser forms that `date`, git and databases print. */
+const TIME =
+  /^(\d{4}-\d\d-\d\d)(?:(?:T|\s+)(\d+:[\d:.,]+))?\s*(?:Z|UTC|GMT|(?<=:.*)(?:UTC|GMT)?([+-]\d\d)(?::?(\d\d))?)$/;
+
 /** For flags that are sound one by one, and wrong together. */
 export function usageError(problem: string, cure?: string): RxhubError {
   return new RxhubError('invalid-option', problem, { cure });
@@ -30,9 +34,11 @@ export function size(text: string): number {
 
 /** A duration back from now, or a time. One with no zone could be local or UTC, so it is refused. */
 export function pastMoment(text: string): Date {
-  const agoMs = parseDuration(text);
+  const typed = text.trim().toUpperCase();
+  const agoMs = typed === 'NOW' ? 0 : parseDuration(typed.replace(/^-|\sAGO$/, ''));
   if (agoMs !== undefined) return new Date(Math.max(0, Date.now() - agoMs));
-  const time = text.trim().toUpperCase().replace(' ', 'T');
+  const [, day, clock = '00:00', hours, minutes = '00'] = TIME.exec(typed) ?? [];
+  const time = `${day}T${clock.replace(/^\d:/, '0$&').replace(',', '.')}${hours ? `${hours}:${minutes}` : 'Z'}`;
   const withZone = z.iso.datetime({ offset: true }).or(z.iso.datetime({ offset: true, precision: -1 }));
   if (withZone.safeParse(time).success) return new Date(time);
   refuse('Expected a duration such as 1h, or a time with its zone such as 2025-06-03T09:15Z.');

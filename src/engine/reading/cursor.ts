@@ -3,7 +3,7 @@ import type { Start } from '../options.js';
 import type { PartitionSnapshot } from '../status.js';
 import { type Position, positionOf } from '../tracking/delivery.js';
 import type { Upstream } from '../upstream.js';
-import { isEndKnown, type PeriodOptions, warnOfExpiry } from './period.js';
+import { isEndKnown, type PeriodOptions, sinceStart, warnOfExpiry } from './period.js';
 import type { Checkpoint, Cursor, HubEvent, PartitionRange } from './transport.js';
 
 /** Where a partition reads next. */
@@ -211,7 +211,7 @@ export class PartitionCursor {
     this.#bookmark = bookmarkAfter(positionOf(last));
     this.#backlogSince = this.backlog > 0 ? last.enqueuedTime : undefined;
     const lastWanted = this.#end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
-    const timely = this.#beforeEndTime(fresh);
+    const timely = this.#beforeEndTime(sinceStart(this.task.options, fresh));
     return last.sequenceNumber <= lastWanted ? timely : timely.filter((event) => event.sequenceNumber <= lastWanted);
   }
 

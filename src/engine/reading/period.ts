@@ -17,6 +17,12 @@ export function isEndKnown(options: PeriodOptions, wallTime: number): boolean {
   return stopWhenCaughtUp || (endPosition !== undefined && wallTime >= endPosition.getTime() + clockMarginMs);
 }
 
+/** A link can begin too early: Kafka cannot seek to a time that is yet to come, and an added partition is read whole. */
+export function sinceStart(options: PeriodOptions, events: readonly HubEvent[]): readonly HubEvent[] {
+  const { startPosition: start, endPosition } = options;
+  return endPosition && start instanceof Date ? events.filter(({ enqueuedTime }) => enqueuedTime >= start) : events;
+}
+
 /** Warns if the period may begin among events that have expired. `first` is the first that was read, if any. */
 export function warnOfExpiry(run: Upstream, id: string, from: Date, range: PartitionRange, first?: HubEvent): void {
   const { firstSequenceNumber, last, lastEnqueuedTime = from } = range;

@@ -23,7 +23,7 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
   parseOptions(OWNER, sinkSchema(), sink);
   const checked = parseOptions(OWNER, spoolSchema, options);
   // The queue is the live run's. A period can be run again, so it needs none.
-  if (currentHost()?.rerun) return Object.create(sink, { spooledBytes: { value: 0 } });
+  if (currentHost()?.rerun) return withNoQueue(sink);
   const settings = { ...checked, path: ownPath(resolve(checked.path)) };
   let spool: Spool<T> | undefined;
   let isOpen = false;
@@ -60,5 +60,18 @@ export function storeAndForward<T>(sink: Sink<T>, options: SpoolOptions): SpoolS
       isOpen = false;
       await spool?.close();
     },
+  };
+}
+
+/** Its methods are called on the sink itself, which may be of a class with private members. */
+function withNoQueue<T>(sink: Sink<T>): SpoolSink<T> {
+  return {
+    destination: sink.destination,
+    drainConcurrency: sink.drainConcurrency,
+    spooledBytes: 0,
+    laneOf: sink.laneOf?.bind(sink),
+    open: sink.open?.bind(sink),
+    send: sink.send.bind(sink),
+    close: sink.close?.bind(sink),
   };
 }
