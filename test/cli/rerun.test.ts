@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { pastMoment } from '../../src/cli/support/flag-values.js';
-import { blobCheckpoints, fromEventHubs, sendBatches } from '../../src/index.js';
+import { blobCheckpoints, fromEventHubs, handle, sendBatches } from '../../src/index.js';
 import { toMemory } from '../../src/testing/index.js';
 import { project } from '../config/support.js';
 import { startAzurite } from '../helpers/azurite.mjs';
@@ -255,6 +255,21 @@ describe('endPosition', () => {
   it('gives each event once under a budget of less than one', async () => {
     const { at: hubAt } = await tenMinutes('x'.repeat(50_000));
     expect(await read({ ...hubAt('logs'), startPosition: at(1), endPosition: at(8), maxBufferBytes: 20_000 })).toBe(7);
+  });
+
+  it('passes over events before the start, when a link begins too early', async () => {
+    const { hub, at: hubAt } = await startHub(1);
+    const period = { startPosition: at(1), endPosition: new Date('2999-01-01T00:00Z') };
+    const read = [];
+    const run = fromEventHubs({ ...hubAt('logs'), ...period, balanceIntervalMs: 50, logger })
+      .pipe(handle(({ origin }) => void read.push(origin.enqueuedTime)))
+      .subscribe();
+    onTestFinished(() => run.unsubscribe());
+    await until(() => hub.readers('logs').length === 1);
+    hub.addPartitions('logs', 1);
+    for (const n of range(2)) hub.publish('logs', ['{}'], { partitionId: '1', enqueuedTime: at(n) });
+    await until(() => read.length > 0);
+    expect(read).toEqual([at(1)]);
   });
 
   it('completes on a quiet hub once its time has come', async () => {

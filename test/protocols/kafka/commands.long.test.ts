@@ -2,10 +2,8 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { describe, expect, test } from 'vitest';
-import { fromEventHubs, handle } from '../../../src/index.js';
 import { canRunKafka } from '../../helpers/kafka.mjs';
-import { quietLogger, useKafka } from '../../helpers/kafka-hubs.js';
-import { collect } from '../../helpers/pipeline.js';
+import { useKafka } from '../../helpers/kafka-hubs.js';
 import { rxhub, startRxhub, temporaryFolder } from '../../helpers/process.js';
 import { until } from '../../helpers/until.js';
 
@@ -77,19 +75,6 @@ describe.runIf(canRunKafka('send, tail and replay over Kafka'))('the commands ov
     expect((await rxhub(['checkpoints', 'p.yaml'], where)).stdout).toMatch(/total +2\n/);
     expect(await move('now')).toMatchObject({ code: 0 });
     expect(await hub.committed()).toEqual([4, 0]);
-  });
-
-  test('a period that is yet to come has none of the events before it', async () => {
-    const { hub } = await setUp(1);
-    const startPosition = new Date(Date.now() + 2000);
-    const period = { startPosition, endPosition: new Date(startPosition.getTime() + 1), clockMarginMs: 0 };
-    const source = fromEventHubs({ ...hub.options, ...period, logger: quietLogger });
-    const times = [];
-    const read = collect(source.pipe(handle((_value, { origin }) => void times.push(origin.enqueuedTime))));
-    while (Date.now() <= period.endPosition) await hub.publish('0', [{ body: 'x' }]);
-    await hub.publish('0', [{ body: 'past the end' }]);
-    await read;
-    expect(times.filter((time) => time < startPosition)).toEqual([]);
   });
 
   test('tail follows from now', async () => {
