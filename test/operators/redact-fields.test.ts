@@ -225,7 +225,7 @@ describe.each([
     await runEvents([event, { ...event, body: `{"card":${SECRET}` }], redact, failing);
     await runEvents([event], parsing, redact);
     const spans = telemetry.ended.map(({ name, attributes, events, status }) => [name, attributes, events, status]);
-    expect(JSON.stringify(spans)).toContain('reject');
+    expect(telemetry.named('process')).toHaveLength(2);
     expect(JSON.stringify(spans)).not.toContain(SECRET);
   });
 
