@@ -31,6 +31,6 @@ export function holds({ bytes }: ByteSlice, text: string): boolean {
   return isFound;
 }
 
-export function textOfToken(json: Buffer, start: number, end: number): string {
+function textOfToken(json: Buffer, start: number, end: number): string {
   return json[start] === QUOTE ? stringOf(json, start, end) : json.toString('latin1', start, end);
 }

@@ -1,17 +1,12 @@
 // Replaces what a user's pattern matches, in a JSON value of any kind.
-import { createContext, Script } from 'node:vm';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { matching } from '../split/text-body.js';
 import { QUOTE } from '../syntax.js';
-import { forEachToken } from '../tokens.js';
+import { forEachToken, stringOf } from '../tokens.js';
+import { withinTime, worstStepsOf } from './backtracking.js';
 import { uneditable } from './draft.js';
-import { textOfToken } from './hiding.js';
 
-const MAX_MATCHING_MS = 2000;
-const MAX_UNTIMED_STEPS = 1e8;
-const REPEAT = /[*+]|\{\d+,/g;
-const REPEATED_GROUP = /\)[*+{]/;
-const ESCAPE_OR_CLASS = /\\.|\[(?:\\.|[^\\\]])*\]/gs;
+const NOT_PLAIN = /[\\\x80-\xff]/;
 const JSON_ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
 /** How often a string may have been put into JSON that was put into a string. */
 const MAX_ESCAPE_LEVELS = 16;
@@ -20,8 +15,7 @@ type Range = [start: number, end: number];
 
 export class Mask {
   readonly #pattern: RegExp;
-  /** At worst, its time grows with this power of a text's length. A repeated group may double it at each letter. */
-  readonly #degree: number;
+  readonly #worstSteps: (length: number) => number;
 
   constructor(
     pattern: RegExp,
@@ -29,8 +23,7 @@ export class Mask {
   ) {
     // A sticky pattern would stop at the first gap between two matches.
     this.#pattern = new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
-    const shape = pattern.source.replace(ESCAPE_OR_CLASS, '_');
-    this.#degree = REPEATED_GROUP.test(shape) ? Number.POSITIVE_INFINITY : 1 + (shape.match(REPEAT)?.length ?? 0);
+    this.#worstSteps = worstStepsOf(pattern);
   }
 
   /**
@@ -39,18 +32,27 @@ export class Mask {
    * @param onMatch Is told each text that is replaced.
    */
   apply(values: readonly ByteSlice[], onMatch: (text: string) => void): (ByteSlice | undefined)[] {
+    let steps = 0;
+    for (const { bytes } of values) {
+      forEachToken(bytes, (start, end) => {
+        steps += this.#worstSteps(end - start);
+      });
+    }
     const run = (): (ByteSlice | undefined)[] => values.map((value) => this.#maskValue(value.bytes, onMatch));
-    const bytes = values.reduce((sum, { byteLength }) => sum + byteLength, 0);
-    const isTimed = bytes ** this.#degree > MAX_UNTIMED_STEPS;
-    return matching('pattern', isTimed ? () => withinTime(run) : run);
+    return matching('pattern', () => withinTime(steps, run));
   }
 
   #maskValue(json: Buffer, onMatch: (text: string) => void): ByteSlice | undefined {
+    // One character for each byte. Most tokens are plain ASCII, and slicing those is far cheaper than decoding each.
+    const raw = json.toString('latin1');
     const parts: string[] = [];
     let copied = 0;
     forEachToken(json, (start, end) => {
       if (!isTextOrNumber(json[start] as number)) return;
-      const text = textOfToken(json, start, end);
+      const spelled = json[start] === QUOTE ? raw.slice(start + 1, end - 1) : raw.slice(start, end);
+      const isPlain = !NOT_PLAIN.test(spelled);
+      if (isPlain && spelled.search(this.#pattern) < 0) return;
+      const text = isPlain ? spelled : stringOf(json, start, end);
       const masked = this.#maskText(text, onMatch);
       if (masked === text) return;
       parts.push(json.toString('utf8', copied, start), JSON.stringify(masked));
@@ -72,9 +74,7 @@ export class Mask {
   /** JSON in a string keeps its own escapes, which may spell `@` or `/`, or join an `n` to the word after a newline. */
   #matchesIn(text: string, onMatch: (text: string) => void, level = 0): Range[] {
     const ranges: Range[] = [];
-    const pattern = this.#pattern;
-    // Most texts have no match, and `matchAll` would copy the pattern for each.
-    for (const { 0: match, index } of text.search(pattern) < 0 ? [] : text.matchAll(pattern)) {
+    for (const { 0: match, index } of text.matchAll(this.#pattern)) {
       if (match === '') continue;
       onMatch(match);
       ranges.push([index, index + match.length]);
@@ -107,23 +107,4 @@ function unescaped(escaped: string): { text: string; places: Uint32Array } | und
 
 function isTextOrNumber(initial: number): boolean {
   return initial === QUOTE || initial === 0x2d /* - */ || (initial >= 0x30 && initial <= 0x39);
-}
-
-let stopwatch: { readonly script: Script; readonly context: { task?: (() => unknown) | undefined } } | undefined;
-
-/** Only `vm` can stop a regular expression. It starts a thread to do so, which is why short work goes untimed. */
-function withinTime<T>(task: () => T): T {
-  stopwatch ??= { script: new Script('task()'), context: createContext() };
-  const { script, context } = stopwatch;
-  context.task = task;
-  try {
-    return script.runInContext(context, { timeout: MAX_MATCHING_MS });
-  } catch (error) {
-    // The error belongs to the other context, so it is no `Error` here.
-    if (Object(error).code !== 'ERR_SCRIPT_EXECUTION_TIMEOUT') throw error;
-    const cure = 'Bound its repeats, as in \\S{1,64}@ for \\S+@, and put none inside another.';
-    throw uneditable(`The pattern took longer than the limit of ${MAX_MATCHING_MS} ms on this record.`, cure);
-  } finally {
-    context.task = undefined;
-  }
 }
