@@ -14,6 +14,8 @@ export interface Bookmark {
   readonly through: number;
   /** Must be stored before the first read: resolving it again after a crash would give a later place, and skip events. */
   readonly toStore?: Position;
+  /** A start that is yet to come, which Kafka cannot seek to. Events are passed over until one is this late. */
+  readonly awaited?: Date | undefined;
 }
 
 /** What a partition is to read. */
@@ -61,6 +63,18 @@ export function bookmarkAt(start: Start, range: PartitionRange): Bookmark {
   // The service refuses a cursor past the end, so events short of the one wanted are read and passed over.
   const through = start.sequenceNumber - 1;
   return { after: { sequenceNumber: Math.min(through, last.sequenceNumber) }, through };
+}
+
+function firstBookmark({ start, run }: ReadingTask, range: PartitionRange): Bookmark {
+  const isToCome = start instanceof Date && start.getTime() > run.clock.wallTime();
+  return { ...bookmarkAt(start, range), ...(isToCome && { awaited: start }) };
+}
+
+/** The first that is due, and all after it, since a producer's times may step back. Kafka's oldest format has none. */
+function onceDue(events: readonly HubEvent[], { awaited }: Bookmark): readonly HubEvent[] {
+  if (!awaited) return events;
+  const index = events.findIndex(({ enqueuedTime: time }) => time >= awaited || time.getTime() <= 0);
+  return index < 0 ? [] : events.slice(index);
 }
 
 /** Whether events after it have aged out unread. */
@@ -134,7 +148,7 @@ export class PartitionCursor {
     this.#end = task.end;
     this.#range = range;
     this.#hubCreatedBy = checkpoint?.hubCreatedBy;
-    this.#bookmark = checkpoint ? bookmarkAfter(checkpoint) : bookmarkAt(task.start, range);
+    this.#bookmark = checkpoint ? bookmarkAfter(checkpoint) : firstBookmark(task, range);
     this.#linkStart = this.#bookmark;
     this.#checkStart();
   }
@@ -208,10 +222,11 @@ export class PartitionCursor {
     }
     if (this.#proof !== 'received') this.#checkStart(fresh[0]);
     this.#proof = 'received';
-    this.#bookmark = bookmarkAfter(positionOf(last));
+    const due = onceDue(fresh, this.#bookmark);
+    this.#bookmark = { ...bookmarkAfter(positionOf(last)), awaited: due[0] ? undefined : this.#bookmark.awaited };
     this.#backlogSince = this.backlog > 0 ? last.enqueuedTime : undefined;
     const lastWanted = this.#end?.last.sequenceNumber ?? Number.POSITIVE_INFINITY;
-    const timely = this.#beforeEndTime(sinceStart(this.task.options, fresh));
+    const timely = this.#beforeEndTime(sinceStart(this.task.options, due));
     return last.sequenceNumber <= lastWanted ? timely : timely.filter((event) => event.sequenceNumber <= lastWanted);
   }
 

@@ -17,7 +17,7 @@ export function isEndKnown(options: PeriodOptions, wallTime: number): boolean {
   return stopWhenCaughtUp || (endPosition !== undefined && wallTime >= endPosition.getTime() + clockMarginMs);
 }
 
-/** A link can begin too early: Kafka cannot seek to a time that is yet to come, and an added partition is read whole. */
+/** A link can begin too early, as on a partition that was added, which is read whole. */
 export function sinceStart(options: PeriodOptions, events: readonly HubEvent[]): readonly HubEvent[] {
   const { startPosition: start, endPosition } = options;
   return endPosition && start instanceof Date ? events.filter(({ enqueuedTime }) => enqueuedTime >= start) : events;

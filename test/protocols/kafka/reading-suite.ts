@@ -46,6 +46,32 @@ export function readingSuite(kafka) {
       expect(readings[0].events[0].value.buffer.buffer.byteLength).toBeLessThan(200);
     });
 
+    test('a start that is yet to come passes over events until its first, and none after that or a checkpoint', async () => {
+      const hub = await kafka.createHub(1);
+      await kafka.broker.admin((admin) => {
+        const configEntries = [{ name: 'message.timestamp.type', value: 'CreateTime' }];
+        const type = kafkajs.ConfigResourceTypes.TOPIC;
+        return admin.alterConfigs({ resources: [{ type, name: hub.topic, configEntries }] });
+      });
+      let fetches = 0;
+      await kafka.editAnswers((apiKey) => {
+        if (apiKey === FETCH) fetches++;
+      });
+      const startPosition = new Date(Date.now() + 1_800_000);
+      const publish = (value, ms) => hub.produce([{ value, timestamp: String(startPosition.getTime() + ms) }]);
+      const read = (stopAfterEvents) => {
+        const source = fromEventHubs({ ...hub.options, startPosition, stopAfterEvents, logger: quietLogger });
+        return collect(source.pipe(handle(async ({ value }) => value.text(), { concurrency: 1 })));
+      };
+      const reading = read(2);
+      await until(() => fetches > 0);
+      for (const [value, ms] of Object.entries({ early: -2, close: -1, first: 0, behind: -1 }))
+        await publish(value, ms);
+      expect(await reading).toEqual(['first', 'behind']);
+      await publish('resumed', -1);
+      expect(await read(1)).toEqual(['resumed']);
+    });
+
     test('a cursor that has expired goes on from the oldest event, and one past the end fails', async () => {
       const hub = await kafka.createHub(1);
       await hub.publish('0', values(10));
