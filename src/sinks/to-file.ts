@@ -46,7 +46,7 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
       return at(rerunPath(absolute, rerun));
     };
     // Among the live run's dead letters, ours would be replayed twice.
-    return isPrivate ? apart() : new BorrowedPath(absolute, at(absolute), apart);
+    return isPrivate ? madeWhenNeeded(apart()) : new BorrowedPath(absolute, at(absolute), apart);
   }
 
   async function append(records: readonly Delivery<unknown>[], isPrivate = false): Promise<void> {
@@ -67,6 +67,14 @@ export function toFile(path: string, options: EncodingOptions = {}): Sink {
       output = undefined;
       await (await closing)?.close();
     },
+  };
+}
+
+/** Each rerun has a file of its own, so empty ones would pile up. */
+function madeWhenNeeded(output: Output): Output {
+  return {
+    append: async (records) => (records.length > 0 ? output.append(records) : undefined),
+    close: () => output.close(),
   };
 }
 

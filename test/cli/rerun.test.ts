@@ -58,7 +58,7 @@ describe('rxhub run --from --to', () => {
     const { path, folder } = project({ sources: { logs }, sinks: { out: { type: 'stdout', cron: '0 2 * * *' } } });
     const { code, stdout } = await rxhub(['run', path, ...flags]);
     expect([code, minutesOf(stdout)]).toEqual([0, minutes]);
-    expect(existsSync(join(folder, '.rxhub/pipeline/checkpoints.json'))).toBe(false);
+    expect(existsSync(join(folder, '.rxhub'))).toBe(false);
   });
 
   it.each([
