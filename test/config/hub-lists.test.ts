@@ -32,6 +32,7 @@ test.each([
   ['a bad step', [['a', 'b'], 'steps: [nothing]'], ':9: sources.logs.steps[0]'],
   ['state in a sink', [['a', 'b'], '', 'steps: [{ window: { name: w, size: 1m } }]'], 'both logs/a and logs/b'],
   ['a condition on its name', [['a', 'b'], '', 'when: { source: logs }'], 'Write a, b,'],
+  ["a condition on one hub's source", [['a', 'b'], '', 'when: { source: logs/b }'], 'Write b.'],
 ])('%s is told once, at its line', async (_case, args, problem) => {
   expect(await problemsOf(fileWith(...args))).toEqual([expect.stringContaining(problem)]);
 });

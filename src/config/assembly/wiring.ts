@@ -93,16 +93,21 @@ function checkConditions({ config, root, findings }: Blueprint): void {
   const sound = Object.entries(config.sources).filter(([name]) => !findings.hasProblemWithin(['sources', name]));
   const hubsBySource = new Map<string, string[]>();
   for (const [name, source] of sound) {
-    const key = String(findings.asWritten(['sources', name])[1]).toLowerCase();
-    hubsBySource.set(key, [...(hubsBySource.get(key) ?? []), ...hubsOf(name, source, root)]);
+    // One hub of a list has two: the list's, and its own, which logs and `rxhub check` show.
+    const keys = [name, String(findings.asWritten(['sources', name])[1])].map((key) => key.toLowerCase());
+    for (const key of new Set(keys)) {
+      hubsBySource.set(key, [...(hubsBySource.get(key) ?? []), ...hubsOf(name, source, root)]);
+    }
   }
   const hubs = new Set([...hubsBySource.values()].flat().map((hub) => hub.toLowerCase()));
   for (const [path, condition] of conditionsIn(config)) {
     for (const name of [condition.source ?? []].flat()) {
       const meant = hubsBySource.get(name.toLowerCase());
       if (!meant || hubs.has(name.toLowerCase())) continue;
-      const cure = `Write ${meant.join(', ')}, or choose the sinks of ${name} with its "to".`;
-      findings.add([...path, 'source'], `takes the name of a hub, and ${name} is only a key of sources. ${cure}`);
+      const isListed = findings.asWritten(['sources', name])[1] !== name;
+      const cure = `Write ${meant.join(', ')}${isListed ? '' : `, or choose the sinks of ${name} with its "to"`}.`;
+      const what = isListed ? "a source's name" : 'only a key of sources';
+      findings.add([...path, 'source'], `takes the name of a hub, and ${name} is ${what}. ${cure}`);
     }
   }
 }
