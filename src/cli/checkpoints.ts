@@ -3,6 +3,7 @@ import type { StartPosition } from '../engine/options.js';
 import type { StoredGroup } from '../sources/connect.js';
 import { type MoveFlags, moveCheckpoints } from './checkpoints/move.js';
 import { printLag } from './lag.js';
+import { isModule } from './run/order.js';
 import { findGroups, type SourceFlags } from './state/find.js';
 import { nameAndValue, pastMoment, refuse, usageError, wholeNumber } from './support/flag-values.js';
 import { clip } from './support/format.js';
@@ -62,9 +63,10 @@ async function checkpoints(file: string | undefined, flags: Flags): Promise<void
     }
     return;
   }
-  const isListWanted = naming.source !== undefined && partition === undefined;
-  if (groups.size > 1 && !isListWanted) {
-    const names = [...groups.keys()].flatMap((name) => (partition ? name : [name.replace(/\/.*/, ''), name]));
+  const listOf = (name: string): string => (file && isModule(file) ? name : name.replace(/\/.*/, ''));
+  const isOneList = naming.source !== undefined || new Set([...groups.keys()].map(listOf)).size === 1;
+  if (groups.size > 1 && (partition || !isOneList)) {
+    const names = [...groups.keys()].flatMap((name) => (partition ? name : [listOf(name), name]));
     throw usageError(`${file} reads several hubs.`, `Give --source one of: ${[...new Set(names)].join(', ')}.`);
   }
   await moveCheckpoints(groups, { to, partition, dropState, yes }, announce);

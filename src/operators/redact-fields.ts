@@ -12,6 +12,7 @@ import { Mask } from '../records/edits/mask.js';
 import { locate, Name } from '../records/outline.js';
 import { compileEditPath, type EditPath, keySpelled, WHOLE_RECORD, whyNotEditPath } from '../records/path.js';
 import { edited, type Payload } from '../records/payload.js';
+import { OPEN_ARRAY } from '../records/syntax.js';
 import type { ByteSlice } from '../support/byte-slice.js';
 import { parseOptions } from '../support/options.js';
 import { type Properties, PropertiesBuilder } from '../support/properties.js';
@@ -32,14 +33,24 @@ export interface HashFieldOptions {
   readonly path: string;
   /** A secret of at least 16 bytes. Whoever has it can test guesses at the values. */
   readonly key: string | Uint8Array;
+  /** Puts the value in lower case first, so that `Ada@` and `ada@` are one user. */
+  readonly ignoreCase?: boolean | undefined;
 }
 
-const ENVELOPE = new Name('records');
-const UNSPLIT = 'The field may be inside $.records, where the path does not lead. Put splitRecords first.';
+const AZURE_ENVELOPE = new Name('records', 'any-case');
+/** Where senders put a batch. Ordinary records have the other names too, so those count only if they hold an array. */
+const ENVELOPES: readonly Name[] = [
+  AZURE_ENVELOPE,
+  ...['value', 'events', 'items', 'logs', 'data'].map((name) => new Name(name, 'any-case')),
+];
+/** What a reference to a variable is in a shell, in Windows or in Kubernetes. */
+const VARIABLE = /^(\$\w+|\$\{\w+\}|\$\(\w+\)|%\w+%)$/;
 /** A shorter value turns up inside other text by chance. */
 const MIN_PART_LENGTH = 6;
 const MIN_KEY_BYTES = 16;
 const WEAK_KEY = `is too short to keep values from being guessed. Use at least ${MIN_KEY_BYTES} random bytes, as from openssl rand -hex 32`;
+// biome-ignore lint/suspicious/noTemplateCurlyInString: that is how a config writes it
+const NAMED_KEY = 'is the name of a variable, which anyone could guess. For its value, a config has ${NAME}';
 
 function pathSchema(whyNot: (text: string) => string | undefined): z.ZodString {
   return z.string().superRefine((text, context) => {
@@ -49,8 +60,13 @@ function pathSchema(whyNot: (text: string) => string | undefined): z.ZodString {
 }
 
 const fieldPath = pathSchema(whyNotEditPath);
-const isStrong = (key: string | Uint8Array): boolean =>
-  Buffer.byteLength(typeof key === 'string' ? key.trim() : key) >= MIN_KEY_BYTES;
+
+function checkKey(key: string | Uint8Array, context: z.RefinementCtx): void {
+  const text = typeof key === 'string' ? key.trim() : undefined;
+  if (text && VARIABLE.test(text)) context.addIssue({ code: 'custom', message: NAMED_KEY, continue: true });
+  else if (Buffer.byteLength(text ?? key) < MIN_KEY_BYTES)
+    context.addIssue({ code: 'custom', message: WEAK_KEY, continue: true });
+}
 
 export const pathsSchema: z.ZodType<string[]> = z.array(fieldPath).min(1, 'is empty');
 
@@ -75,17 +91,19 @@ const maskShape = {
   ignoreCase: z.boolean().optional(),
 };
 
+const hashShape = { path: fieldPath, ignoreCase: z.boolean().optional() };
+
 /** As a config can write them: with no `RegExp` and no bytes. */
 export const maskSchema: z.ZodType<MaskFieldOptions> = z.strictObject({ ...maskShape, pattern: maskPattern });
 export const hashSchema: z.ZodType<HashFieldOptions> = z.strictObject({
-  path: fieldPath,
-  key: z.string().refine(isStrong, WEAK_KEY),
+  ...hashShape,
+  key: z.string().superRefine(checkKey),
 });
 
 const maskOptions = z.strictObject({ ...maskShape, pattern: maskPattern.or(z.instanceof(RegExp)) });
 const hashOptions = z.strictObject({
-  path: fieldPath,
-  key: z.union([z.string(), z.instanceof(Uint8Array)], 'expected text or bytes').refine(isStrong, WEAK_KEY),
+  ...hashShape,
+  key: z.union([z.string(), z.instanceof(Uint8Array)], 'expected text or bytes').superRefine(checkKey),
 });
 
 /**
@@ -142,10 +160,13 @@ export function maskField(options: MaskFieldOptions): RecordOperator<unknown, Pa
  * @example hashField({ path: '$.properties.userPrincipalName', key: process.env.HASH_KEY })
  */
 export function hashField(options: HashFieldOptions): RecordOperator<unknown, Payload> {
-  const { path, key } = parseOptions('hashField', hashOptions, options);
+  const { path, key, ignoreCase } = parseOptions('hashField', hashOptions, options);
   const paths = [compileEditPath(path)];
   const secret = createSecretKey(Buffer.from(key));
-  const hash = (text: string): string => createHmac('sha256', secret).update(text).digest('hex');
+  const hash = (text: string): string =>
+    createHmac('sha256', secret)
+      .update(ignoreCase ? text.toLowerCase() : text)
+      .digest('hex');
   return redacting('hashField', paths, { digest: hash, cover: hash }, (draft) => {
     const hashed = draft.reach(paths).flatMap((field) => {
       const value = sliceOf(field.value);
@@ -190,7 +211,11 @@ function redacting(
       const draft = Draft.of(record.value);
       const whole = sliceOf(draft.root.value);
       const betrays = redact(draft, whole);
-      if (missesEnvelope(whole, paths, draft)) return record.reject(UNSPLIT);
+      const envelope = missedEnvelope(whole, paths, draft);
+      if (envelope) {
+        const cure = 'Put splitRecords first, with a rule that splits it.';
+        return record.reject(`The field may be inside $.${envelope.text}, where the path does not lead. ${cure}`);
+      }
       if (neverMatched.length > 0) neverMatched = neverMatched.filter((path) => !draft.hasMatched(path));
       if (betrays && draft.isChanged) hideCopies(record, betrays, standIns);
       return record.replace(edited(record.value, draft)).forgetOriginal();
@@ -198,22 +223,29 @@ function redacting(
     {
       isDispelledBy: () => neverMatched.length === 0,
       afterRecords: 10_000,
-      warning: (records) =>
-        `${neverMatched.map(({ text }) => text).join(', ')} matched nothing in ${counted(records, 'record')}. ` +
-        'Check the path, and that events are split before it.',
+      warning(records) {
+        // Another source that has this step may have matched the rest since.
+        if (neverMatched.length === 0) return undefined;
+        const problem = `${neverMatched.map(({ text }) => text).join(', ')} matched nothing in ${counted(records, 'record')}.`;
+        return `${problem} Check the path, and that events are split before it.`;
+      },
     },
   );
 }
 
-/** Left unsplit, a batch of Azure's logs would pass with all that the step was meant to take out. */
-function missesEnvelope(event: ByteSlice, paths: readonly EditPath[], draft: Draft): boolean {
-  const records = paths.every((path) => draft.hasMatched(path)) ? undefined : locate(event, [ENVELOPE]);
-  if (!records) return false;
+/** Left unsplit, a batch would pass with all that the step was meant to take out. */
+function missedEnvelope(event: ByteSlice, paths: readonly EditPath[], draft: Draft): Name | undefined {
+  const unmatched = paths.filter((path) => !draft.hasMatched(path));
+  if (unmatched.length === 0) return undefined;
   const namesOf = ({ steps }: EditPath): Name[] => steps.filter((step) => step instanceof Name);
-  if (paths.some((path) => namesOf(path)[0]?.fits(ENVELOPE.text))) return false;
-  return paths.some((path) => {
-    const field = namesOf(path).at(-1);
-    return field !== undefined && !draft.hasMatched(path) && mayHide(records, field);
+  return ENVELOPES.find((envelope) => {
+    const batch = locate(event, [envelope]);
+    if (!batch || (envelope !== AZURE_ENVELOPE && batch.buffer[batch.start] !== OPEN_ARRAY)) return false;
+    if (paths.some((path) => namesOf(path)[0]?.fits(envelope.text))) return false;
+    return unmatched.some((path) => {
+      const field = namesOf(path).at(-1);
+      return field !== undefined && mayHide(batch, field);
+    });
   });
 }
 

@@ -20,7 +20,7 @@ export interface Doubt<U> {
   isDispelledBy(record: TrackedRecord<U>): boolean;
   /** How many records make it worth saying before the run ends. */
   readonly afterRecords: number;
-  warning(records: number): string;
+  warning(records: number): string | undefined;
 }
 
 /** An operator that deals with each record at once. */

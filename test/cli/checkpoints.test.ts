@@ -72,13 +72,23 @@ it('moves every hub of a list by its name, or none', async () => {
   hub.publish('processed', ['{"n":0}'], { enqueuedTime: at(9) });
   await run();
   const rewind = ['--yes', '--to', at(8).toISOString()];
-  expect((await checkpoints(...rewind)).stderr).toContain('one of: logs, logs/logs, logs/processed.');
+  expect((await checkpoints(...rewind, '--partition', 0)).stderr).toContain('one of: logs/logs, logs/processed.');
   expect(await checkpoints(...rewind, '--source', 'logs', '--partition', 0)).toMatchObject({ code: 2 });
   expect(await run()).toEqual([]);
   expect(await checkpoints(...rewind, '--source', 'logs')).toMatchObject({ code: 0 });
   expect(await run()).toEqual([0, 8, 9]);
   await checkpoints(...rewind, '--source', 'logs/processed');
   expect(await run()).toEqual([0]);
+  await checkpoints(...rewind);
+  expect(await run()).toEqual([0, 8, 9]);
+});
+
+it('moves no second source unasked', async () => {
+  const { source } = await startHub(1);
+  const sources = { one: source, other: { ...source, eventHub: 'processed' } };
+  const { path } = project({ sources, sinks: { out: { type: 'stdout' } } });
+  const refused = await rxhub(['checkpoints', path, '--yes', '--to', 'earliest']);
+  expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining('one of: one, other.') });
 });
 
 it('finds the event before a gap that compaction has left', async () => {

@@ -18,7 +18,8 @@ it.each([1, 2])('reloads a table once on each of %i workers, and keeps it if the
   const { connectionString } = azurite;
   const checkpoints = { type: 'blob', connectionString, container: await azurite.createContainer() };
   const logs = { ...source, checkpoints, balanceInterval: '200ms', steps: [{ lookup }] };
-  const config = { sources: { logs, processed: { ...logs, ...at('processed') } }, sinks };
+  const ruleSets = { own: [{ type: 'array', path: '$.items' }] };
+  const config = { sources: { logs, processed: { ...logs, ...at('processed') } }, sinks, ruleSets };
   const { path, write } = project(config, { 'owners.json': '{"7":"ana"}' });
   const run = startRxhub(['run', path, '--workers', workers]);
   const expectOwner = async (round, owner) => {

@@ -2,7 +2,8 @@ import { expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.js';
 import { printConfig } from '../../src/config/print.js';
 import { linesOf, startHub } from '../cli/run-support.js';
-import { rxhub } from '../helpers/process.js';
+import { rxhub, startRxhub } from '../helpers/process.js';
+import { until } from '../helpers/until.js';
 import { project } from './support.js';
 
 const CONNECTION = 'Endpoint=sb://127.0.0.1:1/;SharedAccessKeyName=a;SharedAccessKey=b;UseDevelopmentEmulator=true';
@@ -76,4 +77,19 @@ test('growing, reordering and shrinking a list keeps checkpoints, state and dead
   expect(await run(['logs'], { logs: [two, three] })).toMatchObject({ read: 2, out: [three] });
   const letters = linesOf(read('.rxhub/pipeline/all.dead-letters.ndjson')).map((line) => JSON.parse(line).origin.hub);
   expect(letters.sort()).toEqual(['logs', 'logs', 'processed']);
+});
+
+test('a redaction warns only of a path that no hub of the list has', async () => {
+  const { hub, source } = await startHub(1);
+  hub.publish('logs', ['{"a":1}']);
+  hub.publish('processed', ['{"b":1}']);
+  const steps = [{ remove: ['$.a', '$.b'] }, { remove: ['$.c'] }];
+  const { path, write } = project('');
+  const sources = { all: { ...source, eventHub: ['logs', 'processed'], steps } };
+  write('pipeline.yaml', { sources, sinks: { out: { type: 'stdout' } } });
+  const run = startRxhub(['run', path]);
+  await until(() => linesOf(run.stdout).length === 2);
+  run.child.kill('SIGTERM');
+  const { stderr } = await run.ended;
+  expect(new Set(stderr.match(/remove: .* matched nothing/g))).toEqual(new Set(['remove: $.c matched nothing']));
 });

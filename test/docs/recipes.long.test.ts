@@ -21,8 +21,8 @@ afterAll(() => azurite.close());
 
 const HASH_KEY = 'a key of well over sixteen bytes';
 const TIME = '2025-06-03T09:15:00Z';
-const addressOf = (n) => `user${n}@example.com`;
-const hashOf = (n) => createHmac('sha256', HASH_KEY).update(addressOf(n)).digest('hex');
+const addressOf = (n) => `José.O'Neil${n}@example.com`;
+const hashOf = (n) => createHmac('sha256', HASH_KEY).update(addressOf(n).toLowerCase()).digest('hex');
 
 const signIn = (n, category = 'SignInLogs', resultType = '0') => ({
   time: TIME,
@@ -37,10 +37,14 @@ const redactedSignIn = (n, category = 'SignInLogs', resultType = '0') => ({
   resultType,
   properties: { n, userPrincipalName: hashOf(n), signInIdentifier: '***' },
 });
-const audit = (n, by, on) => ({
+const audit = (n, by, on, displayName = undefined) => ({
   time: TIME,
   category: 'AuditLogs',
-  properties: { n, initiatedBy: { user: { userPrincipalName: by } }, targetResources: [{ userPrincipalName: on }] },
+  properties: {
+    n,
+    initiatedBy: { user: { displayName, userPrincipalName: by } },
+    targetResources: [{ displayName, userPrincipalName: on }],
+  },
 });
 const event = (...records) => JSON.stringify({ records });
 const sorted = (records) => records.map((record) => JSON.stringify(record)).sort();
@@ -84,7 +88,7 @@ test('two hubs reach Splunk and an archive without their noise and names, and th
   const { hub, splunk, succeed, catchUp, indexed, archived } = await setUp();
   const QUIET = 'NonInteractiveUserSignInLogs';
   const signIns = range(200).map((n) => event(signIn(n), signIn(n, QUIET), signIn(n, QUIET, '50126')));
-  const audits = range(100).map((n) => event(audit(n, addressOf(n), addressOf(n + 1))));
+  const audits = range(100).map((n) => event(audit(n, addressOf(n), addressOf(n + 1), 'Ada Lovelace')));
   hub.publish('sign-ins', signIns);
   hub.publish('audit', [...audits, 'ada@example.com is no JSON']);
 
@@ -100,14 +104,15 @@ test('two hubs reach Splunk and an archive without their noise and names, and th
   expect(sorted(indexed())).toEqual(expected);
   expect(sorted(await archived())).toEqual(expected);
   expect(splunk.events.filter(({ sourcetype }) => sourcetype === 'azure:AuditLogs')).toHaveLength(100);
+  const eachSink = { count: 500, recordBytes: expected.join('').length };
   expect(totals).toMatchObject({
     read: 301,
     delivered: 1000,
     dropped: 200,
     rejected: 1,
-    sinks: { splunk: { count: 500 }, archive: { count: 500 } },
-    bytesIn: [...signIns, ...audits, 'ada@example.com is no JSON'].join('').length,
-    bytesOut: 2 * expected.join('').length,
+    sinks: { splunk: eachSink, archive: eachSink },
+    bytesIn: Buffer.byteLength([...signIns, ...audits, 'ada@example.com is no JSON'].join('')),
+    bytesOut: 2 * eachSink.recordBytes,
   });
   expect(await catchUp()).toMatchObject({ read: 0 });
 });

@@ -63,6 +63,8 @@ describe.each([
     ['an array', `{"p":[{"Card":"${SECRET}"}]}`, 'Write [*]'],
     ['an array of records', `[${json}]`, 'Write [*]'],
     ['an envelope that was not split', `{"records":[${json}]}`, 'splitRecords'],
+    ['an envelope in another letter case', `{"Records":[${json}]}`, 'splitRecords'],
+    ["another sender's envelope", `{"next":null,"value":[${json}]}`, 'inside $.value'],
     ['JSON in a string', JSON.stringify({ p: `{"c\\u0061rd":"${SECRET}"}` }), 'decodeField'],
     ['single quotes in a string, cut short', `{"p":"log: {'card': '${SECRET}"}`, 'decodeField'],
     ['a record that is one string', JSON.stringify(json), 'not a JSON object'],
@@ -168,6 +170,24 @@ it.each(['\\/a\\w+\\/', '/a\\w+', 'C:\\\\A\\w+', /\p{Lu}{3}/u])('takes the patte
 it('rejects a string whose escapes spell escapes without end', async () => {
   const { letters } = await runStep([{ log: `\\${'u005c'.repeat(1e4)}` }], maskField({ path: '$', pattern: '@' }));
   expect(letters[0].reason).toContain('more levels of escapes than the limit');
+});
+
+it('takes no object for a batch, whatever its name', async () => {
+  const { texts } = await runStep([{ data: { card: 1 } }], removeFields(['$.card']));
+  expect(texts).toEqual(['{"data":{"card":1}}']);
+});
+
+it('hashes one user alike in any letter case, if asked to', async () => {
+  const { texts } = await runStep(
+    [{ u: 'JOSÉ@x' }, { u: 'josé@x' }],
+    hashField({ path: '$.u', key, ignoreCase: true }),
+  );
+  expect(texts).toEqual(Array(2).fill(`{"u":"${hmac('josé@x')}"}`));
+});
+
+it.each(['$_', '$(_)', '%_%', '$'.concat('{_}')])('refuses the name of a variable, %s, as a key', (form) => {
+  const named = form.replace('_', 'A_LONG_NAME_OF_THE_KEY');
+  expect(() => hashField({ path: '$.u', key: named })).toThrow('is the name of a variable');
 });
 
 describe('a path that matches does not excuse another of its list', () => {

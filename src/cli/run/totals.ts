@@ -7,7 +7,7 @@ import type { Logger } from '../../support/logger.js';
 import { counted } from '../../support/units.js';
 import { byteSize } from '../support/format.js';
 
-const MEASURES = ['count', 'rejected', 'requests', 'bytes'] as const;
+const MEASURES = ['count', 'rejected', 'requests', 'bytes', 'recordBytes'] as const;
 const OUTCOMES = ['read', 'delivered', 'dropped', 'rejected', 'abandoned'] as const;
 const VOLUMES = ['bytesIn', 'bytesOut', 'wireBytesOut'] as const;
 
@@ -30,7 +30,7 @@ export function noTotals(): Totals {
 }
 
 export function addReceipt({ sinks }: Totals, receipt: Pick<SinkReceipt, 'sink' | keyof Sums>): void {
-  const sums = sinks.get(receipt.sink) ?? { count: 0, rejected: 0, requests: 0, bytes: 0 };
+  const sums = sinks.get(receipt.sink) ?? { count: 0, rejected: 0, requests: 0, bytes: 0, recordBytes: 0 };
   for (const measure of MEASURES) sums[measure] += receipt[measure];
   sinks.set(receipt.sink, sums);
 }

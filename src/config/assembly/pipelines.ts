@@ -2,12 +2,13 @@ import type { Observable } from 'rxjs';
 import type { Source } from '../../engine/source.js';
 import { sharedBudget } from '../../sources/shared-budget.js';
 import type { SourceConfig } from '../schema.js';
+import type { Steps } from '../step-schema.js';
 import { fanOut } from './fan-out.js';
 import { type Schedule, scheduleOf } from './schedule.js';
 import { type Branch, buildBranch, type SinkReceipt } from './sinks.js';
 import { type Blueprint, type Circumstances, feedsOnlyDrySinks, type Site, withDefaults } from './site.js';
 import { buildSource, type Commons } from './sources.js';
-import { buildSteps } from './steps.js';
+import { buildSteps, type Operator } from './steps.js';
 import { checkWiring } from './wiring.js';
 
 /** One source and all that it feeds. */
@@ -36,7 +37,13 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
     const branch = buildBranch(name, sink, site);
     return { name, branch, schedule: scheduleOf(name, sink, findings) };
   });
-  const pipelines = Object.entries(config.sources).flatMap(([name, given]) => pipelineOf(name, given, outlets, site));
+  // The hubs of a list share their steps, so that a path which only one of them has is not taken for a mistake.
+  const built: Map<Steps | undefined, Operator> = new Map();
+  const pipelines = Object.entries(config.sources).flatMap(([name, given]) => {
+    const steps = built.get(given.steps) ?? buildSteps(given.steps, ['sources', name, 'steps'], site);
+    built.set(given.steps, steps);
+    return pipelineOf(name, given, steps, outlets, site);
+  });
   checkWiring(site);
   return pipelines;
 }
@@ -45,6 +52,7 @@ export function assemble(blueprint: Blueprint, circumstances: Circumstances): Pi
 function pipelineOf(
   name: string,
   given: SourceConfig,
+  steps: Operator,
   allOutlets: readonly Outlet[],
   site: Site & Commons,
 ): Pipeline[] {
@@ -52,7 +60,6 @@ function pipelineOf(
   const outlets = allOutlets.filter((outlet) => config.to?.includes(outlet.name));
   const isHub = config.type === 'eventHubs';
   const isSound = !site.findings.hasProblemWithin(['sources', name]);
-  const steps = buildSteps(config.steps, ['sources', name, 'steps'], site);
   const schedule = sharedSchedule(name, isHub, outlets, site);
   const isDry = feedsOnlyDrySinks(config, site.config);
   if (isHub && config.dryRun && !isDry) {

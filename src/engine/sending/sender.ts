@@ -29,6 +29,8 @@ export interface Receipt {
   /** Requests on the wire, and their bytes. A sink that does not tell counts as one request of the records' size. */
   readonly requests: number;
   readonly bytes: number;
+  /** The size of the records delivered, before any framing or compression. */
+  readonly recordBytes: number;
 }
 
 /** What a sender is used for. */
@@ -189,14 +191,15 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
 
 function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {
   const delivered = records.filter((record) => !record.isRejected);
-  const sizes = publications.length > 0 ? publications.map(({ bytes }) => bytes) : delivered.map(({ size }) => size);
+  const recordBytes = delivered.reduce((sum, { size }) => sum + size, 0);
   return {
     count: delivered.length,
     rejected: records.length - delivered.length,
     key: new RecordBatch(records).key,
     attempts,
     requests: publications.length || Math.min(1, delivered.length),
-    bytes: sizes.reduce((sum, size) => sum + size, 0),
+    bytes: publications.length > 0 ? publications.reduce((sum, { bytes }) => sum + bytes, 0) : recordBytes,
+    recordBytes,
   };
 }
 
