@@ -89,7 +89,9 @@ export async function reloadRules(
     const { ruleSets = {} } = config;
     const gone = running.names.ruleSets.filter((name) => !Object.hasOwn(ruleSets, name));
     if (gone.length > 0) throw new Error(`Removing a rule set (${gone.join(', ')}) needs a restart.`);
-    if (Object.keys(ruleSets).length > 0) logger.info({ type: 'reloaded' }, `Reloaded the rule sets of ${order.file}.`);
+    const hasRules = Object.keys(ruleSets).length > 0;
+    const done = hasRules ? `Reloaded the rule sets of ${order.file}.` : `${order.file} has no rule sets to reload.`;
+    logger.info({ type: 'reloaded' }, done);
     if (!isDeepStrictEqual({ ...config, ruleSets }, { ...running.config, ruleSets })) {
       logger.warn({ type: 'reloaded' }, `${order.file} has other changes too, which need a restart.`);
     }
