@@ -7,8 +7,8 @@ import { checkingJson, type InputFlags, inputsOf, namingFlag, sourceOptionsOf } 
 import { usageError } from '../support/flag-values.js';
 import { byteSize } from '../support/format.js';
 import { terminalLogger } from '../support/terminal.js';
-import { Records } from './harness/records.js';
 import { MAX_SEND_BYTES, type SampleEvent } from './setup.js';
+import { APP_PREFIX, standardLog } from './standard-log.js';
 
 export interface Sample {
   readonly name: string;
@@ -28,11 +28,17 @@ const MAX_BYTES = 32_000_000;
 /** Leaves room for an event's framing and its key. */
 const MAX_BODY_BYTES: number = MAX_SEND_BYTES - 1024;
 
-/** Those of the `logs` workload of `npm run bench`. */
+/** Like the `logs` workload of `npm run bench`: 50 logs to an event, from 8 apps. */
 export function standardSample(): Sample {
-  const records = new Records({ recordBytes: 1000, perMessage: 50, keys: 8, partitions: 1 });
-  const bodies = records.messages({ first: 0, count: 5000 }).flat();
-  return { name: 'made-up Azure logs', events: bodies.map((body) => ({ body })), isCut: false, isMadeUp: true };
+  const logOf = (number: number): object => {
+    const time = new Date(Date.UTC(2025, 0, 6) + 7 * number).toISOString();
+    return standardLog({ id: String(number), resourceId: APP_PREFIX + (number % 8), time }, number % 251);
+  };
+  const events = Array.from({ length: 100 }, (_, event): SampleEvent => {
+    const records = Array.from({ length: 50 }, (_, index) => logOf(50 * event + index));
+    return { body: Buffer.from(JSON.stringify({ records })) };
+  });
+  return { name: 'made-up Azure logs', events, isCut: false, isMadeUp: true };
 }
 
 /** The events that `rxhub send` would make of the file. It refuses the whole for one that could not be sent. */
