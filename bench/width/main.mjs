@@ -7,7 +7,9 @@ import { Command, InvalidArgumentError } from 'commander';
 import { describeProfile } from '../report/profile.mjs';
 import { CASES, findCases, matches } from './cases.mjs';
 import { measure } from './measure.mjs';
-import { describeResults } from './report.mjs';
+import { describeChecks, describeResults } from './report.mjs';
+
+const CHECKS_AT_ONCE = 3;
 
 const numberThat = (isAllowed, expected) => (text) => {
   if (isAllowed(Number(text))) return Number(text);
@@ -21,6 +23,7 @@ const program = new Command('npm run bench:width --')
   .description('Measures each feature of rxhub beside a plain baseline. docs/performance.md gives the method.')
   .option('--cases <names>', 'cases, or parts of their names, such as set,iot/cli', (text) => text.split(','))
   .option('--full', 'the extra cases too')
+  .option('--check', 'only compare the outputs for the small input, and time nothing')
   .option('--list', 'name the cases, and run none')
   .option('--rounds <count>', 'measured turns of each side on each input', count, 5)
   .option('--scale <factor>', 'multiplies the size of every input', factor, 1)
@@ -48,16 +51,20 @@ async function runAll() {
   if (options.profile) mkdirSync(options.profile, { recursive: true });
 
   const results = [];
-  for (const each of cases) {
-    showProgress(`${results.length + 1} of ${cases.length}: ${each.name}`);
-    results.push(await measure(each, options));
-  }
+  const left = cases.values();
+  const work = async () => {
+    for (const each of left) {
+      showProgress(`${results.length + 1} of ${cases.length}: ${each.name}`);
+      results.push(await measure(each, options));
+    }
+  };
+  await Promise.all(Array.from({ length: options.check ? CHECKS_AT_ONCE : 1 }, work));
   showProgress('');
 
   const { rounds, scale, seed } = options;
   const setting = { node: process.versions.node, cpu: cpus()[0]?.model.trim() ?? process.arch, rounds, scale, seed };
   for (const { profile } of results) if (profile) console.log(`${describeProfile(profile)}\n`);
-  console.log(describeResults(results));
+  console.log(options.check ? describeChecks(results) : describeResults(results));
   console.log(`Node ${setting.node} on ${setting.cpu}, seed ${seed}. ${Math.round(process.uptime())} s.`);
   if (options.json) writeFileSync(options.json, `${JSON.stringify({ version: 1, setting, results }, undefined, 2)}\n`);
   // A missed goal is a finding. Only a side that failed, or gave wrong output, is an error.

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { inspect, isDeepStrictEqual } from 'node:util';
 import { summarize } from '../statistics.mjs';
-import { SIDES } from './sides.mjs';
+import { sideFor } from './sides.mjs';
 
 const GROWTH = 10;
 
@@ -25,10 +25,10 @@ export async function measure(benchCase, options) {
   }
 }
 
-async function compare(benchCase, { rounds, scale, seed, profile: profiles }, root, onEnd) {
+async function compare(benchCase, { rounds, scale, seed, check, profile: profiles }, root, onEnd) {
   const { prepare = () => ({}), before, outputOf = (output) => output } = benchCase;
-  const small = Math.ceil((benchCase.size ?? 1) * scale);
-  const sizes = benchCase.size ? { small, large: GROWTH * small } : { small: 1 };
+  const small = benchCase.size ? Math.ceil(benchCase.size * scale) : 1;
+  const sizes = benchCase.size && !check ? { small, large: GROWTH * small } : { small };
   const largest = Object.keys(sizes).at(-1);
 
   const inputs = {};
@@ -36,7 +36,7 @@ async function compare(benchCase, { rounds, scale, seed, profile: profiles }, ro
     inputs[label] = await prepare({ size, seed, folder: emptied(join(root, label)), onEnd });
   }
 
-  const Side = SIDES[benchCase.through];
+  const Side = sideFor(benchCase, !check);
   const sides = { ours: new Side(benchCase, 'ours', inputs), baseline: new Side(benchCase, 'baseline', inputs) };
   onEnd(() => Promise.all(Object.values(sides).map((side) => side.close())));
   await Promise.all(Object.values(sides).map((side) => side.ready));
@@ -59,6 +59,8 @@ async function compare(benchCase, { rounds, scale, seed, profile: profiles }, ro
     }
     return cpuUs;
   }
+
+  if (check) return playRound(0, true).then(() => ({ state: 'checked' }));
 
   // A warm side is checked as it warms up, since to keep its output costs CPU. A process writes its output in any case.
   for (let round = 0; round < Side.warmUps; round++) await playRound(round, round === 0);

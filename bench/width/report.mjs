@@ -28,11 +28,19 @@ const LEGEND = [
 export function describeResults(results) {
   const measured = results.filter(({ state }) => state === 'measured').sort((a, b) => shareOfGoal(a) - shareOfGoal(b));
   const rows = measured.map((result) => COLUMNS.map(([, cell]) => cell(result)));
-  const failures = results.filter(({ state }) => state === 'failed');
   return [
     ...LEGEND,
     table([COLUMNS.map(([heading]) => heading), ...rows]),
-    ...failures.map(({ name, reason }) => `  FAILED ${name}: ${reason}`),
+    ...failuresIn(results),
     `${measured.length} measured with equal outputs, of which ${measured.filter(isShort).length} missed the goal.`,
   ].join('\n');
+}
+
+export function describeChecks(results) {
+  const failures = failuresIn(results);
+  return [...failures, `${results.length - failures.length} of ${results.length} gave equal outputs.`].join('\n');
+}
+
+function failuresIn(results) {
+  return results.filter(({ state }) => state === 'failed').map(({ name, reason }) => `  FAILED ${name}: ${reason}`);
 }

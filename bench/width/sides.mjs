@@ -1,4 +1,4 @@
-// The two ways to run one side of a case. Both have Node's default flags.
+// The ways to run one side of a case. All have Node's default flags.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { closeSync, openSync, readFileSync } from 'node:fs';
@@ -10,8 +10,8 @@ import { Child } from '../../dist/cli/bench/harness/child.js';
 const REPORT_CPU = fileURLToPath(new URL('report-cpu.cjs', import.meta.url));
 
 class LibrarySide {
-  /** Turns on the large input before any is timed, beside the checked ones. */
-  static warmUps = 2;
+  /** Rounds before any is timed. */
+  static warmUps = 3;
 
   constructor(benchCase, side, inputs) {
     this.child = new Child(`The process of ${side}`, new URL('library-side.mjs', import.meta.url), { execArgv: [] });
@@ -69,4 +69,16 @@ class ProcessSide {
   close() {}
 }
 
-export const SIDES = { library: LibrarySide, process: ProcessSide };
+/** For a run that times nothing, and so needs no process. */
+class InlineSide {
+  constructor(benchCase, side, inputs) {
+    this.run = async (size, turn) => ({ output: await benchCase[side](inputs[size], turn) });
+  }
+
+  close() {}
+}
+
+export function sideFor({ through }, isTimed) {
+  if (through === 'process') return ProcessSide;
+  return isTimed ? LibrarySide : InlineSide;
+}

@@ -2,6 +2,8 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, test } from 'vitest';
+import { findCases } from '../../bench/width/cases.mjs';
+import { ACTIONS } from '../../src/config/step-schema.js';
 import { startNode, temporaryFolder } from '../helpers/process.js';
 
 const pathOf = (relative) => fileURLToPath(new URL(relative, import.meta.url));
@@ -12,6 +14,28 @@ async function width(args) {
   const ended = await startNode([pathOf('../../bench/width/main.mjs'), '--rounds', '1', '--json', json, ...args]).ended;
   return { ...ended, results: () => JSON.parse(readFileSync(json, 'utf8')).results };
 }
+
+test('both sides of every case give the same output', async () => {
+  const { code, stdout, results } = await width(['--check', '--full', '--scale', '0.02', '--seed', '7']);
+  expect(code, stdout).toBe(0);
+  expect(results()).toHaveLength((await findCases()).length);
+});
+
+test('every public step has a case', async () => {
+  const index = readFileSync(pathOf('../../src/index.ts'), 'utf8');
+  const lists = [...index.matchAll(/^export \{([^}]*)\} from '.\/operators\//gm)].map(([, list]) => list);
+  const operators = lists
+    .flatMap((list) => list.split(',').map((name) => name.trim()))
+    .filter((name) => /^\w+$/.test(name));
+  expect(operators).toContain('mapValue');
+
+  const cases = await findCases();
+  const uncovered = (names, way) =>
+    names.filter((name) => !cases.some(({ through, covers }) => through === way && covers?.includes(name)));
+  expect(uncovered([...operators, 'fromValues', 'publisher'], 'library')).toEqual([]);
+  // `use` only names other steps.
+  expect(uncovered([...ACTIONS, 'decodeFlowTuple'], 'process')).toEqual(['use']);
+});
 
 test('a side that gives wrong output, or none, or fails, is caught', async () => {
   const { code, results } = await width([...STAND_INS, '--cases', 'faulty']);

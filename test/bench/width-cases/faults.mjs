@@ -10,8 +10,8 @@ const library = { ...common, through: 'library', prepare: ({ size }) => size, ba
 const whole = { ...common, through: 'process', baseline: print('right') };
 
 export default [
-  { ...library, name: 'sound/quick', ours: () => 'same', baseline: () => spin(20) },
-  { ...library, name: 'sound/slow', ours: () => spin(20), baseline: () => 'same' },
+  { ...library, name: 'sound/quick', ours: () => 'same', baseline: () => spin(10) },
+  { ...library, name: 'sound/slow', ours: () => spin(10), baseline: () => 'same' },
   { ...whole, name: 'sound/process', size: undefined, goal: 0.01, ours: print('right') },
   { ...library, name: 'faulty/small', ours: () => [10] },
   { ...library, name: 'faulty/large', ours: () => [1] },
