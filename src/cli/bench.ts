@@ -31,7 +31,6 @@ export function define(command: Command): void {
   const rate = between(1, 1e9, 'Expected records a second, such as 5000.');
   const nth = between(2, 1e9, 'Expected 2 or more.');
   command
-    .description('Measure a pipeline between local hubs, without touching its real sources, sinks or checkpoints')
     .argument('[file]', 'a config, or a module that exports or subscribes to a pipeline (default: a standard relay)')
     .option('--input <sample>', 'a file of events, which is repeated; - is standard input (default: made-up logs)')
     .option('--key <field>', "each event's partition key: a field's name, or a path such as $.a.b", fieldPath)

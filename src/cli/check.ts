@@ -30,7 +30,6 @@ const MARKS: Readonly<Record<Result['status'], string>> = { passed: 'ok     ', f
 
 export function define(command: Command): void {
   command
-    .description('Check a config file and try its connections, or try the one that the flags name')
     .argument('[file]', "YAML, ours or another product's")
     .option('--print', 'show the config as it is understood, with secrets hidden, and connect to no hub')
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue)

@@ -19,7 +19,6 @@ const MAX_NAME_WIDTH = 200;
 
 export function define(command: Command): void {
   command
-    .description("Print a consumer group's checkpoints, or move them while nothing reads")
     .argument('[file]', 'a config file or a module, as for rxhub run; or name the group with flags')
     .option('--source <name>', 'only this source, or one hub of its list as SOURCE/HUB; in a module, HUB/GROUP')
     .option('--input <name=value>', 'an input of a Kestra flow; may be repeated', nameAndValue)

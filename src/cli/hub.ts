@@ -18,7 +18,6 @@ interface Flags extends Omit<LocalHubOptions, 'tls'> {
 
 export function define(command: Command): void {
   command
-    .description('run a local Event Hubs namespace, in memory, and print its connection string')
     .option('--port <port>', 'loopback port; 0 picks a free one', wholeNumber, 5672)
     .option('--hubs <list>', 'hubs and their partition counts (default: in:4,out:4)', hubList)
     .option('--consumer-groups <list>', 'the groups that exist beside $Default (default: any)', items)

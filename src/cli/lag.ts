@@ -40,9 +40,7 @@ Fields of --json:
     expired        Events after the checkpoint expired unread; those left count`;
 
 export function define(command: Command): void {
-  command
-    .description("Print how far a consumer group is behind. It joins no group, and reads none of the hub's events")
-    .option('--json', 'print a line of JSON for each partition');
+  command.option('--json', 'print a line of JSON for each partition');
   addGroupFlags(command).action((flags: GroupFlags & { readonly json?: true }) =>
     printLag(groupOf(flags, 'lag'), flags.json ?? false),
   );

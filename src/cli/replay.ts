@@ -33,9 +33,7 @@ class Replayed extends Payload {
 }
 
 export function define(command: Command): void {
-  command
-    .description('Send dead letters to a hub, with their bytes, keys and properties')
-    .argument('[files...]', 'dead-letter files, which are left as they are; none, or -, is standard input');
+  command.argument('[files...]', 'dead-letter files, which are left as they are; none, or -, is standard input');
   addSendingFlags(addDeadLetterFlag(command)).action(replay);
 }
 

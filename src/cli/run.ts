@@ -27,7 +27,6 @@ interface Flags extends MonitorFlags, RerunFlags {
 export function define(command: Command): void {
   const workerCount = between(1, MAX_WORKERS, `Expected 1 to ${MAX_WORKERS}.`);
   command
-    .description('Run the pipelines of a config file, or the one that a JavaScript module exports')
     .argument('<file>', "YAML, ours or another product's; or a .js, .mjs or .cjs module")
     .option('--until-caught-up', 'stop where each hub ended as the run began')
     .option('--dry-run', 'read and process, but send nothing and move no checkpoint')

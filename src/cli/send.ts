@@ -36,7 +36,6 @@ kept, so running the command again sends everything again.`;
 
 export function define(command: Command): void {
   const key = new Option('--key <field>', "each event's partition key: a field's name, or a path such as $.a.b");
-  command.description('Send files or standard input to a hub, an event for each line, JSON value or CSV row');
   addRulesFlag(command, 'none', true)
     .option('--fields <name,…>', 'send only these fields of each record', names)
     .addOption(key.argParser(fieldPath).conflicts(['partitionKey', 'partitionId']))

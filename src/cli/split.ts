@@ -16,7 +16,6 @@ const DETAILS = `
 With --encoding text, lines or binary, the default rule set is whole.`;
 
 export function define(command: Command): void {
-  command.description('Split and repair logs from files or standard input, and print one record to a line');
   addRulesFlag(command, 'azure_records', true);
   addDeadLetterFlag(command);
   command.option('--output <encoding>', 'print in another encoding, such as csv', oneOf(ENCODINGS));

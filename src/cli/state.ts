@@ -15,7 +15,6 @@ A window's state is its open windows so far, and "expires" is when a ttl ends.
 State that JSON cannot hold, such as Infinity, is shown as "encodedState".`;
 
 export function define(command: Command): void {
-  command.description('List, print or delete the stored state of actors and windows');
   const subcommand = (name: string, description: string): Command =>
     command
       .command(name)

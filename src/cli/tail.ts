@@ -39,7 +39,6 @@ group with --consumer-group.`;
 export function define(command: Command): void {
   const format = oneOf(Object.keys(EVENT_FORMATS) as EventFormat[]);
   command
-    .description("Print a hub's events from now on. It saves no position, and takes no partition from anyone")
     .addOption(new Option('--from-start', 'begin with the oldest event').conflicts('since'))
     .option('--since <time>', 'begin this long ago (90s, 1h, 2d), or at a time (2025-06-03T09:15Z)', pastMoment)
     .option('--until-caught-up', 'stop where the hub ended as the command began')

@@ -8,3 +8,5 @@ try {
   const { resolve } = process.getBuiltinModule('node:path');
   globalThis.require = createRequire(resolve(process.argv[1] ?? 'bundle'));
 }
+
+export {};

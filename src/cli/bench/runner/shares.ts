@@ -1,7 +1,6 @@
 // Divides a CPU profile among the steps. Timing each call would cost more than many a step does.
 import type { Profiler } from 'node:inspector';
-import { join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { moduleOf } from './modules.js';
 import type { Step } from './steps.js';
 
 export interface Share {
@@ -16,8 +15,6 @@ const SENDING = '(encoding and sending)';
 const OWN_CODE = '(your code, called later)';
 const COLLECTION = '(garbage collection)';
 const OTHER = '(other)';
-
-const LIBRARY: string = pathToFileURL(join(__dirname, '../../..')).href;
 
 /** For work that no step has called, as after a timer or a read. */
 const PARTS: readonly (readonly [RegExp, string])[] = [
@@ -51,10 +48,12 @@ export function sharesOf({ nodes }: Profiler.Profile, steps: readonly Pick<Step,
   return shown.map(([name, count]) => ({ name, share: count / total }));
 }
 
-function partOf({ functionName, url }: Profiler.ProfileNode['callFrame'], outer: string): string {
+function partOf(frame: Profiler.ProfileNode['callFrame'], outer: string): string {
+  const { functionName, url } = frame;
   if (functionName === '(garbage collector)') return COLLECTION;
   if (outer === OWN_CODE) return outer;
-  if (url.startsWith(LIBRARY)) return PARTS.find(([path]) => path.test(url.slice(LIBRARY.length)))?.[1] ?? outer;
+  const module = moduleOf(frame);
+  if (module !== undefined) return PARTS.find(([path]) => path.test(module))?.[1] ?? outer;
   if (outer === OTHER && url.includes('/node_modules/rhea/')) return READING;
   return url.startsWith('file:') && !url.includes('/node_modules/') ? OWN_CODE : outer;
 }
