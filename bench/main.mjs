@@ -1,6 +1,6 @@
 // Each relay has a process and a pair of hubs of its own. The hubs, the load and the verifier are in another, and Kafka
-// in a third. Start-up is measured for nobody, and rounds share a process, so the ranges leave out how starts differ.
-// Checkpoints are not verified. The JVM's heap is not capped, so its peak is what it chose to take.
+// in a third. Except in the cold workloads, rounds share a process, so the ranges leave out how starts differ.
+// Checkpoints are not verified. No heap is capped, so a peak is what the runtime chose to take.
 import '../test/helpers/loopback-only.mjs';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';
@@ -8,7 +8,7 @@ import { dirname } from 'node:path';
 import { Child, STAGE_FLAGS } from '../dist/cli/bench/harness/child.js';
 import { KAFKA_STREAMS } from '../test/helpers/kafka.mjs';
 import { readOptions } from './options.mjs';
-import { JAVA_SDK, missingForJava, PYTHON_SDK } from './peers.mjs';
+import { goVersionOf, JAVA_SDK } from './peers.mjs';
 import { drawChart } from './report/chart.mjs';
 import { describeProfile } from './report/profile.mjs';
 import { describeSetting, describeTargets, describeWorkload } from './report/tables.mjs';
@@ -30,7 +30,9 @@ const stage = new Child("The hub's process", new URL('stage/main.mjs', import.me
 try {
   for (const workload of options.workloads) {
     const { name, title, measure, settings } = workload;
-    const outcome = { name, title, measure, settings, results: await resultsOf(workload) };
+    const startS = process.uptime();
+    const results = await runWorkload(stage, workload, options, showProgress);
+    const outcome = { name, title, measure, settings, results, seconds: process.uptime() - startS };
     report.workloads.push(outcome);
     print(describeWorkload(outcome));
     for (const { profile } of outcome.results) if (profile) print(describeProfile(profile));
@@ -50,12 +52,6 @@ const took = `${Math.round(process.uptime())} s`;
 print(hasFailed ? `A relay FAILED: see above. ${took}.` : `The output of every run was verified. ${took}.`);
 process.exitCode = hasFailed ? 1 : 0;
 
-function resultsOf(workload) {
-  const missing = workload.settings.protocol === 'kafka' && missingForJava();
-  if (!missing) return runWorkload(stage, workload, options, showProgress);
-  return workload.rows.map(({ settings, ...row }) => ({ ...row, state: 'not run', reason: `the broker ${missing}` }));
-}
-
 function readSetting() {
   const { version, dependencies } = JSON.parse(readFileSync(new URL('../package.json', import.meta.url), 'utf8'));
   const { '@azure/event-hubs': js, kafkajs } = dependencies;
@@ -66,11 +62,19 @@ function readSetting() {
     platform: process.platform,
     loadAverage: loadavg()[0],
     node: options.nodeVersion,
-    libraries: { rxhub: version, js, kafkajs, java: JAVA_SDK, python: PYTHON_SDK, streams: KAFKA_STREAMS[0] },
+    libraries: {
+      rxhub: version,
+      js,
+      kafkajs,
+      go: goVersionOf('azeventhubs/v2'),
+      franz: goVersionOf('franz-go'),
+      java: JAVA_SDK,
+      streams: KAFKA_STREAMS[0],
+    },
     hub: options.hubs ? 'your namespace' : 'the local hub',
     lingerMs: options.lingerMs,
     scale: options.scale,
-    coolDown: options.coolDown === true,
+    seed: options.seed,
     isProfiled: options.profile !== undefined,
   };
 }

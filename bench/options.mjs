@@ -36,12 +36,16 @@ export function readOptions(argv) {
     .description('Measures rxhub beside its peers. docs/performance.md gives the method.')
     .option('--full', 'every workload, and 5 rounds')
     .option('--workloads <names>', WORKLOAD_NAMES.join(', '), namesAmong(WORKLOAD_NAMES))
-    .option('--peers <names>', `beside rxhub: ${PEER_NAMES.slice(1).join(', ')}`, namesAmong(PEER_NAMES))
-    .option('--rounds <count>', 'measured runs of each relay (default: 3; 9 for tracing and edits)', count)
-    .option('--warm-ups <count>', 'runs before those; more for the quickest relays, fewer for the slowest', count, 3)
+    .option(
+      '--peers <names>',
+      `beside rxhub: ${PEER_NAMES.slice(1).join(', ')}; or rxhub, for none`,
+      namesAmong(PEER_NAMES),
+    )
+    .option('--rounds <count>', 'measured runs of each relay (default: 3)', count)
+    .option('--warm-ups <count>', 'runs before those (default: as many as each compiler needs)', count)
+    .option('--seed <number>', 'chooses the values and the shape of the records', count, 1)
     .option('--scale <factor>', 'multiplies the size of every run', factor, 1)
     .option('--linger-ms <ms>', 'how long a relay may wait to fill a batch', count, 20)
-    .option('--cool-down', 'let V8 discard compiled code between turns, as it does by default')
     .option('--node <path>', 'the Node binary that runs the relays (default: this one)')
     .option('--against <folder>', 'another built checkout, whose rxhub runs beside this one', (folder) =>
       resolve(folder),
@@ -55,8 +59,9 @@ export function readOptions(argv) {
 
   if (options.hubs && !process.env[SECRET]) program.error(`error: --hubs needs a connection string in ${SECRET}.`);
   const isPossible = (workload) => !options.hubs || workload.suitsAnyNamespace;
-  const isWanted = (workload) => names?.includes(workload.name) ?? ((full || !workload.extra) && isPossible(workload));
-  const isPlaying = ({ peer }) => peer === 'rxhub' || (peers.includes(peer) && !(options.hubs && peer === 'tcp'));
+  const isWanted = (workload) =>
+    names?.includes(workload.name) ?? ((full || workload.isDefault) && isPossible(workload));
+  const isPlaying = ({ peer }) => peer === 'rxhub' || peers.includes(peer);
   const withRival = (row) => (options.against && row.peer === 'rxhub' ? [row, rivalOf(row, options.against)] : row);
   const rowsOf = ({ rows }) => rows.filter(isPlaying).flatMap(withRival);
   const workloads = WORKLOADS.filter(isWanted).map((each) => ({ ...each, rows: rowsOf(each) }));

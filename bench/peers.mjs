@@ -1,42 +1,47 @@
-import { execFileSync, spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
+import { cpSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { KAFKA_STREAMS, ONLY_WARNINGS } from '../test/helpers/kafka.mjs';
-import { mavenClasspath, pythonWith } from '../test/helpers/toolchains.mjs';
+import { goPrograms, isInstalled, mavenClasspath } from '../test/helpers/toolchains.mjs';
 
 export const JAVA_SDK = 'com.azure:azure-messaging-eventhubs:5.21.0';
-export const PYTHON_SDK = 'azure-eventhub==5.15.0';
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
-const works = (command, ...args) => spawnSync(command, args, { stdio: 'ignore' }).status === 0;
 
+/** Calls `make` once for each argument. */
 function once(make) {
-  let made;
-  return () => {
-    made ??= make();
-    return made;
+  const made = new Map();
+  return (key) => {
+    if (!made.has(key)) made.set(key, make(key));
+    return made.get(key);
   };
 }
 
-// A relay idles while the others take their turns. V8 would then shrink its heap and discard compiled code, and the next
-// run would measure a warm-up.
-const STAY_WARM = '--no-memory-reducer';
-/** Their runs are several times shorter, so they need more of them to give a compiler the same time. */
-const QUICK = { warmUpFactor: 3 };
+/** A folder in which our relays import the rxhub of another checkout, so that the library alone differs. */
+const besideCheckout = once((checkout) => {
+  const folder = mkdtempSync(join(tmpdir(), 'rxhub-bench-'));
+  process.on('exit', () => rmSync(folder, { recursive: true, force: true }));
+  for (const part of ['bench/relays', 'test/helpers/loopback-only.mjs']) {
+    cpSync(path(`../${part}`), join(folder, part), { recursive: true });
+  }
+  for (const part of ['package.json', 'dist', 'node_modules']) symlinkSync(join(checkout, part), join(folder, part));
+  return folder;
+});
 
 const onNode =
   (file) =>
-  ({ node, coolDown, checkout = path('..') }) => ({
-    command: [node, ...(coolDown ? [] : [STAY_WARM]), join(checkout, 'bench/relays', file)],
+  ({ node, checkout }) => ({
+    command: [node, join(checkout ? besideCheckout(checkout) : path('..'), 'bench/relays', file)],
   });
 
 /** Says what is missing, if anything. The Kafka broker needs the same. */
-export const missingForJava = once(() =>
-  works('javac', '-version') && works('mvn', '--version') ? undefined : 'needs a JDK and Maven',
-);
+export const missingForJava = once(() => (isInstalled('java') ? undefined : 'needs a JDK and Maven'));
 
-async function prepareJava(main, libraries) {
+const compileJava = once(async (main) => {
   if (missingForJava()) return { missing: missingForJava() };
+  const libraries = { Relay: [JAVA_SDK], StreamsRelay: KAFKA_STREAMS }[main];
   const [jars, classes] = [await mavenClasspath(libraries).catch(() => {}), path('../build/bench')];
   if (!jars) return { missing: `Maven could not fetch ${libraries[0]}` };
   // Compiled apart, so that the compiler's memory is not the relay's.
@@ -45,22 +50,28 @@ async function prepareJava(main, libraries) {
   // The serial collector has no barriers or background threads to pay for, and CPU is what is compared.
   const flags = ['-XX:+UseSerialGC', ONLY_WARNINGS];
   return { command: ['java', ...flags, '-cp', [classes, jars].join(delimiter), main] };
-}
+});
 
-async function preparePython() {
-  if (!works('python3', '-m', 'ensurepip', '--version')) return { missing: 'needs Python 3 with venv' };
-  const python = await pythonWith([PYTHON_SDK]).catch(() => {});
-  return python ? { command: [python, path('relays/relay.py')] } : { missing: `pip could not install ${PYTHON_SDK}` };
-}
+const compileGo = once(async (main) => {
+  if (!isInstalled('go')) return { missing: 'needs Go 1.26' };
+  return { command: [join(await goPrograms(path('relays/go')), main)] };
+});
 
-/** `prepare` gives the `command` that starts a relay, or says what is `missing`. */
+/** As go.mod has it. */
+export const goVersionOf = (module) =>
+  new RegExp(`/${module} v(\\S+)`).exec(readFileSync(path('relays/go/go.mod'), 'utf8'))[1];
+
+/**
+ * `prepare` gives the `command` that starts a relay, or says what is `missing`. `warmUps` is how many runs its
+ * compiler needs before the cost is steady.
+ */
 export const PEERS = {
-  rxhub: { title: 'rxhub', prepare: (options) => onNode(options.pipeline ?? 'rxhub.mjs')(options), ...QUICK },
-  js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs') },
-  buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs') },
-  java: { title: 'Java SDK', prepare: once(() => prepareJava('Relay', [JAVA_SDK])), ...QUICK },
-  python: { title: 'Python SDK', prepare: once(preparePython) },
-  kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs') },
-  streams: { title: 'Kafka Streams', prepare: once(() => prepareJava('StreamsRelay', KAFKA_STREAMS)), ...QUICK },
-  tcp: { title: 'TCP relay (the limit)', prepare: onNode('tcp.mjs'), venue: 'tcp' },
+  rxhub: { title: 'rxhub', prepare: (options) => onNode(options.pipeline ?? 'rxhub.mjs')(options), warmUps: 4 },
+  go: { title: 'Go SDK', prepare: () => compileGo('eventhubs'), warmUps: 1 },
+  franz: { title: 'franz-go', prepare: () => compileGo('franz'), warmUps: 1 },
+  java: { title: 'Java SDK', prepare: () => compileJava('Relay'), warmUps: 6 },
+  streams: { title: 'Kafka Streams', prepare: () => compileJava('StreamsRelay'), warmUps: 5 },
+  js: { title: 'JS SDK', prepare: onNode('js-sdk.mjs'), warmUps: 2 },
+  buffered: { title: 'JS SDK, buffered', prepare: onNode('js-buffered.mjs'), warmUps: 2 },
+  kafkajs: { title: 'kafkajs', prepare: onNode('kafkajs.mjs'), warmUps: 2 },
 };

@@ -67,6 +67,12 @@ export class RelayProcess {
     }
   }
 
+  /** Lets it end by itself. */
+  async end() {
+    this.#child.stdin.end();
+    await this.#ended;
+  }
+
   async close() {
     this.#child.kill('SIGKILL');
     await this.#ended;

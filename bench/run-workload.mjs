@@ -1,11 +1,21 @@
-import { Contender } from './contender.mjs';
-import { EditsContender } from './edits-contender.mjs';
-import { StateContender } from './state-contender.mjs';
+import { ColdContender } from './contenders/cold.mjs';
+import { IdleContender, LatencyContender, PacedContender } from './contenders/paced.mjs';
+import { StateContender } from './contenders/state.mjs';
+import { Contender } from './contenders/steady.mjs';
+
+/** Relays that use little of a core are measured `together`, and the others take turns. */
+const MEASURES = {
+  steady: { Row: Contender },
+  cold: { Row: ColdContender },
+  paced: { Row: PacedContender, together: true },
+  latency: { Row: LatencyContender },
+  idle: { Row: IdleContender, together: true, rounds: 1 },
+  state: { Row: StateContender },
+};
 
 /** Resolves to a result for each row. With hubs of the user's own, only as many rows as there are pairs run at a time. */
 export async function runWorkload(stage, workload, options, onProgress) {
-  const Row = { state: StateContender, edits: EditsContender }[workload.measure] ?? Contender;
-  const contenders = workload.rows.map((row) => new Row(stage, options, workload, row));
+  const contenders = workload.rows.map((row) => new MEASURES[workload.measure].Row(stage, options, workload, row));
   const width = options.hubs?.length ?? contenders.length;
   for (let at = 0; at < contenders.length; at += width) {
     const heat = contenders.slice(at, at + width);
@@ -25,21 +35,21 @@ async function runHeat(heat, workload, options, onProgress) {
       await contender.attempt(step);
     }
   };
-  await inTurn(heat, 'start', (contender) => contender.start(options.hubs?.[heat.indexOf(contender)]));
-  await inTurn(heat, 'warm-up', (contender) => contender.warmUp());
+  const atOnce = (contenders, stage, step) => {
+    onProgress(`${workload.name}, ${stage}`);
+    return Promise.all(contenders.map((contender) => contender.attempt(step)));
+  };
+  const { together, rounds = options.rounds ?? workload.rounds ?? options.defaultRounds } = MEASURES[workload.measure];
+  const each = together ? atOnce : inTurn;
 
-  if (workload.measure === 'idle') {
-    onProgress(`${workload.name}: watching`);
-    await Promise.all(heat.map((contender) => contender.attempt(() => contender.idle())));
-  } else {
-    const rounds = options.rounds ?? workload.rounds ?? options.defaultRounds;
-    const { laps = 1 } = workload;
-    for (let lap = 0; lap < rounds * laps; lap++) {
-      const round = Math.floor(lap / laps);
-      // Each lap starts one further on, so that nobody always runs first.
-      const order = heat.map((_, place) => heat[(place + lap) % heat.length]);
-      await inTurn(order, `round ${round + 1} of ${rounds}`, (contender) => contender[workload.measure](round));
-    }
+  await inTurn(heat, 'start', (contender) => contender.prepare(options.hubs?.[heat.indexOf(contender)]));
+  await each(heat, 'warm-up', (contender) => contender.warmUp());
+  for (let round = 0; round < rounds; round++) {
+    // Each round starts one further on, so that nobody always runs first.
+    const order = heat.map((_, place) => heat[(place + round) % heat.length]);
+    await each(order, `round ${round + 1} of ${rounds}`, async (contender) => {
+      contender.result.runs.push(await contender.measure(round));
+    });
   }
   await inTurn(heat, 'end', (contender) => contender.conclude());
 }

@@ -1,4 +1,4 @@
-import { figuresOf as commonFiguresOf, quantile, sumOf } from '../dist/cli/bench/harness/statistics.js';
+import { figuresOf as commonFiguresOf, quantile } from '../dist/cli/bench/harness/statistics.js';
 
 export const summarize = (values) => ({
   median: quantile(values, 0.5),
@@ -6,12 +6,8 @@ export const summarize = (values) => ({
   max: Math.max(...values),
 });
 
-/** A run's figures, from the totals of its laps. */
-export const figuresOf = (laps) => ({
-  ...commonFiguresOf(laps),
-  coreShare: sumOf(laps, 'busyUs') / 1000 / sumOf(laps, 'elapsedMs'),
-  storedBytes: sumOf(laps, 'storedBytes') / laps.length,
-});
+/** A round's figures, from the totals of its lap. */
+export const figuresOf = (lap) => ({ ...commonFiguresOf([lap]), coreShare: lap.busyUs / 1000 / lap.elapsedMs });
 
 /** Of one figure, over a relay's rounds. */
 export const summaryOf = (result, figure) => summarize(result.runs.map((run) => run[figure]));

@@ -1,3 +1,4 @@
+import { PEERS } from './peers.mjs';
 import { delayAt, paired, summarize, summaryOf } from './statistics.mjs';
 
 /** A cost that should not change is allowed this much, for noise. */
@@ -8,34 +9,57 @@ const ENOUGH_ROUNDS = 5;
 /** 150 MiB, twice the default budget, and twice the default `maxStateBytes`. */
 const STATE_MEMORY_MIB = 150 + 2 * 128 + 2 * 256;
 
-const ratio = (figure) => (one, other) => paired(one, other, figure);
-const cpu = ratio('cpuUsPerRecord');
+const cpu = (one, other) => paired(one, other, 'cpuUsPerRecord');
 const percent = (figure, compare) => (one, other) => paired(one, other, figure, (a, b) => 100 * compare(a / b));
 const moreCpu = percent('cpuUsPerRecord', (share) => share - 1);
 /** For a limit that no round may pass. */
 const worst = (figure) => (ours) => ({ ...summaryOf(ours, figure), median: summaryOf(ours, figure).max });
 const idle = ({ runs: [{ coreShare }] }) => ({ median: 100 * coreShare, min: 100 * coreShare, max: 100 * coreShare });
 
-/** `of` names a workload and the rows that `measure` is given. */
+const versus = (title, workload, peer, atLeast) => ({
+  title: `${title}: ${PEERS[peer].title} ÷ ours`,
+  of: [workload, peer, 'rxhub'],
+  measure: cpu,
+  atLeast,
+});
+const flat = (what, row, base = 'rxhub') => ({
+  title: `CPU at 10 × the ${what}`,
+  of: ['scaling', row, base],
+  measure: cpu,
+  atMost: SAME_COST,
+});
+
+/** `of` names a workload and the rows that `measure` is given. One with no limit is there to be read. */
 const targetsFor = ({ lingerMs }) => [
-  { title: '8 keys: JS SDK CPU ÷ ours', of: ['logs', 'js', 'rxhub'], measure: cpu, atLeast: 6 },
-  { title: '8 keys: Java SDK CPU ÷ ours', of: ['logs', 'java', 'rxhub'], measure: cpu, atLeast: 1.25 },
-  { title: '10,000 keys: JS SDK CPU ÷ ours', of: ['keys', 'js', 'rxhub'], measure: cpu, atLeast: 2.5 },
-  { title: 'Client routing: buffered CPU ÷ ours', of: ['client-keys', 'buffered', 'rxhub'], measure: cpu, atLeast: 10 },
-  { title: '200 B events: JS SDK CPU ÷ ours', of: ['small', 'js', 'rxhub'], measure: cpu, atLeast: 3 },
-  { title: 'Kafka: kafkajs CPU ÷ ours', of: ['kafka', 'kafkajs', 'rxhub'], measure: cpu, atLeast: 1.5 },
-  { title: 'Windows: Kafka Streams CPU ÷ ours', of: ['windows', 'streams', 'rxhub'], measure: cpu },
-  { title: 'Our CPU ÷ the TCP relay’s', of: ['logs', 'rxhub', 'tcp'], measure: cpu, atMost: 8 },
-  { title: 'Our peak memory ÷ the JS SDK’s', of: ['logs', 'rxhub', 'js'], measure: ratio('peakMb'), atMost: 1 },
-  {
-    title: 'Throughput kept with 20 ms confirms',
-    of: ['scaling', 'slow-confirms', 'rxhub'],
-    measure: percent('recordsPerSecond', (share) => share),
-    unit: '%',
-    atLeast: 80,
-  },
-  { title: 'CPU at 10 × the backlog', of: ['scaling', 'long-backlog', 'rxhub'], measure: cpu, atMost: SAME_COST },
-  { title: 'CPU at 32 partitions', of: ['scaling', 'wide', 'rxhub'], measure: cpu, atMost: SAME_COST },
+  versus('Logs', 'logs', 'go', 2),
+  versus('Logs', 'logs', 'java'),
+  versus('Logs', 'logs', 'js', 10),
+  versus('Sign-ins', 'sign-ins', 'go', 1.5),
+  versus('Audit logs', 'audit', 'go'),
+  versus('IoT', 'iot', 'go'),
+  versus('Logs, TLS', 'tls-logs', 'go'),
+  versus('Sign-ins, TLS', 'tls-sign-ins', 'go'),
+  versus('Logs, cold', 'cold-logs', 'go'),
+  versus('Logs, cold', 'cold-logs', 'js', 6),
+  versus('Sign-ins, cold', 'cold-sign-ins', 'go', 1.2),
+  versus('10,000 keys', 'keys', 'go'),
+  versus('Client routing', 'client-keys', 'buffered', 15),
+  versus('Kafka, logs', 'kafka-logs', 'franz', 1),
+  versus('Kafka, logs', 'kafka-logs', 'kafkajs'),
+  versus('Kafka, sign-ins', 'kafka-sign-ins', 'franz', 1),
+  versus('Kafka, audit logs', 'kafka-audit', 'franz', 1),
+  versus('Kafka, IoT', 'kafka-iot', 'franz', 1),
+  versus('Windows', 'windows', 'streams', 2),
+  ...['logs', 'sign-ins'].flatMap((kind) => [
+    { title: `2,000 ${kind} a second: Go SDK ÷ ours`, of: ['paced', `go-${kind}`, `rxhub-${kind}`], measure: cpu },
+    {
+      title: `2,000 ${kind} a second: peak memory`,
+      of: ['paced', `rxhub-${kind}`],
+      measure: worst('peakMb'),
+      unit: ' MB',
+      atMost: 150,
+    },
+  ]),
   {
     title: `p99 latency, with a linger of ${lingerMs} ms`,
     of: ['latency', 'rxhub'],
@@ -43,16 +67,19 @@ const targetsFor = ({ lingerMs }) => [
     unit: ' ms',
     atMost: lingerMs + 15,
   },
-  ...['nested', 'top'].flatMap((field) =>
-    ['calls', 'steps'].map((way) => ({
-      title: `Edits by ${way}, ${field} field: CPU ÷ parsing’s`,
-      of: ['edits', `${field}-${way}`, `${field}-${way}-parsed`],
-      measure: cpu,
-      atMost: 0.5,
-    })),
-  ),
+  flat('backlog', 'backlog'),
+  flat('partitions', 'partitions'),
+  flat('keys', 'keys'),
+  flat('keys, routed by the client', 'client-keys', 'client'),
+  {
+    title: 'Throughput kept with 20 ms confirms',
+    of: ['scaling', 'slow-confirms', 'rxhub'],
+    measure: percent('recordsPerSecond', (share) => share),
+    unit: '%',
+    atLeast: 80,
+  },
   { title: 'Idle over AMQP, of a core', of: ['idle', 'rxhub'], measure: idle, unit: '%', atMost: 1 },
-  { title: 'Idle over Kafka, of a core', of: ['kafka-idle', 'rxhub'], measure: idle, unit: '%', atMost: 1 },
+  { title: 'Idle over Kafka, of a core', of: ['idle', 'kafka'], measure: idle, unit: '%', atMost: 1 },
   { title: 'Tracing: more CPU', of: ['tracing', 'traced', 'rxhub'], measure: moreCpu, unit: '%', atMost: 15 },
   { title: 'Propagating too: more CPU', of: ['tracing', 'propagated', 'rxhub'], measure: moreCpu, unit: '%' },
   {

@@ -1,82 +1,152 @@
 import { PEERS } from './peers.mjs';
 
-const RUN = { protocol: 'amqp', partitions: 4, records: 100_000 };
-/** `maxBatchSize` is the JS SDK's. For each workload it is the cheapest of those tried. */
-const LOGS = { ...RUN, recordBytes: 1000, perMessage: 50, keys: 8, maxBatchSize: 25 };
-const KAFKA = { ...LOGS, protocol: 'kafka', perRequest: 16 };
-const IDLE = { records: 200, maxWarmUps: 1, coolDown: true };
+const RUN = { protocol: 'amqp', partitions: 4 };
+const SPLIT = { ...RUN, perMessage: 50, keys: 8 };
+const KAFKA = { protocol: 'kafka' };
+
+/** What there is to relay. `tuning` has, for each peer, the cheapest of the settings that were tried. */
+const INPUTS = {
+  logs: {
+    title: '1 KB logs',
+    settings: { ...SPLIT, kind: 'logs', records: 100_000 },
+    tuning: {
+      go: { maxBatchSize: 100 },
+      js: { maxBatchSize: 25 },
+      franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 },
+    },
+  },
+  'sign-ins': {
+    title: '4 KB sign-ins',
+    settings: { ...SPLIT, kind: 'sign-ins', records: 40_000 },
+    tuning: { go: { maxBatchSize: 100 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+  },
+  audit: {
+    title: 'Audit logs with JSON in strings',
+    settings: { ...SPLIT, kind: 'audit', records: 40_000 },
+    tuning: { go: { maxBatchSize: 100 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+  },
+  iot: {
+    title: '150 B IoT events, not split',
+    settings: { ...RUN, kind: 'iot', records: 150_000 },
+    tuning: { go: { maxBatchSize: 1000 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+  },
+};
+const LOGS = INPUTS.logs.settings;
 
 const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].title, settings });
 const variant = (name, title, settings) => ({ name, peer: 'rxhub', title: `rxhub, ${title}`, settings });
 
-/** Both sides of a comparison, as the rows NAME and NAME-parsed. */
-const bothSides = (name, title, settings) => [
-  variant(name, title, settings),
-  { name: `${name}-parsed`, peer: 'rxhub', title: '  parse, edit, stringify', settings: { ...settings, parses: true } },
-];
+/** rxhub beside `peers`, which gives for each what it does differently. `how` ends the title. */
+function relay(name, input, peers, { how, measure = 'steady', settings, ...traits } = {}) {
+  const { title, tuning, settings: common } = INPUTS[input];
+  const rows = Object.entries(peers).map(([each, own]) => peer(each, { ...tuning[each], ...own }));
+  const workload = { name, title: how ? `${title}, ${how}` : title, measure, ...traits };
+  return { ...workload, settings: { ...common, ...settings }, rows: [peer('rxhub'), ...rows] };
+}
+
+const ANYWHERE = { suitsAnyNamespace: true };
+const OVER_TLS = { how: 'over TLS', settings: { tls: true } };
+const OVER_KAFKA = { how: 'Kafka over TLS', settings: KAFKA };
+/** A peer that is many times slower gets shorter runs, each still a second or more. */
+const SHORT = { records: 30_000 };
 
 /**
- * The rows of a workload take turns. `measure` names the method of Contender that makes one round. Those that are
- * `extra` run only with --full or by name. One that `suitsAnyNamespace` needs nothing of the local hub's: no fault, no
- * shared clock, no chosen partition count. Kafka comes last, so that its broker is not there for the others.
+ * `measure` is one of those in run-workload.mjs. Workloads that are not `isDefault` run only with --full or by name. One
+ * that `suitsAnyNamespace` needs nothing of the local hub's: no fault, no shared clock, no chosen partition count.
+ * Kafka comes last, so that its broker is not there for the others.
  */
 export const WORKLOADS = [
+  relay('logs', 'logs', { go: {}, java: {}, js: SHORT }, { ...ANYWHERE, isDefault: true }),
+  relay('sign-ins', 'sign-ins', { go: {} }, { ...ANYWHERE, isDefault: true }),
+  relay('audit', 'audit', { go: {} }, ANYWHERE),
+  relay('iot', 'iot', { go: {} }, ANYWHERE),
+  relay('tls-logs', 'logs', { go: {} }, OVER_TLS),
+  relay('tls-sign-ins', 'sign-ins', { go: {} }, OVER_TLS),
+  relay(
+    'cold-logs',
+    'logs',
+    { go: {}, js: {} },
+    {
+      how: 'a whole process over 200,000',
+      measure: 'cold',
+      settings: { records: 200_000, isReread: true },
+    },
+  ),
+  relay(
+    'cold-sign-ins',
+    'sign-ins',
+    { go: {} },
+    {
+      how: 'a whole process over 900 MB',
+      measure: 'cold',
+      settings: { records: undefined, bytes: 900e6, isReread: true },
+      isDefault: true,
+    },
+  ),
+  relay(
+    'keys',
+    'logs',
+    { go: { maxBatchSize: 200 } },
+    {
+      how: '10,000 keys, routed by the service',
+      settings: { keys: 10_000, records: 20_000, warmUps: 2 },
+      ...ANYWHERE,
+    },
+  ),
+  relay(
+    'client-keys',
+    'logs',
+    { buffered: { maxBatchSize: 100, records: 15_000 } },
+    {
+      how: '10,000 keys, routed by the client',
+      settings: { keys: 10_000, routing: 'client' },
+      ...ANYWHERE,
+    },
+  ),
   {
-    name: 'logs',
-    title: '1 KB records, 50 to a message, 8 keys',
-    suitsAnyNamespace: true,
-    measure: 'backlog',
-    settings: LOGS,
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { records: 10_000, maxWarmUps: 1 }), peer('tcp')],
+    name: 'paced',
+    title: 'A steady 2,000 records/s',
+    isDefault: true,
+    measure: 'paced',
+    settings: { ...LOGS, perSecond: 2000, seconds: 4, warmUpSeconds: 10, warmUpFactor: 3 },
+    rows: ['logs', 'sign-ins'].flatMap((kind) =>
+      ['rxhub', 'go'].map((name) => ({
+        ...peer(name, { kind, ...INPUTS[kind].tuning[name] }),
+        name: `${name}-${kind}`,
+        title: `${PEERS[name].title}, ${INPUTS[kind].title}`,
+      })),
+    ),
   },
-  {
-    name: 'keys',
-    title: '1 KB records, 10,000 keys, routed by the service',
-    extra: true,
-    suitsAnyNamespace: true,
-    measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000, records: 40_000, maxBatchSize: 200, maxWarmUps: 2 },
-    rows: [peer('rxhub'), peer('js')],
-  },
-  {
-    name: 'client-keys',
-    title: '1 KB records, 10,000 keys, routed by the client',
-    extra: true,
-    suitsAnyNamespace: true,
-    measure: 'backlog',
-    settings: { ...LOGS, keys: 10_000, routing: 'client' },
-    rows: [peer('rxhub'), peer('buffered', { maxBatchSize: 100, maxWarmUps: 2 })],
-  },
-  {
-    name: 'small',
-    title: '200 B events, no splitting',
-    extra: true,
-    suitsAnyNamespace: true,
-    measure: 'backlog',
-    settings: { ...RUN, recordBytes: 200, maxBatchSize: 1000 },
-    rows: [peer('rxhub'), peer('js')],
-  },
+  relay(
+    'latency',
+    'logs',
+    { go: {}, js: {} },
+    {
+      how: '2 to a message, at 1,000 records/s',
+      measure: 'latency',
+      settings: { perMessage: 2, records: 10_000, perSecond: 1000, seconds: 2 },
+      isDefault: true,
+    },
+  ),
   {
     name: 'scaling',
-    title: '1 KB records, 8 keys, in harder conditions',
-    extra: true,
-    measure: 'backlog',
+    title: '1 KB logs, at ten times the size',
+    measure: 'steady',
     settings: { ...LOGS, records: 50_000 },
     rows: [
       peer('rxhub'),
+      variant('backlog', '10 × the backlog', { backlogFactor: 10 }),
+      variant('partitions', '40 partitions', { partitions: 40 }),
+      variant('keys', '80 keys', { keys: 80 }),
+      variant('client', '1,000 keys, by the client', { keys: 1000, routing: 'client' }),
+      variant('client-keys', '10,000 keys, by the client', { keys: 10_000, routing: 'client' }),
       variant('slow-confirms', '20 ms confirms', { confirmDelayMs: 20 }),
-      variant('long-backlog', '10 × the backlog', { backlogFactor: 10 }),
-      variant('wide', '32 partitions', { partitions: 32 }),
     ],
   },
   {
     name: 'tracing',
-    title: '1 KB records, 8 keys, every batch traced',
-    extra: true,
-    measure: 'backlog',
-    rounds: 9,
-    // A shared machine changes speed within seconds, by more than tracing costs. So a round is several short turns each.
-    laps: 6,
+    title: '1 KB logs, every batch traced',
+    measure: 'steady',
     // Spans end at a checkpoint and leave later still, so the CPU used between runs counts too.
     settings: { ...LOGS, countsGaps: true },
     rows: [
@@ -86,83 +156,41 @@ export const WORKLOADS = [
     ],
   },
   {
-    name: 'latency',
-    title: 'Latency at 1,000 records/s',
-    measure: 'latency',
-    settings: { ...LOGS, records: 10_000, perSecond: 1000 },
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python', { maxWarmUps: 1 })],
-  },
-  {
-    name: 'edits',
-    title: '4 KB records, one field dropped and another set',
-    measure: 'edits',
-    rounds: 9,
-    laps: 3,
-    settings: { pipeline: 'edits.mjs', records: 2000, perMessage: 50 },
-    rows: [
-      ...bothSides('nested-calls', 'calls, nested field', { way: 'calls', field: 'nested' }),
-      ...bothSides('nested-steps', 'steps, nested field', { way: 'steps', field: 'nested' }),
-      ...bothSides('top-calls', 'calls, top field', { way: 'calls', field: 'top' }),
-      ...bothSides('top-steps', 'steps, top field', { way: 'steps', field: 'top' }),
-    ],
-  },
-  {
-    name: 'idle',
-    title: 'Idle over AMQP',
-    extra: true,
-    measure: 'idle',
-    settings: { ...LOGS, ...IDLE },
-    rows: [peer('rxhub'), peer('js'), peer('java'), peer('python')],
-  },
-  {
     name: 'state',
     title: 'An actor and a timer for each of 1,000,000 keys, in files',
-    extra: true,
     measure: 'state',
-    // The restart and the memory are to be those of a user's process, so V8 gets no flag.
-    settings: {
-      ...RUN,
-      load: 'readings',
-      pipeline: 'rxhub-state.mjs',
-      keys: 1_000_000,
-      changedKeys: 1000,
-      coolDown: true,
-    },
+    settings: { ...RUN, load: 'readings', pipeline: 'rxhub-state.mjs', keys: 1_000_000, changedKeys: 1000 },
     rows: [peer('rxhub')],
   },
-  {
-    name: 'kafka',
-    title: '1 KB records, 8 keys, Kafka to Kafka',
-    extra: true,
-    measure: 'backlog',
-    settings: KAFKA,
-    rows: [peer('rxhub'), peer('kafkajs')],
-  },
+  relay('kafka-logs', 'logs', { franz: {}, kafkajs: SHORT }, OVER_KAFKA),
+  relay('kafka-sign-ins', 'sign-ins', { franz: {} }, OVER_KAFKA),
+  relay('kafka-audit', 'audit', { franz: {} }, OVER_KAFKA),
+  relay('kafka-iot', 'iot', { franz: {} }, OVER_KAFKA),
   {
     name: 'windows',
-    title: '150 B events, 10,000 keys, one-minute windows, Kafka to Kafka',
-    extra: true,
-    measure: 'backlog',
+    title: 'One-minute windows of 10,000 keys, Kafka over TLS',
+    measure: 'steady',
     settings: {
       ...RUN,
-      protocol: 'kafka',
+      ...KAFKA,
       load: 'timed-readings',
       pipeline: 'rxhub-windows.mjs',
       timestampType: 'CreateTime',
-      perRequest: 1000,
-      records: 480_000,
-      recordBytes: 150,
+      records: 360_000,
       keys: 10_000,
-      maxWarmUps: 5,
     },
     rows: [peer('rxhub'), variant('by-partition', 'partition scope', { stateScope: 'partition' }), peer('streams')],
   },
   {
-    name: 'kafka-idle',
-    title: 'Idle over Kafka',
-    extra: true,
+    name: 'idle',
+    title: 'Idle',
     measure: 'idle',
-    settings: { ...KAFKA, ...IDLE },
-    rows: [peer('rxhub'), peer('kafkajs')],
+    settings: { ...LOGS, records: 200, warmUps: 1 },
+    rows: [
+      peer('rxhub'),
+      peer('go', INPUTS.logs.tuning.go),
+      variant('kafka', 'over Kafka', KAFKA),
+      peer('franz', { ...INPUTS.logs.tuning.franz, ...KAFKA }),
+    ],
   },
 ];

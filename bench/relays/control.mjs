@@ -1,9 +1,5 @@
-// What every Node relay shares with the bench.
+// What every Node relay shares with the bench. A cold start pays for all that is loaded here, so that is little.
 import '../../test/helpers/loopback-only.mjs';
-import { writeFileSync } from 'node:fs';
-import { Session } from 'node:inspector/promises';
-import { createInterface } from 'node:readline';
-import { ownCpuUs } from '../../dist/cli/bench/harness/usage.js';
 
 export const job = JSON.parse(process.env.BENCH_JOB);
 
@@ -13,25 +9,39 @@ export function fail(error) {
   process.exit(1);
 }
 
-/** Answers the bench until it goes away: with a request's own number if it gives one, or else with the CPU time. */
-export async function serve(ownRequests = {}) {
-  const profiler = new Session();
-  const requests = {
-    cpu() {},
-    async 'start-profile'() {
-      profiler.connect();
-      await profiler.post('Profiler.enable');
-      await profiler.post('Profiler.start');
-    },
-    async 'save-profile'(path) {
-      writeFileSync(path, JSON.stringify((await profiler.post('Profiler.stop')).profile));
-    },
-    ...ownRequests,
-  };
-  for await (const line of createInterface({ input: process.stdin })) {
-    const [name, ...words] = line.split(' ');
+/** How rxhub reaches the job's hubs. */
+export const connection = {
+  connectionString: job.connectionString,
+  ...(job.ca && { tls: { ca: job.ca } }),
+  ...(job.kafka && { protocol: 'kafka', brokers: job.kafka.brokers }),
+};
+
+let profiler;
+const REQUESTS = {
+  cpu() {},
+  async 'start-profile'() {
+    profiler = new (await import('node:inspector/promises')).Session();
+    profiler.connect();
+    await profiler.post('Profiler.enable');
+    await profiler.post('Profiler.start');
+  },
+  async 'save-profile'(path) {
+    const { profile } = await profiler.post('Profiler.stop');
+    await (await import('node:fs/promises')).writeFile(path, JSON.stringify(profile));
+  },
+};
+
+/**
+ * Answers the bench until it goes away: with a request's own number if it gives one, or else with the CPU time. The
+ * bench waits for each answer, so a read holds one request.
+ */
+export function serve(ownRequests = {}) {
+  const requests = { ...REQUESTS, ...ownRequests };
+  process.stdin.on('end', () => process.exit());
+  process.stdin.on('data', async (line) => {
+    const [name, ...words] = line.toString().trimEnd().split(' ');
     const answer = await requests[name](words.join(' '));
-    console.log(String(answer ?? ownCpuUs()));
-  }
-  process.exit();
+    const { user, system } = process.cpuUsage();
+    process.stdout.write(`${answer ?? user + system}\n`);
+  });
 }

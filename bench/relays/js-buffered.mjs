@@ -37,4 +37,4 @@ async function relay(events, context) {
 }
 
 await receive(job, relay, fail);
-await serve();
+serve();

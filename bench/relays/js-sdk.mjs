@@ -32,4 +32,4 @@ async function relay(events, context) {
 }
 
 await receive(job, relay, fail);
-await serve();
+serve();

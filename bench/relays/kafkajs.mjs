@@ -56,4 +56,4 @@ await producer.connect();
 await consumer.subscribe({ topic: job.input, fromBeginning: true });
 await consumer.run({ eachBatch, partitionsConsumedConcurrently: job.partitions, autoCommit: false });
 setInterval(() => commit().catch(fail), 1000);
-await serve();
+serve();

@@ -46,7 +46,7 @@ async function until(condition) {
   while (!condition()) await sleep(POLL_MS);
 }
 
-await serve({
+serve({
   'await-reading': () => until(() => firstActor),
   'await-commit': (events) => until(() => committed() === Number(events)),
   'actor-bytes': () => JSON.stringify(firstActor).length,

@@ -2,13 +2,13 @@
 import '../../test/helpers/loopback-only.mjs';
 import { join } from 'node:path';
 import { batchWindow, fileCheckpoints, fromEventHubs, mapValue, sendBatches, timeWindow, toEventHubs } from 'rxhub';
-import { fail, job, serve } from './control.mjs';
+import { connection, fail, job, serve } from './control.mjs';
 
 /** The load replays yesterday. Only its own records may close a window, as in Kafka Streams, and not today's clock. */
 const CLOCK_MARGIN_MS = 2 * 24 * 3_600_000;
 
 fromEventHubs({
-  ...job.kafka.rxhub,
+  ...connection,
   eventHub: job.input,
   consumerGroup: job.kafka.group,
   startPosition: 'earliest',
@@ -25,8 +25,8 @@ fromEventHubs({
     }),
     mapValue(({ key, start, value }) => ({ deviceId: key, start: start.getTime(), ...value })),
     batchWindow({ lingerMs: job.lingerMs }),
-    sendBatches(toEventHubs({ ...job.kafka.rxhub, eventHub: job.output })),
+    sendBatches(toEventHubs({ ...connection, eventHub: job.output })),
   )
   .subscribe({ error: fail });
 
-await serve();
+serve();

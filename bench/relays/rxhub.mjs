@@ -10,10 +10,9 @@ import {
   toEventHubs,
 } from 'rxhub';
 import { identity } from 'rxjs';
-import { fail, job, serve } from './control.mjs';
+import { connection, fail, job, serve } from './control.mjs';
 
 const tracing = job.tracing ? await startTracing() : undefined;
-const connection = job.kafka?.rxhub ?? { connectionString: job.connectionString };
 const position = job.kafka
   ? { startPosition: 'earliest', consumerGroup: job.kafka.group }
   : { startPosition: new Date(job.sinceMs), checkpoints: memoryCheckpoints() };
@@ -22,13 +21,13 @@ const sink = toEventHubs({ ...connection, eventHub: job.output, routing: job.rou
 fromEventHubs({ ...connection, ...position, eventHub: job.input })
   .pipe(
     job.perMessage ? splitRecords(['azure_records']) : identity,
-    job.keys ? groupByKey('$.resourceId') : identity,
+    job.perMessage ? groupByKey('$.resourceId') : identity,
     batchWindow({ lingerMs: job.lingerMs }),
     sendBatches(sink, { propagate: job.propagate }),
   )
   .subscribe({ error: fail });
 
-await serve({ flush: () => tracing.shutdown() });
+serve({ flush: () => tracing.shutdown() });
 
 /** Samples everything, and exports it as OTLP. Metrics and logs stay off, so that the cost is that of tracing. */
 async function startTracing() {

@@ -1,40 +1,32 @@
-import { summaryOf } from '../statistics.mjs';
+import { paired, summaryOf } from '../statistics.mjs';
 import { figure } from './tables.mjs';
 
-const WIDTH = 760;
+const WIDTH = 860;
 const MARGIN = 24;
-const BARS_LEFT = 190;
-const LONGEST_BAR = 450;
-const ROW_HEIGHT = 24;
+const BARS_LEFT = 390;
+const LONGEST_BAR = 290;
+const BAR_HEIGHT = 14;
+const ROW_HEIGHT = 42;
+const HEAD_HEIGHT = 92;
 const STYLE = `
   text { font: 13px system-ui, sans-serif; fill: #1f2328 }
-  .title { font-size: 17px; font-weight: 600 } .heading { font-weight: 600 } .note { fill: #59636e }
-  .ours { fill: #0969da } .peer { fill: #afb8c1 } line { stroke: #1f2328 }`;
+  .title { font-size: 17px; font-weight: 600 } .ratio { font-weight: 600; text-anchor: end } .note { fill: #59636e }
+  .ours { fill: #0969da } .peer { fill: #afb8c1 }`;
 
 const escapeXml = (content) => content.replace(/[<&]/g, (character) => `&#${character.charCodeAt(0)};`);
 const text = (x, y, content, kind = '') => `<text x="${x}" y="${y}" class="${kind}">${escapeXml(content)}</text>`;
+const costOf = (result) => summaryOf(result, 'cpuUsPerRecord').median;
 
-/** CPU per record as bars from zero, on a scale for each workload, with a line over the range of the rounds. */
+/** For each workload, rxhub's CPU per record beside that of its strongest peer, as bars from zero. */
 export function drawChart({ setting, workloads }) {
+  const duels = workloads.flatMap(duelOf);
   const parts = [
-    text(MARGIN, 34, 'CPU per record, in microseconds. Less is better.', 'title'),
+    text(MARGIN, 34, 'CPU per record of rxhub and its strongest peer. Less is better.', 'title'),
     text(MARGIN, 54, `Node ${setting.node}, ${setting.cores} cores of ${setting.cpu}, ${setting.hub}`, 'note'),
-    text(MARGIN, 72, 'Bars are medians, and lines span the rounds. Each workload has its own scale.', 'note'),
+    text(MARGIN, 72, 'Medians, on a scale for each row. The ratio is the peer’s CPU divided by ours.', 'note'),
+    ...duels.flatMap((duel, index) => row(duel, HEAD_HEIGHT + index * ROW_HEIGHT)),
   ];
-  let y = 72;
-  for (const { title, measure, results } of workloads) {
-    const measured = results.filter(({ state }) => state === 'measured');
-    if (measure !== 'backlog' || new Set(measured.map(({ peer }) => peer)).size < 2) continue;
-    const rows = measured.map((result) => ({ ...result, ...summaryOf(result, 'cpuUsPerRecord') }));
-    const pixelsPerUs = LONGEST_BAR / Math.max(...rows.map(({ max }) => max));
-    y += 1.5 * ROW_HEIGHT;
-    parts.push(text(MARGIN, y, title, 'heading'));
-    for (const row of rows.toSorted((one, other) => one.median - other.median)) {
-      y += ROW_HEIGHT;
-      parts.push(...bar(row, y, pixelsPerUs));
-    }
-  }
-  const height = y + MARGIN;
+  const height = HEAD_HEIGHT + duels.length * ROW_HEIGHT + MARGIN / 2;
   return `<svg xmlns="http://www.w3.org/2000/svg" width="${WIDTH}" height="${height}" viewBox="0 0 ${WIDTH} ${height}" role="img">
 <title>CPU per record of rxhub and its peers</title>
 <style>${STYLE}</style>
@@ -44,13 +36,29 @@ ${parts.join('\n')}
 `;
 }
 
-function bar({ title, peer, median, min, max }, y, pixelsPerUs) {
-  const length = (us) => Math.max(1, Math.round(us * pixelsPerUs));
-  const isOurs = peer === 'rxhub';
+/** None, where there is nothing to compare. */
+function duelOf({ title, measure, results }) {
+  if (measure !== 'steady' && measure !== 'cold') return [];
+  const measured = results.filter(({ state }) => state === 'measured');
+  const ours = measured.find(({ name }) => name === 'rxhub');
+  const [strongest] = measured.filter(({ peer }) => peer !== 'rxhub').sort((one, other) => costOf(one) - costOf(other));
+  return ours && strongest ? [{ title, ours, strongest }] : [];
+}
+
+function row({ title, ours, strongest }, top) {
+  const pixelsPerUs = LONGEST_BAR / Math.max(costOf(ours), costOf(strongest));
+  const bar = (result, y, kind) => {
+    const length = Math.max(1, Math.round(costOf(result) * pixelsPerUs));
+    return [
+      `<rect x="${BARS_LEFT}" y="${y}" width="${length}" height="${BAR_HEIGHT}" class="${kind}"/>`,
+      text(BARS_LEFT + length + 6, y + BAR_HEIGHT - 2, `${result.title}, ${figure(costOf(result))} µs`),
+    ];
+  };
+  const middle = top + BAR_HEIGHT + 5;
   return [
-    text(MARGIN, y, title),
-    `<rect x="${BARS_LEFT}" y="${y - 13}" width="${length(median)}" height="17" class="${isOurs ? 'ours' : 'peer'}"/>`,
-    `<line x1="${BARS_LEFT + length(min)}" x2="${BARS_LEFT + length(max)}" y1="${y - 4.5}" y2="${y - 4.5}"/>`,
-    text(BARS_LEFT + length(max) + 8, y, figure(median), isOurs ? 'heading' : ''),
+    text(MARGIN, middle, title),
+    text(BARS_LEFT - 12, middle, `${paired(strongest, ours, 'cpuUsPerRecord').median.toFixed(1)}×`, 'ratio'),
+    ...bar(ours, top, 'ours'),
+    ...bar(strongest, top + BAR_HEIGHT + 2, 'peer'),
   ];
 }

@@ -18,17 +18,24 @@ const delayColumns = (percentile) => [
   ['range', (result) => range(delayAt(result, percentile / 100))],
 ];
 
+const CPU = [
+  ['CPU µs/record', median('cpuUsPerRecord')],
+  ['range', spread('cpuUsPerRecord')],
+  ['peak MB', most('peakMb')],
+  ['busy', share('coreShare')],
+];
+const BACKLOG = [
+  ['records/s', median('recordsPerSecond')],
+  ['range', spread('recordsPerSecond')],
+  ['MB/s', median('mbPerSecond')],
+  ...CPU,
+  ['hub busy', share('hubCoreShare')],
+];
+
 const COLUMNS = {
-  backlog: [
-    ['records/s', median('recordsPerSecond')],
-    ['range', spread('recordsPerSecond')],
-    ['MB/s', median('mbPerSecond')],
-    ['CPU µs/record', median('cpuUsPerRecord')],
-    ['range', spread('cpuUsPerRecord')],
-    ['peak MB', most('peakMb')],
-    ['busy', share('coreShare')],
-    ['hub busy', share('hubCoreShare')],
-  ],
+  steady: BACKLOG,
+  cold: BACKLOG,
+  paced: [...CPU, ...delayColumns(99)],
   state: [
     ['commit KB', inKb('commitBytes')],
     ['its keys KB', inKb('changedBytes')],
@@ -38,52 +45,40 @@ const COLUMNS = {
     ['range', spread('restartMs')],
     ['peak MiB', most('peakMib')],
   ],
-  edits: [
-    ['CPU µs/record', median('cpuUsPerRecord')],
-    ['range', spread('cpuUsPerRecord')],
-  ],
   latency: [...delayColumns(50), ...delayColumns(99)],
   idle: [['% of a core', ({ runs }) => figure(100 * runs[0].coreShare)]],
 };
 
-export function describeSetting({
-  cpu,
-  cores,
-  loadAverage,
-  node,
-  libraries,
-  hub,
-  lingerMs,
-  scale,
-  coolDown,
-  isProfiled,
-}) {
+export function describeSetting({ cpu, cores, loadAverage, node, libraries, hub, lingerMs, scale, seed, isProfiled }) {
   return [
-    `rxhub ${libraries.rxhub} on Node ${node}, against ${hub}, with a linger of ${lingerMs} ms`,
+    `rxhub ${libraries.rxhub} on Node ${node}, against ${hub}, with a linger of ${lingerMs} ms and seed ${seed}`,
     `${cores} cores of ${cpu}. Figures are medians, and ranges run from the least round to the greatest.`,
     loadAverage > cores / 2 && `The machine is busy (load ${loadAverage.toFixed(1)}), so the figures will be noisy.`,
     scale < 1 && `Runs are ${scale} of their usual size, so fixed costs weigh more.`,
-    coolDown && 'V8 may discard compiled code while a relay waits for its turn.',
     isProfiled && 'rxhub runs under the profiler, which slows it.',
   ]
     .filter(Boolean)
     .join('\n');
 }
 
-export function describeWorkload({ name, title, measure, results }) {
+export function describeWorkload({ name, title, measure, results, seconds }) {
   const columns = COLUMNS[measure];
   const rows = results.map((result) => [
     result.title,
     ...(result.state === 'measured' ? columns.map(([, cell]) => cell(result)) : [result.state]),
   ]);
   const notes = results.flatMap((result) => notesOn(result, measure).map((note) => `  * ${result.title}: ${note}`));
-  return [`${title} (${name})`, table([['', ...columns.map(([heading]) => heading)], ...rows]), ...notes].join('\n');
+  return [
+    `${title} (${name}, ${Math.round(seconds)} s)`,
+    table([['', ...columns.map(([heading]) => heading)], ...rows]),
+    ...notes,
+  ].join('\n');
 }
 
 function notesOn(result, measure) {
   if (result.state !== 'measured') return [result.reason];
   const [hub, relay] = ['hubCoreShare', 'coreShare'].map((name) => summaryOf(result, name).median);
-  const isHubBound = measure === 'backlog' && (hub >= SATURATED || hub > relay);
+  const isHubBound = COLUMNS[measure] === BACKLOG && (hub >= SATURATED || hub > relay);
   return [
     isHubBound && 'the hub was the bottleneck, so records/s is a lower bound.',
     result.otlpBytesPerRecord && `exported ${figure(result.otlpBytesPerRecord)} bytes of OTLP a record.`,

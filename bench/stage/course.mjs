@@ -1,83 +1,96 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { tally } from '../statistics.mjs';
-import { Logs } from './logs.mjs';
 import { Readings, TimedReadings } from './readings.mjs';
+import { Traffic } from './traffic.mjs';
 
 const STALL_MS = 60_000;
-const LOADS = { logs: Logs, readings: Readings, 'timed-readings': TimedReadings };
+const LOADS = { traffic: Traffic, readings: Readings, 'timed-readings': TimedReadings };
 
 /**
- * One relay's input and output, and the run that is passing between them.
+ * One relay's input and output, and the runs that pass between them.
  *
  * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (events, ever),
- * `take()` (the output since the last call), `hubCpuUs()`, `pollMs`, `close()`, and `showsKeys` if events have a `partitionKey`.
- * A load has `unit`, `messages(range)`, `outputCount(range)` and `verify(range, events, isLabelled)`.
+ * `take()` (the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
+ * A load has `unit`, `recordBytes`, `messages(range)`, `outputCount(range)` and `verify(range, events, isLabelled)`.
  */
 export class Course {
-  #range = { first: 0, count: 0 };
-  /** The events that the output is to hold once this run is over, and those of them that this run makes. */
-  #due = { ever: 0, now: 0 };
-  #sentAtMs = [];
+  /** How many records have been published. */
+  #published = 0;
+  /** How many of those have been verified. */
+  #verified = 0;
+  /** How many events the output is to hold once the current run is over. */
+  #due = 0;
+  /** For the latest trickle, by the number of each message. */
+  #sentAtMs = new Map();
   #isOpen = true;
 
   constructor(venue, shape) {
-    this.isLabelled = venue.showsKeys && shape.routing !== 'client';
+    this.isLabelled = shape.routing !== 'client';
     this.venue = venue;
-    this.records = new LOADS[shape.load ?? 'logs'](shape);
+    this.records = new LOADS[shape.load ?? 'traffic'](shape);
   }
 
   /** Publishes a backlog. Resolves to its size, which is a multiple of the load's unit. */
   async load(count) {
-    await this.venue.publish(this.records.messages(this.#begin(count)));
+    const range = this.#begin(count);
+    await this.venue.publish(this.records.messages(range));
     // Or the hub would collect the generator's garbage during the timed run.
     globalThis.gc();
-    return this.#range.count;
+    return range.count;
   }
 
-  /** Publishes one message at a time, on a schedule that a slow relay cannot hold back. */
+  /** Publishes one message at a time, on a schedule that a slow relay cannot hold back. Resolves as `load` does. */
   async trickle(count, perSecond) {
-    const { first } = this.#begin(count);
-    const { perMessage } = this.records;
+    const range = this.#begin(count);
+    const { unit } = this.records;
     // Or the hub would stop in mid-round to collect what the last verification left.
     globalThis.gc();
     const startMs = performance.now();
-    for (let sent = 0; sent < count; sent += perMessage) {
-      await sleep(Math.max(0, startMs + (sent * 1000) / perSecond - performance.now()));
-      const messages = this.records.messages({ first: first + sent, count: perMessage });
-      this.#sentAtMs.push(Date.now());
+    for (let sent = 0; sent < range.count && this.#isOpen; sent += unit) {
+      const earlyMs = startMs + (sent * 1000) / perSecond - performance.now();
+      if (earlyMs > 0) await sleep(earlyMs);
+      const messages = this.records.messages({ first: range.first + sent, count: unit });
+      this.#sentAtMs.set((range.first + sent) / unit, Date.now());
       await this.venue.publish(messages);
     }
+    return range.count;
   }
 
-  /** Resolves once the output holds as many events as the run is to make. */
+  /** Expects all that was ever published once more, from a relay that starts at the beginning. */
+  rewind() {
+    this.#verified = 0;
+    this.#due += this.records.outputCount(this.#unverified);
+  }
+
+  /** Resolves once the output holds as many events as are due, to the CPU time that the hub took meanwhile. */
   async finish() {
-    const { ever, now } = this.#due;
     const cpuBeforeUs = this.venue.hubCpuUs();
-    let progress = { delivered: -1 };
+    let progress = { missing: Number.POSITIVE_INFINITY };
     while (this.#isOpen) {
-      const delivered = (await this.venue.delivered()) - (ever - now);
-      if (delivered >= now) break;
-      if (delivered > progress.delivered) progress = { delivered, atMs: Date.now() };
-      if (Date.now() - progress.atMs > STALL_MS) throw new Error(`Stalled at ${delivered} of ${now} events.`);
+      const missing = this.#due - (await this.venue.delivered());
+      if (missing <= 0) break;
+      if (missing < progress.missing) progress = { missing, atMs: Date.now() };
+      if (Date.now() - progress.atMs > STALL_MS) throw new Error(`Stalled with ${missing} events to go.`);
       await sleep(this.venue.pollMs);
     }
     return this.venue.hubCpuUs() - cpuBeforeUs;
   }
 
-  /** Verifies the run's output, and resolves to what else it shows. */
+  /** Verifies the output of the runs since the last call, and resolves to what else it shows. */
   async inspect() {
-    const events = await this.venue.take(this.records);
-    this.records.verify(this.#range, events, this.isLabelled);
+    const events = await this.venue.take();
+    this.records.verify(this.#unverified, events, this.isLabelled);
+    this.#verified = this.#published;
     return {
       tracedEvents: events.filter(({ properties }) => properties?.traceparent).length,
       storedBytes: meanStoredBytes(events),
-      ...(this.#sentAtMs.length > 0 && this.#latency(events)),
+      ...(this.#sentAtMs.size > 0 && { delaysMs: this.#delaysOf(events) }),
     };
   }
 
   /** A late repeat shows in the next run's output, but the last run has no next. */
   async checkNoMore() {
-    const extra = (await this.venue.delivered()) - this.#due.ever;
+    const extra = (await this.venue.delivered()) - this.#due;
     if (extra > 0) throw new Error(`${extra} events came after the last run was complete.`);
   }
 
@@ -86,19 +99,24 @@ export class Course {
     return this.venue.close();
   }
 
-  #begin(count) {
-    const { unit } = this.records;
-    this.#range = { first: this.#range.first + this.#range.count, count: Math.ceil(count / unit) * unit };
-    const now = this.records.outputCount(this.#range);
-    this.#due = { ever: this.#due.ever + now, now };
-    this.#sentAtMs = [];
-    return this.#range;
+  get #unverified() {
+    return { first: this.#verified, count: this.#published - this.#verified };
   }
 
-  #latency(events) {
-    const messageOf = (body) => Math.floor((this.records.idOf(body) - this.#range.first) / this.records.perMessage);
-    const delays = events.map(({ body, enqueuedTime }) => enqueuedTime - this.#sentAtMs[messageOf(body)]);
-    return { delaysMs: tally(delays) };
+  #begin(count) {
+    const { unit } = this.records;
+    const range = { first: this.#published, count: Math.ceil(count / unit) * unit };
+    this.#published += range.count;
+    this.#due += this.records.outputCount(range);
+    this.#sentAtMs.clear();
+    return range;
+  }
+
+  #delaysOf(events) {
+    const delays = events.map(
+      ({ body, enqueuedTime }) => enqueuedTime - this.#sentAtMs.get(this.records.messageOf(body)),
+    );
+    return tally(delays.filter(Number.isFinite));
   }
 }
 

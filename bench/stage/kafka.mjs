@@ -1,6 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { cpuUsOf } from '../../dist/cli/bench/harness/usage.js';
 import { startKafka } from '../../test/helpers/kafka.mjs';
+import { KafkaLog } from './kafka-log.mjs';
+
+/** The endpoint refuses a request of about 1 MB. */
+const MAX_REQUEST_BYTES = 900_000;
+const MAX_REQUEST_EVENTS = 1000;
 
 let starting;
 
@@ -12,63 +17,48 @@ export async function stopKafka() {
 }
 
 /** Two topics on the one broker, which starts when it is first needed. */
-export async function openKafka({ partitions, perRequest, timestampType = 'LogAppendTime' }) {
-  starting ??= startKafka({ optimize: true, heapMb: 1024 });
+export async function openKafka({ partitions, timestampType = 'LogAppendTime' }) {
+  starting ??= startKafka({ optimize: true, heapMb: 1024, properties: { 'log.segment.delete.delay.ms': 0 } });
   const broker = await starting;
   const input = await broker.createTopic(partitions, undefined, { 'message.timestamp.type': timestampType });
   const output = await broker.createTopic(partitions);
-  const admin = broker.client.admin();
-  const reader = randomUUID();
-  let taken = 0;
+  const logs = Array.from({ length: partitions }, (_, partition) => new KafkaLog(broker.dataFolder, output, partition));
+  const { connectionString, brokers, tls } = broker.options;
+  const kafka = { brokers, kafkajs: broker.kafkajsConfig, java: broker.javaConfig, group: randomUUID() };
 
-  const delivered = async () => {
-    await admin.connect();
-    return (await admin.fetchTopicOffsets(output)).reduce((sum, { high }) => sum + Number(high), 0);
-  };
   return {
-    address: {
-      input,
-      output,
-      kafka: { rxhub: broker.options, kafkajs: broker.kafkajsConfig, java: broker.javaConfig, group: randomUUID() },
-    },
-    pollMs: 15,
-    showsKeys: true,
+    address: { connectionString, input, output, ca: tls.ca, kafka },
+    pollMs: 5,
     hubCpuUs: () => cpuUsOf(broker.pid),
     publish: (byPartition) =>
-      broker.producer(async (producer) => {
-        for (const [partition, bodies] of byPartition.entries()) {
-          const messages = bodies.map((body) => ({ partition, ...(Buffer.isBuffer(body) ? { value: body } : body) }));
-          while (messages.length > 0) {
-            await producer.send({ topic: input, messages: messages.splice(0, perRequest) });
-          }
-        }
-      }),
-    delivered,
-    async take() {
-      const end = await delivered();
-      // An idle kafkajs connection spins, and would take CPU from the next relay's run.
-      await admin.disconnect();
-      const events = await read(broker.client.consumer({ groupId: reader, maxWaitTimeInMs: 10 }), output, end - taken);
-      taken = end;
-      return events;
+      broker.producer((producer) =>
+        Promise.all(
+          byPartition.map(async (bodies, partition) => {
+            for (const messages of requestsOf(bodies, partition)) await producer.send({ topic: input, messages });
+          }),
+        ),
+      ),
+    delivered: () => logs.reduce((sum, log) => sum + log.count(), 0),
+    take: () => logs.flatMap((log) => log.take()),
+    async close() {
+      for (const log of logs) log.close();
+      // Or the kernel would write their gigabytes to disk during the next workload.
+      await broker.admin((admin) => admin.deleteTopics({ topics: [input, output] }));
     },
-    close: () => admin.disconnect(),
   };
 }
 
-/** The group's offsets make each call go on from the last. */
-async function read(consumer, topic, count) {
-  const events = [];
-  await consumer.subscribe({ topic, fromBeginning: true });
-  await new Promise((resolve, reject) => {
-    consumer.on(consumer.events.CRASH, ({ payload }) => reject(payload.error));
-    consumer.on(consumer.events.FETCH_START, () => events.length >= count && resolve());
-    const eachBatch = async ({ batch }) => {
-      for (const { key, value } of batch.messages) {
-        events.push({ body: value, partitionKey: key?.toString(), partitionId: batch.partition });
-      }
-    };
-    consumer.run({ eachBatch }).catch(reject);
-  }).finally(() => consumer.disconnect());
-  return events;
+function* requestsOf(bodies, partition) {
+  let messages = [];
+  let bytes = 0;
+  for (const body of bodies) {
+    const message = Buffer.isBuffer(body) ? { partition, value: body } : { partition, ...body };
+    if (bytes + message.value.length > MAX_REQUEST_BYTES || messages.length === MAX_REQUEST_EVENTS) {
+      yield messages;
+      [messages, bytes] = [[], 0];
+    }
+    messages.push(message);
+    bytes += message.value.length;
+  }
+  if (messages.length > 0) yield messages;
 }

@@ -1,22 +1,38 @@
 import { startLocalHub } from 'rxhub/testing';
 import { ownCpuUs } from '../../dist/cli/bench/harness/usage.js';
+import { makeCertificates } from '../../test/helpers/certificates.mjs';
 
-export async function openLocalHub({ partitions, confirmDelayMs }) {
-  // Runs are forgotten once verified, and nothing may age out before that.
-  const hub = await startLocalHub({ hubs: { in: partitions, out: partitions }, maxRetainedBytes: 2 ** 40 });
+let certificates;
+
+export async function openLocalHub({ partitions, confirmDelayMs, tls, isReread }) {
+  if (tls) certificates ??= makeCertificates();
+  const hub = await startLocalHub({
+    hubs: { in: partitions, out: partitions },
+    // Runs are forgotten once verified, and nothing may age out before that.
+    maxRetainedBytes: 2 ** 40,
+    tls: tls && { cert: certificates.server.cert, key: certificates.server.key },
+  });
   if (confirmDelayMs) hub.faults.delayConfirms(confirmDelayMs, { hub: 'out' });
+  const { connectionString } = hub;
   return {
-    address: { connectionString: hub.connectionString, input: 'in', output: 'out', sinceMs: Date.now() - 1000 },
+    address: {
+      connectionString,
+      input: 'in',
+      output: 'out',
+      sinceMs: Date.now() - 1000,
+      ca: tls && certificates.ca.cert,
+    },
     pollMs: 2,
-    showsKeys: true,
     hubCpuUs: ownCpuUs,
     publish(byPartition) {
-      for (const [index, bodies] of byPartition.entries()) hub.publish('in', bodies, { partitionId: String(index) });
+      for (const [index, bodies] of byPartition.entries()) {
+        if (bodies.length > 0) hub.publish('in', bodies, { partitionId: String(index) });
+      }
     },
     delivered: () => hub.count('out'),
     take() {
       const events = hub.events('out');
-      hub.ageOut('in');
+      if (!isReread) hub.ageOut('in');
       hub.ageOut('out');
       return events;
     },

@@ -6,9 +6,8 @@ import { Course } from './course.mjs';
 import { openKafka, stopKafka } from './kafka.mjs';
 import { openLocalHub } from './local-hub.mjs';
 import { openNamespace } from './namespace.mjs';
-import { openPipe } from './pipe.mjs';
 
-const VENUES = { amqp: openLocalHub, kafka: openKafka, tcp: openPipe, namespace: openNamespace };
+const VENUES = { amqp: openLocalHub, kafka: openKafka, namespace: openNamespace };
 
 const courses = new Map();
 const collectors = new Map();
@@ -16,12 +15,14 @@ const collectors = new Map();
 const calls = {
   async open(id, venueName, settings) {
     const venue = await VENUES[venueName](settings);
-    courses.set(id, new Course(venue, { ...settings, partitions: venue.partitions ?? settings.partitions }));
+    const course = new Course(venue, { ...settings, partitions: venue.partitions ?? settings.partitions });
+    courses.set(id, course);
     if (settings.tracing) collectors.set(id, await startCollector());
-    return { ...venue.address, otlpUrl: collectors.get(id)?.url };
+    return { ...venue.address, recordBytes: course.records.recordBytes, otlpUrl: collectors.get(id)?.url };
   },
   load: (id, count) => courses.get(id).load(count),
   trickle: (id, count, perSecond) => courses.get(id).trickle(count, perSecond),
+  rewind: (id) => courses.get(id).rewind(),
   finish: (id) => courses.get(id).finish(),
   inspect: (id) => courses.get(id).inspect(),
   forget: (id) => void courses.get(id).venue.take(),

@@ -23,7 +23,6 @@ export async function openNamespace({ connectionString, input, output }) {
       sinceMs: Math.max(0, ...inputs.map(({ lastEnqueuedOnUtc }) => Number(lastEnqueuedOnUtc))) + 1,
     },
     pollMs: 100,
-    showsKeys: true,
     hubCpuUs: () => Number.NaN,
     publish: (byPartition) =>
       Promise.all(byPartition.map((bodies, at) => sendAll(producer, bodies, { partitionId: inputs[at].partitionId }))),

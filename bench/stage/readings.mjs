@@ -14,6 +14,7 @@ export class Readings {
   constructor({ keys, partitions, scale }) {
     this.devices = Math.ceil(keys * scale);
     this.partitions = partitions;
+    this.recordBytes = Readings.prototype.message.call(this, 0).length;
   }
 
   /** The `count` readings from `first` on, as a list for each partition. */

@@ -1,5 +1,6 @@
-import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { expect, onTestFinished, test } from 'vitest';
 import { startLocalHub } from '../../src/testing/index.js';
 import { temporaryFolder } from '../helpers/process.js';
@@ -10,27 +11,32 @@ const SECRET = 'RXHUB_BENCH_CONNECTION_STRING';
 test('it measures the peers that can run, and names those that cannot', async () => {
   const folder = temporaryFolder();
   const svg = join(folder, 'chart.svg');
-  const args = ['--workloads', 'logs,kafka', '--svg', svg, '--profile', folder];
+  const args = ['--workloads', 'logs,cold-logs,kafka-iot', '--svg', svg, '--profile', folder];
   const { code, stdout, report, states } = await bench(args, { PATH: process.platform === 'linux' ? folder : '/bin' });
 
   expect(code, stdout).toBe(0);
   expect(states()).toEqual({
     'logs.rxhub': 'measured',
-    'logs.js': 'measured',
+    'logs.go': 'not run',
     'logs.java': 'not run',
-    'logs.python': 'not run',
-    'logs.tcp': 'measured',
-    'kafka.rxhub': 'not run',
-    'kafka.kafkajs': 'not run',
+    'logs.js': 'measured',
+    'cold-logs.rxhub': 'measured',
+    'cold-logs.go': 'not run',
+    'cold-logs.js': 'measured',
+    'kafka-iot.rxhub': 'not run',
+    'kafka-iot.franz': 'not run',
   });
   expect(report().workloads[0].results[0].runs).toMatchObject([{ records: 1000, cpuUsPerRecord: expect.any(Number) }]);
   expect(stdout).toContain('Java SDK: needs a JDK and Maven');
-  expect(stdout).toMatch(/JS SDK CPU ÷ ours +[\d.]+× +≥ 6× +(met|missed)/);
-  expect(readFileSync(svg, 'utf8').match(/class="(ours|peer)"/g)).toHaveLength(3);
+  expect(stdout).toContain('Go SDK: needs Go 1.26');
+  expect(stdout).toMatch(/Logs: JS SDK ÷ ours +[\d.]+× +≥ 10× +(met|missed)/);
+  expect(readFileSync(svg, 'utf8').match(/class="(ours|peer)"/g)).toHaveLength(4);
   // Which functions a sampler catches in so short a run is chance.
-  const profile = JSON.parse(readFileSync(join(folder, 'logs.rxhub.cpuprofile'), 'utf8'));
-  expect(profile.nodes[0].callFrame.functionName).toBe('(root)');
-  expect(profile.samples).not.toHaveLength(0);
+  for (const name of ['logs', 'cold-logs']) {
+    const profile = JSON.parse(readFileSync(join(folder, `${name}.rxhub.cpuprofile`), 'utf8'));
+    expect(profile.nodes[0].callFrame.functionName).toBe('(root)');
+    expect(profile.samples).not.toHaveLength(0);
+  }
 });
 
 test('relays take turns on one pair of the user’s hubs, and leave alone what those held', async () => {
@@ -43,16 +49,35 @@ test('relays take turns on one pair of the user’s hubs, and leave alone what t
 
   expect(code, stdout).toBe(0);
   expect(states()).toEqual({ 'client-keys.rxhub': 'measured', 'client-keys.buffered': 'measured' });
-  expect(hub.count('to')).toBe(2 + (3 + 1 + 1 + 1) * 1000);
+  // Each relay's warm-up, lead-in and round.
+  expect(hub.count('to')).toBe(2 + (1000 + 300 + 1000) + (150 + 50 + 150));
   expect(stdout + JSON.stringify(report())).not.toContain('SAS_KEY_VALUE');
 });
 
-test('another checkout takes turns with this one', async () => {
-  const { code, stdout, states } = await bench(['--workloads', 'small', '--peers', 'tcp', '--against', '.']);
+test('another checkout takes turns with this one, and a cold start reads its backlog anew in each round', async () => {
+  const args = ['--workloads', 'cold-logs', '--peers', 'rxhub', '--rounds', '2', '--against', '.'];
+  const { code, stdout, report } = await bench(args);
   expect(code, stdout).toBe(0);
-  expect(states()).toEqual({ 'small.rxhub': 'measured', 'small.rxhub-other': 'measured' });
-  const missing = await bench(['--workloads', 'small', '--peers', 'tcp', '--against', temporaryFolder()]);
-  expect(missing.states()).toEqual({ 'small.rxhub': 'measured', 'small.rxhub-other': 'failed' });
+  const runs = [{ records: 2000 }, { records: 2000 }];
+  expect(report().workloads[0].results).toMatchObject(['rxhub', 'rxhub-other'].map((name) => ({ name, runs })));
+});
+
+test('a relay that alters its records gives no figure, and fails the bench', async () => {
+  const checkout = temporaryFolder();
+  mkdirSync(join(checkout, 'dist'));
+  symlinkSync(resolve('node_modules'), join(checkout, 'node_modules'));
+  writeFileSync(join(checkout, 'package.json'), JSON.stringify({ name: 'rxhub', exports: './dist/index.mjs' }));
+  const real = JSON.stringify(pathToFileURL(resolve('dist/index.js')));
+  const altering = `import * as real from ${real};
+    export * from ${real};
+    export const groupByKey = (key) => (records) => records.pipe(real.setFields({ '$.Level': 5 }), real.groupByKey(key));`;
+  writeFileSync(join(checkout, 'dist/index.mjs'), altering);
+
+  const { code, stdout, states } = await bench(['--workloads', 'sign-ins', '--peers', 'rxhub', '--against', checkout]);
+
+  expect(code).toBe(1);
+  expect(states()).toEqual({ 'sign-ins.rxhub': 'measured', 'sign-ins.rxhub-other': 'failed' });
+  expect(stdout).toMatch(/rxhub \(other\): Record \d+ was altered/);
 });
 
 test('a relay that fails gives no figure, and fails the bench', async () => {
@@ -60,7 +85,7 @@ test('a relay that fails gives no figure, and fails the bench', async () => {
   onTestFinished(() => hub.close());
   hub.faults.rejectSends('amqp:invalid-field', { hub: 'out' });
 
-  const args = ['--workloads', 'small', '--peers', 'tcp', '--hubs', 'in:out'];
+  const args = ['--workloads', 'iot', '--peers', 'rxhub', '--hubs', 'in:out'];
   const { code, stdout, report } = await bench(args, { [SECRET]: hub.connectionString });
 
   expect(code).toBe(1);
@@ -69,7 +94,7 @@ test('a relay that fails gives no figure, and fails the bench', async () => {
 });
 
 test.each([
-  [['--workloads', 'log'], 'Choose from: logs, keys'],
+  [['--workloads', 'log'], 'Choose from: logs, sign-ins'],
   [['--rounds', '0'], 'a whole number above 0'],
   [['--hubs', 'in:in'], 'no hub named twice'],
   [['--hubs', 'in:out'], SECRET],

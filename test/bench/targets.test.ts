@@ -4,21 +4,20 @@ import { judge } from '../../bench/targets.mjs';
 const row = (name, costs) => ({
   name,
   state: 'measured',
-  runs: costs.map((cpuUsPerRecord) => ({ cpuUsPerRecord, peakMb: 100 })),
+  runs: costs.map((cpuUsPerRecord) => ({ cpuUsPerRecord })),
 });
 
 test('a target is judged on the median of the ratios within each round', () => {
   const results = [
     row('rxhub', [5, 10, 20]),
-    row('js', [35, 50, 160]),
-    row('tcp', [0.5, 1, 2]),
+    row('js', [55, 90, 240]),
+    row('go', [12, 15, 30]),
     { name: 'java', state: 'not run', runs: [] },
   ];
   expect(judge([{ name: 'logs', results }], { lingerMs: 20 })).toMatchObject([
-    { atLeast: 6, value: { median: 7, min: 5, max: 8 }, verdict: 'met', isProvisional: true },
-    { atLeast: 1.25, verdict: 'not measured' },
-    { atMost: 8, value: { median: 10 }, verdict: 'missed' },
-    { atMost: 1, value: { median: 1 }, verdict: 'met' },
+    { atLeast: 2, value: { median: 1.5 }, verdict: 'missed' },
+    { verdict: 'not measured' },
+    { atLeast: 10, value: { median: 11, min: 9, max: 12 }, verdict: 'met', isProvisional: true },
   ]);
 });
 

@@ -57,6 +57,8 @@ export async function startKafka({ heapMb = 384, optimize = false, advertisedPor
     key,
     connectionString,
     certificates,
+    /** Where its partitions' logs are. */
+    dataFolder: join(folder, 'data'),
     /** It has Kafka's Java client too. */
     classpath,
     /** For `fromEventHubs` and `toEventHubs`, beside `eventHub`. */

@@ -1,9 +1,9 @@
-// Java and Python libraries, and other releases of Node, for tests and the bench. Each is fetched once, and kept in the
-// user's cache folder.
+// Java and Python libraries, Go programs and other releases of Node, for tests and the bench. Each is fetched or built
+// once, and kept in the user's cache folder.
 import { execFile, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, writeSync } from 'node:fs';
-import { mkdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -15,18 +15,25 @@ const UNPACK = 'org.apache.maven.plugins:maven-dependency-plugin:3.8.1:unpack';
 const PROBES = {
   java: ['javac -version', 'mvn --version'],
   python: ['python3 -m ensurepip --version'],
+  // This package came with Go 1.26.
+  go: ['go list crypto/hpke'],
   conda: ['micromamba --version'],
 };
+/** The validating JSON decoder is an experiment in Go 1.26. */
+const GO_SETTINGS = { GOEXPERIMENT: 'jsonv2', CGO_ENABLED: '0' };
 
-/**
- * Whether `'java'` (a JDK and Maven), `'python'` or `'conda'` (micromamba) is installed. If not, it says that `purpose`
- * is left out, and under CI=true it throws.
- */
-export function hasToolchain(name, purpose) {
-  const failed = PROBES[name].find((probe) => {
+const failedProbe = (name) =>
+  PROBES[name].find((probe) => {
     const [command, ...args] = probe.split(' ');
     return spawnSync(command, args, { stdio: 'ignore' }).status !== 0;
   });
+
+/** Whether `'java'` (a JDK and Maven), `'python'`, `'go'` (1.26 or later) or `'conda'` (micromamba) is installed. */
+export const isInstalled = (name) => failedProbe(name) === undefined;
+
+/** As `isInstalled`. If not, it says that `purpose` is left out, and under CI=true it throws. */
+export function hasToolchain(name, purpose) {
+  const failed = failedProbe(name);
   if (failed === undefined) return true;
   const message = `NOT RUN: ${purpose}, because \`${failed}\` fails on this machine.`;
   if (process.env.CI === 'true') throw new Error(message);
@@ -65,6 +72,19 @@ export async function pythonWith(packages) {
   return interpreterIn(folder);
 }
 
+/** Resolves to a folder with the programs of the Go module in `module`, as its files are now. */
+export async function goPrograms(module) {
+  const digest = createHash('sha256');
+  for (const name of (await readdir(module, { recursive: true })).sort()) {
+    if (/\.(go|mod|sum)$/.test(name)) digest.update(name).update(await readFile(join(module, name)));
+  }
+  return cached('go', [digest.digest('hex')], (target) => go(module, 'build', '-o', target, './...'));
+}
+
+/** Runs the `go` command in `module`. With `-trimpath`, checkouts share what they compile. */
+export const go = (module, command, ...args) =>
+  run('go', [command, '-trimpath', '-buildvcs=false', ...args], module, GO_SETTINGS);
+
 /** Resolves to conda-forge's build of this major version of Node. */
 export async function nodeFromConda(major) {
   const spec = `nodejs=${major}`;
@@ -95,9 +115,9 @@ async function cached(kind, names, fill) {
   }
 }
 
-async function run(command, args, cwd) {
+async function run(command, args, cwd, settings = {}) {
   try {
-    await promisify(execFile)(command, args, { cwd, maxBuffer: 2 ** 26 });
+    await promisify(execFile)(command, args, { cwd, env: { ...process.env, ...settings }, maxBuffer: 2 ** 26 });
   } catch (error) {
     // Maven reports on stdout, which the error's own message leaves out.
     throw new Error(`${error.message}\n${error.stdout}`, { cause: error });

@@ -2,7 +2,7 @@ import { readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
-import { Contender } from './contender.mjs';
+import { Contender } from './steady.mjs';
 
 /** Many times what a compaction takes between two of its files. */
 const REST_MS = 1000;
@@ -14,13 +14,14 @@ export class StateContender extends Contender {
   #filling;
 
   async warmUp() {
+    this.launch();
     await this.#publish(this.settings.keys);
     await this.#awaitCommit();
     this.#filling = await this.#strain();
   }
 
   /** A crash and a restart, then a commit of a few keys, and then a change to every key, which checks each. */
-  async state(round) {
+  async measure(round) {
     const { keys, changedKeys } = this.settings;
     const restartMs = await this.#restart();
     await this.startProfile();
@@ -37,14 +38,14 @@ export class StateContender extends Contender {
 
     const actorBytes = await this.relay.ask('actor-bytes');
     const strains = [await this.#strain(), ...(round === 0 ? [this.#filling] : [])];
-    this.result.runs.push({
+    return {
       commitBytes,
       changedBytes: changed * actorBytes,
       allBytes: all * actorBytes,
       restartMs,
       longestPauseMs: Math.max(...strains.map(({ longestPauseMs }) => longestPauseMs)),
       peakMib: Math.max(...strains.map(({ peakMib }) => peakMib)),
-    });
+    };
   }
 
   /** Resolves to the time from starting a process to the first record that reaches an actor. */
