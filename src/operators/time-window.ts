@@ -9,8 +9,9 @@ import { timeOf } from '../records/time.js';
 import { RxhubError } from '../support/errors.js';
 import { replaceable } from '../support/host.js';
 import { callback, invalidOption, parseOptions } from '../support/options.js';
+import { OpenWindows, type StoredWindow, Window } from './stateful/open-windows.js';
 import { requireKey, spanMs, statefulStep, stepName } from './stateful/stateful-step.js';
-import type { Behaviour, Turn } from './stateful/turn.js';
+import type { Behaviour, StateForm, Turn } from './stateful/turn.js';
 import type { RecordOperator } from './step.js';
 
 export interface TimeWindowOptions<T, S> {
@@ -47,8 +48,6 @@ export interface WindowResult<S> {
 const OWNER = 'timeWindow';
 const MAX_AHEAD_MS = 3_600_000;
 const MAX_OVERLAP = 1000;
-/** How many of a key's windows may be moved for each that is emitted. */
-const MAX_MOVED = 1000;
 /** In a file nothing is late, so a window waits longer than the clock can run. */
 const FILE_LATENESS_MS = 1e15;
 
@@ -92,16 +91,18 @@ function requireOneShape<T, S>({ sizeMs, hopMs, gapMs, time, maxLatenessMs, merg
   }
 }
 
-type Window<S> = [start: number, end: number, value: S];
-
-/** A key's state is its open windows, in order. Each has a timer, which is named for its start. */
-class Windows<T, S> implements Behaviour<T, Window<S>[]> {
+/** A key's state is its open windows. Each has a timer, which is named for its start. */
+class Windows<T, S> implements Behaviour<T, OpenWindows<S>> {
   readonly name: string;
   readonly kind = 'timeWindow';
   readonly shape: Behaviour<T, unknown>['shape'];
   readonly version: number = 1;
   readonly lagMs: number;
   readonly keyOf: typeof requireKey = requireKey;
+  readonly form: StateForm<OpenWindows<S>> = {
+    pack: ({ stored }) => stored,
+    unpack: (stored) => OpenWindows.from(stored as StoredWindow<S>[]),
+  };
   readonly #ownTime: ((value: T, delivery: Delivery<T>) => unknown) | undefined;
 
   constructor(private readonly settings: TimeWindowOptions<T, S>) {
@@ -116,7 +117,7 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
     this.#ownTime = typeof time === 'string' ? (value) => path && valueAt(value, path) : time;
   }
 
-  onRecord(turn: Turn<Window<S>[]>, record: TrackedRecord<T>): undefined {
+  onRecord(turn: Turn<OpenWindows<S>>, record: TrackedRecord<T>): undefined {
     const { sizeMs, hopMs, gapMs = 0, maxLatenessMs = 0 } = this.settings;
     const enqueued = record.ticket?.time ?? turn.time;
     const time = this.#ownTime ? this.#read(this.#ownTime(record.value, record), enqueued) : enqueued;
@@ -128,23 +129,24 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
         late: `It is late: its own time is ${enqueued - time} ms before its enqueued time, past maxLatenessMs.`,
       };
     } else if (sizeMs === undefined) this.#addToSession(turn, record.value, time, gapMs);
-    else this.#addToFixed(turn, record.value, time, sizeMs, hopMs ?? sizeMs);
+    else if (hopMs === undefined || hopMs === sizeMs) this.#addToTumbling(turn, record.value, time, sizeMs);
+    else this.#addToHopping(turn, record.value, time, sizeMs, hopMs);
   }
 
-  onTimer(turn: Turn<Window<S>[]>, name: string): undefined {
-    const windows = turn.state ?? [];
-    const index = firstFrom(windows, Number(name));
-    const [start, end, value] = windows[index] as Window<S>;
+  onTimer(turn: Turn<OpenWindows<S>>, name: string): undefined {
+    const windows = turn.state as OpenWindows<S>;
+    const window = windows.at(Number(name)) as Window<S>;
+    const { start, end, value } = window;
     // It was set under a shorter maxLatenessMs.
     if (this.#dueAt(turn, end) > turn.time) return void turn.setTimer(name, this.#dueAt(turn, end));
-    remove(windows, index);
-    turn.isStopped = windows.length === 0;
+    windows.remove(window);
+    turn.isStopped = windows.isEmpty;
     turn.outputTime = end - 1;
     turn.emit({ key: turn.key, start: new Date(start), end: new Date(end), value } satisfies WindowResult<S>);
   }
 
-  view(windows: Window<S>[]): Omit<WindowResult<S>, 'key'>[] {
-    return windows.filter(isOpen).map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
+  view({ stored }: OpenWindows<S>): Omit<WindowResult<S>, 'key'>[] {
+    return stored.map(([start, end, value]) => ({ start: new Date(start), end: new Date(end), value }));
   }
 
   #read(given: unknown, enqueued: number): number {
@@ -158,53 +160,67 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
     });
   }
 
-  #addToFixed(turn: Turn<Window<S>[]>, value: T, time: number, sizeMs: number, hopMs: number): void {
-    const windows = turn.state ?? [];
-    const lastStart = Math.floor(time / hopMs) * hopMs;
-    const newest = windows[windows.length - 1];
-    // Most records end here.
-    if (sizeMs === hopMs && newest?.[0] === lastStart) {
-      newest[2] = this.#reduce(newest, value, turn.key, time);
-      return;
-    }
-    let start = (Math.floor((time - sizeMs) / hopMs) + 1) * hopMs;
-    for (; start <= lastStart && start + sizeMs - 1 <= turn.step.closedThrough; start += hopMs) turn.fate = BEHIND;
-    const first = firstFrom(windows, start);
-    // All are reduced before any is changed, so that a throw costs the record in each of them.
-    const next: Window<S>[] = [];
-    let index = first;
-    for (; start <= lastStart; start += hopMs) {
-      const open = windows[index]?.[0] === start ? windows[index++] : undefined;
-      // Windows that kept one object, and then changed it in place, would change each other.
-      const own = start < lastStart ? copyOf(value) : value;
-      next.push([start, start + sizeMs, this.#reduce(open, own, turn.key, time)]);
-      if (!open) turn.setTimer(String(start), this.#dueAt(turn, start + sizeMs));
-    }
-    windows.splice(first, index - first, ...next);
-    if (windows.length > 0) turn.state = windows;
+  #addToTumbling(turn: Turn<OpenWindows<S>>, value: T, time: number, sizeMs: number): void {
+    const start = Math.floor(time / sizeMs) * sizeMs;
+    const open = turn.state?.at(start);
+    const isNewest = open !== undefined && open.later === undefined;
+    if (!isNewest && start + sizeMs - 1 <= turn.step.closedThrough) turn.fate = BEHIND;
+    else if (open) open.value = this.#reduce(open, value, turn.key, time);
+    else this.#open(turn, new Window(start, start + sizeMs, this.#reduce(undefined, value, turn.key, time)));
   }
 
-  #addToSession(turn: Turn<Window<S>[]>, value: T, time: number, gapMs: number): void {
+  #addToHopping(turn: Turn<OpenWindows<S>>, value: T, time: number, sizeMs: number, hopMs: number): void {
+    const lastStart = Math.floor(time / hopMs) * hopMs;
+    let first = (Math.floor((time - sizeMs) / hopMs) + 1) * hopMs;
+    for (; first <= lastStart && first + sizeMs - 1 <= turn.step.closedThrough; first += hopMs) turn.fate = BEHIND;
+    // All are reduced before any is changed, so that a throw costs the record in each of them.
+    const values: S[] = [];
+    for (let start = first; start <= lastStart; start += hopMs) {
+      // Windows that kept one object, and then changed it in place, would change each other.
+      const own = start < lastStart ? copyOf(value) : value;
+      values.push(this.#reduce(turn.state?.at(start), own, turn.key, time));
+    }
+    for (const [index, next] of values.entries()) {
+      const start = first + index * hopMs;
+      const open = turn.state?.at(start);
+      if (open) open.value = next;
+      else this.#open(turn, new Window(start, start + sizeMs, next));
+    }
+  }
+
+  #addToSession(turn: Turn<OpenWindows<S>>, value: T, time: number, gapMs: number): void {
     if (time <= turn.step.closedThrough + gapMs) {
       turn.fate = BEHIND;
       return;
     }
-    const windows = turn.state ?? [];
-    const after = firstFrom(windows, time + gapMs + 1);
-    const joined = windows.slice(Math.max(0, after - 2), after).filter(([, end]) => time < end + gapMs);
-    const [earlier, later] = joined;
-    const start = Math.min(time, earlier?.[0] ?? time);
-    const end = Math.max(time + 1, (later ?? earlier)?.[1] ?? time);
-    let next = this.#reduce(earlier, value, turn.key, time);
-    if (later) next = refusePending(OWNER, this.settings.merge?.(next, later[2]), NOT_ASYNC) ?? next;
-    for (const [former] of joined) if (former !== start) turn.setTimer(String(former), undefined);
-    turn.setTimer(String(start), this.#dueAt(turn, end));
-    windows.splice(after - joined.length, joined.length, [start, end, next]);
-    turn.state = windows;
+    const windows = turn.state;
+    const last = ifNear(windows?.lastBy(time + gapMs), time - gapMs);
+    // Only a record between two sessions can bridge them.
+    const bridged = last && time < last.start ? ifNear(windows?.lastBy(last.start - 1), time - gapMs) : undefined;
+    const first = bridged ?? last;
+    let next = this.#reduce(first, value, turn.key, time);
+    if (bridged && last) next = refusePending(OWNER, this.settings.merge?.(next, last.value), NOT_ASYNC) ?? next;
+    const start = Math.min(time, first?.start ?? time);
+    const end = Math.max(time + 1, last?.end ?? time);
+    if (last && last.start !== start) {
+      windows?.remove(last);
+      turn.setTimer(nameOf(last.start), undefined);
+    }
+    if (first?.start === start) {
+      first.end = end;
+      first.value = next;
+      turn.setTimer(nameOf(start), this.#dueAt(turn, end));
+    } else this.#open(turn, new Window(start, end, next));
+  }
+
+  #open(turn: Turn<OpenWindows<S>>, window: Window<S>): void {
+    turn.state ??= new OpenWindows();
+    turn.state.add(window);
+    turn.setTimer(nameOf(window.start), this.#dueAt(turn, window.end));
   }
 
   #reduce(open: Window<S> | undefined, value: T, key: string, time: number): S {
-    const state = open ? open[2] : copyOf(refusePending(OWNER, this.settings.initial(), NOT_ASYNC));
+    const state = open ? open.value : copyOf(refusePending(OWNER, this.settings.initial(), NOT_ASYNC));
     const next = refusePending(OWNER, this.settings.reduce(state, value, { key, time }), NOT_ASYNC);
     return next === undefined ? state : next;
   }
@@ -217,26 +233,11 @@ class Windows<T, S> implements Behaviour<T, Window<S>[]> {
 const NOT_ASYNC = 'Do async work in flatMapValue() before the window, or use an actor.';
 const BEHIND = { late: 'It is late: its event turned up behind the clock, after its window was emitted.' };
 
-/** Taking the first from a long array moves all the rest. So they are emptied, and then taken many at once. */
-function remove(windows: Window<unknown>[], index: number): void {
-  const before = windows[index - 1];
-  const [start] = windows[index] as Window<unknown>;
-  if (before && isOpen(before)) windows.splice(index, 1);
-  else if ((index + 1) * MAX_MOVED >= windows.length) windows.splice(0, index + 1);
-  else windows[index] = [start, start, null];
+/** That of its timer. */
+function nameOf(start: number): string {
+  return String(start);
 }
 
-function isOpen([start, end]: Window<unknown>): boolean {
-  return start < end;
-}
-
-/** The index of the first window that starts at or after `start`. */
-function firstFrom(windows: readonly Window<unknown>[], start: number): number {
-  let [low, high] = [0, windows.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((windows[middle] as Window<unknown>)[0] < start) low = middle + 1;
-    else high = middle;
-  }
-  return low;
+function ifNear<S>(session: Window<S> | undefined, since: number): Window<S> | undefined {
+  return session && session.end > since ? session : undefined;
 }

@@ -1,20 +1,54 @@
 // An actor's state as one line of text: its tagged JSON, and then, if it holds bytes, a tab and those in base64.
 import { prototypeOf } from '../support/realm.js';
-import { deeper, Tagger, untag } from './tagged.js';
+import { deeper, type Tagged, Tagger, untag } from './tagged.js';
 
 const NO_BYTES = Buffer.alloc(0);
 
 /** Throws for a value that would not come back as it is. */
 export function encodeState(state: unknown): string {
-  const tagger = new Tagger(true);
+  if (typeof state === 'boolean') return String(state);
+  const tagger = new StateTagger(true);
   const json = JSON.stringify(tagger.tag(state, 0));
   return tagger.rawBytes === 0 ? json : `${json}\t${Buffer.concat(tagger.raw).toString('base64')}`;
 }
 
 export function decodeState(text: string): unknown {
   const tab = text.indexOf('\t');
-  if (tab < 0) return untag(JSON.parse(text), NO_BYTES);
-  return untag(JSON.parse(text.slice(0, tab)), Buffer.from(text.slice(tab + 1), 'base64'));
+  if (tab < 0) return untagInPlace(JSON.parse(text), NO_BYTES);
+  return untagInPlace(JSON.parse(text.slice(0, tab)), Buffer.from(text.slice(tab + 1), 'base64'));
+}
+
+/** Most of a state is plain objects and arrays, so those are asked about first. */
+class StateTagger extends Tagger {
+  override tag(value: unknown, depth: number): Tagged {
+    const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
+    if (prototype === Object.prototype) return ['object', this.#tagMembers(value as object, deeper(depth))];
+    if (prototype !== Array.prototype || !Array.isArray(value)) return super.tag(value, depth);
+    const items = value.slice();
+    for (let at = 0, inner = deeper(depth); at < items.length; at++) items[at] = this.tag(items[at], inner);
+    return ['array', items];
+  }
+
+  #tagMembers(object: object, depth: number): Record<string, Tagged> {
+    const members: Record<string, unknown> = { ...object };
+    for (const name of Object.keys(members)) members[name] = this.tag(members[name], depth);
+    return members as Record<string, Tagged>;
+  }
+}
+
+function untagInPlace(tagged: Tagged, raw: Buffer): unknown {
+  if (typeof tagged !== 'object' || tagged === null) return tagged;
+  if (tagged[0] === 'array') {
+    const items = tagged[1] as unknown[];
+    for (let at = 0; at < items.length; at++) items[at] = untagInPlace(items[at] as Tagged, raw);
+    return items;
+  }
+  if (tagged[0] !== 'object') return untag(tagged, raw);
+  const members = tagged[1] as Record<string, unknown>;
+  for (const name of Object.keys(members)) {
+    if (typeof members[name] === 'object') members[name] = untagInPlace(members[name] as Tagged, raw);
+  }
+  return members;
 }
 
 /** Shares nothing that state could change in place. A record cannot be changed, and other classes cannot be state. */

@@ -10,6 +10,8 @@ export const POLL_SPACING_MS = 50;
 export interface HubEvent<T = unknown> extends SourceEvent<T> {
   /** It takes up a sequence number, as the end of a Kafka transaction does, but is nobody's data and is not emitted. */
   readonly isMarker?: boolean | undefined;
+  /** Its enqueued time, where that costs less than a `Date`. */
+  readonly enqueuedMs?: number | undefined;
 }
 
 export type { Position };

@@ -9,7 +9,7 @@ import type { Keeper } from '../upstream.js';
 import type { StateCommitter } from './state-committer.js';
 import type { States } from './states.js';
 import type { Timeline } from './timeline.js';
-import { Tributary } from './tributary.js';
+import type { Tributary } from './tributary.js';
 
 /** A turn is short, since the steps' own work shares the event loop with it. */
 const TURN_MS = 20;
@@ -23,6 +23,12 @@ export interface MergeTask {
   /** The whole hub's, since the service rations polls by consumer group. */
   readonly partitionCount: number;
   readonly finishLine: FinishLine | undefined;
+}
+
+class Order extends Heap<Tributary> {
+  override isBefore(one: Tributary, other: Tributary): boolean {
+    return one.time < other.time || (one.time === other.time && one.rank < other.rank);
+  }
 }
 
 /**
@@ -109,7 +115,7 @@ export class Merge implements Stoppable, Keeper {
   #admit(): Tributary {
     const { run, finishLine } = this.task;
     const { timeline } = this;
-    const order = new Heap(Tributary.isBefore);
+    const order = new Order();
     const endsAt = run.clock.now() + TURN_MS;
     for (const tributary of this.#tributaries) {
       this.#refresh(tributary, finishLine);

@@ -137,9 +137,10 @@ export class Timeline {
    */
   isStormyAt(time: number): boolean {
     const { states, delaysMs } = this;
-    if (states.every(({ isIdle }) => isIdle)) {
-      this.#isStormy = states.some((state, level) => state.hasStormBy(time - (delaysMs[level] as number)));
-    }
+    if (!this.#isIdle) return this.#isStormy;
+    let level = 0;
+    while (level < states.length && !states[level]?.hasStormBy(time - (delaysMs[level] as number))) level++;
+    this.#isStormy = level < states.length;
     return this.#isStormy;
   }
 
@@ -184,8 +185,7 @@ export class Timeline {
     this.time = time;
     if (this.isCutDue) this.cut();
     // A step that is busy must not pile up ticks. It wakes us when it has caught up.
-    else if (this.#hasRecords || (time >= this.nextDue && this.states.every(({ isIdle }) => isIdle)))
-      this.#mark('tick');
+    else if (this.#hasRecords || (time >= this.nextDue && this.#isIdle)) this.#mark('tick');
   }
 
   cut(): void {
@@ -219,6 +219,10 @@ export class Timeline {
     for (const tenure of this.#tenures) tenure.end(how, reason);
     for (const state of this.states) state.end(how);
     this.#drained?.resolve();
+  }
+
+  get #isIdle(): boolean {
+    return this.states.every(isIdle);
   }
 
   #cutNoSoonerThan(at: number): void {
@@ -266,6 +270,10 @@ export class Timeline {
     if (cut) this.settings.cuts?.finishedThrough(cut);
     if (this.#ledger.isSettled) this.#drained?.resolve();
   };
+}
+
+function isIdle(state: StepState): boolean {
+  return state.isIdle;
 }
 
 function delayOf({ branch }: StatefulStep, earlier: readonly StatefulStep[]): number {

@@ -20,13 +20,14 @@ export interface MergedPartition {
 /** One partition, as the merge sees it: its next event, or else a time before which it has none. */
 export class Tributary {
   readonly id: string;
+  /** Orders the events of one millisecond. */
+  readonly rank: number;
   /** As of the last `refresh`. */
   time: number = Number.NEGATIVE_INFINITY;
   /** The last event that this turn of the merge has taken. */
   lastTaken: HubEvent | undefined;
   hubCreatedAt: number | undefined;
   askedAt: number = Number.NEGATIVE_INFINITY;
-  readonly #order: number;
   #answer: { readonly askedAt: number; readonly lastSequenceNumber: number } | undefined;
   /** When the hub last had nothing that we have not admitted. */
   #quietAt: number = Number.NEGATIVE_INFINITY;
@@ -40,11 +41,7 @@ export class Tributary {
     private readonly marginMs: number,
   ) {
     this.id = partition.tenure.partitionId;
-    this.#order = Number(this.id);
-  }
-
-  static isBefore(one: Tributary, other: Tributary): boolean {
-    return one.time < other.time || (one.time === other.time && one.#order < other.#order);
+    this.rank = Number(this.id);
   }
 
   get next(): HubEvent | undefined {
@@ -53,7 +50,7 @@ export class Tributary {
 
   refresh(): void {
     const { next } = this;
-    if (next) this.time = next.enqueuedTime.getTime();
+    if (next) this.time = next.enqueuedMs ?? next.enqueuedTime.getTime();
     else {
       if (this.#answer && this.partition.isReadToEnd()) this.#quietAt = this.#answer.askedAt;
       this.time = Math.max(this.#droppedTime, this.hubTime.at(this.#quietAt) - this.marginMs);

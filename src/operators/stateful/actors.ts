@@ -4,15 +4,16 @@ import { aborted, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT_MS } from '../../engine/s
 import type { StoredActor } from '../../engine/state/store.js';
 import type { Stretch } from '../../engine/state/stretch.js';
 import type { Timeline } from '../../engine/state/timeline.js';
+import type { TrackedRecord } from '../../engine/tracking/record.js';
 import type { Upstream } from '../../engine/upstream.js';
+import { copyOf } from '../../records/state-codec.js';
 import { RxhubError } from '../../support/errors.js';
-import { Call, type Caller } from './call.js';
+import { attempt, Call, type Caller } from './call.js';
 import type { Line } from './line.js';
 import { Mailboxes } from './mailboxes.js';
-import { eventOfTimer } from './outlet.js';
 import { type Actor, Table } from './table.js';
-import type { ActorTimer } from './timers.js';
-import type { Behaviour } from './turn.js';
+import { TimerEvent } from './timer-event.js';
+import { type Behaviour, Turn } from './turn.js';
 
 /** What a changed key counts for towards the next cut, since all that a cut holds is on the heap. */
 const CHANGE_BYTES = 1000;
@@ -53,7 +54,7 @@ export class Actors<T, S> implements Caller<T, S> {
     const { timeoutMs = DEFAULT_TIMEOUT_MS, concurrency = DEFAULT_CONCURRENCY } = behaviour.options ?? {};
     const { signal } = this.#closing;
     setMaxListeners(0, signal);
-    this.table = new Table(behaviour.name);
+    this.table = new Table(behaviour.name, behaviour.form);
     this.run = timeline.run;
     this.limit = { ms: timeoutMs, clock: this.run.clock, signal };
     this.concurrency = concurrency;
@@ -63,6 +64,11 @@ export class Actors<T, S> implements Caller<T, S> {
 
   get areAsync(): boolean {
     return this.#mailboxes !== undefined;
+  }
+
+  /** Whether a record whose turn it is may be given to `callAtOnce`. */
+  get takeRecordsAtOnce(): boolean {
+    return this.#isRecordSync && !this.#mailboxes;
   }
 
   /** Async calls that have not begun. */
@@ -75,7 +81,7 @@ export class Actors<T, S> implements Caller<T, S> {
     this.table.load(stored);
     const actor = migrate && storedVersion !== version && this.table.find(stored.key);
     if (!actor) return;
-    const { key, state } = actor;
+    const [{ key }, { state }] = [stored, actor];
     try {
       this.table.change(actor, migrate(state, storedVersion));
     } catch (cause) {
@@ -92,29 +98,35 @@ export class Actors<T, S> implements Caller<T, S> {
   /** The call for the timer whose turn it is, which may have begun already. */
   nextTimerCall(stretch: Stretch): Call<T, S> {
     const key = this.table.nextKey;
-    const call = this.#mailboxes?.timerCallOf(key) ?? this.#timerCallFor(key, stretch);
+    const call = this.#mailboxes?.timerCallOf(key) ?? this.#timerCallFor(key, this.table.findNext(), stretch);
     call.stretch = stretch;
+    return call;
+  }
+
+  /** Gives the turn, which has taken effect, or else the call that its callback has turned out to need. */
+  callAtOnce(record: TrackedRecord<T>, key: string, stretch: Stretch): Turn<S> | Call<T, S> {
+    const actor = this.table.find(key);
+    const turn = new Turn(key, Math.max(this.line.time, this.clock), actor?.state as S, this, false);
+    const pending = attempt(this.behaviour, turn, record);
+    if (!pending) {
+      this.#takeEffect(turn, actor, undefined);
+      return turn;
+    }
+    const call = new Call<T, S>(key, turn.time, this.line.reach, stretch, record, undefined);
+    call.turn = turn;
+    call.await(this, pending, copyOf(actor?.state as S));
+    this.#follow(call, true);
+    this.#mailboxes?.begun(call);
     return call;
   }
 
   /** For the call whose turn it is: has it take effect, if it has ended or ends at once. */
   carryOut(call: Call<T, S>): boolean {
-    const { table, timeline } = this;
-    const { key, timer } = call;
-    const actor = table.find(key);
-    if (call.status === 'waiting' && this.#running < this.concurrency) this.#start(call, actor?.state as S);
+    if (call.status === 'running' || (call.status === 'waiting' && this.#running >= this.concurrency)) return false;
+    const actor = call.record ? this.table.find(call.key) : this.table.findNext();
+    if (call.status === 'waiting') this.#start(call, actor?.state as S);
     if (call.status !== 'done') return false;
-    const { state, timers, isStopped, outputs, outputTime } = call.turn;
-    this.clock = Math.max(this.clock, call.time);
-    if (timer !== undefined) this.doTimersRecur ||= timers !== undefined;
-    if (timer !== undefined && outputs) this.closedThrough = Math.max(this.closedThrough, outputTime);
-    if (isStopped || (state === undefined && !timers && !actor)) {
-      if (actor) table.stop(actor);
-      timeline.changed(CHANGE_BYTES);
-    } else {
-      const changes = timer === undefined ? timers : [[timer, undefined] as const, ...(timers ?? [])];
-      if (table.change(actor ?? table.create(key), state, changes)) timeline.changed(CHANGE_BYTES);
-    }
+    this.#takeEffect(call.turn, actor, call.timer);
     this.#mailboxes?.tookEffect(call);
     return true;
   }
@@ -132,7 +144,7 @@ export class Actors<T, S> implements Caller<T, S> {
 
   describe(call: Call<T, S>): Seen {
     const { record, key, before } = call;
-    const origin = record?.origin ?? { ...eventOfTimer(call, this.behaviour.name, this.timeline), index: 0, id: '' };
+    const origin = record?.origin ?? new TimerEvent(call, this.behaviour.name, this.timeline).origin;
     return { value: [record?.value, before], key, origin };
   }
 
@@ -150,9 +162,27 @@ export class Actors<T, S> implements Caller<T, S> {
     this.#closing.abort(aborted());
   }
 
-  #timerCallFor(key: string, stretch: Stretch): Call<T, S> {
-    const { timers } = this.table.find(key) as Actor;
-    const { name, dueAt } = timers.first as ActorTimer;
+  #takeEffect(turn: Turn<S>, actor: Actor | undefined, timer: string | undefined): void {
+    const { table } = this;
+    const { key, state, timers } = turn;
+    const { changeCount } = table;
+    this.clock = Math.max(this.clock, turn.time);
+    if (timer !== undefined) this.#fired(turn);
+    if (turn.isStopped) {
+      if (actor) table.stop(actor, key);
+    } else if (timer !== undefined) table.change(actor as Actor, state, [[timer, undefined], ...(timers ?? [])]);
+    else if (actor || state !== undefined || timers) table.change(actor ?? table.create(key), state, timers);
+    this.timeline.changed(CHANGE_BYTES * (table.changeCount - changeCount));
+  }
+
+  #fired({ timers, outputs, outputTime, time }: Turn<S>): void {
+    this.doTimersRecur ||= timers !== undefined;
+    if (outputs) this.closedThrough = Math.max(this.closedThrough, outputTime ?? time);
+  }
+
+  #timerCallFor(key: string, actor: Actor, stretch: Stretch): Call<T, S> {
+    const name = this.table.firstTimerOf(actor);
+    const dueAt = this.table.firstDueAt(actor);
     const call = new Call<T, S>(key, dueAt, dueAt, stretch, undefined, name);
     call.isFinal = dueAt > this.line.reach;
     return call;
@@ -162,7 +192,8 @@ export class Actors<T, S> implements Caller<T, S> {
     const { hasEnded, reach, entries } = this.line;
     const due = this.table.keysDueBy(hasEnded ? Infinity : reach, 2 * this.concurrency);
     const key = due.find((each) => mailboxes.isTimerNext(each));
-    return key === undefined || !entries.first ? undefined : this.#timerCallFor(key, entries.first.stretch);
+    if (key === undefined || !entries.first) return undefined;
+    return this.#timerCallFor(key, this.table.find(key) as Actor, entries.first.stretch);
   }
 
   #start(call: Call<T, S>, state: S | undefined): void {
@@ -177,9 +208,9 @@ export class Actors<T, S> implements Caller<T, S> {
   }
 
   #follow(call: Call<T, S>, hasStateItself: boolean): void {
-    const actor = this.table.find(call.key);
+    const actor = hasStateItself && this.table.find(call.key);
     this.#running++;
-    if (hasStateItself && actor) actor.state = call.before;
+    if (actor) this.table.restore(actor, call.before);
     if (this.#mailboxes) return;
     this.#mailboxes = new Mailboxes(this.table);
     for (const entry of this.line.entries) if (entry instanceof Call) this.post(entry);

@@ -23,13 +23,37 @@ export interface Caller<T, S> extends StepClock {
   fail(error: unknown): void;
 }
 
+/** Gives an actor its record, or else its timer. The turn is over, unless this returns what it waits for. */
+export function attempt<T, S>(
+  behaviour: Behaviour<T, S>,
+  turn: Turn<S>,
+  record: TrackedRecord<T> | undefined,
+  timer?: string,
+): PromiseLike<void> | undefined {
+  try {
+    const pending = record ? giveRecord(behaviour, turn, record) : behaviour.onTimer(turn, timer as string);
+    if (pending) return pending;
+  } catch (error) {
+    turn.undo(error, false);
+  }
+  turn.isOver = true;
+  return undefined;
+}
+
+function giveRecord<T, S>(
+  behaviour: Behaviour<T, S>,
+  turn: Turn<S>,
+  record: TrackedRecord<T>,
+): PromiseLike<void> | undefined {
+  if (!record.chunk.trace) return behaviour.onRecord(turn, record);
+  return record.within(behaviour.onRecord.bind(behaviour, turn, record));
+}
+
 /** One message to one actor, a record or a timer, through all its attempts. It changes no table: its turn says what to. */
 export class Call<T, S> {
   status: 'waiting' | 'running' | 'done' = 'waiting';
   /** The latest attempt. */
   turn!: Turn<S>;
-  /** Its record is rejected for this. */
-  failure: { readonly error: unknown; readonly isAsync: boolean } | undefined = undefined;
   /** The state as it was before an async attempt. */
   before: S | undefined = undefined;
 
@@ -49,42 +73,34 @@ export class Call<T, S> {
   /** @param inPlace For a callback that is thought to be synchronous, which can do without a copy. */
   start(caller: Caller<T, S>, state: S | undefined, inPlace: boolean): void {
     const pending = this.#attempt(caller, inPlace ? state : copyOf(state));
-    if (!pending) return;
+    if (pending) this.await(caller, pending, inPlace ? copyOf(state) : state);
+  }
+
+  /** Goes on from a first attempt that has not ended. */
+  await(caller: Caller<T, S>, pending: PromiseLike<void>, before: S | undefined): void {
     this.status = 'running';
-    this.before = inPlace ? copyOf(state) : state;
+    this.before = before;
     void this.#follow(caller, pending);
   }
 
   #attempt(caller: Caller<T, S>, state: S | undefined): PromiseLike<void> | undefined {
-    const { behaviour } = caller;
-    const { record } = this;
-    const turn = new Turn(this.key, this.time, state, caller, this.isFinal);
-    this.turn = turn;
-    try {
-      const pending = record
-        ? record.within(() => behaviour.onRecord(turn, record))
-        : behaviour.onTimer(turn, this.timer as string);
-      if (pending) return pending;
-    } catch (error) {
-      this.failure = { error, isAsync: false };
-      turn.undo();
-    }
-    turn.isOver = true;
-    this.status = 'done';
-    return undefined;
+    this.turn = new Turn(this.key, this.time, state, caller, this.isFinal);
+    const pending = attempt(caller.behaviour, this.turn, this.record, this.timer);
+    if (!pending) this.status = 'done';
+    return pending;
   }
 
   async #follow(caller: Caller<T, S>, first: PromiseLike<void>): Promise<void> {
     const { limit } = caller;
     let pending: PromiseLike<void> | undefined = first;
-    for (let attempt = 1; pending; attempt++) {
+    for (let count = 1; pending; count++) {
       try {
         await withDeadline(limit, () => pending);
         this.turn.isOver = true;
         break;
       } catch (error) {
         this.turn.abort(error);
-        if (limit.signal.aborted || !(await this.#backOff(caller, error, attempt))) break;
+        if (limit.signal.aborted || !(await this.#backOff(caller, error, count))) break;
         pending = this.#attempt(caller, copyOf(this.before));
       }
     }
@@ -113,8 +129,7 @@ export class Call<T, S> {
       const { timers } = this.turn;
       this.turn = new Turn(this.key, this.time, this.before, caller, this.isFinal);
       this.turn.timers = timers;
-      this.turn.undo();
-      this.failure = { error: fatal, isAsync: true };
+      this.turn.undo(fatal, true);
       return false;
     }
   }

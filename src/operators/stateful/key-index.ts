@@ -18,7 +18,7 @@ export class KeyIndex {
   find(key: string): number | undefined {
     const hash = hashOf(key);
     for (let id = this.#buckets[this.#bucketOf(hash)]; id; id = this.#next[id]) {
-      if (this.#hashes[id] === hash && this.keys.read(id) === key) return id;
+      if (this.#hashes[id] === hash && this.keys.equals(id, key)) return id;
     }
     return undefined;
   }
@@ -28,8 +28,10 @@ export class KeyIndex {
     if (++this.size > this.#buckets.length) this.#grow();
     const id = this.#firstFree || this.size;
     this.#firstFree &&= this.#next[id] as number;
-    this.#hashes = withRoom(this.#hashes, id);
-    this.#next = withRoom(this.#next, id);
+    if (id >= this.#next.length) {
+      this.#hashes = withRoom(this.#hashes, id);
+      this.#next = withRoom(this.#next, id);
+    }
     this.#hashes[id] = hashOf(key);
     this.keys.write(id, key);
     this.#link(id);

@@ -54,8 +54,8 @@ export class Line<T, S> {
     while (this.#coming.first?.isClearThrough(this.level)) this.#takeMark();
   }
 
-  /** The record's entry, which has yet to join. The marks before it have joined. */
-  entryFor(record: TrackedRecord<T>, key: string | undefined, { gate, place, time }: Ticket): Entry<T, S> {
+  /** Call for each record, before it joins or takes effect. The marks before it join. */
+  arrived(record: TrackedRecord<T>, { gate, place, time }: Ticket): void {
     const { stretch } = gate;
     if (place < this.#lastPlace || (place === this.#lastPlace && record.index < this.#lastIndex)) {
       const problem = `Records came to ${this.label} out of the order of the log.`;
@@ -65,8 +65,13 @@ export class Line<T, S> {
     this.#lastIndex = record.index;
     while (this.#coming.first !== stretch) this.#takeMark();
     this.time = Math.max(this.time, time);
-    const reach = this.#reachTo(this.time);
-    return key === undefined ? { reach, stretch, record } : new Call(key, this.time, reach, stretch, record, undefined);
+    this.#reachTo(this.time);
+  }
+
+  /** For the record that has just arrived. */
+  entryFor(record: TrackedRecord<T>, key: string | undefined, stretch: Stretch): Entry<T, S> {
+    const { time, reach } = this;
+    return key === undefined ? { reach, stretch, record } : new Call(key, time, reach, stretch, record, undefined);
   }
 
   /** For an input that ends before its source does, as after a `take`. */

@@ -45,7 +45,7 @@ export class Mailboxes<T, S> {
       const call = waiting.first;
       if (!call || mailbox.timerCall || after?.status === 'running') continue;
       const set = after?.turn.timers?.map(([, dueAt]) => dueAt ?? Number.POSITIVE_INFINITY) ?? [];
-      const known = after ? mailbox.firstDue : this.#firstDueOf(call.key);
+      const known = after ? mailbox.firstDue : this.table.firstDueOf(call.key);
       const firstDue = set.reduce((a, b) => Math.min(a, b), known);
       if (firstDue <= call.reach) continue;
       mailbox.firstDue = firstDue;
@@ -57,7 +57,7 @@ export class Mailboxes<T, S> {
   /** Whether the key's next message is its first timer, given that this is due. */
   isTimerNext(key: string): boolean {
     const mailbox = this.#byKey.get(key);
-    return !mailbox || (!mailbox.last && this.#firstDueOf(key) <= (mailbox.waiting.first?.reach ?? Infinity));
+    return !mailbox || (!mailbox.last && this.table.firstDueOf(key) <= (mailbox.waiting.first?.reach ?? Infinity));
   }
 
   begun(call: Call<T, S>): void {
@@ -68,7 +68,7 @@ export class Mailboxes<T, S> {
       mailbox.waiting.shift();
       this.waitingCount--;
     }
-    if (!mailbox.last) mailbox.firstDue = this.#firstDueOf(call.key);
+    if (!mailbox.last) mailbox.firstDue = this.table.firstDueOf(call.key);
     mailbox.last = call;
     if (call.status === 'done') this.#offer(mailbox);
   }
@@ -96,9 +96,5 @@ export class Mailboxes<T, S> {
     if (mailbox.isReady || mailbox.waiting.length === 0) return;
     mailbox.isReady = true;
     this.#ready.push(mailbox);
-  }
-
-  #firstDueOf(key: string): number {
-    return this.table.find(key)?.timers.first?.dueAt ?? Infinity;
   }
 }

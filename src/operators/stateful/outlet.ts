@@ -1,16 +1,17 @@
 import { rejectForThrow } from '../../engine/callbacks.js';
 import type { Stretch, Ticket } from '../../engine/state/stretch.js';
 import type { Timeline } from '../../engine/state/timeline.js';
-import type { Delivery, SourceEvent } from '../../engine/tracking/delivery.js';
+import type { Delivery } from '../../engine/tracking/delivery.js';
 import { TrackedRecord } from '../../engine/tracking/record.js';
 import type { Tenure } from '../../engine/tracking/tenure.js';
 import { keepingWhole } from '../../support/key.js';
-import { NO_PROPERTIES } from '../../support/properties.js';
 import { memoryOf } from '../../support/size.js';
 import { rejectAll } from '../async-step.js';
 import type { Joint } from '../stage.js';
 import { Numbering } from '../step.js';
 import type { Call } from './call.js';
+import { TimerEvent } from './timer-event.js';
+import type { Behaviour, Turn } from './turn.js';
 
 /** Turns what one step's calls gave into records, and settles the records that they were given. */
 export class Outlet<T, S> {
@@ -19,7 +20,7 @@ export class Outlet<T, S> {
   #tenure: Tenure | undefined;
 
   constructor(
-    private readonly name: string,
+    private readonly behaviour: Behaviour<T, S>,
     private readonly timeline: Timeline,
     private readonly level: number,
     private readonly joint: Joint<Delivery<unknown>>,
@@ -47,12 +48,14 @@ export class Outlet<T, S> {
   }
 
   give(call: Call<T, S>): void {
-    const { turn, failure, stretch } = call;
-    const { fate, outputs } = turn;
-    if (!call.record && !outputs && !failure) return;
-    const record = call.record ?? this.#recordFor(call);
+    const { turn, record, stretch } = call;
+    if (record || turn.outputs || turn.failure) this.settle(record ?? this.#recordFor(call), turn, stretch);
+  }
+
+  settle(record: TrackedRecord<unknown>, turn: Turn<S>, stretch: Stretch): void {
+    const { fate, outputs, failure } = turn;
     if (failure?.isAsync) rejectAll([record], failure.error);
-    else if (failure) rejectForThrow(record, failure.error, undefined, { value: turn.state, key: turn.key });
+    else if (failure) rejectForThrow(record, failure.error, undefined, { value: this.#shown(turn), key: turn.key });
     else if (outputs) this.#emit(outputs, record, turn.key, stretch);
     else if (fate === 'taken') record.ack();
     else if (fate === 'passed') this.pass(record as TrackedRecord<T>, stretch);
@@ -64,6 +67,11 @@ export class Outlet<T, S> {
     }
   }
 
+  #shown({ state }: Turn<S>): unknown {
+    const { form } = this.behaviour;
+    return form && state !== undefined ? form.pack(state) : state;
+  }
+
   #ticket(stretch: Stretch, time: number): Ticket {
     return this.timeline.ticket(stretch.gateAt(this.level + 1), time);
   }
@@ -71,10 +79,10 @@ export class Outlet<T, S> {
   #recordFor(call: Call<T, S>): TrackedRecord<unknown> {
     this.#tenure ??= this.timeline.beginTenure();
     if (this.#tenure.isChunkFull) this.#tenure.seal();
-    const event = eventOfTimer(call, this.name, this.timeline);
+    const event = new TimerEvent(call, this.behaviour.name, this.timeline);
     const record = TrackedRecord.of(event, this.#tenure.add(event)).rekey(keepingWhole(call.key));
     record.step = this.joint.name;
-    return record.enter(this.#ticket(call.stretch, call.turn.outputTime));
+    return record.enter(this.#ticket(call.stretch, event.enqueuedMs));
   }
 
   /** A dead letter holds the output itself, since nothing could make it again from the input. */
@@ -82,32 +90,12 @@ export class Outlet<T, S> {
     const firstIndex = this.#numbering.first(record);
     const time = record.ticket?.time ?? 0;
     this.#numbering.usedBelow(firstIndex + outputs.length, record);
-    for (const [ordinal, value] of outputs.entries()) {
+    for (let ordinal = 0; ordinal < outputs.length; ordinal++) {
+      const value = outputs[ordinal];
       const output = record.split(value, firstIndex, ordinal).rekey(keepingWhole(key));
       if (value !== record.value) output.charge(memoryOf(value, output.size));
       output.enter(this.#ticket(stretch, time)).emitTo(this.joint.subscriber);
     }
     record.drop('empty');
   }
-}
-
-/** What stands for an event, where a timer has none. */
-export function eventOfTimer<T, S>(
-  { key, timer, turn }: Call<T, S>,
-  step: string,
-  timeline: Timeline,
-): SourceEvent<unknown> {
-  return {
-    value: { key, timer },
-    byteLength: 0,
-    hub: timeline.run.name,
-    partitionId: timeline.settings.partitionId,
-    offset: '-1',
-    sequenceNumber: -1,
-    enqueuedTime: new Date(turn.outputTime),
-    partitionKey: undefined,
-    properties: NO_PROPERTIES,
-    systemProperties: NO_PROPERTIES,
-    timer: JSON.stringify([step, key, timer]),
-  };
 }

@@ -66,7 +66,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#storedVersion = behaviour.version;
     this.#line = new Line(joint.name, level, timeline.delaysMs[level] as number, behaviour.kind === 'timeWindow');
     this.#actors = new Actors(behaviour, joint.name, timeline, this.#line, { ended: this.#work, fail: this.#fail });
-    this.#outlet = new Outlet(behaviour.name, timeline, level, joint, () => step.countLate());
+    this.#outlet = new Outlet(behaviour, timeline, level, joint, () => step.countLate());
     this.#slice = new TimeSlice(timeline.run.clock, () => this.#isOutOfTime && this.#work(), SLICE_MS);
   }
 
@@ -108,8 +108,8 @@ export class Runner<T, S> implements StepState, WorkQueue {
 
   get(key: string): unknown {
     const { behaviour } = this.step;
-    const state = copyOf(this.#actors.table.peek(key) as S | undefined);
-    return state !== undefined && behaviour.view ? behaviour.view(state) : state;
+    const state = this.#actors.table.peek(key) as S | undefined;
+    return copyOf(state !== undefined && behaviour.view ? behaviour.view(state) : state);
   }
 
   hasStormBy(time: number): boolean {
@@ -133,22 +133,24 @@ export class Runner<T, S> implements StepState, WorkQueue {
   }
 
   receive(record: TrackedRecord<T>, ticket: Ticket): void {
-    const { entries } = this.#line;
-    const entry = this.#line.entryFor(record, this.#keyOf(record), ticket);
-    // Most records end here, with no queue.
-    const isNext = entries.length === 0 && this.nextDue > entry.reach && !this.#isWorking && !this.#actors.areAsync;
+    const line = this.#line;
+    const key = this.#keyOf(record);
+    const { stretch } = ticket.gate;
+    line.arrived(record, ticket);
+    const isNext = line.entries.length === 0 && this.nextDue > line.reach && !this.#isWorking;
     try {
-      if (isNext && this.#carryOut(entry)) return;
+      // Most records end here, with no call and no queue.
+      if (isNext && key !== undefined && this.#actors.takeRecordsAtOnce) {
+        const outcome = this.#actors.callAtOnce(record, key, stretch);
+        if (outcome instanceof Call) this.#join(outcome, record);
+        else this.#outlet.settle(record, outcome, stretch);
+        return;
+      }
+      const entry = line.entryFor(record, key, stretch);
+      if (!isNext || this.#actors.areAsync || !this.#carryOut(entry)) this.#join(entry, record);
     } catch (error) {
       throw this.#named(error);
     }
-    entries.push(entry);
-    if (entry instanceof Call && entry.status === 'running') record.tenure.feeds(this);
-    else {
-      record.wait(this);
-      if (entry instanceof Call) this.#actors.post(entry);
-    }
-    this.#work();
   }
 
   /** The step's input has completed. */
@@ -179,6 +181,16 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#actors.close();
   }
 
+  #join(entry: Entry<T, S>, record: TrackedRecord<T>): void {
+    this.#line.entries.push(entry);
+    if (entry instanceof Call && entry.status === 'running') record.tenure.feeds(this);
+    else {
+      record.wait(this);
+      if (entry instanceof Call) this.#actors.post(entry);
+    }
+    this.#work();
+  }
+
   #keyOf(record: TrackedRecord<T>): string | undefined {
     try {
       return this.step.behaviour.keyOf(record);
@@ -205,7 +217,9 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#isWorking = true;
     this.busySince ??= this.timeline.run.clock.now();
     try {
-      while (this.#hasTime() && this.#takeStep());
+      let steps = 0;
+      while (this.#hasTime() && this.#takeStep()) steps++;
+      if (steps > 0 && !this.#actors.areAsync) this.#moved(false);
       while (this.#hasTime() && this.#actors.runAhead());
     } catch (error) {
       this.#fail(this.#named(error));
@@ -243,10 +257,14 @@ export class Runner<T, S> implements StepState, WorkQueue {
     } else if (mark?.kind === 'cut' && table.hasChanges) this.#cutSome(mark);
     else if (this.#carryOut(entry)) this.#line.entries.shift();
     else return false;
-    const now = this.timeline.run.clock.now();
-    if (this.#actors.areAsync && entry.record?.isSettled) this.#pace.note(1, now - (this.busySince ?? now));
-    if (!this.isClosed) this.busySince = now;
+    if (this.#actors.areAsync) this.#moved(entry.record?.isSettled === true);
     return true;
+  }
+
+  #moved(isCallDone: boolean): void {
+    const now = this.timeline.run.clock.now();
+    if (isCallDone) this.#pace.note(1, now - (this.busySince ?? now));
+    if (!this.isClosed) this.busySince = now;
   }
 
   /** In a storm no cut waits for timers, so that commits and drains go on however slow those are. */

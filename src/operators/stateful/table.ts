@@ -1,63 +1,69 @@
 import type { StoredActor } from '../../engine/state/store.js';
 import type { Cut } from '../../engine/state/stretch.js';
 import { decodeState, encodeState } from '../../records/state-codec.js';
-import { Heap } from '../../support/heap.js';
 import { Queue } from '../../support/queue.js';
 import { Arena, withRoom } from './arena.js';
 import { KeyIndex } from './key-index.js';
+import { Schedule } from './schedule.js';
 import { Timers } from './timers.js';
-import type { TimerChange } from './turn.js';
+import type { StateForm, TimerChange } from './turn.js';
 
-/** What an id takes in the columns of the table, the index and the arenas. */
-const ID_BYTES = 56;
+/** What an id takes in the columns of the table, the index, the schedule and the arenas. */
+const ID_BYTES = 72;
 /** Past this many, the actor that was woken first is put back to sleep. */
 const MAX_AWAKE = 50_000;
 
-/** An actor's flags. It has changed since the last cut; it was in an earlier cut; it is among the scheduled. */
+// An actor's flags.
+/** It has changed since the last cut. */
 const CHANGED = 1;
+/** It was in an earlier cut. */
 const STORED = 2;
-const SCHEDULED = 4;
+/** Its state or timers differ from its text. */
+const TOUCHED = 4;
+/** Its state is only in its text. */
+const ASLEEP = 8;
+/** Its text begins with its timers, as JSON, and a line break. */
+const TIMERS_IN_TEXT = 16;
+// An id's flags, which outlast an actor that stops: which queues it is in.
+const IN_WOKEN = 32;
+const IN_CHANGED = 64;
 
-/** An actor that is awake. Do not keep it: its table may put it to sleep when it next wakes another. */
-export class Actor {
-  readonly timers: Timers = new Timers();
-  /** Whether its state or timers differ from its text. */
-  isTouched: boolean = false;
+const NO_TIMERS: StoredActor['timers'] = [];
+const AS_IT_IS: StateForm<unknown> = { pack: (state) => state, unpack: (stored) => stored };
 
-  constructor(
-    readonly id: number,
-    readonly key: string,
-    public state: unknown,
-  ) {}
+/** An actor as it was found. Do not keep it: once it has stopped, its id may be another's. */
+export interface Actor {
+  readonly id: number;
+  readonly state: unknown;
 }
 
 /**
- * One step's actors, and which of them have changed since the last cut. An actor is an object only from a message to the
- * next cut. Asleep, it is text outside the heap: its timers as JSON, a line break, and its state. As objects, a million
- * actors take over a gigabyte.
+ * One step's actors, and which of them have changed since the last cut. An actor is a row in some columns, and its state
+ * is an object only from a message to the next cut. Asleep, that is text outside the heap. As objects, a million actors
+ * take over a gigabyte.
  */
 export class Table {
   timerCount: number = 0;
+  /** How many changes the next cut will hold. */
+  changeCount: number = 0;
   readonly #index: KeyIndex = new KeyIndex();
+  readonly #schedule: Schedule = new Schedule(this.#index.keys);
   readonly #texts: Arena = new Arena('utf8');
-  readonly #awake: Map<string, Actor> = new Map();
-  /** Oldest first. It may hold some that have stopped since. */
-  readonly #woken: Queue<Actor> = new Queue();
-  /** Ids. One that has stopped since, or is here twice, is told by its flags. */
+  /** Id 0 is nobody's. */
+  readonly #states: unknown[] = [undefined];
+  /** Most actors have one timer. Its name is enough then, since the schedule has its time. */
+  readonly #timers: (string | Timers | undefined)[] = [undefined];
+  #flags: Uint8Array = new Uint8Array(0);
+  /** Ids, oldest first. Their actors may have stopped since. */
+  readonly #woken: Queue<number> = new Queue();
   readonly #changed: Queue<number> = new Queue();
   readonly #stoppedKeys: Queue<string> = new Queue();
-  /** The ids of those that have timers, by the first of each and then by key. */
-  readonly #schedule: Heap<number> = new Heap(
-    (one, other) => this.#isDueBefore(one, other),
-    (id, index) => {
-      this.#places[id] = index;
-    },
-  );
-  #flags: Uint8Array = new Uint8Array(0);
-  #dueAt: Float64Array = new Float64Array(0);
-  #places: Int32Array = new Int32Array(0);
+  #lastTimerName: string | undefined;
 
-  constructor(private readonly step: string) {}
+  constructor(
+    private readonly step: string,
+    private readonly form: StateForm<unknown> = AS_IT_IS,
+  ) {}
 
   get keys(): number {
     return this.#index.size;
@@ -69,8 +75,7 @@ export class Table {
   }
 
   get nextDue(): number {
-    const id = this.#schedule.first;
-    return id === undefined ? Infinity : (this.#dueAt[id] as number);
+    return this.#schedule.nextDue;
   }
 
   get hasChanges(): boolean {
@@ -82,64 +87,89 @@ export class Table {
     return this.#index.keys.read(this.#schedule.first as number);
   }
 
+  /** Wakes the actor whose timer is next. */
+  findNext(): Actor {
+    return this.#awake(this.#schedule.first as number);
+  }
+
   /** Up to `most` keys that have a timer due by `time`, in the order in which those fire. */
   keysDueBy(time: number, most: number): string[] {
-    return this.#idsDueBy(time, most).map((id) => this.#index.keys.read(id));
+    return this.#schedule.dueBy(time, most).map((id) => this.#index.keys.read(id));
   }
 
   countDueBy(time: number, most: number): number {
-    return this.#idsDueBy(time, most).length;
+    return this.#schedule.countDueBy(time, most);
+  }
+
+  /** When the key's first timer is due. Wakes nobody. */
+  firstDueOf(key: string): number {
+    const id = this.nextDue === Infinity ? undefined : this.#index.find(key);
+    return id !== undefined && this.#schedule.has(id) ? this.#schedule.dueAtOf(id) : Infinity;
+  }
+
+  /** For an actor that has a timer. */
+  firstDueAt({ id }: Actor): number {
+    return this.#schedule.dueAtOf(id);
+  }
+
+  /** The name of the first timer of an actor that has one. */
+  firstTimerOf({ id }: Actor): string {
+    const timers = this.#timers[id];
+    return (typeof timers === 'object' ? timers.first?.name : timers) as string;
   }
 
   /** Wakes the key's actor, if it has one. */
   find(key: string): Actor | undefined {
-    const awake = this.#awake.get(key);
-    if (awake) return awake;
     const id = this.#index.find(key);
-    return id === undefined ? undefined : this.#wake(this.#decode(id, key));
+    return id === undefined ? undefined : this.#awake(id);
   }
 
   /** Wakes nobody. */
   peek(key: string): unknown {
     const id = this.#index.find(key);
-    return id === undefined ? undefined : (this.#awake.get(key) ?? this.#decode(id, key)).state;
+    if (id === undefined) return undefined;
+    return this.#has(id, ASLEEP) ? this.#decode(this.#texts.read(id), id) : this.#states[id];
   }
 
   create(key: string): Actor {
-    return this.#wake(new Actor(this.#add(key), key, undefined));
+    const id = this.#index.add(key);
+    this.#flags = withRoom(this.#flags, id);
+    this.#states[id] = undefined;
+    this.#timers[id] = undefined;
+    return { id, state: undefined };
   }
 
-  /** Returns whether this is its first change since the last cut. */
-  change(actor: Actor, state: unknown, timerChanges?: readonly TimerChange[]): boolean {
-    actor.state = state;
-    actor.isTouched = true;
-    if (timerChanges) this.#setTimers(actor, timerChanges);
-    if (this.#has(actor.id, CHANGED)) return false;
-    this.#set(actor.id, CHANGED, true);
-    this.#changed.push(actor.id);
-    return true;
+  change({ id }: Actor, state: unknown, timerChanges?: readonly TimerChange[]): void {
+    if (!this.#has(id, TOUCHED) || !this.#has(id, CHANGED)) this.#touch(id);
+    // Storing a young object in an old array costs more than asking.
+    if (!Object.is(state, this.#states[id])) this.#states[id] = state;
+    if (timerChanges) for (const change of timerChanges) this.#setTimer(id, change[0], change[1]);
   }
 
-  stop({ id, key, timers }: Actor): void {
+  /** Puts back a state that was lent out. That is no change. */
+  restore({ id }: Actor, state: unknown): void {
+    this.#states[id] = state;
+  }
+
+  stop({ id }: Actor, key: string = this.#index.keys.read(id)): void {
+    if (this.#has(id, ASLEEP)) this.#wake(id);
     if (this.#has(id, STORED)) this.#stoppedKeys.push(key);
-    this.timerCount -= timers.size;
-    this.#reschedule(id, undefined);
-    this.#flags[id] = 0;
-    this.#awake.delete(key);
+    this.changeCount += Number(this.#has(id, STORED)) - Number(this.#has(id, CHANGED));
+    this.timerCount -= countOf(this.#timers[id]);
+    this.#schedule.set(id, undefined);
+    this.#clear(id, ~(IN_WOKEN | IN_CHANGED));
+    this.#states[id] = undefined;
+    this.#timers[id] = undefined;
     this.#texts.delete(id);
     this.#index.remove(id);
   }
 
   load({ key, state = '', timers }: StoredActor): void {
-    const id = this.#add(key);
-    this.#flags[id] = STORED;
-    this.#texts.write(id, textOf(state, timers));
+    const { id } = this.create(key);
+    this.#raise(id, STORED);
+    this.#putInText(id, state, timers);
     this.timerCount += timers.length;
-    if (timers.length > 0)
-      this.#reschedule(
-        id,
-        timers.reduce((first, [, dueAt]) => Math.min(first, dueAt), Infinity),
-      );
+    if (timers.length > 0) this.#schedule.set(id, timers.reduce(earlierDue, Infinity));
   }
 
   /** Does a part of a cut: gives it one change, or puts one actor to sleep. Call until there are no changes. */
@@ -147,99 +177,164 @@ export class Table {
     const { step } = this;
     // These come first, since a key may have another actor by now.
     const stopped = this.#stoppedKeys.shift();
-    if (stopped !== undefined) return void cut?.add({ step, key: stopped, state: undefined, timers: [] });
-    const actor = this.#woken.shift();
-    const id = actor?.id ?? this.#changed.shift();
-    if (id === undefined || (actor && this.#awake.get(actor.key) !== actor)) return;
-    const fresh = actor && this.#sleep(actor);
+    if (stopped !== undefined) {
+      this.changeCount--;
+      return void cut?.add({ step, key: stopped, state: undefined, timers: NO_TIMERS });
+    }
+    const woken = this.#woken.shift();
+    const id = woken ?? this.#changed.shift();
+    if (id === undefined) return;
+    const fresh = woken === undefined ? void this.#clear(id, IN_CHANGED) : this.#sleep(id);
     if (!this.#has(id, CHANGED)) return;
-    this.#set(id, CHANGED, false);
-    this.#set(id, STORED, true);
-    cut?.add(fresh ?? this.#stored(id, this.#index.keys.read(id)));
+    this.changeCount--;
+    this.#clear(id, CHANGED);
+    this.#raise(id, STORED);
+    cut?.add(this.#stored(id, fresh));
   }
 
   #has(id: number, flag: number): boolean {
     return ((this.#flags[id] as number) & flag) !== 0;
   }
 
-  #set(id: number, flag: number, isOn: boolean): void {
-    const flags = this.#flags[id] as number;
-    this.#flags[id] = isOn ? flags | flag : flags & ~flag;
+  #raise(id: number, flags: number): void {
+    this.#flags[id] = (this.#flags[id] as number) | flags;
   }
 
-  #add(key: string): number {
-    const id = this.#index.add(key);
-    this.#flags = withRoom(this.#flags, id);
-    this.#dueAt = withRoom(this.#dueAt, id);
-    this.#places = withRoom(this.#places, id);
-    return id;
+  #clear(id: number, flags: number): void {
+    this.#flags[id] = (this.#flags[id] as number) & ~flags;
   }
 
-  #wake(actor: Actor): Actor {
-    const oldest = this.#woken.length >= MAX_AWAKE ? this.#woken.shift() : undefined;
-    if (oldest && this.#awake.get(oldest.key) === oldest) this.#sleep(oldest);
-    this.#awake.set(actor.key, actor);
-    this.#woken.push(actor);
-    return actor;
+  #awake(id: number): Actor {
+    if (this.#has(id, ASLEEP)) this.#wake(id);
+    return { id, state: this.#states[id] };
   }
 
-  /** Gives it as it is stored, if that had to be worked out anew. */
-  #sleep({ id, key, state, timers, isTouched }: Actor): StoredActor | undefined {
-    this.#awake.delete(key);
-    if (!isTouched) return undefined;
-    const stored = { step: this.step, key, state: encodeState(state), timers: timers.stored };
-    this.#texts.write(id, textOf(stored.state, stored.timers));
-    return stored;
+  #touch(id: number): void {
+    if (this.#has(id, ASLEEP)) this.#wake(id);
+    this.#countAsWoken(id);
+    if (!this.#has(id, CHANGED)) this.changeCount++;
+    if (!this.#has(id, IN_CHANGED)) this.#changed.push(id);
+    this.#raise(id, TOUCHED | CHANGED | IN_CHANGED);
   }
 
-  #stored(id: number, key: string): StoredActor & { readonly state: string } {
+  #wake(id: number): void {
     const text = this.#texts.read(id);
-    const end = text.indexOf('\n');
-    return {
-      step: this.step,
-      key,
-      state: text.slice(end + 1),
-      timers: end === 0 ? [] : JSON.parse(text.slice(0, end)),
-    };
-  }
-
-  #decode(id: number, key: string): Actor {
-    const { state, timers } = this.#stored(id, key);
-    const actor = new Actor(id, key, decodeState(state));
-    for (const [name, dueAt] of timers) actor.timers.set(name, dueAt);
-    return actor;
-  }
-
-  #setTimers({ id, timers }: Actor, changes: readonly TimerChange[]): void {
-    this.timerCount -= timers.size;
-    for (const [name, dueAt] of changes) timers.set(name, dueAt);
-    this.timerCount += timers.size;
-    this.#reschedule(id, timers.first?.dueAt);
-  }
-
-  #reschedule(id: number, dueAt: number | undefined): void {
-    const wasScheduled = this.#has(id, SCHEDULED);
-    if (wasScheduled && dueAt === this.#dueAt[id]) return;
-    this.#set(id, SCHEDULED, dueAt !== undefined);
-    if (dueAt === undefined) {
-      if (wasScheduled) this.#schedule.removeAt(this.#places[id] as number);
-      return;
+    this.#states[id] = this.#decode(text, id);
+    if (this.#has(id, TIMERS_IN_TEXT)) {
+      const timers = timersIn(text);
+      this.#timers[id] = timers.length === 1 ? timers[0]?.[0] : new Timers(timers);
     }
-    this.#dueAt[id] = dueAt;
-    if (wasScheduled) this.#schedule.movedAt(this.#places[id] as number);
-    else this.#schedule.add(id);
+    this.#clear(id, ASLEEP);
+    this.#countAsWoken(id);
   }
 
-  #isDueBefore(one: number, other: number): boolean {
-    const difference = (this.#dueAt[one] as number) - (this.#dueAt[other] as number);
-    return difference === 0 ? this.#index.keys.isBefore(one, other) : difference < 0;
+  #countAsWoken(id: number): void {
+    if (this.#has(id, IN_WOKEN)) return;
+    if (this.#woken.length >= MAX_AWAKE) this.#sleep(this.#woken.shift() as number);
+    this.#woken.push(id);
+    this.#raise(id, IN_WOKEN);
   }
 
-  #idsDueBy(time: number, most: number): number[] {
-    return this.#schedule.leading((id) => (this.#dueAt[id] as number) <= time, most);
+  /** For an id that has left the woken. Gives its state as text, if that had to be worked out anew. */
+  #sleep(id: number): string | undefined {
+    const isTouched = this.#has(id, TOUCHED);
+    this.#clear(id, IN_WOKEN | TOUCHED);
+    if (!isTouched) return void (this.#texts.has(id) && this.#leaveToText(id));
+    const state = this.#states[id];
+    if (isScalar(state) && this.#sharesTimer(id)) {
+      this.#texts.delete(id);
+      return undefined;
+    }
+    const text = this.#encode(state);
+    this.#putInText(id, text, this.#timersOf(id));
+    return text;
+  }
+
+  #putInText(id: number, state: string, timers: StoredActor['timers']): void {
+    const name = timers.length === 1 ? timers[0]?.[0] : undefined;
+    const isInText = timers.length > 0 && (name === undefined || name !== this.#lastTimerName);
+    this.#texts.write(id, isInText ? `${JSON.stringify(timers)}\n${state}` : state);
+    this.#timers[id] = timers.length > 0 ? this.#lastTimerName : undefined;
+    if (isInText && name !== undefined) this.#lastTimerName = name;
+    this.#clear(id, TIMERS_IN_TEXT);
+    if (isInText) this.#raise(id, TIMERS_IN_TEXT);
+    this.#leaveToText(id);
+  }
+
+  #leaveToText(id: number): void {
+    this.#raise(id, ASLEEP);
+    this.#states[id] = undefined;
+    if (this.#has(id, TIMERS_IN_TEXT)) this.#timers[id] = undefined;
+  }
+
+  /** Whether its timers take no memory of their own. Most actors of a step give theirs the same name. */
+  #sharesTimer(id: number): boolean {
+    const timers = this.#timers[id];
+    if (timers === undefined) return true;
+    if (timers !== this.#lastTimerName) return false;
+    this.#timers[id] = this.#lastTimerName;
+    return true;
+  }
+
+  /** @param fresh Its state as text, if that is at hand. */
+  #stored(id: number, fresh: string | undefined): StoredActor {
+    const { step } = this;
+    const key = this.#index.keys.read(id);
+    if (this.#has(id, ASLEEP) && this.#has(id, TIMERS_IN_TEXT)) {
+      const text = this.#texts.read(id);
+      return { step, key, state: stateIn(text), timers: timersIn(text) };
+    }
+    const state = fresh ?? (this.#has(id, ASLEEP) ? this.#texts.read(id) : this.#encode(this.#states[id]));
+    return { step, key, state, timers: this.#timersOf(id) };
+  }
+
+  #encode(state: unknown): string {
+    return encodeState(state === undefined ? state : this.form.pack(state));
+  }
+
+  #decode(text: string, id: number): unknown {
+    const stored = decodeState(this.#has(id, TIMERS_IN_TEXT) ? stateIn(text) : text);
+    return stored === undefined ? stored : this.form.unpack(stored);
+  }
+
+  #timersOf(id: number): StoredActor['timers'] {
+    const timers = this.#timers[id];
+    return typeof timers === 'string' ? [[timers, this.#schedule.dueAtOf(id)]] : (timers?.stored ?? NO_TIMERS);
+  }
+
+  #setTimer(id: number, name: string, dueAt: number | undefined): void {
+    const former = this.#timers[id];
+    this.timerCount -= countOf(former);
+    if (former === undefined || former === name) {
+      this.#timers[id] = dueAt === undefined ? undefined : name;
+      this.#schedule.set(id, dueAt);
+    } else if (typeof former === 'object' || dueAt !== undefined) {
+      const timers = typeof former === 'object' ? former : new Timers(this.#timersOf(id));
+      timers.set(name, dueAt);
+      this.#timers[id] = timers;
+      this.#schedule.set(id, timers.first?.dueAt);
+    }
+    this.timerCount += countOf(this.#timers[id]);
   }
 }
 
-function textOf(state: string, timers: StoredActor['timers']): string {
-  return `${timers.length === 0 ? '' : JSON.stringify(timers)}\n${state}`;
+/** Such a state takes less room in its column than as text. */
+function isScalar(state: unknown): boolean {
+  return typeof state === 'boolean' || typeof state === 'number';
+}
+
+function countOf(timers: string | Timers | undefined): number {
+  return typeof timers === 'string' ? 1 : (timers?.size ?? 0);
+}
+
+function earlierDue(first: number, [, dueAt]: StoredActor['timers'][number]): number {
+  return Math.min(first, dueAt);
+}
+
+function timersIn(text: string): StoredActor['timers'] {
+  return JSON.parse(text.slice(0, text.indexOf('\n')));
+}
+
+function stateIn(text: string): string {
+  return text.slice(text.indexOf('\n') + 1);
 }

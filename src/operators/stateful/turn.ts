@@ -16,8 +16,15 @@ export interface Behaviour<T, S> extends Pick<StoredStep, 'name' | 'kind' | 'sha
   keyOf(record: TrackedRecord<T>): string | undefined;
   onRecord(turn: Turn<S>, record: TrackedRecord<T>): PromiseLike<void> | undefined;
   onTimer(turn: Turn<S>, name: string): PromiseLike<void> | undefined;
+  /** For a state that is kept in another form than it is stored in. */
+  readonly form?: StateForm<S> | undefined;
   /** What `source.state()` shows. By default, the state itself. */
   view?(state: S): unknown;
+}
+
+export interface StateForm<S> {
+  pack(state: S): unknown;
+  unpack(stored: unknown): S;
 }
 
 /** What a turn may know of its step. */
@@ -38,8 +45,10 @@ export class Turn<S> {
   isStopped: boolean = false;
   /** What becomes of a record that gives no output: it is taken in, goes on as it is, or is dropped. */
   fate: 'taken' | 'passed' | 'dropped' | { readonly late: string } = 'taken';
-  /** For a timer's outputs. */
-  outputTime: number;
+  /** For a timer's outputs, if that is not the turn's own time. */
+  outputTime: number | undefined = undefined;
+  /** Its record is rejected for this. */
+  failure: { readonly error: unknown; readonly isAsync: boolean } | undefined = undefined;
   isOver: boolean = false;
   #controller: AbortController | undefined = undefined;
 
@@ -53,9 +62,7 @@ export class Turn<S> {
     public state: S | undefined,
     readonly step: StepClock,
     readonly isFinal: boolean,
-  ) {
-    this.outputTime = time;
-  }
+  ) {}
 
   /** Made on first use, since it costs more than the rest of a call. */
   get signal(): AbortSignal {
@@ -64,17 +71,19 @@ export class Turn<S> {
   }
 
   emit(value: unknown): void {
-    this.outputs ??= [];
-    this.outputs.push(value);
+    // A push would give an empty array room for seventeen.
+    if (this.outputs) this.outputs.push(value);
+    else this.outputs = [value];
   }
 
   setTimer(name: string, dueAt: number | undefined): void {
-    this.timers ??= [];
-    this.timers.push([name, dueAt]);
+    if (this.timers) this.timers.push([name, dueAt]);
+    else this.timers = [[name, dueAt]];
   }
 
   /** After a failure. The key still expires, since it may have state. */
-  undo(): void {
+  undo(error: unknown, isAsync: boolean): void {
+    this.failure = { error, isAsync };
     this.outputs = undefined;
     this.timers = this.timers?.filter(([name]) => name === EXPIRY);
     this.isStopped = false;

@@ -68,6 +68,10 @@ export class KafkaEvent implements HubEvent {
     return String(this.sequenceNumber);
   }
 
+  get enqueuedMs(): number {
+    return this.#timestamp;
+  }
+
   get enqueuedTime(): Date {
     return new Date(this.#timestamp);
   }

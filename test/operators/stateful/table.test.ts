@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { Arena } from '../../../src/operators/stateful/arena.js';
 import { Table } from '../../../src/operators/stateful/table.js';
-import { decodeState } from '../../../src/records/state-codec.js';
+import { decodeState, encodeState } from '../../../src/records/state-codec.js';
 import { range } from '../../helpers/pipeline.js';
 import { Random } from '../../helpers/random.mjs';
 
@@ -41,6 +41,41 @@ test.each([1, 2, 3])('a table and its cuts agree with a plain Map, seed %i', (se
     if (!random.chance(0.02)) continue;
     cutInto(table, stored);
     expect(stored).toEqual(model);
+  }
+});
+
+test.each([1, 2, 3])('scalars, shared timers and loaded actors agree with a plain Map too, seed %i', (seed) => {
+  const random = new Random(seed);
+  const keys = [...range(20).map(String), 'k'.repeat(90), `${'k'.repeat(89)}l`];
+  const [model, stored] = [new Map(), new Map()];
+  let table = new Table('s');
+  for (const _ of range(5000)) {
+    const key = random.pick(keys);
+    const timers = model.get(key)?.timers ?? new Map();
+    const [first] = [...timers].sort((a, b) => a[1] - b[1] || compare(a[0], b[0]));
+    expect([table.peek(key), table.firstDueOf(key)]).toEqual([model.get(key)?.state, first?.[1] ?? Infinity]);
+    const actor = table.find(key);
+    if (first) expect(table.firstTimerOf(actor)).toBe(first[0]);
+    if (actor && random.chance(0.3)) {
+      table.stop(actor);
+      model.delete(key);
+    } else if (random.chance(0.8)) {
+      const state = random.pick([true, 0, -0, 2.5, undefined, { n: 1 }]);
+      const [name, dueAt] = [random.chance(0.9) ? 'a' : '\n', random.chance(0.2) ? undefined : random.between(1, 9)];
+      table.change(actor ?? table.create(key), state, [[name, dueAt]]);
+      if (dueAt === undefined) timers.delete(name);
+      else timers.set(name, dueAt);
+      model.set(key, { state, timers });
+    }
+    const dues = [...model.values()].map(({ timers }) => Math.min(...timers.values()));
+    expect(table.countDueBy(5, 4)).toBe(Math.min(4, dues.filter((dueAt) => dueAt <= 5).length));
+    expect(table.timerCount).toBe([...model.values()].reduce((sum, { timers }) => sum + timers.size, 0));
+    if (!random.chance(0.05)) continue;
+    cutInto(table, stored);
+    expect([stored, table.changeCount]).toEqual([model, 0]);
+    if (!random.chance(0.2)) continue;
+    table = new Table('s');
+    for (const [key, { state, timers }] of stored) table.load({ key, state: encodeState(state), timers: [...timers] });
   }
 });
 
