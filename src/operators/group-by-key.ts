@@ -1,7 +1,8 @@
 import { z } from 'zod';
 import { refusePending } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
-import { compilePath, KnownKeys, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
+import { KnownKeys } from '../records/known-keys.js';
+import { compilePath, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
 import { ByteSlice } from '../support/byte-slice.js';
 import { type KeyValue, keepingWhole, type LongKey } from '../support/key.js';
 import { callback, parseOptions } from '../support/options.js';
@@ -40,10 +41,10 @@ function doubtAbout(path: string): Doubt<unknown> {
 type KeyReader<T> = (value: T, delivery: Delivery<T>) => string | LongKey | undefined;
 
 function readerOf(path: Path): KeyReader<unknown> {
-  const known = new KnownKeys((spelling) => keepingWhole(keySpelled(spelling)));
+  const known = new KnownKeys((buffer, start, end) => keepingWhole(keySpelled(new ByteSlice(buffer, start, end))));
   return (value) => {
     if (!(value instanceof ByteSlice)) return keepingWhole(keyAt(value, path));
     const spelling = sliceAt(value, path);
-    return spelling && known.keyOf(spelling);
+    return spelling && known.keyAt(spelling.buffer, spelling.start, spelling.end);
   };
 }

@@ -4,12 +4,15 @@
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { PARTITION_KEY } from '../../support/properties.js';
+import { ByteWriter } from '../byte-writer.js';
 import type { MessageFields, SystemFields } from '../producer.js';
 import { ANNOTATIONS, APPLICATION_PROPERTIES, DATA, PROPERTIES } from './event.js';
 import { DESCRIBED, SMALL_ULONG } from './value-reader.js';
 import { AmqpWriter, MAX_SHORT_BYTES } from './value-writer.js';
 
 const DESCRIPTOR_BYTES = 3;
+/** A data section's descriptor, with room for the type of its content. */
+const DATA_SECTION = (DESCRIBED << 24) | (SMALL_ULONG << 16) | (DATA << 8);
 const SHORT_BINARY = 0xa0;
 const LONG_BINARY = 0xb0;
 
@@ -65,27 +68,12 @@ export class AmqpBatch {
 
   /** Gives the part of the buffer that it filled. */
   writeTo(buffer: Buffer): Buffer {
-    let at = put(buffer, 0, EMPTY_HEADER);
-    at = put(buffer, at, this.#annotations);
-    at = put(buffer, at, EMPTY_PROPERTIES);
-    // Neighbours mostly come from one event, and asking a buffer for its memory costs a call into the runtime.
-    let last: Buffer = buffer;
-    let memory = last.buffer;
+    const out = new ByteWriter(buffer);
+    for (const section of [EMPTY_HEADER, this.#annotations, EMPTY_PROPERTIES]) out.bytes(section);
     for (let index = 0; index < this.#bodies.length; index++) {
-      const body = this.#bodies[index] as ByteSlice;
-      const { buffer: source, start, end } = body;
-      if (source !== last) memory = source.buffer;
-      last = source;
-      const head = this.#heads[index] as Buffer;
-      at = openSection(buffer, at, head.length + bodyBytes(body));
-      at = put(buffer, at, head);
-      if (body === NULL_BODY) at = put(buffer, at, NULL_SECTION);
-      else {
-        at = openSection(buffer, at, end - start);
-        at = put(buffer, at, new Uint8Array(memory, source.byteOffset + start, end - start));
-      }
+      writeEvent(out, this.#heads[index] as Buffer, this.#bodies[index] as ByteSlice);
     }
-    return buffer.subarray(0, at);
+    return buffer.subarray(0, out.at);
   }
 
   #headOf(fields: MessageFields): Buffer {
@@ -118,18 +106,19 @@ function bodyBytes(body: ByteSlice): number {
   return body === NULL_BODY ? NULL_SECTION.length : sectionBytes(body.byteLength);
 }
 
-// Each of these writes at `at`, and gives the position after what it wrote.
-
-function openSection(buffer: Buffer, at: number, contentBytes: number): number {
-  buffer[at] = DESCRIBED;
-  buffer[at + 1] = SMALL_ULONG;
-  buffer[at + 2] = DATA;
-  const isShort = contentBytes <= MAX_SHORT_BYTES;
-  buffer[at + 3] = isShort ? SHORT_BINARY : LONG_BINARY;
-  return isShort ? buffer.writeUInt8(contentBytes, at + 4) : buffer.writeUInt32BE(contentBytes, at + 4);
+function writeEvent(out: ByteWriter, head: Buffer, body: ByteSlice): void {
+  openSection(out, head.length + bodyBytes(body));
+  out.bytes(head);
+  if (body === NULL_BODY) out.bytes(NULL_SECTION);
+  else {
+    openSection(out, body.byteLength);
+    out.slice(body);
+  }
 }
 
-function put(buffer: Buffer, at: number, bytes: Uint8Array): number {
-  buffer.set(bytes, at);
-  return at + bytes.length;
+function openSection(out: ByteWriter, contentBytes: number): void {
+  const isShort = contentBytes <= MAX_SHORT_BYTES;
+  out.uint32(DATA_SECTION | (isShort ? SHORT_BINARY : LONG_BINARY));
+  if (isShort) out.byte(contentBytes);
+  else out.uint32(contentBytes);
 }

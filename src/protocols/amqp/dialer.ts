@@ -1,19 +1,16 @@
 // The SDK takes no TLS or socket options, but it takes a WebSocket class and asks very little of it. Ours carries AMQP
 // over a socket that we open ourselves, and the SDK builds it anew for each reconnect.
-import { connect as connectTcp, isIP, type OnReadOpts } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { connect as connectTls } from 'node:tls';
 import type { WebSocketImpl } from 'rhea-promise';
 import type { Connection } from '../../azure/connection.js';
 import { systemClock, type Timer } from '../../support/clock.js';
 import { withDeadline } from '../../support/deadline.js';
 import { loadLibrary } from '../../support/library.js';
+import { openSocket } from '../socket.js';
 
 const DIAL_TIMEOUT_MS = 15_000;
 /** How long a peer gets to hang up after we have. */
 const HANG_UP_TIMEOUT_MS = 1_000;
-const READ_BYTES = 256 * 1024;
-const TURN_BYTES = 1024 * 1024;
 
 export interface Dialer {
   /** For the SDK's `webSocketOptions.webSocket`. */
@@ -104,13 +101,7 @@ export async function createDialer(connection: Connection, onLost?: (error: Erro
 
 function directDial({ address, tls }: Connection): Dial {
   const host = address.host.replace(/^\[|\]$/g, '');
-  const { port } = address;
-  const servername = isIP(host) ? undefined : host;
-  return (onReady, onRead) => {
-    const options = { host, port, onread: pacedReads(onRead, () => socket.resume()) };
-    const socket = tls ? connectTls({ ...options, servername, ...tls }, onReady) : connectTcp(options, onReady);
-    return socket.setNoDelay();
-  };
+  return (onReady, onRead) => openSocket({ host, port: address.port }, tls, onReady, onRead);
 }
 
 async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial> {
@@ -130,26 +121,4 @@ async function webSocketDial({ address, tls, proxy }: Connection): Promise<Dial>
 
 function socketError(code: string, message: string): Error {
   return Object.assign(new Error(message), { code });
-}
-
-/**
- * Reads a socket into one buffer, and about a megabyte in each turn of the event loop. Node would make a buffer for each
- * read, and take all there is before any of it could be sent on: so records would live long, and be dear to collect.
- */
-export function pacedReads(onRead: (chunk: Buffer) => void, resume: () => void): OnReadOpts {
-  const buffer = Buffer.allocUnsafeSlow(READ_BYTES);
-  let turnBytes = 0;
-  const nextTurn = (): void => {
-    if (turnBytes >= TURN_BYTES) resume();
-    turnBytes = 0;
-  };
-  return {
-    buffer,
-    callback(bytes) {
-      if (turnBytes === 0) setImmediate(nextTurn);
-      turnBytes += bytes;
-      onRead(buffer.subarray(0, bytes));
-      return turnBytes < TURN_BYTES;
-    },
-  };
 }

@@ -2,8 +2,9 @@ import type { Cursor, HubClient, PartitionRange, ReceiverListener } from '../../
 import { systemClock as clock, sleep } from '../../support/clock.js';
 import { RxhubError } from '../../support/errors.js';
 import { type KafkaCluster, nameOf, type Route } from './cluster.js';
-import { positionAt, timeOfEvents, wholeBatches } from './events.js';
-import { Fetcher, fetchRequest, KafkaReceiver } from './fetcher.js';
+import { positionAt, timeOfEvents } from './events.js';
+import { fetchRequest } from './fetch-request.js';
+import { Fetcher, KafkaReceiver } from './fetcher.js';
 
 /** What ListOffsets takes in place of a time. */
 const END = -1;
@@ -123,8 +124,8 @@ export class KafkaClient implements HubClient {
     if (known?.offset === offset) return known.time;
     const request = fetchRequest(this.cluster.hub, [{ partition, fetchOffset: offset, maxBytes: 1 }], 0, 1);
     const [fetched] = await this.cluster.call(await this.cluster.routeTo(partition, 'control'), request);
-    const batches = wholeBatches(fetched?.batches ?? Buffer.alloc(0));
-    if (batches.length === 0) return undefined;
+    const batches = fetched?.batches[0];
+    if (batches === undefined) return undefined;
     const time = timeOfEvents(batches);
     this.#tails.set(partition, { offset, time });
     return time;

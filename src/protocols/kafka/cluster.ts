@@ -1,5 +1,6 @@
 import { systemClock as clock } from '../../support/clock.js';
-import type { Address, CallOptions, KafkaEndpoint } from './connection.js';
+import type { Address } from '../socket.js';
+import type { CallOptions, KafkaEndpoint } from './connection.js';
 import { BrokerConnection, closedByUs, SILENCE_MS, TIMED_OUT } from './connection.js';
 import { type Attempt, diagnoseKafka } from './diagnosis.js';
 import { type Answer, type Api, errorOfCode, type KafkaRequest } from './internals.js';
@@ -67,7 +68,7 @@ export class KafkaCluster {
   }
 
   call<Name extends Api>(route: Route, request: KafkaRequest<Name>, options: CallOptions = {}): Promise<Answer<Name>> {
-    const attempt = { api: request.api, requestBytes: request.body?.length };
+    const attempt = { api: request.api, requestBytes: request.frame?.length };
     return this.#use(route, attempt, (connection) => connection.send(request, options), options.timeoutMs);
   }
 

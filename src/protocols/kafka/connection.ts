@@ -1,12 +1,14 @@
 import { setMaxListeners } from 'node:events';
-import { connect as connectTcp, isIP, type Socket } from 'node:net';
-import { connect as connectTls } from 'node:tls';
-import type { Mechanism } from 'kafkajs';
+import type { Socket } from 'node:net';
 import type { Connection } from '../../azure/connection.js';
 import { kafkaScope } from '../../azure/sign-in.js';
 import { systemClock as clock, sleep } from '../../support/clock.js';
 import { type Deadline, withDeadline } from '../../support/deadline.js';
-import { type Answer, type Api, errorOfCode, type KafkaRequest, openSession, type Session } from './internals.js';
+import { Deferred } from '../../support/deferred.js';
+import { messageOf } from '../../support/errors.js';
+import { type Address, openSocket } from '../socket.js';
+import { type Answer, type Api, errorOfCode, type KafkaRequest, negotiate, type Send } from './internals.js';
+import { Wire } from './wire.js';
 
 /** A connection that owes an answer and brings no byte for this long is taken for dead. */
 export const SILENCE_MS: number = 18_000;
@@ -22,11 +24,6 @@ const LENGTH_BYTES = 4;
 
 const named = (name: string, message: string): Error => Object.assign(new Error(message), { name });
 export const closedByUs = (): Error => named(CLOSED_BY_US, 'it was given up');
-
-export interface Address {
-  readonly host: string;
-  readonly port: number;
-}
 
 /** Who is calling the Kafka endpoint, and for what. */
 export interface KafkaEndpoint {
@@ -54,7 +51,7 @@ export class BrokerConnection {
   readonly #deadlines = new Set<Deadline>();
   #calls = 0;
   #isRetired = false;
-  #session: Promise<Session> | undefined;
+  #session: Promise<Send> | undefined;
   #socket: Socket | undefined;
   #renewAt = Number.POSITIVE_INFINITY;
   #heardAt = clock.now();
@@ -90,7 +87,7 @@ export class BrokerConnection {
     const onThrottle = (ms: number): void => {
       this.#throttledUntil = Math.max(this.#throttledUntil, clock.now() + ms);
     };
-    return this.#call(options, (session) => session.send(request, onThrottle));
+    return this.#call(options, (send) => send(request, onThrottle));
   }
 
   /** Connects and signs in, with no request. */
@@ -106,12 +103,11 @@ export class BrokerConnection {
 
   close(failure: unknown = closedByUs()): void {
     this.#closed.abort(failure);
-    // Only an error makes kafkajs drop its timers and its requests.
-    this.#socket?.destroy(new Error('The connection is closed.'));
+    this.#socket?.destroy();
   }
 
   /** A broker answers in order, so a call that times out or is aborted takes the connection with it. */
-  async #call<T>({ timeoutMs = SILENCE_MS, signal }: CallOptions, use: (session: Session) => Promise<T>): Promise<T> {
+  async #call<T>({ timeoutMs = SILENCE_MS, signal }: CallOptions, use: (send: Send) => Promise<T>): Promise<T> {
     if (signal?.aborted) throw closedByUs();
     const abort = (): void => this.close();
     const late = (): void => this.close(named(TIMED_OUT, `waited ${timeoutMs} ms`));
@@ -131,68 +127,65 @@ export class BrokerConnection {
     }
   }
 
-  async #signIn(): Promise<Session> {
-    const { sasl, expiresAt } = await proofOf(this.#endpoint.connection);
+  async #signIn(): Promise<Send> {
+    const proof = await proofOf(this.#endpoint.connection);
     this.#closed.signal.throwIfAborted();
-    const session = await openSession({
-      ...this.address,
-      clientId: this.#endpoint.clientId,
-      sasl,
-      connectionTimeout: 2 * SILENCE_MS,
-      socketFactory: ({ onConnect }) => this.#connect(onConnect),
-    });
-    const lifetimeMs = Math.min(session.lifetimeMs || Infinity, expiresAt - clock.wallTime());
+    const send = await negotiate(await this.#connect());
+    const lifetimeMs = Math.min(await present(proof, send), proof.expiresAt - clock.wallTime());
     this.#renewAt = clock.now() + Math.max(lifetimeMs / 2, lifetimeMs - RENEWAL_MARGIN_MS);
-    return session;
+    return send;
   }
 
-  #connect(onConnect: () => void): Socket {
-    const { host, port } = this.address;
-    const { tls } = this.#endpoint.connection;
-    const socket = tls
-      ? connectTls({ ...tls, host, port, servername: tls.servername ?? (isIP(host) ? undefined : host) }, onConnect)
-      : connectTcp({ host, port }, onConnect);
+  async #connect(): Promise<Wire> {
+    const { connection, clientId } = this.#endpoint;
+    const ready = new Deferred();
+    const socket = openSocket(this.address, connection.tls, ready.resolve, (chunk) => this.#receive(wire, chunk));
+    const wire = new Wire(socket, clientId);
     // A refusal is followed at once by a close, and says more, so it gets a turn to be read first.
     const onClose = (): void => void setImmediate(() => this.close(named(CLOSED_BY_PEER, 'the endpoint closed it')));
-    socket.setKeepAlive(true, KEEP_ALIVE_MS).setNoDelay(true);
+    socket.setKeepAlive(true, KEEP_ALIVE_MS);
     socket.on('error', (error) => this.close(error)).once('end', onClose);
-    socket.on('data', () => {
-      this.#heardAt = clock.now();
-      for (const deadline of this.#deadlines) deadline.extend();
-    });
     this.#socket = socket;
-    return socket;
+    await ready.promise;
+    return wire;
+  }
+
+  #receive(wire: Wire, chunk: Buffer): void {
+    if (this.isClosed) return;
+    this.#heardAt = clock.now();
+    for (const deadline of this.#deadlines) deadline.extend();
+    try {
+      wire.receive(chunk);
+    } catch (error) {
+      this.close(named(CLOSED_BY_US, messageOf(error)));
+    }
   }
 }
 
 /** What one connection signs in with. */
-async function proofOf({ signIn, host }: Connection): Promise<{ sasl: Mechanism; expiresAt: number }> {
-  if (signIn.kind === 'identity') {
-    const { token, expiresOnTimestamp } = await signIn.credential.getToken(kafkaScope(host));
-    return { sasl: saslOf('OAUTHBEARER', `n,,\x01auth=Bearer ${token}\x01\x01`), expiresAt: expiresOnTimestamp };
-  }
-  const secret = signIn.kind === 'key' ? signIn.connectionString : signIn.token;
-  return { sasl: saslOf('PLAIN', `\0$ConnectionString\0${secret}`), expiresAt: Number.POSITIVE_INFINITY };
+interface Proof {
+  readonly mechanism: 'PLAIN' | 'OAUTHBEARER';
+  readonly message: string;
+  readonly expiresAt: number;
 }
 
-/**
- * kafkajs's own mechanisms make a lost connection look like a refusal, and take a refused token for an accepted one:
- * that refusal comes as a challenge, not as an error (RFC 7628, 3.2.2).
- */
-function saslOf(mechanism: 'PLAIN' | 'OAUTHBEARER', message: string): Mechanism {
+async function proofOf({ signIn, host }: Connection): Promise<Proof> {
+  if (signIn.kind === 'identity') {
+    const { token, expiresOnTimestamp: expiresAt } = await signIn.credential.getToken(kafkaScope(host));
+    return { mechanism: 'OAUTHBEARER', message: `n,,\x01auth=Bearer ${token}\x01\x01`, expiresAt };
+  }
+  const secret = signIn.kind === 'key' ? signIn.connectionString : signIn.token;
+  return { mechanism: 'PLAIN', message: `\0$ConnectionString\0${secret}`, expiresAt: Number.POSITIVE_INFINITY };
+}
+
+/** Resolves to how long the broker will honour the sign-in, in milliseconds. */
+async function present({ mechanism, message }: Proof, send: Send): Promise<number> {
   const size = Buffer.alloc(LENGTH_BYTES);
   size.writeInt32BE(Buffer.byteLength(message));
-  const request = { encode: (): Buffer => Buffer.concat([size, Buffer.from(message)]) };
-  const response = {
-    decode: (challenge: Buffer): Buffer => challenge,
-    parse(challenge: Buffer): void {
-      if (challenge.includes('"status"', LENGTH_BYTES)) throw errorOfCode(SASL_AUTHENTICATION_FAILED);
-    },
-  };
-  return {
-    mechanism,
-    authenticationProvider: ({ saslAuthenticate }) => ({
-      authenticate: async (): Promise<void> => void (await saslAuthenticate({ request, response })),
-    }),
-  };
+  await send({ api: 'SaslHandshake', parameters: { mechanism } });
+  const parameters = { authBytes: Buffer.concat([size, Buffer.from(message)]) };
+  const { authBytes: challenge, sessionLifetimeMs } = await send({ api: 'SaslAuthenticate', parameters });
+  // A token's refusal comes as a challenge, not as an error (RFC 7628, 3.2.2).
+  if (challenge.includes('"status"', LENGTH_BYTES)) throw errorOfCode(SASL_AUTHENTICATION_FAILED);
+  return Number(sessionLifetimeMs) || Number.POSITIVE_INFINITY;
 }

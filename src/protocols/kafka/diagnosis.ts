@@ -1,7 +1,8 @@
 import { Failure, type Finding, report } from '../../azure/diagnosis/failure.js';
 import { diagnose, hubFinding, lost, unauthorized } from '../../azure/diagnosis/hub.js';
 import { hasCode, RxhubError } from '../../support/errors.js';
-import { type Address, CLOSED_BY_PEER, CLOSED_BY_US, type KafkaEndpoint, TIMED_OUT } from './connection.js';
+import type { Address } from '../socket.js';
+import { CLOSED_BY_PEER, CLOSED_BY_US, type KafkaEndpoint, TIMED_OUT } from './connection.js';
 
 type Rule = (endpoint: KafkaEndpoint) => Finding;
 
@@ -83,7 +84,7 @@ const RULES: readonly (readonly [Rule, ...string[]])[] = [
   [asOverAmqp('com.microsoft:server-busy'), 'POLICY_VIOLATION'],
   [asOverAmqp('com.microsoft:timeout'), 'REQUEST_TIMED_OUT', TIMED_OUT],
   [asOverAmqp('amqp:not-allowed'), 'INVALID_RECORD', 'INVALID_TIMESTAMP', 'UNSUPPORTED_VERSION'],
-  [lost, CLOSED_BY_PEER, CLOSED_BY_US, 'KafkaJSConnectionClosedError', 'KafkaJSConnectionError'],
+  [lost, CLOSED_BY_PEER, CLOSED_BY_US],
   [moving, 'LEADER_NOT_AVAILABLE', 'NOT_LEADER_FOR_PARTITION', 'OFFSET_NOT_AVAILABLE'],
   [moving, 'GROUP_COORDINATOR_NOT_AVAILABLE', 'NOT_COORDINATOR_FOR_GROUP', 'GROUP_LOAD_IN_PROGRESS'],
   [noCompression, 'UNSUPPORTED_FOR_MESSAGE_FORMAT', 'UNSUPPORTED_COMPRESSION_TYPE'],
@@ -107,7 +108,7 @@ export function diagnoseKafka(error: unknown, endpoint: KafkaEndpoint, attempt: 
   const context = { ...endpoint, connection };
   const { type, name, message } = Object(error);
   const code: string = type ?? name;
-  const isCutOff = [CLOSED_BY_PEER, 'KafkaJSConnectionClosedError'].includes(code);
+  const isCutOff = code === CLOSED_BY_PEER;
   let rule = RULES.find((names) => names.includes(code))?.[0];
   // This is how Event Hubs refuses an identity that has no role.
   if (isCutOff && api === 'GroupCoordinator' && connection.signIn.kind === 'identity') rule = notAllowed;

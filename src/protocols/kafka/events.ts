@@ -2,65 +2,69 @@
 import { isUtf8 } from 'node:buffer';
 import { gunzipSync } from 'node:zlib';
 import type { HubEvent, Position } from '../../engine/reading/transport.js';
+import { KnownKeys } from '../../records/known-keys.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { encodingsOf, KAFKA_KEY, type Properties, withEncodings } from '../../support/properties.js';
 import type { PartitionName } from '../amqp/event.js';
-import { decodeHeaders, type EventMetadata, type Header } from './headers.js';
-import { BATCH, GZIP, MAGIC, readInt64, WireReader } from './record-batch.js';
+import { decodeHeaders, type EventMetadata, type Header, NO_METADATA } from './headers.js';
+import { BATCH, batchEnd, GZIP, MAGIC, readInt64, WireReader } from './record-batch.js';
 
 const CODEC_BITS = 0x07;
 const LOG_APPEND_TIME = 0x08;
 const CONTROL = 0x20;
 const CODECS: readonly string[] = ['none', 'gzip', 'snappy', 'lz4', 'zstd'];
-/** The batch's length counts from here. */
-const LENGTH_END = BATCH.leaderEpoch;
 const OLD_ATTRIBUTES = BATCH.magic + 1;
 const OLD_TIMESTAMP = BATCH.magic + 2;
 const MAX_INFLATED_BYTES = 64 * 2 ** 20;
 /** About what an event's objects take. A record may be as small as 7 bytes, so this can be most of its cost. */
 const OBJECT_BYTES = 192;
 
-/** Where a record's other parts are. */
-interface RecordLayout {
+const NO_HEADERS = -1;
+const NO_BYTES = Buffer.alloc(0);
+const END = Symbol('no more batches');
+
+const keys = new KnownKeys((buffer, start, end) => buffer.toString('utf8', start, end));
+
+/** What the records of one batch have in common. */
+interface SourceBatch {
+  readonly partition: PartitionName;
+  /** Its records, inflated. */
   readonly buffer: Buffer;
-  readonly byteLength: number;
-  readonly keyAt: number;
-  /** -1 for no key. */
-  readonly keyLength: number;
-  /** Undefined in the formats that have no headers. */
-  readonly headersAt: number | undefined;
+  readonly baseOffset: number;
+  readonly baseTimestamp: number;
+  /** The broker's time stands for that of each record. */
+  readonly isAppendTime: boolean;
+  /** Its records commit or abort transactions. */
+  readonly isControl: boolean;
 }
 
 /** A record, left in its encoded form. Its key and headers are decoded when someone asks, which is mostly never. */
 export class KafkaEvent implements HubEvent {
-  readonly #partition: PartitionName;
-  readonly #timestamp: number;
-  readonly #layout: RecordLayout;
   #metadata: EventMetadata | undefined;
 
+  /** @param keyLength -1 for no key. */
   constructor(
-    partition: PartitionName,
+    private readonly batch: SourceBatch,
     readonly sequenceNumber: number,
-    timestamp: number,
+    private readonly timestampDelta: number,
     readonly value: Payload,
-    layout: RecordLayout,
-  ) {
-    this.#partition = partition;
-    this.#timestamp = timestamp;
-    this.#layout = layout;
-  }
+    readonly byteLength: number,
+    private readonly keyAt: number,
+    private readonly keyLength: number,
+    private readonly headersAt: number,
+  ) {}
 
-  get byteLength(): number {
-    return this.#layout.byteLength + OBJECT_BYTES;
+  get isMarker(): boolean {
+    return this.batch.isControl;
   }
 
   get hub(): string {
-    return this.#partition.hub;
+    return this.batch.partition.hub;
   }
 
   get partitionId(): string {
-    return this.#partition.partitionId;
+    return this.batch.partition.partitionId;
   }
 
   /** A Kafka offset is the sequence number. */
@@ -69,16 +73,17 @@ export class KafkaEvent implements HubEvent {
   }
 
   get enqueuedMs(): number {
-    return this.#timestamp;
+    const { baseTimestamp, isAppendTime } = this.batch;
+    return isAppendTime ? baseTimestamp : baseTimestamp + this.timestampDelta;
   }
 
   get enqueuedTime(): Date {
-    return new Date(this.#timestamp);
+    return new Date(this.enqueuedMs);
   }
 
   get partitionKey(): string | undefined {
-    const { buffer, keyAt, keyLength } = this.#layout;
-    return keyLength < 0 ? this.#decoded().partitionKey : buffer.toString('utf8', keyAt, keyAt + keyLength);
+    const { batch, keyAt, keyLength } = this;
+    return keyLength < 0 ? this.#decoded().partitionKey : keys.keyAt(batch.buffer, keyAt, keyAt + keyLength);
   }
 
   get properties(): Properties {
@@ -91,22 +96,17 @@ export class KafkaEvent implements HubEvent {
 
   /** A key that is not text is among them, as it is over AMQP, since `partitionKey` cannot hold it. */
   get systemProperties(): Properties {
-    const { buffer, keyAt, keyLength } = this.#layout;
-    const key = buffer.subarray(keyAt, keyAt + Math.max(0, keyLength));
+    const { batch, keyAt, keyLength } = this;
+    const key = batch.buffer.subarray(keyAt, keyAt + Math.max(0, keyLength));
     const headers = this.senderProperties;
     return isUtf8(key) ? headers : withEncodings({ ...headers, [KAFKA_KEY]: Buffer.from(key) }, encodingsOf(headers));
   }
 
   #decoded(): EventMetadata {
-    const { buffer, headersAt } = this.#layout;
-    this.#metadata ??= decodeHeaders(headersAt === undefined ? [] : readHeaders(buffer, headersAt));
+    if (this.headersAt === NO_HEADERS) return NO_METADATA;
+    this.#metadata ??= decodeHeaders(readHeaders(this.batch.buffer, this.headersAt));
     return this.#metadata;
   }
-}
-
-/** The record that commits or aborts a transaction. */
-class KafkaMarker extends KafkaEvent {
-  readonly isMarker: boolean = true;
 }
 
 function readHeaders(buffer: Buffer, at: number): Header[] {
@@ -119,81 +119,114 @@ export function positionAt(offset: number): Position {
   return { sequenceNumber: offset, offset: String(offset) };
 }
 
-/** The batches that arrived whole. They are copied if, as a view, they would keep much else alive. */
-export function wholeBatches(fetched: Buffer): Buffer {
-  let end = 0;
-  while (end + LENGTH_END <= fetched.length && batchEnd(fetched, end) <= fetched.length) end = batchEnd(fetched, end);
-  if (end > 0.9 * fetched.buffer.byteLength) return fetched.subarray(0, end);
-  const copy = Buffer.allocUnsafeSlow(end);
-  fetched.copy(copy);
-  return copy;
-}
-
 /** When the first of these batches was written, read from its header. */
 export function timeOfEvents(batches: Buffer): Date {
   return new Date(batches[BATCH.magic] === MAGIC ? readInt64(batches, BATCH.maxTimestamp) : oldTimestamp(batches));
 }
 
-function batchEnd(batches: Buffer, at: number): number {
-  return at + LENGTH_END + batches.readUInt32BE(at + BATCH.length);
-}
+/** Makes the events of whole batches one at a time, so that a batch is inflated only when its turn comes. */
+export class EventReader {
+  /** The offset after the last batch that was read to its end. It is past the last event if compaction left a gap. */
+  nextOffset: number = this.from;
+  readonly #unread: Iterator<Buffer, undefined>;
+  #batch: SourceBatch | undefined;
+  #records: WireReader = new WireReader(NO_BYTES);
+  #recordsLeft: number = 0;
+  #offsetAfterBatch: number = this.from;
 
-/**
- * The events from offset `from` on, made one at a time, so that a batch is inflated only when its turn comes. Returns
- * the offset after the last batch, which is past the last event if compaction left a gap.
- */
-export function* readEvents(partition: PartitionName, batches: Buffer, from: number): Generator<KafkaEvent, number> {
-  let next = from;
-  try {
-    for (let at = 0; at < batches.length; at = batchEnd(batches, at)) {
-      const batch = batches.subarray(at, batchEnd(batches, at));
-      const isCurrent = batch[BATCH.magic] === MAGIC;
-      if (isCurrent) yield* readBatch(partition, batch, from);
-      else if (readInt64(batch, BATCH.baseOffset) >= from) yield readOldMessage(partition, batch);
-      const lastOffsetDelta = isCurrent ? batch.readInt32BE(BATCH.lastOffsetDelta) : 0;
-      next = Math.max(next, readInt64(batch, BATCH.baseOffset) + lastOffsetDelta + 1);
-    }
-  } catch (cause) {
-    const reason = hasCode(cause, 'ERR_BUFFER_TOO_LARGE') ? 'it inflates to more than 64 MiB' : messageOf(cause);
-    const batch = `The batch at offset ${next} of partition ${partition.partitionId} of ${partition.hub}`;
-    const cure = "Have its producer send gzip or no compression, and move the group's offset past the batch.";
-    throw new RxhubError('unreadable-batch', `${batch} cannot be read: ${reason}.`, { cure, cause });
+  /** @param from Earlier events are left out. */
+  constructor(
+    private readonly partition: PartitionName,
+    buffers: readonly Buffer[],
+    private readonly from: number,
+  ) {
+    this.#unread = eachBatch(buffers);
   }
-  return next;
-}
 
-function* readBatch(partition: PartitionName, batch: Buffer, from: number): Generator<KafkaEvent, void> {
-  const attributes = batch.readInt16BE(BATCH.attributes);
-  const Kind = attributes & CONTROL ? KafkaMarker : KafkaEvent;
-  const baseOffset = readInt64(batch, BATCH.baseOffset);
-  const isAppendTime = (attributes & LOG_APPEND_TIME) !== 0;
-  const baseTimestamp = readInt64(batch, isAppendTime ? BATCH.maxTimestamp : BATCH.firstTimestamp);
-  const buffer = inflate(batch.subarray(BATCH.records), attributes & CODEC_BITS);
-  const reader = new WireReader(buffer);
-  for (let count = batch.readInt32BE(BATCH.count); count > 0; count--) {
-    const byteLength = reader.varint();
-    const end = reader.skip(1) + byteLength; // A record's attributes are unused.
+  /** Undefined after the last. */
+  next(): KafkaEvent | undefined {
+    try {
+      for (;;) {
+        const event = this.#recordsLeft > 0 ? this.#readRecord() : this.#openBatch();
+        if (event === END) return undefined;
+        if (event !== undefined && event.sequenceNumber >= this.from) return event;
+      }
+    } catch (cause) {
+      throw this.#unreadable(cause);
+    }
+  }
+
+  /** Gives an event only for a message of an old format, which is both a batch and its record. */
+  #openBatch(): KafkaEvent | undefined | typeof END {
+    this.nextOffset = Math.max(this.nextOffset, this.#offsetAfterBatch);
+    const { value: bytes } = this.#unread.next();
+    if (bytes === undefined) return END;
+    const baseOffset = readInt64(bytes, BATCH.baseOffset);
+    if (bytes[BATCH.magic] !== MAGIC) {
+      this.#offsetAfterBatch = baseOffset + 1;
+      return baseOffset < this.from ? undefined : readOldMessage(this.partition, bytes, baseOffset);
+    }
+    this.#batch = readHeader(this.partition, bytes, baseOffset);
+    this.#records = new WireReader(this.#batch.buffer);
+    this.#recordsLeft = bytes.readInt32BE(BATCH.count);
+    this.#offsetAfterBatch = baseOffset + bytes.readInt32BE(BATCH.lastOffsetDelta) + 1;
+    return undefined;
+  }
+
+  #readRecord(): KafkaEvent {
+    const batch = this.#batch as SourceBatch;
+    const reader = this.#records;
+    const bytes = reader.varint();
+    const end = reader.skip(1) + bytes; // A record's attributes are unused.
     const timestampDelta = reader.varint();
-    const offset = baseOffset + reader.varint();
+    const offset = batch.baseOffset + reader.varint();
     const keyLength = reader.varint();
     const keyAt = reader.skip(keyLength);
     const value = readValue(reader, reader.varint());
-    const headersAt = reader.skip(end - reader.at);
-    if (offset < from) continue;
-    const timestamp = isAppendTime ? baseTimestamp : baseTimestamp + timestampDelta;
-    yield new Kind(partition, offset, timestamp, value, { buffer, byteLength, keyAt, keyLength, headersAt });
+    const rest = reader.skip(end - reader.at);
+    const headersAt = batch.buffer[rest] === 0 ? NO_HEADERS : rest;
+    this.#recordsLeft--;
+    return new KafkaEvent(batch, offset, timestampDelta, value, bytes + OBJECT_BYTES, keyAt, keyLength, headersAt);
+  }
+
+  #unreadable(cause: unknown): RxhubError {
+    const { hub, partitionId } = this.partition;
+    const reason = hasCode(cause, 'ERR_BUFFER_TOO_LARGE') ? 'it inflates to more than 64 MiB' : messageOf(cause);
+    const batch = `The batch at offset ${this.nextOffset} of partition ${partitionId} of ${hub}`;
+    const cure = "Have its producer send gzip or no compression, and move the group's offset past the batch.";
+    return new RxhubError('unreadable-batch', `${batch} cannot be read: ${reason}.`, { cure, cause });
   }
 }
 
+function* eachBatch(buffers: readonly Buffer[]): Generator<Buffer, undefined> {
+  for (const buffer of buffers) {
+    for (let at = 0; at < buffer.length; at = batchEnd(buffer, at)) yield buffer.subarray(at, batchEnd(buffer, at));
+  }
+}
+
+function readHeader(partition: PartitionName, bytes: Buffer, baseOffset: number): SourceBatch {
+  const attributes = bytes.readInt16BE(BATCH.attributes);
+  const isAppendTime = (attributes & LOG_APPEND_TIME) !== 0;
+  return {
+    partition,
+    buffer: inflate(bytes.subarray(BATCH.records), attributes & CODEC_BITS),
+    baseOffset,
+    baseTimestamp: readInt64(bytes, isAppendTime ? BATCH.maxTimestamp : BATCH.firstTimestamp),
+    isAppendTime,
+    isControl: (attributes & CONTROL) !== 0,
+  };
+}
+
 /** Formats 0 and 1, which an endpoint may answer in: one message, with no headers. Only format 1 has a time. */
-function readOldMessage(partition: PartitionName, message: Buffer): KafkaEvent {
-  if (message.readUInt8(OLD_ATTRIBUTES) & CODEC_BITS) throw new Error('it is compressed in an old format');
-  const reader = new WireReader(message, OLD_TIMESTAMP + (message[BATCH.magic] === 1 ? 8 : 0));
+function readOldMessage(partition: PartitionName, buffer: Buffer, baseOffset: number): KafkaEvent {
+  if (buffer.readUInt8(OLD_ATTRIBUTES) & CODEC_BITS) throw new Error('it is compressed in an old format');
+  const reader = new WireReader(buffer, OLD_TIMESTAMP + (buffer[BATCH.magic] === 1 ? 8 : 0));
   const keyLength = reader.int32();
   const keyAt = reader.skip(keyLength);
   const value = readValue(reader, reader.int32());
-  const layout = { buffer: message, byteLength: message.length, keyAt, keyLength, headersAt: undefined };
-  return new KafkaEvent(partition, readInt64(message, BATCH.baseOffset), oldTimestamp(message), value, layout);
+  const baseTimestamp = oldTimestamp(buffer);
+  const batch = { partition, buffer, baseOffset, baseTimestamp, isAppendTime: false, isControl: false };
+  return new KafkaEvent(batch, baseOffset, 0, value, buffer.length + OBJECT_BYTES, keyAt, keyLength, NO_HEADERS);
 }
 
 function readValue(reader: WireReader, length: number): Payload {

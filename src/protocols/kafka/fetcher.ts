@@ -2,21 +2,19 @@ import type { HubEvent, Receiver, ReceiverListener } from '../../engine/reading/
 import { systemClock as clock, type Timer } from '../../support/clock.js';
 import type { PartitionName } from '../amqp/event.js';
 import type { KafkaCluster, Route } from './cluster.js';
-import { readEvents, wholeBatches } from './events.js';
-import { type Decoded, errorOfCode, type Fetched, type FetchPosition, type KafkaRequest } from './internals.js';
-import { WireReader } from './record-batch.js';
+import { EventReader } from './events.js';
+import { fetchRequest } from './fetch-request.js';
+import type { Fetched } from './internals.js';
 
 const OFFSET_OUT_OF_RANGE = 1;
 const MAX_PARTITION_BYTES = 2 ** 20;
 const MIN_WAIT_MS = 10;
 const MAX_WAIT_MS = 1000;
-const NO_BATCHES = Buffer.alloc(0);
-const ABORTED_TRANSACTION_BYTES = 16;
 
 /** `ready` waits for a fetch to take it along, and `holding` has events from the last one that nobody has room for. */
 type State =
   | { readonly name: 'seeking' | 'ready' | 'fetching' | 'closed' }
-  | { readonly name: 'holding'; readonly events: Generator<HubEvent, number> };
+  | { readonly name: 'holding'; readonly events: EventReader };
 
 /**
  * One partition's place in its log. A broker sends whole batches, whatever is asked, so what exceeds the request waits
@@ -75,14 +73,14 @@ export class KafkaReceiver implements Receiver {
     return this.#freeBytes;
   }
 
-  fetched(batches: Buffer): void {
+  fetched(batches: readonly Buffer[]): void {
     if (!this.#isAccepted && !this.closed.aborted) this.listener.opened?.();
     this.#isAccepted = true;
     // The listener may have closed it just now.
     if (this.closed.aborted) return;
     if (batches.length === 0) this.seek(this.nextOffset);
     else {
-      this.#state = { name: 'holding', events: readEvents(this.name, batches, this.nextOffset) };
+      this.#state = { name: 'holding', events: new EventReader(this.name, batches, this.nextOffset) };
       this.#handOver();
     }
   }
@@ -104,13 +102,13 @@ export class KafkaReceiver implements Receiver {
   }
 
   /** The events before an unreadable batch still count. */
-  #take(source: Generator<HubEvent, number>, events: HubEvent[]): Error | undefined {
+  #take(source: EventReader, events: HubEvent[]): Error | undefined {
     try {
       while (this.#freeBytes > 0 && events.length < this.maxEvents) {
-        const step = source.next();
-        if (step.done) return void this.seek(step.value);
-        events.push(step.value);
-        this.#freeBytes -= step.value.byteLength;
+        const event = source.next();
+        if (event === undefined) return void this.seek(source.nextOffset);
+        events.push(event);
+        this.#freeBytes -= event.byteLength;
       }
       return undefined;
     } catch (error) {
@@ -185,48 +183,9 @@ export class Fetcher {
     else if (answer.errorCode === OFFSET_OUT_OF_RANGE) this.settings.onOutOfRange(receiver);
     else if (answer.errorCode !== 0) receiver.fail(this.cluster.refusal(answer.errorCode, 'Fetch'));
     else {
-      const batches = wholeBatches(answer.batches);
+      const { batches } = answer;
       if (batches.length > 0 && this.#receivers.delete(receiver)) this.#receivers.add(receiver);
       receiver.fetched(batches);
     }
   }
-}
-
-/** kafkajs would decode and inflate every record at once, and fail all partitions for the fault of one. */
-export function fetchRequest(
-  topic: string,
-  partitions: readonly FetchPosition[],
-  maxWaitTime: number,
-  maxBytes: number,
-): KafkaRequest<'Fetch'> {
-  const topics = [{ topic, partitions }];
-  const parameters = { isolationLevel: 0, maxWaitTime, minBytes: 1, maxBytes, topics } as const;
-  return { api: 'Fetch', parameters, decode: readAnswer };
-}
-
-/** Versions 4 to 11. */
-function readAnswer(payload: Buffer, version: number): Decoded<'Fetch'> {
-  const reader = new WireReader(payload);
-  const throttleMs = reader.int32();
-  if (version >= 7) {
-    const errorCode = reader.int16();
-    if (errorCode !== 0) throw errorOfCode(errorCode);
-    reader.skip(4); // The fetch session.
-  }
-  const partitions: Fetched[] = [];
-  for (let topics = reader.int32(); topics > 0; topics--) {
-    reader.skip(reader.int16()); // The topic's name.
-    for (let count = reader.int32(); count > 0; count--) partitions.push(readPartition(reader, version));
-  }
-  // Before version 8 the broker has done the waiting.
-  return { answer: partitions, throttleMs: version >= 8 ? throttleMs : 0 };
-}
-
-function readPartition(reader: WireReader, version: number): Fetched {
-  const partition = reader.int32();
-  const errorCode = reader.int16();
-  reader.skip(version >= 5 ? 24 : 16); // The high watermark, the last stable offset, the first offset.
-  reader.skip(reader.int32() * ABORTED_TRANSACTION_BYTES);
-  if (version >= 11) reader.skip(4); // The preferred replica.
-  return { partition, errorCode, batches: reader.bytes(reader.int32()) ?? NO_BATCHES };
 }

@@ -12,7 +12,7 @@ export type Header = readonly [name: string, value: Buffer | null];
 
 export type EventMetadata = Pick<HubEvent, 'partitionKey' | 'properties' | 'systemProperties'>;
 
-const NO_METADATA: EventMetadata = {
+export const NO_METADATA: EventMetadata = {
   partitionKey: undefined,
   properties: NO_PROPERTIES,
   systemProperties: NO_PROPERTIES,
@@ -34,7 +34,6 @@ const CONTROL_CHARACTER = /[^\P{Cc}\t\n\r]/u;
 
 /** Of headers with one name, the last counts. */
 export function decodeHeaders(headers: readonly Header[]): EventMetadata {
-  if (headers.length === 0) return NO_METADATA;
   const allEncoded = areAllEncoded(headers.filter(([name]) => !SYSTEM_NAMES.has(name)));
   const properties = new PropertiesBuilder();
   const systemProperties = new PropertiesBuilder();

@@ -1,6 +1,7 @@
 import type { Connection } from '../../azure/connection.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { systemClock } from '../../support/clock.js';
+import { BufferPool } from '../buffer-pool.js';
 import type { EventKey, MessageFields, Producer, PublishRequest, Target } from '../producer.js';
 import { KafkaCluster } from './cluster.js';
 import { SILENCE_MS } from './connection.js';
@@ -9,20 +10,20 @@ import { encodeHeaders } from './headers.js';
 import type { KafkaSinkOptions } from './options.js';
 import type { BatchRecord } from './record-batch.js';
 import { BATCH, compressBatch, encodeHeaderList, encodeKey, recordBytes, writeBatch } from './record-batch.js';
+import { headerBytes } from './wire.js';
 
 const DEDICATED_REQUEST_BYTES = 20 * 2 ** 20;
 /** Nothing comes back while a request is on its way, so a larger one than this gets more time. */
 const BYTES_PER_SILENCE = 4 * 2 ** 20;
 const CLIENT_ID = 'rxhub';
-/** What kafkajs writes before a request: its size, API, version, number and client. */
-const REQUEST_HEADER_BYTES = 14 + CLIENT_ID.length;
 /** A broker stores one connection's requests one after another. */
 const CONNECTIONS_PER_BROKER = 4;
 /** Shorter than our own wait, so that a throttled request is answered, and is known for what it is. */
 const BROKER_TIMEOUT_MS = SILENCE_MS - 3_000;
 const ALL_REPLICAS = -1;
 /** Keys repeat, but need not be few. */
-const MAX_KEPT_KEYS = 1024;
+const MAX_KEPT_KEYS = 2 ** 14;
+const MAX_KEPT_KEY_BYTES = 256;
 
 type ProducerOptions = KafkaSinkOptions & { readonly maxBytes?: number | undefined };
 
@@ -31,6 +32,7 @@ export class KafkaProducer implements Producer {
   readonly #isCompressing: boolean;
   readonly #maxBytes: number;
   readonly #preamble: Buffer;
+  readonly #buffers = new BufferPool();
   /** The encoded form of recent keys, and of the last fields. */
   readonly #keys = new Map<EventKey, Buffer>();
   #last: { readonly fields: MessageFields; readonly headers: Buffer } | undefined;
@@ -56,9 +58,9 @@ export class KafkaProducer implements Producer {
     return this.#partitionIds;
   }
 
-  /** A request only measures while it fills, so that the batch is written once, into a buffer of its exact size. */
+  /** A request only measures while it fills, so that the batch is written once. */
   begin({ partitionId }: Target, maxBytes: number): PublishRequest {
-    const emptyBytes = REQUEST_HEADER_BYTES + this.#preamble.length + BATCH.records;
+    const emptyBytes = this.#preamble.length + BATCH.records;
     const records: BatchRecord[] = [];
     const request = {
       bytes: emptyBytes,
@@ -72,7 +74,7 @@ export class KafkaProducer implements Producer {
       },
       bytesWith: (body, fields, key): number =>
         request.bytes + recordBytes(this.#recordOf(body, fields, key), records.length),
-      send: (signal): Promise<void> => this.#produce(Number(partitionId), records, request.bytes - emptyBytes, signal),
+      send: (signal): Promise<void> => this.#produce(Number(partitionId), records, request.bytes, signal),
     } satisfies PublishRequest;
     return request;
   }
@@ -90,34 +92,37 @@ export class KafkaProducer implements Producer {
     if (this.#keys.size === MAX_KEPT_KEYS) this.#keys.clear();
     // To the service an empty key is no key.
     const encoded = encodeKey(key || undefined);
-    this.#keys.set(key, encoded);
+    if (typeof key !== 'object' && encoded.length <= MAX_KEPT_KEY_BYTES) this.#keys.set(key, encoded);
     return encoded;
   }
 
   async #produce(partition: number, records: BatchRecord[], bytes: number, signal: AbortSignal): Promise<void> {
     const route = await this.#cluster.routeTo(partition, `produce-${partition % CONNECTIONS_PER_BROKER}`, signal);
-    const body = await this.#write(partition, records, bytes);
+    const buffer = this.#buffers.take(bytes);
+    const frame = await this.#write(buffer.subarray(0, bytes), partition, records);
     const parameters = { acks: ALL_REPLICAS, timeout: BROKER_TIMEOUT_MS, topicData: [] } as const;
-    const timeoutMs = SILENCE_MS * Math.ceil(body.length / BYTES_PER_SILENCE);
-    await this.#cluster.call(route, { api: 'Produce', parameters, body }, { timeoutMs, signal });
+    const timeoutMs = SILENCE_MS * Math.ceil(frame.length / BYTES_PER_SILENCE);
+    await this.#cluster.call(route, { api: 'Produce', parameters, frame }, { timeoutMs, signal });
+    // Only a confirmed request has been read to its end. The buffer of any other is never used again.
+    this.#buffers.giveBack(buffer);
   }
 
-  async #write(partition: number, records: readonly BatchRecord[], recordsBytes: number): Promise<Buffer> {
+  async #write(plain: Buffer, partition: number, records: readonly BatchRecord[]): Promise<Buffer> {
     const batchAt = this.#preamble.length;
-    let body = Buffer.allocUnsafe(batchAt + BATCH.records + recordsBytes);
-    body.set(this.#preamble);
-    writeBatch(body.subarray(batchAt), records, systemClock.wallTime());
-    if (this.#isCompressing) body = Buffer.concat([this.#preamble, await compressBatch(body.subarray(batchAt))]);
-    body.writeInt32BE(partition, batchAt - 8);
-    body.writeInt32BE(body.length - batchAt, batchAt - 4);
-    return body;
+    const batch = plain.subarray(batchAt);
+    plain.set(this.#preamble);
+    writeBatch(batch, records, systemClock.wallTime());
+    const frame = this.#isCompressing ? Buffer.concat([this.#preamble, await compressBatch(batch)]) : plain;
+    frame.writeInt32BE(partition, batchAt - 8);
+    frame.writeInt32BE(frame.length - batchAt, batchAt - 4);
+    return frame;
   }
 }
 
-/** A produce request, versions 3 to 7, up to its one batch. It ends with room for the partition and the batch's size. */
+/** A produce request, versions 3 to 7, up to its one batch. It has room for the header, the partition and the batch's size. */
 function preambleOf(hub: string): Buffer {
-  const preamble = Buffer.alloc(26 + Buffer.byteLength(hub));
-  let at = preamble.writeInt16BE(-1); // No transaction.
+  const preamble = Buffer.alloc(headerBytes(CLIENT_ID) + 26 + Buffer.byteLength(hub));
+  let at = preamble.writeInt16BE(-1, headerBytes(CLIENT_ID)); // No transaction.
   at = preamble.writeInt16BE(ALL_REPLICAS, at);
   at = preamble.writeInt32BE(BROKER_TIMEOUT_MS, at);
   at = preamble.writeInt32BE(1, at); // One topic,

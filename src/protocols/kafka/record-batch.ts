@@ -3,6 +3,8 @@ import { promisify } from 'node:util';
 import { gzip } from 'node:zlib';
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
+import { ByteWriter } from '../byte-writer.js';
+import { crc32c } from './crc32c.js';
 import type { Header } from './headers.js';
 
 /** Where each field of a batch's header starts. Those up to `magic` are in the same place in the older formats. */
@@ -48,12 +50,17 @@ export class WireReader {
   }
 
   varint(): number {
-    let zigzag = 0;
-    for (let scale = 1, byte = 0x80; byte >= 0x80; scale *= 0x80) {
+    // Most take a byte or two. Longer ones may pass 32 bits, and so cannot be shifted.
+    const low = this.buffer[this.skip(1)] as number;
+    if (low < 0x80) return fromZigzag(low);
+    const next = this.buffer[this.skip(1)] as number;
+    let zigzag = (low & 0x7f) | ((next & 0x7f) << 7);
+    if (next < 0x80) return fromZigzag(zigzag);
+    for (let scale = 2 ** 14, byte = next; byte >= 0x80; scale *= 0x80) {
       byte = this.buffer[this.skip(1)] as number;
       zigzag += (byte & 0x7f) * scale;
     }
-    return zigzag % 2 === 0 ? zigzag / 2 : -(zigzag + 1) / 2;
+    return zigzag < 2 ** 31 ? fromZigzag(zigzag) : (zigzag % 2 === 0 ? zigzag : -zigzag - 1) / 2;
   }
 
   /** A view of the next `length` bytes, or null for a length of -1. */
@@ -67,28 +74,34 @@ export function readInt64(buffer: Buffer, at: number): number {
   return buffer.readInt32BE(at) * 2 ** 32 + buffer.readUInt32BE(at + 4);
 }
 
-const zigzagOf = (value: number): number => (value << 1) ^ (value >> 31);
+/** Where the batch at `at` ends. Its length counts from the field after it. */
+export function batchEnd(batches: Buffer, at: number): number {
+  return at + BATCH.leaderEpoch + batches.readUInt32BE(at + BATCH.length);
+}
+
+const toZigzag = (value: number): number => ((value << 1) ^ (value >> 31)) >>> 0;
+const fromZigzag = (zigzag: number): number => (zigzag >> 1) ^ -(zigzag & 1);
 
 export function varintSize(value: number): number {
-  return Math.ceil((32 - Math.clz32(zigzagOf(value) | 1)) / 7);
+  return ((38 - Math.clz32(toZigzag(value) | 1)) / 7) | 0;
 }
 
-/** Returns where it ends. */
-export function writeVarint(buffer: Buffer, at: number, value: number): number {
-  let next = at;
-  let rest = zigzagOf(value);
-  for (; rest >= 0x80; rest >>>= 7) buffer[next++] = rest | 0x80;
-  buffer[next] = rest;
-  return next + 1;
+export function writeVarint(out: ByteWriter, value: number): void {
+  let rest = toZigzag(value);
+  for (; rest >= 0x80; rest >>>= 7) out.byte(rest | 0x80);
+  out.byte(rest);
 }
 
-/** With their length before them, as a record holds its key and its headers. */
+/** As a record holds a length before its bytes, or a count before its headers. */
+function afterVarint(value: number, bytes: Uint8Array = new Uint8Array()): Buffer {
+  const out = new ByteWriter(Buffer.allocUnsafe(varintSize(value) + bytes.length));
+  writeVarint(out, value);
+  out.bytes(bytes);
+  return out.buffer;
+}
+
 function withLength(bytes: Uint8Array | null): Buffer {
-  const length = bytes?.length ?? -1;
-  const buffer = Buffer.allocUnsafe(varintSize(length) + Math.max(length, 0));
-  const start = writeVarint(buffer, 0, length);
-  if (bytes !== null) buffer.set(bytes, start);
-  return buffer;
+  return bytes === null ? afterVarint(-1) : afterVarint(bytes.length, bytes);
 }
 
 /** A record's attributes and its time's distance from the batch's: both zero, a byte each. */
@@ -106,9 +119,8 @@ export function encodeKey(key: string | Buffer | undefined): Buffer {
 }
 
 export function encodeHeaderList(headers: readonly Header[]): Buffer {
-  const count = Buffer.allocUnsafe(varintSize(headers.length));
-  writeVarint(count, 0, headers.length);
-  return Buffer.concat([count, ...headers.flatMap(([name, value]) => [Buffer.from(name), value].map(withLength))]);
+  const fields = headers.flatMap(([name, value]) => [Buffer.from(name), value].map(withLength));
+  return afterVarint(headers.length, Buffer.concat(fields));
 }
 
 function contentBytes({ key, value, headers }: BatchRecord, index: number): number {
@@ -124,17 +136,8 @@ export function recordBytes(record: BatchRecord, index: number): number {
 
 /** Writes a batch that fills `batch` exactly. */
 export function writeBatch(batch: Buffer, records: readonly BatchRecord[], timestamp: number): void {
-  let at: number = BATCH.records;
-  for (const [index, record] of records.entries()) {
-    const { key, value, headers } = record;
-    at = writeVarint(batch, at, contentBytes(record, index));
-    batch[at++] = 0;
-    batch[at++] = 0;
-    at = append(batch, writeVarint(batch, at, index), key);
-    // Both lengths of an empty value take one byte.
-    at = writeVarint(batch, at, value === NULL_BODY ? -1 : value.byteLength);
-    at = append(batch, at + value.buffer.copy(batch, at, value.start, value.end), headers);
-  }
+  const out = new ByteWriter(batch, BATCH.records);
+  for (let index = 0; index < records.length; index++) writeRecord(out, records[index] as BatchRecord, index);
   batch.fill(0, 0, BATCH.producer).fill(0xff, BATCH.producer, BATCH.count); // No producer id, epoch or sequence.
   batch[BATCH.magic] = MAGIC;
   batch.writeInt32BE(records.length - 1, BATCH.lastOffsetDelta);
@@ -154,42 +157,20 @@ export async function compressBatch(batch: Buffer): Promise<Buffer> {
   return compressed;
 }
 
-function append(batch: Buffer, at: number, bytes: Buffer): number {
-  batch.set(bytes, at);
-  return at + bytes.length;
+function writeRecord(out: ByteWriter, record: BatchRecord, index: number): void {
+  const { key, value, headers } = record;
+  writeVarint(out, contentBytes(record, index));
+  out.byte(0);
+  out.byte(0);
+  writeVarint(out, index);
+  out.bytes(key);
+  // Both lengths of an empty value take one byte.
+  writeVarint(out, value === NULL_BODY ? -1 : value.byteLength);
+  out.slice(value);
+  out.bytes(headers);
 }
 
 function seal(batch: Buffer): void {
   batch.writeInt32BE(batch.length - BATCH.leaderEpoch, BATCH.length);
   batch.writeUInt32BE(crc32c(batch.subarray(BATCH.attributes)), BATCH.crc);
-}
-
-const POLYNOMIAL = 0x82f63b78;
-const STRIDE = 8;
-
-/** Row `n` holds what each byte adds to the checksum when `n` more bytes follow it. */
-const TABLE: Int32Array = new Int32Array(STRIDE * 256).map((_, index) => {
-  let crc = index & 0xff;
-  for (let bits = 8 * (1 + (index >> 8)); bits > 0; bits--) crc = (crc >>> 1) ^ (crc & 1 ? POLYNOMIAL : 0);
-  return crc;
-});
-
-function share(following: number, byte: number): number {
-  return TABLE[(following << 8) | (byte & 0xff)] as number;
-}
-
-/** The checksum of a Kafka record batch. Every byte sent passes through here, so it takes eight at a time. */
-export function crc32c(bytes: Buffer): number {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const end = bytes.length;
-  let crc = -1;
-  let at = 0;
-  for (; at + STRIDE <= end; at += STRIDE) {
-    const low = crc ^ view.getInt32(at, true);
-    const high = view.getInt32(at + 4, true);
-    crc = share(7, low) ^ share(6, low >> 8) ^ share(5, low >> 16) ^ share(4, low >> 24);
-    crc ^= share(3, high) ^ share(2, high >> 8) ^ share(1, high >> 16) ^ share(0, high >> 24);
-  }
-  for (; at < end; at++) crc = share(0, crc ^ view.getUint8(at)) ^ (crc >>> 8);
-  return ~crc >>> 0;
 }

@@ -2,7 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 import { expect, it, onTestFinished, test } from 'vitest';
-import { createDialer, pacedReads } from '../../../src/protocols/amqp/dialer.js';
+import { createDialer } from '../../../src/protocols/amqp/dialer.js';
+import { pacedReads } from '../../../src/protocols/socket.js';
 import { listen, resolve } from '../../azure/support.js';
 import { until } from '../../helpers/until.js';
 

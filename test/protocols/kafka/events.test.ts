@@ -3,13 +3,20 @@ import MessageSet from 'kafkajs/src/protocol/messageSet/index.js';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import { expect, test } from 'vitest';
-import { readEvents, timeOfEvents, wholeBatches } from '../../../src/protocols/kafka/events.js';
+import { EventReader, timeOfEvents } from '../../../src/protocols/kafka/events.js';
+import { readBatches } from '../../../src/protocols/kafka/fetch-request.js';
 import { BATCH, GZIP } from '../../../src/protocols/kafka/record-batch.js';
+import { answered } from './answers.js';
 
 const NAME = { hub: 'logs', partitionId: '3' };
 const TIME = 1_700_000_000_000;
-const read = (batches, from = 0) => [...readEvents(NAME, batches, from)];
 const facts = (event) => [event.sequenceNumber, event.partitionKey, event.value.text(), event.enqueuedTime - TIME];
+
+function read(batches, from = 0) {
+  const [reader, events] = [new EventReader(NAME, [batches], from), []];
+  for (let event = reader.next(); event; event = reader.next()) events.push(event);
+  return events;
+}
 
 async function batchOf(firstOffset, records, lastOffsetDelta = records.length - 1) {
   const encoded = records.map((record, offsetDelta) => Record({ offsetDelta, ...record }));
@@ -27,13 +34,24 @@ test('reads keys, times and null values, from the offset asked for', async () =>
 });
 
 test('moves past a batch that compaction has emptied', async () => {
-  expect(readEvents(NAME, await batchOf(10, [], 4), 12).next()).toEqual({ done: true, value: 15 });
+  const reader = new EventReader(NAME, [await batchOf(10, [], 4)], 12);
+  expect([reader.next(), reader.nextOffset]).toEqual([undefined, 15]);
 });
 
-test('leaves out a last batch that is cut short, wherever the cut', async () => {
-  const [first, second] = [await batchOf(0, [{ value: 'a' }]), await batchOf(1, [{ value: 'b' }])];
-  for (let kept = 0; kept < second.length; kept++) {
-    expect(wholeBatches(Buffer.concat([first, second.subarray(0, kept)]))).toEqual(first);
+test.each([
+  ['small', [1, 1]],
+  ['large', [40_000, 40_000]],
+  ['large and then small', [40_000, 1, 40_000]],
+])('after %s batches, leaves out a last one that is cut short, wherever the cut', async (_, sizes) => {
+  const whole = Buffer.concat(await Promise.all(sizes.map((size, at) => batchOf(at, [{ value: 'a'.repeat(size) }]))));
+  const last = await batchOf(9, [{ value: 'b' }]);
+  for (let kept = 0; kept < last.length; kept++) {
+    const payload = Buffer.concat([whole, last.subarray(0, kept), Buffer.from('next')]);
+    const [buffers, next] = await answered(payload, function* (answer) {
+      return [yield* readBatches(answer, whole.length + kept), yield* answer.take(4)];
+    });
+    expect([Buffer.concat(buffers).equals(whole), String(next)]).toEqual([true, 'next']);
+    for (const buffer of buffers) expect(buffer.length).toBeGreaterThan(0.9 * buffer.buffer.byteLength);
   }
 });
 
@@ -50,8 +68,8 @@ test.each([0, 1])('reads messages of format %i', (messageVersion) => {
 test('a damaged batch fails with its offset, after the events before it', async () => {
   const damaged = await batchOf(1, [{ value: 'b' }]);
   damaged[BATCH.records] = 0x7e;
-  const events = readEvents(NAME, Buffer.concat([await batchOf(0, [{ value: 'a' }]), damaged]), 0);
-  expect(events.next().value.value.text()).toBe('a');
+  const events = new EventReader(NAME, [Buffer.concat([await batchOf(0, [{ value: 'a' }]), damaged])], 0);
+  expect(events.next().value.text()).toBe('a');
   expect(() => events.next()).toThrow(/offset 1 of partition 3 of logs/);
 });
 

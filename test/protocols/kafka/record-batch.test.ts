@@ -1,11 +1,14 @@
+import { createHash } from 'node:crypto';
 import fc from 'fast-check';
+import Encoder from 'kafkajs/src/protocol/encoder.js';
 import referenceCrc from 'kafkajs/src/protocol/recordBatch/crc32C/index.js';
 import Record from 'kafkajs/src/protocol/recordBatch/record/v0/index.js';
 import { RecordBatch } from 'kafkajs/src/protocol/recordBatch/v0/index.js';
 import { expect, test } from 'vitest';
+import { ByteWriter } from '../../../src/protocols/byte-writer.js';
+import { crc32c } from '../../../src/protocols/kafka/crc32c.js';
 import {
   BATCH,
-  crc32c,
   encodeHeaderList,
   encodeKey,
   recordBytes,
@@ -68,11 +71,24 @@ test.each([
   [8191, 2],
   [8192, 3],
   [2 ** 20, 4],
+  [-8193, 3],
+  [2 ** 31 - 1, 5],
+  [-(2 ** 31), 5],
 ])('%i takes %i bytes as a varint, and reads back', (value, size) => {
-  const buffer = Buffer.alloc(5);
-  expect([varintSize(value), writeVarint(buffer, 0, value), new WireReader(buffer).varint()]).toEqual([
-    size,
-    size,
-    value,
-  ]);
+  const out = new ByteWriter(Buffer.alloc(5));
+  writeVarint(out, value);
+  expect([varintSize(value), out.at, new WireReader(out.buffer).varint()]).toEqual([size, size, value]);
+});
+
+test.each([2 ** 40, -(2 ** 40) - 1])('reads %i, as a timestamp may be that far from its batch', (value) => {
+  expect(new WireReader(new Encoder().writeVarLong(value).buffer).varint()).toBe(value);
+});
+
+test('the checksum is right at each length around the edges of its blocks, whatever came before', () => {
+  const noise = createHash('shake256', { outputLength: 40_000 }).update('seed').digest();
+  const lengths = [1672, 2 * 1672, 1672 + 16_384, 1672 + 2 * 16_384, 1672].flatMap((edge) =>
+    Array.from({ length: 34 }, (_, index) => edge - 17 + index),
+  );
+  const parts = lengths.map((length) => noise.subarray(length % 11, length + (length % 11)));
+  expect(parts.map(crc32c)).toEqual(parts.map((part) => referenceCrc(part) >>> 0));
 });
