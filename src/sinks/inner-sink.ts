@@ -17,10 +17,20 @@ import { type Deadline, withDeadline } from '../support/deadline.js';
 import { isRetryable, RxhubError } from '../support/errors.js';
 
 /** One lane's part of one `send`. */
-interface LaneSend {
+interface LaneSend extends StandInOwner {
   readonly context: SendContext;
   readonly lane: string | undefined;
   failed(error: unknown): void;
+}
+
+/** A record as the inner sink's lanes hold it. The sink rejects the record itself, so only an ack is passed on. */
+class Passenger<T> extends StandIn<T, LaneSend> {
+  declare readonly carried: Delivery<T>;
+
+  override ack(): void {
+    if (!this.isSettled) this.carried.ack();
+    super.ack();
+  }
 }
 
 function cutShort(): RxhubError {
@@ -40,7 +50,7 @@ function within(context: SendContext, own: Deadline): SendContext {
 /** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */
 export class InnerSink<T> {
   readonly #lease: SinkLease;
-  readonly #lanes: Lanes<StandIn<T, LaneSend & StandInOwner>, unknown>;
+  readonly #lanes: Lanes<Passenger<T>, unknown>;
   readonly #sends: Set<LaneSend> = new Set();
   #isOpen: boolean = false;
 
@@ -50,11 +60,11 @@ export class InnerSink<T> {
     private readonly role: Pick<OpenContext, 'isPrivate'>,
   ) {
     this.#lease = new SinkLease(sink);
-    const worker: Worker<StandIn<T, LaneSend & StandInOwner>, unknown> = {
+    const worker: Worker<Passenger<T>, unknown> = {
       attempt(parcels, { lane }, limit) {
         const { context } = parcels[0].owner;
         // The same objects at each attempt, by which a router behind this one knows them again.
-        const records = parcels.map(({ carried }) => carried as Delivery<T>);
+        const records = parcels.map(({ carried }) => carried);
         return withDeadline({ ...limit, signal: context.signal }, (deadline) =>
           runToEnd(sink.send(new RecordBatch(records), { ...within(context, deadline), lane }), deadline),
         ).catch((error: unknown) =>
@@ -104,15 +114,9 @@ export class InnerSink<T> {
           this.#sends.delete(send);
           reject(error);
         };
-        const send: LaneSend = { context, lane, failed };
+        const send: LaneSend = { context, lane, failed, isLost, settled: done, abandoned: done };
         this.#sends.add(send);
-        for (const record of members) {
-          const settled = (): void => {
-            record.ack();
-            done();
-          };
-          this.#lanes.push(lane, new StandIn(record, { ...send, isLost, settled, abandoned: done }), limits);
-        }
+        for (const record of members) this.#lanes.push(lane, new Passenger(record, send), limits);
       });
     await allOrGravest([...byLane(records, (record) => laneIn(this.sink, record))].map(sendLane));
     signal.throwIfAborted();

@@ -4,7 +4,7 @@ import { tryLockFolder, type Unlock } from '../../support/lock.js';
 import type { Logger } from '../../support/logger.js';
 import { Turns } from '../../support/turns.js';
 import type { SpoolSettings } from './options.js';
-import { FORMAT_VERSION, SEGMENT_HEADER, Segment, stretchesOf } from './segment.js';
+import { FORMAT_VERSION, type Frame, SEGMENT_HEADER, Segment, stretchesOf } from './segment.js';
 
 /** A segment is read in one piece, so this also bounds the memory that replay takes. */
 const MAX_SEGMENT_BYTES = 4 * 2 ** 20;
@@ -14,7 +14,7 @@ const NOTHING: Buffer = Buffer.alloc(0);
 
 /** The oldest frames in the queue. They stay in it until they are given to `remove`. */
 interface Front {
-  readonly contents: readonly Buffer[];
+  readonly frames: readonly Frame[];
   readonly byteLength: number;
 }
 
@@ -45,7 +45,7 @@ export class DiskQueue {
       unlock = await tryLockFolder(path);
       if (!unlock) throw inUse(path);
       const segments = await Segment.list(path);
-      for (const segment of segments) await requireOurVersion(segment);
+      for (const segment of segments) await requireKnownVersion(segment);
       reportGaps(segments, logger);
       const last = segments.at(-1);
       if (last) await repairTail(last, logger);
@@ -78,26 +78,26 @@ export class DiskQueue {
   front(maxRecords: number): Promise<Front> {
     return this.#turns.take(async () => {
       const [segment] = this.segments;
-      const contents: Buffer[] = [];
+      const frames: Frame[] = [];
       let byteLength = 0;
       let count = 0;
-      if (!segment) return { contents, byteLength };
+      if (!segment) return { frames, byteLength };
       if (this.#readAhead.length === 0 && segment.position < segment.bytes) {
         this.#readAhead = await segment.read(segment.position);
       }
       for (const stretch of stretchesOf(this.#readAhead)) {
         if (stretch.kind === 'frame') {
           if (count > 0 && count + stretch.count > maxRecords) break;
-          contents.push(stretch.content);
+          frames.push(stretch);
           count += stretch.count;
         } else if (stretch.kind !== 'header') {
           if (byteLength > 0) break;
           await this.#setAside(segment, this.#readAhead.subarray(0, stretch.byteLength));
-          return { contents, byteLength: stretch.byteLength };
+          return { frames, byteLength: stretch.byteLength };
         }
         byteLength += stretch.byteLength;
       }
-      return { contents, byteLength };
+      return { frames, byteLength };
     });
   }
 
@@ -145,11 +145,11 @@ export class DiskQueue {
 }
 
 /** Bytes that do not start as any version's segment does are left to be found as damage. */
-async function requireOurVersion(segment: Segment): Promise<void> {
+async function requireKnownVersion(segment: Segment): Promise<void> {
   const head = await segment.read(0, Math.min(segment.bytes, 2 * SEGMENT_HEADER.length));
   const version = Number(/^rxhub spool (\d+)\n/.exec(head.toString('latin1'))?.[1] ?? FORMAT_VERSION);
-  if (version === FORMAT_VERSION) return;
-  const problem = `${segment.path} has format ${version}, and this release reads ${FORMAT_VERSION}.`;
+  if (version >= 1 && version <= FORMAT_VERSION) return;
+  const problem = `${segment.path} has format ${version}, and this release reads 1 to ${FORMAT_VERSION}.`;
   const cure = 'Let the release that wrote it empty the folder, or use another path.';
   throw new RxhubError('spool-version', problem, { setting: 'path', cure });
 }

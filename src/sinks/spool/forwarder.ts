@@ -10,8 +10,9 @@ import { persist } from '../../support/retry.js';
 import { InnerSink } from '../inner-sink.js';
 import { toFile } from '../to-file.js';
 import { type DiskQueue, diskFailure } from './disk-queue.js';
+import { readFormat1 } from './format-1.js';
+import { readFormat2 } from './format-2.js';
 import type { SpoolSettings } from './options.js';
-import { restoreRecords } from './stored-record.js';
 
 const REJECTED_FILE = 'rejected.ndjson';
 
@@ -75,12 +76,13 @@ export class Forwarder<T> {
 
   async #forwardFront(): Promise<void> {
     const front = await this.#onDisk(() => this.queue.front(this.settings.maxEvents));
-    const records = front.contents.flatMap(restoreRecords<T>);
+    const frames = front.frames.map(({ format, content }) => (format === 1 ? readFormat1 : readFormat2)<T>(content));
+    const records = ([] as Carried<T>[]).concat(...frames);
     const letters: DeadLetter[] = [];
     await this.#deliver(this.inner, records, (record, { reason, by: rejectedBy = nameOf(this.inner.sink) }) => {
-      const { value, event } = record;
+      const { value, event, origin } = record;
       const body = { bytes: bytesToKeep(value), isPart: event?.value !== value, isNull: value === NULL_BODY };
-      letters.push(new DeadLetter({ ...record, ...body, reason, rejectedBy }));
+      letters.push(new DeadLetter({ ...record, origin, ...body, reason, rejectedBy }));
     });
     if (letters.length > 0) await this.#post(letters);
     await this.#onDisk(() => this.queue.remove(front));

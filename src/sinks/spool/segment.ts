@@ -1,15 +1,19 @@
 // A segment file is its header line, then frames. A frame is five big-endian 32-bit words, then its content:
-// the mark "RXSF", the content's length, how many records it holds, its CRC-32, and the CRC-32 of those four words.
+// its format's mark, the content's length, how many records it holds, its CRC-32, and the CRC-32 of those four words.
 import { constants, open, readdir, rename, rm, stat, truncate } from 'node:fs/promises';
 import { join } from 'node:path';
 import { crc32 } from 'node:zlib';
 import { PRIVATE_FILE, syncFolder } from '../../support/disk.js';
 import { hasCode } from '../../support/errors.js';
 
-export const FORMAT_VERSION = 1;
-export const SEGMENT_HEADER: Buffer = Buffer.from(`rxhub spool ${FORMAT_VERSION}\n`);
+export type Format = 1 | 2;
+export const FORMAT_VERSION: Format = 2;
+export const SEGMENT_HEADER: Buffer = headerOf(FORMAT_VERSION);
+const HEADERS: readonly Buffer[] = [headerOf(1), SEGMENT_HEADER];
 
-const MARK = Buffer.from('RXSF');
+/** A frame names its own format, so that it can be read though its segment's header is damaged. */
+const MARKS: Readonly<Record<Format, string>> = { 1: 'RXSF', 2: 'RXS2' };
+const MARK_START = Buffer.from('RXS');
 const LENGTH_AT = 4;
 const COUNT_AT = 8;
 const CONTENT_CRC_AT = 12;
@@ -130,15 +134,28 @@ async function writeDurably(path: string, flags: string | number, content: Buffe
   await written.finally(() => file.close());
 }
 
+export interface Frame {
+  readonly format: Format;
+  readonly count: number;
+  readonly content: Buffer;
+}
+
 /** What the next `byteLength` bytes of a segment are. A tail is `torn` if an interrupted write explains it. */
 type Stretch =
-  | { readonly kind: 'frame'; readonly byteLength: number; readonly count: number; readonly content: Buffer }
+  | ({ readonly kind: 'frame'; readonly byteLength: number } & Frame)
   | { readonly kind: 'header' | 'damaged' | 'torn'; readonly byteLength: number };
 
-export function frameOf(records: readonly Buffer[]): Buffer {
-  const frame = Buffer.concat([MARK, Buffer.alloc(HEAD_BYTES - MARK.length), ...records]);
-  frame.writeUInt32BE(frame.length - HEAD_BYTES, LENGTH_AT);
-  frame.writeUInt32BE(records.length, COUNT_AT);
+function headerOf(format: Format): Buffer {
+  return Buffer.from(`rxhub spool ${format}\n`);
+}
+
+/** @param fill Must write every byte of the content. */
+export function frameOf(count: number, contentBytes: number, fill: (content: Buffer) => void): Buffer {
+  const frame = Buffer.allocUnsafe(HEAD_BYTES + contentBytes);
+  fill(frame.subarray(HEAD_BYTES));
+  frame.write(MARKS[FORMAT_VERSION]);
+  frame.writeUInt32BE(contentBytes, LENGTH_AT);
+  frame.writeUInt32BE(count, COUNT_AT);
   frame.writeUInt32BE(crc32(frame.subarray(HEAD_BYTES)), CONTENT_CRC_AT);
   frame.writeUInt32BE(crc32(frame.subarray(0, HEAD_CRC_AT)), HEAD_CRC_AT);
   return frame;
@@ -146,20 +163,20 @@ export function frameOf(records: readonly Buffer[]): Buffer {
 
 /** `rest` runs to the end of the segment, and is not empty. */
 function firstStretch(rest: Buffer): Stretch {
-  if (rest.subarray(0, SEGMENT_HEADER.length).equals(SEGMENT_HEADER)) {
-    return { kind: 'header', byteLength: SEGMENT_HEADER.length };
-  }
+  const header = HEADERS.find((line) => line.equals(rest.subarray(0, line.length)));
+  if (header) return { kind: 'header', byteLength: header.length };
   if (hasSoundHead(rest)) {
     const byteLength = HEAD_BYTES + rest.readUInt32BE(LENGTH_AT);
     if (byteLength > rest.length) return { kind: 'torn', byteLength: rest.length };
     const content = rest.subarray(HEAD_BYTES, byteLength);
     if (crc32(content) !== rest.readUInt32BE(CONTENT_CRC_AT)) return { kind: 'damaged', byteLength };
-    return { kind: 'frame', byteLength, count: rest.readUInt32BE(COUNT_AT), content };
+    const format = rest.toString('latin1', 0, LENGTH_AT) === MARKS[1] ? 1 : 2;
+    return { kind: 'frame', byteLength, format, count: rest.readUInt32BE(COUNT_AT), content };
   }
   // After a power cut, some file systems show zeros where a write was under way.
   if (rest.length < HEAD_BYTES || rest.every((byte) => byte === 0)) return { kind: 'torn', byteLength: rest.length };
-  let next = rest.indexOf(MARK, 1);
-  while (next >= 0 && !hasSoundHead(rest.subarray(next))) next = rest.indexOf(MARK, next + 1);
+  let next = rest.indexOf(MARK_START, 1);
+  while (next >= 0 && !hasSoundHead(rest.subarray(next))) next = rest.indexOf(MARK_START, next + 1);
   return { kind: 'damaged', byteLength: next < 0 ? rest.length : next };
 }
 

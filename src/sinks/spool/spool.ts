@@ -1,18 +1,18 @@
 import { channel } from 'node:diagnostics_channel';
 import { describeThrow } from '../../engine/callbacks.js';
-import { StandIn, settle } from '../../engine/sending/batch.js';
+import { type Carried, StandIn, settle } from '../../engine/sending/batch.js';
 import type { OpenContext, SendContext, Sink } from '../../engine/sending/sink.js';
 import type { Delivery } from '../../engine/tracking/delivery.js';
 import { sleep, systemClock } from '../../support/clock.js';
 import { type Deadline, withDeadline } from '../../support/deadline.js';
 import { isRetryable, messageOf } from '../../support/errors.js';
 import { backoffMs } from '../../support/retry.js';
+import { sizeOf } from '../../support/size.js';
 import { closeAll, InnerSink } from '../inner-sink.js';
 import { DiskQueue, diskFailure, queueFull } from './disk-queue.js';
+import { FrameWriter } from './format-2.js';
 import { Forwarder } from './forwarder.js';
 import type { SpoolSettings } from './options.js';
-import { frameOf } from './segment.js';
-import { storeRecord } from './stored-record.js';
 
 /** What went through a queue while it was open, in records. */
 export interface QueueReport {
@@ -28,6 +28,12 @@ export interface QueueReport {
 /** Private. As a queue begins to close, a promise of its report is published here, for the totals of `rxhub run`. */
 export const QUEUE_CHANNEL = 'rxhub:queue';
 const reports = channel(QUEUE_CHANNEL);
+
+interface Unsent<T> {
+  readonly pending: readonly Delivery<T>[];
+  /** Why the sink did not take them, if it was tried. */
+  readonly outage?: string;
+}
 
 /** One opening of `storeAndForward`. A batch goes straight to the sink only while nothing older is on disk. */
 export class Spool<T> {
@@ -76,14 +82,13 @@ export class Spool<T> {
 
   async send(records: readonly Delivery<T>[], context: SendContext): Promise<void> {
     this.#throwIfFailed();
-    const parcels = records.map((record) => new StandIn(record, { settled: (refusal) => settle(record, refusal) }));
-    const outage = this.queue.isEmpty && !this.#wasCutShort ? await this.#sendDirectly(parcels, context) : undefined;
+    const isDirect = this.queue.isEmpty && !this.#wasCutShort;
+    const { pending, outage } = isDirect ? await this.#sendDirectly(records, context) : { pending: records };
     this.#wasCutShort = false;
-    const pending = parcels.filter((parcel) => !parcel.isSettled);
     for (const { frame, members } of framesOf(pending, this.queue.segmentBytes / 2, this.settings.maxEvents)) {
       await this.#store(frame, context.signal, outage);
       this.#stored += members.length;
-      for (const parcel of members) parcel.ack();
+      for (const record of members) record.ack();
     }
   }
 
@@ -117,20 +122,21 @@ export class Spool<T> {
     this.#outage = undefined;
   }
 
-  /** Gives the failure, if it is one that the disk is there for. */
-  async #sendDirectly(parcels: readonly StandIn<T>[], context: SendContext): Promise<string | undefined> {
+  /** Throws unless the failure is one that the disk is there for. */
+  async #sendDirectly(records: readonly Delivery<T>[], context: SendContext): Promise<Unsent<T>> {
+    const parcels = records.map((record) => new StandIn(record, { settled: (refusal) => settle(record, refusal) }));
     const onAbort = (): void => {
       this.#wasCutShort = true;
     };
     context.signal.addEventListener('abort', onAbort);
     try {
       await this.#inner.send(parcels, context);
-      return undefined;
+      return { pending: [] };
     } catch (error) {
       if (context.signal.aborted || !isRetryable(error, this.#inner.hasSucceeded)) throw error;
       const { logger, path } = this.settings;
       logger.warn({ path }, `The sink failed, so batches go to ${path} until it is back. ${messageOf(error)}`);
-      return messageOf(error);
+      return { pending: parcels.filter((parcel) => !parcel.isSettled), outage: messageOf(error) };
     } finally {
       context.signal.removeEventListener('abort', onAbort);
     }
@@ -173,32 +179,23 @@ export class Spool<T> {
   }
 }
 
-type Framed = { readonly frame: Buffer; readonly members: readonly StandIn<unknown>[] };
+type Framed = { readonly frame: Buffer; readonly members: readonly Delivery<unknown>[] };
 
 /** Several frames for a large batch, so that as much as fits is stored. Rejects a record that cannot be stored. */
-function* framesOf(parcels: readonly StandIn<unknown>[], maxBytes: number, maxEvents: number): Generator<Framed> {
-  let members: StandIn<unknown>[] = [];
-  let contents: Buffer[] = [];
-  let bytes = 0;
-  for (const parcel of parcels) {
-    const stored = storeOrReject(parcel);
-    if (!stored) continue;
-    if (members.length === maxEvents || (members.length > 0 && bytes + stored.length > maxBytes)) {
-      yield { frame: frameOf(contents), members };
-      [members, contents, bytes] = [[], [], 0];
+function* framesOf(records: readonly Delivery<unknown>[], maxBytes: number, maxEvents: number): Generator<Framed> {
+  for (let next = 0; next < records.length; ) {
+    const writer = new FrameWriter();
+    const members: Delivery<unknown>[] = [];
+    for (; next < records.length && members.length < maxEvents; next++) {
+      const record = records[next] as Delivery<unknown> & Carried<unknown>;
+      if (members.length > 0 && writer.bytes + (record.size ?? sizeOf(record.value)) > maxBytes) break;
+      try {
+        writer.add(record);
+        members.push(record);
+      } catch (error) {
+        record.reject(`It cannot be stored on disk: ${describeThrow(error, [record])}`, { cause: error });
+      }
     }
-    members.push(parcel);
-    contents.push(stored);
-    bytes += stored.length;
-  }
-  if (members.length > 0) yield { frame: frameOf(contents), members };
-}
-
-function storeOrReject(parcel: StandIn<unknown>): Buffer | undefined {
-  try {
-    return storeRecord(parcel);
-  } catch (error) {
-    parcel.reject(`It cannot be stored on disk: ${describeThrow(error, [parcel])}`, { cause: error });
-    return undefined;
+    if (members.length > 0) yield { frame: writer.finish(), members };
   }
 }

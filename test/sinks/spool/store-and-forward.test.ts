@@ -188,7 +188,8 @@ describe('an outage', () => {
 describe('no room', () => {
   test('at maxBytes pushes back with the cause, drops nothing, and goes on when the sink does', async () => {
     const { sink, path, drained, inner } = await start({ maxBytes: 20_000 });
-    const all = records(range(0, 300));
+    const values = range(0, 300).map((n) => String(n).padStart(200));
+    const all = records(values);
     await expect(attempt(sink, all)).rejects.toMatchObject({
       code: 'spool-full',
       retryable: true,
@@ -198,7 +199,7 @@ describe('no room', () => {
     expect(bytesIn(path)).toBeLessThanOrEqual(20_000);
     inner.isUp = true;
     await vi.waitFor(() => attempt(sink, all), { timeout: 45_000 });
-    expect(await drained()).toEqual(range(0, 300));
+    expect(await drained()).toEqual(values);
   });
 
   test('for a record larger than the whole queue holds it until the sink is back', async () => {
@@ -291,10 +292,47 @@ describe('a restart', () => {
     );
   });
 
+  test('adds to a queue of format 1 in new files, and replays all in order wherever a crash left either', async () => {
+    const path = temporaryFolder();
+    cpSync(FIXTURE, path, { recursive: true });
+    await stored([['new'], ['newer']], { path });
+    const [old, added] = filesIn(path).map((file) => readFileSync(file));
+    expect(old).toEqual(readFileSync(filesIn(FIXTURE)[0]));
+    // By this line an older release knows to refuse the folder.
+    expect(added.toString('latin1', 0, 14)).toBe('rxhub spool 2\n');
+    const replayed = async (files) => {
+      const folder = temporaryFolder();
+      for (const [name, bytes] of Object.entries(files)) writeFileSync(join(folder, `00000000000${name}.spool`), bytes);
+      const { drained, logger } = await start({ path: folder, isUp: true });
+      const values = await drained();
+      expect(logger.error).not.toHaveBeenCalled();
+      return values.map((value) => (typeof value === 'string' ? value : '…')).join();
+    };
+    const [oldSecond, addedSecond] = [old.lastIndexOf('RXSF'), added.lastIndexOf('RXS2')];
+    expect(await replayed({ '1-0': old, '2-0': added })).toBe('…,…,héllo,new,newer');
+    expect(await replayed({ [`1-${oldSecond}`]: old, '2-0': added })).toBe('héllo,new,newer');
+    expect(await replayed({ [`2-${addedSecond}`]: added })).toBe('newer');
+    for (const length of [0, 13, 14, 30, addedSecond - 1, addedSecond + 1, added.length - 1]) {
+      const kept = length < addedSecond ? '' : ',new';
+      expect(await replayed({ '1-0': old, '2-0': added.subarray(0, length) })).toBe(`…,…,héllo${kept}`);
+    }
+    for (const length of [oldSecond + 1, oldSecond + 20, old.length - 1]) {
+      expect(await replayed({ '1-0': old.subarray(0, length) })).toBe('…,…');
+    }
+  });
+
+  test('reads the frames of format 1 behind a damaged first line', async () => {
+    const path = temporaryFolder();
+    writeFileSync(join(path, '000000000001-0.spool'), readFileSync(filesIn(FIXTURE)[0]).fill(0xff, 0, 14));
+    const { drained, logger } = await start({ path });
+    expect(await drained()).toHaveLength(3);
+    expect(codesOf(logger.error)).toEqual(['spool-damaged']);
+  });
+
   test('refuses a later format, and a path that is no folder', async () => {
     const path = temporaryFolder();
     const file = join(path, '000000000001-0.spool');
-    writeFileSync(file, 'rxhub spool 2\nwho knows');
+    writeFileSync(file, 'rxhub spool 3\nwho knows');
     await expect(start({ path })).rejects.toMatchObject({ code: 'spool-version', retryable: false });
     expect(readFileSync(file, 'utf8')).toContain('who knows');
     await expect(start({ path: file })).rejects.toMatchObject({ code: 'spool-unusable', retryable: false });
@@ -346,7 +384,7 @@ describe('damage', () => {
   });
 
   test('is reported for a file that is missing, and for an older one that is cut short', async () => {
-    const { path } = await stored([['a'], ['b'], ['c'], ['d']], { maxBytes: 2048 });
+    const { path } = await stored([['a'], ['b'], ['c'], ['d']], { maxBytes: 1024 });
     const [first, second] = filesIn(path);
     writeFileSync(first, readFileSync(first).subarray(0, -1));
     rmSync(second);

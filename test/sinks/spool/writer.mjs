@@ -15,7 +15,7 @@ try {
   for (let n = Number(first); ; n += 10) {
     const records = Array.from({ length: 10 }, (_, offset) => ({
       value: { n: n + offset, padding: Buffer.alloc(1000) },
-      origin: { properties: {}, systemProperties: {}, id: '' },
+      origin: { offset: '0', enqueuedTime: new Date(0), properties: {}, systemProperties: {}, id: '' },
       ack: () => writeSync(1, `${n + offset}\n`),
     }));
     await sink.send({ records }, { signal });

@@ -1,11 +1,9 @@
-// A stored record is two big-endian 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the
-// key, the origin and the value, tagged.
-
+// The first format, which is read but not written. A frame's content is its records, end to end. Each is two big-endian
+// 32-bit lengths, then that much JSON, then that many raw bytes. The JSON holds the key, the origin and the value, tagged.
 import type { Carried } from '../../engine/sending/batch.js';
 import { type Origin, OriginIds } from '../../engine/tracking/delivery.js';
-import { type Tagged, Tagger, untag } from '../../records/tagged.js';
-import { ByteSlice } from '../../support/byte-slice.js';
-import { type Encodings, encodingsOf, withEncodings } from '../../support/properties.js';
+import { type Tagged, untag } from '../../records/tagged.js';
+import { type Encodings, withEncodings } from '../../support/properties.js';
 
 const LENGTHS_BYTES = 8;
 
@@ -20,28 +18,8 @@ interface Stored<T> extends Pick<Carried<T>, 'key' | 'value' | 'inheritedLane'> 
   readonly isOrphan?: true;
 }
 
-/** Throws for a value that cannot be stored. */
-export function storeRecord({ key, inheritedLane, origin, event, value }: Carried<unknown>): Buffer {
-  const encodings = [encodingsOf(origin.properties), encodingsOf(origin.systemProperties)] as const;
-  const record: Stored<unknown> = {
-    key,
-    origin,
-    value,
-    ...(inheritedLane !== undefined && { inheritedLane }),
-    ...(encodings.some(({ size }) => size > 0) && { encodings }),
-    ...(value instanceof ByteSlice && value.equals(event?.value) && { isBody: true }),
-    ...(event === undefined && { isOrphan: true }),
-  };
-  const tagger = new Tagger();
-  const json = Buffer.from(JSON.stringify(tagger.tag(record, 0)));
-  const stored = Buffer.concat([Buffer.alloc(LENGTHS_BYTES), json, ...tagger.raw]);
-  stored.writeUInt32BE(json.length, 0);
-  stored.writeUInt32BE(tagger.rawBytes, 4);
-  return stored;
-}
-
 /** The records of a frame. Their bytes are views of it. */
-export function restoreRecords<T>(content: Buffer): Carried<T>[] {
+export function readFormat1<T>(content: Buffer): Carried<T>[] {
   const records: Carried<T>[] = [];
   for (let at = 0; at < content.length; ) {
     const rawStart = at + LENGTHS_BYTES + content.readUInt32BE(at);
