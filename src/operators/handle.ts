@@ -57,7 +57,7 @@ function handling<I extends Delivery<unknown> | Batch<unknown>, R>(
       attempt(records, job, limit) {
         const input: unknown = job.limits === ONE_RECORD ? records[0] : new RecordBatch(records);
         const run = (deadline: Deadline): Promise<unknown> =>
-          runToEnd(work(input as I, { signal: deadline.signal, attempt: job.attempts }), deadline);
+          runToEnd(work(input as I, new CallContext(deadline, job.attempts)), deadline);
         return records[0].upstream.probe
           .handle(job, records, () => withDeadline(limit, run))
           .catch((error: unknown) => Promise.reject(callbackFailed(joint.name, records, error)));
@@ -87,4 +87,26 @@ function handling<I extends Delivery<unknown> | Batch<unknown>, R>(
     };
   };
   return stage('handle', start, { isLast: true });
+}
+
+/** Its signal is made when it is first asked for. */
+class CallContext implements HandleContext {
+  /** An own property, so that spreading the context keeps it. A getter in an object literal would be made anew each time. */
+  static readonly #SIGNAL: PropertyDescriptor = {
+    enumerable: true,
+    get(this: CallContext): AbortSignal {
+      return this.#deadline.signal;
+    },
+  };
+
+  declare readonly signal: AbortSignal;
+  readonly #deadline: Deadline;
+
+  constructor(
+    deadline: Deadline,
+    readonly attempt: number,
+  ) {
+    this.#deadline = deadline;
+    Object.defineProperty(this, 'signal', CallContext.#SIGNAL);
+  }
 }

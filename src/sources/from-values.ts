@@ -1,17 +1,18 @@
 import { setImmediate } from 'node:timers/promises';
 import { isObservable, type Observable, Subscription, takeWhile } from 'rxjs';
 import { z } from 'zod';
+import { isThenable } from '../engine/callbacks.js';
 import { type SourceOptions, sourceShape } from '../engine/options.js';
 import type { Run } from '../engine/run.js';
 import type { Source } from '../engine/source.js';
-import type { SourceEvent } from '../engine/tracking/delivery.js';
+import type { Holder, SourceEvent } from '../engine/tracking/delivery.js';
 import { RxhubError } from '../support/errors.js';
 import { replaceable } from '../support/host.js';
 import { callback, parseOptions } from '../support/options.js';
-import { NO_PROPERTIES } from '../support/properties.js';
+import { NO_PROPERTIES, type Properties } from '../support/properties.js';
 import { memoryOf, sizeOf } from '../support/size.js';
 import { localEndpoint, sourceAt } from './create.js';
-import { LocalReader, PullReader, type Read } from './local-reader.js';
+import { LocalReader, PacedReader } from './local-reader.js';
 import { inTurn, type OnSettled } from './settled-values.js';
 
 export interface ValuesOptions<T = unknown> extends SourceOptions {
@@ -28,6 +29,8 @@ export interface ValuesOptions<T = unknown> extends SourceOptions {
 }
 
 export type Values<T> = Iterable<T> | AsyncIterable<T> | Observable<T>;
+
+type Pulled<T> = Iterable<T> | AsyncIterable<T>;
 
 const schema: z.ZodType<ValuesOptions> = z.strictObject({
   ...sourceShape,
@@ -63,15 +66,12 @@ function readValues<T>(values: Values<T>, options: ValuesOptions<T>): Source<T> 
     sourceAt(localEndpoint(name), common, createReader, { isHot: isObservable(values), canResume: !!onSettled });
   if (isObservable(values)) return readBy((run) => new PushReader(run, values, onOverflow, onSettled));
   let isSpent = false;
-  const read: Read<T> = async function* (signal) {
-    // After a turn, or a `retry()` would keep the event loop for ever.
-    if (isSpent) throw await setImmediate(inputSpent(name));
+  const take = (): Pulled<T> | undefined => {
+    if (isSpent) return undefined;
     isSpent = 'next' in Object(values);
-    let index = 0;
-    const input = Symbol.asyncIterator in Object(values) ? closedOn(signal, values as AsyncIterable<T>) : values;
-    for await (const value of input) yield [eventOf<T>(name, value, index++)];
+    return values;
   };
-  return readBy((run) => new PullReader(run, read, { onSettled }));
+  return readBy((run) => new IterableReader(run, take, onSettled));
 }
 
 /** To complete with nothing would let `retry()` hide the error, and what was lost with it. */
@@ -89,19 +89,85 @@ function closedOn<T>(signal: AbortSignal, values: AsyncIterable<T>): AsyncIterab
   return { [Symbol.asyncIterator]: () => ({ next: () => iterator.next() }) };
 }
 
-export function eventOf<T>(hub: string, value: T, index: number): SourceEvent<T> {
-  return {
-    value,
-    byteLength: memoryOf(value, sizeOf(value)),
-    hub,
-    partitionId: '0',
-    offset: String(index),
-    sequenceNumber: index,
-    enqueuedTime: new Date(),
-    partitionKey: undefined,
-    properties: NO_PROPERTIES,
-    systemProperties: NO_PROPERTIES,
-  };
+/** Few steps ask for its offset or its time, and to make those would cost more than all the rest. */
+export class ValueEvent<T> implements SourceEvent<T> {
+  readonly byteLength: number;
+  readonly #madeAt: number = Date.now();
+
+  constructor(
+    readonly hub: string,
+    readonly value: T,
+    readonly sequenceNumber: number,
+    readonly partitionKey: string | undefined = undefined,
+    readonly holder: Holder | undefined = undefined,
+  ) {
+    this.byteLength = memoryOf(value, sizeOf(value));
+  }
+
+  get partitionId(): string {
+    return '0';
+  }
+
+  get offset(): string {
+    return String(this.sequenceNumber);
+  }
+
+  get enqueuedTime(): Date {
+    return new Date(this.#madeAt);
+  }
+
+  get properties(): Properties {
+    return NO_PROPERTIES;
+  }
+
+  get systemProperties(): Properties {
+    return NO_PROPERTIES;
+  }
+}
+
+class IterableReader<T> extends PacedReader<T> {
+  #index: number = 0;
+
+  /** @param take Gives nothing if the input is spent. */
+  constructor(
+    run: Run<T>,
+    private readonly take: () => Pulled<T> | undefined,
+    onSettled: OnSettled<T> | undefined,
+  ) {
+    super(run, { onSettled });
+  }
+
+  protected override async pull(signal: AbortSignal): Promise<void> {
+    const values = this.take();
+    // After a turn, or a `retry()` would keep the event loop for ever.
+    if (values === undefined) throw await setImmediate(inputSpent(this.run.name));
+    const isAsync = Symbol.asyncIterator in Object(values);
+    await (isAsync
+      ? this.#pullAsync(closedOn(signal, values as AsyncIterable<T>))
+      : this.#pullSync(values as Iterable<T>));
+  }
+
+  async #pullAsync(values: AsyncIterable<T>): Promise<void> {
+    for await (const value of values) {
+      this.#admitValue(value);
+      if (this.mustWait) await this.waitForTurn();
+      if (!this.run.isReading) return;
+    }
+  }
+
+  /** As `for await`, but values that are ready come in one burst, and so share batches. */
+  async #pullSync(values: Iterable<T>): Promise<void> {
+    for (const value of values) {
+      // The first waits too, so that none is emitted inside `subscribe`.
+      this.#admitValue(this.#index === 0 || isThenable(value) ? await value : value);
+      if (this.mustWait) await this.waitForTurn();
+      if (!this.run.isReading) return;
+    }
+  }
+
+  #admitValue(value: T): void {
+    this.admit(new ValueEvent(this.run.name, value, this.#index++));
+  }
 }
 
 class PushReader<T> extends LocalReader<T> {
@@ -138,7 +204,7 @@ class PushReader<T> extends LocalReader<T> {
     const index = this.#index++;
     // Settled records are freed only with their chunk.
     if (!run.budget.admits(tenure)) tenure.seal();
-    if (run.budget.admits(tenure)) this.admit(eventOf(run.name, value, index));
+    if (run.budget.admits(tenure)) this.admit(new ValueEvent(run.name, value, index));
     else this.#overflow();
   }
 

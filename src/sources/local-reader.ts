@@ -127,31 +127,34 @@ interface ReadManner<T> extends LocalManner<T> {
 }
 
 /** Asks for more only while there is room. */
-export class PullReader<T> extends LocalReader<T> {
+export abstract class PacedReader<T> extends LocalReader<T> {
   readonly #stopping: AbortController = new AbortController();
-  #pulled: Iterable<SourceEvent<T>> = [];
   #ended: Promise<Failure | undefined> | undefined;
 
   constructor(
     run: Run<T>,
-    private readonly read: Read<T>,
-    private readonly manner: ReadManner<T> = {},
+    protected readonly manner: ReadManner<T> = {},
   ) {
     super(run, manner);
   }
 
+  /** Admits the input, and calls `waitForTurn` whenever it `mustWait`. The signal aborts when reading stops. */
+  protected abstract pull(signal: AbortSignal): Promise<void>;
+
+  /** What was pulled is nowhere else, so a drain takes it in without waiting for room. */
+  protected admitPulled(): void {}
+
   override start(): void {
-    this.#ended = this.#pull().then(
+    this.#ended = this.pull(this.#stopping.signal).then(
       () => undefined,
       (error: unknown) => ({ error }),
     );
     void this.#ended.then((failure) => this.run.tell({ type: 'inputEnded', failure }));
   }
 
-  /** What was pulled is nowhere else, so a drain takes it in without waiting for room. */
   protected override async stopReading(): Promise<Failure | undefined> {
     this.#stopping.abort();
-    for (const event of this.#pulled) this.admit(event);
+    this.admitPulled();
     this.run.budget.wake();
     // A value that is on its way comes within this turn, unless the input is waiting for something.
     return this.manner.readsAhead
@@ -159,23 +162,45 @@ export class PullReader<T> extends LocalReader<T> {
       : new Promise((resolve) => this.run.clock.nextTurn(() => resolve(undefined)));
   }
 
-  async #pull(): Promise<void> {
+  protected get mustWait(): boolean {
     const { run, tenure } = this;
-    for await (const events of this.read(this.#stopping.signal)) {
+    return run.isReading && (tenure.isChunkFull || !tenure.hasRoom);
+  }
+
+  /** Lets I/O and timers run, which an input that is always ready would starve. */
+  protected async waitForTurn(): Promise<void> {
+    const { run, tenure } = this;
+    tenure.seal();
+    await new Promise<void>((resume) => run.budget.nextTurn(resume));
+    while (run.isReading && !tenure.hasRoom) await new Promise<void>((resume) => tenure.awaitRoom(resume));
+  }
+}
+
+/** For an input that comes in lists of events. */
+export class PullReader<T> extends PacedReader<T> {
+  #pulled: Iterable<SourceEvent<T>> = [];
+
+  constructor(
+    run: Run<T>,
+    private readonly read: Read<T>,
+    manner: ReadManner<T> = {},
+  ) {
+    super(run, manner);
+  }
+
+  protected override async pull(signal: AbortSignal): Promise<void> {
+    const { run } = this;
+    for await (const events of this.read(signal)) {
       this.#pulled = events.values();
       for (const event of this.#pulled) {
         this.admit(event);
-        if (run.isReading && (tenure.isChunkFull || !tenure.hasRoom)) await this.#waitForTurn();
+        if (this.mustWait) await this.waitForTurn();
       }
       if (this.manner.readsAhead ? run.isStopped : !run.isReading) return;
     }
   }
 
-  /** Lets I/O and timers run, which an input that is always ready would starve. */
-  async #waitForTurn(): Promise<void> {
-    const { run, tenure } = this;
-    tenure.seal();
-    await new Promise<void>((resume) => run.budget.nextTurn(resume));
-    while (run.isReading && !tenure.hasRoom) await new Promise<void>((resume) => tenure.awaitRoom(resume));
+  protected override admitPulled(): void {
+    for (const event of this.#pulled) this.admit(event);
   }
 }

@@ -6,7 +6,7 @@ import type { Run } from '../engine/run.js';
 import type { SendOptions } from '../engine/sending/sender.js';
 import { nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
 import type { Source } from '../engine/source.js';
-import type { Holder, SourceEvent } from '../engine/tracking/delivery.js';
+import type { Holder, Outcome, SourceEvent } from '../engine/tracking/delivery.js';
 import { type BatchWindowOptions, batchWindow, batchWindowShape } from '../operators/batch-window.js';
 import { groupByKey } from '../operators/group-by-key.js';
 import { sendBatches, sendShape } from '../operators/send-batches.js';
@@ -15,8 +15,8 @@ import { hasCode, RxhubError } from '../support/errors.js';
 import { type KeyValue, toKey } from '../support/key.js';
 import { implementing, parseOptions } from '../support/options.js';
 import { localEndpoint, sourceAt } from './create.js';
-import { eventOf } from './from-values.js';
-import { PullReader } from './local-reader.js';
+import { ValueEvent } from './from-values.js';
+import { PacedReader } from './local-reader.js';
 
 type BudgetOptions = Pick<SourceOptions, 'maxBufferBytes' | 'budget' | 'drainTimeoutMs' | 'logger' | 'tags'>;
 
@@ -45,6 +45,8 @@ export interface Publisher<T> extends Pick<Source<T>, 'events' | 'snapshot'> {
 }
 
 const OWNER = 'publisher';
+
+const NO_OPTIONS: SendCallOptions = {};
 
 const schema: z.ZodType<PublisherOptions> = z
   .strictObject(sourceShape)
@@ -83,7 +85,7 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   let running: Promise<void> | undefined;
   let index = 0;
 
-  const createReader = (run: Run<T>): PullReader<T> => (outbox as Outbox<T>).readerFor(run);
+  const createReader = (run: Run<T>): PacedReader<T> => (outbox as Outbox<T>).readerFor(run);
   const manner = { isHot: true, isOutput: true };
   const source = sourceAt(localEndpoint(name), { ...rest, onReject: 'report' }, createReader, manner);
   const receipts = source.pipe(
@@ -96,7 +98,7 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   // A failure ends only this run: the next `send` begins another, so that a service outlives a withdrawn key.
   // Bound, or all later sends would run in the async context, and the trace, of the request that came first.
   const open = AsyncResource.bind((): Outbox<T> => {
-    const opened = new Outbox<T>();
+    const opened = new Outbox<T>(index);
     const ended = new Deferred();
     const error = (failure: unknown): void => {
       outbox = undefined;
@@ -113,12 +115,19 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   return {
     events: source.events,
     snapshot: source.snapshot,
-    async send(value, sendOptions = {}) {
-      const { key, signal } = parseOptions('send', sendSchema, sendOptions);
-      const partitionKey = toKey(key);
-      signal?.throwIfAborted();
-      if (closed) throw new RxhubError('publisher-closed', `${name} is closed, and takes no more.`);
-      return (outbox ?? open()).add({ ...eventOf(name, value, index++), partitionKey }, signal);
+    send(value, sendOptions) {
+      try {
+        const { key, signal } = sendOptions === undefined ? NO_OPTIONS : parseOptions('send', sendSchema, sendOptions);
+        const partitionKey = toKey(key);
+        signal?.throwIfAborted();
+        if (closed) throw new RxhubError('publisher-closed', `${name} is closed, and takes no more.`);
+        const opened = outbox ?? open();
+        const call = new Call(opened, name, value, index, partitionKey);
+        index++;
+        return opened.add(call, signal);
+      } catch (error) {
+        return Promise.reject(error);
+      }
     },
     close() {
       closed ??= running ?? Promise.resolve();
@@ -128,70 +137,117 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   };
 }
 
+/** One `send`. It holds its own record, and so hears when that is delivered. */
+class Call<T> extends Deferred implements Holder {
+  readonly event: SourceEvent<T>;
+
+  constructor(
+    private readonly outbox: Outbox<T>,
+    source: string,
+    value: T,
+    index: number,
+    key: string | undefined,
+  ) {
+    super();
+    this.event = new ValueEvent(source, value, index, key, this);
+  }
+
+  hold(): void {}
+
+  release(outcome: Outcome): void {
+    if (outcome === 'delivered') this.outbox.take(this.event)?.resolve();
+  }
+}
+
 /** The calls of one run that have no answer yet. */
 class Outbox<T> {
-  /** Those for which the budget has no room so far. */
-  readonly #waiting: Set<SourceEvent<T>> = new Set();
-  readonly #answers: Map<number, Deferred> = new Map();
+  /** By sequence number, which has no gaps. From `#admitted` up to `#end` they wait for room in the budget. */
+  readonly #calls: Map<number, Call<T>> = new Map();
+  #admitted: number;
+  #end: number;
   #wake: (() => void) | undefined;
   #run: Run<T> | undefined;
 
-  add(event: SourceEvent<T>, signal: AbortSignal | undefined): Promise<void> {
-    const answer = new Deferred();
-    const holder: Holder = {
-      hold: () => {},
-      release: (outcome) => outcome === 'delivered' && this.#take(event)?.resolve(),
-    };
-    this.#answers.set(event.sequenceNumber, answer);
-    const held = { ...event, holder };
-    this.#waiting.add(held);
-    this.#wake?.();
-    if (!signal) return answer.promise;
-    const giveUp = (): void => {
-      this.#waiting.delete(held);
-      this.#take(event)?.reject(signal.reason);
-    };
-    signal.addEventListener('abort', giveUp);
-    return answer.promise.finally(() => signal.removeEventListener('abort', giveUp));
+  constructor(firstNumber: number) {
+    this.#admitted = firstNumber;
+    this.#end = firstNumber;
   }
 
-  readerFor(run: Run<T>): PullReader<T> {
+  add(call: Call<T>, signal: AbortSignal | undefined): Promise<void> {
+    this.#calls.set(this.#end++, call);
+    this.wake();
+    if (!signal) return call.promise;
+    const giveUp = (): void => this.take(call.event)?.reject(signal.reason);
+    signal.addEventListener('abort', giveUp);
+    return call.promise.finally(() => signal.removeEventListener('abort', giveUp));
+  }
+
+  readerFor(run: Run<T>): PacedReader<T> {
     this.#run = run;
-    return new PullReader(run, (signal) => this.#read(signal), { readsAhead: true });
+    return new OutboxReader(run, this);
+  }
+
+  /** The first that waits for the budget, which then no longer does. */
+  nextEvent(): SourceEvent<T> | undefined {
+    while (this.#admitted < this.#end) {
+      const call = this.#calls.get(this.#admitted++);
+      if (call) return call.event;
+    }
+    return undefined;
+  }
+
+  sleep(): Promise<void> {
+    return new Promise((wake) => (this.#wake = wake));
+  }
+
+  wake(): void {
+    this.#wake?.();
+    this.#wake = undefined;
+  }
+
+  /** For whoever answers it. Undefined if another has. */
+  take({ sequenceNumber }: { readonly sequenceNumber: number }): Call<T> | undefined {
+    const call = this.#calls.get(sequenceNumber);
+    this.#calls.delete(sequenceNumber);
+    return call;
   }
 
   refuse({ origin, reason, cause }: Extract<LifecycleEvent, { type: 'rejected' }>, by: string): void {
-    this.#take(origin)?.reject(
+    this.take(origin)?.reject(
       new RxhubError('record-rejected', `The value was refused by ${by}: ${reason}`, { cause }),
     );
   }
 
   /** Returns whether any caller was waiting to hear. */
   fail(error: unknown): boolean {
-    for (const answer of this.#answers.values()) answer.reject(error);
-    return this.#answers.size > 0;
+    for (const call of this.#calls.values()) call.reject(error);
+    return this.#calls.size > 0;
   }
 
   /** As the end of an input, which may take any time while values keep settling. */
   close(): void {
     this.#run?.tell({ type: 'inputEnded' });
   }
+}
 
-  async *#read(signal: AbortSignal): AsyncIterable<readonly SourceEvent<T>[]> {
-    signal.addEventListener('abort', () => this.#wake?.());
-    for (;;) {
-      for (const event of this.#waiting) {
-        this.#waiting.delete(event);
-        yield [event];
-      }
-      if (signal.aborted) return;
-      await new Promise<void>((wake) => (this.#wake = wake));
-    }
+class OutboxReader<T> extends PacedReader<T> {
+  constructor(
+    run: Run<T>,
+    private readonly outbox: Outbox<T>,
+  ) {
+    super(run, { readsAhead: true });
   }
 
-  #take({ sequenceNumber }: { readonly sequenceNumber: number }): Deferred | undefined {
-    const answer = this.#answers.get(sequenceNumber);
-    this.#answers.delete(sequenceNumber);
-    return answer;
+  protected override async pull(signal: AbortSignal): Promise<void> {
+    const { run, outbox } = this;
+    signal.addEventListener('abort', () => outbox.wake());
+    while (!run.isStopped) {
+      const event = outbox.nextEvent();
+      if (event) {
+        this.admit(event);
+        if (this.mustWait) await this.waitForTurn();
+      } else if (signal.aborted) return;
+      else await outbox.sleep();
+    }
   }
 }

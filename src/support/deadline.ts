@@ -2,6 +2,7 @@ import { type Clock, systemClock, type Timer } from './clock.js';
 import { Deferred } from './deferred.js';
 import { RxhubError } from './errors.js';
 
+/** Waits that are given the same object share one timer. */
 export interface TimeLimit {
   readonly ms: number;
   readonly clock?: Clock | undefined;
@@ -13,7 +14,7 @@ export interface TimeLimit {
 
 /** What a task knows of its limit. */
 export interface Deadline {
-  /** Aborts when the task is no longer waited for. */
+  /** Aborts when the task is no longer waited for. Ask only if it is needed: it costs more than all the rest. */
   readonly signal: AbortSignal;
   /** Starts the time again, for a task that has shown progress. */
   extend(): void;
@@ -24,7 +25,7 @@ export interface Deadline {
 /** The one way to bound a wait. A task that ignores its signal is not waited for, and its result is ignored. */
 export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => R | PromiseLike<R>): Promise<R> {
   if (limit.signal?.aborted) return Promise.reject(limit.signal.reason);
-  const wait = new Wait<R>(limit);
+  const wait = new Wait<R>(lineOf(limit));
   try {
     Promise.resolve(task(wait)).then(wait.succeed, wait.fail);
   } catch (error) {
@@ -33,33 +34,43 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
   return wait.promise;
 }
 
+/** A wait, as its line sees it. */
+interface Waiting {
+  dueAt: number;
+  earlier: Waiting | undefined;
+  later: Waiting | undefined;
+  readonly isSuspended: boolean;
+  abort(reason: unknown): void;
+}
+
 /** It does not know its task, or a signal that lives long would keep the task's records alive. */
-class Wait<R> extends Deferred<R> implements Deadline {
-  readonly #clock: Clock;
-  readonly #siblings: Set<Abortable> | undefined;
-  #timer: Timer;
-  #extendedAt: number | undefined;
+class Wait<R> extends Deferred<R> implements Deadline, Waiting {
+  dueAt: number = Number.NaN;
+  earlier: Waiting | undefined = undefined;
+  later: Waiting | undefined = undefined;
+  isSuspended: boolean = false;
+  /** Undefined once the wait is over. */
+  #line: Line | undefined;
   #controller: AbortController | undefined;
 
-  constructor(private readonly limit: TimeLimit) {
+  constructor(line: Line) {
     super();
-    this.#clock = limit.clock ?? systemClock;
-    this.#timer = this.#clock.after(limit.ms, () => this.#expire());
-    this.#siblings = limit.signal && waitsUnder(limit.signal).add(this);
+    this.#line = line;
+    line.join(this);
   }
 
-  /** Made on first use, since it costs more than all the rest. */
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
     return this.#controller.signal;
   }
 
   extend(): void {
-    this.#extendedAt = this.#clock.now();
+    this.isSuspended = false;
+    this.#line?.sendBack(this);
   }
 
   suspend(): void {
-    this.#extendedAt = Number.POSITIVE_INFINITY;
+    this.isSuspended = true;
   }
 
   readonly succeed = (result: R): void => {
@@ -72,13 +83,6 @@ class Wait<R> extends Deferred<R> implements Deadline {
     this.reject(error);
   };
 
-  #expire(): void {
-    const { ms, late } = this.limit;
-    const leftMs = this.#extendedAt === undefined ? 0 : this.#extendedAt + ms - this.#clock.now();
-    if (leftMs > 0) this.#timer = this.#clock.after(Math.min(ms, leftMs), () => this.#expire());
-    else this.abort(late ? late() : timedOut(ms));
-  }
-
   abort(reason: unknown): void {
     this.fail(reason);
     this.#controller ??= new AbortController();
@@ -86,23 +90,103 @@ class Wait<R> extends Deferred<R> implements Deadline {
   }
 
   #end(): void {
-    this.#timer.cancel();
-    this.#siblings?.delete(this);
+    this.#line?.leave(this);
+    this.#line = undefined;
   }
 }
 
-type Abortable = Pick<Wait<unknown>, 'abort'>;
+/** The waits of one limit. They fall due in the order in which they joined, so only the first needs a timer. */
+class Line {
+  readonly #clock: Clock;
+  readonly #siblings: Set<Line> | undefined;
+  #first: Waiting | undefined;
+  #last: Waiting | undefined;
+  /** It may be that of a wait which has left. */
+  #timer: Timer | undefined;
 
-const waits: WeakMap<AbortSignal, Set<Abortable>> = new WeakMap();
+  constructor(private readonly limit: TimeLimit) {
+    this.#clock = limit.clock ?? systemClock;
+    this.#siblings = limit.signal && linesUnder(limit.signal);
+  }
 
-/** One listener serves them all. A listener for each would cost more than the rest of a quick task. */
-function waitsUnder(signal: AbortSignal): Set<Abortable> {
-  const known = waits.get(signal);
+  join(wait: Waiting): void {
+    this.#append(wait, this.#clock.now());
+    if (this.#timer) return;
+    this.#siblings?.add(this);
+    this.#wakeFor(wait, this.limit.ms);
+  }
+
+  sendBack(wait: Waiting, now: number = this.#clock.now()): void {
+    this.#unlink(wait);
+    this.#append(wait, now);
+  }
+
+  leave(wait: Waiting): void {
+    this.#unlink(wait);
+    if (this.#first) return;
+    this.#timer?.cancel();
+    this.#timer = undefined;
+    this.#siblings?.delete(this);
+  }
+
+  abort(reason: unknown): void {
+    while (this.#first) this.#first.abort(reason);
+  }
+
+  #wakeFor({ dueAt }: Waiting, inMs: number): void {
+    this.#timer?.cancel();
+    // Judged by the timer as well as the clock, since a timer may fire a little early.
+    this.#timer = this.#clock.after(inMs, () => this.#expire(Math.max(dueAt, this.#clock.now())));
+  }
+
+  #expire(now: number): void {
+    const { ms, late } = this.limit;
+    for (let wait = this.#first; wait && wait.dueAt <= now; wait = this.#first) {
+      if (wait.isSuspended) this.sendBack(wait, now);
+      else wait.abort(late ? late() : timedOut(ms));
+    }
+    if (this.#first) this.#wakeFor(this.#first, Math.max(0, this.#first.dueAt - this.#clock.now()));
+  }
+
+  #append(wait: Waiting, now: number): void {
+    // One that is sent back must not be due at once.
+    wait.dueAt = now + Math.max(1, this.limit.ms);
+    wait.earlier = this.#last;
+    if (this.#last) this.#last.later = wait;
+    else this.#first = wait;
+    this.#last = wait;
+  }
+
+  #unlink(wait: Waiting): void {
+    const { earlier, later } = wait;
+    if (earlier) earlier.later = later;
+    else this.#first = later;
+    if (later) later.earlier = earlier;
+    else this.#last = earlier;
+    wait.earlier = undefined;
+    wait.later = undefined;
+  }
+}
+
+const lines: WeakMap<TimeLimit, Line> = new WeakMap();
+const linesBySignal: WeakMap<AbortSignal, Set<Line>> = new WeakMap();
+
+function lineOf(limit: TimeLimit): Line {
+  const known = lines.get(limit);
   if (known) return known;
-  const all = new Set<Abortable>();
-  waits.set(signal, all);
+  const line = new Line(limit);
+  lines.set(limit, line);
+  return line;
+}
+
+/** Those in which anything waits. One listener serves them all, since a listener costs more than a quick task. */
+function linesUnder(signal: AbortSignal): Set<Line> {
+  const known = linesBySignal.get(signal);
+  if (known) return known;
+  const all = new Set<Line>();
+  linesBySignal.set(signal, all);
   signal.addEventListener('abort', () => {
-    for (const wait of all) wait.abort(signal.reason);
+    for (const line of all) line.abort(signal.reason);
   });
   return all;
 }

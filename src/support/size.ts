@@ -10,31 +10,32 @@ const SCALAR_BYTES = 8;
 
 /** The length of bytes, and an estimate of any other value's length as JSON. */
 export function sizeOf(value: unknown): number {
-  if (value instanceof ByteSlice) return value.byteLength;
-  let partsLeft = MAX_PARTS;
+  return value instanceof ByteSlice ? value.byteLength : new Estimate().measure(value, 0);
+}
 
-  function measure(part: unknown, depth: number): number {
+class Estimate {
+  #partsLeft: number = MAX_PARTS;
+
+  measure(part: unknown, depth: number): number {
     if (typeof part === 'string') return part.length + 2;
-    if (typeof part !== 'object' || part === null || depth > MAX_DEPTH || --partsLeft < 0) return SCALAR_BYTES;
-    if (part instanceof ByteSlice || part instanceof ArrayBuffer || ArrayBuffer.isView(part)) return part.byteLength;
-    if (Array.isArray(part)) return extrapolate(part, part.length, depth);
-    if (isMap(part) || isSet(part)) return extrapolate(part, part.size, depth);
+    if (typeof part !== 'object' || part === null || depth > MAX_DEPTH || --this.#partsLeft < 0) return SCALAR_BYTES;
+    if (ArrayBuffer.isView(part) || part instanceof ByteSlice || part instanceof ArrayBuffer) return part.byteLength;
+    if (Array.isArray(part)) return this.#extrapolate(part, part.length, depth);
+    if (isMap(part) || isSet(part)) return this.#extrapolate(part, part.size, depth);
     let size = 2;
-    for (const name in part) size += name.length + 4 + measure((part as Record<string, unknown>)[name], depth + 1);
+    for (const name in part) size += name.length + 4 + this.measure((part as Record<string, unknown>)[name], depth + 1);
     return size;
   }
 
-  function extrapolate(elements: Iterable<unknown>, count: number, depth: number): number {
+  #extrapolate(elements: Iterable<unknown>, count: number, depth: number): number {
     let size = 0;
     let seen = 0;
     for (const element of elements) {
-      size += measure(element, depth + 1) + 1;
-      if (++seen === SAMPLE || partsLeft < 0) break;
+      size += this.measure(element, depth + 1) + 1;
+      if (++seen === SAMPLE || this.#partsLeft < 0) break;
     }
     return 2 + Math.ceil((size * count) / Math.max(1, seen));
   }
-
-  return measure(value, 0);
 }
 
 /** What a value of that size keeps alive. Objects and text take about twice their JSON. */

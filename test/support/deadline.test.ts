@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { withDeadline } from '../../src/support/deadline.js';
 
@@ -41,4 +42,29 @@ test('the time stands still while it is suspended, and starts again when it is e
   expect(wait.error).toBeUndefined();
   await vi.advanceTimersByTimeAsync(1);
   expect(wait.error).toBe('late');
+});
+
+test('waits with one limit share a timer, and each ends just when it would alone', async () => {
+  const action = fc.tuple(fc.constantFrom('start', 'start', 'finish', 'extend'), fc.nat(), fc.nat(70));
+  const property = fc.asyncProperty(fc.array(action, { maxLength: 30 }), async (actions) => {
+    const limit = { ms: 100 };
+    const waits = [];
+    for (const [what, which, pauseMs] of actions) {
+      const wait = what === 'start' ? { wanted: Date.now() + limit.ms } : waits[which % waits.length];
+      if (what === 'start') {
+        const task = (deadline) => new Promise((finish) => Object.assign(wait, { deadline, finish }));
+        withDeadline(limit, task).catch(() => Object.assign(wait, { failedAt: Date.now() }));
+        waits.push(wait);
+      } else if (wait?.wanted > Date.now()) {
+        wait.wanted = what === 'extend' ? Date.now() + limit.ms : undefined;
+        if (what === 'extend') wait.deadline.extend();
+        else wait.finish();
+      }
+      await vi.advanceTimersByTimeAsync(pauseMs);
+      expect(vi.getTimerCount()).toBe(Number(waits.some(({ wanted }) => wanted > Date.now())));
+    }
+    await vi.advanceTimersByTimeAsync(limit.ms);
+    expect(waits.map(({ failedAt }) => failedAt)).toEqual(waits.map(({ wanted }) => wanted));
+  });
+  await fc.assert(property, { seed: 1, numRuns: 60 });
 });

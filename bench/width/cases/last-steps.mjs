@@ -1,5 +1,5 @@
 // The ways in which records reach a user's own async code. Each hands `store` the bytes of every record.
-import { KINDS, recordsIn } from '../steps/kinds.mjs';
+import { KEYS, KINDS, recordsIn } from '../steps/kinds.mjs';
 import { libraryCase, loadRxhub, outputFor, recordsOf } from '../steps/library.mjs';
 
 /** As many calls as a busy service has under way. */
@@ -45,9 +45,9 @@ const WAYS = {
     isUnordered: true,
     async ours({ publisher }, _records, store, _kind, events) {
       const out = publisher(sinkOf(store), { lingerMs: 0 });
-      const left = events.values();
+      const left = events.entries();
       const call = async () => {
-        for (const event of left) await out.send(event);
+        for (const [number, event] of left) await out.send(event, { key: number % KEYS });
       };
       await Promise.all(Array.from({ length: CALLERS }, call));
       await out.close();

@@ -11,7 +11,7 @@ import type { Keeper, Parcel, Upstream, WorkQueue } from '../upstream.js';
 import { RecordBatch } from './batch.js';
 import { type DispatchOptions, type Job, Lanes, type Worker } from './lanes.js';
 import { fullJob } from './limiter.js';
-import { laneIn, type Publication, type QueueStatus, type Sink, SinkLease } from './sink.js';
+import { laneIn, type QueueStatus, type SendContext, type Sink, SinkLease } from './sink.js';
 
 export interface SendOptions extends DispatchOptions {
   /** Whether sampled sends write `traceparent` and `Diagnostic-Id` on each event, at about 150 bytes. Default true. */
@@ -177,11 +177,19 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
     const send = (traceparent?: string): Promise<void> =>
       withDeadline(limit, async (deadline) => {
-        const { signal } = deadline;
-        const onPublish = (publication: Publication): void => {
-          if (!signal.aborted) job.publications.push(publication);
+        const context: SendContext = {
+          // Made only for a sink that asks.
+          get signal() {
+            return deadline.signal;
+          },
+          lane: job.lane,
+          limits: job.limits,
+          deadline,
+          traceparent,
+          onPublish(publication) {
+            if (!deadline.signal.aborted) job.publications.push(publication);
+          },
         };
-        const context = { signal, lane: job.lane, limits: job.limits, deadline, traceparent, onPublish };
         await runToEnd(this.sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
