@@ -26,6 +26,8 @@ print(describeSetting(report.setting));
 
 const stage = new Child("The hub's process", new URL('stage/main.mjs', import.meta.url), {
   execArgv: ['--expose-gc', ...STAGE_FLAGS],
+  // Keeps freed memory for the next run. Fresh pages for every gigabyte would double the time that the stage takes.
+  env: { ...process.env, GLIBC_TUNABLES: `glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold=${2 ** 34}` },
 });
 try {
   for (const workload of options.workloads) {

@@ -10,7 +10,7 @@ const LOADS = { traffic: Traffic, readings: Readings, 'timed-readings': TimedRea
  * One relay's input and output, and the runs that pass between them.
  *
  * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (events, ever),
- * `take()` (the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
+ * `take()` (an iterable of the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
  * A load has `unit`, `recordBytes`, `messages(range)`, `outputCount(range)` and `verify(range, events, isLabelled)`.
  */
 export class Course {
@@ -78,14 +78,11 @@ export class Course {
 
   /** Verifies the output of the runs since the last call, and resolves to what else it shows. */
   async inspect() {
-    const events = await this.venue.take();
-    this.records.verify(this.#unverified, events, this.isLabelled);
+    const findings = { events: 0, tracedEvents: 0, bytes: 0, delaysMs: [] };
+    this.records.verify(this.#unverified, this.#noting(await this.venue.take(), findings), this.isLabelled);
     this.#verified = this.#published;
-    return {
-      tracedEvents: events.filter(({ properties }) => properties?.traceparent).length,
-      storedBytes: meanStoredBytes(events),
-      ...(this.#sentAtMs.size > 0 && { delaysMs: this.#delaysOf(events) }),
-    };
+    const { events, tracedEvents, bytes, delaysMs } = findings;
+    return { tracedEvents, storedBytes: bytes / events, delaysMs: tally(delaysMs) };
   }
 
   /** A late repeat shows in the next run's output, but the last run has no next. */
@@ -112,17 +109,14 @@ export class Course {
     return range;
   }
 
-  #delaysOf(events) {
-    const delays = events.map(
-      ({ body, enqueuedTime }) => enqueuedTime - this.#sentAtMs.get(this.records.messageOf(body)),
-    );
-    return tally(delays.filter(Number.isFinite));
+  *#noting(events, findings) {
+    for (const event of events) {
+      yield event;
+      findings.events++;
+      findings.bytes += event.storedBytes;
+      if (event.isTraced) findings.tracedEvents++;
+      const sentAtMs = this.#sentAtMs.size > 0 && this.#sentAtMs.get(this.records.messageOf(event.body));
+      if (sentAtMs) findings.delaysMs.push(event.enqueuedTime - sentAtMs);
+    }
   }
-}
-
-/** The local hub's offsets count bytes. Other venues give none, and so NaN. */
-function meanStoredBytes(events) {
-  const { partitionId, offset } = events[0];
-  const last = events.findLastIndex((event) => event.partitionId === partitionId);
-  return (events[last].offset - offset) / last;
 }

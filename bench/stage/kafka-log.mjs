@@ -2,7 +2,19 @@ import { closeSync, existsSync, fstatSync, openSync, readSync } from 'node:fs';
 import { join } from 'node:path';
 
 /** Where these fields of a record batch begin. */
-const BATCH = { length: 8, counted: 12, attributes: 21, count: 57, records: 61 };
+export const BATCH = {
+  length: 8,
+  counted: 12,
+  version: 16,
+  crc: 17,
+  attributes: 21,
+  lastIndex: 23,
+  firstTime: 27,
+  lastTime: 35,
+  producer: 43,
+  count: 57,
+  records: 61,
+};
 
 /**
  * Follows one partition in the broker's own files. A client would cost the broker and the stage more than the relay
@@ -30,13 +42,13 @@ export class KafkaLog {
   }
 
   /** The events since the last call. */
-  take() {
+  *take() {
     this.count();
-    return this.#untaken.splice(0).flatMap(({ file, position, size }) => {
+    for (const { file, position, size } of this.#untaken.splice(0)) {
       const batch = Buffer.allocUnsafe(size);
       readSync(file, batch, 0, size, position);
-      return eventsOf(batch, this.#partitionId);
-    });
+      yield* eventsOf(batch, this.#partitionId);
+    }
   }
 
   close() {

@@ -1,11 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { cpuUsOf } from '../../dist/cli/bench/harness/usage.js';
 import { startKafka } from '../../test/helpers/kafka.mjs';
+import { feed } from './kafka-feed.mjs';
 import { KafkaLog } from './kafka-log.mjs';
-
-/** The endpoint refuses a request of about 1 MB. */
-const MAX_REQUEST_BYTES = 900_000;
-const MAX_REQUEST_EVENTS = 1000;
 
 let starting;
 
@@ -30,35 +27,15 @@ export async function openKafka({ partitions, timestampType = 'LogAppendTime' })
     address: { connectionString, input, output, ca: tls.ca, kafka },
     pollMs: 5,
     hubCpuUs: () => cpuUsOf(broker.pid),
-    publish: (byPartition) =>
-      broker.producer((producer) =>
-        Promise.all(
-          byPartition.map(async (bodies, partition) => {
-            for (const messages of requestsOf(bodies, partition)) await producer.send({ topic: input, messages });
-          }),
-        ),
-      ),
+    publish: (byPartition) => feed(broker.plainPort, input, byPartition),
     delivered: () => logs.reduce((sum, log) => sum + log.count(), 0),
-    take: () => logs.flatMap((log) => log.take()),
+    *take() {
+      for (const log of logs) yield* log.take();
+    },
     async close() {
       for (const log of logs) log.close();
       // Or the kernel would write their gigabytes to disk during the next workload.
       await broker.admin((admin) => admin.deleteTopics({ topics: [input, output] }));
     },
   };
-}
-
-function* requestsOf(bodies, partition) {
-  let messages = [];
-  let bytes = 0;
-  for (const body of bodies) {
-    const message = Buffer.isBuffer(body) ? { partition, value: body } : { partition, ...body };
-    if (bytes + message.value.length > MAX_REQUEST_BYTES || messages.length === MAX_REQUEST_EVENTS) {
-      yield messages;
-      [messages, bytes] = [[], 0];
-    }
-    messages.push(message);
-    bytes += message.value.length;
-  }
-  if (messages.length > 0) yield messages;
 }

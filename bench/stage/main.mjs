@@ -25,7 +25,7 @@ const calls = {
   rewind: (id) => courses.get(id).rewind(),
   finish: (id) => courses.get(id).finish(),
   inspect: (id) => courses.get(id).inspect(),
-  forget: (id) => void courses.get(id).venue.take(),
+  forget: (id) => void [...courses.get(id).venue.take()],
   checkNoMore: (id) => courses.get(id).checkNoMore(),
   exportedBytes: (id) => collectors.get(id).bytes(),
   async close(id) {

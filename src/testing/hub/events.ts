@@ -47,10 +47,14 @@ function encodeEvent(event: EventToPublish): Buffer {
   });
 }
 
+export function* encodedEvents(partition: Partition): Iterable<Buffer> {
+  const cursor = new Cursor(partition, partition.begin);
+  for (let bytes = cursor.next(); bytes; bytes = cursor.next()) yield bytes;
+}
+
 export function storedEvents(partition: Partition): StoredEvent[] {
   const events: StoredEvent[] = [];
-  const cursor = new Cursor(partition, partition.begin);
-  for (let bytes = cursor.next(); bytes; bytes = cursor.next()) {
+  for (const bytes of encodedEvents(partition)) {
     const message = rhea.message.decode(bytes);
     const annotations = message.message_annotations ?? {};
     events.push({

@@ -1,7 +1,15 @@
 import { RxhubError } from '../../support/errors.js';
 import { parseOptions, positiveInteger } from '../../support/options.js';
 import { Client } from './client.js';
-import { compact, type Publishable, type PublishOptions, publish, type StoredEvent, storedEvents } from './events.js';
+import {
+  compact,
+  encodedEvents,
+  type Publishable,
+  type PublishOptions,
+  publish,
+  type StoredEvent,
+  storedEvents,
+} from './events.js';
 import { Faults } from './faults.js';
 import { LOOPBACK, listen } from './listener.js';
 import { type HubStats, Namespace } from './namespace.js';
@@ -32,6 +40,8 @@ export interface LocalHub {
   publish(hub: string, events: Iterable<Publishable>, options?: PublishOptions): void;
   /** The events retained, partition by partition, each in order. */
   events(hub: string, partitionId?: string): StoredEvent[];
+  /** @internal Those of one partition as a reader is sent them, for a bench that cannot afford to decode them. */
+  encoded(hub: string, partitionId: string): Iterable<Buffer>;
   /** How many events were ever stored. It decodes nothing, so it is cheap to poll. */
   count(hub: string, partitionId?: string): number;
   /** The readers that are attached now. */
@@ -73,6 +83,7 @@ export async function startLocalHub(options: LocalHubOptions = {}): Promise<Loca
     connectionStringFor: (which) => connectionString(settings, which.port ?? port, which),
     publish: (hub, events, where = {}) => publish(namespace, hub, events, where),
     events: (hub, partitionId) => partitionsOf(hub, partitionId).flatMap(storedEvents),
+    encoded: (hub, partitionId) => encodedEvents(namespace.hub(hub).partition(partitionId)),
     count: (hub, partitionId) => partitionsOf(hub, partitionId).reduce((sum, { end }) => sum + end, 0),
     readers: (hub) =>
       [...namespace.readers]
