@@ -9,7 +9,7 @@ import { RxhubError } from '../support/errors.js';
 import { callback, parseOptions, positiveInteger } from '../support/options.js';
 import { asyncStepShape, type HandleOptions } from './async-step.js';
 import { requireKey, spanMs, statefulStep, stepName } from './stateful/stateful-step.js';
-import { EXPIRY, type Turn } from './stateful/turn.js';
+import { EXPIRY, type Pending, type Turn } from './stateful/turn.js';
 import type { RecordOperator } from './step.js';
 
 /** What an actor may do while it handles one message. It takes effect only if the call succeeds. */
@@ -101,10 +101,8 @@ export function actor<T, S, U = unknown>(options: ActorOptions<T, S, U>): Record
 
 const NOT_ASYNC = 'Only onRecord and onTimer may be async.';
 
-function adopt<S>(turn: Turn<S>, next: unknown): Promise<void> | undefined {
-  if (typeof next === 'object' && (isThenable(next) || isObservable(next))) {
-    return runToEnd(next, turn).then((state) => adopt(turn, state));
-  }
+function adopt<S>(turn: Turn<S>, next: unknown): Pending | undefined {
+  if (typeof next === 'object' && (isThenable(next) || isObservable(next))) return runToEnd(next, turn);
   if (next !== undefined) turn.state = next as S;
   return undefined;
 }

@@ -161,6 +161,42 @@ describe('state', () => {
   });
 });
 
+describe('before the interval is over', () => {
+  /** How many cuts are made while 2 MB of events pass an actor that may keep 400 KB. */
+  async function cutsWith(keep, ...above) {
+    const cut = vi.spyOn(Timeline.prototype, 'cut');
+    onTestFinished(() => cut.mockRestore());
+    const events = range(2000).map((n) => [1, 'a', { n, pad: 'x'.repeat(1000) }]);
+    const keeper = actor({ name: 'keeps', initial: () => [], onRecord: keep });
+    await emitted(logOf(events, { maxStateBytes: 400_000 }).pipe(...above, keeper));
+    return cut.mock.calls.length;
+  }
+  const sum = ([total = 0], record) => [total + record.get('$.n')];
+
+  test('a state that is light is not cut for the events that it has let go', async () => {
+    expect(await cutsWith(sum)).toBeLessThan(10);
+  });
+
+  test.each([
+    ['a record', (_state, record) => ({ last: new Map([[1, record]]) })],
+    ['slices of text', (state, record) => [...state.slice(-200), record.text().slice(0, 20)]],
+  ])('one that may keep events alive, through %s, is cut', async (_what, keep) => {
+    expect(await cutsWith(keep)).toBeGreaterThan(15);
+  });
+
+  test('so is one that records are still on their way to', async () => {
+    const slow = flatMapValue(async (record) => [record]);
+    expect(await cutsWith(sum, slow)).toBeGreaterThan(15);
+  });
+
+  test('one that grows too large ends the run before the input does', async () => {
+    let count = 0;
+    const grow = (state) => void state.push(range(100).map(() => count++));
+    await expect(cutsWith(grow)).rejects.toMatchObject({ code: 'state-too-large' });
+    expect(count).toBeLessThan(100_000);
+  });
+});
+
 describe('timers', () => {
   test('fire before the first event at or after their time, by time, key and name', async () => {
     const log = logOf([

@@ -61,6 +61,11 @@ export class Gate {
     return this.#holds === 0;
   }
 
+  /** For a stretch that is still open. */
+  get hasRecords(): boolean {
+    return this.#holds > 1;
+  }
+
   hold(): void {
     this.#holds++;
   }

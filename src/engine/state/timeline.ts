@@ -38,6 +38,12 @@ export interface StepState {
   get(key: string): unknown;
   /** Whether so many timers are due by then that cuts should be taken between them. */
   hasStormBy(time: number): boolean;
+  /**
+   * At most how much memory a cut would free or take. It stops counting past `mostBytes`.
+   *
+   * @param textBytes What the text of one event may take.
+   */
+  weigh(mostBytes: number, textBytes: number): number;
   /** A stretch has begun. */
   expect(stretch: Stretch): void;
   /** A gate above it is clear. */
@@ -80,6 +86,10 @@ export interface StateLimit {
 const UNSTORED_CUT_INTERVAL_MS = 1000;
 /** Until a cut, state is not measured, and keeps alive the events that it holds parts of. */
 const MAX_UNCUT_FRACTION = 1 / 4;
+/** Of that, so that state which is nearly due for a cut is not weighed again and again. */
+const MAX_WEIGHED_FRACTION = 1 / 2;
+/** To weigh more would keep the event loop too long. */
+const MAX_WEIGHED_BYTES = 32 * 2 ** 20;
 /** The next routine cut waits this many times as long as the last took to encode. */
 const REST_FACTOR = 4;
 
@@ -107,6 +117,8 @@ export class Timeline {
   #cutAt: number = Number.NEGATIVE_INFINITY;
   #restsUntil: number = Number.NEGATIVE_INFINITY;
   #uncutBytes: number = 0;
+  #isTooHeavy: boolean = false;
+  #largestEventBytes: number = 0;
   #nextCut: Timer | undefined;
   #drained: Deferred | undefined;
 
@@ -126,8 +138,12 @@ export class Timeline {
     return Math.min(...this.states.map(({ nextDue }, level) => nextDue + (this.delaysMs[level] as number)));
   }
 
+  /** Every event counts as kept, until that would call for a cut. Most steps keep little, and to weigh costs far less. */
   get isCutDue(): boolean {
-    return this.#uncutBytes >= this.limit.maxBytes * MAX_UNCUT_FRACTION;
+    const dueBytes = this.limit.maxBytes * MAX_UNCUT_FRACTION;
+    if (this.#uncutBytes >= dueBytes && !this.#isTooHeavy)
+      this.#weigh(Math.min(dueBytes * MAX_WEIGHED_FRACTION, MAX_WEIGHED_BYTES));
+    return this.#isTooHeavy;
   }
 
   /**
@@ -149,6 +165,7 @@ export class Timeline {
     if (time < this.clock || time < this.time) this.run.tally.behind++;
     else this.clock = time;
     this.#hasRecords = true;
+    if (bytes > this.#largestEventBytes) this.#largestEventBytes = bytes;
     this.changed(bytes);
     return this.ticket(this.#open.gateAt(0), time);
   }
@@ -225,6 +242,16 @@ export class Timeline {
     return this.states.every(isIdle);
   }
 
+  #weigh(mostBytes: number): void {
+    // A record that has yet to reach a step may still be kept by it.
+    const isAllTaken = this.#isIdle && !this.states.some((_, level) => this.#open.gateAt(level).hasRecords);
+    let bytes = isAllTaken ? 0 : Infinity;
+    for (const state of this.states)
+      if (bytes <= mostBytes) bytes += state.weigh(mostBytes - bytes, 2 * this.#largestEventBytes);
+    this.#isTooHeavy = bytes > mostBytes;
+    if (!this.#isTooHeavy) this.#uncutBytes = bytes;
+  }
+
   #cutNoSoonerThan(at: number): void {
     const { clock } = this.run;
     this.#nextCut = clock.after(Math.max(0, at - clock.now()), () =>
@@ -248,6 +275,8 @@ export class Timeline {
     this.#nextCut = undefined;
     this.#cutAt = this.run.clock.now();
     this.#uncutBytes = 0;
+    this.#isTooHeavy = false;
+    this.#largestEventBytes = 0;
     this.#lastCut = this.settings.cuts?.begin(Number.isFinite(this.clock) ? this.clock : undefined);
     return this.#lastCut;
   }

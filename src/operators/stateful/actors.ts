@@ -43,6 +43,7 @@ export class Actors<T, S> implements Caller<T, S> {
   #isRecordSync: boolean = false;
   #isTimerSync: boolean = false;
   #running: number = 0;
+  #isClosed: boolean = false;
 
   constructor(
     readonly behaviour: Behaviour<T, S>,
@@ -90,6 +91,11 @@ export class Actors<T, S> implements Caller<T, S> {
     }
   }
 
+  weigh(mostBytes: number, textBytes: number): number {
+    const bytes = CHANGE_BYTES * this.table.changeCount;
+    return bytes > mostBytes ? bytes : bytes + this.table.weigh(mostBytes - bytes, textBytes);
+  }
+
   /** The call has joined the line. */
   post(call: Call<T, S>): void {
     this.#mailboxes?.post(call);
@@ -135,10 +141,12 @@ export class Actors<T, S> implements Caller<T, S> {
   runAhead(): boolean {
     const mailboxes = this.#mailboxes;
     if (!mailboxes || this.#running >= this.concurrency) return false;
-    const { call = this.#timerToRunAhead(mailboxes), after } = mailboxes.takeNext() ?? {};
+    const mailbox = mailboxes.takeNext();
+    const call = mailbox ? mailbox.first : this.#timerToRunAhead(mailboxes);
     if (!call) return false;
+    const after = mailbox?.last?.turn;
     if (!after) this.#start(call, this.table.find(call.key)?.state as S);
-    else this.#start(call, after.turn.isStopped ? undefined : after.turn.state);
+    else this.#start(call, after.isStopped ? undefined : after.state);
     return true;
   }
 
@@ -149,6 +157,7 @@ export class Actors<T, S> implements Caller<T, S> {
   }
 
   ended(call: Call<T, S>): void {
+    if (this.#isClosed) return;
     this.#running--;
     this.#mailboxes?.ended(call);
     this.listener.ended();
@@ -159,6 +168,7 @@ export class Actors<T, S> implements Caller<T, S> {
   }
 
   close(): void {
+    this.#isClosed = true;
     this.#closing.abort(aborted());
   }
 
@@ -190,7 +200,9 @@ export class Actors<T, S> implements Caller<T, S> {
 
   #timerToRunAhead(mailboxes: Mailboxes<T, S>): Call<T, S> | undefined {
     const { hasEnded, reach, entries } = this.line;
-    const due = this.table.keysDueBy(hasEnded ? Infinity : reach, 2 * this.concurrency);
+    const time = hasEnded ? Number.MAX_VALUE : reach;
+    if (this.table.nextDue > time) return undefined;
+    const due = this.table.keysDueBy(time, 2 * this.concurrency);
     const key = due.find((each) => mailboxes.isTimerNext(each));
     if (key === undefined || !entries.first) return undefined;
     return this.#timerCallFor(key, this.table.find(key) as Actor, entries.first.stretch);

@@ -7,7 +7,7 @@ import { copyOf } from '../../records/state-codec.js';
 import { sleep } from '../../support/clock.js';
 import { type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { judge } from '../../support/retry.js';
-import { type Behaviour, type StepClock, Turn } from './turn.js';
+import { type Behaviour, type Pending, type StepClock, Turn } from './turn.js';
 
 /** The step, as its calls see it. */
 export interface Caller<T, S> extends StepClock {
@@ -29,7 +29,7 @@ export function attempt<T, S>(
   turn: Turn<S>,
   record: TrackedRecord<T> | undefined,
   timer?: string,
-): PromiseLike<void> | undefined {
+): Pending | undefined {
   try {
     const pending = record ? giveRecord(behaviour, turn, record) : behaviour.onTimer(turn, timer as string);
     if (pending) return pending;
@@ -40,11 +40,7 @@ export function attempt<T, S>(
   return undefined;
 }
 
-function giveRecord<T, S>(
-  behaviour: Behaviour<T, S>,
-  turn: Turn<S>,
-  record: TrackedRecord<T>,
-): PromiseLike<void> | undefined {
+function giveRecord<T, S>(behaviour: Behaviour<T, S>, turn: Turn<S>, record: TrackedRecord<T>): Pending | undefined {
   if (!record.chunk.trace) return behaviour.onRecord(turn, record);
   return record.within(behaviour.onRecord.bind(behaviour, turn, record));
 }
@@ -59,6 +55,9 @@ export class Call<T, S> {
 
   /** The input has ended, and its timer fires only for that reason. */
   isFinal: boolean = false;
+  /** Its actor's, and the call behind it there, while the step is async. */
+  mailbox: Mailbox<T, S> | undefined = undefined;
+  next: Call<T, S> | undefined = undefined;
 
   /** @param timer Its name, if the message is no record. */
   constructor(
@@ -77,35 +76,39 @@ export class Call<T, S> {
   }
 
   /** Goes on from a first attempt that has not ended. */
-  await(caller: Caller<T, S>, pending: PromiseLike<void>, before: S | undefined): void {
+  await(caller: Caller<T, S>, pending: Pending, before: S | undefined): void {
     this.status = 'running';
     this.before = before;
-    void this.#follow(caller, pending);
+    this.#follow(caller, pending, 1);
   }
 
-  #attempt(caller: Caller<T, S>, state: S | undefined): PromiseLike<void> | undefined {
+  #attempt(caller: Caller<T, S>, state: S | undefined): Pending | undefined {
     this.turn = new Turn(this.key, this.time, state, caller, this.isFinal);
     const pending = attempt(caller.behaviour, this.turn, this.record, this.timer);
     if (!pending) this.status = 'done';
     return pending;
   }
 
-  async #follow(caller: Caller<T, S>, first: PromiseLike<void>): Promise<void> {
-    const { limit } = caller;
-    let pending: PromiseLike<void> | undefined = first;
-    for (let count = 1; pending; count++) {
-      try {
-        await withDeadline(limit, () => pending);
-        this.turn.isOver = true;
-        break;
-      } catch (error) {
-        this.turn.abort(error);
-        if (limit.signal.aborted || !(await this.#backOff(caller, error, count))) break;
-        pending = this.#attempt(caller, copyOf(this.before));
-      }
-    }
+  #follow(caller: Caller<T, S>, pending: Pending, count: number): void {
+    const succeeded = (state: unknown): void => {
+      if (state !== undefined) this.turn.state = state as S;
+      this.turn.isOver = true;
+      this.#end(caller);
+    };
+    withDeadline(caller.limit, () => pending).then(succeeded, (error) => this.#retry(caller, error, count));
+  }
+
+  async #retry(caller: Caller<T, S>, error: unknown, count: number): Promise<void> {
+    this.turn.abort(error);
+    const mayRetry = !caller.limit.signal.aborted && (await this.#backOff(caller, error, count));
+    const pending = mayRetry && this.#attempt(caller, copyOf(this.before));
+    if (pending) this.#follow(caller, pending, count + 1);
+    else this.#end(caller);
+  }
+
+  #end(caller: Caller<T, S>): void {
     this.status = 'done';
-    if (!limit.signal.aborted) caller.ended(this);
+    caller.ended(this);
   }
 
   /** Resolves to whether to try again. */
@@ -133,4 +136,17 @@ export class Call<T, S> {
       return false;
     }
   }
+}
+
+/** One actor's calls that have not taken effect. */
+export class Mailbox<T, S> {
+  /** The records' calls that have not begun, linked by `next`. Most have one, which a queue would outweigh. */
+  first: Call<T, S> | undefined = undefined;
+  newest: Call<T, S> | undefined = undefined;
+  /** The latest that has begun. The next begins from its state. */
+  last: Call<T, S> | undefined = undefined;
+  timerCall: Call<T, S> | undefined = undefined;
+  /** The actor has no timer before this, once the calls before `last` have taken effect. */
+  firstDue: number = Number.POSITIVE_INFINITY;
+  isReady: boolean = false;
 }

@@ -1,17 +1,7 @@
 import { Queue } from '../../support/queue.js';
-import type { Call } from './call.js';
+import { type Call, Mailbox } from './call.js';
 import type { Table } from './table.js';
-
-/** One actor's calls that have not taken effect. */
-class Mailbox<T, S> {
-  readonly waiting: Queue<Call<T, S>> = new Queue();
-  /** The latest that has begun. */
-  last: Call<T, S> | undefined;
-  timerCall: Call<T, S> | undefined;
-  /** The actor has no timer before this, once the calls before `last` have taken effect. */
-  firstDue: number = Number.POSITIVE_INFINITY;
-  isReady: boolean = false;
-}
+import { earlierDue } from './turn.js';
 
 /**
  * Lets async actors run side by side, though calls take effect strictly in the order of the log. A call may run ahead
@@ -26,8 +16,10 @@ export class Mailboxes<T, S> {
   constructor(private readonly table: Table) {}
 
   post(call: Call<T, S>): void {
-    const mailbox = this.#of(call.key);
-    mailbox.waiting.push(call);
+    const mailbox = this.#of(call);
+    if (mailbox.newest) mailbox.newest.next = call;
+    else mailbox.first = call;
+    mailbox.newest = call;
     this.waitingCount++;
     this.#offer(mailbox);
   }
@@ -37,19 +29,17 @@ export class Mailboxes<T, S> {
     return this.#byKey.get(key)?.timerCall;
   }
 
-  /** A record's call that may begin, and the call whose state it begins from, if that has not taken effect. */
-  takeNext(): { readonly call: Call<T, S>; readonly after: Call<T, S> | undefined } | undefined {
+  /** A mailbox whose first call may begin. */
+  takeNext(): Mailbox<T, S> | undefined {
     for (let mailbox = this.#ready.shift(); mailbox; mailbox = this.#ready.shift()) {
       mailbox.isReady = false;
-      const { last: after, waiting } = mailbox;
-      const call = waiting.first;
-      if (!call || mailbox.timerCall || after?.status === 'running') continue;
-      const set = after?.turn.timers?.map(([, dueAt]) => dueAt ?? Number.POSITIVE_INFINITY) ?? [];
-      const known = after ? mailbox.firstDue : this.table.firstDueOf(call.key);
-      const firstDue = set.reduce((a, b) => Math.min(a, b), known);
-      if (firstDue <= call.reach) continue;
+      const { first, last } = mailbox;
+      if (!first || mailbox.timerCall || last?.status === 'running') continue;
+      const known = last ? mailbox.firstDue : this.table.firstDueOf(first.key);
+      const firstDue = last?.turn.timers?.reduce(earlierDue, known) ?? known;
+      if (firstDue <= first.reach) continue;
       mailbox.firstDue = firstDue;
-      return { call, after };
+      return mailbox;
     }
     return undefined;
   }
@@ -57,15 +47,17 @@ export class Mailboxes<T, S> {
   /** Whether the key's next message is its first timer, given that this is due. */
   isTimerNext(key: string): boolean {
     const mailbox = this.#byKey.get(key);
-    return !mailbox || (!mailbox.last && this.table.firstDueOf(key) <= (mailbox.waiting.first?.reach ?? Infinity));
+    return !mailbox || (!mailbox.last && this.table.firstDueOf(key) <= (mailbox.first?.reach ?? Infinity));
   }
 
   begun(call: Call<T, S>): void {
-    const mailbox = this.#of(call.key);
+    const mailbox = this.#of(call);
     // A timer that ran ahead in a storm is called again, if an event from behind the clock gets in front of it.
     mailbox.timerCall = call.record ? undefined : call;
-    if (mailbox.waiting.first === call) {
-      mailbox.waiting.shift();
+    if (mailbox.first === call) {
+      mailbox.first = call.next;
+      call.next = undefined;
+      if (!mailbox.first) mailbox.newest = undefined;
       this.waitingCount--;
     }
     if (!mailbox.last) mailbox.firstDue = this.table.firstDueOf(call.key);
@@ -74,26 +66,29 @@ export class Mailboxes<T, S> {
   }
 
   ended(call: Call<T, S>): void {
-    this.#offer(this.#of(call.key));
+    this.#offer(this.#of(call));
   }
 
   tookEffect(call: Call<T, S>): void {
-    const mailbox = this.#byKey.get(call.key);
+    const { mailbox } = call;
     if (mailbox?.last !== call) return;
     mailbox.last = undefined;
     mailbox.timerCall = undefined;
-    if (mailbox.waiting.length === 0) this.#byKey.delete(call.key);
-    else this.#offer(mailbox);
+    if (mailbox.first) this.#offer(mailbox);
+    else this.#byKey.delete(call.key);
   }
 
-  #of(key: string): Mailbox<T, S> {
-    const mailbox = this.#byKey.get(key) ?? new Mailbox();
-    this.#byKey.set(key, mailbox);
-    return mailbox;
+  #of(call: Call<T, S>): Mailbox<T, S> {
+    call.mailbox ??= this.#byKey.get(call.key);
+    if (!call.mailbox) {
+      call.mailbox = new Mailbox();
+      this.#byKey.set(call.key, call.mailbox);
+    }
+    return call.mailbox;
   }
 
   #offer(mailbox: Mailbox<T, S>): void {
-    if (mailbox.isReady || mailbox.waiting.length === 0) return;
+    if (mailbox.isReady || !mailbox.first) return;
     mailbox.isReady = true;
     this.#ready.push(mailbox);
   }

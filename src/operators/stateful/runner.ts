@@ -119,6 +119,15 @@ export class Runner<T, S> implements StepState, WorkQueue {
     return table.keys >= STORM_KEYS && table.countDueBy(time, STORM_KEYS) === STORM_KEYS;
   }
 
+  weigh(mostBytes: number, textBytes: number): number {
+    try {
+      return this.#actors.weigh(mostBytes, textBytes);
+    } catch {
+      // A getter of the user's threw. The cut will meet that too, and can say so.
+      return Infinity;
+    }
+  }
+
   expect(stretch: Stretch): void {
     this.#line.expect(stretch);
   }

@@ -1,12 +1,13 @@
 import type { StoredActor } from '../../engine/state/store.js';
 import type { Cut } from '../../engine/state/stretch.js';
 import { decodeState, encodeState } from '../../records/state-codec.js';
+import { weightOf } from '../../records/state-weight.js';
 import { Queue } from '../../support/queue.js';
 import { Arena, withRoom } from './arena.js';
 import { KeyIndex } from './key-index.js';
 import { Schedule } from './schedule.js';
 import { Timers } from './timers.js';
-import type { StateForm, TimerChange } from './turn.js';
+import { earlierDue, type StateForm, type TimerChange } from './turn.js';
 
 /** What an id takes in the columns of the table, the index, the schedule and the arenas. */
 const ID_BYTES = 72;
@@ -172,6 +173,18 @@ export class Table {
     if (timers.length > 0) this.#schedule.set(id, timers.reduce(earlierDue, Infinity));
   }
 
+  /** At most how much memory those that are awake keep alive. It stops counting past `mostBytes`. See `weightOf`. */
+  weigh(mostBytes: number, textBytes: number): number {
+    let bytes = 0;
+    for (const id of this.#woken) {
+      const [state, timers] = [this.#states[id], this.#timers[id]];
+      bytes += weightOf(state === undefined ? state : this.form.pack(state), mostBytes - bytes, textBytes);
+      bytes += weightOf(typeof timers === 'object' ? timers.items : timers, mostBytes - bytes, textBytes);
+      if (bytes > mostBytes) break;
+    }
+    return bytes;
+  }
+
   /** Does a part of a cut: gives it one change, or puts one actor to sleep. Call until there are no changes. */
   cutOne(cut: Cut | undefined): void {
     const { step } = this;
@@ -325,10 +338,6 @@ function isScalar(state: unknown): boolean {
 
 function countOf(timers: string | Timers | undefined): number {
   return typeof timers === 'string' ? 1 : (timers?.size ?? 0);
-}
-
-function earlierDue(first: number, [, dueAt]: StoredActor['timers'][number]): number {
-  return Math.min(first, dueAt);
 }
 
 function timersIn(text: string): StoredActor['timers'] {

@@ -14,8 +14,8 @@ export interface Behaviour<T, S> extends Pick<StoredStep, 'name' | 'kind' | 'sha
   readonly lagMs: number;
   /** Whose message it is. With none, the record goes on as it is, unless this has settled it. */
   keyOf(record: TrackedRecord<T>): string | undefined;
-  onRecord(turn: Turn<S>, record: TrackedRecord<T>): PromiseLike<void> | undefined;
-  onTimer(turn: Turn<S>, name: string): PromiseLike<void> | undefined;
+  onRecord(turn: Turn<S>, record: TrackedRecord<T>): Pending | undefined;
+  onTimer(turn: Turn<S>, name: string): Pending | undefined;
   /** For a state that is kept in another form than it is stored in. */
   readonly form?: StateForm<S> | undefined;
   /** What `source.state()` shows. By default, the state itself. */
@@ -37,6 +37,14 @@ export interface StepClock {
 
 /** With no time, the timer is cleared. */
 export type TimerChange = readonly [name: string, dueAt: number | undefined];
+
+/** For `reduce`. */
+export function earlierDue(first: number, change: TimerChange): number {
+  return Math.min(first, change[1] ?? first);
+}
+
+/** The next state, or nothing if that was changed in place. */
+export type Pending = PromiseLike<unknown>;
 
 /** One attempt at one message. Nothing but `state` takes effect until the attempt has succeeded. */
 export class Turn<S> {
