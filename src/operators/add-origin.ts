@@ -1,9 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { z } from 'zod';
+import type { TrackedRecord } from '../engine/tracking/record.js';
 import { Container } from '../records/edits/container.js';
 import { spliceable } from '../records/edits/draft.js';
 import { Name } from '../records/outline.js';
 import { type Payload, recordOf } from '../records/payload.js';
+import type { ByteSlice } from '../support/byte-slice.js';
 import { parseOptions } from '../support/options.js';
 import { payloadStep, type RecordOperator } from './step.js';
 
@@ -33,17 +35,30 @@ export const addOriginSchema: z.ZodType<{ field: string }, AddOriginOptions> = z
  */
 export function addOrigin(options: AddOriginOptions = {}): RecordOperator<unknown, Payload> {
   const name = new Name(parseOptions('addOrigin', addOriginSchema, options).field);
+  const writer = new OriginWriter();
   return payloadStep('addOrigin', (record) => {
     const object = Container.ofObject(record.value) ?? wrap(record.value);
     if (!object) return record.reject('An origin cannot be added to bytes that are not UTF-8 text.');
-    const { hub, partitionId, sequenceNumber, offset, enqueuedTime, index } = record.origin;
     for (const older of object.pick((bytes, start) => name.fitsAt(bytes, start))) older.isRemoved = true;
-    object.add(
-      name,
-      spliceable({ hub, partitionId, sequenceNumber, offset, enqueuedTime: enqueuedTime.toJSON(), index }),
-    );
+    object.add(name, writer.jsonOf(record));
     return record.replace(recordOf(object));
   });
+}
+
+/** Events in a row mostly have one time, and to spell that costs more than all the rest. */
+class OriginWriter {
+  #time: number | undefined;
+  #spelledTime: string | null = null;
+
+  /** From the event, since a record's `origin` decodes its properties and makes an id too. */
+  jsonOf({ event, index }: TrackedRecord<unknown>): ByteSlice {
+    const { hub, partitionId, sequenceNumber, offset, enqueuedTime } = event;
+    if (enqueuedTime.getTime() !== this.#time) {
+      this.#time = enqueuedTime.getTime();
+      this.#spelledTime = enqueuedTime.toJSON();
+    }
+    return spliceable({ hub, partitionId, sequenceNumber, offset, enqueuedTime: this.#spelledTime, index });
+  }
 }
 
 function wrap(record: Payload): Container | undefined {

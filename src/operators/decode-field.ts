@@ -1,10 +1,11 @@
 import { type Container, Entry, initialOf, sliceOf } from '../records/edits/container.js';
 import { follow, spliceable } from '../records/edits/draft.js';
-import { compact, exactText } from '../records/outline.js';
+import { compact } from '../records/outline.js';
 import { compilePath } from '../records/path.js';
 import { type Payload, recordOf } from '../records/payload.js';
 import { ValueReader } from '../records/split/value-reader.js';
 import { isOpener, QUOTE, skipPadding, skipSpace } from '../records/syntax.js';
+import { bytesOfString } from '../records/unescape.js';
 import type { ByteSlice } from '../support/byte-slice.js';
 import { payloadStep, type RecordOperator } from './step.js';
 
@@ -21,8 +22,8 @@ export function decodeField(path: string): RecordOperator<unknown, Payload> {
     if (!json) return record;
     const root = new Entry(json);
     const field = follow(root, steps);
-    const text = field && initialOf(field.value) === QUOTE ? exactText(sliceOf(field.value)) : undefined;
-    const decoded = text === undefined ? undefined : decode(Buffer.from(text));
+    const text = field && initialOf(field.value) === QUOTE ? bytesOfString(sliceOf(field.value)) : undefined;
+    const decoded = text && decode(text);
     if (!field || !decoded) return record;
     if (decoded.isMended) record.upstream.tally.repaired++;
     field.value = decoded.json;

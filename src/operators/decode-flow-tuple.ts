@@ -42,9 +42,9 @@ function named(cells: readonly string[]): object | undefined {
   const names = layouts.find(({ length }) => length === cells.length);
   if (!names) return undefined;
   const fields: Record<string, unknown> = {};
-  for (const [index, name] of names.entries()) {
+  for (let index = 0; index < names.length; index++) {
     const cell = cells[index];
-    if (cell) fields[name] = INTEGER.test(cell) ? integerOf(cell) : cell;
+    if (cell) fields[names[index] as string] = INTEGER.test(cell) ? integerOf(cell) : cell;
   }
   return fields;
 }

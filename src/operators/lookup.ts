@@ -14,6 +14,7 @@ import { z } from 'zod';
 import { Draft } from '../records/edits/draft.js';
 import { encodingShape } from '../records/encodings/options.js';
 import { LookupTable, type TableOptions } from '../records/lookup-table.js';
+import { compactWithInner } from '../records/outline.js';
 import { compileEditPath, compilePath, keyAt } from '../records/path.js';
 import { edited, type Payload } from '../records/payload.js';
 import { messageOf } from '../support/errors.js';
@@ -72,11 +73,13 @@ export function lookupIn(
   return withLatest(tables, (table) => {
     let hasMatched = false;
     const enrich: Process<Payload, Payload> = (record) => {
-      const key = keyAt(record.value, by);
+      // One scan serves the search and the edit.
+      const json = compactWithInner(record.value) ?? record.value;
+      const key = keyAt(json, by);
       const row = key === undefined ? undefined : table().get(key);
       if (!row) return record;
       hasMatched = true;
-      const draft = Draft.of(record.value);
+      const draft = Draft.of(json);
       draft.set(into, row);
       return record.replace(edited(record.value, draft));
     };

@@ -169,13 +169,14 @@ export function hashField(options: HashFieldOptions): RecordOperator<unknown, Pa
       .update(ignoreCase ? text.toLowerCase() : text)
       .digest('hex');
   return redacting('hashField', paths, { digest: hash, cover: hash }, (draft) => {
-    const hashed = draft.reach(paths).flatMap((field) => {
+    const hashed: { value: ByteSlice; plain: string }[] = [];
+    for (const field of draft.reach(paths)) {
       const value = sliceOf(field.value);
       const plain = keySpelled(value);
-      if (plain === undefined) return [];
+      if (plain === undefined) continue;
       draft.replace(field, spliceable(hash(plain)));
-      return { value, plain };
-    });
+      hashed.push({ value, plain });
+    }
     return (text) => hashed.some(({ value, plain }) => shows(text, plain) || holds(value, text));
   });
 }
@@ -212,7 +213,7 @@ function redacting(
       const draft = Draft.of(record.value);
       const whole = sliceOf(draft.root.value);
       const betrays = redact(draft, whole);
-      const envelope = missedEnvelope(whole, paths, draft);
+      const envelope = draft.matchedCount < paths.length && missedEnvelope(whole, paths, draft);
       if (envelope) {
         const cure = 'Put splitRecords first, with a rule that splits it.';
         return record.reject(`The field may be inside $.${envelope.text}, where the path does not lead. ${cure}`);
@@ -237,7 +238,6 @@ function redacting(
 /** Left unsplit, a batch would pass with all that the step was meant to take out. */
 function missedEnvelope(event: ByteSlice, paths: readonly EditPath[], draft: Draft): Name | undefined {
   const unmatched = paths.filter((path) => !draft.hasMatched(path));
-  if (unmatched.length === 0) return undefined;
   const namesOf = ({ steps }: EditPath): Name[] => steps.filter((step) => step instanceof Name);
   return ENVELOPES.find((envelope) => {
     const batch = locate(event, [envelope]);

@@ -52,7 +52,10 @@ function mayHaveLargeNumber(value: unknown, depth: number): boolean {
   if (Array.isArray(value)) {
     for (const element of value) if (mayHaveLargeNumber(element, depth + 1)) return true;
   } else {
-    for (const name in value) if (mayHaveLargeNumber((value as Members)[name], depth + 1)) return true;
+    for (const name in value) {
+      const member = (value as Members)[name];
+      if (typeof member !== 'string' && mayHaveLargeNumber(member, depth + 1)) return true;
+    }
   }
   return false;
 }

@@ -4,7 +4,7 @@ import { isError, isMap, isSet, prototypeOf } from '../support/realm.js';
 import { whyNotJson } from './fault.js';
 import { compact, type Outlined } from './outline.js';
 import { MAX_DEPTH } from './scanner.js';
-import { bytesOf, refuseToWritePending, unencodable } from './values.js';
+import { bytesOf, encodeUtf8, refuseToWritePending, unencodable } from './values.js';
 
 /**
  * A value as one line of JSON, as rxhub's sinks write it. Unlike `JSON.stringify`, it writes a `bigint` as its digits,
@@ -24,9 +24,15 @@ function isPlain(value: unknown, depth: number): boolean {
   if (typeof value === 'number') return Number.isFinite(value);
   if (typeof value !== 'object' || value === null) return typeof value !== 'bigint' && typeof value !== 'function';
   if (depth >= MAX_DEPTH || 'toJSON' in value) return false;
-  const isArray = Array.isArray(value);
-  if (!isArray && (prototypeOf(value) !== Object.prototype || Symbol.asyncIterator in value)) return false;
-  for (const member of isArray ? value : Object.values(value)) if (!isPlain(member, depth + 1)) return false;
+  if (Array.isArray(value)) {
+    for (const element of value) if (typeof element !== 'string' && !isPlain(element, depth + 1)) return false;
+    return true;
+  }
+  if (prototypeOf(value) !== Object.prototype || Symbol.asyncIterator in value) return false;
+  for (const name in value) {
+    const member = (value as Record<string, unknown>)[name];
+    if (typeof member !== 'string' && !isPlain(member, depth + 1)) return false;
+  }
   return true;
 }
 
@@ -78,7 +84,7 @@ export function jsonOf(value: unknown): string {
 
 /** As `jsonOf`, in bytes. */
 export function outlinedJsonOf(value: unknown): Outlined {
-  const bytes = bytesOf(value) ?? new ByteSlice(Buffer.from(stringify(value)));
+  const bytes = bytesOf(value) ?? new ByteSlice(encodeUtf8(stringify(value)));
   const json = compact(bytes);
   if (!json) throw unencodable(whyNotJson(bytes));
   return json;

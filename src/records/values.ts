@@ -21,10 +21,28 @@ export function bytesOf(value: unknown): ByteSlice | undefined {
   return new ByteSlice(Buffer.isBuffer(value) ? value : Buffer.from(value.buffer, value.byteOffset, value.byteLength));
 }
 
+/** Whether it has no half of a surrogate pair. Node 20 has the method, but not the rest of ES2024. */
+export function isWellFormed(text: string): boolean {
+  return (text as string & { isWellFormed(): boolean }).isWellFormed();
+}
+
 export function toUtf8(text: string): ByteSlice {
-  // Buffer.from would silently put U+FFFD in its place.
-  if (/\p{Surrogate}/u.test(text)) throw unencodable('The text has half of a surrogate pair, which UTF-8 cannot hold.');
-  return new ByteSlice(Buffer.from(text));
+  // U+FFFD would silently take its place.
+  if (!isWellFormed(text)) throw unencodable('The text has half of a surrogate pair, which UTF-8 cannot hold.');
+  return new ByteSlice(encodeUtf8(text));
+}
+
+const MIN_SCRATCH_LENGTH = 256;
+const MAX_SCRATCH_LENGTH = 2 ** 15;
+let scratch: Buffer | undefined;
+
+/** As `Buffer.from`, which measures a text first. Past ASCII, that takes twice as long as to encode and copy it. */
+export function encodeUtf8(text: string): Buffer {
+  if (text.length < MIN_SCRATCH_LENGTH || text.length > MAX_SCRATCH_LENGTH) return Buffer.from(text);
+  scratch ??= Buffer.allocUnsafeSlow(3 * MAX_SCRATCH_LENGTH);
+  const bytes = Buffer.allocUnsafe(scratch.write(text));
+  scratch.copy(bytes);
+  return bytes;
 }
 
 export function fromUtf8({ bytes }: ByteSlice): string {

@@ -23,7 +23,10 @@ class Estimate {
     if (Array.isArray(part)) return this.#extrapolate(part, part.length, depth);
     if (isMap(part) || isSet(part)) return this.#extrapolate(part, part.size, depth);
     let size = 2;
-    for (const name in part) size += name.length + 4 + this.measure((part as Record<string, unknown>)[name], depth + 1);
+    for (const name in part) {
+      const member = (part as Record<string, unknown>)[name];
+      size += name.length + 4 + (typeof member === 'string' ? member.length + 2 : this.measure(member, depth + 1));
+    }
     return size;
   }
 

@@ -4,6 +4,7 @@ import { expect, test } from 'vitest';
 import { createEncoder } from '../../src/records/encodings/encoder.js';
 import { ENCODINGS } from '../../src/records/encodings/options.js';
 import { stringify } from '../../src/records/stringify.js';
+import { encodeUtf8 } from '../../src/records/values.js';
 
 const THEN = 'then';
 
@@ -30,4 +31,10 @@ test.each([
 test('data with such names is written', () => {
   const value = { [THEN]: 1, subscribe: true, pipe: 'a', next: null, id: 1n };
   expect(stringify(value)).toBe('{"then":1,"subscribe":true,"pipe":"a","next":null,"id":1}');
+});
+
+test.each([0, 255, 256, 2 ** 15, 2 ** 15 + 1])('a text of %i units is encoded as by Buffer.from', (length) => {
+  const texts = ['a', 'é', '東', '🌱', 'a\ud83c'].map((unit) => unit.repeat(length).slice(0, length));
+  const encoded = texts.map(encodeUtf8);
+  expect(texts.filter((text, index) => !encoded[index].equals(Buffer.from(text)))).toEqual([]);
 });

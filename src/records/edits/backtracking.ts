@@ -21,7 +21,7 @@ export function worstStepsOf({ source }: RegExp): (length: number) => number {
   return (length) => {
     let ways = 1;
     for (const count of choices) ways *= Math.min(count, length + 1);
-    return length * (ways === 1 ? 1 : ways ** rounds);
+    return length * (ways === 1 || rounds === 1 ? ways : ways ** rounds);
   };
 }
 
@@ -30,11 +30,15 @@ function countsOf({ sign, min, comma, max }: Record<string, string | undefined>)
   return [Number(min), comma ? Number(max ?? Number.POSITIVE_INFINITY) : Number(min)];
 }
 
+export function needsTiming(worstSteps: number): boolean {
+  return worstSteps > MAX_UNTIMED_STEPS;
+}
+
 let stopwatch: { readonly script: Script; readonly context: { task?: (() => unknown) | undefined } } | undefined;
 
 /** Only `vm` can stop a regular expression. It starts a thread to do so, which is why short work goes untimed. */
 export function withinTime<T>(worstSteps: number, task: () => T): T {
-  if (worstSteps <= MAX_UNTIMED_STEPS) return task();
+  if (!needsTiming(worstSteps)) return task();
   stopwatch ??= { script: new Script('task()'), context: createContext() };
   const { script, context } = stopwatch;
   context.task = task;

@@ -25,6 +25,9 @@ export class Entry {
     public value: Value,
     /** A member's name as it is spelled, with its colon. */
     readonly label: ByteSlice = NO_LABEL,
+    /** It stands for its container's source from this index up to `end`: for one entry or, if it was added, none. */
+    public first: number = 0,
+    public end: number = first,
   ) {}
 
   /** Undefined unless the value is an object or an array. */
@@ -36,26 +39,21 @@ export class Entry {
   }
 }
 
-/** Entries in a row that nobody has asked for. They stay one range, since there may be millions. */
-class Run {
-  constructor(
-    readonly first: number,
-    readonly last: number,
-  ) {}
-}
-
 /** Is told where an entry starts, and its place among those that are left. */
 type EntryTest = (bytes: Buffer, start: number, index: number) => boolean;
 
 export class Container {
   readonly isArray: boolean;
   readonly #source: Outlined;
-  #parts: (Entry | Run)[];
+  /** In order. The source's other entries lie between them, and stay ranges of bytes, since there may be millions. */
+  #entries: Entry[] = [];
+  /** 0 once those others are dropped. */
+  #sourceCount: number;
 
   constructor(source: Outlined) {
-    this.isArray = initialOf(source) === OPEN_ARRAY;
+    this.isArray = source.buffer[source.start] === OPEN_ARRAY;
     this.#source = source;
-    this.#parts = source.count > 0 ? [new Run(0, source.count - 1)] : [];
+    this.#sourceCount = source.count;
   }
 
   /** Undefined unless the bytes are a JSON object in UTF-8. */
@@ -76,17 +74,20 @@ export class Container {
   }
 
   get count(): number {
-    let count = 0;
-    for (const part of this.#parts) count += part instanceof Run ? part.last - part.first + 1 : Number(!part.isRemoved);
+    let count = this.#sourceCount;
+    for (const { isRemoved, first, end } of this.#entries) count += (isRemoved ? 0 : 1) - (end - first);
     return count;
   }
 
   get byteLength(): number {
     let length = 1;
-    for (const part of this.#parts) {
-      if (part instanceof Run) length += this.#endOf(part.last) - startOfEntry(this.#source, part.first) + 1;
-      else if (!part.isRemoved) length += part.label.byteLength + part.value.byteLength + 1;
+    let next = 0;
+    for (const { isRemoved, label, value, first, end } of this.#entries) {
+      if (next < first) length += this.#startOf(first) - this.#startOf(next);
+      if (!isRemoved) length += label.end - label.start + value.byteLength + 1;
+      next = end;
     }
+    if (next < this.#sourceCount) length += this.#source.end - this.#startOf(next);
     return Math.max(length, '{}'.length);
   }
 
@@ -94,51 +95,53 @@ export class Container {
   find(step: Step): Entry | undefined {
     if (this.isArray !== (typeof step === 'number')) return undefined;
     if (typeof step === 'number') return this.pick((_bytes, _start, index) => index === step)[0];
+    if (!this.#mayHave(step)) return undefined;
     return this.#lastNamed(step, true) ?? (step.casing === 'exact' ? undefined : this.#lastNamed(step, false));
   }
 
   /** All the entries that pass the test, in order. */
   pick(test: EntryTest): Entry[] {
-    const source = this.#source;
+    const { buffer, start, offsets, first } = this.#source;
+    const known = this.#entries;
+    const entries: Entry[] = [];
     const picked: Entry[] = [];
-    const parts: (Entry | Run)[] = [];
-    let index = 0;
-    for (const part of this.#parts) {
-      if (part instanceof Entry) {
-        if (!part.isRemoved && test(part.label.buffer, part.label.start, index++)) picked.push(part);
-        parts.push(part);
-        continue;
+    for (let place = 0, at = 0, index = 0; place <= known.length; place++) {
+      const entry = place < known.length ? known[place] : undefined;
+      for (const end = entry ? entry.first : this.#sourceCount; at < end; at++) {
+        if (!test(buffer, start + (offsets[first + at] as number), index++)) continue;
+        const found = this.#entryAt(at);
+        entries.push(found);
+        picked.push(found);
       }
-      let { first } = part;
-      for (let at = first; at <= part.last; at++) {
-        if (!test(source.buffer, startOfEntry(source, at), index++)) continue;
-        const entry = this.#entryAt(at);
-        if (first < at) parts.push(new Run(first, at - 1));
-        parts.push(entry);
-        picked.push(entry);
-        first = at + 1;
-      }
-      if (first <= part.last) parts.push(new Run(first, part.last));
+      if (!entry) break;
+      if (!entry.isRemoved && test(entry.label.buffer, entry.label.start, index++)) picked.push(entry);
+      entries.push(entry);
+      at = entry.end;
     }
-    this.#parts = parts;
+    this.#entries = entries;
     return picked;
   }
 
   /** Adds it before `next` if that is one of this container's entries, and else at the end. */
   add(step: Step, value: Value, next?: Entry): Entry {
-    const entry = new Entry(value, typeof step === 'number' ? NO_LABEL : step.label);
-    const at = next ? this.#parts.indexOf(next) : -1;
-    if (at < 0) this.#parts.push(entry);
-    else this.#parts.splice(at, 0, entry);
-    return entry;
+    const label = typeof step === 'number' ? NO_LABEL : step.label;
+    const place = next ? this.#entries.indexOf(next) : -1;
+    if (next && place >= 0) return this.#insert(new Entry(value, label, next.first), place);
+    return this.#insert(new Entry(value, label, this.#sourceCount), this.#entries.length);
   }
 
   prepend(members: readonly Member[]): void {
-    this.#parts.unshift(...members.map(([name, value]) => new Entry(value, name.label)));
+    this.#entries.unshift(...members.map(([name, value]) => new Entry(value, name.label)));
   }
 
-  keepOnly(entries: readonly Entry[]): void {
-    this.#parts = [...entries];
+  /** The list becomes its own. */
+  keepOnly(entries: Entry[]): void {
+    for (const entry of entries) {
+      entry.first = 0;
+      entry.end = 0;
+    }
+    this.#entries = entries;
+    this.#sourceCount = 0;
   }
 
   /** Its JSON in a buffer of its own, with an outline, so that nobody has to scan it. */
@@ -150,29 +153,32 @@ export class Container {
   #writeTo(target: Buffer, start: number): CompactValue {
     const { count } = this;
     const offsets = count > MAX_OUTLINE ? new Uint32Array(count) : new Array<number>(count);
-    const source = this.#source;
+    const { buffer, start: sourceStart, offsets: sourceOffsets, first } = this.#source;
+    const entries = this.#entries;
     let inner: CompactValue | undefined;
     let at = start;
-    let written = 0;
-    for (const part of this.#parts) {
-      if (part instanceof Run) {
+    for (let place = 0, next = 0, written = 0; place <= entries.length; place++) {
+      const entry = place < entries.length ? entries[place] : undefined;
+      const end = entry ? entry.first : this.#sourceCount;
+      if (next < end) {
         target[at++] = COMMA;
-        const from = startOfEntry(source, part.first);
-        const shift = at - start - from;
-        for (let index = part.first; index <= part.last; index++)
-          offsets[written++] = startOfEntry(source, index) + shift;
-        at = copy(source.buffer, from, this.#endOf(part.last), target, at);
-      } else if (!part.isRemoved) {
-        const { label, value } = part;
-        target[at++] = COMMA;
-        offsets[written++] = at - start;
-        at = copy(label.buffer, label.start, label.end, target, at);
-        if (value instanceof Container) {
-          const child = value.#writeTo(target, at);
-          if (child.byteLength > (inner?.byteLength ?? 0)) inner = child;
-          at = child.end;
-        } else at = copy(value.buffer, value.start, value.end, target, at);
+        const from = this.#startOf(next);
+        const shift = at - start - (from - sourceStart);
+        for (; next < end; next++) offsets[written++] = (sourceOffsets[first + next] as number) + shift;
+        at = copy(buffer, from, this.#startOf(end) - 1, target, at);
       }
+      if (!entry) break;
+      next = entry.end;
+      if (entry.isRemoved) continue;
+      const { label, value } = entry;
+      target[at++] = COMMA;
+      offsets[written++] = at - start;
+      at = copy(label.buffer, label.start, label.end, target, at);
+      if (value instanceof Container) {
+        const child = value.#writeTo(target, at);
+        if (child.byteLength > (inner?.byteLength ?? 0)) inner = child;
+        at = child.end;
+      } else at = copy(value.buffer, value.start, value.end, target, at);
     }
     // The bracket takes the place of the first comma.
     const end = Math.max(at, start + 1);
@@ -181,38 +187,50 @@ export class Container {
     return new CompactValue(target, start, end + 1, offsets, inner);
   }
 
-  #lastNamed(name: Name, isExact: boolean): Entry | undefined {
-    const source = this.#source;
-    const parts = this.#parts;
-    for (let place = parts.length - 1; place >= 0; place--) {
-      const part = parts[place] as Entry | Run;
-      if (part instanceof Entry) {
-        if (!part.isRemoved && isNamed(part.label.buffer, part.label.start, name, isExact)) return part;
-        continue;
-      }
-      for (let at = part.last; at >= part.first; at--) {
-        if (!isNamed(source.buffer, startOfEntry(source, at), name, isExact)) continue;
-        const entry = this.#entryAt(at);
-        const before = at > part.first ? [new Run(part.first, at - 1)] : [];
-        const after = at < part.last ? [new Run(at + 1, part.last)] : [];
-        parts.splice(place, 1, ...before, entry, ...after);
-        return entry;
-      }
+  /** Most names that are not there are told by their first byte. */
+  #mayHave(name: Name): boolean {
+    const { buffer, start, offsets, first } = this.#source;
+    for (let at = 0; at < this.#sourceCount; at++) {
+      if (name.mayBeAt(buffer, start + (offsets[first + at] as number))) return true;
     }
-    return undefined;
+    for (const { label } of this.#entries) if (name.mayBeAt(label.buffer, label.start)) return true;
+    return false;
+  }
+
+  #lastNamed(name: Name, isExact: boolean): Entry | undefined {
+    const { buffer, start, offsets, first } = this.#source;
+    const entries = this.#entries;
+    for (let place = entries.length, at = this.#sourceCount - 1; ; place--) {
+      const entry = place > 0 ? entries[place - 1] : undefined;
+      for (const least = entry ? entry.end : 0; at >= least; at--) {
+        const isFound = isNamed(buffer, start + (offsets[first + at] as number), name, isExact);
+        if (isFound) return this.#insert(this.#entryAt(at), place);
+      }
+      if (!entry || (!entry.isRemoved && isNamed(entry.label.buffer, entry.label.start, name, isExact))) return entry;
+      at = entry.first - 1;
+    }
+  }
+
+  /** `splice` would cost more than the search. */
+  #insert(entry: Entry, place: number): Entry {
+    const entries = this.#entries;
+    for (let at = entries.push(entry) - 1; at > place; at--) entries[at] = entries[at - 1] as Entry;
+    entries[place] = entry;
+    return entry;
   }
 
   #entryAt(index: number): Entry {
     const { buffer, inner } = this.#source;
-    const start = startOfEntry(this.#source, index);
+    const start = this.#startOf(index);
     const valueStart = this.isArray ? start : endOfString(buffer, start) + 1;
-    const value = inner?.start === valueStart ? inner : new ByteSlice(buffer, valueStart, this.#endOf(index));
-    return new Entry(value, new ByteSlice(buffer, start, valueStart));
+    const value = inner?.start === valueStart ? inner : new ByteSlice(buffer, valueStart, this.#startOf(index + 1) - 1);
+    return new Entry(value, this.isArray ? NO_LABEL : new ByteSlice(buffer, start, valueStart), index, index + 1);
   }
 
-  #endOf(index: number): number {
+  /** The one after the last starts at the end, as if the bracket were a comma. */
+  #startOf(index: number): number {
     const source = this.#source;
-    return (index + 1 < source.count ? startOfEntry(source, index + 1) : source.end) - 1;
+    return index < source.count ? startOfEntry(source, index) : source.end;
   }
 }
 

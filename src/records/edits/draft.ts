@@ -6,6 +6,7 @@ import { compact, compactWithInner, Name, type Outlined, type Step } from '../ou
 import { type EditPath, EVERY } from '../path.js';
 import { stringify } from '../stringify.js';
 import { isOpener, OPEN_ARRAY, OPEN_OBJECT, QUOTE } from '../syntax.js';
+import { encodeUtf8 } from '../values.js';
 import { Container, Entry, initialOf, isNull, sliceOf, type Value } from './container.js';
 import { mayHide } from './hiding.js';
 
@@ -21,7 +22,7 @@ export function uneditable(problem: string, cure?: string): RxhubError {
 
 /** A value as an edit takes it: as `stringify` writes it, but a payload of JSON is not copied. */
 export function spliceable(value: unknown): ByteSlice {
-  return (value instanceof ByteSlice && compact(value)) || new ByteSlice(Buffer.from(stringify(value)));
+  return (value instanceof ByteSlice && compact(value)) || new ByteSlice(encodeUtf8(stringify(value)));
 }
 
 /** The two ends of a rename, which go through the same arrays. */
@@ -33,7 +34,7 @@ export interface Move {
 /** A record with any number of edits, which are written in one copy. */
 export class Draft {
   readonly root: Entry;
-  readonly #matched: Set<EditPath> = new Set();
+  readonly #matched: EditPath[] = [];
   #isChanged = false;
   #places = 0;
 
@@ -56,7 +57,11 @@ export class Draft {
 
   /** Whether `remove`, `select` or `reach` found the path, or took a value that it leads into. */
   hasMatched(path: EditPath): boolean {
-    return this.#matched.has(path);
+    return this.#matched.includes(path);
+  }
+
+  get matchedCount(): number {
+    return this.#matched.length;
   }
 
   set(path: EditPath, value: ByteSlice): void {
@@ -105,27 +110,20 @@ export class Draft {
 
   /** The paths have led to `entry` in `depth` steps. False if none matches it or anything in it. */
   #search(entry: Entry, paths: readonly EditPath[], depth: number, found: Entry[], dropsOthers: boolean): boolean {
-    if (paths.some(({ steps }) => steps.length === depth)) {
-      for (const path of paths) this.#matched.add(path);
+    if (anyEnds(paths, depth)) {
+      for (const path of paths) if (!this.hasMatched(path)) this.#matched.push(path);
       found.push(entry);
       return true;
     }
-    const entering = paths.filter((path) => canEnter(entry.value, path, depth));
+    const entering = thoseThatEnter(entry.value, paths, depth);
     const parent = entering.length > 0 ? entry.open() : undefined;
     if (!parent) {
       if (dropsOthers && depth === 0) entry.open()?.keepOnly([]);
       return false;
     }
-    const steps = entering.map((path) => path.steps[depth]);
-    const onward: EditPath[][] = [];
+    const onward: (readonly EditPath[])[] = [];
     const children = parent.pick((bytes, start, index) => {
-      let leading: EditPath[] | undefined;
-      for (let at = 0; at < steps.length; at++) {
-        const step = steps[at];
-        if (!(typeof step === 'object' ? step.fitsAt(bytes, start) : step === EVERY || step === index)) continue;
-        leading ??= [];
-        leading.push(entering[at] as EditPath);
-      }
+      const leading = thoseThatLead(entering, depth, bytes, start, index);
       return leading !== undefined && onward.push(leading) > 0 && this.#countPlace();
     });
     const matching = children.filter((child, at) =>
@@ -178,6 +176,36 @@ export function follow(start: Entry, steps: readonly Step[]): Entry | undefined 
   let entry: Entry | undefined = start;
   for (const step of steps) entry = entry?.open()?.find(step);
   return entry;
+}
+
+function anyEnds(paths: readonly EditPath[], depth: number): boolean {
+  for (const { steps } of paths) if (steps.length === depth) return true;
+  return false;
+}
+
+function thoseThatEnter(value: Value, paths: readonly EditPath[], depth: number): readonly EditPath[] {
+  for (const path of paths) {
+    if (!canEnter(value, path, depth)) return paths.filter((other) => other !== path && canEnter(value, other, depth));
+  }
+  return paths;
+}
+
+/** Those whose step leads to the entry at `start`. Undefined if none does, as for most. */
+function thoseThatLead(
+  paths: readonly EditPath[],
+  depth: number,
+  bytes: Buffer,
+  start: number,
+  index: number,
+): EditPath[] | undefined {
+  let leading: EditPath[] | undefined;
+  for (let at = 0; at < paths.length; at++) {
+    const path = paths[at] as EditPath;
+    const step = path.steps[depth];
+    if (!(typeof step === 'object' ? step.fitsAt(bytes, start) : step === EVERY || step === index)) continue;
+    leading = leading ? [...leading, path] : [path];
+  }
+  return leading;
 }
 
 function canEnter(value: Value, path: EditPath, depth: number): boolean {

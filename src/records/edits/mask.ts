@@ -1,12 +1,14 @@
 // Replaces what a user's pattern matches, in a JSON value of any kind.
 import { ByteSlice } from '../../support/byte-slice.js';
+import { KnownKeys } from '../known-keys.js';
 import { matching } from '../split/text-body.js';
-import { QUOTE } from '../syntax.js';
+import { COLON, QUOTE } from '../syntax.js';
 import { forEachToken, stringOf } from '../tokens.js';
-import { withinTime, worstStepsOf } from './backtracking.js';
+import { needsTiming, withinTime, worstStepsOf } from './backtracking.js';
 import { uneditable } from './draft.js';
 
-const NOT_PLAIN = /[\\\x80-\xff]/;
+const NOT_PLAIN = /[\\\x80-\xff]/g;
+const NOT_ASCII = /[\x80-\uffff]/;
 const JSON_ESCAPE = /\\(?:u[\da-fA-F]{4}|["\\/bfnrt])/g;
 /** How often a string may have been put into JSON that was put into a string. */
 const MAX_ESCAPE_LEVELS = 16;
@@ -16,6 +18,7 @@ type Range = [start: number, end: number];
 export class Mask {
   readonly #pattern: RegExp;
   readonly #worstSteps: (length: number) => number;
+  #cleanNames: KnownKeys<boolean> | undefined;
 
   constructor(
     pattern: RegExp,
@@ -32,33 +35,61 @@ export class Mask {
    * @param onMatch Is told each text that is replaced.
    */
   apply(values: readonly ByteSlice[], onMatch: (text: string) => void): (ByteSlice | undefined)[] {
+    const run = (): (ByteSlice | undefined)[] => values.map((value) => this.#maskValue(value, onMatch));
+    return matching('pattern', () => withinTime(this.#worstStepsFor(values), run));
+  }
+
+  #worstStepsFor(values: readonly ByteSlice[]): number {
     let steps = 0;
+    for (const { byteLength } of values) steps += this.#worstSteps(byteLength);
+    if (!needsTiming(steps)) return steps;
+    // Each token is searched alone, which is far less work than one text of that length.
+    steps = 0;
     for (const { bytes } of values) {
       forEachToken(bytes, (start, end) => {
         steps += this.#worstSteps(end - start);
       });
     }
-    const run = (): (ByteSlice | undefined)[] => values.map((value) => this.#maskValue(value.bytes, onMatch));
-    return matching('pattern', () => withinTime(steps, run));
+    return steps;
   }
 
-  #maskValue(json: Buffer, onMatch: (text: string) => void): ByteSlice | undefined {
+  #maskValue({ bytes: json }: ByteSlice, onMatch: (text: string) => void): ByteSlice | undefined {
     // One character for each byte. Most tokens are plain ASCII, and slicing those is far cheaper than decoding each.
     const raw = json.toString('latin1');
-    const parts: string[] = [];
+    let result = '';
     let copied = 0;
+    let nextNotPlain = -1;
     forEachToken(json, (start, end) => {
       if (!isTextOrNumber(json[start] as number)) return;
-      const spelled = json[start] === QUOTE ? raw.slice(start + 1, end - 1) : raw.slice(start, end);
-      const isPlain = !NOT_PLAIN.test(spelled);
-      if (isPlain && spelled.search(this.#pattern) < 0) return;
-      const text = isPlain ? spelled : stringOf(json, start, end);
-      const masked = this.#maskText(text, onMatch);
+      if (json[end] === COLON && this.#isCleanName(json, start, end)) return;
+      if (nextNotPlain < start) nextNotPlain = indexOfNotPlain(raw, start);
+      const quotes = json[start] === QUOTE ? 1 : 0;
+      const isPlain = nextNotPlain >= end;
+      const text = isPlain ? raw.slice(start + quotes, end - quotes) : stringOf(json, start, end);
+      const masked = isPlain || !text.includes('\\') ? this.#maskPlain(text, onMatch) : this.#maskText(text, onMatch);
       if (masked === text) return;
-      parts.push(json.toString('utf8', copied, start), JSON.stringify(masked));
+      result += raw.slice(copied, start) + asLatin1(JSON.stringify(masked));
       copied = end;
     });
-    return parts.length > 0 ? new ByteSlice(Buffer.from(parts.join('') + json.toString('utf8', copied))) : undefined;
+    return copied > 0 ? new ByteSlice(Buffer.from(result + raw.slice(copied), 'latin1')) : undefined;
+  }
+
+  /** Names are half of the tokens, and come again in every record. */
+  #isCleanName(json: Buffer, start: number, end: number): boolean {
+    this.#cleanNames ??= new KnownKeys(
+      (bytes, from, to) => this.#matchesIn(stringOf(bytes, from, to), () => {}).length === 0,
+    );
+    return this.#cleanNames.keyAt(json, start, end);
+  }
+
+  /** As `maskText`, for a text with no backslash. */
+  #maskPlain(text: string, onMatch: (text: string) => void): string {
+    if (text.search(this.#pattern) < 0) return text;
+    return text.replace(this.#pattern, (match) => {
+      if (match === '') return '';
+      onMatch(match);
+      return this.replacement;
+    });
   }
 
   #maskText(text: string, onMatch: (text: string) => void): string {
@@ -103,6 +134,16 @@ function unescaped(escaped: string): { text: string; places: Uint32Array } | und
   });
   while (next <= escaped.length) places[count++] = next++;
   return text === escaped ? undefined : { text, places };
+}
+
+function indexOfNotPlain(raw: string, start: number): number {
+  NOT_PLAIN.lastIndex = start;
+  return NOT_PLAIN.test(raw) ? NOT_PLAIN.lastIndex - 1 : raw.length;
+}
+
+/** One character for each byte of its UTF-8. */
+function asLatin1(text: string): string {
+  return NOT_ASCII.test(text) ? Buffer.from(text).toString('latin1') : text;
 }
 
 function isTextOrNumber(initial: number): boolean {

@@ -70,16 +70,19 @@ function apply(root: Container, { from, to, takes }: Move): boolean {
   if (!entry || (takes === 'scalars' && (isOpener(initialOf(entry.value)) || isNull(entry.value)))) return false;
   // Before the move, since its own place may be on the way to the new one.
   entry.isRemoved = true;
-  entry.isRemoved = put(root, to, entry.value, top);
+  entry.isRemoved = put(root, to, 0, entry.value, top);
   return entry.isRemoved;
 }
 
 /** False, with nothing changed, if the place is taken or something else is in the way. */
-function put(parent: Container | undefined, [step, ...rest]: readonly Step[], value: Value, next?: Entry): boolean {
+function put(parent: Container | undefined, to: readonly Step[], depth: number, value: Value, next?: Entry): boolean {
+  const step = to[depth];
   if (step === undefined || parent?.isArray !== (step === 0)) return false;
   const existing = parent.find(step);
-  if (existing) return rest.length > 0 && put(enter(existing), rest, value);
-  parent.add(step, rest.reduceRight(wrap, value), next);
+  if (existing) return depth + 1 < to.length && put(enter(existing), to, depth + 1, value);
+  let wrapped = value;
+  for (let inner = to.length - 1; inner > depth; inner--) wrapped = wrap(wrapped, to[inner] as Step);
+  parent.add(step, wrapped, next);
   return true;
 }
 
