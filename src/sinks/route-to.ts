@@ -4,6 +4,7 @@ import { type Refusal, StandIn, settle } from '../engine/sending/batch.js';
 import {
   type Destination,
   type Keyed,
+  type LaneName,
   laneIn,
   nameOf,
   type OpenContext,
@@ -67,14 +68,19 @@ function routerOf<S, T>(routes: readonly Route<T, S>[], options: RouteOptions): 
   return new Router([...routes], match);
 }
 
+/** A record's stand-in for each sink that it goes to. */
+type Copies<T> = readonly (StandIn<T> | undefined)[];
+
 class Router<T> implements Sink<T> {
   readonly destination: Destination;
   readonly queues: readonly QueueStatus[];
   /** Each once, though several routes may name it: two sends at a time would break its order. */
   readonly #sinks: readonly Sink<T>[];
-  /** Kept for as long as the record is, so that a retry finds what is left to do. */
-  readonly #copies = new WeakMap<Delivery<T>, readonly (StandIn<T> | undefined)[]>();
+  /** Those of an attempt that failed, kept for as long as the record is, so that a retry finds what is left to do. */
+  readonly #copies = new WeakMap<Delivery<T>, Copies<T>>();
   #inner: readonly InnerSink<T>[] | undefined;
+  /** The lanes of the last record in each sink, and ours for them. */
+  #last: { readonly lanes: readonly LaneName[]; readonly name: LaneName } = { lanes: [], name: undefined };
 
   constructor(
     private readonly routes: readonly Route<T, unknown>[],
@@ -92,17 +98,32 @@ class Router<T> implements Sink<T> {
 
   /** Records share a batch only if every sink would let them. */
   laneOf(key: string | undefined, record: Keyed = { key }): string | undefined {
-    const lanes = this.#sinks.map((sink) => laneIn(sink, record));
-    return lanes.every((lane) => lane === undefined) ? undefined : JSON.stringify(lanes);
+    const { lanes } = this.#last;
+    if (this.#sinks.every((sink, index) => laneIn(sink, record) === lanes[index])) return this.#last.name;
+    const next = this.#sinks.map((sink) => laneIn(sink, record));
+    this.#last = { lanes: next, name: next.every((lane) => lane === undefined) ? undefined : JSON.stringify(next) };
+    return this.#last.name;
   }
 
   async send({ records }: Batch<T>, context: SendContext): Promise<void> {
     const copies = records.map((record) => this.#copies.get(record) ?? this.#route(record));
-    const sends = this.#innerSinks({}).map((inner, index) => {
-      const pending = copies.map((each) => each[index]).filter((copy): copy is StandIn<T> => copy?.isSettled === false);
-      return inner.send(pending, context);
-    });
-    await allOrGravest(sends);
+    // Only when it is needed, since a weak entry for every record costs more than to route it.
+    const keep = (): void => records.forEach((record, index) => void this.#copies.set(record, copies[index] ?? []));
+    context.signal.addEventListener('abort', keep);
+    try {
+      const sends = this.#innerSinks({}).map((inner, index) => {
+        const pending = copies
+          .map((each) => each[index])
+          .filter((copy): copy is StandIn<T> => copy?.isSettled === false);
+        return inner.send(pending, context);
+      });
+      await allOrGravest(sends);
+    } catch (error) {
+      keep();
+      throw error;
+    } finally {
+      context.signal.removeEventListener('abort', keep);
+    }
   }
 
   close(): Promise<void> {
@@ -116,8 +137,7 @@ class Router<T> implements Sink<T> {
     return this.#inner;
   }
 
-  /** Gives the record a stand-in for each sink that it goes to. */
-  #route(record: Delivery<T>): readonly (StandIn<T> | undefined)[] {
+  #route(record: Delivery<T>): Copies<T> {
     const chosen = this.#choose(record);
     let firstRefusal: Refusal | undefined;
     const copyFor = (sink: Sink<T>): StandIn<T> =>
@@ -128,7 +148,6 @@ class Router<T> implements Sink<T> {
         },
       });
     const copies = this.#sinks.map((sink) => (chosen.includes(sink) ? copyFor(sink) : undefined));
-    this.#copies.set(record, copies);
     return copies;
   }
 

@@ -67,7 +67,9 @@ export class Archive {
     const groups = new Map<string, Delivery<unknown>[]>();
     for (const record of records) {
       try {
-        const path = this.#path.render(record);
+        // The origin is made anew each time that it is asked for, and each placeholder asks.
+        const { key, origin, value } = record;
+        const path = this.#path.render({ key, origin, value });
         const group = groups.get(path);
         if (group) group.push(record);
         else groups.set(path, [record]);

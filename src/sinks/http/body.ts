@@ -37,9 +37,10 @@ export function endOfRequest(items: readonly Item[], start: number, framing: Fra
 export function frame(items: readonly Item[], framing: Framing): Post {
   const body = Buffer.allocUnsafe(bodyBytes(items, framing));
   let at = body.write(framing.open);
-  for (const [index, { pieces }] of items.entries()) {
-    if (index > 0) at += body.write(framing.separator, at);
-    for (const { buffer, start, end } of pieces) at += buffer.copy(body, at, start, end);
+  const separator = Buffer.from(framing.separator);
+  for (let index = 0; index < items.length; index++) {
+    for (let byte = 0; index > 0 && byte < separator.length; byte++) body[at++] = separator[byte] as number;
+    for (const { buffer, start, end } of (items[index] as Item).pieces) at += buffer.copy(body, at, start, end);
   }
   body.write(framing.close, at);
   return { body, headers: { 'content-type': framing.contentType } };
