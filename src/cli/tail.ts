@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { randomUUID } from 'node:crypto';
 import { type Command, Option } from 'commander';
 import { identity, lastValueFrom } from 'rxjs';
@@ -5,6 +6,8 @@ import { mapValue } from '../operators/map-value.js';
 import { sendBatches } from '../operators/send-batches.js';
 import { splitRecords } from '../operators/split-records.js';
 import { EVENT_FORMATS, type EventFormat } from '../records/event-formats.js';
+import type { Payload } from '../records/payload.js';
+import { CARRIAGE_RETURN, LINE_FEED } from '../records/syntax.js';
 import { PAGER_PATIENCE_MS, toStdout } from '../sinks/to-stdout.js';
 import { fromEventHubs } from '../sources/from-event-hubs.js';
 import { addConnectionFlags, type ConnectionFlags, connectionOf } from './support/connection-flags.js';
@@ -66,10 +69,15 @@ async function tail(flags: Flags): Promise<void> {
   });
   const receipts = source.pipe(
     flags.rules ? splitRecords(flags.rules.names) : identity,
-    mapValue((body, { origin }) => show(body, origin)),
+    mapValue((body, record) => (flags.format === 'body' && isOneLine(body) ? body : show(body, record.origin))),
     sendBatches(toStdout(), { timeoutMs: PAGER_PATIENCE_MS }),
   );
   await untilPrinted(lastValueFrom(receipts, { defaultValue: undefined }));
+}
+
+/** Such a body is shown as it is, so it need not be decoded. */
+function isOneLine({ bytes }: Payload): boolean {
+  return !bytes.includes(LINE_FEED) && !bytes.includes(CARRIAGE_RETURN) && isUtf8(bytes);
 }
 
 function isStart(fields: object): boolean {

@@ -1,5 +1,6 @@
 import { Payload } from '../payload.js';
-import { COMMA, isSpace, LINE_FEED, OPEN_ARRAY } from '../syntax.js';
+import { Scanner } from '../scanner.js';
+import { COMMA, isOpener, isSpace, LINE_FEED, OPEN_ARRAY } from '../syntax.js';
 import { DocumentReader } from './document-reader.js';
 import { Nesting } from './nesting.js';
 import { type Emit, Gatherer, type Reader } from './reader.js';
@@ -49,6 +50,7 @@ export class ArrayReader implements Reader {
   /** Returns where the arrays stop. */
   #readArrays(chunk: Buffer): number {
     const nesting = this.#nesting;
+    const scanner = new Scanner(chunk, chunk.length, 'strict', 0);
     let start = 0;
     let startLine = this.#line;
     for (let at = 0; at < chunk.length; at++) {
@@ -60,16 +62,26 @@ export class ArrayReader implements Reader {
       nesting.step(byte);
       if (wasOutside) continue;
       if (nesting.depth === 0 || (byte === COMMA && nesting.depth === 1 && nesting.place === 'structure')) {
-        if (this.#isInElement) this.#element.add(chunk, start, at, startLine);
-        this.#element.finish();
+        if (this.#isInElement && start < at) this.#element.finishWith(chunk, start, at, startLine);
+        else this.#element.finish();
         this.#isInElement = false;
       } else if (!this.#isInElement && !isSpace(byte)) {
         this.#isInElement = true;
         start = at;
         startLine = this.#line;
+        if (isOpener(byte)) at = this.#skipInside(scanner, chunk, at);
       }
     }
     if (this.#isInElement) this.#element.add(chunk, start, chunk.length, startLine);
     return chunk.length;
+  }
+
+  /** Passes over what a valid element has between its brackets, which the scanner does several times faster. */
+  #skipInside(scanner: Scanner, chunk: Buffer, opener: number): number {
+    scanner.hasMetGap = false;
+    const end = scanner.scan(opener);
+    if (end < 0) return opener;
+    if (scanner.hasMetGap) for (let at = opener; at < end; at++) if (chunk[at] === LINE_FEED) this.#line++;
+    return end - 2;
   }
 }

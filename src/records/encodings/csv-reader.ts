@@ -4,12 +4,15 @@ import { Payload } from '../payload.js';
 import { CARRIAGE_RETURN, LINE_FEED } from '../syntax.js';
 import { NOT_UTF8 } from './charset.js';
 import { type CsvLayout, findLayout } from './csv-layout.js';
-import { type CsvRow, countLines, isBlank, parseRows, widthOf } from './csv-rows.js';
+import { RegularRows } from './csv-regular.js';
+import { type CsvRow, countLines, endOfLine, isBlank, parseRows, widthOf } from './csv-rows.js';
 import type { CsvOptions } from './options.js';
-import { type Emit, type Reader, tooLong, withoutLineBreak } from './reader.js';
+import { type Emit, type Reader, startOfLineBreak, tooLong, withoutLineBreak } from './reader.js';
 
 /** An unfinished row is parsed again with each chunk. Past this size that waits until it has doubled, to stay linear. */
 const EAGER_BYTES = 64 * 1024;
+/** What csv-parse is first given from an irregular row on. It takes about as long to start as to read this much. */
+const LEAST_PARSED_BYTES = 1024;
 
 /** Emits each row as a JSON object of strings. */
 export class CsvReader implements Reader {
@@ -18,6 +21,7 @@ export class CsvReader implements Reader {
   #parseAtBytes = 0;
   #line = 1;
   #layout: CsvLayout | undefined;
+  #regularRows: RegularRows | undefined;
 
   constructor(
     private readonly options: CsvOptions,
@@ -68,10 +72,36 @@ export class CsvReader implements Reader {
       if (!this.#layout) return 0;
       at = this.#layout.start;
       this.#line += countLines(text.subarray(0, at));
+      this.#regularRows = RegularRows.of(this.#layout);
     }
-    const { delimiter, columns, header } = this.#layout;
+    const regularRows = isUtf8(text) ? this.#regularRows : undefined;
+    for (let span = LEAST_PARSED_BYTES; ; span *= 2) {
+      const irregular = regularRows ? this.#readRegularRows(regularRows, text, at) : at;
+      if (irregular === text.length) return irregular;
+      // Where few rows are regular, csv-parse gets ever more at a time.
+      if (irregular - at > LEAST_PARSED_BYTES) span = LEAST_PARSED_BYTES;
+      const end = endOfLine(text, irregular + span);
+      at = irregular + this.#parseRows(this.#layout, text.subarray(irregular, end), isComplete && end === text.length);
+      if (end === text.length) return at;
+    }
+  }
+
+  /** Returns where they stop. */
+  #readRegularRows(rows: RegularRows, text: Buffer, start: number): number {
+    for (let at = start; ; ) {
+      const end = text.indexOf(LINE_FEED, at) + 1;
+      const value = end > 0 && end - at <= this.maxEventBytes && rows.read(text, at, startOfLineBreak(text, at, end));
+      if (!value) return at;
+      this.emit({ value, line: this.#line++ });
+      at = end;
+    }
+  }
+
+  /** Returns how many bytes it has dealt with. */
+  #parseRows({ delimiter, columns, header }: CsvLayout, text: Buffer, isComplete: boolean): number {
+    let at = 0;
     const names = columns.map((name) => `${JSON.stringify(name)}:`);
-    for (const row of parseRows(text.subarray(at), delimiter, isComplete)) {
+    for (const row of parseRows(text, delimiter, isComplete)) {
       if (!isBlank(row) && !isRepeatOf(header, row)) {
         const defect = row.bytes.length > this.maxEventBytes ? tooLong(this.maxEventBytes) : defectOf(row, columns);
         const value = defect ? withoutLineBreak(new Payload(row.bytes)) : toJson(row, columns, names);

@@ -2,7 +2,7 @@
 import { isUtf8 } from 'node:buffer';
 import { RxhubError } from '../../support/errors.js';
 import { loadLibrary } from '../../support/library.js';
-import { MendedRecord, Payload } from '../payload.js';
+import { JsonRecord, MendedRecord, Payload } from '../payload.js';
 import { Scanner } from '../scanner.js';
 import { readValues } from '../split/json-body.js';
 import { type Limits, Pieces, Rejected, reasonOf, rejectFor, type Split } from '../split/pieces.js';
@@ -14,7 +14,8 @@ import { loadCharset, NOT_UTF8, type Transcoder } from './charset.js';
 import { DocumentReader } from './document-reader.js';
 import { isGzipped } from './gzip.js';
 import { type EncodingOptions, isBinary } from './options.js';
-import { type Emit, lineReader, type Reader, wholeReader, withoutLineBreak } from './reader.js';
+import { type Emit, lineReader, type Reader, startOfLineBreak, wholeReader } from './reader.js';
+import { RecordFinder } from './record-finder.js';
 
 /** Makes the reader of one input, which is not compressed. Its records are JSON, UTF-8 text or, for `binary`, bytes. */
 type Decoder = (emit: Emit) => Reader;
@@ -42,11 +43,11 @@ async function createParser({ encoding, csv = {} }: EncodingOptions, maxEventByt
     case 'lines':
       return (emit) => lineReader(maxEventBytes, linesTo(textTo(emit)));
     case 'json':
-      return (emit) => new DocumentReader(maxEventBytes, valuesTo(emit, jsonValuesOf));
+      return (emit) => new DocumentReader(maxEventBytes, jsonTo(emit));
     case 'json-array':
-      return (emit) => new ArrayReader(maxEventBytes, valuesTo(emit, jsonValuesOf));
+      return (emit) => new ArrayReader(maxEventBytes, jsonTo(emit));
     case 'json-lines':
-      return (emit) => lineReader(maxEventBytes, linesTo(valuesTo(emit, jsonValuesOf)));
+      return (emit) => lineReader(maxEventBytes, linesTo(jsonTo(emit)));
     case 'csv': {
       const { CsvReader } = await loadLibrary('csv-parse', import('./csv-reader.js'));
       return (emit) => new CsvReader(csv, maxEventBytes, emit);
@@ -66,7 +67,8 @@ function textTo(emit: Emit): Emit {
 function linesTo(emit: Emit): Emit {
   return (piece) => {
     if (piece.defect) return emit(piece);
-    const { buffer, start, end } = withoutLineBreak(piece.value);
+    const { buffer, start } = piece.value;
+    const end = startOfLineBreak(buffer, start, piece.value.end);
     const textStart = skipByteOrderMark(buffer, start, end);
     if (textStart < end) emit({ value: new Payload(buffer, textStart, end), line: piece.line });
   };
@@ -101,6 +103,18 @@ function valuesTo(emit: Emit, valuesOf: (piece: Payload) => Iterable<Payload> | 
     const values = piece.defect ?? valuesOf(piece.value);
     if (typeof values === 'string') emit({ ...piece, defect: values });
     else for (const value of values) emit({ value, line: piece.line });
+  };
+}
+
+function jsonTo(emit: Emit): Emit {
+  const records = new RecordFinder();
+  const emitValues = valuesTo(emit, jsonValuesOf);
+  return (piece) => {
+    const { value, line, defect } = piece;
+    if (defect !== undefined) return emitValues(piece);
+    const record = value instanceof JsonRecord ? value : records.find(value.buffer, value.start, value.end);
+    if (record) emit({ value: record, line });
+    else emitValues(piece);
   };
 }
 

@@ -4,7 +4,16 @@ import { CLOSE_OBJECT, isOpener, skipByteOrderMark, skipSpace } from '../syntax.
 import { NOT_UTF8 } from './charset.js';
 import { Nesting } from './nesting.js';
 import { type Fit, hasControls, type Line, lineOf, OpenDocument, OpenNoise, type OpenPiece } from './open-document.js';
-import { type Emit, Gatherer, lineReader, type Piece, type Reader, withoutLineBreak } from './reader.js';
+import {
+  type Emit,
+  Gatherer,
+  lineReader,
+  type Piece,
+  type Reader,
+  startOfLineBreak,
+  withoutLineBreak,
+} from './reader.js';
+import { RecordFinder } from './record-finder.js';
 
 /** Each is an object in memory, and may become an event at the same moment as all the others. */
 const MAX_DOUBTED_LINES = 50_000;
@@ -26,6 +35,7 @@ interface Doubt {
 export class DocumentReader implements Reader {
   readonly #lines: Reader;
   readonly #gathered: Gatherer;
+  readonly #records = new RecordFinder();
   /** Lines to read, the next one last. Those that were in doubt come back here. */
   readonly #unread: Piece[] = [];
   #open: OpenPiece | undefined;
@@ -62,9 +72,10 @@ export class DocumentReader implements Reader {
 
   #take(piece: Piece): void {
     const { value, line, defect } = piece;
-    if (defect === undefined && !this.#open && isOneDocument(value)) {
+    const document = defect === undefined && !this.#open ? this.#documentOn(value) : undefined;
+    if (document) {
       this.#isAfterJson = true;
-      this.#emitTrimmed(piece);
+      this.emit({ value: document, line });
     } else if (defect === undefined) {
       this.#readLine(this.#unpadded(piece));
       this.#readOn();
@@ -73,6 +84,13 @@ export class DocumentReader implements Reader {
       const lacksOnlyLineBreak = defect === this.#cut && value.bytes.at(-1) === CLOSE_OBJECT && isOneDocument(value);
       this.emit(lacksOnlyLineBreak ? { value, line } : piece);
     }
+  }
+
+  /** Undefined unless the line is one document, as nearly every line of JSON lines is. */
+  #documentOn(line: Payload): Payload | undefined {
+    const { buffer, start, end } = line;
+    const record = this.#records.find(buffer, start, startOfLineBreak(buffer, start, end));
+    return record ?? (isOneDocument(line) ? withoutLineBreak(line) : undefined);
   }
 
   #readOn(): void {
@@ -167,7 +185,6 @@ export class DocumentReader implements Reader {
   }
 }
 
-/** As nearly every line of JSON lines is. */
 function isOneDocument({ buffer, start, end }: Payload): boolean {
   if (!isOpener(buffer[start])) return false;
   const nesting = new Nesting();

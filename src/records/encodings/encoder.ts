@@ -3,6 +3,7 @@ import { DeadLetter } from '../../engine/sending/dead-letter.js';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { loadLibrary } from '../../support/library.js';
 import { startOfEntry } from '../outline.js';
+import { JsonRecord } from '../payload.js';
 import { jsonOf, outlinedJsonOf } from '../stringify.js';
 import { LINE_FEED, OPEN_ARRAY } from '../syntax.js';
 import { bytesOf, fromUtf8, refuseToWritePending, toUtf8, unencodable } from '../values.js';
@@ -30,9 +31,10 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
     case 'binary':
       return asBinary;
     case 'text':
-      return (value) => toUtf8(textOf(value));
+      return (value) => (value instanceof JsonRecord ? value : toUtf8(textOf(value)));
     case 'lines':
-      return (value) => toUtf8((Array.isArray(value) ? value : [value]).map(lineOf).join('\n'));
+      return (value) =>
+        value instanceof JsonRecord ? value : toUtf8((Array.isArray(value) ? value : [value]).map(lineOf).join('\n'));
     case 'json':
       return (value) => (bytesOf(value) ? outlinedJsonOf(value) : toUtf8(jsonOf(value)));
     case 'json-array':
@@ -40,8 +42,9 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
     case 'json-lines':
       return asJsonLines;
     case 'csv': {
-      const { formatTable } = await loadLibrary('csv-stringify', import('./csv-writer.js'));
-      return (value) => toUtf8(formatTable(jsonOf(value), csv));
+      const { tableFormatter } = await loadLibrary('csv-stringify', import('./csv-writer.js'));
+      const format = tableFormatter(csv);
+      return (value) => format(outlinedJsonOf(value));
     }
     case 'ion':
     case 'ion-binary': {
@@ -52,6 +55,7 @@ export async function createFormatter({ encoding, csv = {} }: EncodingOptions): 
 }
 
 function asItIs(value: unknown): ByteSlice {
+  if (value instanceof ByteSlice) return value;
   // As a string, a large one would be copied several times over.
   if (value instanceof DeadLetter) return new ByteSlice(value.toBytes());
   return bytesOf(value) ?? toUtf8(typeof value === 'string' ? value : jsonOf(value));

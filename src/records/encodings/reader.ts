@@ -107,8 +107,14 @@ export function lineReader(maxEventBytes: number, emit: Emit): Reader {
   };
 }
 
-export function withoutLineBreak({ buffer, start, end }: Payload): Payload {
-  if (end > start && buffer[end - 1] === LINE_FEED) end--;
-  if (end > start && buffer[end - 1] === CARRIAGE_RETURN) end--;
-  return new Payload(buffer, start, end);
+export function withoutLineBreak(line: Payload): Payload {
+  return new Payload(line.buffer, line.start, startOfLineBreak(line.buffer, line.start, line.end));
+}
+
+/** `end`, if the line has none. */
+export function startOfLineBreak(buffer: Buffer, start: number, end: number): number {
+  let at = end;
+  if (at > start && buffer[at - 1] === LINE_FEED) at--;
+  if (at > start && buffer[at - 1] === CARRIAGE_RETURN) at--;
+  return at;
 }

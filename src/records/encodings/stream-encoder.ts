@@ -5,7 +5,7 @@ import { ByteSlice } from '../../support/byte-slice.js';
 import { messageOf } from '../../support/errors.js';
 import { loadLibrary } from '../../support/library.js';
 import { JsonRecord } from '../payload.js';
-import { jsonOf } from '../stringify.js';
+import { jsonOf, outlinedJsonOf } from '../stringify.js';
 import { LINE_FEED } from '../syntax.js';
 import { fromUtf8, toUtf8, unencodable } from '../values.js';
 import { type Charset, loadCharset } from './charset.js';
@@ -79,11 +79,11 @@ async function tableLayout(options: CsvOptions): Promise<Layout> {
   return {
     format(records: readonly Encodable[], finish: (text: ByteSlice) => ByteSlice): ByteSlice[] {
       const parsed = mapOrReject(records, (record) => ({
-        rows: rowsOf(jsonOf(record.value)),
+        rows: rowsOf(outlinedJsonOf(record.value)),
         reject: (reason: string): void => record.reject(reason),
       }));
-      table.fit(parsed.flatMap(({ rows }) => rows));
-      return mapOrReject(parsed, ({ rows }) => finish(toUtf8(rows.map((row) => table.format(row)).join('\n'))));
+      table.fit(parsed);
+      return mapOrReject(parsed, ({ rows }) => finish(table.format(rows)));
     },
     header: () => table.header,
     resume: (head) => table.resume(head),
@@ -116,9 +116,17 @@ function join(opening: Buffer, bodies: readonly ByteSlice[], separator: Buffer):
   const length = bodies.reduce((sum, body) => sum + body.byteLength + separator.length, opening.length);
   const joined = Buffer.allocUnsafe(length);
   let at = opening.copy(joined);
-  for (const { buffer, start, end } of bodies) {
-    at += buffer.copy(joined, at, start, end);
-    for (const byte of separator) joined[at++] = byte;
+  const isLineFeed = separator.length === 1 && separator[0] === LINE_FEED;
+  for (let index = 0; index < bodies.length; index++) {
+    const { buffer, start } = bodies[index] as ByteSlice;
+    // Lines that were read side by side are copied at once.
+    while (isLineFeed && isNextLine(bodies[index] as ByteSlice, bodies[index + 1])) index++;
+    at += buffer.copy(joined, at, start, (bodies[index] as ByteSlice).end);
+    for (let byte = 0; byte < separator.length; byte++) joined[at++] = separator[byte] as number;
   }
   return joined;
+}
+
+function isNextLine({ buffer, end }: ByteSlice, next: ByteSlice | undefined): boolean {
+  return next?.buffer === buffer && next.start === end + 1 && buffer[end] === LINE_FEED;
 }

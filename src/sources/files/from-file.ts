@@ -8,6 +8,9 @@ import { parseOptions } from '../../support/options.js';
 import { readNamedPipe } from './pipes.js';
 import { type FileSourceOptions, fileSourceSchema, type Input, readInputs } from './read-inputs.js';
 
+/** Each read is a trip to the thread pool, and often makes a batch, which a file sink syncs. */
+const CHUNK_BYTES = 256 * 1024;
+
 const pathSchema: z.ZodType = z.string().min(1);
 const pathsSchema: z.ZodType = z.union([pathSchema, z.array(pathSchema)], 'expected a path, or a list of paths');
 
@@ -34,6 +37,7 @@ export function fileInput(path: string): Input {
     path,
     encoding: encodingOf(path),
     isPipe,
-    open: (signal) => (isPipe() ? readNamedPipe(path, signal) : createReadStream(path, { signal })),
+    open: (signal) =>
+      isPipe() ? readNamedPipe(path, signal) : createReadStream(path, { signal, highWaterMark: CHUNK_BYTES }),
   };
 }

@@ -5,10 +5,11 @@ import type { SourceEvent } from '../../engine/tracking/delivery.js';
 import { createDecoder, DEFAULT_MAX_EVENT_BYTES } from '../../records/encodings/decoder.js';
 import { inflated } from '../../records/encodings/gzip.js';
 import { type Encoding, type EncodingOptions, encodingShape } from '../../records/encodings/options.js';
+import type { Piece } from '../../records/encodings/reader.js';
 import { MendedRecord, type Payload } from '../../records/payload.js';
 import { messageOf, RxhubError } from '../../support/errors.js';
 import { positiveInteger } from '../../support/options.js';
-import { NO_PROPERTIES } from '../../support/properties.js';
+import { NO_PROPERTIES, type Properties } from '../../support/properties.js';
 import { localEndpoint, sourceAt } from '../create.js';
 import { PullReader, type Read } from '../local-reader.js';
 import { PAUSE } from './pipes.js';
@@ -58,7 +59,39 @@ export function readInputs(inputs: readonly Input[], options: FileSourceOptions)
   });
 }
 
-/** The events of each chunk. A record's `offset` is the number of its first line. */
+class FileEvent implements SourceEvent<Payload> {
+  readonly value: Payload;
+  readonly byteLength: number;
+  readonly defect: string | undefined;
+  readonly partitionId: string = '0';
+  readonly partitionKey: undefined;
+  readonly properties: Properties = NO_PROPERTIES;
+  readonly systemProperties: Properties = NO_PROPERTIES;
+  readonly #line: number;
+
+  constructor(
+    { value, line, defect }: Piece,
+    readonly hub: string,
+    readonly sequenceNumber: number,
+    readonly enqueuedTime: Date,
+  ) {
+    this.value = value;
+    this.byteLength = value.byteLength;
+    this.defect = defect;
+    this.#line = line;
+  }
+
+  /** The number of its first line. */
+  get offset(): string {
+    return String(this.#line);
+  }
+
+  get isMended(): boolean {
+    return this.value instanceof MendedRecord;
+  }
+}
+
+/** The events of each chunk. */
 async function* eventsOf(
   input: Input,
   options: FileSourceOptions,
@@ -69,22 +102,7 @@ async function* eventsOf(
   const events: SourceEvent<Payload>[] = [];
   let sequenceNumber = 0;
   let enqueuedTime = new Date();
-  const reader = decode(({ value, line, defect }) => {
-    events.push({
-      value,
-      defect,
-      isMended: value instanceof MendedRecord,
-      byteLength: value.byteLength,
-      hub: input.name,
-      partitionId: '0',
-      offset: String(line),
-      sequenceNumber: sequenceNumber++,
-      enqueuedTime,
-      partitionKey: undefined,
-      properties: NO_PROPERTIES,
-      systemProperties: NO_PROPERTIES,
-    });
-  });
+  const reader = decode((piece) => void events.push(new FileEvent(piece, input.name, sequenceNumber++, enqueuedTime)));
   const isPipe = input.isPipe();
   let failure: { readonly error: unknown } | undefined;
   // Apart from the reader's own faults, after which it can be asked nothing more.
