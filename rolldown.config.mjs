@@ -4,50 +4,73 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { isAbsolute, resolve, sep } from 'node:path';
 import { defineConfig } from 'rolldown';
 
-/** A pack holds these modules and all that they import, less what an earlier pack has. So packs form no circle. */
-const PACKS = {
-  base: ['cli/main'],
-  core: ['cli/split'],
-  library: ['index'],
-  amqp: ['protocols/amqp/client', 'protocols/amqp/producer'],
-  kafka: ['protocols/kafka/transport', 'protocols/kafka/producer'],
-  config: ['config/load', 'config/assembly/pipelines'],
-  hub: ['testing/hub/local-hub'],
-};
+/**
+ * Each pack, by the modules that lead into it. A module belongs to the first tier that imports it. If two packs of that
+ * tier do, it stays a file of its own. So no pack loads another of its tier, or of a later one.
+ */
+const TIERS = [
+  { base: /^cli\/main$/ },
+  { core: /^(sources\/create|operators\/(split-records|group-by-key|batch-window|send-batches))$/ },
+  {
+    files: /^cli\/split$/,
+    hubs: /^(sources\/from-event-hubs|sinks\/event-hubs\/to-event-hubs)$/,
+    amqp: /^protocols\/amqp\/(client|producer)$/,
+    kafka: /^protocols\/kafka\/(transport|producer)$/,
+  },
+  {
+    blobs: /^stores\/blob$/,
+    values: /^sources\/(from-values|publisher)$/,
+    steps: /^operators\/(?!actor|time-window|distinct-value)[\w-]+$/,
+    state: /^operators\/(actor|time-window|distinct-value)$/,
+    destinations: /^sinks\/(\w+\/to-(http|splunk|elasticsearch|blobs)|to-log-analytics)$/,
+    spool: /^sinks\/spool\/store-and-forward$/,
+    emulator: /^testing\/hub\/local-hub$/,
+  },
+  { rest: /^index$/, config: /^config\/(load|assembly\/pipelines)$/ },
+];
 
 /** The library must not load the CLI, and `bundled` must run before any pack requires a module of Node. */
 const UNPACKED = ['cli', 'index.ts', 'support/bundled.ts'].map((path) => resolve('src', path));
-const ES_MODULE = 'src/config/import-file.mts';
-const RXJS_INDEX = resolve('node_modules/rxjs/dist/esm/index.js');
-const GETTER = /^Object\.defineProperty\(exports, ['"]([\w$]+)['"], \{[^}]+return ([\w$]+);\s+\}\s+\}\);$/gm;
 
-const modules = readdirSync('src', { recursive: true })
+/** Each module's path, by its name, such as `engine/run`. */
+const MODULES = readdirSync('src', { recursive: true })
   .filter((path) => path.endsWith('.ts'))
   .map((path) => [path.slice(0, -'.ts'.length).replaceAll(sep, '/'), resolve('src', path)]);
 
-function groupOf([pack, roots]) {
-  let imported;
-  const name = (id, graph) => {
-    imported ??= importedBy(roots, graph);
-    return imported.has(id) && !UNPACKED.some((path) => id.startsWith(path)) ? pack : null;
-  };
-  return { name, debugName: pack };
+let packs;
+
+function packOf(path, graph) {
+  packs ??= packsOf(graph);
+  return UNPACKED.some((unpacked) => path.startsWith(unpacked)) ? null : packs.get(path);
 }
 
-function importedBy(roots, graph) {
-  const imported = new Set(roots.map((root) => resolve(`src/${root}.ts`)));
-  for (const id of imported) for (const next of graph.getModuleInfo(id).importedIds) imported.add(next);
-  return imported;
+function packsOf(graph) {
+  const found = new Map();
+  for (const tier of TIERS) {
+    const reaches = Object.entries(tier).map(([pack, leading]) => ({ pack, paths: importedBy(leading, graph) }));
+    for (const [, path] of MODULES) {
+      const [first, second] = reaches.filter(({ paths }) => paths.has(path));
+      if (first && !found.has(path)) found.set(path, second ? null : first.pack);
+    }
+  }
+  return found;
 }
 
-/** Every package stays the user's own, except zod: most of what its index loads is locales, which cannot be left out. */
+function importedBy(leading, graph) {
+  const paths = new Set(MODULES.filter(([name]) => leading.test(name)).map(([, path]) => path));
+  for (const path of paths) for (const next of graph.getModuleInfo(path).importedIds) paths.add(next);
+  return paths;
+}
+
+const RXJS_INDEX = resolve('node_modules/rxjs/dist/esm/index.js');
+
+/** Every package stays the user's own, except zod: its index loads 95 files, most of them locales. */
 const dependencies = {
   name: 'dependencies',
   resolveId(id, importer) {
-    // RxJS's index loads over 200 files. This resolves each name to the file of the user's RxJS that the index has it from.
+    // RxJS's index loads over 200 files. So each name is followed through it, to the one file of the user's RxJS.
     if (id === 'rxjs') return { id: RXJS_INDEX, moduleSideEffects: false };
-    if (importer === RXJS_INDEX)
-      return { id: `rxjs/${id.slice('./'.length)}`, external: true, moduleSideEffects: false };
+    if (importer === RXJS_INDEX) return { id: id.replace('.', 'rxjs'), external: true, moduleSideEffects: false };
     const isPackage = !id.startsWith('.') && !isAbsolute(id);
     return (isPackage && id !== 'zod') || /(\.mjs|package\.json)$/.test(id) ? false : null;
   },
@@ -56,22 +79,39 @@ const dependencies = {
   },
 };
 
+/** How Rolldown writes an import of one of our files, and a pack's export. */
+const IMPORT = /^(?:const require_(\w+) = )?require\(['"](\.[^'"]+)['"]\);\n/gm;
+const EXPORT = /^Object\.defineProperty\(exports, ['"]([\w$]+)['"], \{[^}]+return ([\w$]+);\s+\}\s+\}\);$/gm;
+const membersOf = (file) => new RegExp(`\\brequire_${file}\\.([\\w$]+)`, 'g');
+
+/** Importing rxhub loads what every pipeline needs. Any other function loads its code when it is first called. */
+const onFirstCall = {
+  name: 'on-first-call',
+  renderChunk(code, { fileName }) {
+    if (fileName !== 'index.js') return code;
+    const later = [...code.matchAll(IMPORT)].filter(([, , path]) => !/\/(bundled|base|core)\.js$/.test(path));
+    return later.reduce((rest, [line, file, path]) => {
+      const loading = `function $1(...args) { return require('${path}').$1(...args); }`;
+      return rest.replace(line, '').replace(membersOf(file), loading);
+    }, code);
+  },
+};
+
 /**
  * Rolldown reaches into a pack through getters, on an object so large that V8 looks each one up in a hash table. No
- * export is ever reassigned, so constants do the same at no cost.
+ * export is ever reassigned, and no files form a circle, so constants do the same at no cost.
  */
 const constantBindings = {
   name: 'constant-bindings',
   renderChunk(code) {
-    let bound = code.replace(GETTER, 'exports.$1 = $2;');
-    for (const pack of ['zod', ...Object.keys(PACKS)]) {
-      const member = new RegExp(`\\brequire_${pack}\\.([\\w$]+)`, 'g');
-      const names = new Set([...bound.matchAll(member)].map(([, name]) => `${name}: ${pack}$${name}`));
-      bound = bound
-        .replace(member, (_, name) => `${pack}$${name}`)
-        .replace(`const require_${pack} =`, () => `const { ${[...names].join(', ')} } =`);
-    }
-    return bound;
+    const named = [...code.matchAll(IMPORT)].filter(([, file]) => file);
+    const bound = named.reduce((rest, [, file]) => {
+      const names = new Set([...rest.matchAll(membersOf(file))].map(([, name]) => `${name}: ${file}$${name}`));
+      return rest
+        .replace(`const require_${file} =`, () => `const { ${[...names].join(', ')} } =`)
+        .replace(membersOf(file), (_, name) => `${file}$${name}`);
+    }, code);
+    return bound.replace(EXPORT, 'exports.$1 = $2;');
   },
 };
 
@@ -84,10 +124,10 @@ const asciiOnly = {
 
 export default defineConfig([
   {
-    input: Object.fromEntries(modules),
+    input: Object.fromEntries(MODULES),
     platform: 'node',
-    preserveEntrySignatures: 'strict',
-    plugins: [dependencies, constantBindings, asciiOnly],
+    preserveEntrySignatures: 'allow-extension',
+    plugins: [dependencies, onFirstCall, constantBindings, asciiOnly],
     output: {
       dir: 'dist',
       format: 'cjs',
@@ -99,8 +139,14 @@ export default defineConfig([
       // `require()` is all that Jest can run.
       dynamicImportInCjs: false,
       chunkFileNames: 'packs/[name].js',
-      codeSplitting: { groups: [{ name: 'zod', test: /node_modules.zod/ }, ...Object.entries(PACKS).map(groupOf)] },
+      codeSplitting: {
+        includeDependenciesRecursively: false,
+        groups: [
+          { name: 'zod', test: /node_modules.zod/ },
+          { name: packOf, debugName: 'packs' },
+        ],
+      },
     },
   },
-  { input: ES_MODULE, platform: 'node', output: { file: 'dist/config/import-file.mjs', comments: false } },
+  { input: 'src/config/import-file.mts', platform: 'node', output: { file: 'dist/config/import-file.mjs' } },
 ]);

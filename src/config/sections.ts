@@ -15,7 +15,7 @@ export function readSection(key: keyof Config, given: unknown, root: string, fin
   const tidied = given === undefined ? undefined : tidySection(key, given, findings);
   const value = mapScalars(tidied, [key], (scalar, path) => confineTls(scalar, path, root, findings));
   const schema: z.ZodType = configSchema.shape[key];
-  const { data: whole, error } = schema.safeParse(value, { error: explain });
+  const { data: whole, error } = schema.safeParse(value, { error: explain, jitless: true });
   for (const issue of error?.issues ?? []) report(issue, [key], findings);
   const section = schema instanceof z.ZodOptional ? schema.unwrap() : schema;
   if (whole !== undefined || !isRecord(value) || !(section instanceof z.ZodRecord)) return whole;

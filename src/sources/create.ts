@@ -1,16 +1,11 @@
 // Gives the engine what it must not know of: telemetry, and what the flags of `rxhub run` do to a source's options.
-import { bufferBytesOf, DEFAULT_STATE_BYTES, type SourceOptions } from '../engine/options.js';
-import type { PeriodOptions } from '../engine/reading/period.js';
-import { Supervisor } from '../engine/reading/supervisor.js';
-import type { Transport } from '../engine/reading/transport.js';
+import type { SourceOptions } from '../engine/options.js';
 import type { Reader, Run, SourceSpec } from '../engine/run.js';
 import { createSource, type Source } from '../engine/source.js';
-import type { StateScope } from '../engine/state/store.js';
-import type { Payload } from '../records/payload.js';
 import { isShared } from '../stores/memory.js';
-import { type Clock, systemClock } from '../support/clock.js';
+import { systemClock } from '../support/clock.js';
 import { RxhubError } from '../support/errors.js';
-import { currentHost, ownShare, waitsOut } from '../support/host.js';
+import { currentHost, waitsOut } from '../support/host.js';
 import { type Endpoint, isHub } from '../telemetry/conventions.js';
 import { Telemetry } from '../telemetry/telemetry.js';
 import type { EventHubsSourceOptions, HubSettings } from './event-hubs-options.js';
@@ -41,46 +36,6 @@ function refuseRerun({ name }: Pick<Run<unknown>, 'name'>): never {
 /** What spans and metrics call a source that is no hub. */
 export function localEndpoint(name: string): Endpoint {
   return { system: 'rxhub', name };
-}
-
-/** Reads a hub through whatever transport `connect` gives each subscription. `options` are checked already. */
-export function hubSource(
-  endpoint: Endpoint,
-  options: PeriodOptions,
-  connect: (scope?: StateScope) => Promise<Transport>,
-  clock?: Clock,
-): Source<Payload> {
-  // A dry run moves no checkpoint, so it can lose nothing.
-  const onReject = options.onReject ?? (options.dryRun ? 'report' : undefined);
-  const { maxStateBytes = DEFAULT_STATE_BYTES, stateScope = 'hub' } = options;
-  const maxBufferBytes = bufferBytesOf(options);
-  const limits = {
-    maxBufferBytes: ownShare(maxBufferBytes, true),
-    maxStateBytes: ownShare(maxStateBytes, stateScope === 'partition'),
-  };
-  const createReader = (run: Run<Payload>): Reader => {
-    const { worker = 1, workers = 1 } = currentHost() ?? {};
-    // Only a subscription tells whether there is state.
-    const isSharedOut = !run.states || stateScope === 'partition';
-    run.budget.limitBytes = ownShare(maxBufferBytes, isSharedOut);
-    if (!isSharedOut && worker > 1) return emptyReader(run);
-    if (!isSharedOut && workers > 1) run.logger.warn({ source: run.name, type: 'oneWorker' }, oneWorker(workers));
-    return new Supervisor(run, options.endPosition ? { ...options, dryRun: true } : options, connect);
-  };
-  return sourceAt(endpoint, { ...options, ...limits, onReject }, createReader, { clock });
-}
-
-/** A worker need not stand by: one that dies is restarted, and has its partitions back at once. */
-function emptyReader(run: Run<Payload>): Reader {
-  const nothing = async (): Promise<undefined> => {};
-  return { start: () => run.tell({ type: 'inputEnded' }), drain: nothing, stop: nothing, partitions: () => [] };
-}
-
-function oneWorker(workers: number): string {
-  return (
-    `State is kept for the whole hub, so only one of ${workers} workers reads it, with the whole budget. ` +
-    "If each key's events are in one partition, set stateScope: partition to share the work out."
-  );
 }
 
 function hostedOptions(options: SourceOptions): SourceOptions {

@@ -6,8 +6,9 @@ import { memoryCheckpoints } from '../stores/memory.js';
 import { currentHost, replaceable } from '../support/host.js';
 import { defaultLogger } from '../support/logger.js';
 import { announceState, createTransport } from './connect.js';
-import { hostedSettings, hubSource, requireShareable } from './create.js';
+import { hostedSettings, requireShareable } from './create.js';
 import { type EventHubsSourceOptions, resolveHubSettings } from './event-hubs-options.js';
+import { hubSource } from './hub-source.js';
 
 const IN_MEMORY =
   'Checkpoints are kept in memory, so a restart begins again at startPosition. ' +

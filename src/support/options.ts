@@ -34,9 +34,13 @@ export function nearestName(name: string, allowed: readonly string[]): string | 
   return isNear ? allowed[lowered.indexOf(best)] : undefined;
 }
 
+/** Most schemas are used once, which never repays the parser that zod would generate for them. */
+const used: WeakSet<z.ZodType> = new WeakSet();
+
 /** Checks the options of the public function `owner`. The error names every bad option, and never quotes a value. */
 export function parseOptions<S extends z.ZodType>(owner: string, schema: S, options: unknown): z.output<S> {
-  const result = schema.safeParse(options, { error: explainUnknownNames });
+  const result = schema.safeParse(options, { error: explainUnknownNames, jitless: !used.has(schema) });
+  used.add(schema);
   if (result.success) return result.data;
   const { issues } = result.error;
   const problems = issues.map(({ path, message }) => (path.length > 0 ? `${path.join('.')}: ${message}` : message));

@@ -25,7 +25,12 @@ function whole(amount: number): number | undefined {
   return Number.isSafeInteger(rounded) ? rounded : undefined;
 }
 
+/** `12,345`. A whole number is spared `toLocaleString`, whose first call loads locale data for some 10 ms. */
+export function withCommas(count: number): string {
+  return Number.isSafeInteger(count) ? String(count).replace(/\B(?=(\d{3})+$)/g, ',') : count.toLocaleString('en-US');
+}
+
 /** `1 event`, `2,000 batches`. */
 export function counted(count: number, noun: string, plural: string = `${noun}s`): string {
-  return `${count.toLocaleString('en-US')} ${count === 1 ? noun : plural}`;
+  return `${withCommas(count)} ${count === 1 ? noun : plural}`;
 }

@@ -1,7 +1,7 @@
 import type { Attributes, Context, Span, SpanOptions, Tracer } from '@opentelemetry/api';
-import { context, ROOT_CONTEXT, trace } from '@opentelemetry/api';
 import type { ChunkTrace, WindowReason } from '../engine/probe.js';
 import type { SourceEvent } from '../engine/tracking/delivery.js';
+import { otel } from './api.js';
 import { MAX_LINKS, MESSAGE_COUNT } from './conventions.js';
 import { readTraceparent } from './traceparent.js';
 
@@ -43,6 +43,7 @@ export class ChunkSpan implements ChunkTrace {
     private readonly tracer: Tracer,
     private readonly tags: Attributes,
   ) {
+    const { trace, ROOT_CONTEXT } = otel();
     this.span = start(this.#startedAt);
     this.context = trace.setSpan(ROOT_CONTEXT, this.span);
     this.isSampled = this.span.isRecording();
@@ -86,7 +87,7 @@ export class ChunkSpan implements ChunkTrace {
   }
 
   within<R>(task: () => R): R {
-    return context.with(this.context, task);
+    return otel().context.with(this.context, task);
   }
 
   child(name: string, options: SpanOptions): Span {

@@ -1,6 +1,6 @@
 import type { Attributes, Span, SpanOptions, Tracer } from '@opentelemetry/api';
-import { context, isSpanContextValid, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Covered, Traced, TracedChunk, TracedTenure } from '../engine/probe.js';
+import { isSdkRegistered, otel } from './api.js';
 import { ChunkSpan } from './chunk-span.js';
 import type { Endpoint } from './conventions.js';
 import { attributesOf, ERROR_TYPE, errorType, MAX_LINKS, operation, PARTITION_ID, SCOPE } from './conventions.js';
@@ -13,12 +13,12 @@ type Task<R> = (span?: Span) => Promise<R>;
 
 /** One run's open chunk spans. Each is ended by a checkpoint, or when its partition closes. */
 export class Spans {
-  readonly #tracer: Tracer = trace.getTracer(SCOPE);
   readonly #attributes: Attributes;
   /** In the order of admission. */
   readonly #open: Map<TracedTenure, Set<ChunkSpan>> = new Map();
+  #tracer: Tracer | undefined;
   #awaiting: number = 0;
-  /** Set once a span proves that no SDK is registered. */
+  /** Set once a chunk finds that no SDK traces it. */
   #isOff: boolean = false;
 
   constructor(
@@ -29,13 +29,17 @@ export class Spans {
   }
 
   begin(chunk: TracedChunk): ChunkSpan | undefined {
+    this.#isOff ||= !isSdkRegistered();
     if (this.#isOff) return undefined;
+    const { trace, SpanKind, isSpanContextValid } = otel();
+    this.#tracer ??= trace.getTracer(SCOPE);
+    const tracer = this.#tracer;
     const { tenure, sequenceNumber } = chunk;
     const place = { [PARTITION_ID]: tenure.partitionId, 'rxhub.sequence_number.first': sequenceNumber };
     const options = { kind: SpanKind.CONSUMER, root: true, attributes: { ...this.#attributes, ...place } };
     const start = (startTime: number): Span =>
-      this.#tracer.startSpan(`process ${this.endpoint.name}`, { ...options, startTime });
-    const chunkSpan = new ChunkSpan(start, sequenceNumber, this.#tracer, this.tags);
+      tracer.startSpan(`process ${this.endpoint.name}`, { ...options, startTime });
+    const chunkSpan = new ChunkSpan(start, sequenceNumber, tracer, this.tags);
     this.#isOff = !isSpanContextValid(chunkSpan.span.spanContext());
     if (this.#isOff) return undefined;
     if (chunkSpan.isSampled) {
@@ -77,6 +81,7 @@ export class Spans {
     }
     const links = sources.map(({ span }) => ({ context: span.spanContext() }));
     const span = parent.child(name, { ...options, links });
+    const { context, trace } = otel();
     const work = context.with(trace.setSpan(parent.context, span), () => task(span));
     work.then(
       () => span.end(parent.timeOf()),
@@ -114,6 +119,8 @@ export class Spans {
 
   /** A write that fails shows under the newest chunk alone, or an outage would repeat it under every one. */
   async #write(spans: readonly ChunkSpan[], name: string, place: Attributes, task: () => Promise<void>): Promise<void> {
+    if (!isSdkRegistered()) return task();
+    const { context, ROOT_CONTEXT, SpanKind } = otel();
     const attributes = { ...attributesOf(this.endpoint), ...place, ...operation(name, 'settle') };
     const start = performance.now();
     const writeUnder = (parent: ChunkSpan): Span =>
@@ -147,5 +154,5 @@ function sampledSpansOf(records: readonly Traced[]): ChunkSpan[] {
 
 function markFailed(span: Span, error: unknown): Span {
   const type = errorType(error);
-  return span.setAttribute(ERROR_TYPE, type).setStatus({ code: SpanStatusCode.ERROR, message: type });
+  return span.setAttribute(ERROR_TYPE, type).setStatus({ code: otel().SpanStatusCode.ERROR, message: type });
 }

@@ -1,4 +1,4 @@
-import { type Attributes, createNoopMeter, metrics, SpanKind } from '@opentelemetry/api';
+import type { Attributes, Meter } from '@opentelemetry/api';
 import type { LifecycleEvent } from '../engine/lifecycle.js';
 import type {
   Attempted,
@@ -13,6 +13,7 @@ import type {
 } from '../engine/probe.js';
 import { UNNAMED_DESTINATION } from '../engine/sending/sink.js';
 import { countTraffic } from '../engine/tracking/traffic.js';
+import { isSdkRegistered, otel } from './api.js';
 import type { ChunkSpan } from './chunk-span.js';
 import { attributesOf, type Endpoint, MESSAGE_COUNT, operation, SCOPE } from './conventions.js';
 import { type Measured, Meters } from './meters.js';
@@ -28,9 +29,9 @@ export class Telemetry implements Probe {
   readonly #checkpointName: string;
 
   constructor(run: Measured, endpoint: Endpoint, tags: Attributes = {}) {
-    const meter = metrics.getMeter(SCOPE);
+    const meter = registeredMeter();
     this.#spans = new Spans(endpoint, tags);
-    this.#meters = meter === createNoopMeter() ? undefined : new Meters(meter, run, endpoint, tags);
+    this.#meters = meter && new Meters(meter, run, endpoint, tags);
     this.#checkpointName = endpoint.system === 'kafka' ? 'commit' : 'checkpoint';
   }
 
@@ -61,6 +62,7 @@ export class Telemetry implements Probe {
     if (this.#meters === undefined && records[0]?.chunk?.trace === undefined) return task();
     const { destination = UNNAMED_DESTINATION } = sink;
     const attributes = attributesOf(destination);
+    const { SpanKind } = otel();
     const options = {
       kind: propagates ? SpanKind.PRODUCER : SpanKind.CLIENT,
       attributes: { ...attributes, ...operation('send', 'send'), ...attemptAttributes(job, records) },
@@ -95,6 +97,12 @@ export class Telemetry implements Probe {
   close(): void {
     this.#meters?.close();
   }
+}
+
+function registeredMeter(): Meter | undefined {
+  if (!isSdkRegistered()) return undefined;
+  const meter = otel().metrics.getMeter(SCOPE);
+  return meter === otel().createNoopMeter() ? undefined : meter;
 }
 
 function attemptAttributes({ attempts }: TracedJob, records: readonly Traced[]): Attributes {

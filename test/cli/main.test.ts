@@ -20,3 +20,8 @@ it("--version prints the package's", async () => {
 it('a mistyped command is a usage error, with a suggestion', async () => {
   expect(await rxhub(['tial'])).toMatchObject({ code: 2, stderr: expect.stringContaining('Did you mean tail?') });
 });
+
+it("help gives a command's own flags", async () => {
+  expect(await rxhub(['help', 'split'])).toEqual(await rxhub(['split', '--help']));
+  expect((await rxhub(['help', 'split'])).stdout).toMatch(/Split and repair .* --rules /s);
+});

@@ -7,7 +7,7 @@ import { groupByKey } from '../../src/operators/group-by-key.js';
 import { handle } from '../../src/operators/handle.js';
 import { sendBatches } from '../../src/operators/send-batches.js';
 import { splitRecords } from '../../src/operators/split-records.js';
-import { hubSource } from '../../src/sources/create.js';
+import { hubSource } from '../../src/sources/hub-source.js';
 import { createStoreGroup } from '../../src/stores/store-group.js';
 import { STALL_TIMEOUT_MS, Tenure } from './checker.js';
 import { SEND_TIMEOUT_MS, simulatedSink } from './sink.js';

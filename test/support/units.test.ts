@@ -1,5 +1,6 @@
+import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { parseDuration, parseSize } from '../../src/support/units.js';
+import { parseDuration, parseSize, withCommas } from '../../src/support/units.js';
 
 test.each([
   ['4096', 4096],
@@ -23,4 +24,10 @@ test.each([
   ...['', '30', 's', '-5s', '1,5s', '5 months', '1h30'].map((text) => [text, undefined]),
 ])('the duration %j is %j ms', (text, ms) => {
   expect(parseDuration(text)).toBe(ms);
+});
+
+test('digits are grouped as toLocaleString groups them', () => {
+  const numbers = fc.oneof(fc.integer({ min: -1e5, max: 1e7 }), fc.maxSafeInteger(), fc.double());
+  const agrees = fc.property(numbers, (count) => withCommas(count || 0) === (count || 0).toLocaleString('en-US'));
+  fc.assert(agrees, { seed: 1, numRuns: 500 });
 });

@@ -13,7 +13,7 @@ import {
   sendBatches,
   splitRecords,
 } from '../../src/index.js';
-import { hubSource } from '../../src/sources/create.js';
+import { hubSource } from '../../src/sources/hub-source.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
 import { collect, gate, range, recordingLogger, watch } from '../helpers/pipeline.js';
 import { until } from '../helpers/until.js';

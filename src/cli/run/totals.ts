@@ -4,7 +4,7 @@ import type { Counts } from '../../engine/status.js';
 import type { QueueReport } from '../../sinks/spool/spool.js';
 import { RxhubError } from '../../support/errors.js';
 import type { Logger } from '../../support/logger.js';
-import { counted } from '../../support/units.js';
+import { counted, withCommas } from '../../support/units.js';
 import { byteSize } from '../support/format.js';
 
 const MEASURES = ['count', 'rejected', 'requests', 'bytes', 'recordBytes'] as const;
@@ -64,7 +64,7 @@ export function summaryOf(totals: Totals): [object, string] {
   const queued = [...totals.queued.values()].reduce((sum, left) => sum + left, 0);
   const { read, abandoned, ...settled } = records;
   const outcomes = Object.entries({ ...settled, 'still queued': queued, ...(abandoned > 0 && { abandoned }) });
-  const fates = outcomes.map(([outcome, count]) => `${outcome} ${count.toLocaleString('en-US')}`).join(', ');
+  const fates = outcomes.map(([outcome, count]) => `${outcome} ${withCommas(count)}`).join(', ');
   const fields = { type: 'totals', ...records, queued, ...totals.bytes, sinks: Object.fromEntries(totals.sinks) };
   return [fields, `Read ${counted(read, 'event')}. Records ${fates}.${describeBytes(totals)}`];
 }

@@ -1,19 +1,20 @@
 // Figures, colours and clipped text, for a terminal.
 import { styleText } from 'node:util';
 import { forTerminal } from '../../records/encodings/terminal.js';
+import { withCommas } from '../../support/units.js';
 
-const COMPACT = new Intl.NumberFormat('en-US', { notation: 'compact', maximumSignificantDigits: 3 });
+const COMPACT: Intl.NumberFormatOptions = { notation: 'compact', maximumSignificantDigits: 3 };
 const BYTE_UNITS = ['B', 'KB', 'MB', 'GB', 'TB'];
 
 /** `12,345` */
 export function exact(count: number): string {
-  return Math.round(count).toLocaleString('en-US');
+  return withCommas(Math.round(count));
 }
 
 /** At most five characters: `9999`, `12.3K`, `450M`. */
 export function compact(count: number): string {
   const whole = Math.round(count);
-  return whole < 10_000 ? String(whole) : COMPACT.format(whole);
+  return whole < 10_000 ? String(whole) : whole.toLocaleString('en-US', COMPACT);
 }
 
 /** `900 B`, `1.5 MB`, `128 MB` */

@@ -163,32 +163,35 @@ const members = <T>(isValue: (value: unknown) => boolean): z.ZodType<Record<stri
 const properties = members<unknown>(() => true);
 const encodings = members<string>((hex) => typeof hex === 'string').optional();
 
-const lineSchema = z.object({
-  format: z.literal(FORMAT),
-  version: z.literal([1, VERSION]),
-  reason: z.string(),
-  rejectedBy: z.string().default('unknown'),
-  rejectedAt: z.coerce.date(),
-  key: z.string().optional(),
-  origin: z.object({
-    hub: z.string(),
-    partitionId: z.string(),
-    offset: z.string(),
-    sequenceNumber: z.number(),
-    enqueuedTime: z.coerce.date(),
-    partitionKey: z.string().optional(),
-    properties,
-    systemProperties: properties,
-    index: z.number(),
-    id: z.string().optional(),
+/** Lazy, since few processes ever read a letter. */
+const lineSchema = z.lazy(() =>
+  z.object({
+    format: z.literal(FORMAT),
+    version: z.literal([1, VERSION]),
+    reason: z.string(),
+    rejectedBy: z.string().default('unknown'),
+    rejectedAt: z.coerce.date(),
+    key: z.string().optional(),
+    origin: z.object({
+      hub: z.string(),
+      partitionId: z.string(),
+      offset: z.string(),
+      sequenceNumber: z.number(),
+      enqueuedTime: z.coerce.date(),
+      partitionKey: z.string().optional(),
+      properties,
+      systemProperties: properties,
+      index: z.number(),
+      id: z.string().optional(),
+    }),
+    amqp: z.object({ properties: encodings, systemProperties: encodings }).default({}),
+    isPart: z.boolean().optional(),
+    isNull: z.boolean().optional(),
+    inEarlierLetter: z.array(z.enum(['properties', 'bytes'])).optional(),
+    text: z.string().optional(),
+    base64: z.base64().optional(),
   }),
-  amqp: z.object({ properties: encodings, systemProperties: encodings }).default({}),
-  isPart: z.boolean().optional(),
-  isNull: z.boolean().optional(),
-  inEarlierLetter: z.array(z.enum(['properties', 'bytes'])).optional(),
-  text: z.string().optional(),
-  base64: z.base64().optional(),
-});
+);
 
 /** Reads one line of a dead-letter file, parsed as JSON already. */
 export function parseDeadLetter(line: unknown): DeadLetter {

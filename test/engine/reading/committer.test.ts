@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { handle } from '../../../src/index.js';
-import { hubSource } from '../../../src/sources/create.js';
+import { hubSource } from '../../../src/sources/hub-source.js';
 import { recordingLogger, watch } from '../../helpers/pipeline.js';
 
 const at = (sequenceNumber) => ({ sequenceNumber, offset: String(sequenceNumber) });

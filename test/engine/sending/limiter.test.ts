@@ -11,7 +11,7 @@ import {
   toEventHubs,
 } from '../../../src/index.js';
 import { Payload } from '../../../src/records/payload.js';
-import { hubSource } from '../../../src/sources/create.js';
+import { hubSource } from '../../../src/sources/hub-source.js';
 import { range, recordingLogger, watch, weather } from '../../helpers/pipeline.js';
 
 const connectionString =

@@ -1,0 +1,2 @@
+const [name, member] = process.argv.slice(2);
+console.log(typeof require(name)[member]);
