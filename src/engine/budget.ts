@@ -121,7 +121,7 @@ export class Budget implements Member {
   }
 
   wake(): void {
-    if (this.#waiting.size > 0) this.#turn ??= this.clock.nextTurn(() => this.#serve());
+    if (this.#waiting.size > 0) this.#turn ??= this.clock.nextTurn(this.#serve);
   }
 
   #perShare(bytes: number): number {
@@ -129,7 +129,7 @@ export class Budget implements Member {
   }
 
   /** Resumes the waiters in order. One that takes room, and then waits again, goes to the back. */
-  #serve(): void {
+  readonly #serve = (): void => {
     const due = this.#waiting;
     const served: (() => void)[] = [];
     const startedAt = this.clock.now();
@@ -145,5 +145,5 @@ export class Budget implements Member {
     }
     this.#waiting = new Set([...due, ...this.#waiting, ...served]);
     if (due.size > 0) this.wake();
-  }
+  };
 }

@@ -104,9 +104,9 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   /** Resolves when it has stopped, and holds no link, partition or file. */
   readonly closed: Deferred = new Deferred();
   /** Set if the pipeline has stateful steps. */
-  states: States | undefined;
-  askedDrain: 'pending' | 'done' | undefined;
-  end: PipeEnd | undefined;
+  states: States | undefined = undefined;
+  askedDrain: 'pending' | 'done' | undefined = undefined;
+  end: PipeEnd | undefined = undefined;
   /** Once it has completed early, this is all that it hears of a `retry()` after an operator's error. */
   hasSuccessor: boolean = false;
   /** Set once nobody listens. It still delivers what it has accepted, and settles this in place of its subscriber. */

@@ -17,9 +17,9 @@ type Message = { readonly type: 'moved' | 'written' | 'rested' } | { readonly ty
 
 /** The actor that commits one tenure's progress under its fence: when the ledger has moved, once an interval at most. */
 export class Committer extends Actor<State, Message> {
-  stored: Partial<Position> | undefined;
-  storedAt: number | undefined;
-  hubCreatedAt: number | undefined;
+  stored: Partial<Position> | undefined = undefined;
+  storedAt: number | undefined = undefined;
+  hubCreatedAt: number | undefined = undefined;
   #flushes: (() => void)[] = [];
   #lastWrite: Promise<void> | undefined;
   #lastWriteAt: number = 0;

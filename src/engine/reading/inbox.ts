@@ -20,7 +20,7 @@ const SLACK_BYTES = 256 * 1024;
  */
 export class Inbox {
   /** The last event that is not to be read again, if the present link has brought one. */
-  lastKept: Position | undefined;
+  lastKept: Position | undefined = undefined;
   #events: Queue<HubEvent> = new Queue();
   #bytes: number = 0;
   #loanBytes: number = 0;

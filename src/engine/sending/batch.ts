@@ -8,15 +8,15 @@ import type { Parcel, Upstream } from '../upstream.js';
 export const DEFAULT_LIMITS: BatchLimits = { maxEvents: 1000, maxBytes: 1_000_000 };
 
 export class RecordBatch<T> implements Batch<T> {
-  readonly key: string | undefined;
-
   /** @param limits Those of the window that made it. A lane may join several batches, within them. */
   constructor(
     readonly records: readonly Delivery<T>[],
     readonly limits?: BatchLimits,
-  ) {
-    const key = records[0]?.key;
-    this.key = records.every((record) => record.key === key) ? key : undefined;
+  ) {}
+
+  get key(): string | undefined {
+    const key = this.records[0]?.key;
+    return key === undefined || this.records.every((record) => record.key === key) ? key : undefined;
   }
 
   get values(): readonly T[] {

@@ -63,9 +63,9 @@ class Lane<P extends Parcel<unknown>> implements WorkQueue {
   readonly waiting: Queue<P> = new Queue();
   /** Since when it has wanted a slot, and the job that it got. */
   readyAt: number = 0;
-  job: Job<P> | undefined;
+  job: Job<P> | undefined = undefined;
   /** By its own last job, with the wait for a slot. It may be much slower than the others. */
-  allowance: number | undefined;
+  allowance: number | undefined = undefined;
 
   /** @param fullJob It may always hold this many records, or batches would shrink where a round trip is slow. */
   constructor(

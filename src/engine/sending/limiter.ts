@@ -72,7 +72,7 @@ export function fullJob({ maxEvents, maxBytes }: BatchLimits, recordBytes: numbe
 /** Learns how long work takes, and so how many records may wait for each slot. */
 export class Pace {
   allowance: number = FIRST_RECORDS;
-  msPerRecord: number | undefined;
+  msPerRecord: number | undefined = undefined;
   #records: number = 0;
   #ms: number = 0;
   #proven: number = FIRST_RECORDS;

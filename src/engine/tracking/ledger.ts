@@ -14,7 +14,7 @@ export interface LedgerEntry<P> {
  */
 export class Ledger<P> {
   /** The position of the last chunk that has no unfinished chunk at or before it. */
-  finishedThrough: P | undefined;
+  finishedThrough: P | undefined = undefined;
   #newest: LedgerEntry<P> | undefined;
 
   get isSettled(): boolean {

@@ -42,9 +42,9 @@ export class Chunk {
   readonly enqueuedTime: Date;
   readonly trace: ChunkTrace | undefined;
   /** Its last event's position, once it is sealed. */
-  end: Position | undefined;
+  end: Position | undefined = undefined;
   /** Its furthest event that a sink or a handler has seen, until it is finished. */
-  lastBegun: SourceEvent<unknown> | undefined;
+  lastBegun: SourceEvent<unknown> | undefined = undefined;
   /** Events after this one have been given back. */
   lastWanted: number = Number.POSITIVE_INFINITY;
   events: number = 0;
@@ -107,14 +107,14 @@ export class Tenure implements Share {
   /** Records that wait to begin an async step. */
   waitingAhead: number = 0;
   /** When it first could admit nothing, if it has admitted nothing since. */
-  blockedSince: number | undefined;
+  blockedSince: number | undefined = undefined;
   /** What its reader, or else the watchdog, last found. */
-  stall: Stall | undefined;
+  stall: Stall | undefined = undefined;
   stallReportedAt: number = 0;
   /** Whether its input may come to an end. */
   mayRunOut: boolean = false;
   /** The newest chunk that a sink or a handler has seen some of. */
-  furthest: Chunk | undefined;
+  furthest: Chunk | undefined = undefined;
   #state: 'open' | 'draining' | TenureEnd = 'open';
   readonly #ledger: Ledger<Position> = new Ledger();
   readonly #unfinished: Set<Chunk> = new Set();

@@ -12,7 +12,7 @@ export function countTraffic(
 ): void {
   if (records[0]?.value instanceof DeadLetter) return;
   const count = (isConfirmed: boolean): void => {
-    const bySource = bytesBySource(records.filter((each) => !each.isRejected && (isConfirmed || each.isSettled)));
+    const bySource = deliveredBytesBySource(records, isConfirmed);
     const recordBytes = [...bySource.values()].reduce((sum, bytes) => sum + bytes, 0);
     if (recordBytes === 0) return;
     const requests = job.publications.slice(counted.get(job) ?? 0);
@@ -30,13 +30,15 @@ export function countTraffic(
 /** How many of a job's requests its failed attempts have counted. */
 const counted: WeakMap<TracedJob, number> = new WeakMap();
 
-function bytesBySource(records: readonly Attempted[]): Map<Tally, number> {
+function deliveredBytesBySource(records: readonly Attempted[], isConfirmed: boolean): Map<Tally, number> {
   const sums: Map<Tally, number> = new Map();
   for (let at = 0; at < records.length; ) {
     const upstream = records[at]?.upstream;
     let bytes = 0;
-    for (let record = records[at]; record && record.upstream === upstream; record = records[++at]) bytes += record.size;
-    if (upstream) sums.set(upstream.tally, (sums.get(upstream.tally) ?? 0) + bytes);
+    for (let record = records[at]; record && record.upstream === upstream; record = records[++at]) {
+      if (!record.isRejected && (isConfirmed || record.isSettled)) bytes += record.size;
+    }
+    if (upstream && bytes > 0) sums.set(upstream.tally, (sums.get(upstream.tally) ?? 0) + bytes);
   }
   return sums;
 }

@@ -20,7 +20,7 @@ import { withDeadline } from '../../support/deadline.js';
 import { Turns } from '../../support/turns.js';
 import { createDialer, type Dialer } from './dialer.js';
 import type { HubReply, PartitionReply } from './hub-client.js';
-import { rheaOf, writePayloadsUncopied } from './internals.js';
+import { rheaOf, writeRaw } from './internals.js';
 import { type MessageListener, TransferReader } from './transfers.js';
 
 /** Our own signatures last an hour. */
@@ -133,6 +133,13 @@ export class HubConnection {
     this.#wire?.transfers.divert(link, listener);
   }
 
+  /** Only for a link that is attached. The payload is not copied, so it must stay as it is until the hub answers. */
+  readonly writeFrame = (head: Buffer, payload: Buffer): void => {
+    // Over WebSockets each write is a message, and the service is only known to take whole frames in those.
+    const parts = this.settings.webSockets ? [Buffer.concat([head, payload])] : [head, payload];
+    if (this.#wire) for (const part of parts) writeRaw(this.#wire.rhea, part);
+  };
+
   /** Bounds a wait for the hub. If nothing at all is heard in that time, the socket is taken for dead. */
   async inTime<T>(ask: () => Promise<T>, signal: AbortSignal = this.lost): Promise<T> {
     const readsBefore = this.#wire?.transfers.reads;
@@ -194,8 +201,6 @@ export class HubConnection {
     for (const name of ['error', 'protocol_error']) rhea.on(name, (error: unknown) => this.lose(error));
     rhea.on('connection_close', ({ error }: EventContext) => this.lose(error ?? closedError('the hub closed it')));
     await connection.open({ abortSignal: lost });
-    // Over WebSockets each write is a message, and the service is only known to take whole frames in those.
-    if (!settings.webSockets) writePayloadsUncopied(rhea);
     const linksTo = (node: string): RequestLinks => new RequestLinks(connection, node, lost, timeoutMs);
     const [tokens, management] = [linksTo(Constants.cbsEndpoint), linksTo(Constants.management)];
     this.#wire = { dialer, rhea, transfers: new TransferReader(rhea), tokens, management };

@@ -76,7 +76,7 @@ export class AmqpEvent implements HubEvent {
   readonly value: Payload;
   readonly byteLength: number;
   readonly sequenceNumber: number;
-  readonly defect: string | undefined;
+  readonly defect: string | undefined = undefined;
   readonly #partition: PartitionName;
   readonly #buffer: Buffer;
   #annotationsAt = ABSENT;
@@ -117,9 +117,13 @@ export class AmqpEvent implements HubEvent {
     return typeof offset === 'string' ? offset : '';
   }
 
-  get enqueuedTime(): Date {
+  get enqueuedMs(): number {
     const time = this.#annotation(ENQUEUED_TIME);
-    return time instanceof Date ? time : new Date(typeof time === 'number' ? time : 0);
+    return time instanceof Date || typeof time === 'number' ? Number(time) : 0;
+  }
+
+  get enqueuedTime(): Date {
+    return new Date(this.enqueuedMs);
   }
 
   get partitionKey(): string | undefined {

@@ -1,29 +1,52 @@
 // All that we know of the private members of rhea and rhea-promise. Both are pinned, and the tests run against them.
-import rhea, { type Connection, type Receiver, type Session } from 'rhea';
+import rhea, { type Connection, type Receiver, type Sender, type Session } from 'rhea';
 import type { Connection as PromiseConnection } from 'rhea-promise';
 
-const ACCEPTED: unknown = (rhea.message as unknown as { accepted(): { described(): unknown } }).accepted().described();
-
-interface Socket {
-  write(bytes: Buffer): void;
+interface Messages {
+  accepted(): { described(): unknown };
+  unwrap_outcome(state: unknown): { readonly constructor: { composite_type?: string }; readonly error?: unknown };
 }
 
 interface Transport {
-  pending: { readonly payload?: Buffer | undefined }[];
   /** Gives how many bytes it used. */
   read(chunk: Buffer): number;
-  write(socket: Socket): void;
+}
+
+interface DispositionFields {
+  readonly first: number;
+  readonly last?: number | null;
+  readonly settled?: boolean;
+  readonly state?: unknown;
 }
 
 interface LinkInternals {
   credit: number;
   delivery_count: number;
+  readonly local: { readonly handle: number };
   readonly session: {
-    readonly incoming: { next_transfer_id: number; update(delivery: object, settled: boolean, state: unknown): void };
+    readonly local: { readonly channel: number };
+    readonly incoming: {
+      next_transfer_id: number;
+      readonly max_transfer_id: number;
+      readonly window: number;
+      update(delivery: object, settled: boolean, state: unknown): void;
+    };
+    readonly outgoing: {
+      next_transfer_id: number;
+      window: number;
+      transfer_window(): number;
+      process(): void;
+      on_disposition(fields: DispositionFields): void;
+    };
   };
 }
 
-const inside = (link: Receiver): LinkInternals => link as unknown as LinkInternals;
+const messages = rhea.message as unknown as Messages;
+const ACCEPTED: unknown = messages.accepted().described();
+/** Those that end a delivery. */
+const OUTCOMES: readonly unknown[] = ['accepted', 'rejected', 'released', 'modified'];
+
+const inside = (link: Receiver | Sender): LinkInternals => link as unknown as LinkInternals;
 
 /** rhea-promise has no accessor for the connection that it wraps. */
 export function rheaOf(wrapper: PromiseConnection): Connection {
@@ -45,14 +68,17 @@ export function sessionOn(connection: Connection, remoteChannel: number): Sessio
   return connection.remote_channel_map[remoteChannel];
 }
 
-export function requestTurn(connection: Connection): void {
-  connection._register();
+/** Past rhea's encoder. It holds nothing back, so these bytes follow all that it has written. */
+export function writeRaw(connection: Connection, bytes: Buffer): void {
+  connection.socket.write(bytes);
 }
 
 // rhea writes these counts into its flow frames, so they are kept for the transfers that it does not see.
 
 export function countTransfer(link: Receiver): void {
-  inside(link).session.incoming.next_transfer_id++;
+  const { incoming } = inside(link).session;
+  // In its next turn rhea reopens a window that is half used.
+  if (incoming.max_transfer_id - ++incoming.next_transfer_id < incoming.window / 2) link.connection._register();
 }
 
 export function countDelivery(link: Receiver): void {
@@ -65,23 +91,50 @@ export function acceptDelivery(link: Receiver, id: unknown): void {
   inside(link).session.incoming.update({ id, link }, true, ACCEPTED);
 }
 
-/**
- * rhea clears a new buffer for each frame, and copies the payload into it. After this it encodes only the frame's head,
- * and the payload follows as it is. The socket is corked, so the same bytes leave in the same system call.
- */
-export function writePayloadsUncopied(connection: Connection): void {
-  const transport: Transport = connection.amqp_transport;
-  const write = transport.write.bind(transport);
-  transport.write = (socket) => {
-    for (const { payload, ...head } of transport.pending.splice(0)) {
-      transport.pending.push(head);
-      const writeWithPayload = (bytes: Buffer): void => {
-        // A frame starts with its size.
-        if (payload) bytes.writeUInt32BE(bytes.length + payload.length);
-        socket.write(bytes);
-        if (payload) socket.write(payload);
-      };
-      write({ write: writeWithPayload });
-    }
+/** The hub's last word on the deliveries from `first` through `last`. */
+export interface Disposition {
+  readonly first: number;
+  readonly last: number;
+  readonly outcome: string;
+  readonly error: unknown;
+}
+
+export interface SendingLink {
+  readonly channel: number;
+  readonly handle: number;
+  readonly maxFrameBytes: number;
+  /** Whether the link has credit, and its session has room for a frame. */
+  mayTransfer(): boolean;
+  countTransfer(hasMore: boolean): void;
+}
+
+/** For a link that is alone in its session. `onTurn` is called whenever it may have gained credit or room. */
+export function takeOverSends(
+  sender: Sender,
+  onTurn: () => void,
+  hear: (disposition: Disposition) => void,
+): SendingLink {
+  const link = inside(sender);
+  const { outgoing, local } = link.session;
+  outgoing.process = onTurn;
+  outgoing.on_disposition = ({ first, last, settled, state }) => {
+    const told = state ? messages.unwrap_outcome(state) : undefined;
+    const name = told?.constructor.composite_type;
+    const isFinal = OUTCOMES.includes(name);
+    if (isFinal || settled)
+      hear({ first, last: last ?? first, outcome: isFinal ? String(name) : 'settled', error: told?.error });
+  };
+  return {
+    channel: local.channel,
+    handle: link.local.handle,
+    maxFrameBytes: sender.connection.max_frame_size || Number.POSITIVE_INFINITY,
+    mayTransfer: () => link.credit > 0 && outgoing.transfer_window() > 0,
+    countTransfer(hasMore) {
+      outgoing.next_transfer_id++;
+      outgoing.window--;
+      if (hasMore) return;
+      link.credit--;
+      link.delivery_count++;
+    },
   };
 }

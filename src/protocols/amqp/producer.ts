@@ -1,7 +1,6 @@
 // Sends to a hub over one connection that all lanes share, with a link for each partition that is sent to by id.
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import type { Delivery, EventContext, Sender, Session } from 'rhea';
+import type { Sender, Session } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
 import { diagnose } from '../../azure/diagnosis/hub.js';
 import { RxhubError } from '../../support/errors.js';
@@ -10,13 +9,12 @@ import type { Producer } from '../producer.js';
 import { Attachment } from './attachment.js';
 import { AmqpBatch } from './batch.js';
 import { createConnector, type HubConnection } from './connection.js';
+import { Outbox } from './outbox.js';
 
 /** For a token or an attach, which may queue behind large sends. A send itself lasts until its signal aborts. */
 const TIMEOUT_MS = 60_000;
 /** The least that any tier takes, for a hub whose link names no limit. */
 const FALLBACK_MAX_BYTES = 262_144;
-/** Tells the service that the message is an envelope of events. */
-const BATCH_FORMAT = 0x80013700;
 const GIVEN_UP = 'The connection was replaced, because a send on it timed out or was given up.';
 
 type Work<R> = (connection: HubConnection) => Promise<R>;
@@ -31,7 +29,8 @@ export function createAmqpProducer(settings: Connection): Producer {
     let link = links.get(partitionId);
     if (link === undefined || link.attachment.ended.aborted) {
       const { eventHub } = settings;
-      link = new SendLink(connection, partitionId === undefined ? eventHub : `${eventHub}/Partitions/${partitionId}`);
+      const address = partitionId === undefined ? eventHub : `${eventHub}/Partitions/${partitionId}`;
+      link = new SendLink(connection, address, buffers);
       links.set(partitionId, link);
     }
     return link;
@@ -61,7 +60,7 @@ export function createAmqpProducer(settings: Connection): Producer {
     partitionIds: (signal) => attempt(signal, async (connection) => (await connection.askHub()).partitionIds),
     begin({ partitionId, partitionKey }, maxBytes) {
       const batch = new AmqpBatch(partitionKey, maxBytes);
-      const publish: Work<void> = (connection) => linkTo(connection, partitionId).send(batch, buffers);
+      const publish: Work<void> = (connection) => linkTo(connection, partitionId).send(batch);
       return Object.assign(batch, { send: (signal: AbortSignal) => attempt(signal, publish, partitionId) });
     },
     close: () => connector.close(),
@@ -71,56 +70,34 @@ export function createAmqpProducer(settings: Connection): Producer {
 /** Its sends fail when it ends, and no others do. */
 class SendLink {
   readonly attachment: Attachment<Sender>;
-  /** Each is called with the reason for a failure, or with none. */
-  readonly #unconfirmed = new Map<Delivery | undefined, (failure: unknown) => void>();
+  #outbox: Outbox | undefined;
 
-  constructor(connection: HubConnection, address: string) {
-    this.attachment = new Attachment(connection, address, (session) => this.#attach(session, address));
-    const { ended } = this.attachment;
-    ended.addEventListener('abort', () => {
-      for (const delivery of this.#unconfirmed.keys()) this.#settle(delivery, ended.reason);
-    });
+  constructor(
+    private readonly connection: HubConnection,
+    address: string,
+    private readonly buffers: BufferPool,
+  ) {
+    this.attachment = new Attachment(connection, address, (session) => attach(session, address));
   }
 
   async maxBytes(): Promise<number> {
     return Number((await this.attachment.opened).max_message_size) || FALLBACK_MAX_BYTES;
   }
 
-  /** The batch is written out only once the link has credit. */
-  async send(batch: AmqpBatch, buffers: BufferPool): Promise<void> {
-    const { opened, ended: signal } = this.attachment;
+  async send(batch: AmqpBatch): Promise<void> {
+    const { opened, ended } = this.attachment;
     const sender = await opened;
-    while (!signal.aborted && !sender.sendable()) await once(sender, 'sendable', { signal }).catch(() => {});
-    signal.throwIfAborted();
-    const buffer = buffers.take(batch.bytes);
-    const delivery = sender.send(batch.writeTo(buffer), undefined, BATCH_FORMAT);
-    const failure = await new Promise((settle) => this.#unconfirmed.set(delivery, settle));
-    if (failure !== undefined) throw failure;
-    // Only a confirmed send has been read to its end. The buffer of any other is never used again.
-    buffers.giveBack(buffer);
+    this.#outbox ??= new Outbox(sender, this.connection.writeFrame, this.buffers, ended);
+    await this.#outbox.send(batch);
   }
+}
 
-  /** The same attach as the SDK's, field for field. */
-  #attach(session: Session, address: string): Sender {
-    const sender = session.attach_sender({
-      name: address,
-      source: randomUUID(),
-      target: { address },
-      desired_capabilities: ['com.microsoft:georeplication'],
-    });
-    sender.on('accepted', ({ delivery }: EventContext) => this.#settle(delivery, undefined));
-    // rhea tells of an outcome before it tells of the settling, so the last of these is for a send that has none.
-    for (const outcome of ['rejected', 'released', 'settled']) {
-      sender.on(outcome, ({ delivery }: EventContext) => {
-        if (!this.#unconfirmed.has(delivery)) return;
-        this.#settle(delivery, delivery?.remote_state?.error ?? new Error(`the send was ${outcome}, and not accepted`));
-      });
-    }
-    return sender;
-  }
-
-  #settle(delivery: Delivery | undefined, failure: unknown): void {
-    this.#unconfirmed.get(delivery)?.(failure);
-    this.#unconfirmed.delete(delivery);
-  }
+/** The same attach as the SDK's, field for field. */
+function attach(session: Session, address: string): Sender {
+  return session.attach_sender({
+    name: address,
+    source: randomUUID(),
+    target: { address },
+    desired_capabilities: ['com.microsoft:georeplication'],
+  });
 }

@@ -2,17 +2,18 @@
 // relay's work, so transfers on our sessions are read here, and every other frame is passed on to rhea untouched.
 import type { Connection, Receiver, Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
-import { joinUnpooled } from './event.js';
-import { acceptDelivery, countDelivery, countTransfer, interceptReads, requestTurn, sessionOn } from './internals.js';
-import { codeAt, firstItem, isList, readValue, SMALL_ULONG, skipValue } from './value-reader.js';
+import { acceptDelivery, countDelivery, countTransfer, interceptReads, sessionOn } from './internals.js';
+import { codeAt, DESCRIBED, firstItem, isList, readValue, SMALL_ULONG, skipValue } from './value-reader.js';
 
 const SIZE_BYTES = 4;
 const HEADER_BYTES = 8;
+/** A descriptor, a type and a size. */
+const SECTION_HEAD_BYTES = 8;
 /** Above the largest event of any tier, which is 20 MB. */
 const MAX_MESSAGE_BYTES = 32 * 2 ** 20;
 const TRUE = 0x41;
 const BOOLEAN = 0x56;
-const TRANSFER = 0x14;
+export const TRANSFER: number = 0x14;
 const TRANSFER_NAME = 'amqp:transfer:list';
 /** Where the fields that matter stand in a transfer. */
 const DELIVERY_ID = 1;
@@ -41,6 +42,8 @@ export class TransferReader {
   /** The frame that the last read ended in, or only its size, if the read ended in that. */
   #partial: Buffer | undefined;
   #filled = 0;
+  /** One that has held a part of a large event. All but the last of such parts have one size. */
+  #spare: Buffer | undefined;
 
   constructor(private readonly connection: Connection) {
     this.#passOn = interceptReads(connection, (chunk) => this.#read(chunk));
@@ -55,8 +58,6 @@ export class TransferReader {
     this.reads++;
     for (let at = 0; at < chunk.length; )
       at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
-    // rhea's next turn reopens the session windows, and sends the dispositions that are due.
-    if (this.#heard.size > 0) requestTurn(this.connection);
     for (const assembler of this.#heard) assembler.readEnded(chunk);
     this.#heard.clear();
   }
@@ -68,7 +69,7 @@ export class TransferReader {
       return at + size;
     }
     // A frame that spans reads is copied once, into a buffer that its event can then keep.
-    this.#partial = Buffer.allocUnsafeSlow(size);
+    this.#partial = this.#bufferOf(size);
     this.#filled = 0;
     return at;
   }
@@ -78,28 +79,36 @@ export class TransferReader {
     this.#filled += copied;
     if (this.#filled < partial.length) return at + copied;
     if (partial.length === SIZE_BYTES) {
-      this.#partial = Buffer.allocUnsafeSlow(sizeAt(partial, 0));
+      this.#partial = this.#bufferOf(sizeAt(partial, 0));
       this.#partial.set(partial);
     } else {
       this.#partial = undefined;
-      this.#frame(partial, 0, partial.length);
+      if (this.#frame(partial, 0, partial.length) === 'part') this.#spare = partial;
     }
     return at + copied;
   }
 
-  #frame(buffer: Buffer, start: number, end: number): void {
+  #bufferOf(size: number): Buffer {
+    const spare = this.#spare;
+    if (spare?.length !== size) return Buffer.allocUnsafeSlow(size);
+    this.#spare = undefined;
+    return spare;
+  }
+
+  /** A `part` of an event is copied out at once, but a `whole` one may stay where it is. */
+  #frame(buffer: Buffer, start: number, end: number): 'part' | 'whole' {
     const session = sessionOn(this.connection, buffer.readUInt16BE(start + 6));
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
     if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
       this.#passOn(Buffer.from(buffer.subarray(start, end)));
-      return;
+      return 'whole';
     }
     const fields = skipValue(buffer, performative + 1);
     const payload = skipValue(buffer, fields);
     if (!isList(codeAt(buffer, fields)) || !(payload <= end)) throw new Error('A transfer is malformed.');
     this.#heard.add(assembler);
-    assembler.transfer(fields, new ByteSlice(buffer, payload, end));
+    return assembler.transfer(fields, new ByteSlice(buffer, payload, end)) ? 'part' : 'whole';
   }
 }
 
@@ -122,8 +131,9 @@ function isTrue(buffer: Buffer, at: number): boolean {
 /** Joins one link's transfers into messages. */
 class Assembler {
   #arrived: ByteSlice[] = [];
-  #parts: ByteSlice[] = [];
-  #partBytes = 0;
+  /** The message that is coming in several transfers, and how much of that buffer they have filled. */
+  #joined: Buffer | undefined;
+  #joinedBytes = 0;
   /** Only a delivery's first transfer need carry its id, and any of them may settle it. */
   #deliveryId: unknown;
   #isSettled = false;
@@ -133,8 +143,8 @@ class Assembler {
     private readonly listener: MessageListener,
   ) {}
 
-  /** The transfer's fields are the list at `list`, which ends where `payload` starts. */
-  transfer(list: number, payload: ByteSlice): void {
+  /** The transfer's fields are the list at `list`, which ends where `payload` starts. Returns whether more follow. */
+  transfer(list: number, payload: ByteSlice): boolean {
     const { buffer } = payload;
     let deliveryIdAt: number | undefined;
     let hasMore = false;
@@ -150,21 +160,29 @@ class Assembler {
     countTransfer(this.link);
     // The hub's next event would pass for the one withdrawn, and leave a gap. Reading again from the log cannot.
     if (isAborted) throw new Error('The hub withdrew an event half way through.');
-    if (hasMore) this.#keep(payload);
+    if (hasMore) this.#join(payload);
     else this.#finish(payload);
+    return hasMore;
   }
 
   readEnded(chunk: Buffer): void {
     const arrived = compact(this.#arrived, chunk);
     this.#arrived = [];
-    if (this.#parts.length > 0) this.#parts = compact(this.#parts, chunk);
     if (arrived.length > 0) this.listener(arrived);
   }
 
-  #keep(part: ByteSlice): void {
-    this.#parts.push(part);
-    this.#partBytes += part.byteLength;
-    if (this.#partBytes > MAX_MESSAGE_BYTES) throw new Error(`An event is over ${MAX_MESSAGE_BYTES} bytes long.`);
+  /** Returns the message so far. */
+  #join(part: ByteSlice): ByteSlice {
+    const bytes = this.#joinedBytes + part.byteLength;
+    if (bytes > MAX_MESSAGE_BYTES) throw new Error(`An event is over ${MAX_MESSAGE_BYTES} bytes long.`);
+    if (this.#joined === undefined || bytes > this.#joined.length) {
+      const guess = this.#joined ? 2 * bytes : Math.max(bytes, declaredBytes(part));
+      const larger = Buffer.allocUnsafeSlow(Math.min(guess, MAX_MESSAGE_BYTES));
+      this.#joined?.copy(larger, 0, 0, this.#joinedBytes);
+      this.#joined = larger;
+    }
+    this.#joinedBytes += part.buffer.copy(this.#joined, this.#joinedBytes, part.start, part.end);
+    return new ByteSlice(this.#joined, 0, bytes);
   }
 
   #finish(last: ByteSlice): void {
@@ -173,15 +191,20 @@ class Assembler {
     if (!this.#isSettled) acceptDelivery(this.link, this.#deliveryId);
     this.#deliveryId = undefined;
     this.#isSettled = false;
-    this.#arrived.push(this.#parts.length === 0 ? last : this.#join(last));
+    this.#arrived.push(this.#joined ? this.#join(last) : last);
+    this.#joined = undefined;
+    this.#joinedBytes = 0;
   }
+}
 
-  #join(last: ByteSlice): ByteSlice {
-    const whole = joinUnpooled([...this.#parts, last].map(({ bytes }) => bytes));
-    this.#parts = [];
-    this.#partBytes = 0;
-    return new ByteSlice(whole);
+/** Where the last section that begins in a message's first part says that it ends. Mostly that is the message's end. */
+function declaredBytes({ buffer, start, end }: ByteSlice): number {
+  let at = start;
+  while (at + SECTION_HEAD_BYTES <= end && buffer[at] === DESCRIBED && buffer[at + 1] === SMALL_ULONG) {
+    if (buffer[at + 3] === DESCRIBED) break;
+    at = skipValue(buffer, at + 3);
   }
+  return at - start;
 }
 
 /**
@@ -193,7 +216,8 @@ export function compact(messages: readonly ByteSlice[], lent?: Buffer): ByteSlic
   const compacted: ByteSlice[] = [];
   let runStart = 0;
   let runBytes = 0;
-  for (const [index, { buffer, byteLength }] of messages.entries()) {
+  for (let index = 0; index < messages.length; index++) {
+    const { buffer, byteLength } = messages[index] as ByteSlice;
     runBytes += byteLength;
     if (messages[index + 1]?.buffer === buffer && runBytes < MAX_RUN_BYTES) continue;
     const run = messages.slice(runStart, index + 1);

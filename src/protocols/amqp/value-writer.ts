@@ -42,6 +42,10 @@ export class AmqpWriter {
     return this.map(value as Properties);
   }
 
+  uint(value: number): this {
+    return this.#unsigned(value, 0x43, 0x52) ?? this.#fixed(0x70, (buffer, at) => buffer.writeUInt32BE(value, at));
+  }
+
   double(value: number): this {
     return this.#fixed(0x82, (buffer, at) => buffer.writeDoubleBE(value, at));
   }
@@ -83,8 +87,7 @@ export class AmqpWriter {
   #number(value: number): this {
     if (!Number.isSafeInteger(value)) return this.double(value);
     if (value >= 2 ** 32) return this.#wide(0x80, BigInt(value));
-    if (value > 0)
-      return this.#unsigned(value, 0x43, 0x52) ?? this.#fixed(0x70, (to, at) => to.writeUInt32BE(value, at));
+    if (value > 0) return this.uint(value);
     if (value >= -128) return this.#put(0x54).#put(value & 0xff);
     return value > LEAST_INT
       ? this.#fixed(0x71, (to, at) => to.writeInt32BE(value, at))
