@@ -41,6 +41,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
   late: number = 0;
   isOpen: boolean = true;
   readonly #byTimeline: Map<object, Runner<T, S>> = new Map();
+  #lastRunner: Runner<T, S> | undefined;
   #hasInputEnded: boolean = false;
 
   constructor(
@@ -70,7 +71,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
       if (earlier.timeline.run === timeline.run) continue;
       earlier.close();
       earlier.purge(() => true);
-      this.#byTimeline.delete(earlier.timeline);
+      this.#forget(earlier);
     }
     const runner = new Runner(this, timeline, level);
     this.#byTimeline.set(timeline, runner);
@@ -80,7 +81,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
   next(delivery: Delivery<T>): void {
     const record = this.joint.take(delivery);
     if (!record) return;
-    const runner = this.#byTimeline.get(record.tenure.line);
+    const runner = this.#runnerOn(record.tenure.line);
     if (runner && record.ticket && !runner.isClosed) runner.receive(record, record.ticket);
     else if (record.ticket && record.tenure.hasEnded) record.abandon();
     else throw this.#twoSources();
@@ -95,7 +96,7 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
     for (const runner of this.#byTimeline.values()) {
       runner.purge(isGone);
-      if (runner.isClosed) this.#byTimeline.delete(runner.timeline);
+      if (runner.isClosed) this.#forget(runner);
     }
   }
 
@@ -110,6 +111,16 @@ class Stateful<T, S> implements Stage<Delivery<T>>, Keeper, StatefulStep, Step<T
 
   rested(): void {
     if (this.#hasInputEnded && ![...this.#byTimeline.values()].some(({ hasWork }) => hasWork)) this.joint.complete();
+  }
+
+  #runnerOn(line: object): Runner<T, S> | undefined {
+    if (this.#lastRunner?.timeline !== line) this.#lastRunner = this.#byTimeline.get(line);
+    return this.#lastRunner;
+  }
+
+  #forget({ timeline }: Runner<T, S>): void {
+    this.#byTimeline.delete(timeline);
+    this.#lastRunner = undefined;
   }
 
   #twoSources(): RxhubError {

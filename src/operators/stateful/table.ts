@@ -134,7 +134,7 @@ export class Table {
 
   create(key: string): Actor {
     const id = this.#index.add(key);
-    this.#flags = withRoom(this.#flags, id);
+    if (id >= this.#flags.length) this.#flags = withRoom(this.#flags, id);
     this.#states[id] = undefined;
     this.#timers[id] = undefined;
     return { id, state: undefined };
@@ -162,7 +162,7 @@ export class Table {
     this.#states[id] = undefined;
     this.#timers[id] = undefined;
     this.#texts.delete(id);
-    this.#index.remove(id);
+    this.#index.remove(id, key);
   }
 
   load({ key, state = '', timers }: StoredActor): void {
