@@ -1,6 +1,6 @@
 // Each relay has a process and a pair of hubs of its own. The hubs, the load and the verifier are in another, and Kafka
 // in a third. Except in the cold workloads, rounds share a process, so the ranges leave out how starts differ.
-// Checkpoints are not verified. No heap is capped, so a peak is what the runtime chose to take.
+// Checkpoints are verified only over Kafka. No heap is capped, so a peak is what the runtime chose to take.
 import '../test/helpers/loopback-only.mjs';
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { availableParallelism, cpus, loadavg } from 'node:os';

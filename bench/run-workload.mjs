@@ -51,5 +51,5 @@ async function runHeat(heat, workload, options, onProgress) {
       contender.result.runs.push(await contender.measure(round));
     });
   }
-  await inTurn(heat, 'end', (contender) => contender.conclude());
+  await atOnce(heat, 'end', (contender) => contender.conclude());
 }

@@ -4,31 +4,29 @@ const RUN = { protocol: 'amqp', partitions: 4 };
 const SPLIT = { ...RUN, perMessage: 50, keys: 8 };
 const KAFKA = { protocol: 'kafka' };
 
+const FRANZ = { maxBatchSize: 10_000, fetchBytes: 4_000_000 };
+
 /** What there is to relay. `tuning` has, for each peer, the cheapest of the settings that were tried. */
 const INPUTS = {
   logs: {
     title: '1 KB logs',
     settings: { ...SPLIT, kind: 'logs', records: 100_000 },
-    tuning: {
-      go: { maxBatchSize: 100 },
-      js: { maxBatchSize: 25 },
-      franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 },
-    },
+    tuning: { go: { maxBatchSize: 50 }, js: { maxBatchSize: 25 }, franz: FRANZ },
   },
   'sign-ins': {
     title: '4 KB sign-ins',
     settings: { ...SPLIT, kind: 'sign-ins', records: 40_000 },
-    tuning: { go: { maxBatchSize: 100 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+    tuning: { go: { maxBatchSize: 15 }, franz: FRANZ },
   },
   audit: {
     title: 'Audit logs with JSON in strings',
     settings: { ...SPLIT, kind: 'audit', records: 40_000 },
-    tuning: { go: { maxBatchSize: 100 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+    tuning: { go: { maxBatchSize: 20 }, franz: FRANZ },
   },
   iot: {
     title: '150 B IoT events, not split',
-    settings: { ...RUN, kind: 'iot', records: 150_000 },
-    tuning: { go: { maxBatchSize: 1000 }, franz: { maxBatchSize: 50_000, fetchBytes: 2 ** 20 } },
+    settings: { ...RUN, kind: 'iot', records: 100_000 },
+    tuning: { go: { maxBatchSize: 1500 }, franz: { maxBatchSize: 50_000, fetchBytes: 1_000_000 } },
   },
 };
 const LOGS = INPUTS.logs.settings;
@@ -165,7 +163,7 @@ export const WORKLOADS = [
   relay('kafka-logs', 'logs', { franz: {}, kafkajs: SHORT }, OVER_KAFKA),
   relay('kafka-sign-ins', 'sign-ins', { franz: {} }, OVER_KAFKA),
   relay('kafka-audit', 'audit', { franz: {} }, OVER_KAFKA),
-  relay('kafka-iot', 'iot', { franz: {} }, OVER_KAFKA),
+  relay('kafka-iot', 'iot', { franz: {} }, { ...OVER_KAFKA, settings: { ...KAFKA, records: 400_000 } }),
   {
     name: 'windows',
     title: 'One-minute windows of 10,000 keys, Kafka over TLS',

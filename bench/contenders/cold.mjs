@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { basename, dirname } from 'node:path';
 import { Contender } from './steady.mjs';
 
@@ -14,7 +13,6 @@ export class ColdContender extends Contender {
 
   async measure(round) {
     if (round > 0) await this.call('rewind');
-    if (this.job.kafka) this.job.kafka.group = randomUUID();
     const { profile } = this;
     const startMs = performance.now();
     this.launch(profile && ['--cpu-prof', '--cpu-prof-dir', dirname(profile), '--cpu-prof-name', basename(profile)]);

@@ -85,6 +85,7 @@ export class Contender {
     await this.call('checkNoMore');
     if (this.settings.tracing) await this.#weighExports();
     await this.saveProfile();
+    await this.call('checkCommits');
     this.result.stderr = this.relay.stderr;
   }
 

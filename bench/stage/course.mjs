@@ -10,7 +10,7 @@ const LOADS = { traffic: Traffic, readings: Readings, 'timed-readings': TimedRea
  * One relay's input and output, and the runs that pass between them.
  *
  * A venue has `address` (what the relay connects to), `publish(messagesByPartition)`, `delivered()` (events, ever),
- * `take()` (an iterable of the output since the last call), `hubCpuUs()`, `pollMs` and `close()`.
+ * `take()` (an iterable of the output since the last call), `hubCpuUs()`, `pollMs`, `close()`, and `checkCommits()` if it keeps them.
  * A load has `unit`, `recordBytes`, `messages(range)`, `outputCount(range)` and `verify(range, events, isLabelled)`.
  */
 export class Course {

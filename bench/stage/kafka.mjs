@@ -1,8 +1,11 @@
 import { randomUUID } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { cpuUsOf } from '../../dist/cli/bench/harness/usage.js';
 import { startKafka } from '../../test/helpers/kafka.mjs';
 import { feed } from './kafka-feed.mjs';
 import { KafkaLog } from './kafka-log.mjs';
+
+const COMMIT_TIMEOUT_MS = 20_000;
 
 let starting;
 
@@ -32,6 +35,16 @@ export async function openKafka({ partitions, timestampType = 'LogAppendTime' })
     *take() {
       for (const log of logs) yield* log.take();
     },
+    checkCommits: () =>
+      broker.admin(async (admin) => {
+        const total = (partitions) => partitions.reduce((sum, { offset }) => sum + Math.max(0, offset), 0);
+        const end = total(await admin.fetchTopicOffsets(input));
+        for (const deadline = Date.now() + COMMIT_TIMEOUT_MS; Date.now() < deadline; await sleep(100)) {
+          const [{ partitions }] = await admin.fetchOffsets({ groupId: kafka.group, topics: [input] });
+          if (total(partitions) === end) return;
+        }
+        throw new Error('Its group did not commit all that was delivered.');
+      }),
     async close() {
       for (const log of logs) log.close();
       // Or the kernel would write their gigabytes to disk during the next workload.

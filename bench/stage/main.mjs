@@ -27,6 +27,7 @@ const calls = {
   inspect: (id) => courses.get(id).inspect(),
   forget: (id) => void [...courses.get(id).venue.take()],
   checkNoMore: (id) => courses.get(id).checkNoMore(),
+  checkCommits: (id) => courses.get(id).venue.checkCommits?.(),
   exportedBytes: (id) => collectors.get(id).bytes(),
   async close(id) {
     collectors.get(id)?.close();

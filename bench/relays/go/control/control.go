@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime/debug"
 	"syscall"
 	"time"
 )
@@ -21,6 +22,14 @@ type Job struct {
 	Kafka                                          struct {
 		Brokers []string
 		Group   string
+	}
+}
+
+// By default Go collects whenever its small heap has doubled. This lets it take about as much memory as rxhub does, and
+// saves up to a fifth of its CPU. GOGC=100 brings the default back.
+func init() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(400)
 	}
 }
 
