@@ -66,7 +66,7 @@ export const goVersionOf = (module) =>
  * compiler needs before the cost is steady.
  */
 export const PEERS = {
-  rxhub: { title: 'rxhub', prepare: (options) => onNode(options.pipeline ?? 'rxhub.mjs')(options), warmUps: 4 },
+  rxhub: { title: 'rxhub', prepare: (options) => onNode(options.pipeline ?? 'rxhub.mjs')(options), warmUps: 6 },
   go: { title: 'Go SDK', prepare: () => compileGo('eventhubs'), warmUps: 1 },
   franz: { title: 'franz-go', prepare: () => compileGo('franz'), warmUps: 1 },
   java: { title: 'Java SDK', prepare: () => compileJava('Relay'), warmUps: 6 },

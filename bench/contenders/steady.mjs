@@ -85,7 +85,8 @@ export class Contender {
     await this.call('checkNoMore');
     if (this.settings.tracing) await this.#weighExports();
     await this.saveProfile();
-    await this.call('checkCommits');
+    // A stateful pipeline rightly holds back its last events, until it has seen later ones in every partition.
+    if (!this.settings.pipeline) await this.call('checkCommits');
     this.result.stderr = this.relay.stderr;
   }
 

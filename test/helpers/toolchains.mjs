@@ -78,12 +78,11 @@ export async function goPrograms(module) {
   for (const name of (await readdir(module, { recursive: true })).sort()) {
     if (/\.(go|mod|sum)$/.test(name)) digest.update(name).update(await readFile(join(module, name)));
   }
-  return cached('go', [digest.digest('hex')], (target) => go(module, 'build', '-o', target, './...'));
+  // With `-trimpath`, checkouts share what they compile.
+  return cached('go', [digest.digest('hex')], (target) =>
+    run('go', ['build', '-trimpath', '-buildvcs=false', '-o', target, './...'], module, GO_SETTINGS),
+  );
 }
-
-/** Runs the `go` command in `module`. With `-trimpath`, checkouts share what they compile. */
-export const go = (module, command, ...args) =>
-  run('go', [command, '-trimpath', '-buildvcs=false', ...args], module, GO_SETTINGS);
 
 /** Resolves to conda-forge's build of this major version of Node. */
 export async function nodeFromConda(major) {
