@@ -7,6 +7,7 @@ import { isCloser, isOpener } from '../syntax.js';
 const MAX_MEMBERS = 100;
 /** Records keep their outline alive, so only neighbours share one. */
 const SHARED_MEMBERS = 4096;
+const USUAL_MEMBER_BYTES = 16;
 const LAST_ASCII = 0x7f;
 
 /** Recognises the usual piece of a file: one JSON object or array in UTF-8. If it is compact, no step scans it again. */
@@ -35,7 +36,9 @@ export class RecordFinder {
     if (buffer !== this.#buffer) this.#isText = isUtf8(withoutCutCharacters(buffer));
     else if (this.#scanner && this.#scanner.outlined < SHARED_MEMBERS) return this.#scanner;
     this.#buffer = buffer;
-    this.#scanner = new Scanner(buffer, buffer.length, 'strict', SHARED_MEMBERS + MAX_MEMBERS + 1);
+    const most = SHARED_MEMBERS + MAX_MEMBERS + 1;
+    const likely = Math.ceil(buffer.length / USUAL_MEMBER_BYTES);
+    this.#scanner = new Scanner(buffer, buffer.length, 'strict', most, Math.min(most, likely));
     return this.#scanner;
   }
 }

@@ -9,16 +9,18 @@ import { Turns } from '../../support/turns.js';
 export function oneAtATime(
   write: (records: readonly Delivery<unknown>[]) => Promise<void>,
 ): Required<Pick<Sink, 'send' | 'laneOf'>> {
-  const writtenLate = new WeakSet<Delivery<unknown>>();
+  let writtenLate: WeakSet<Delivery<unknown>> | undefined;
   const turns = new Turns();
   return {
     laneOf: () => '',
     send(batch: Batch<unknown>, { signal }: SendContext): Promise<void> {
       return turns.take(async () => {
         signal.throwIfAborted();
-        const records = batch.records.filter((record) => !writtenLate.has(record));
+        const records = writtenLate ? batch.records.filter((record) => !writtenLate?.has(record)) : batch.records;
         await write(records);
-        if (signal.aborted) for (const record of records) writtenLate.add(record);
+        if (!signal.aborted) return;
+        writtenLate ??= new WeakSet();
+        for (const record of records) writtenLate.add(record);
       });
     },
   };
