@@ -10,9 +10,9 @@ import { defineConfig } from 'rolldown';
  */
 const TIERS = [
   { base: /^cli\/main$/ },
-  { core: /^(sources\/create|operators\/(split-records|group-by-key|batch-window|send-batches))$/ },
+  { core: /^(sources\/create|operators\/(split-records|(map|filter)-value|group-by-key|batch-window|send-batches))$/ },
   {
-    files: /^cli\/split$/,
+    files: /^(cli\/split|records\/event-formats)$/,
     hubs: /^(sources\/from-event-hubs|sinks\/event-hubs\/to-event-hubs)$/,
     amqp: /^protocols\/amqp\/(client|producer)$/,
     kafka: /^protocols\/kafka\/(transport|producer)$/,

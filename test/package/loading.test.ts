@@ -51,6 +51,12 @@ describe('what is loaded', () => {
     expect(files).toBeLessThan(110);
   });
 
+  test.each(['hub', 'send', 'tail', 'lag', 'replay'])('by %s, which reads no config', async (command) => {
+    const { packages, packs } = await loadedBy(start(['dist/app.js', command, '--help']));
+    expect(packages).toEqual(coreAnd(['commander'], []).packages);
+    expect(packs).not.toContain('config');
+  });
+
   test.each(["require('rxhub')", "import('rxhub')"])('by %s', async (code) => {
     const { files, ...loaded } = await loadedBy(start(['--eval', code]));
     expect(loaded).toEqual(coreAnd([], []));

@@ -119,7 +119,7 @@ export const splitLimitsSchema = z.strictObject({
   maxRecordsPerEvent: positiveInteger.default(500_000),
 });
 
-export const DEFAULT_LIMITS: Required<SplitLimits> = splitLimitsSchema.parse({});
+export const DEFAULT_LIMITS: Required<SplitLimits> = splitLimitsSchema.parse({}, { jitless: true });
 
 const text = z.string().min(1);
 const when = conditionSchema.optional();
