@@ -102,7 +102,7 @@ const table = (delimiter) => ({
 });
 
 /** The library turns a decimal into a float that is a little off. */
-const roundFloats = (_name, value) => (typeof value === 'number' ? Number(value.toPrecision(14)) : value);
+const roundFloats = (_name, value) => (value instanceof Number ? Number((+value).toPrecision(14)) : value);
 
 const WRITES = {
   'as-read': { usual: BOTH },
