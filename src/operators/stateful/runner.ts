@@ -67,7 +67,7 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#line = new Line(joint.name, level, timeline.delaysMs[level] as number, behaviour.kind === 'timeWindow');
     this.#actors = new Actors(behaviour, joint.name, timeline, this.#line, { ended: this.#work, fail: this.#fail });
     this.#outlet = new Outlet(behaviour, timeline, level, joint, () => step.countLate());
-    this.#slice = new TimeSlice(timeline.run.clock, () => this.#isOutOfTime && this.#work(), SLICE_MS);
+    this.#slice = new TimeSlice(timeline.run.clock, () => this.#isOutOfTime && this.#goOn(), SLICE_MS);
   }
 
   get size(): StepState['size'] {
@@ -172,7 +172,8 @@ export class Runner<T, S> implements StepState, WorkQueue {
   fullness(): number {
     const { areAsync, concurrency, waitingCount } = this.#actors;
     const { length } = this.#line.entries;
-    if (!areAsync) return length;
+    // What is admitted while the processor is the limit only waits, and grows old on the heap.
+    if (!areAsync || this.#isOutOfTime) return length;
     const allowance = Math.max(1, this.#pace.allowance / 2);
     // One key's calls wait for each other, however many slots are free.
     return Math.floor(Math.max(length / Math.max(concurrency, allowance), waitingCount / allowance));
@@ -226,10 +227,11 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#isWorking = true;
     this.busySince ??= this.timeline.run.clock.now();
     try {
+      let hasTime = this.#hasTime();
       let steps = 0;
-      while (this.#hasTime() && this.#takeStep()) steps++;
+      for (; hasTime && this.#takeStep(); steps++) hasTime = this.#hasTime();
       if (steps > 0 && !this.#actors.areAsync) this.#moved(false);
-      while (this.#hasTime() && this.#actors.runAhead());
+      while (hasTime && this.hasWork && this.#actors.runAhead()) hasTime = this.#hasTime();
     } catch (error) {
       this.#fail(this.#named(error));
     }
@@ -242,6 +244,12 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.timeline.settings.wake();
     this.step.rested();
   };
+
+  #goOn(): void {
+    this.#isOutOfTime = false;
+    this.#work();
+    this.timeline.run.budget.wake();
+  }
 
   #hasTime(): boolean {
     this.#isOutOfTime = this.hasWork && !this.#slice.hasTimeLeft() && !this.#isPressed;
