@@ -107,6 +107,7 @@ export class Run<T> extends Actor<State, Message> implements Upstream {
   states: States | undefined = undefined;
   askedDrain: 'pending' | 'done' | undefined = undefined;
   end: PipeEnd | undefined = undefined;
+  isUnseen: boolean = false;
   /** Once it has completed early, this is all that it hears of a `retry()` after an operator's error. */
   hasSuccessor: boolean = false;
   /** Set once nobody listens. It still delivers what it has accepted, and settles this in place of its subscriber. */

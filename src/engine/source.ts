@@ -9,6 +9,7 @@ import { pipeWithEnd } from './piped.js';
 import { Run, type Shared, type SourceSpec } from './run.js';
 import { type Health, healthOf, type Snapshot, type SourceState, Tally } from './status.js';
 import type { Delivery } from './tracking/delivery.js';
+import { discreetSource } from './unseen.js';
 
 /** An Observable of records that can also say how it is doing. Each subscription is a run of its own. */
 export interface Source<T> extends Observable<Delivery<T>> {
@@ -101,7 +102,7 @@ export function createSource<T>(spec: SourceSpec<T>): Source<T> {
 
   const members = { events: events.asObservable(), snapshot, health, state: stateOf };
   const source: Source<T> = Object.assign(records, members, pipeWithEnd(records));
-  return source;
+  return discreetSource(source);
 }
 
 function problemsOf({ watchdog, states }: Run<unknown>): string[] {

@@ -28,6 +28,8 @@ export interface Upstream {
   readonly queues: Set<QueueStatus>;
   /** Of its pipe. Steps are met from the top down, so the lowest that sets this wins. */
   end: PipeEnd | undefined;
+  /** No code but ours sees its records, unless they are rejected. */
+  isUnseen: boolean;
   report(event: LifecycleEvent): void;
   flush(reason: FlushReason): void;
   /** Has the keepers abandon the records that are lost. */

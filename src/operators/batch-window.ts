@@ -5,6 +5,7 @@ import { defaultLane } from '../engine/sending/sink.js';
 import type { Batch, BatchLimits, Delivery } from '../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
 import type { Chunk } from '../engine/tracking/tenure.js';
+import { discreetStep } from '../engine/unseen.js';
 import type { Keeper } from '../engine/upstream.js';
 import type { Timer } from '../support/clock.js';
 import { delayMs, parseOptions, positiveInteger, type Shape } from '../support/options.js';
@@ -36,7 +37,7 @@ export const batchWindowSchema: z.ZodType<BatchWindowOptions> = z.strictObject(b
 export function batchWindow<T>(options: BatchWindowOptions = {}): Operator<Delivery<T>, Batch<T>> {
   const checked = parseOptions('batchWindow', batchWindowSchema, options);
   const { maxEvents = DEFAULT_LIMITS.maxEvents, maxBytes = DEFAULT_LIMITS.maxBytes, lingerMs = 100 } = checked;
-  return stage('batchWindow', (joint) => new Windows({ maxEvents, maxBytes }, lingerMs, joint));
+  return discreetStep(stage('batchWindow', (joint) => new Windows({ maxEvents, maxBytes }, lingerMs, joint)));
 }
 
 interface Window<T> {

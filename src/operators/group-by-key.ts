@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { refusePending } from '../engine/callbacks.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
+import { discreetStep } from '../engine/unseen.js';
 import { KnownKeys } from '../records/known-keys.js';
 import { compilePath, keyAt, keySpelled, type Path, sliceAt } from '../records/path.js';
 import { ByteSlice } from '../support/byte-slice.js';
@@ -20,7 +21,8 @@ export type KeySelector<T> = string | ((value: T, delivery: Delivery<T>) => OrRe
  */
 export function groupByKey<T>(selector: KeySelector<T>): RecordOperator<T> {
   parseOptions('groupByKey', z.union([z.string(), callback()], 'expected a path or a function'), selector);
-  if (typeof selector === 'string') return keyedBy<T>(readerOf(compilePath(selector)), doubtAbout(selector));
+  if (typeof selector === 'string')
+    return discreetStep(keyedBy<T>(readerOf(compilePath(selector)), doubtAbout(selector)));
   return keyedBy((value, record) => keepingWhole(refusePending('groupByKey', selector(value, record) as KeyValue)));
 }
 

@@ -5,6 +5,7 @@ import { dispatchShape } from '../engine/sending/lanes.js';
 import { type Receipt, Sender, type SendOptions } from '../engine/sending/sender.js';
 import { discarding, nameOf, type Sink, sinkSchema } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
+import { staysUnseen } from '../engine/unseen.js';
 import { currentHost, replaceable, waitsOut } from '../support/host.js';
 import { parseOptions, type Shape } from '../support/options.js';
 import { type Joint, type Operator, type Stage, stage } from './stage.js';
@@ -22,7 +23,7 @@ export function sendBatches<T>(sink: Sink<T>, options: SendOptions = {}): Operat
   parseOptions('sendBatches', sinkSchema(), sink);
   const target = replaceable('sink', identity, sink);
   const checked = parseOptions('sendBatches', schema, options);
-  const start = (joint: Joint<Receipt>): Stage<Delivery<T> | Batch<T>> => {
+  const start = (joint: Joint<Receipt>, isUnseen: boolean): Stage<Delivery<T> | Batch<T>> => {
     const sender = new Sender(currentHost()?.dryRun ? discarding(sink) : target, checked, joint, {
       name: joint.name,
       waitsOut,
@@ -33,12 +34,17 @@ export function sendBatches<T>(sink: Sink<T>, options: SendOptions = {}): Operat
       keeper: sender,
       next(input) {
         const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
-        sender.tell({ type: 'send', records: joint.takeAll(input), limits });
+        const records = joint.takeAll(input);
+        if (isUnseen && records[0]) records[0].upstream.isUnseen = true;
+        sender.tell({ type: 'send', records, limits });
       },
       complete: () => sender.tell({ type: 'finish' }),
       // After an abort or an error nobody is left to hear of a failure to close.
       close: () => void sender.stop().catch(() => {}),
     };
   };
-  return stage(nameOf(sink), start, { isLast: true });
+  return (source) =>
+    stage<Delivery<T> | Batch<T>, Receipt>(nameOf(sink), (joint) => start(joint, staysUnseen(source, target)), {
+      isLast: true,
+    })(source);
 }

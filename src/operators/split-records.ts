@@ -1,4 +1,5 @@
 import { isObservable, map, type Observable, throwIfEmpty } from 'rxjs';
+import { discreetStep } from '../engine/unseen.js';
 import type { Payload } from '../records/payload.js';
 import type { Limits } from '../records/split/pieces.js';
 import { type RuleSets, type SplitLimits, splitLimitsSchema } from '../records/split/rules.js';
@@ -26,7 +27,7 @@ export function splitRecords(
   const checked = parseOptions('splitRecords', splitLimitsSchema, limits);
   if (isObservable(ruleSets)) return splitByLatest(ruleSets.pipe(map((sets) => new Splitter(sets))), checked);
   const splitter = new Splitter(ruleSets);
-  return splitBy(() => splitter, checked);
+  return discreetStep(splitBy(() => splitter, checked));
 }
 
 function splitByLatest(splitters: Observable<Splitter>, limits: Limits): RecordOperator<unknown, Payload> {

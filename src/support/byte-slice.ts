@@ -29,3 +29,23 @@ export class ByteSlice {
     return other instanceof ByteSlice && other.byteLength === this.byteLength && other.bytes.equals(this.bytes);
   }
 }
+
+/** Decoding in JavaScript beats a call into the runtime up to here. */
+const SHORT_BYTES = 24;
+/** One for each length, since `fromCharCode` takes a whole array. */
+const codes: readonly number[][] = Array.from({ length: SHORT_BYTES + 1 }, (_, length) =>
+  Array.from({ length }, () => 0),
+);
+
+/** As `toString`, and quicker for the short ASCII that most keys and values are. */
+export function utf8Of(buffer: Buffer, start: number, end: number): string {
+  const short = codes[end - start];
+  if (short === undefined) return buffer.toString('utf8', start, end);
+  let bits = 0;
+  for (let index = 0; index < short.length; index++) {
+    const byte = buffer[start + index] as number;
+    short[index] = byte;
+    bits |= byte;
+  }
+  return bits < 0x80 ? String.fromCharCode(...short) : buffer.toString('utf8', start, end);
+}

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { BufferPool } from '../../src/protocols/buffer-pool.js';
+import { Block, BufferPool } from '../../src/protocols/buffer-pool.js';
 
 test('lends a buffer again only after it was given back, and only where it fits', () => {
   const pool = new BufferPool();
@@ -15,5 +15,14 @@ test('keeps at most 16 MiB idle', () => {
   const takeMany = () => Array.from({ length: 20 }, () => pool.take(2 ** 20));
   const lent = takeMany();
   for (const buffer of lent) pool.giveBack(buffer);
-  expect(takeMany().filter((buffer) => lent.includes(buffer)).length).toBe(16);
+  expect(takeMany().filter((buffer) => lent.includes(buffer)).length).toBe(Math.floor(2 ** 24 / lent[0].length));
+});
+
+test('a block is used again only once its last holder has released it, and only by one who fills most of it', () => {
+  const block = new Block(100_000).hold();
+  const isReused = (bytes) => new Block(bytes).buffer === block.buffer;
+  block.release();
+  expect(isReused(100_000)).toBe(false);
+  block.release();
+  expect([isReused(90_000), isReused(100_000), isReused(100_000)]).toEqual([false, true, false]);
 });

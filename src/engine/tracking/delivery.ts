@@ -40,6 +40,11 @@ export interface Holder {
   release(outcome: Outcome): void;
 }
 
+/** The buffer that some events came in. Each has a hold on it, to release only if nobody can read that event again. */
+export interface Recyclable {
+  release(): void;
+}
+
 /** What a source reads. Any member but `value` and `byteLength` may be a getter that decodes on first use. */
 export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
   readonly value: T;
@@ -53,6 +58,7 @@ export interface SourceEvent<T> extends Omit<Origin, 'index' | 'id'> {
   readonly timer?: string | undefined;
   /** Set if someone waits to hear what becomes of it. */
   readonly holder?: Holder | undefined;
+  readonly block?: Recyclable | undefined;
   /** Those of its system properties that the sender set, where they cost less to decode than all. */
   readonly senderProperties?: Properties;
 }

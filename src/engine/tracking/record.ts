@@ -277,6 +277,7 @@ export class TrackedRecord<T> implements Parcel<T> {
     const by = blame?.by ?? (this.#state === 'offered' ? 'subscriber' : this.step);
     const { event, original } = this;
     if (!this.isLost) this.chunk.begun(event);
+    this.chunk.hasRejects = true;
     this.#enter('rejected');
     this.#count();
     const settle = (outcome: Outcome): void => this.#release(outcome);

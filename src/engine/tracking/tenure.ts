@@ -4,7 +4,7 @@ import type { StallCause } from '../lifecycle.js';
 import type { ChunkTrace } from '../probe.js';
 import type { PartitionSnapshot, PartitionState } from '../status.js';
 import type { Upstream, WorkQueue } from '../upstream.js';
-import { type Outcome, type Position, positionOf, type SourceEvent } from './delivery.js';
+import { type Outcome, type Position, positionOf, type Recyclable, type SourceEvent } from './delivery.js';
 import { Ledger, type LedgerEntry } from './ledger.js';
 
 /** What a chunk costs besides its events: itself, and its entry in the ledger. */
@@ -55,9 +55,13 @@ export class Chunk {
   /** Its records that are settled, and those of them that were rejected. */
   settled: number = 0;
   rejected: number = 0;
+  /** A dead letter, or someone who hears of one, may keep its bytes. */
+  hasRejects: boolean = false;
   /** Its live records, and one more until it is sealed. */
   #holds: number = 1;
   #bytes: number = 0;
+  /** Those of its events, with one hold on each. */
+  readonly #blocks: Recyclable[] = [];
 
   constructor(
     readonly tenure: Tenure,
@@ -78,6 +82,16 @@ export class Chunk {
     this.tenure.charge(bytes);
   }
 
+  add(event: SourceEvent<unknown>): void {
+    const { block, byteLength } = event;
+    this.retain(byteLength);
+    this.trace?.admitted(event);
+    this.events++;
+    if (block === undefined) return;
+    if (block === this.#blocks.at(-1)) block.release();
+    else this.#blocks.push(block);
+  }
+
   begun(event: SourceEvent<unknown>): void {
     if (event === this.lastBegun || event.sequenceNumber < (this.lastBegun?.sequenceNumber ?? -1)) return;
     this.lastBegun = event;
@@ -93,6 +107,8 @@ export class Chunk {
     this.lastBegun = undefined;
     this.tenure.charge(-this.#bytes);
     this.tenure.finish(this);
+    const blocks = this.#blocks.splice(0);
+    if (this.tenure.upstream.isUnseen && !this.hasRejects) for (const block of blocks) block.release();
   }
 }
 
@@ -197,9 +213,7 @@ export class Tenure implements Share {
   /** Adds the event to the newest chunk, which nothing can finish until `seal`. */
   add(event: SourceEvent<unknown>): Chunk {
     const chunk = this.#unsealed ?? this.#beginChunk(event);
-    chunk.retain(event.byteLength);
-    chunk.trace?.admitted(event);
-    chunk.events++;
+    chunk.add(event);
     this.#last = event;
     this.#events++;
     this.blockedSince = undefined;

@@ -2,14 +2,13 @@
 import { randomUUID } from 'node:crypto';
 import rhea, { type ReceiverOptions, type Receiver as RheaReceiver } from 'rhea';
 import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../engine/reading/transport.js';
-import type { ByteSlice } from '../../support/byte-slice.js';
 import { systemClock, type Timer } from '../../support/clock.js';
 import { Attachment } from './attachment.js';
 import { createConnector, type HubConnection } from './connection.js';
 import { Credit } from './credit.js';
 import { AmqpEvent, ENQUEUED_TIME, OFFSET, type PartitionName, SEQUENCE_NUMBER } from './event.js';
 import { type AmqpClientOptions, DEFAULT_TIMEOUT_MS, diagnoseRead, hubClientOver } from './hub-client.js';
-import { compact } from './transfers.js';
+import { compact, type Message } from './transfers.js';
 
 const SELECTOR_FILTER = 0x468c00000004;
 
@@ -30,7 +29,7 @@ class PartitionLink implements Receiver {
   readonly #credit = new Credit();
   readonly #attachment: Attachment<RheaReceiver>;
   #link: RheaReceiver | undefined;
-  #waiting: ByteSlice[] = [];
+  #waiting: Message[] = [];
   #waitingBytes = 0;
   #waitTimer: Timer | undefined;
   #lastSequenceNumber: number;
@@ -69,7 +68,7 @@ class PartitionLink implements Receiver {
     return this.#attachment.detach();
   }
 
-  #arrived(messages: readonly ByteSlice[]): void {
+  #arrived(messages: readonly Message[]): void {
     if (this.#attachment.ended.aborted) return;
     let bytes = 0;
     for (const message of messages) {
@@ -106,8 +105,8 @@ class PartitionLink implements Receiver {
     }
   }
 
-  #decode({ buffer, start, end }: ByteSlice): HubEvent {
-    const event = new AmqpEvent(this.#partition, buffer, start, end, this.#lastSequenceNumber + 1);
+  #decode({ buffer, start, end, block }: Message): HubEvent {
+    const event = new AmqpEvent(this.#partition, buffer, start, end, this.#lastSequenceNumber + 1, block);
     this.#lastSequenceNumber = event.sequenceNumber;
     return event;
   }

@@ -3,6 +3,7 @@ import { NULL_BODY, Payload } from '../../records/payload.js';
 import { messageOf } from '../../support/errors.js';
 import type { Properties } from '../../support/properties.js';
 import { encodingsOf, KAFKA_KEY, NO_PROPERTIES, PARTITION_KEY, withEncodings } from '../../support/properties.js';
+import type { Block } from '../buffer-pool.js';
 import {
   checkValue,
   codeAt,
@@ -88,7 +89,14 @@ export class AmqpEvent implements HubEvent {
   #systemProperties: Properties | undefined;
 
   /** `expected` stands in for a sequence number that cannot be read. */
-  constructor(partition: PartitionName, buffer: Buffer, start: number, end: number, expected: number) {
+  constructor(
+    partition: PartitionName,
+    buffer: Buffer,
+    start: number,
+    end: number,
+    expected: number,
+    readonly block: Block | undefined = undefined,
+  ) {
     this.#partition = partition;
     this.#buffer = buffer;
     try {

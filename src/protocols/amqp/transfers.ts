@@ -2,6 +2,8 @@
 // relay's work, so transfers on our sessions are read here, and every other frame is passed on to rhea untouched.
 import type { Connection, Receiver, Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
+import { Block, FULL_ENOUGH } from '../buffer-pool.js';
+import { ByteWriter } from '../byte-writer.js';
 import { acceptDelivery, countDelivery, countTransfer, interceptReads, sessionOn } from './internals.js';
 import { codeAt, DESCRIBED, firstItem, isList, readValue, SMALL_ULONG, skipValue } from './value-reader.js';
 
@@ -21,13 +23,23 @@ const SETTLED = 4;
 const MORE = 5;
 const ABORTED = 9;
 
-/** Messages may stay in a buffer of which they fill this much. The rest of it is kept alive, and is not charged. */
-const FULL_ENOUGH = 7 / 8;
 /** Any one of the messages that share a buffer keeps all of it alive. */
 const MAX_RUN_BYTES = 64 * 1024;
 
-/** Is given the whole messages that one socket read has brought, still encoded. */
-export type MessageListener = (messages: readonly ByteSlice[]) => void;
+/** Encoded. It has a hold on its block, and no block while it is in the socket's buffer. */
+export class Message extends ByteSlice {
+  constructor(
+    buffer: Buffer,
+    start: number,
+    end: number,
+    readonly block: Block | undefined,
+  ) {
+    super(buffer, start, end);
+  }
+}
+
+/** Is given the whole messages that one socket read has brought. */
+export type MessageListener = (messages: readonly Message[]) => void;
 
 /**
  * Cuts what an open connection reads into frames. It keeps no view of a chunk, so the socket may read into the same
@@ -39,11 +51,10 @@ export class TransferReader {
   readonly #passOn: (frame: Buffer) => void;
   readonly #assemblers = new WeakMap<Session, Assembler>();
   readonly #heard = new Set<Assembler>();
-  /** The frame that the last read ended in, or only its size, if the read ended in that. */
-  #partial: Buffer | undefined;
+  /** For the frame that the last read ended in, or only for its size, if the read ended in that. */
+  #partial: Block | undefined;
+  #wanted = 0;
   #filled = 0;
-  /** One that has held a part of a large event. All but the last of such parts have one size. */
-  #spare: Buffer | undefined;
 
   constructor(private readonly connection: Connection) {
     this.#passOn = interceptReads(connection, (chunk) => this.#read(chunk));
@@ -58,57 +69,55 @@ export class TransferReader {
     this.reads++;
     for (let at = 0; at < chunk.length; )
       at = this.#partial ? this.#fill(this.#partial, chunk, at) : this.#cut(chunk, at);
-    for (const assembler of this.#heard) assembler.readEnded(chunk);
+    for (const assembler of this.#heard) assembler.readEnded();
     this.#heard.clear();
   }
 
   #cut(chunk: Buffer, at: number): number {
     const size = at + SIZE_BYTES <= chunk.length ? sizeAt(chunk, at) : SIZE_BYTES;
     if (at + size <= chunk.length) {
-      this.#frame(chunk, at, at + size);
+      this.#frame(chunk, at, at + size, undefined);
       return at + size;
     }
-    // A frame that spans reads is copied once, into a buffer that its event can then keep.
-    this.#partial = this.#bufferOf(size);
+    // A frame that spans reads is copied once, into a block that its event can then keep.
+    this.#expect(size);
     this.#filled = 0;
     return at;
   }
 
-  #fill(partial: Buffer, chunk: Buffer, at: number): number {
-    const copied = chunk.copy(partial, this.#filled, at);
+  #expect(bytes: number): Block {
+    this.#wanted = bytes;
+    this.#partial = new Block(bytes);
+    return this.#partial;
+  }
+
+  #fill(partial: Block, chunk: Buffer, at: number): number {
+    const { buffer } = partial;
+    const copied = chunk.copy(buffer, this.#filled, at, Math.min(chunk.length, at + this.#wanted - this.#filled));
     this.#filled += copied;
-    if (this.#filled < partial.length) return at + copied;
-    if (partial.length === SIZE_BYTES) {
-      this.#partial = this.#bufferOf(sizeAt(partial, 0));
-      this.#partial.set(partial);
-    } else {
+    if (this.#filled < this.#wanted) return at + copied;
+    if (this.#wanted === SIZE_BYTES) this.#expect(sizeAt(buffer, 0)).buffer.set(buffer);
+    else {
       this.#partial = undefined;
-      if (this.#frame(partial, 0, partial.length) === 'part') this.#spare = partial;
+      this.#frame(buffer, 0, this.#wanted, partial);
+      partial.release();
     }
     return at + copied;
   }
 
-  #bufferOf(size: number): Buffer {
-    const spare = this.#spare;
-    if (spare?.length !== size) return Buffer.allocUnsafeSlow(size);
-    this.#spare = undefined;
-    return spare;
-  }
-
-  /** A `part` of an event is copied out at once, but a `whole` one may stay where it is. */
-  #frame(buffer: Buffer, start: number, end: number): 'part' | 'whole' {
+  #frame(buffer: Buffer, start: number, end: number, block: Block | undefined): void {
     const session = sessionOn(this.connection, buffer.readUInt16BE(start + 6));
     const assembler = session && this.#assemblers.get(session);
     const performative = start + 4 * codeAt(buffer, start + 4);
     if (assembler === undefined || performative >= end || !isTransfer(buffer, performative + 1)) {
       this.#passOn(Buffer.from(buffer.subarray(start, end)));
-      return 'whole';
+      return;
     }
     const fields = skipValue(buffer, performative + 1);
     const payload = skipValue(buffer, fields);
     if (!isList(codeAt(buffer, fields)) || !(payload <= end)) throw new Error('A transfer is malformed.');
     this.#heard.add(assembler);
-    return assembler.transfer(fields, new ByteSlice(buffer, payload, end)) ? 'part' : 'whole';
+    assembler.transfer(fields, new Message(buffer, payload, end, block?.hold()));
   }
 }
 
@@ -130,9 +139,9 @@ function isTrue(buffer: Buffer, at: number): boolean {
 
 /** Joins one link's transfers into messages. */
 class Assembler {
-  #arrived: ByteSlice[] = [];
-  /** The message that is coming in several transfers, and how much of that buffer they have filled. */
-  #joined: Buffer | undefined;
+  #arrived: Message[] = [];
+  /** The message that is coming in several transfers, and how much of that block they have filled. */
+  #joined: Block | undefined;
   #joinedBytes = 0;
   /** Only a delivery's first transfer need carry its id, and any of them may settle it. */
   #deliveryId: unknown;
@@ -143,8 +152,8 @@ class Assembler {
     private readonly listener: MessageListener,
   ) {}
 
-  /** The transfer's fields are the list at `list`, which ends where `payload` starts. Returns whether more follow. */
-  transfer(list: number, payload: ByteSlice): boolean {
+  /** The transfer's fields are the list at `list`, which ends where `payload` starts. */
+  transfer(list: number, payload: Message): void {
     const { buffer } = payload;
     let deliveryIdAt: number | undefined;
     let hasMore = false;
@@ -162,30 +171,30 @@ class Assembler {
     if (isAborted) throw new Error('The hub withdrew an event half way through.');
     if (hasMore) this.#join(payload);
     else this.#finish(payload);
-    return hasMore;
   }
 
-  readEnded(chunk: Buffer): void {
-    const arrived = compact(this.#arrived, chunk);
+  readEnded(): void {
+    const arrived = compact(this.#arrived);
     this.#arrived = [];
     if (arrived.length > 0) this.listener(arrived);
   }
 
   /** Returns the message so far. */
-  #join(part: ByteSlice): ByteSlice {
+  #join(part: Message): Message {
     const bytes = this.#joinedBytes + part.byteLength;
     if (bytes > MAX_MESSAGE_BYTES) throw new Error(`An event is over ${MAX_MESSAGE_BYTES} bytes long.`);
-    if (this.#joined === undefined || bytes > this.#joined.length) {
+    if (this.#joined === undefined || bytes > this.#joined.buffer.length) {
       const guess = this.#joined ? 2 * bytes : Math.max(bytes, declaredBytes(part));
-      const larger = Buffer.allocUnsafeSlow(Math.min(guess, MAX_MESSAGE_BYTES));
-      this.#joined?.copy(larger, 0, 0, this.#joinedBytes);
+      const larger = new Block(Math.min(guess, MAX_MESSAGE_BYTES));
+      this.#joined?.buffer.copy(larger.buffer, 0, 0, this.#joinedBytes);
       this.#joined = larger;
     }
-    this.#joinedBytes += part.buffer.copy(this.#joined, this.#joinedBytes, part.start, part.end);
-    return new ByteSlice(this.#joined, 0, bytes);
+    this.#joinedBytes += part.buffer.copy(this.#joined.buffer, this.#joinedBytes, part.start, part.end);
+    part.block?.release();
+    return new Message(this.#joined.buffer, 0, bytes, this.#joined);
   }
 
-  #finish(last: ByteSlice): void {
+  #finish(last: Message): void {
     countDelivery(this.link);
     // The service settles what it sends. For a peer that does not, do as the SDK does.
     if (!this.#isSettled) acceptDelivery(this.link, this.#deliveryId);
@@ -208,20 +217,20 @@ function declaredBytes({ buffer, start, end }: ByteSlice): number {
 }
 
 /**
- * Returns the same bytes, in buffers that hold little else, and none of them in `lent`.
+ * Returns the same bytes, in blocks that hold little else.
  *
  * A view keeps its whole buffer alive: one stuck event must not hold on to much more than it is charged for.
  */
-export function compact(messages: readonly ByteSlice[], lent?: Buffer): ByteSlice[] {
-  const compacted: ByteSlice[] = [];
+export function compact(messages: readonly Message[]): Message[] {
+  const compacted: Message[] = [];
   let runStart = 0;
   let runBytes = 0;
   for (let index = 0; index < messages.length; index++) {
-    const { buffer, byteLength } = messages[index] as ByteSlice;
+    const { buffer, byteLength, block } = messages[index] as Message;
     runBytes += byteLength;
     if (messages[index + 1]?.buffer === buffer && runBytes < MAX_RUN_BYTES) continue;
     const run = messages.slice(runStart, index + 1);
-    const mayStay = buffer !== lent && runBytes >= buffer.buffer.byteLength * FULL_ENOUGH;
+    const mayStay = block !== undefined && runBytes >= buffer.length * FULL_ENOUGH;
     compacted.push(...(mayStay ? run : copyOut(run, runBytes)));
     runStart = index + 1;
     runBytes = 0;
@@ -229,12 +238,15 @@ export function compact(messages: readonly ByteSlice[], lent?: Buffer): ByteSlic
   return compacted;
 }
 
-function copyOut(run: readonly ByteSlice[], bytes: number): ByteSlice[] {
-  const copy = Buffer.allocUnsafeSlow(bytes);
-  let at = 0;
-  return run.map(({ buffer, start, end }) => {
-    const copyStart = at;
-    at += buffer.copy(copy, at, start, end);
-    return new ByteSlice(copy, copyStart, at);
+function copyOut(run: readonly Message[], bytes: number): Message[] {
+  const block = new Block(bytes);
+  const out = new ByteWriter(block.buffer);
+  const copies = run.map((message) => {
+    const start = out.at;
+    out.slice(message);
+    message.block?.release();
+    return new Message(block.buffer, start, out.at, block.hold());
   });
+  block.release();
+  return copies;
 }

@@ -126,7 +126,7 @@ export class KafkaClient implements HubClient {
     const [fetched] = await this.cluster.call(await this.cluster.routeTo(partition, 'control'), request);
     const batches = fetched?.batches[0];
     if (batches === undefined) return undefined;
-    const time = timeOfEvents(batches);
+    const time = timeOfEvents(batches.bytes);
     this.#tails.set(partition, { offset, time });
     return time;
   }

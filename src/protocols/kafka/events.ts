@@ -2,12 +2,14 @@
 import { isUtf8 } from 'node:buffer';
 import { gunzipSync } from 'node:zlib';
 import type { HubEvent, Position } from '../../engine/reading/transport.js';
-import { KnownKeys } from '../../records/known-keys.js';
 import { NULL_BODY, Payload } from '../../records/payload.js';
+import { utf8Of } from '../../support/byte-slice.js';
 import { hasCode, messageOf, RxhubError } from '../../support/errors.js';
 import { encodingsOf, KAFKA_KEY, type Properties, withEncodings } from '../../support/properties.js';
 import type { PartitionName } from '../amqp/event.js';
+import type { Block } from '../buffer-pool.js';
 import { decodeHeaders, type EventMetadata, type Header, NO_METADATA } from './headers.js';
+import type { Batches } from './internals.js';
 import { BATCH, batchEnd, GZIP, MAGIC, readInt64, WireReader } from './record-batch.js';
 
 const CODEC_BITS = 0x07;
@@ -24,13 +26,13 @@ const NO_HEADERS = -1;
 const NO_BYTES = Buffer.alloc(0);
 const END = Symbol('no more batches');
 
-const keys = new KnownKeys((buffer, start, end) => buffer.toString('utf8', start, end));
-
 /** What the records of one batch have in common. */
 interface SourceBatch {
   readonly partition: PartitionName;
   /** Its records, inflated. */
   readonly buffer: Buffer;
+  /** Unless they had to be. */
+  readonly block: Block | undefined;
   readonly baseOffset: number;
   readonly baseTimestamp: number;
   /** The broker's time stands for that of each record. */
@@ -54,6 +56,10 @@ export class KafkaEvent implements HubEvent {
     private readonly keyLength: number,
     private readonly headersAt: number,
   ) {}
+
+  get block(): Block | undefined {
+    return this.batch.block;
+  }
 
   get isMarker(): boolean {
     return this.batch.isControl;
@@ -83,7 +89,7 @@ export class KafkaEvent implements HubEvent {
 
   get partitionKey(): string | undefined {
     const { batch, keyAt, keyLength } = this;
-    return keyLength < 0 ? this.#decoded().partitionKey : keys.keyAt(batch.buffer, keyAt, keyAt + keyLength);
+    return keyLength < 0 ? this.#decoded().partitionKey : utf8Of(batch.buffer, keyAt, keyAt + keyLength);
   }
 
   get properties(): Properties {
@@ -128,7 +134,7 @@ export function timeOfEvents(batches: Buffer): Date {
 export class EventReader {
   /** The offset after the last batch that was read to its end. It is past the last event if compaction left a gap. */
   nextOffset: number = this.from;
-  readonly #unread: Iterator<Buffer, undefined>;
+  readonly #unread: Iterator<Batches, undefined>;
   #batch: SourceBatch | undefined;
   #records: WireReader = new WireReader(NO_BYTES);
   #recordsLeft: number = 0;
@@ -137,10 +143,10 @@ export class EventReader {
   /** @param from Earlier events are left out. */
   constructor(
     private readonly partition: PartitionName,
-    buffers: readonly Buffer[],
+    fetched: readonly Batches[],
     private readonly from: number,
   ) {
-    this.#unread = eachBatch(buffers);
+    this.#unread = eachBatch(fetched);
   }
 
   /** Undefined after the last. */
@@ -149,7 +155,9 @@ export class EventReader {
       for (;;) {
         const event = this.#recordsLeft > 0 ? this.#readRecord() : this.#openBatch();
         if (event === END) return undefined;
-        if (event !== undefined && event.sequenceNumber >= this.from) return event;
+        if (event === undefined || event.sequenceNumber < this.from) continue;
+        event.block?.hold();
+        return event;
       }
     } catch (cause) {
       throw this.#unreadable(cause);
@@ -159,14 +167,15 @@ export class EventReader {
   /** Gives an event only for a message of an old format, which is both a batch and its record. */
   #openBatch(): KafkaEvent | undefined | typeof END {
     this.nextOffset = Math.max(this.nextOffset, this.#offsetAfterBatch);
-    const { value: bytes } = this.#unread.next();
-    if (bytes === undefined) return END;
+    const { value: next } = this.#unread.next();
+    if (next === undefined) return END;
+    const { bytes, block } = next;
     const baseOffset = readInt64(bytes, BATCH.baseOffset);
     if (bytes[BATCH.magic] !== MAGIC) {
       this.#offsetAfterBatch = baseOffset + 1;
-      return baseOffset < this.from ? undefined : readOldMessage(this.partition, bytes, baseOffset);
+      return baseOffset < this.from ? undefined : readOldMessage(this.partition, bytes, block);
     }
-    this.#batch = readHeader(this.partition, bytes, baseOffset);
+    this.#batch = readHeader(this.partition, bytes, block);
     this.#records = new WireReader(this.#batch.buffer);
     this.#recordsLeft = bytes.readInt32BE(BATCH.count);
     this.#offsetAfterBatch = baseOffset + bytes.readInt32BE(BATCH.lastOffsetDelta) + 1;
@@ -198,19 +207,24 @@ export class EventReader {
   }
 }
 
-function* eachBatch(buffers: readonly Buffer[]): Generator<Buffer, undefined> {
-  for (const buffer of buffers) {
-    for (let at = 0; at < buffer.length; at = batchEnd(buffer, at)) yield buffer.subarray(at, batchEnd(buffer, at));
+/** Releases each block when all of its batches have been read. */
+function* eachBatch(fetched: readonly Batches[]): Generator<Batches, undefined> {
+  for (const { bytes, block } of fetched) {
+    for (let at = 0; at < bytes.length; at = batchEnd(bytes, at)) {
+      yield { bytes: bytes.subarray(at, batchEnd(bytes, at)), block };
+    }
+    block?.release();
   }
 }
 
-function readHeader(partition: PartitionName, bytes: Buffer, baseOffset: number): SourceBatch {
+function readHeader(partition: PartitionName, bytes: Buffer, block: Block | undefined): SourceBatch {
   const attributes = bytes.readInt16BE(BATCH.attributes);
   const isAppendTime = (attributes & LOG_APPEND_TIME) !== 0;
   return {
     partition,
     buffer: inflate(bytes.subarray(BATCH.records), attributes & CODEC_BITS),
-    baseOffset,
+    block: attributes & CODEC_BITS ? undefined : block,
+    baseOffset: readInt64(bytes, BATCH.baseOffset),
     baseTimestamp: readInt64(bytes, isAppendTime ? BATCH.maxTimestamp : BATCH.firstTimestamp),
     isAppendTime,
     isControl: (attributes & CONTROL) !== 0,
@@ -218,14 +232,14 @@ function readHeader(partition: PartitionName, bytes: Buffer, baseOffset: number)
 }
 
 /** Formats 0 and 1, which an endpoint may answer in: one message, with no headers. Only format 1 has a time. */
-function readOldMessage(partition: PartitionName, buffer: Buffer, baseOffset: number): KafkaEvent {
+function readOldMessage(partition: PartitionName, buffer: Buffer, block: Block | undefined): KafkaEvent {
   if (buffer.readUInt8(OLD_ATTRIBUTES) & CODEC_BITS) throw new Error('it is compressed in an old format');
   const reader = new WireReader(buffer, OLD_TIMESTAMP + (buffer[BATCH.magic] === 1 ? 8 : 0));
   const keyLength = reader.int32();
   const keyAt = reader.skip(keyLength);
   const value = readValue(reader, reader.int32());
-  const baseTimestamp = oldTimestamp(buffer);
-  const batch = { partition, buffer, baseOffset, baseTimestamp, isAppendTime: false, isControl: false };
+  const [baseOffset, baseTimestamp] = [readInt64(buffer, BATCH.baseOffset), oldTimestamp(buffer)];
+  const batch = { partition, buffer, block, baseOffset, baseTimestamp, isAppendTime: false, isControl: false };
   return new KafkaEvent(batch, baseOffset, 0, value, buffer.length + OBJECT_BYTES, keyAt, keyLength, NO_HEADERS);
 }
 

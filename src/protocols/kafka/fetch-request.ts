@@ -1,12 +1,19 @@
 // A fetch, and how its answer is read. kafkajs would decode and inflate every record at once, and fail all partitions
 // for the fault of one.
-import { joinUnpooled } from '../amqp/event.js';
-import { type Decoded, errorOfCode, type Fetched, type FetchPosition, type KafkaRequest } from './internals.js';
+import { Block, FULL_ENOUGH } from '../buffer-pool.js';
+import {
+  type Batches,
+  type Decoded,
+  errorOfCode,
+  type Fetched,
+  type FetchPosition,
+  type KafkaRequest,
+} from './internals.js';
 import { BATCH, batchEnd, WireReader } from './record-batch.js';
 import type { Incoming, Reading } from './wire.js';
 
 const ABORTED_TRANSACTION_BYTES = 16;
-/** A batch of this size is worth a buffer of its own. */
+/** A batch of this size is worth a block of its own. */
 const LARGE_BATCH_BYTES = 32 * 1024;
 /** A batch's size is known after this much of it. */
 const HEAD_BYTES = BATCH.leaderEpoch;
@@ -51,29 +58,34 @@ function* readPartition(answer: Incoming, version: number): Reading<Fetched> {
   return { partition, errorCode, batches: yield* readBatches(answer, yield* int32(answer)) };
 }
 
-/** The last batch may be cut short, and is left out. No buffer holds much else, since any event keeps its buffer alive. */
-export function* readBatches(answer: Incoming, bytes: number): Reading<Buffer[]> {
-  const buffers: Buffer[] = [];
+/** The last batch may be cut short, and is left out. No block holds much else, since any event keeps its block alive. */
+export function* readBatches(answer: Incoming, bytes: number): Reading<Batches[]> {
+  const all: Batches[] = [];
   const bytesAfter = answer.bytesLeft - Math.max(bytes, 0);
   if (bytesAfter < 0) throw new RangeError('the batches run past the end');
   for (let left = bytes; left >= HEAD_BYTES; left = answer.bytesLeft - bytesAfter) {
     const head = yield* answer.take(HEAD_BYTES);
     const size = batchEnd(head, 0);
     if (size > left) break;
-    const buffer = Buffer.allocUnsafeSlow(size < LARGE_BATCH_BYTES ? left : size);
-    buffer.set(head);
-    yield* answer.fill(buffer.subarray(HEAD_BYTES));
-    buffers.push(wholeBatches(buffer));
+    const length = size < LARGE_BATCH_BYTES ? left : size;
+    const block = new Block(length);
+    block.buffer.set(head);
+    yield* answer.fill(block.buffer.subarray(HEAD_BYTES, length));
+    all.push(wholeBatches(block, length));
   }
   yield* answer.skip(answer.bytesLeft - bytesAfter);
-  return buffers;
+  return all;
 }
 
-function wholeBatches(buffer: Buffer): Buffer {
+function wholeBatches(block: Block, length: number): Batches {
+  const { buffer } = block;
   let end = 0;
-  while (end + HEAD_BYTES <= buffer.length && batchEnd(buffer, end) <= buffer.length) end = batchEnd(buffer, end);
-  const whole = buffer.subarray(0, end);
-  return end > 0.9 * buffer.length ? whole : joinUnpooled([whole]);
+  while (end + HEAD_BYTES <= length && batchEnd(buffer, end) <= length) end = batchEnd(buffer, end);
+  if (end >= FULL_ENOUGH * buffer.length) return { bytes: buffer.subarray(0, end), block };
+  const smaller = new Block(end);
+  buffer.copy(smaller.buffer, 0, 0, end);
+  block.release();
+  return { bytes: smaller.buffer.subarray(0, end), block: smaller };
 }
 
 function* int32(answer: Incoming): Reading<number> {

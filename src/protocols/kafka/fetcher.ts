@@ -4,7 +4,7 @@ import type { PartitionName } from '../amqp/event.js';
 import type { KafkaCluster, Route } from './cluster.js';
 import { EventReader } from './events.js';
 import { fetchRequest } from './fetch-request.js';
-import type { Fetched } from './internals.js';
+import type { Batches, Fetched } from './internals.js';
 
 const OFFSET_OUT_OF_RANGE = 1;
 const MAX_PARTITION_BYTES = 2 ** 20;
@@ -73,7 +73,7 @@ export class KafkaReceiver implements Receiver {
     return this.#freeBytes;
   }
 
-  fetched(batches: readonly Buffer[]): void {
+  fetched(batches: readonly Batches[]): void {
     if (!this.#isAccepted && !this.closed.aborted) this.listener.opened?.();
     this.#isAccepted = true;
     // The listener may have closed it just now.

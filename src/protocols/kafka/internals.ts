@@ -3,6 +3,7 @@
 // chance to commit, commit without checking ownership, and copy each request and answer several times.
 // This one is not public, so kafkajs is pinned exactly, and all that rxhub knows of it is written here.
 import type { AssignerProtocol } from 'kafkajs';
+import type { Block } from '../buffer-pool.js';
 import { headerBytes, type Incoming, type Reading, type Wire } from './wire.js';
 
 interface ByTopic<T> {
@@ -37,11 +38,16 @@ export interface FetchPosition {
   readonly maxBytes: number;
 }
 
+/** One or more whole record batches, as the broker stores them, with a hold on their block. */
+export interface Batches {
+  readonly bytes: Buffer;
+  readonly block?: Block;
+}
+
 export interface Fetched {
   readonly partition: number;
   readonly errorCode: number;
-  /** Whole record batches as the broker stores them, one or more to a buffer. */
-  readonly batches: readonly Buffer[];
+  readonly batches: readonly Batches[];
 }
 
 /** What each request takes, and what it gives. */

@@ -93,6 +93,10 @@ export function inherits({ inherit = true }: Pick<FieldOptions<unknown>, 'inheri
   return typeof inherit === 'boolean' ? inherit : inherit.includes(part);
 }
 
+export function hasCallbacks<T>(options: FieldOptions<T>): boolean {
+  return [...SYSTEM_NAMES, 'properties' as const].some((name) => typeof options[name] === 'function');
+}
+
 export interface Fields extends MessageFields {
   /** Whether the options gave it a trace context, which ours must not replace. */
   readonly hasOwnTrace: boolean;
@@ -106,7 +110,7 @@ export class FieldReader<T> {
 
   constructor(options: FieldOptions<T>) {
     this.#options = options;
-    this.#hasCallbacks = [...SYSTEM_NAMES, 'properties' as const].some((name) => typeof options[name] === 'function');
+    this.#hasCallbacks = hasCallbacks(options);
   }
 
   /** Throws what a callback throws, and for a field that no event can carry. */

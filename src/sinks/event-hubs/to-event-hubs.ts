@@ -1,6 +1,7 @@
 import { type Connection, resolveConnection } from '../../azure/connection.js';
 import { partitionOfKey } from '../../azure/partition-key.js';
 import { type Keyed, notOpen, type Sink } from '../../engine/sending/sink.js';
+import { discreetSink } from '../../engine/unseen.js';
 import { kafkaPartitionOfKey } from '../../protocols/kafka/options.js';
 import type { Producer } from '../../protocols/producer.js';
 import { createEncoder } from '../../records/encodings/encoder.js';
@@ -9,7 +10,7 @@ import { replaceable } from '../../support/host.js';
 import { loadLibrary } from '../../support/library.js';
 import { type Logger, loggerOf } from '../../support/logger.js';
 import { invalidOption } from '../../support/options.js';
-import { FieldReader, inherits } from './fields.js';
+import { FieldReader, hasCallbacks, inherits } from './fields.js';
 import { checkOptions, OWNER, type ToEventHubsOptions } from './options.js';
 import { keyOf, type Packing, publishBatch } from './packer.js';
 import { clientRoutes, fixedRoutes, type Routes, serviceRoutes } from './routes.js';
@@ -43,7 +44,7 @@ function hubSink<T>(given: ToEventHubsOptions<T>): Sink<T> {
     if (!packing) throw notOpen(OWNER);
     return packing;
   };
-  return {
+  const sink: Sink<T> = {
     destination: { system: protocol === 'kafka' ? 'kafka' : 'eventhubs', name: eventHub, address: host },
     // Each key is a request of its own, and the service takes many at once or says that it is busy.
     drainConcurrency: 1024,
@@ -66,6 +67,7 @@ function hubSink<T>(given: ToEventHubsOptions<T>): Sink<T> {
       await producer?.close();
     },
   };
+  return hasCallbacks(options) ? sink : discreetSink(sink);
 }
 
 /** Nobody asked for these keys, so nobody knows that they are why a relay is slow. */

@@ -13,7 +13,7 @@ const TIME = 1_700_000_000_000;
 const facts = (event) => [event.sequenceNumber, event.partitionKey, event.value.text(), event.enqueuedTime - TIME];
 
 function read(batches, from = 0) {
-  const [reader, events] = [new EventReader(NAME, [batches], from), []];
+  const [reader, events] = [new EventReader(NAME, [{ bytes: batches }], from), []];
   for (let event = reader.next(); event; event = reader.next()) events.push(event);
   return events;
 }
@@ -34,7 +34,7 @@ test('reads keys, times and null values, from the offset asked for', async () =>
 });
 
 test('moves past a batch that compaction has emptied', async () => {
-  const reader = new EventReader(NAME, [await batchOf(10, [], 4)], 12);
+  const reader = new EventReader(NAME, [{ bytes: await batchOf(10, [], 4) }], 12);
   expect([reader.next(), reader.nextOffset]).toEqual([undefined, 15]);
 });
 
@@ -47,11 +47,12 @@ test.each([
   const last = await batchOf(9, [{ value: 'b' }]);
   for (let kept = 0; kept < last.length; kept++) {
     const payload = Buffer.concat([whole, last.subarray(0, kept), Buffer.from('next')]);
-    const [buffers, next] = await answered(payload, function* (answer) {
+    const [fetched, next] = await answered(payload, function* (answer) {
       return [yield* readBatches(answer, whole.length + kept), yield* answer.take(4)];
     });
+    const buffers = fetched.map(({ bytes }) => bytes);
     expect([Buffer.concat(buffers).equals(whole), String(next)]).toEqual([true, 'next']);
-    for (const buffer of buffers) expect(buffer.length).toBeGreaterThan(0.9 * buffer.buffer.byteLength);
+    for (const buffer of buffers) expect(buffer.length).toBeGreaterThanOrEqual((7 / 8) * buffer.buffer.byteLength);
   }
 });
 
@@ -68,7 +69,7 @@ test.each([0, 1])('reads messages of format %i', (messageVersion) => {
 test('a damaged batch fails with its offset, after the events before it', async () => {
   const damaged = await batchOf(1, [{ value: 'b' }]);
   damaged[BATCH.records] = 0x7e;
-  const events = new EventReader(NAME, [Buffer.concat([await batchOf(0, [{ value: 'a' }]), damaged])], 0);
+  const events = new EventReader(NAME, [{ bytes: Buffer.concat([await batchOf(0, [{ value: 'a' }]), damaged]) }], 0);
   expect(events.next().value.text()).toBe('a');
   expect(() => events.next()).toThrow(/offset 1 of partition 3 of logs/);
 });

@@ -21,6 +21,6 @@ test.each([
   receiver.seek(0);
   receiver.request(10_000);
   receiver.beginFetch();
-  receiver.fetched([buffer]);
+  receiver.fetched([{ bytes: buffer }]);
   expect(heard).toEqual(expected);
 });
