@@ -1,4 +1,4 @@
-import { type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
 import { Queue } from '../../support/queue.js';
 import { persist, type Setback } from '../../support/retry.js';
@@ -11,7 +11,7 @@ import type { Keeper, Parcel, Upstream, WorkQueue } from '../upstream.js';
 import { RecordBatch } from './batch.js';
 import { type DispatchOptions, type Job, Lanes, type Worker } from './lanes.js';
 import { fullJob } from './limiter.js';
-import { laneIn, type QueueStatus, type SendContext, type Sink, SinkLease } from './sink.js';
+import { laneIn, type Publication, type QueueStatus, type SendContext, type Sink, SinkLease } from './sink.js';
 
 export interface SendOptions extends DispatchOptions {
   /** Whether sampled sends write `traceparent` and `Diagnostic-Id` on each event, at about 150 bytes. Default true. */
@@ -177,35 +177,48 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
     const send = (traceparent?: string): Promise<void> =>
       withDeadline(limit, async (deadline) => {
-        const context: SendContext = {
-          // Made only for a sink that asks.
-          get signal() {
-            return deadline.signal;
-          },
-          lane: job.lane,
-          limits: job.limits,
-          deadline,
-          traceparent,
-          onPublish(publication) {
-            if (!deadline.signal.aborted) job.publications.push(publication);
-          },
-        };
-        await runToEnd(this.sink.send(new RecordBatch(records), context), deadline);
+        await runToEnd(this.sink.send(new RecordBatch(records), contextOf(job, deadline, traceparent)), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
     return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.role.name, records, error)));
   }
 }
 
+/** Made only for a sink that asks. A getter in a literal would keep each job's records alive until a full collection. */
+const LAZY_SIGNAL: PropertyDescriptor = {
+  enumerable: true,
+  configurable: true,
+  get(this: { readonly deadline: Deadline }): AbortSignal {
+    return this.deadline.signal;
+  },
+};
+
+function contextOf(
+  { lane, limits, publications }: Job<unknown>,
+  deadline: Deadline,
+  traceparent: string | undefined,
+): SendContext {
+  const onPublish = (publication: Publication): void => {
+    if (!deadline.signal.aborted) publications.push(publication);
+  };
+  const context: Omit<SendContext, 'signal'> = { lane, limits, deadline, traceparent, onPublish };
+  return Object.defineProperty(context, 'signal', LAZY_SIGNAL) as SendContext;
+}
+
 function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {
-  const delivered = records.filter((record) => !record.isRejected);
-  const recordBytes = delivered.reduce((sum, { size }) => sum + size, 0);
+  let count = 0;
+  let recordBytes = 0;
+  for (const record of records) {
+    if (record.isRejected) continue;
+    count++;
+    recordBytes += record.size;
+  }
   return {
-    count: delivered.length,
-    rejected: records.length - delivered.length,
+    count,
+    rejected: records.length - count,
     key: new RecordBatch(records).key,
     attempts,
-    requests: publications.length || Math.min(1, delivered.length),
+    requests: publications.length || Math.min(1, count),
     bytes: publications.length > 0 ? publications.reduce((sum, { bytes }) => sum + bytes, 0) : recordBytes,
     recordBytes,
   };

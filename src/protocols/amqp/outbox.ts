@@ -27,9 +27,17 @@ class Delivery extends Deferred {
 
   constructor(
     readonly id: number,
-    readonly batch: AmqpBatch,
+    /** Until it is written out. A `Map` keeps what it has held until a full collection, and this has the records. */
+    private batch: AmqpBatch | undefined,
   ) {
     super();
+  }
+
+  writeOut(buffers: BufferPool): Buffer {
+    const batch = this.batch as AmqpBatch;
+    this.batch = undefined;
+    this.buffer = buffers.take(batch.bytes);
+    return batch.writeTo(this.buffer);
   }
 }
 
@@ -70,8 +78,7 @@ export class Outbox {
 
   #pump(): void {
     for (let next = this.#waiting.first; next && this.#link.mayTransfer(); next = this.#waiting.first) {
-      next.buffer ??= this.buffers.take(next.batch.bytes);
-      next.unsent = this.#transfer(next.id, next.unsent ?? next.batch.writeTo(next.buffer));
+      next.unsent = this.#transfer(next.id, next.unsent ?? next.writeOut(this.buffers));
       if (next.unsent.length === 0) this.#waiting.shift();
     }
   }

@@ -56,6 +56,17 @@ test.each([
   }
 });
 
+test('a block is held by its reader until that ends, and by each event that was wanted', async () => {
+  const block = { holds: 1, hold: () => block.holds++, release: () => block.holds-- };
+  const bytes = Buffer.concat([await batchOf(0, [{ value: 'a' }, { value: 'b' }]), await batchOf(2, [{ value: 'c' }])]);
+  const reader = new EventReader(NAME, [{ bytes, block }], 1);
+  expect([1, 2, 3].map(() => [reader.next()?.block, block.holds])).toEqual([
+    [block, 2],
+    [block, 3],
+    [undefined, 2],
+  ]);
+});
+
 test.each([0, 1])('reads messages of format %i', (messageVersion) => {
   const entries = ['a', 'b'].map((value) => ({ key: 'k', value, timestamp: TIME }));
   const messages = Buffer.from(MessageSet({ messageVersion, entries }).buffer);
