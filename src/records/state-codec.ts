@@ -3,12 +3,17 @@ import { prototypeOf } from '../support/realm.js';
 import { deeper, type Tagged, Tagger, untag } from './tagged.js';
 
 const NO_BYTES = Buffer.alloc(0);
+const MAX_LABELS = 1024;
+const MAX_KEPT_NAME_LENGTH = 64;
+
+/** Recent members' names, as JSON spells them. */
+const labels: Map<string, string> = new Map();
 
 /** Throws for a value that would not come back as it is. */
 export function encodeState(state: unknown): string {
   if (typeof state === 'boolean') return String(state);
-  const tagger = new StateTagger(true);
-  const json = JSON.stringify(tagger.tag(state, 0));
+  const tagger = new Tagger(true);
+  const json = taggedJsonOf(state, tagger, 0);
   return tagger.rawBytes === 0 ? json : `${json}\t${Buffer.concat(tagger.raw).toString('base64')}`;
 }
 
@@ -18,22 +23,31 @@ export function decodeState(text: string): unknown {
   return untagInPlace(JSON.parse(text.slice(0, tab)), Buffer.from(text.slice(tab + 1), 'base64'));
 }
 
-/** Most of a state is plain objects and arrays, so those are asked about first. */
-class StateTagger extends Tagger {
-  override tag(value: unknown, depth: number): Tagged {
-    const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
-    if (prototype === Object.prototype) return ['object', this.#tagMembers(value as object, deeper(depth))];
-    if (prototype !== Array.prototype || !Array.isArray(value)) return super.tag(value, depth);
-    const items = value.slice();
-    for (let at = 0, inner = deeper(depth); at < items.length; at++) items[at] = this.tag(items[at], inner);
-    return ['array', items];
+/** Most of a state is numbers, plain objects and arrays, which are quicker to write than to tag and then stringify. */
+function taggedJsonOf(value: unknown, tagger: Tagger, depth: number): string {
+  if (typeof value === 'number' && Number.isFinite(value) && !Object.is(value, -0)) return `${value}`;
+  const prototype: unknown = typeof value === 'object' && value !== null && Object.getPrototypeOf(value);
+  let parts = '';
+  if (prototype === Object.prototype) {
+    const inner = deeper(depth);
+    for (const name of Object.keys(value as object)) {
+      parts += (parts && ',') + labelOf(name) + taggedJsonOf((value as Record<string, unknown>)[name], tagger, inner);
+    }
+    return `["object",{${parts}}]`;
   }
+  if (prototype !== Array.prototype || !Array.isArray(value)) return JSON.stringify(tagger.tag(value, depth));
+  const inner = deeper(depth);
+  for (const item of value) parts += (parts && ',') + taggedJsonOf(item, tagger, inner);
+  return `["array",[${parts}]]`;
+}
 
-  #tagMembers(object: object, depth: number): Record<string, Tagged> {
-    const members: Record<string, unknown> = { ...object };
-    for (const name of Object.keys(members)) members[name] = this.tag(members[name], depth);
-    return members as Record<string, Tagged>;
-  }
+function labelOf(name: string): string {
+  const known = labels.get(name);
+  if (known !== undefined) return known;
+  const label = `${JSON.stringify(name)}:`;
+  if (labels.size === MAX_LABELS) labels.clear();
+  if (name.length <= MAX_KEPT_NAME_LENGTH) labels.set(name, label);
+  return label;
 }
 
 function untagInPlace(tagged: Tagged, raw: Buffer): unknown {
