@@ -33,7 +33,8 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
 
 /** What a generator function returns. None of its code has run yet. */
 export function isGenerator(value: unknown): value is Iterable<unknown> | AsyncIterable<unknown> {
-  return typeof value === 'object' && /Generator]$/.test(Object.prototype.toString.call(value));
+  if (typeof value !== 'object' || value === null || !('next' in value)) return false;
+  return /Generator]$/.test(Object.prototype.toString.call(value));
 }
 
 function isPending(value: unknown): boolean {

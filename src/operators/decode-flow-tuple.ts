@@ -1,15 +1,13 @@
-import type { Payload } from '../records/payload.js';
+import { Draft } from '../records/edits/draft.js';
+import { flowTupleAsObject } from '../records/flow-tuple.js';
+import { compileEditPath, compilePath, sliceAt } from '../records/path.js';
+import { edited, type Payload } from '../records/payload.js';
 import { counted } from '../support/units.js';
 import { type Doubt, payloadStep, type RecordOperator } from './step.js';
 
 const TUPLE = '$.flowTuple';
-const FLOW = ['timestamp', 'sourceIp', 'destinationIp', 'sourcePort', 'destinationPort', 'protocol', 'direction'];
-const TRAFFIC = ['packetsSent', 'bytesSent', 'packetsReceived', 'bytesReceived'];
-const NSG_1 = [...FLOW, 'decision'];
-const NSG_2 = [...NSG_1, 'state', ...TRAFFIC];
-const VNET = [...FLOW, 'state', 'encryption', ...TRAFFIC];
-const PROTOCOL = FLOW.indexOf('protocol');
-const INTEGER = /^\d+$/;
+const TUPLE_PATH = compilePath(TUPLE);
+const TUPLE_EDIT_PATH = compileEditPath(TUPLE);
 
 const FINDS_NONE: Doubt<Payload> = {
   isDispelledBy: ({ value }) => typeof value.get(TUPLE) === 'object',
@@ -28,28 +26,13 @@ export function decodeFlowTuple(): RecordOperator<unknown, Payload> {
   return payloadStep(
     'decodeFlowTuple',
     (record) => {
-      const tuple = record.value.get(TUPLE);
-      const fields = typeof tuple === 'string' && named(tuple.split(','));
-      return fields ? record.replace(record.value.set(TUPLE, fields)) : record;
+      const tuple = sliceAt(record.value, TUPLE_PATH);
+      const fields = tuple && flowTupleAsObject(tuple);
+      if (!fields) return record;
+      const draft = Draft.of(record.value);
+      draft.set(TUPLE_EDIT_PATH, fields);
+      return record.replace(edited(record.value, draft));
     },
     FINDS_NONE,
   );
-}
-
-function named(cells: readonly string[]): object | undefined {
-  // An NSG writes the protocol as a letter, and a VNet as IANA's number.
-  const layouts = INTEGER.test(cells[PROTOCOL] ?? '') ? [VNET] : [NSG_1, NSG_2];
-  const names = layouts.find(({ length }) => length === cells.length);
-  if (!names) return undefined;
-  const fields: Record<string, unknown> = {};
-  for (let index = 0; index < names.length; index++) {
-    const cell = cells[index];
-    if (cell) fields[names[index] as string] = INTEGER.test(cell) ? integerOf(cell) : cell;
-  }
-  return fields;
-}
-
-function integerOf(digits: string): number | bigint {
-  const number = Number(digits);
-  return Number.isSafeInteger(number) ? number : BigInt(digits);
 }

@@ -116,25 +116,32 @@ export class Call<T, U> implements Holder {
 
   /** Most calls end here, with no timer and no subscription. */
   #addUnlessStream(results: unknown, isIterable: boolean, attempt: Attempt<T>): boolean {
+    // Those of the first call leave at once, and are measured as they do.
+    const mustWait = !this.caller.isFirst(this);
     if (Array.isArray(results)) {
       // The first promise among them is refused. A failure of any other must not end the process before that is told.
       for (const result of results) if (isPromise(result)) result.catch(() => {});
-      for (const result of results) this.#add(result, attempt);
+      for (const result of results) this.#add(result, attempt, mustWait);
     } else if (isIterable || isStream(results)) return false;
-    else this.#add(results, attempt);
+    else this.#add(results, attempt, mustWait);
     return true;
   }
 
-  async #follow(returned: unknown, attempt: Attempt<T>, deadline: Deadline): Promise<void> {
-    const results = isThenable(returned) ? await returned : returned;
-    if (results !== returned && this.#addUnlessStream(results, false, attempt)) return;
+  #follow(returned: unknown, attempt: Attempt<T>, deadline: Deadline): Promise<void> {
+    if (!isThenable(returned)) return this.#followStream(returned, attempt, deadline);
+    return Promise.resolve(returned).then((results) =>
+      this.#addUnlessStream(results, false, attempt) ? undefined : this.#followStream(results, attempt, deadline),
+    );
+  }
+
+  async #followStream(results: unknown, attempt: Attempt<T>, deadline: Deadline): Promise<void> {
     const { clock } = this.caller.joint;
     const give = (value: unknown): void => {
       if (attempt.isAbandoned) return;
       deadline.extend();
       this.movedAt = clock.now();
       this.#flowTimer ??= clock.after(MAX_HOLD_MS, () => this.#flow());
-      this.#add(value, attempt);
+      this.#add(value, attempt, true);
     };
     if (attempt.isAbandoned) return;
     if (isObservable(results)) return attempt.follow(results.pipe(tap(give)));
@@ -173,11 +180,11 @@ export class Call<T, U> implements Holder {
     this.movedAt = upstream.clock.now();
   }
 
-  #add(value: unknown, attempt: Attempt<T>): void {
+  #add(value: unknown, attempt: Attempt<T>, mustWait: boolean): void {
     const { record } = this;
     if (refusePending(record.step, value, AWAIT_THEM) === undefined) return;
     if (attempt.isAcked || attempt.isAbandoned || record.isSettled) return;
-    const bytes = value === record.value ? 0 : memoryOf(value, sizeOf(value));
+    const bytes = mustWait && value !== record.value ? memoryOf(value, sizeOf(value)) : 0;
     this.#resultBytes = bytes + RECORD_BYTES;
     record.charge(bytes);
     this.#results.push({ value: value as U, bytes });
@@ -225,7 +232,7 @@ export class Call<T, U> implements Holder {
 
 /** A Set is a list here, as it is to RxJS. Text and bytes are each one record. */
 function isList(value: unknown): boolean {
-  return typeof value === 'object' && Symbol.iterator in Object(value) && !ArrayBuffer.isView(value);
+  return typeof value === 'object' && value !== null && Symbol.iterator in value && !ArrayBuffer.isView(value);
 }
 
 function isStream(value: unknown): boolean {

@@ -56,13 +56,14 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   readonly #waiting: Queue<Call<T, U>> = new Queue();
   /** Those that did not end at once, oldest first. */
   readonly #running: Set<Call<T, U>> = new Set();
-  /** The calls of each tenure's line, in input order. Only the first may emit. */
+  /** The calls of each tenure's line, in input order. Only the first may emit. An empty line is kept for reuse. */
   readonly #lines: Map<object, Queue<Call<T, U>>> = new Map();
   readonly #pace: Pace = new Pace();
   readonly #slice: TimeSlice;
   readonly #closing: AbortController = new AbortController();
   /** The call that is inside its `start`, unless it has ended there. */
   #starting: Call<T, U> | undefined;
+  #callsInLines: number = 0;
   #isStarting: boolean = false;
   #hasInputEnded: boolean = false;
 
@@ -88,9 +89,8 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
     if (!record) return;
     const call = new Call(record, this);
     const { tenure } = record;
-    const line = this.#lines.get(tenure.line) ?? new Queue();
-    this.#lines.set(tenure.line, line);
-    line.push(call);
+    (this.#lines.get(tenure.line) ?? this.#beginLine(tenure.line)).push(call);
+    this.#callsInLines++;
     this.#waiting.push(call);
     tenure.waitingAhead++;
     record.wait(this);
@@ -111,7 +111,9 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   purge(isGone: (record: TrackedRecord<T>) => boolean): void {
     for (const { record } of this.#waiting.remove((call) => isGone(call.record))) record.tenure.waitingAhead--;
     for (const [name, line] of this.#lines) {
-      for (const { record } of line.remove((call) => isGone(call.record))) record.abandon();
+      const gone = line.remove((call) => isGone(call.record));
+      this.#callsInLines -= gone.length;
+      for (const { record } of gone) record.abandon();
       if (line.length === 0) this.#lines.delete(name);
     }
     this.#startCalls();
@@ -129,8 +131,9 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
   emitDue({ record: { tenure } }: Call<T, U>): void {
     const line = this.#lines.get(tenure.line);
     for (let call = line?.first; line && call?.emitResults(); call = line.first) {
-      if (line.first === call) line.shift();
-      if (line.length === 0) this.#lines.delete(tenure.line);
+      if (line.first !== call) continue;
+      line.shift();
+      this.#callsInLines--;
     }
   }
 
@@ -139,6 +142,13 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
     else if (this.#running.delete(call)) this.#pace.note(1, this.joint.clock.now() - call.startedAt);
     this.emitDue(call);
     this.#startCalls();
+  }
+
+  #beginLine(name: object): Queue<Call<T, U>> {
+    for (const [other, { length }] of this.#lines) if (length === 0) this.#lines.delete(other);
+    const line = new Queue<Call<T, U>>();
+    this.#lines.set(name, line);
+    return line;
   }
 
   /** A loop, since calls that finish at once would otherwise nest without limit. */
@@ -152,7 +162,7 @@ class Expansion<T, U> implements Stage<Delivery<T>>, Keeper, Caller<T, U>, WorkQ
       this.#start(call);
     }
     this.#isStarting = false;
-    if (this.#hasInputEnded && this.#lines.size === 0) this.joint.complete();
+    if (this.#hasInputEnded && this.#callsInLines === 0) this.joint.complete();
   }
 
   #start(call: Call<T, U>): void {

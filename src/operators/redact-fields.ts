@@ -262,6 +262,7 @@ function hideCopies(record: TrackedRecord<Payload>, betrays: Betrays, { digest =
 /** The same object, if none of them betrays anything. */
 function covered(properties: Properties, betrays: Betrays, cover: (text: string) => string): Properties {
   const names = Object.keys(properties);
+  if (names.length === 0) return properties;
   const telling = names.filter((name) => {
     const value = properties[name];
     const text = textOf(value);

@@ -13,6 +13,7 @@ import { sendBatches, sendShape } from '../operators/send-batches.js';
 import { Deferred } from '../support/deferred.js';
 import { hasCode, RxhubError } from '../support/errors.js';
 import { type KeyValue, toKey } from '../support/key.js';
+import { type Linked, LinkedList } from '../support/linked-list.js';
 import { implementing, parseOptions } from '../support/options.js';
 import { localEndpoint, sourceAt } from './create.js';
 import { ValueEvent } from './from-values.js';
@@ -45,8 +46,6 @@ export interface Publisher<T> extends Pick<Source<T>, 'events' | 'snapshot'> {
 }
 
 const OWNER = 'publisher';
-
-const NO_OPTIONS: SendCallOptions = {};
 
 const schema: z.ZodType<PublisherOptions> = z
   .strictObject(sourceShape)
@@ -98,7 +97,7 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   // A failure ends only this run: the next `send` begins another, so that a service outlives a withdrawn key.
   // Bound, or all later sends would run in the async context, and the trace, of the request that came first.
   const open = AsyncResource.bind((): Outbox<T> => {
-    const opened = new Outbox<T>(index);
+    const opened = new Outbox<T>();
     const ended = new Deferred();
     const error = (failure: unknown): void => {
       outbox = undefined;
@@ -115,16 +114,14 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   return {
     events: source.events,
     snapshot: source.snapshot,
-    send(value, sendOptions) {
+    send(value, sendOptions = {}) {
       try {
-        const { key, signal } = sendOptions === undefined ? NO_OPTIONS : parseOptions('send', sendSchema, sendOptions);
+        const { key, signal } = hasOnlyKey(sendOptions) ? sendOptions : parseOptions('send', sendSchema, sendOptions);
         const partitionKey = toKey(key);
         signal?.throwIfAborted();
         if (closed) throw new RxhubError('publisher-closed', `${name} is closed, and takes no more.`);
         const opened = outbox ?? open();
-        const call = new Call(opened, name, value, index, partitionKey);
-        index++;
-        return opened.add(call, signal);
+        return opened.add(new Call(opened, name, value, index++, partitionKey), signal);
       } catch (error) {
         return Promise.reject(error);
       }
@@ -137,9 +134,17 @@ export function publisher<T>(sink: Sink<T>, options: PublisherOptions = {}): Pub
   };
 }
 
+/** The usual options, which `toKey` checks. The schema would take a quarter of a send. */
+function hasOnlyKey(options: SendCallOptions): boolean {
+  for (const name in options) if (name !== 'key') return false;
+  return options?.constructor === Object;
+}
+
 /** One `send`. It holds its own record, and so hears when that is delivered. */
-class Call<T> extends Deferred implements Holder {
+class Call<T> extends Deferred implements Holder, Linked<Call<T>> {
   readonly event: SourceEvent<T>;
+  earlier: Call<T> | undefined = undefined;
+  later: Call<T> | undefined = undefined;
 
   constructor(
     private readonly outbox: Outbox<T>,
@@ -155,29 +160,26 @@ class Call<T> extends Deferred implements Holder {
   hold(): void {}
 
   release(outcome: Outcome): void {
-    if (outcome === 'delivered') this.outbox.take(this.event)?.resolve();
+    this.outbox.settled(this, outcome);
   }
 }
 
 /** The calls of one run that have no answer yet. */
 class Outbox<T> {
-  /** By sequence number, which has no gaps. From `#admitted` up to `#end` they wait for room in the budget. */
-  readonly #calls: Map<number, Call<T>> = new Map();
-  #admitted: number;
-  #end: number;
+  readonly #calls: LinkedList<Call<T>> = new LinkedList();
+  /** From this one on, the budget has had no room for them so far. */
+  #firstWaiting: Call<T> | undefined;
+  /** By sequence number. The reason comes just after the outcome. */
+  readonly #refused: Map<number, Call<T>> = new Map();
   #wake: (() => void) | undefined;
   #run: Run<T> | undefined;
 
-  constructor(firstNumber: number) {
-    this.#admitted = firstNumber;
-    this.#end = firstNumber;
-  }
-
   add(call: Call<T>, signal: AbortSignal | undefined): Promise<void> {
-    this.#calls.set(this.#end++, call);
+    this.#calls.push(call);
+    this.#firstWaiting ??= call;
     this.wake();
     if (!signal) return call.promise;
-    const giveUp = (): void => this.take(call.event)?.reject(signal.reason);
+    const giveUp = (): void => this.#take(call)?.reject(signal.reason);
     signal.addEventListener('abort', giveUp);
     return call.promise.finally(() => signal.removeEventListener('abort', giveUp));
   }
@@ -189,11 +191,9 @@ class Outbox<T> {
 
   /** The first that waits for the budget, which then no longer does. */
   nextEvent(): SourceEvent<T> | undefined {
-    while (this.#admitted < this.#end) {
-      const call = this.#calls.get(this.#admitted++);
-      if (call) return call.event;
-    }
-    return undefined;
+    const call = this.#firstWaiting;
+    this.#firstWaiting = call?.later;
+    return call?.event;
   }
 
   sleep(): Promise<void> {
@@ -205,28 +205,33 @@ class Outbox<T> {
     this.#wake = undefined;
   }
 
-  /** For whoever answers it. Undefined if another has. */
-  take({ sequenceNumber }: { readonly sequenceNumber: number }): Call<T> | undefined {
-    const call = this.#calls.get(sequenceNumber);
-    this.#calls.delete(sequenceNumber);
-    return call;
+  settled(call: Call<T>, outcome: Outcome): void {
+    if (outcome === 'delivered') this.#take(call)?.resolve();
+    else if (outcome === 'rejected') this.#refused.set(call.event.sequenceNumber, call);
   }
 
   refuse({ origin, reason, cause }: Extract<LifecycleEvent, { type: 'rejected' }>, by: string): void {
-    this.take(origin)?.reject(
-      new RxhubError('record-rejected', `The value was refused by ${by}: ${reason}`, { cause }),
-    );
+    const call = this.#refused.get(origin.sequenceNumber);
+    if (!call) return;
+    this.#refused.delete(origin.sequenceNumber);
+    this.#take(call)?.reject(new RxhubError('record-rejected', `The value was refused by ${by}: ${reason}`, { cause }));
   }
 
   /** Returns whether any caller was waiting to hear. */
   fail(error: unknown): boolean {
-    for (const call of this.#calls.values()) call.reject(error);
-    return this.#calls.size > 0;
+    for (let call = this.#calls.first; call; call = call.later) call.reject(error);
+    return this.#calls.first !== undefined;
   }
 
   /** As the end of an input, which may take any time while values keep settling. */
   close(): void {
     this.#run?.tell({ type: 'inputEnded' });
+  }
+
+  /** For whoever answers it. Undefined if another has. */
+  #take(call: Call<T>): Call<T> | undefined {
+    if (call === this.#firstWaiting) this.#firstWaiting = call.later;
+    return this.#calls.remove(call) ? call : undefined;
   }
 }
 

@@ -1,6 +1,7 @@
 import { type Clock, systemClock, type Timer } from './clock.js';
 import { Deferred } from './deferred.js';
 import { RxhubError } from './errors.js';
+import { type Linked, LinkedList } from './linked-list.js';
 
 /** Waits that are given the same object share one timer. */
 export interface TimeLimit {
@@ -35,10 +36,8 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
 }
 
 /** A wait, as its line sees it. */
-interface Waiting {
+interface Waiting extends Linked<Waiting> {
   dueAt: number;
-  earlier: Waiting | undefined;
-  later: Waiting | undefined;
   readonly isSuspended: boolean;
   abort(reason: unknown): void;
 }
@@ -99,8 +98,7 @@ class Wait<R> extends Deferred<R> implements Deadline, Waiting {
 class Line {
   readonly #clock: Clock;
   readonly #siblings: Set<Line> | undefined;
-  #first: Waiting | undefined;
-  #last: Waiting | undefined;
+  readonly #waits: LinkedList<Waiting> = new LinkedList();
   /** It may be that of a wait which has left. */
   #timer: Timer | undefined;
 
@@ -117,20 +115,20 @@ class Line {
   }
 
   sendBack(wait: Waiting, now: number = this.#clock.now()): void {
-    this.#unlink(wait);
+    this.#waits.remove(wait);
     this.#append(wait, now);
   }
 
   leave(wait: Waiting): void {
-    this.#unlink(wait);
-    if (this.#first) return;
+    this.#waits.remove(wait);
+    if (this.#waits.first) return;
     this.#timer?.cancel();
     this.#timer = undefined;
     this.#siblings?.delete(this);
   }
 
   abort(reason: unknown): void {
-    while (this.#first) this.#first.abort(reason);
+    while (this.#waits.first) this.#waits.first.abort(reason);
   }
 
   #wakeFor({ dueAt }: Waiting, inMs: number): void {
@@ -141,30 +139,18 @@ class Line {
 
   #expire(now: number): void {
     const { ms, late } = this.limit;
-    for (let wait = this.#first; wait && wait.dueAt <= now; wait = this.#first) {
+    for (let wait = this.#waits.first; wait && wait.dueAt <= now; wait = this.#waits.first) {
       if (wait.isSuspended) this.sendBack(wait, now);
       else wait.abort(late ? late() : timedOut(ms));
     }
-    if (this.#first) this.#wakeFor(this.#first, Math.max(0, this.#first.dueAt - this.#clock.now()));
+    const { first } = this.#waits;
+    if (first) this.#wakeFor(first, Math.max(0, first.dueAt - this.#clock.now()));
   }
 
   #append(wait: Waiting, now: number): void {
     // One that is sent back must not be due at once.
     wait.dueAt = now + Math.max(1, this.limit.ms);
-    wait.earlier = this.#last;
-    if (this.#last) this.#last.later = wait;
-    else this.#first = wait;
-    this.#last = wait;
-  }
-
-  #unlink(wait: Waiting): void {
-    const { earlier, later } = wait;
-    if (earlier) earlier.later = later;
-    else this.#first = later;
-    if (later) later.earlier = earlier;
-    else this.#last = earlier;
-    wait.earlier = undefined;
-    wait.later = undefined;
+    this.#waits.push(wait);
   }
 }
 

@@ -95,8 +95,8 @@ export class Container {
   find(step: Step): Entry | undefined {
     if (this.isArray !== (typeof step === 'number')) return undefined;
     if (typeof step === 'number') return this.pick((_bytes, _start, index) => index === step)[0];
-    if (!this.#mayHave(step)) return undefined;
-    return this.#lastNamed(step, true) ?? (step.casing === 'exact' ? undefined : this.#lastNamed(step, false));
+    const last = this.#lastNamed(step, false);
+    return !last || step.isAt(last.label.buffer, last.label.start) ? last : (this.#lastNamed(step, true) ?? last);
   }
 
   /** All the entries that pass the test, in order. */
@@ -187,16 +187,6 @@ export class Container {
     return new CompactValue(target, start, end + 1, offsets, inner);
   }
 
-  /** Most names that are not there are told by their first byte. */
-  #mayHave(name: Name): boolean {
-    const { buffer, start, offsets, first } = this.#source;
-    for (let at = 0; at < this.#sourceCount; at++) {
-      if (name.mayBeAt(buffer, start + (offsets[first + at] as number))) return true;
-    }
-    for (const { label } of this.#entries) if (name.mayBeAt(label.buffer, label.start)) return true;
-    return false;
-  }
-
   #lastNamed(name: Name, isExact: boolean): Entry | undefined {
     const { buffer, start, offsets, first } = this.#source;
     const entries = this.#entries;
@@ -252,7 +242,8 @@ function isNamed(bytes: Buffer, start: number, name: Name, isExact: boolean): bo
   return isExact ? name.mayBeAt(bytes, start) && name.isAt(bytes, start) : name.fitsAt(bytes, start);
 }
 
-function copy(source: Buffer, start: number, end: number, target: Buffer, at: number): number {
+/** Gives where the copy ends. */
+export function copy(source: Buffer, start: number, end: number, target: Buffer, at: number): number {
   if (end - start > SHORT_COPY_BYTES) return at + source.copy(target, at, start, end);
   let next = at;
   for (let from = start; from < end; from++) target[next++] = source[from] as number;

@@ -13,6 +13,9 @@ import { mayHide } from './hiding.js';
 /** Each takes a few hundred bytes of memory, however short it is in the record. */
 export const MAX_PLACES = 500_000;
 
+/** ASCII that JSON does not escape. */
+const SHORT_PLAIN_TEXT = /^[ !#-[\]-~]{0,64}$/;
+
 const NOT_JSON_CURE =
   'Put splitRecords first for gzip or several records, decode for another format, or wrap for text.';
 
@@ -22,7 +25,17 @@ export function uneditable(problem: string, cure?: string): RxhubError {
 
 /** A value as an edit takes it: as `stringify` writes it, but a payload of JSON is not copied. */
 export function spliceable(value: unknown): ByteSlice {
+  if (typeof value === 'string' && SHORT_PLAIN_TEXT.test(value)) return quoted(value);
   return (value instanceof ByteSlice && compact(value)) || new ByteSlice(encodeUtf8(stringify(value)));
+}
+
+/** For a few characters, a loop takes a third of the time of the calls into V8 and Node. */
+function quoted(text: string): ByteSlice {
+  const json = Buffer.allocUnsafe(text.length + 2);
+  json[0] = QUOTE;
+  for (let at = 0; at < text.length; at++) json[at + 1] = text.charCodeAt(at);
+  json[text.length + 1] = QUOTE;
+  return new ByteSlice(json);
 }
 
 /** The two ends of a rename, which go through the same arrays. */

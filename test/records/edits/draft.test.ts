@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { Draft, MAX_PLACES } from '../../../src/records/edits/draft.js';
+import { Draft, MAX_PLACES, spliceable } from '../../../src/records/edits/draft.js';
 import { scan } from '../../../src/records/outline.js';
 import { compileEditPath } from '../../../src/records/path.js';
 import { edited, Payload } from '../../../src/records/payload.js';
@@ -242,4 +242,9 @@ it('edits beside and inside what would overflow a stack, and names its limit on 
   expect(record.text() === `{${wide}"p":{"deep":${deep}},"q":1}`).toBe(true);
   expect(record.get('$.q')).toBe(1);
   expect(() => record.remove('$.n')).toThrow(`limit of ${MAX_PLACES}`);
+});
+
+test('a text is spliced as JSON.stringify writes it', () => {
+  const texts = Array.from({ length: 300 }, (_, code) => `a${String.fromCharCode(code)}`).concat('', 'x'.repeat(65));
+  expect(texts.map((text) => spliceable(text).bytes.toString())).toEqual(texts.map((text) => JSON.stringify(text)));
 });
