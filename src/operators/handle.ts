@@ -7,7 +7,7 @@ import { reportSetback } from '../engine/sending/sender.js';
 import { defaultLane } from '../engine/sending/sink.js';
 import type { Batch, Delivery } from '../engine/tracking/delivery.js';
 import type { TrackedRecord } from '../engine/tracking/record.js';
-import { type Deadline, withDeadline } from '../support/deadline.js';
+import { type Deadline, Signalled, withDeadline } from '../support/deadline.js';
 import { RxhubError } from '../support/errors.js';
 import { currentHost, replaceable } from '../support/host.js';
 import { callback, parseOptions } from '../support/options.js';
@@ -89,24 +89,11 @@ function handling<I extends Delivery<unknown> | Batch<unknown>, R>(
   return stage('handle', start, { isLast: true });
 }
 
-/** Its signal is made when it is first asked for. */
-class CallContext implements HandleContext {
-  /** An own property, so that spreading the context keeps it. A getter in an object literal would be made anew each time. */
-  static readonly #SIGNAL: PropertyDescriptor = {
-    enumerable: true,
-    get(this: CallContext): AbortSignal {
-      return this.#deadline.signal;
-    },
-  };
-
-  declare readonly signal: AbortSignal;
-  readonly #deadline: Deadline;
-
+class CallContext extends Signalled implements HandleContext {
   constructor(
     deadline: Deadline,
     readonly attempt: number,
   ) {
-    this.#deadline = deadline;
-    Object.defineProperty(this, 'signal', CallContext.#SIGNAL);
+    super(deadline);
   }
 }

@@ -35,6 +35,25 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
   return wait.promise;
 }
 
+/** For the context of a user's callback. Its signal is made when it is first asked for, also by spreading the context. */
+export class Signalled {
+  /** One for all. V8 keeps a getter of an object literal, and all that it closes over, until a full collection. */
+  static readonly #SIGNAL: PropertyDescriptor = {
+    enumerable: true,
+    get(this: Signalled): AbortSignal {
+      return this.#deadline.signal;
+    },
+  };
+
+  declare readonly signal: AbortSignal;
+  readonly #deadline: Deadline;
+
+  constructor(deadline: Deadline) {
+    this.#deadline = deadline;
+    Object.defineProperty(this, 'signal', Signalled.#SIGNAL);
+  }
+}
+
 /** A wait, as its line sees it. */
 interface Waiting extends Linked<Waiting> {
   dueAt: number;

@@ -1,4 +1,4 @@
-import { defer, merge, NEVER, of, retry, Subject } from 'rxjs';
+import { defer, lastValueFrom, merge, NEVER, of, retry, Subject } from 'rxjs';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { batchWindow, fromValues, groupByKey, handle, RxhubError, sendBatches } from '../../src/index.js';
 import { fromEvents, toMemory } from '../../src/testing/index.js';
@@ -216,4 +216,17 @@ test('handle emits nothing for a call that only rejects its input, and a result 
   const work = (record) => (record.value === 'kept' ? undefined : (record.reject('bad') ?? record.value.note));
   const source = fromValues(['kept', 'silent', { note: 'told' }], { deadLetter: toMemory() });
   expect(await collect(source.pipe(handle(work)))).toEqual([undefined, 'told']);
+});
+
+test.each([
+  ['handle', (work) => handle(work, { timeoutMs: 5, retry: { maxAttempts: 1 } })],
+  ['a sink', (send) => sendBatches({ send }, { timeoutMs: 5, retry: { maxAttempts: 1 } })],
+])('the context that %s is given keeps its signal when it is spread', async (_, lastStep) => {
+  let copy;
+  const spread = (_input, context) => {
+    copy = { ...context };
+    return never();
+  };
+  await expect(lastValueFrom(fromValues([1]).pipe(lastStep(spread)))).rejects.toThrow();
+  expect(copy.signal.reason.code).toBe('timeout');
 });

@@ -1,4 +1,4 @@
-import { type Deadline, type TimeLimit, withDeadline } from '../../support/deadline.js';
+import { type Deadline, Signalled, type TimeLimit, withDeadline } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
 import { Queue } from '../../support/queue.js';
 import { persist, type Setback } from '../../support/retry.js';
@@ -177,32 +177,31 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
     if (job.attempts === 1) for (const record of records) record.charge(record.size);
     const send = (traceparent?: string): Promise<void> =>
       withDeadline(limit, async (deadline) => {
-        await runToEnd(this.sink.send(new RecordBatch(records), contextOf(job, deadline, traceparent)), deadline);
+        const context = new AttemptContext(deadline, job, traceparent);
+        await runToEnd(this.sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
     return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.role.name, records, error)));
   }
 }
 
-/** Made only for a sink that asks. A getter in a literal would keep each job's records alive until a full collection. */
-const LAZY_SIGNAL: PropertyDescriptor = {
-  enumerable: true,
-  configurable: true,
-  get(this: { readonly deadline: Deadline }): AbortSignal {
-    return this.deadline.signal;
-  },
-};
+class AttemptContext extends Signalled implements SendContext {
+  readonly lane: string | undefined;
+  readonly limits: BatchLimits;
+  readonly onPublish: (publication: Publication) => void;
 
-function contextOf(
-  { lane, limits, publications }: Job<unknown>,
-  deadline: Deadline,
-  traceparent: string | undefined,
-): SendContext {
-  const onPublish = (publication: Publication): void => {
-    if (!deadline.signal.aborted) publications.push(publication);
-  };
-  const context: Omit<SendContext, 'signal'> = { lane, limits, deadline, traceparent, onPublish };
-  return Object.defineProperty(context, 'signal', LAZY_SIGNAL) as SendContext;
+  constructor(
+    readonly deadline: Deadline,
+    { lane, limits, publications }: Job<unknown>,
+    readonly traceparent: string | undefined,
+  ) {
+    super(deadline);
+    this.lane = lane;
+    this.limits = limits;
+    this.onPublish = (publication) => {
+      if (!deadline.signal.aborted) publications.push(publication);
+    };
+  }
 }
 
 function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {

@@ -244,7 +244,7 @@ it('edits beside and inside what would overflow a stack, and names its limit on 
   expect(() => record.remove('$.n')).toThrow(`limit of ${MAX_PLACES}`);
 });
 
-test('a text is spliced as JSON.stringify writes it', () => {
+it('splices a text as JSON.stringify writes it', () => {
   const texts = Array.from({ length: 300 }, (_, code) => `a${String.fromCharCode(code)}`).concat('', 'x'.repeat(65));
   expect(texts.map((text) => spliceable(text).bytes.toString())).toEqual(texts.map((text) => JSON.stringify(text)));
 });
