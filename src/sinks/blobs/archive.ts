@@ -25,6 +25,8 @@ export interface Layout extends Rolling {
 export class Archive {
   readonly #path: Template;
   readonly #nextName: () => string;
+  /** The fields of the batch at hand, most of which come again and again. */
+  readonly #escaped: Map<string, string> = new Map();
   /** The most recently written is last. */
   readonly #folders: Map<string, Folder> = new Map();
 
@@ -32,7 +34,7 @@ export class Archive {
     private readonly container: ContainerClient,
     private readonly layout: Layout,
   ) {
-    this.#path = compileTemplate(layout.path, escapeField);
+    this.#path = compileTemplate(layout.path, (field) => this.#escape(field));
     this.#nextName = blobNamer(layout.encoding);
   }
 
@@ -77,7 +79,17 @@ export class Archive {
         rejectForThrow(record, error, 'path');
       }
     }
+    this.#escaped.clear();
     return groups;
+  }
+
+  #escape(field: string): string {
+    let escaped = this.#escaped.get(field);
+    if (escaped === undefined) {
+      escaped = escapeField(field);
+      this.#escaped.set(field, escaped);
+    }
+    return escaped;
   }
 
   #folderAt(name: string): Folder {
