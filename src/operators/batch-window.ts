@@ -45,6 +45,7 @@ interface Window<T> {
   readonly openedAt: number;
   records: TrackedRecord<T>[];
   bytes: number;
+  isOpen: boolean;
 }
 
 class Windows<T> implements Stage<Delivery<T>>, Keeper {
@@ -52,6 +53,8 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
   /** Oldest first, so one timer serves them all. */
   readonly #open: Map<string | undefined, Window<T>> = new Map();
   #linger: Timer | undefined;
+  /** The last record's, which is often the next one's too. */
+  #latest: Window<T> | undefined;
 
   constructor(
     private readonly limits: BatchLimits,
@@ -65,10 +68,11 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
     if (record.tenure.isDraining) this.joint.flushSoon();
     const { maxEvents, maxBytes } = this.limits;
     const key = defaultLane(record);
-    const current = this.#open.get(key);
+    const current = this.#latest?.isOpen && this.#latest.key === key ? this.#latest : this.#open.get(key);
     const overflows = current !== undefined && current.bytes + record.size > maxBytes;
-    if (overflows) this.#open.delete(key);
+    if (overflows) this.#forget(current);
     const window = current === undefined || overflows ? this.#begin(key) : current;
+    this.#latest = window;
     record.wait();
     window.records.push(record);
     window.bytes += record.size;
@@ -94,7 +98,7 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
         record.abandon();
       }
       window.records = window.records.filter((record) => !isGone(record));
-      if (window.records.length === 0) this.#open.delete(window.key);
+      if (window.records.length === 0) this.#forget(window);
     }
   }
 
@@ -103,7 +107,7 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
   }
 
   #begin(key: string | undefined): Window<T> {
-    const window: Window<T> = { key, openedAt: this.joint.clock.now(), records: [], bytes: 0 };
+    const window: Window<T> = { key, openedAt: this.joint.clock.now(), records: [], bytes: 0, isOpen: true };
     this.#open.set(key, window);
     if (this.#linger === undefined) this.#lingerOn(window);
     return window;
@@ -129,9 +133,14 @@ class Windows<T> implements Stage<Delivery<T>>, Keeper {
 
   #close(window: Window<T>, reason: WindowReason): void {
     // An emission may have flushed it already.
-    if (this.#open.get(window.key) !== window) return;
-    this.#open.delete(window.key);
+    if (!window.isOpen) return;
+    this.#forget(window);
     this.#emit(window, reason);
+  }
+
+  #forget(window: Window<T>): void {
+    window.isOpen = false;
+    this.#open.delete(window.key);
   }
 
   #emit(window: Window<T>, reason: WindowReason): void {

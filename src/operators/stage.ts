@@ -131,13 +131,11 @@ export class Joint<O> {
   }
 
   /** A last step accepts records and batches alike. */
-  takeAll<T>(input: Delivery<T> | Batch<T>): TrackedRecord<T>[] {
-    const records: TrackedRecord<T>[] = [];
-    for (const delivery of input instanceof RecordBatch ? input.records : [input]) {
-      const record = this.take(delivery as Delivery<T>);
-      if (record) records.push(record);
-    }
-    return records;
+  takeAll<T>(input: Delivery<T> | Batch<T>): readonly TrackedRecord<T>[] {
+    const offered = (input instanceof RecordBatch ? input.records : [input]) as readonly TrackedRecord<T>[];
+    let taken = 0;
+    for (const record of offered) if (this.take(record)) taken++;
+    return taken === offered.length ? offered : offered.filter((record) => !record.isRejected);
   }
 
   /** For records that an async step was still working on when the drain began. */

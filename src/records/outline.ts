@@ -3,11 +3,24 @@ import { isUtf8 } from 'node:buffer';
 import { ByteSlice } from '../support/byte-slice.js';
 import { MAX_OUTLINE, Scanner } from './scanner.js';
 import * as syntax from './syntax.js';
-import { OPEN_ARRAY, OPEN_OBJECT, skipByteOrderMark, skipPadding, skipSpace, trimSpace } from './syntax.js';
+import {
+  isCloser,
+  isOpener,
+  OPEN_ARRAY,
+  OPEN_OBJECT,
+  skipByteOrderMark,
+  skipPadding,
+  skipSpace,
+  trimSpace,
+} from './syntax.js';
 import { afterColon, endOfString, stringOf, withoutGaps } from './tokens.js';
 
 // Copies, as in the scanner: V8 looks up an import on each use.
 const { BACKSLASH, CLOSE_OBJECT, COLON, COMMA, QUOTE } = syntax;
+
+const SMALL_BYTES = 2048;
+/** The buffer of the last record that was searched stays alive, and nobody is charged for it. */
+const MAX_KEPT_BYTES = 2 ** 20;
 
 /**
  * A valid JSON value, and where its members or elements start: `offsets[first]` and the `count - 1` after it, each
@@ -56,8 +69,24 @@ class ScannedValue extends ByteSlice implements Outlined {
 /** Scans the bytes, unless that was done before. Undefined if they are not one JSON value. */
 export function outline(json: ByteSlice | Outlined): Outlined | undefined {
   if ('offsets' in json) return json;
-  const value = scan(json);
+  const value = scanInPlace(json) ?? scan(json);
   return typeof value === 'number' ? undefined : value;
+}
+
+/** A small record costs less to scan than a scanner does to make, so those that share a buffer share one. */
+const scanners: WeakMap<Buffer, Scanner> = new WeakMap();
+
+/** Undefined unless it is such a record, and exactly one object or array. The scan stops only at the buffer's end. */
+function scanInPlace({ buffer, start, end }: ByteSlice): Outlined | undefined {
+  const isAmongMany = end - start < Math.min(SMALL_BYTES, buffer.length / 8);
+  if (!isAmongMany || !isOpener(buffer[start]) || !isCloser(buffer[end - 1])) return undefined;
+  let scanner = scanners.get(buffer);
+  if (scanner === undefined) {
+    scanner = new Scanner(buffer);
+    scanners.set(buffer, scanner);
+  }
+  if (scanner.scanAnew(start) !== end) return undefined;
+  return new ScannedValue(buffer, start, end, scanner.outline, scanner.outlined, scanner.hasMetGap);
 }
 
 /** The one JSON value of the bytes or, if they have none, the position in their buffer of the fault. */
@@ -111,12 +140,23 @@ function scanByMember(json: ByteSlice): Outlined | undefined {
 
 /** The value that the steps lead to. */
 export function locate(root: ByteSlice, steps: readonly Step[]): ByteSlice | undefined {
-  let found: ByteSlice | undefined = outline(root);
+  let found: ByteSlice | undefined = outlineOfRecord(root);
   for (const step of steps) {
     const parent = found && outline(found);
     found = parent && childOf(parent, step);
   }
   return found;
+}
+
+let latest: { readonly record: ByteSlice; readonly outlined: Outlined | undefined } | undefined;
+
+/** Steps ask for several fields of one record before they come to the next. */
+function outlineOfRecord(record: ByteSlice | Outlined): Outlined | undefined {
+  if ('offsets' in record) return record;
+  if (latest?.record === record) return latest.outlined;
+  const outlined = outline(record);
+  if (record.buffer.length <= MAX_KEPT_BYTES) latest = { record, outlined };
+  return outlined;
 }
 
 function childOf(parent: Outlined, step: Step): ByteSlice | undefined {

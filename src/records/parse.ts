@@ -1,12 +1,13 @@
 // JSON as values. `JSON.parse` does the work, and only a value in which it rounded an integer is read a second time.
 import { isUtf8 } from 'node:buffer';
-import { ByteSlice } from '../support/byte-slice.js';
+import { ByteSlice, utf8Of } from '../support/byte-slice.js';
 import { whyNotJson } from './fault.js';
 import { QUOTE, skipByteOrderMark, trimPadding } from './syntax.js';
 import { forEachToken, stringOf } from './tokens.js';
 
 /** A deeper value is not searched, since that would take the stack, but read a second time in any case. */
 const MAX_SEARCHED_DEPTH = 100;
+const EXACT_DIGITS = 15;
 
 type Members = Record<string, unknown>;
 
@@ -27,7 +28,19 @@ export function parseQuotingLargeNumbers(record: ByteSlice): unknown {
 export function parseValid(json: ByteSlice): unknown {
   const { buffer, start, end } = json;
   if (buffer[start] === QUOTE) return stringOf(buffer, start, end);
-  return withBigInts(JSON.parse(buffer.toString('utf8', start, end)), json);
+  return shortInteger(json) ?? withBigInts(JSON.parse(utf8Of(buffer, start, end)), json);
+}
+
+/** Undefined unless it has only digits, and few enough for a double. */
+function shortInteger({ buffer, start, end }: ByteSlice): number | undefined {
+  if (end - start > EXACT_DIGITS) return undefined;
+  let value = 0;
+  for (let at = start; at < end; at++) {
+    const digit = (buffer[at] as number) - 0x30;
+    if (digit < 0 || digit > 9) return undefined;
+    value = 10 * value + digit;
+  }
+  return value;
 }
 
 function withoutMargins({ buffer, start, end }: ByteSlice): ByteSlice {

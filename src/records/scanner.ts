@@ -102,6 +102,14 @@ export class Scanner {
     }
   }
 
+  /** As a first `scan`. Earlier outlines stay with those who have them. */
+  scanAnew(start: number): number {
+    this.outline = new Array(MIN_OUTLINE_ROOM);
+    this.outlined = 0;
+    this.hasMetGap = false;
+    return this.scan(start);
+  }
+
   /** As the first `scan`, however deep or wide the value. The rare one that needs it gets room outside the heap. */
   scanUnbounded(start: number): number {
     const end = this.scan(start);

@@ -1,4 +1,5 @@
 // Reads the tokens of JSON that is known to be valid. No regular expression does: a long string would overflow it.
+import { utf8Of } from '../support/byte-slice.js';
 import * as syntax from './syntax.js';
 
 // Copies, as in the scanner: V8 looks up an import on each use.
@@ -50,6 +51,6 @@ export function endOfString(bytes: Buffer, start: number, end: number = bytes.le
 }
 
 export function stringOf(bytes: Buffer, start: number, end: number): string {
-  const text = bytes.toString(undefined, start + 1, end - 1);
+  const text = utf8Of(bytes, start + 1, end - 1);
   return text.includes('\\') ? JSON.parse(`"${text}"`) : text;
 }

@@ -15,6 +15,10 @@ export class Queue<T> {
     return (this.#items.slice(this.#head) as T[]).values();
   }
 
+  at(index: number): T | undefined {
+    return this.#items[this.#head + index];
+  }
+
   push(item: T): void {
     this.#items.push(item);
   }
@@ -31,10 +35,22 @@ export class Queue<T> {
     if (this.length === 0) return undefined;
     const item = this.#items[this.#head];
     this.#items[this.#head++] = undefined;
-    if (this.#head >= 1024 && this.#head >= this.length) {
-      this.#items = this.#items.slice(this.#head);
-      this.#head = 0;
-    }
+    this.#shrink();
     return item;
+  }
+
+  /** Takes out the first `count`, and gives them. */
+  take(count: number): T[] {
+    const taken = this.#items.slice(this.#head, this.#head + count) as T[];
+    this.#items.fill(undefined, this.#head, this.#head + taken.length);
+    this.#head += taken.length;
+    this.#shrink();
+    return taken;
+  }
+
+  #shrink(): void {
+    if (this.#head < 1024 || this.#head < this.length) return;
+    this.#items = this.#items.slice(this.#head);
+    this.#head = 0;
   }
 }

@@ -111,3 +111,21 @@ describe('keyAt', () => {
     expect([{}, { id: null }, null, 7, 'id', []].map((value) => keyAt(value, path))).toEqual(Array(6).fill(undefined));
   });
 });
+
+test('a record among others in its buffer reads as it does alone, sound or cut short, whatever follows it', () => {
+  const paths = ['$', '$[0]', '$.a', '$[0][0]', '$.a.a'];
+  const holds = (text, cut, after) => {
+    const own = Buffer.from(text).subarray(0, cut);
+    const rest = Buffer.from(text).subarray(own.length);
+    const buffer = Buffer.concat([Buffer.from('[{'), own, after ? rest : Buffer.from(']}'), Buffer.alloc(20_000)]);
+    const among = new Payload(buffer, 2, 2 + own.length);
+    expect(paths.map((path) => among.get(path))).toEqual(paths.map((path) => new Payload(own).get(path)));
+  };
+  const nested = jsonText.chain((text) => fc.constantFrom(text, `[${text},[1]]`, `{"a":{"a":${text}}}`));
+  fc.assert(fc.property(nested, fc.option(fc.integer({ min: -2, max: 20 }), { nil: undefined, freq: 2 }), fc.boolean(), holds), { seed: 1 });
+});
+
+test.each(['0', '7', '999999999999999', '1000000000000000', '-0', '-12', '1.5', '1e3', 'true', 'null', '"é"', '"a\\n"'])(
+  'reads %s as JSON.parse does',
+  (text) => expect(payload(`{"a":${text}}`).get('$.a')).toBe(JSON.parse(text)),
+);

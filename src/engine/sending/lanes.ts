@@ -82,15 +82,14 @@ class Lane<P extends Parcel<unknown>> implements WorkQueue {
   /** Takes all that waits, up to the limits, and at least one record. So batches grow when the sink is slow. */
   seal(startedAt: number): Job<P> {
     const { name: lane, limits, waiting } = this;
-    const records: P[] = [];
+    let count = 0;
     let bytes = 0;
-    for (let next = waiting.first; next && records.length < limits.maxEvents; next = waiting.first) {
+    for (let next = waiting.first; next && count < limits.maxEvents; next = waiting.at(++count)) {
       bytes += next.size;
-      if (bytes > limits.maxBytes && records.length > 0) break;
+      if (bytes > limits.maxBytes && count > 0) break;
       next.begin();
-      records.push(next);
-      waiting.shift();
     }
+    const records = waiting.take(count);
     return { lane, limits, startedAt, records, attempts: 0, publications: [] };
   }
 }
@@ -106,6 +105,8 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   readonly #slice: TimeSlice;
   readonly #closing: AbortController = new AbortController();
   readonly #lanes: Map<string | undefined, Lane<P>> = new Map();
+  /** It is among the lanes too, but a `Map` is slow to find `undefined`. */
+  #nameless: Lane<P> | undefined;
   /** Lanes with a job to seal, and jobs whose backoff is over. */
   readonly #ready: Queue<Lane<P> | Job<P>> = new Queue();
   /** Those that have begun and are not over, oldest first. */
@@ -131,16 +132,12 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     return this.#jobs.values().next().value?.startedAt;
   }
 
-  push(laneName: string | undefined, record: P, limits: BatchLimits): void {
-    let lane = this.#lanes.get(laneName);
-    if (lane === undefined) {
-      lane = new Lane(laneName, limits, fullJob(limits, record.size), this);
-      this.#lanes.set(laneName, lane);
-      record.charge(LANE_BYTES);
-    }
+  /** @param isFollowed The next record is of the same chunk and lane, so the lane's fullness need not be judged yet. */
+  push(laneName: string | undefined, record: P, limits: BatchLimits, isFollowed: boolean = false): void {
+    const lane = this.#laneFor(laneName, record, limits);
     lane.waiting.push(record);
     this.#waitingRecords++;
-    record.wait(lane);
+    record.wait(isFollowed ? undefined : lane);
     if (lane.state === 'idle') this.#enqueue(lane);
   }
 
@@ -192,6 +189,16 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     this.#closing.abort(aborted());
   }
 
+  #laneFor(name: string | undefined, record: P, limits: BatchLimits): Lane<P> {
+    const known = name === undefined ? this.#nameless : this.#lanes.get(name);
+    if (known) return known;
+    const lane = new Lane<P>(name, limits, fullJob(limits, record.size), this);
+    this.#lanes.set(name, lane);
+    if (name === undefined) this.#nameless = lane;
+    record.charge(LANE_BYTES);
+    return lane;
+  }
+
   #enqueue(lane: Lane<P>): void {
     lane.state = 'ready';
     lane.job = undefined;
@@ -240,8 +247,11 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   }
 
   #advance(lane: Lane<P>): void {
-    if (lane.waiting.length === 0) this.#lanes.delete(lane.name);
-    else this.#enqueue(lane);
+    if (lane.waiting.length > 0) this.#enqueue(lane);
+    else {
+      this.#lanes.delete(lane.name);
+      if (lane === this.#nameless) this.#nameless = undefined;
+    }
   }
 
   async #run(job: Job<P>): Promise<void> {

@@ -162,13 +162,18 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
   }
 
   #push(records: readonly Parcel<T>[], limits: BatchLimits): void {
-    let previous: Parcel<T> | undefined;
     let lane: string | undefined;
-    for (const record of records) {
+    for (let at = 0; at < records.length; at++) {
+      const record = records[at] as Parcel<T>;
+      const next = at + 1 < records.length ? records[at + 1] : undefined;
       // A window's records share their key, unless each has only its event's.
-      if (previous === undefined || record.key !== previous.key) lane = laneIn(this.sink, record);
-      previous = record;
-      this.#lanes.push(lane, record, limits);
+      if (at === 0 || record.key !== records[at - 1]?.key) lane = laneIn(this.sink, record);
+      this.#lanes.push(
+        lane,
+        record,
+        limits,
+        next !== undefined && next.chunk === record.chunk && next.key === record.key,
+      );
     }
   }
 

@@ -39,8 +39,8 @@ export class AmqpBatch {
   readonly #header: Buffer;
   readonly #annotations: Buffer;
   readonly #bodies: ByteSlice[] = [];
-  /** For each event, the sections before its body. */
-  readonly #heads: Buffer[] = [];
+  /** The sections before a body, for each run of events that share them. */
+  readonly #heads: { readonly head: Buffer; events: number }[] = [];
   #lastFields: MessageFields | undefined;
   #lastHead: Buffer = EMPTY_HEADER;
 
@@ -61,7 +61,9 @@ export class AmqpBatch {
     const bytes = this.bytesWith(body, fields);
     if (bytes > this.maxBytes) return false;
     this.bytes = bytes;
-    this.#heads.push(this.#headOf(fields));
+    const run = this.#heads.at(-1);
+    if (run?.head === this.#lastHead) run.events++;
+    else this.#heads.push({ head: this.#lastHead, events: 1 });
     this.#bodies.push(body);
     return true;
   }
@@ -70,8 +72,9 @@ export class AmqpBatch {
   writeTo(buffer: Buffer): Buffer {
     const out = new ByteWriter(buffer);
     for (const section of [EMPTY_HEADER, this.#annotations, EMPTY_PROPERTIES]) out.bytes(section);
-    for (let index = 0; index < this.#bodies.length; index++) {
-      writeEvent(out, this.#heads[index] as Buffer, this.#bodies[index] as ByteSlice);
+    let index = 0;
+    for (const { head, events } of this.#heads) {
+      for (const end = index + events; index < end; index++) writeEvent(out, head, this.#bodies[index] as ByteSlice);
     }
     return buffer.subarray(0, out.at);
   }

@@ -8,6 +8,8 @@ import type { Batches, Fetched } from './internals.js';
 
 const OFFSET_OUT_OF_RANGE = 1;
 const MAX_PARTITION_BYTES = 2 ** 20;
+/** Events that are made only just before they are admitted are still in the cache, and die young. */
+const EVENTS_PER_TURN = 500;
 const MIN_WAIT_MS = 10;
 const MAX_WAIT_MS = 1000;
 
@@ -51,7 +53,7 @@ export class KafkaReceiver implements Receiver {
   request(freeBytes: number): void {
     this.#freeBytes = freeBytes;
     if (this.isHungry) this.onHungry();
-    if (this.#state.name === 'holding' && freeBytes > 0) this.#wakeUp ??= clock.nextTurn(() => this.#handOver());
+    this.#handOverSoon();
   }
 
   async close(): Promise<void> {
@@ -93,18 +95,25 @@ export class KafkaReceiver implements Receiver {
 
   #handOver(): void {
     this.#wakeUp = undefined;
-    while (this.#state.name === 'holding' && this.#freeBytes > 0) {
+    let made = 0;
+    while (this.#state.name === 'holding' && this.#freeBytes > 0 && made < EVENTS_PER_TURN) {
       const events: HubEvent[] = [];
       const failure = this.#take(this.#state.events, events);
+      made += events.length;
       if (events.length > 0) this.listener.events(events);
       if (failure !== undefined) this.fail(failure);
     }
+    this.#handOverSoon();
+  }
+
+  #handOverSoon(): void {
+    if (this.#state.name === 'holding' && this.#freeBytes > 0) this.#wakeUp ??= clock.nextTurn(() => this.#handOver());
   }
 
   /** The events before an unreadable batch still count. */
   #take(source: EventReader, events: HubEvent[]): Error | undefined {
     try {
-      while (this.#freeBytes > 0 && events.length < this.maxEvents) {
+      while (this.#freeBytes > 0 && events.length < Math.min(this.maxEvents, EVENTS_PER_TURN)) {
         const event = source.next();
         if (event === undefined) return void this.seek(source.nextOffset);
         events.push(event);

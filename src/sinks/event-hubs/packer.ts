@@ -50,53 +50,91 @@ type Place = 'more' | 'last';
 async function publishLane<T>(
   packing: Packing<T>,
   records: readonly Delivery<T>[],
-  { lane, signal, traceparent, onPublish }: SendContext,
+  context: SendContext,
   place: Place,
 ): Promise<void> {
-  const { producer, routes, encode, maxBytes, maxEvents } = packing;
-  const begin = (): PublishRequest => producer.begin(routes.targetOf(lane), maxBytes);
-  let request = begin();
-  let packed: Delivery<T>[] = [];
-  let last: { readonly plain: Fields; readonly traced: MessageFields } | undefined;
-
-  async function send(place: Place): Promise<void> {
-    if (packed.length === 0) return;
+  const { signal, onPublish } = context;
+  const packer = new Packer(packing, records, context);
+  for (let full = packer.fill(); full; full = packer.fill()) {
+    const { request, events, from, to } = full;
     signal.throwIfAborted();
     await request.send(signal);
-    onPublish?.({ events: packed.length, bytes: request.bytes, maxBytes });
-    if (place === 'more') for (const record of packed) record.ack();
+    onPublish?.({ events, bytes: request.bytes, maxBytes: packing.maxBytes });
+    if (place === 'more' || to < records.length) for (const record of records.slice(from, to)) record.ack();
+  }
+}
+
+/** A request, with the `events` that were made of the records from `from` up to `to`. The others there are rejected. */
+interface Filled {
+  readonly request: PublishRequest;
+  readonly from: number;
+  to: number;
+  events: number;
+}
+
+/** Packs records into requests, in order, and rejects those that no request can take. */
+class Packer<T> {
+  #open: Filled;
+  #next: number = 0;
+  #last: { readonly plain: Fields; readonly traced: MessageFields } | undefined;
+
+  constructor(
+    private readonly packing: Packing<T>,
+    private readonly records: readonly Delivery<T>[],
+    private readonly context: Pick<SendContext, 'lane' | 'traceparent'>,
+  ) {
+    this.#open = this.#begin(0);
   }
 
-  for (const record of records) {
+  /** The next request. Undefined if there are no more. */
+  fill(): Filled | undefined {
+    const open = this.#open;
+    if (open.to === this.records.length) return undefined;
+    while (this.#next < this.records.length && this.#open === open) this.#add(this.#next++);
+    open.to = this.#open === open ? this.#next : this.#open.from;
+    return open.events > 0 ? open : this.fill();
+  }
+
+  #begin(from: number): Filled {
+    const { producer, routes, maxBytes } = this.packing;
+    return { request: producer.begin(routes.targetOf(this.context.lane), maxBytes), from, to: from, events: 0 };
+  }
+
+  /** To the open request, or else to a new one. */
+  #add(index: number): void {
+    const { packing } = this;
+    const record = this.records[index] as Delivery<T>;
     let body: ByteSlice;
     let plain: Fields;
     try {
       // No encoding or compression may give a delete a body.
-      body = record.value === NULL_BODY ? NULL_BODY : encode(record.value);
+      body = record.value === NULL_BODY ? NULL_BODY : packing.encode(record.value);
       plain = packing.fields.read(record, body);
     } catch (error) {
       rejectForThrow(record, error);
-      continue;
+      return;
     }
     const key = eventKeyOf(packing, record);
-    if (traceparent !== undefined && last?.plain !== plain)
-      last = { plain, traced: withTraceContext(plain, traceparent) };
-    const traced = last?.traced ?? plain;
-    if (packed.length >= maxEvents || !request.tryAdd(body, traced, key)) {
-      const next = begin();
+    const traced = this.#traced(plain);
+    if (this.#open.events >= packing.maxEvents || !this.#open.request.tryAdd(body, traced, key)) {
+      const next = this.#begin(index);
       // Being sampled must not make a record too large, so the trace context gives way.
-      if (!next.tryAdd(body, traced, key) && !next.tryAdd(body, plain, key)) {
-        const bytes = next.bytesWith(body, plain, key);
-        record.reject(`Too large: it takes ${bytes} bytes on the wire, and a batch may have ${maxBytes}.`);
-        continue;
+      if (!next.request.tryAdd(body, traced, key) && !next.request.tryAdd(body, plain, key)) {
+        const bytes = next.request.bytesWith(body, plain, key);
+        record.reject(`Too large: it takes ${bytes} bytes on the wire, and a batch may have ${packing.maxBytes}.`);
+        return;
       }
-      await send('more');
-      request = next;
-      packed = [];
+      this.#open = next;
     }
-    packed.push(record);
+    this.#open.events++;
   }
-  await send(place);
+
+  #traced(plain: Fields): MessageFields {
+    const { traceparent } = this.context;
+    if (traceparent === undefined) return plain;
+    if (this.#last?.plain !== plain) this.#last = { plain, traced: withTraceContext(plain, traceparent) };
+    return this.#last.traced;
+  }
 }
 
 function eventKeyOf<T>(packing: Packing<T>, record: Delivery<T>): EventKey {
