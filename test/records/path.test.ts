@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describe, expect, it } from 'vitest';
+import { describe, expect, it, test } from 'vitest';
 import { compilePath, keyAt, valueAt } from '../../src/records/path.js';
 import { Payload } from '../../src/records/payload.js';
 import { Splitter } from '../../src/records/split/splitter.js';
@@ -122,10 +122,23 @@ test('a record among others in its buffer reads as it does alone, sound or cut s
     expect(paths.map((path) => among.get(path))).toEqual(paths.map((path) => new Payload(own).get(path)));
   };
   const nested = jsonText.chain((text) => fc.constantFrom(text, `[${text},[1]]`, `{"a":{"a":${text}}}`));
-  fc.assert(fc.property(nested, fc.option(fc.integer({ min: -2, max: 20 }), { nil: undefined, freq: 2 }), fc.boolean(), holds), { seed: 1 });
+  fc.assert(
+    fc.property(nested, fc.option(fc.integer({ min: -2, max: 20 }), { nil: undefined, freq: 2 }), fc.boolean(), holds),
+    { seed: 1 },
+  );
 });
 
-test.each(['0', '7', '999999999999999', '1000000000000000', '-0', '-12', '1.5', '1e3', 'true', 'null', '"é"', '"a\\n"'])(
-  'reads %s as JSON.parse does',
-  (text) => expect(payload(`{"a":${text}}`).get('$.a')).toBe(JSON.parse(text)),
-);
+test.each([
+  '0',
+  '7',
+  '999999999999999',
+  '1000000000000000',
+  '-0',
+  '-12',
+  '1.5',
+  '1e3',
+  'true',
+  'null',
+  '"é"',
+  '"a\\n"',
+])('reads %s as JSON.parse does', (text) => expect(payload(`{"a":${text}}`).get('$.a')).toBe(JSON.parse(text)));

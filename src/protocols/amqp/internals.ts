@@ -76,9 +76,13 @@ export function writeRaw(connection: Connection, bytes: Buffer): void {
 // rhea writes these counts into its flow frames, so they are kept for the transfers that it does not see.
 
 export function countTransfer(link: Receiver): void {
-  const { incoming } = inside(link).session;
-  // In its next turn rhea reopens a window that is half used.
-  if (incoming.max_transfer_id - ++incoming.next_transfer_id < incoming.window / 2) link.connection._register();
+  inside(link).session.incoming.next_transfer_id++;
+}
+
+/** rhea does that in its next turn, if the session's window is half used. */
+export function reopenWindow(link: Receiver): void {
+  const { max_transfer_id, next_transfer_id, window } = inside(link).session.incoming;
+  if (max_transfer_id - next_transfer_id < window / 2) link.connection._register();
 }
 
 export function countDelivery(link: Receiver): void {

@@ -4,7 +4,7 @@ import type { Connection, Receiver, Session } from 'rhea';
 import { ByteSlice } from '../../support/byte-slice.js';
 import { Block, FULL_ENOUGH } from '../buffer-pool.js';
 import { ByteWriter } from '../byte-writer.js';
-import { acceptDelivery, countDelivery, countTransfer, interceptReads, sessionOn } from './internals.js';
+import { acceptDelivery, countDelivery, countTransfer, interceptReads, reopenWindow, sessionOn } from './internals.js';
 import { codeAt, DESCRIBED, firstItem, isList, readValue, SMALL_ULONG, skipValue } from './value-reader.js';
 
 const SIZE_BYTES = 4;
@@ -174,6 +174,7 @@ class Assembler {
   }
 
   readEnded(): void {
+    reopenWindow(this.link);
     const arrived = compact(this.#arrived);
     this.#arrived = [];
     if (arrived.length > 0) this.listener(arrived);
