@@ -1,6 +1,6 @@
 // The ways in which records reach a user's own async code. Each hands `store` the bytes of every record.
 import { KEYS, KINDS, recordsIn } from '../steps/kinds.mjs';
-import { libraryCase, loadRxhub, outputFor, recordsOf } from '../steps/library.mjs';
+import { libraryCase, loadRxhub, outputFor, recordsOf, textAt } from '../steps/library.mjs';
 
 /** As many calls as a busy service has under way. */
 const CALLERS = 1000;
@@ -43,11 +43,13 @@ const WAYS = {
   publisher: {
     events: 'single',
     isUnordered: true,
-    async ours({ publisher }, _records, store, _kind, events) {
+    async ours({ publisher }, _records, store, _kind, { buffer, bounds, count }) {
       const out = publisher(sinkOf(store), { lingerMs: 0 });
-      const left = events.entries();
+      let next = 0;
       const call = async () => {
-        for (const [number, event] of left) await out.send(event, { key: number % KEYS });
+        for (let index = next++; index < count; index = next++) {
+          await out.send(buffer.subarray(bounds[index], bounds[index + 1]), { key: index % KEYS });
+        }
       };
       await Promise.all(Array.from({ length: CALLERS }, call));
       await out.close();
@@ -70,8 +72,8 @@ export default Object.entries(WAYS).flatMap(([name, way]) =>
       const { kept, store } = storeFor(turn);
       const batchSize = way.isBatched ? 1000 : 1;
       let batch = [];
-      for (const event of events) {
-        for (const record of recordsIn(event.toString())) {
+      for (let index = 0; index < events.count; index++) {
+        for (const record of recordsIn(textAt(events, index))) {
           if (batch.push(toBytes(record)) < batchSize) continue;
           await store(batch);
           batch = [];

@@ -5,7 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { APP } from '../cases.mjs';
 import { comparable, eventsFor, packingOf, writeTable } from '../steps/inputs.mjs';
 import { KINDS } from '../steps/kinds.mjs';
-import { libraryCase, loadRxhub, outputFor, recordsOf } from '../steps/library.mjs';
+import { libraryCase, loadRxhub, outputFor, recordsOf, textAt } from '../steps/library.mjs';
 import { plainLoop } from '../steps/plain.mjs';
 import { STEPS } from '../steps/steps.mjs';
 
@@ -41,8 +41,10 @@ function throughLibrary(name, step, kind) {
       const { kept, write } = outputFor(turn);
       const fields = { ...KINDS[kind], table, source: 'values' };
       const { take, end } = await plainLoop(step, fields, (json) => write(Buffer.from(json)));
-      if (step.isAsync) for (const event of events) await take(event.toString());
-      else for (const event of events) take(event.toString());
+      for (let index = 0; index < events.count; index++) {
+        if (step.isAsync) await take(textAt(events, index));
+        else take(textAt(events, index));
+      }
       end();
       return kept;
     },

@@ -12,7 +12,7 @@ export const KEYS = 100;
 /** `size` is that of a library case. A process gets more, so that its start does not drown the difference. */
 export const KINDS = {
   'sign-ins': {
-    size: 160,
+    size: 100,
     processSize: 1200,
     events: 'batches',
     key: field('resourceId'),
@@ -23,7 +23,7 @@ export const KINDS = {
     commonLabel: 'SignInLogs',
   },
   iot: {
-    size: 4000,
+    size: 3000,
     processSize: 20_000,
     events: 'single',
     key: field('deviceId'),

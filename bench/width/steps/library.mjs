@@ -13,19 +13,28 @@ export function libraryCase(name, step, kind) {
     size: KINDS[kind].size,
     goal: 1,
     covers: [name, ...(step.covers ?? [])],
-    prepare: (setting) => ({ events: eventsFor(step, kind, setting).map((text) => Buffer.from(text)) }),
+    prepare: (setting) => ({ events: packed(eventsFor(step, kind, setting)) }),
     outputOf: (output) => comparable(step, output.map(String)),
   };
 }
 
+/** Ranges of one buffer, as events are when they have been received. */
+function packed(texts) {
+  const bounds = new Uint32Array(texts.length + 1);
+  for (const [index, text] of texts.entries()) bounds[index + 1] = bounds[index] + Buffer.byteLength(text);
+  return { buffer: Buffer.from(texts.join('')), bounds, count: texts.length };
+}
+
+export const textAt = ({ buffer, bounds }, index) => buffer.toString('utf8', bounds[index], bounds[index + 1]);
+
 /** The events as a hub gives them, split if they are batches. The cost of this source counts as the step's. */
-export async function recordsOf(events, step, kind) {
+export async function recordsOf({ buffer, bounds, count }, step, kind) {
   const [{ fromValues, splitRecords }, { Payload }] = await Promise.all([
     loadRxhub(),
     import('../../../dist/records/payload.js'),
   ]);
   function* payloads() {
-    for (const event of events) yield new Payload(event);
+    for (let index = 0; index < count; index++) yield new Payload(buffer, bounds[index], bounds[index + 1]);
   }
   const source = fromValues(payloads());
   return packingOf(step, kind) === 'batches' ? source.pipe(splitRecords()) : source;

@@ -5,7 +5,7 @@ import { matching } from '../split/text-body.js';
 import { COLON, QUOTE } from '../syntax.js';
 import { forEachToken, stringOf } from '../tokens.js';
 import { needsTiming, withinTime, worstStepsOf } from './backtracking.js';
-import { uneditable } from './draft.js';
+import { spliceable, uneditable } from './draft.js';
 
 const NOT_PLAIN = /[\\\x80-\xff]/g;
 const NOT_ASCII = /[\x80-\uffff]/;
@@ -18,6 +18,7 @@ type Range = [start: number, end: number];
 export class Mask {
   readonly #pattern: RegExp;
   readonly #worstSteps: (length: number) => number;
+  readonly #isUnicode: boolean;
   #cleanNames: KnownKeys<boolean> | undefined;
 
   constructor(
@@ -26,6 +27,7 @@ export class Mask {
   ) {
     // A sticky pattern would stop at the first gap between two matches.
     this.#pattern = new RegExp(pattern, `${pattern.flags.replace(/[gy]/g, '')}g`);
+    this.#isUnicode = /[uv]/.test(pattern.flags);
     this.#worstSteps = worstStepsOf(pattern);
   }
 
@@ -53,7 +55,15 @@ export class Mask {
     return steps;
   }
 
-  #maskValue({ bytes: json }: ByteSlice, onMatch: (text: string) => void): ByteSlice | undefined {
+  #maskValue(value: ByteSlice, onMatch: (text: string) => void): ByteSlice | undefined {
+    const { buffer, start, end } = value;
+    if (buffer[start] !== QUOTE) return this.#maskTokens(value.bytes, onMatch);
+    const text = stringOf(buffer, start, end);
+    const masked = this.#maskText(text, onMatch);
+    return masked === text ? undefined : spliceable(masked);
+  }
+
+  #maskTokens(json: Buffer, onMatch: (text: string) => void): ByteSlice | undefined {
     // One character for each byte. Most tokens are plain ASCII, and slicing those is far cheaper than decoding each.
     const raw = json.toString('latin1');
     let result = '';
@@ -66,7 +76,7 @@ export class Mask {
       const quotes = json[start] === QUOTE ? 1 : 0;
       const isPlain = nextNotPlain >= end;
       const text = isPlain ? raw.slice(start + quotes, end - quotes) : stringOf(json, start, end);
-      const masked = isPlain || !text.includes('\\') ? this.#maskPlain(text, onMatch) : this.#maskText(text, onMatch);
+      const masked = this.#maskText(text, onMatch);
       if (masked === text) return;
       result += raw.slice(copied, start) + asLatin1(JSON.stringify(masked));
       copied = end;
@@ -82,20 +92,13 @@ export class Mask {
     return this.#cleanNames.keyAt(json, start, end);
   }
 
-  /** As `maskText`, for a text with no backslash. */
-  #maskPlain(text: string, onMatch: (text: string) => void): string {
-    if (text.search(this.#pattern) < 0) return text;
-    return text.replace(this.#pattern, (match) => {
-      if (match === '') return '';
-      onMatch(match);
-      return this.replacement;
-    });
-  }
-
   #maskText(text: string, onMatch: (text: string) => void): string {
+    const ranges = this.#matchesIn(text, onMatch);
+    if (ranges.length === 0) return text;
+    if (ranges.length > 1) ranges.sort(([one], [other]) => one - other);
     let masked = '';
     let copied = 0;
-    for (const [start, end] of this.#matchesIn(text, onMatch).sort(([one], [other]) => one - other)) {
+    for (const [start, end] of ranges) {
       if (start >= copied) masked += text.slice(copied, start) + this.replacement;
       copied = Math.max(copied, end);
     }
@@ -105,10 +108,16 @@ export class Mask {
   /** JSON in a string keeps its own escapes, which may spell `@` or `/`, or join an `n` to the word after a newline. */
   #matchesIn(text: string, onMatch: (text: string) => void, level = 0): Range[] {
     const ranges: Range[] = [];
-    for (const { 0: match, index } of text.matchAll(this.#pattern)) {
-      if (match === '') continue;
-      onMatch(match);
-      ranges.push([index, index + match.length]);
+    const pattern = this.#pattern;
+    // `matchAll` would copy the pattern for each text.
+    pattern.lastIndex = 0;
+    for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+      if (match[0] === '')
+        pattern.lastIndex += this.#isUnicode && (text.codePointAt(match.index) ?? 0) > 0xffff ? 2 : 1;
+      else {
+        onMatch(match[0]);
+        ranges.push([match.index, pattern.lastIndex]);
+      }
     }
     const inner = unescaped(text);
     if (!inner) return ranges;

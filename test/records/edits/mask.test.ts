@@ -17,7 +17,7 @@ function write(value, spell) {
   return typeof value === 'boolean' ? String(value) : spell(value);
 }
 
-test.each([/\w+@\w+/g, /^a/g, /\d{2,}$/g, /é|🌱/gu, /b*/g, /\n/g])(
+test.each([/\w+@\w+/g, /^a/g, /\d{2,}$/g, /é|🌱/gu, /b*/g, /1*/gu, /\n/g])(
   '%s masks each token as it would alone',
   (pattern) => {
     const mask = new Mask(pattern, '«$&»');
