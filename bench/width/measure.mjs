@@ -7,6 +7,9 @@ import { summarize } from '../statistics.mjs';
 import { sideFor } from './sides.mjs';
 
 const GROWTH = 10;
+/** By CPU and not by turns, since a quick side needs more records before its code is compiled. */
+const WARM_UP_US = 300_000;
+const MAX_WARM_UPS = 12;
 
 export async function measure(benchCase, options) {
   const { name, through, against, goal } = benchCase;
@@ -63,13 +66,20 @@ async function compare(benchCase, { rounds, scale, seed, check, profile: profile
   if (check) return playRound(0, true).then(() => ({ state: 'checked' }));
 
   // A warm side is checked as it warms up, since to keep its output costs CPU. A process writes its output in any case.
-  for (let round = 0; round < Side.warmUps; round++) await playRound(round, round === 0);
+  if (Side.isWarm) {
+    await playRound(0, true);
+    for (const side of Object.keys(sides)) {
+      for (let turns = 0, cpuUs = 0; turns < MAX_WARM_UPS && cpuUs < WARM_UP_US; turns++) {
+        cpuUs += (await takeTurn(side, largest)).cpuUs;
+      }
+    }
+  }
   const runs = [];
-  for (let round = 0; round < rounds; round++) runs.push(await playRound(round, round + Side.warmUps === 0));
+  for (let round = 0; round < rounds; round++) runs.push(await playRound(round, round === 0 && !Side.isWarm));
 
   const profile = profiles && join(profiles, `${benchCase.name.replace(/[^\w.-]+/g, '-')}.cpuprofile`);
   if (profile) await sides.ours.profile(profile, () => takeTurn('ours', largest));
-  return { sizes, runs, ...figuresOf(runs, sizes, Side.warmUps > 0), profile };
+  return { sizes, runs, ...figuresOf(runs, sizes, Side.isWarm), profile };
 }
 
 function emptied(folder) {

@@ -10,8 +10,7 @@ import { Child } from '../../dist/cli/bench/harness/child.js';
 const REPORT_CPU = fileURLToPath(new URL('report-cpu.cjs', import.meta.url));
 
 class LibrarySide {
-  /** Rounds before any is timed. */
-  static warmUps = 3;
+  static isWarm = true;
 
   constructor(benchCase, side, inputs) {
     this.child = new Child(`The process of ${side}`, new URL('library-side.mjs', import.meta.url), { execArgv: [] });
@@ -34,7 +33,7 @@ class LibrarySide {
 }
 
 class ProcessSide {
-  static warmUps = 0;
+  static isWarm = false;
   #flags = [];
 
   constructor(benchCase, side, inputs) {

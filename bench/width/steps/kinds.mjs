@@ -12,7 +12,7 @@ export const KEYS = 100;
 /** `size` is that of a library case. A process gets more, so that its start does not drown the difference. */
 export const KINDS = {
   'sign-ins': {
-    size: 100,
+    size: 150,
     processSize: 1200,
     events: 'batches',
     key: field('resourceId'),
