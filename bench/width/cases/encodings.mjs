@@ -50,10 +50,10 @@ const tableOf = (delimiter) => (kind, setting) => {
 
 const READS = {
   unchecked: { file: 'in.log', usual: BOTH },
-  json: { options: { encoding: 'json' }, usual: BOTH },
+  json: { options: { encoding: 'json' } },
   'json-lines': { options: { encoding: 'json-lines' }, usual: ['iot'] },
   lines: { options: { encoding: 'lines' } },
-  'json-array': { options: { encoding: 'json-array' }, make: arrayOf(0), plain: readArray, usual: BOTH },
+  'json-array': { options: { encoding: 'json-array' }, make: arrayOf(0), plain: readArray, usual: ['iot'] },
   'json-array-indented': { options: { encoding: 'json-array' }, make: arrayOf(2), plain: readArray },
   gzip: {
     make: (kind, setting) => gzipSync(linesOf(kind, setting)),
@@ -65,7 +65,7 @@ const READS = {
     make: (kind, setting) => Buffer.from(linesOf(kind, setting).toString(), 'utf16le'),
     plain: readLines({ charset: 'utf16le' }),
   },
-  csv: { file: 'in.csv', make: tableOf(','), plain: readTable(','), against: 'csv-parse', usual: BOTH },
+  csv: { file: 'in.csv', make: tableOf(','), plain: readTable(','), against: 'csv-parse', usual: ['iot'] },
   tsv: { file: 'in.tsv', make: tableOf('\t'), plain: readTable('\t'), against: 'csv-parse' },
   ion: { file: 'in.ion', make: (...given) => asIon(valuesOf(...given)), plain: readIon, usual: ['iot'], ...ION },
 };
@@ -106,7 +106,7 @@ const roundFloats = (_name, value) => (value instanceof Number ? Number((+value)
 
 const WRITES = {
   'as-read': { usual: BOTH },
-  json: { options: { encoding: 'json' }, usual: ['iot'] },
+  json: { options: { encoding: 'json' } },
   'json-lines': { options: { encoding: 'json-lines' } },
   'json-array': { options: { encoding: 'json-array' }, format: (values) => asLines(values.map((value) => [value])) },
   lines: { options: { encoding: 'lines' } },

@@ -12,7 +12,6 @@ import { forEachKind, linesOf, saved } from './inputs/files.mjs';
 import { startServer, takeBodies } from './inputs/server.mjs';
 import { asLines, lineBatches } from './plain/files.mjs';
 
-const BOTH = ['iot', 'sign-ins'];
 const BATCH = { records: 1000, characters: 900_000 };
 const RULE = { ruleId: `dcr-${'0'.repeat(32)}`, stream: 'Custom-Logs_CL' };
 const credential = { getToken: async () => ({ token: 'token', expiresOnTimestamp: Date.now() + 3_600_000 }) };
@@ -93,7 +92,7 @@ function serviceCases([name, { sink, path: urlPath, bodyOf, isStored = () => tru
     },
   });
   return [
-    ...forEachKind(`sink/${name}/gzip`, name === 'http' ? BOTH : ['iot'], caseWith('gzip')),
+    ...forEachKind(`sink/${name}/gzip`, ['iot'], caseWith('gzip')),
     ...forEachKind(`sink/${name}/uncompressed`, [], caseWith('none')),
   ];
 }
