@@ -161,6 +161,25 @@ describe('state', () => {
   });
 });
 
+test.each([
+  ['returns at once', (count) => count],
+  ['turns out to be async', (count, { echoes }) => (echoes ? Promise.resolve(count) : count)],
+])('a record that a callback gives its own source waits for that call, which %s', async (_what, give) => {
+  const values = new Subject();
+  const echo = counter({
+    onRecord(count, value, { key, emit }) {
+      if (value.echoes) values.next({ key });
+      emit(`${key}${count + 1}`);
+      return give(count + 1, value);
+    },
+  });
+  const outputs = emitted(fromValues(values).pipe(groupByKey('$.key'), echo));
+  await setImmediate();
+  for (const value of [{ key: 'b' }, { key: 'a', echoes: true }, { key: 'a' }]) values.next(value);
+  values.complete();
+  expect(await outputs).toEqual(['b1', 'a1', 'a2', 'a3']);
+});
+
 describe('before the interval is over', () => {
   /** How many cuts are made while 2 MB of events pass an actor that may keep 400 KB. */
   async function cutsWith(keep, ...above) {

@@ -82,7 +82,8 @@ export class Actors<T, S> implements Caller<T, S> {
     this.table.load(stored);
     const actor = migrate && storedVersion !== version && this.table.find(stored.key);
     if (!actor) return;
-    const [{ key }, { state }] = [stored, actor];
+    const { key } = stored;
+    const { state } = actor;
     try {
       this.table.change(actor, migrate(state, storedVersion));
     } catch (cause) {
@@ -111,14 +112,15 @@ export class Actors<T, S> implements Caller<T, S> {
 
   /** Gives the turn, which has taken effect, or else the call that its callback has turned out to need. */
   callAtOnce(record: TrackedRecord<T>, key: string, stretch: Stretch): Turn<S> | Call<T, S> {
+    const { time, reach } = this.line;
     const actor = this.table.find(key);
-    const turn = new Turn(key, Math.max(this.line.time, this.clock), actor?.state as S, this, false);
+    const turn = new Turn(key, Math.max(time, this.clock), actor?.state as S, this, false);
     const pending = attempt(this.behaviour, turn, record);
     if (!pending) {
       this.#takeEffect(turn, actor, undefined);
       return turn;
     }
-    const call = new Call<T, S>(key, turn.time, this.line.reach, stretch, record, undefined);
+    const call = new Call<T, S>(key, turn.time, reach, stretch, record, undefined);
     call.turn = turn;
     call.await(this, pending, copyOf(actor?.state as S));
     this.#follow(call, true);

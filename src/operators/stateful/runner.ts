@@ -147,19 +147,10 @@ export class Runner<T, S> implements StepState, WorkQueue {
     const { stretch } = ticket.gate;
     line.arrived(record, ticket);
     const isNext = line.entries.length === 0 && this.nextDue > line.reach && !this.#isWorking;
-    try {
-      // Most records end here, with no call and no queue.
-      if (isNext && key !== undefined && this.#actors.takeRecordsAtOnce) {
-        const outcome = this.#actors.callAtOnce(record, key, stretch);
-        if (outcome instanceof Call) this.#join(outcome, record);
-        else this.#outlet.settle(record, outcome, stretch);
-        return;
-      }
-      const entry = line.entryFor(record, key, stretch);
-      if (!isNext || this.#actors.areAsync || !this.#carryOut(entry)) this.#join(entry, record);
-    } catch (error) {
-      throw this.#named(error);
-    }
+    if (isNext && key === undefined) this.#outlet.pass(record, stretch);
+    else if (isNext && this.#actors.takeRecordsAtOnce) this.#takeAtOnce(record, key as string, stretch);
+    else this.#join(line.entryFor(record, key, stretch), record);
+    this.#work();
   }
 
   /** The step's input has completed. */
@@ -191,14 +182,27 @@ export class Runner<T, S> implements StepState, WorkQueue {
     this.#actors.close();
   }
 
+  /** Most records end here, with no call and no queue. Any that a callback gives the source meanwhile wait their turn. */
+  #takeAtOnce(record: TrackedRecord<T>, key: string, stretch: Stretch): void {
+    const { entries } = this.#line;
+    this.#isWorking = true;
+    try {
+      const outcome = this.#actors.callAtOnce(record, key, stretch);
+      if (outcome instanceof Call) {
+        for (const entry of [outcome, ...entries.remove(() => true)]) entries.push(entry);
+        record.tenure.feeds(this);
+      } else this.#outlet.settle(record, outcome, stretch);
+    } catch (error) {
+      throw this.#named(error);
+    } finally {
+      this.#isWorking = false;
+    }
+  }
+
   #join(entry: Entry<T, S>, record: TrackedRecord<T>): void {
     this.#line.entries.push(entry);
-    if (entry instanceof Call && entry.status === 'running') record.tenure.feeds(this);
-    else {
-      record.wait(this);
-      if (entry instanceof Call) this.#actors.post(entry);
-    }
-    this.#work();
+    record.wait(this);
+    if (entry instanceof Call) this.#actors.post(entry);
   }
 
   #keyOf(record: TrackedRecord<T>): string | undefined {
