@@ -16,7 +16,7 @@ const INPUTS = {
   'sign-ins': {
     title: '4 KB sign-ins',
     settings: { ...SPLIT, kind: 'sign-ins', records: 40_000 },
-    tuning: { go: { maxBatchSize: 15 }, franz: FRANZ },
+    tuning: { go: { maxBatchSize: 15 }, franz: { maxBatchSize: 2500, fetchBytes: 1_000_000 } },
   },
   audit: {
     title: 'Audit logs with JSON in strings',
