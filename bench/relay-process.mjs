@@ -57,14 +57,12 @@ export class RelayProcess {
     return peakBytesOf(this.#child.pid);
   }
 
-  /** Holds the relay still during `task`, so that it meets the whole backlog at once. */
-  async frozen(task) {
+  freeze() {
     this.#child.kill('SIGSTOP');
-    try {
-      return await task();
-    } finally {
-      this.#child.kill('SIGCONT');
-    }
+  }
+
+  thaw() {
+    this.#child.kill('SIGCONT');
   }
 
   /** Lets it end by itself. */

@@ -29,21 +29,30 @@ export async function runWorkload(stage, workload, options, onProgress) {
 }
 
 async function runHeat(heat, workload, options, onProgress) {
+  // A relay is frozen while it waits, so that it neither takes CPU from another nor spends any unmeasured.
   const inTurn = async (contenders, stage, step) => {
     for (const contender of contenders) {
       onProgress(`${workload.name}, ${stage}: ${contender.result.title}`);
+      contender.relay?.thaw();
       await contender.attempt(step);
+      contender.relay?.freeze();
     }
   };
   const atOnce = (contenders, stage, step) => {
     onProgress(`${workload.name}, ${stage}`);
+    for (const { relay } of contenders) relay?.thaw();
     return Promise.all(contenders.map((contender) => contender.attempt(step)));
   };
-  const { together, rounds = options.rounds ?? workload.rounds ?? options.defaultRounds } = MEASURES[workload.measure];
+  const { together, rounds = options.rounds ?? options.defaultRounds } = MEASURES[workload.measure];
   const each = together ? atOnce : inTurn;
 
   await inTurn(heat, 'start', (contender) => contender.prepare(options.hubs?.[heat.indexOf(contender)]));
-  await each(heat, 'warm-up', (contender) => contender.warmUp());
+  // A run at a time, so that nobody waits long. Those that need fewer join later.
+  for (let left = Math.max(...heat.map(({ warmUps }) => warmUps)); left > 0; left--) {
+    const due = heat.filter(({ warmUps }) => warmUps >= left);
+    await each(due, 'warm-up', (contender) => contender.warmUp());
+  }
+  await each(heat, 'warm-up', (contender) => contender.startProfile());
   for (let round = 0; round < rounds; round++) {
     // Each round starts one further on, so that nobody always runs first.
     const order = heat.map((_, place) => heat[(place + round) % heat.length]);

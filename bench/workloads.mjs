@@ -130,7 +130,7 @@ export const WORKLOADS = [
     name: 'scaling',
     title: '1 KB logs, at ten times the size',
     measure: 'steady',
-    settings: { ...LOGS, records: 50_000 },
+    settings: { ...LOGS, records: 50_000, warmUps: 8 },
     rows: [
       peer('rxhub'),
       variant('backlog', '10 × the backlog', { backlogFactor: 10 }),

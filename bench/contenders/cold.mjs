@@ -5,6 +5,10 @@ import { Contender } from './steady.mjs';
 export class ColdContender extends Contender {
   #records;
 
+  get warmUps() {
+    return 1;
+  }
+
   /** Warms nothing. Every round reads the one backlog. */
   async warmUp() {
     const { records, bytes } = this.settings;
@@ -22,6 +26,9 @@ export class ColdContender extends Contender {
     await this.call('checkNoMore');
     return figures;
   }
+
+  /** Each process is started with Node's flags for that. */
+  startProfile() {}
 
   /** Node wrote it as the last process ended. */
   saveProfile() {

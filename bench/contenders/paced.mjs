@@ -7,17 +7,8 @@ const IDLE_SETTLE_MS = 30_000;
 const IDLE_MS = 10_000;
 const LATENCY_LEAD_IN_SECONDS = 0.3;
 
-/** Measures a relay that keeps up with `perSecond` records. It never meets a backlog, so its peak memory is that of keeping up. */
-export class PacedContender extends Contender {
-  async warmUp() {
-    const { perSecond, warmUpSeconds, warmUpFactor } = this.settings;
-    this.launch();
-    // Shows that it is reading.
-    await this.clear(1);
-    this.result.warmUps.push(await this.verified(await this.trickle(warmUpSeconds, warmUpFactor * perSecond)));
-    await this.startProfile();
-  }
-
+/** Measures a relay that is sent `perSecond` records, for `seconds` a round. */
+class TrickledContender extends Contender {
   async measure() {
     return this.verified(await this.trickle(this.settings.seconds));
   }
@@ -30,12 +21,23 @@ export class PacedContender extends Contender {
   }
 }
 
-/** Measures how long each record takes. Relays take turns, so that none delays another. */
-export class LatencyContender extends PacedContender {
-  warmUp() {
-    return Contender.prototype.warmUp.call(this);
+/** Its relay never meets a backlog, so its peak memory is that of keeping up. */
+export class PacedContender extends TrickledContender {
+  get warmUps() {
+    return 1;
   }
 
+  async warmUp() {
+    const { perSecond, warmUpSeconds, warmUpFactor } = this.settings;
+    this.launch();
+    // Shows that it is reading.
+    await this.clear(1);
+    this.result.warmUps.push(await this.verified(await this.trickle(warmUpSeconds, warmUpFactor * perSecond)));
+  }
+}
+
+/** Measures how long each record takes. */
+export class LatencyContender extends TrickledContender {
   async measure() {
     await this.trickle(LATENCY_LEAD_IN_SECONDS);
     return super.measure();

@@ -13,6 +13,10 @@ export class StateContender extends Contender {
   /** Of the process that made the state. The first round answers for it. */
   #filling;
 
+  get warmUps() {
+    return 1;
+  }
+
   async warmUp() {
     this.launch();
     await this.#publish(this.settings.keys);
@@ -20,11 +24,14 @@ export class StateContender extends Contender {
     this.#filling = await this.#strain();
   }
 
+  /** Each round profiles the process that it starts. */
+  startProfile() {}
+
   /** A crash and a restart, then a commit of a few keys, and then a change to every key, which checks each. */
   async measure(round) {
     const { keys, changedKeys } = this.settings;
     const restartMs = await this.#restart();
-    await this.startProfile();
+    await super.startProfile();
 
     const before = await filesAtRest(this.folder);
     const changed = await this.#publish(changedKeys);

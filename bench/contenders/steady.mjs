@@ -8,11 +8,14 @@ import { figuresOf } from '../statistics.mjs';
 
 /** For the confirmations and the garbage collection that follow a run's last record. */
 const AFTERMATH_MS = 50;
-/**
- * Each turn begins with an unmeasured run of this share of its size. A relay has been waiting for the others, and V8
- * discards compiled code in a process that idles.
- */
+/** Each turn begins with an unmeasured run of this share of its size. */
 const LEAD_IN = 0.3;
+/**
+ * V8 discards the compiled code of a process that has waited eight seconds, even a frozen one. A lead-in that costs this
+ * many times the cheapest warm-up shows it, and the relay then gets up to `REWARM_UPS` more.
+ */
+const COOLED = 2;
+const REWARM_UPS = 3;
 
 /**
  * One row of a workload: a relay's process, its own pair of hubs, and what has been measured of it. This one measures
@@ -66,27 +69,36 @@ export class Contender {
     this.relay = new RelayProcess(this.#command.toSpliced(1, 0, ...flags), this.job);
   }
 
+  /** How many times `warmUp` is to be called. */
+  get warmUps() {
+    return this.options.warmUps ?? this.settings.warmUps ?? this.peer.warmUps;
+  }
+
   async warmUp() {
-    this.launch();
-    for (let run = 0; run < (this.options.warmUps ?? this.settings.warmUps ?? this.peer.warmUps); run++) {
-      this.result.warmUps.push(await this.verified(await this.clear(this.settings.records)));
-    }
-    await this.startProfile();
+    if (!this.relay) this.launch();
+    this.result.warmUps.push(await this.verified(await this.clear(this.settings.records)));
   }
 
   /** Resolves to the figures of one round. */
   async measure() {
     const { records, backlogFactor = 1, countsGaps } = this.settings;
-    if (!countsGaps) await this.clear(LEAD_IN * records);
+    if (!countsGaps) await this.#leadIn();
     return this.verified(await this.clear(records * backlogFactor));
   }
 
+  async #leadIn() {
+    const { cpuUs, records } = await this.clear(LEAD_IN * this.settings.records);
+    const warmUs = Math.min(...this.result.warmUps.map(({ cpuUsPerRecord }) => cpuUsPerRecord));
+    if (cpuUs / records < COOLED * warmUs) return;
+    for (let run = 0; run < Math.min(REWARM_UPS, this.warmUps - 1); run++) await this.warmUp();
+  }
+
   async conclude() {
-    await this.call('checkNoMore');
     if (this.settings.tracing) await this.#weighExports();
     await this.saveProfile();
     // A stateful pipeline rightly holds back its last events, until it has seen later ones in every partition.
     if (!this.settings.pipeline) await this.call('checkCommits');
+    await this.call('checkNoMore');
     this.result.stderr = this.relay.stderr;
   }
 
@@ -99,7 +111,10 @@ export class Contender {
   /** A backlog appears, and the relay clears it. */
   clear(size) {
     return this.lap(async () => {
-      const records = await this.relay.frozen(() => this.call('load', this.scaled(size)));
+      // So that it meets the whole backlog at once.
+      this.relay.freeze();
+      const records = await this.call('load', this.scaled(size));
+      this.relay.thaw();
       return { records, startMs: performance.now() };
     });
   }
