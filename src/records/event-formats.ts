@@ -17,11 +17,23 @@ export const EVENT_FORMATS: Readonly<Record<EventFormat, (body: Payload, origin:
 
   json(body, origin) {
     const { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey } = origin;
-    const content = compactJson(body) === undefined ? textOrBase64(body) : { body };
-    const position = { partitionId, offset, sequenceNumber, enqueuedTime, partitionKey };
     const properties = mapMembers(origin.properties, finite);
     const systemProperties = mapMembers(origin.systemProperties, finite);
-    return jsonOf({ ...position, properties, systemProperties, ...content });
+    // With no Date and no payload in it, it is mostly plain, and so written several times faster.
+    const time = enqueuedTime.toJSON();
+    const head = {
+      partitionId,
+      offset,
+      sequenceNumber,
+      enqueuedTime: time,
+      partitionKey,
+      properties,
+      systemProperties,
+    };
+    const json = compactJson(body);
+    return json === undefined
+      ? jsonOf({ ...head, ...textOrBase64(body) })
+      : `${jsonOf(head).slice(0, -1)},"body":${json}}`;
   },
 
   /** The record of Splunk's `event_hubs` source function. */
