@@ -9,7 +9,6 @@ import {
   splitRecords,
   toEventHubs,
 } from 'rxhub';
-import { identity } from 'rxjs';
 import { connection, fail, job, serve } from './control.mjs';
 
 const tracing = job.tracing ? await startTracing() : undefined;
@@ -20,8 +19,7 @@ const sink = toEventHubs({ ...connection, eventHub: job.output, routing: job.rou
 
 fromEventHubs({ ...connection, ...position, eventHub: job.input })
   .pipe(
-    job.perMessage ? splitRecords(['azure_records']) : identity,
-    job.perMessage ? groupByKey('$.resourceId') : identity,
+    ...(job.perMessage ? [splitRecords(['azure_records']), groupByKey('$.resourceId')] : []),
     batchWindow({ lingerMs: job.lingerMs }),
     sendBatches(sink, { propagate: job.propagate }),
   )

@@ -33,7 +33,7 @@ export function sendBatches<T>(sink: Sink<T>, options: SendOptions = {}): Operat
     return {
       keeper: sender,
       next(input) {
-        const limits = (input instanceof RecordBatch && input.limits) || DEFAULT_LIMITS;
+        const limits = (input instanceof RecordBatch && input.limits) || (target.usualLimits ?? DEFAULT_LIMITS);
         const records = joint.takeAll(input);
         if (isUnseen && records[0]) records[0].upstream.isUnseen = true;
         sender.tell({ type: 'send', records, limits });

@@ -1,5 +1,6 @@
 import { resolve } from 'node:path';
 import { z } from 'zod';
+import { DEFAULT_LIMITS } from '../engine/sending/batch.js';
 import type { Sink } from '../engine/sending/sink.js';
 import type { Delivery } from '../engine/tracking/delivery.js';
 import { type EncodingOptions, encodingShape, writingOptionsOf } from '../records/encodings/options.js';
@@ -64,6 +65,8 @@ function fileSink(path: string, options: EncodingOptions): Sink {
 
   return {
     destination,
+    // Each batch costs a sync, and 1,000 small records are too few to pay for one.
+    usualLimits: { ...DEFAULT_LIMITS, maxEvents: 5000 },
     ...oneAtATime(append),
     open: ({ isPrivate }) => append([], isPrivate),
     async close(): Promise<void> {

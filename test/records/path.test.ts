@@ -121,7 +121,7 @@ test('a record among others in its buffer reads as it does alone, sound or cut s
     const among = new Payload(buffer, 2, 2 + own.length);
     expect(paths.map((path) => among.get(path))).toEqual(paths.map((path) => new Payload(own).get(path)));
   };
-  const nested = jsonText.chain((text) => fc.constantFrom(text, `[${text},[1]]`, `{"a":{"a":${text}}}`));
+  const nested = jsonText.chain(({ spaced: text }) => fc.constantFrom(text, `[${text},[1]]`, `{"a":{"a":${text}}}`));
   fc.assert(
     fc.property(nested, fc.option(fc.integer({ min: -2, max: 20 }), { nil: undefined, freq: 2 }), fc.boolean(), holds),
     { seed: 1 },

@@ -6,6 +6,7 @@ import { Queue } from '../../support/queue.js';
 import { judge, type RetryOptions, retrySchema, type Setback } from '../../support/retry.js';
 import type { BatchLimits } from '../tracking/delivery.js';
 import type { Keeper, Parcel, WorkQueue } from '../upstream.js';
+import { DEFAULT_LIMITS } from './batch.js';
 import { FIRST_RECORDS, fullJob, HORIZON_MS, Limiter, Pace } from './limiter.js';
 import type { Publication } from './sink.js';
 
@@ -13,6 +14,7 @@ import type { Publication } from './sink.js';
 const LANE_BYTES = 1500;
 /** A job is late once it has taken this many times as long as usual. */
 const LATE_FACTOR = 4;
+const BATCHES_AHEAD = 3;
 
 export const DEFAULT_TIMEOUT_MS = 30_000;
 export const DEFAULT_CONCURRENCY = 64;
@@ -67,13 +69,20 @@ class Lane<P extends Parcel<unknown>> implements WorkQueue {
   /** By its own last job, with the wait for a slot. It may be much slower than the others. */
   allowance: number | undefined = undefined;
 
-  /** @param fullJob It may always hold this many records, or batches would shrink where a round trip is slow. */
+  /** It may always hold this many records, or batches would shrink where a round trip is slow. */
+  readonly fullJob: number;
+  /** More would make no batch larger, and would wait so long that they are dear to collect. */
+  readonly mostWorthwhile: number;
+
   constructor(
     readonly name: string | undefined,
     readonly limits: BatchLimits,
-    readonly fullJob: number,
+    recordBytes: number,
     private readonly lanes: Pick<Lanes<P, unknown>, 'fullnessOf'>,
-  ) {}
+  ) {
+    this.fullJob = fullJob(limits, recordBytes);
+    this.mostWorthwhile = BATCHES_AHEAD * Math.max(this.fullJob, fullJob(DEFAULT_LIMITS, recordBytes));
+  }
 
   fullness(ahead: number): number {
     return this.lanes.fullnessOf(this, ahead);
@@ -148,7 +157,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
     const isSingle = limits.maxEvents === 1;
     const slots = name === undefined && (isSingle || msPerRecord !== undefined) ? limit : 1;
     const room = Math.max(lane.fullJob, Math.min(allowance, lane.allowance ?? allowance)) * slots;
-    let own = (waiting.length + ahead) / room;
+    let own = (waiting.length + ahead) / (isSingle ? room : Math.min(room, lane.mostWorthwhile));
     if (job && msPerRecord !== undefined && waiting.length >= Math.max(FIRST_RECORDS, lane.fullJob) * slots) {
       const ageMs = this.clock.now() - job.startedAt;
       const isLate = ageMs > LATE_FACTOR * msPerRecord * job.records.length;
@@ -192,7 +201,7 @@ export class Lanes<P extends Parcel<unknown>, R> implements Keeper {
   #laneFor(name: string | undefined, record: P, limits: BatchLimits): Lane<P> {
     const known = name === undefined ? this.#nameless : this.#lanes.get(name);
     if (known) return known;
-    const lane = new Lane<P>(name, limits, fullJob(limits, record.size), this);
+    const lane = new Lane<P>(name, limits, record.size, this);
     this.#lanes.set(name, lane);
     if (name === undefined) this.#nameless = lane;
     record.charge(LANE_BYTES);

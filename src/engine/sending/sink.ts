@@ -73,6 +73,8 @@ export interface Sink<T = unknown> {
   readonly destination?: Destination;
   /** @internal How many sends at once it can bear for the length of a slow drain. */
   readonly drainConcurrency?: number;
+  /** @internal Of a batch that no window has made. */
+  readonly usualLimits?: BatchLimits;
   /** @internal The disk queues behind it. */
   readonly queues?: readonly QueueStatus[];
 }

@@ -81,7 +81,12 @@ export class AmqpEvent implements HubEvent {
   readonly #partition: PartitionName;
   readonly #buffer: Buffer;
   #annotationsAt = ABSENT;
-  #hasKey = false;
+  #offsetAt = ABSENT;
+  #enqueuedTimeAt = ABSENT;
+  #keyAt = ABSENT;
+  #kafkaKeyAt = ABSENT;
+  /** Whether it has any that are none of its own fields. */
+  #hasOtherAnnotations = false;
   #fieldsAt = ABSENT;
   #propertiesAt = ABSENT;
   #properties: Properties | undefined;
@@ -121,12 +126,12 @@ export class AmqpEvent implements HubEvent {
 
   /** Empty if it cannot be read, so that a reader resumes by the sequence number. */
   get offset(): string {
-    const offset = this.#annotation(OFFSET);
+    const offset = this.#valueAt(this.#offsetAt);
     return typeof offset === 'string' ? offset : '';
   }
 
   get enqueuedMs(): number {
-    const time = this.#annotation(ENQUEUED_TIME);
+    const time = this.#valueAt(this.#enqueuedTimeAt);
     return time instanceof Date || typeof time === 'number' ? Number(time) : 0;
   }
 
@@ -135,7 +140,7 @@ export class AmqpEvent implements HubEvent {
   }
 
   get partitionKey(): string | undefined {
-    return this.#hasKey ? partitionKeyOf((name) => this.#annotation(name)) : undefined;
+    return partitionKeyOf(this.#valueAt(this.#keyAt), this.#valueAt(this.#kafkaKeyAt));
   }
 
   get properties(): Properties {
@@ -152,8 +157,9 @@ export class AmqpEvent implements HubEvent {
 
   get systemProperties(): Properties {
     if (this.#systemProperties) return this.#systemProperties;
-    const annotations = this.#annotationsAt === ABSENT ? {} : readValue(this.#buffer, this.#annotationsAt);
     const fields = this.senderProperties;
+    if (!this.#hasOtherAnnotations) return fields;
+    const annotations = readValue(this.#buffer, this.#annotationsAt);
     this.#systemProperties = withEncodings(systemPropertiesOf(annotations as Properties, fields), encodingsOf(fields));
     return this.#systemProperties;
   }
@@ -195,7 +201,7 @@ export class AmqpEvent implements HubEvent {
     else this.#propertiesAt = at;
   }
 
-  /** What is asked of every event, in one pass. Notes whether it has a key, and returns its sequence number. */
+  /** Notes where the annotations are that have fields of their own, and returns the sequence number. */
   #surveyAnnotations(): unknown {
     const buffer = this.#buffer;
     const map = this.#annotationsAt;
@@ -204,30 +210,26 @@ export class AmqpEvent implements HubEvent {
     for (let at = firstItem(buffer, map), end = skipValue(buffer, map); at < end; ) {
       const value = skipValue(buffer, at);
       if (isKey(buffer, at, value, SEQUENCE_NUMBER)) sequenceNumber ??= readValue(buffer, value);
-      else this.#hasKey ||= isKey(buffer, at, value, PARTITION_KEY) || isKey(buffer, at, value, KAFKA_KEY);
+      else if (isKey(buffer, at, value, OFFSET)) this.#offsetAt = value;
+      else if (isKey(buffer, at, value, ENQUEUED_TIME)) this.#enqueuedTimeAt = value;
+      else if (isKey(buffer, at, value, PARTITION_KEY)) this.#keyAt = value;
+      else {
+        this.#hasOtherAnnotations = true;
+        if (isKey(buffer, at, value, KAFKA_KEY)) this.#kafkaKeyAt = value;
+      }
       at = skipValue(buffer, value);
     }
     return sequenceNumber;
   }
 
-  /** One annotation, found without decoding the others. */
-  #annotation(key: string): unknown {
-    const buffer = this.#buffer;
-    const map = this.#annotationsAt;
-    if (map === ABSENT) return undefined;
-    const end = skipValue(buffer, map);
-    for (let at = firstItem(buffer, map); at < end; ) {
-      const value = skipValue(buffer, at);
-      if (isKey(buffer, at, value, key)) return readValue(buffer, value);
-      at = skipValue(buffer, value);
-    }
-    return undefined;
+  #valueAt(at: number): unknown {
+    return at === ABSENT ? undefined : readValue(this.#buffer, at);
   }
 }
 
 /** An event that came in through the Kafka endpoint has its key as bytes, under another name. */
-export function partitionKeyOf(annotation: (name: string) => unknown): string | undefined {
-  const key = annotation(PARTITION_KEY) ?? annotation(KAFKA_KEY);
+export function partitionKeyOf(partitionKey: unknown, kafkaKey: unknown): string | undefined {
+  const key = partitionKey ?? kafkaKey;
   return typeof key === 'string' || Buffer.isBuffer(key) ? key.toString() : undefined;
 }
 

@@ -6,7 +6,7 @@ import { EventHubConsumerClient } from '@azure/event-hubs';
 import type { Cursor, HubClient, HubEvent, Receiver, ReceiverListener } from '../../../engine/reading/transport.js';
 import { NULL_BODY, type Payload } from '../../../records/payload.js';
 import { withDeadline } from '../../../support/deadline.js';
-import { NO_PROPERTIES, type Properties } from '../../../support/properties.js';
+import { KAFKA_KEY, NO_PROPERTIES, PARTITION_KEY, type Properties } from '../../../support/properties.js';
 import { closedError, connectionStringOf } from '../connection.js';
 import { createDialer, type Dialer } from '../dialer.js';
 import type { PartitionName } from '../event.js';
@@ -202,7 +202,7 @@ function fromSdkEvent(partition: PartitionName, event: ReceivedEventData): HubEv
     offset: event.offset,
     sequenceNumber: event.sequenceNumber,
     enqueuedTime: event.enqueuedTimeUtc,
-    partitionKey: partitionKeyOf((name) => messageAnnotations[name]),
+    partitionKey: partitionKeyOf(messageAnnotations[PARTITION_KEY], messageAnnotations[KAFKA_KEY]),
     properties: applicationProperties ?? NO_PROPERTIES,
     systemProperties: systemPropertiesOf(messageAnnotations, Object.fromEntries(fields)),
   };
