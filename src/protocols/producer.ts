@@ -1,4 +1,5 @@
 import type { ByteSlice } from '../support/byte-slice.js';
+import type { Cancellation } from '../support/deadline.js';
 import type { Properties } from '../support/properties.js';
 
 /** What labels an event, for protocols that label each. Only a Kafka producer can have given bytes. */
@@ -19,7 +20,7 @@ export interface PublishRequest {
   /** What `bytes` would be with the event added. */
   bytesWith(body: ByteSlice, fields: MessageFields, key: EventKey): number;
   /** Resolves when the service has confirmed it. Rejects with a diagnosed `RxhubError`, and soon after an abort. */
-  send(signal: AbortSignal): Promise<void>;
+  send(signal: Cancellation): Promise<void>;
 }
 
 /**

@@ -14,6 +14,7 @@ import {
   trimSpace,
 } from './syntax.js';
 import { afterColon, endOfString, stringOf, withoutGaps } from './tokens.js';
+import { isWellFormed } from './values.js';
 
 // Copies, as in the scanner: V8 looks up an import on each use.
 const { BACKSLASH, CLOSE_OBJECT, COLON, COMMA, QUOTE } = syntax;
@@ -76,16 +77,22 @@ export function outline(json: ByteSlice | Outlined): Outlined | undefined {
 /** A small record costs less to scan than a scanner does to make, so those that share a buffer share one. */
 const scanners: WeakMap<Buffer, Scanner> = new WeakMap();
 
-/** Undefined unless it is such a record, and exactly one object or array. The scan stops only at the buffer's end. */
-function scanInPlace({ buffer, start, end }: ByteSlice): Outlined | undefined {
-  const isAmongMany = end - start < Math.min(SMALL_BYTES, buffer.length / 8);
-  if (!isAmongMany || !isOpener(buffer[start]) || !isCloser(buffer[end - 1])) return undefined;
+/** Undefined unless it is such a record. The scanner stops only at the buffer's end, so check where a scan has ended. */
+function sharedScanner({ buffer, start, end }: ByteSlice): Scanner | undefined {
+  if (end - start >= Math.min(SMALL_BYTES, buffer.length / 8)) return undefined;
   let scanner = scanners.get(buffer);
   if (scanner === undefined) {
     scanner = new Scanner(buffer);
     scanners.set(buffer, scanner);
   }
-  if (scanner.scanAnew(start) !== end) return undefined;
+  return scanner.anew();
+}
+
+/** Undefined unless a shared scanner finds exactly one object or array. */
+function scanInPlace(json: ByteSlice): Outlined | undefined {
+  const { buffer, start, end } = json;
+  const scanner = isOpener(buffer[start]) && isCloser(buffer[end - 1]) ? sharedScanner(json) : undefined;
+  if (scanner?.scan(start) !== end) return undefined;
   return new ScannedValue(buffer, start, end, scanner.outline, scanner.outlined, scanner.hasMetGap);
 }
 
@@ -119,7 +126,7 @@ export function compactWithInner(json: ByteSlice): Outlined | undefined {
 function scanByMember(json: ByteSlice): Outlined | undefined {
   const { buffer, start, end } = json;
   if (buffer[start] !== OPEN_OBJECT || end - start > MAX_OUTLINE) return undefined;
-  const scanner = new Scanner(buffer, end);
+  const scanner = sharedScanner(json) ?? new Scanner(buffer, end);
   const offsets: number[] = [];
   let inner: Outlined | undefined;
   let at = start;
@@ -133,7 +140,7 @@ function scanByMember(json: ByteSlice): Outlined | undefined {
     if (scanner.outlined > first && at - colon > (inner?.byteLength ?? 0)) {
       inner = new CompactValue(buffer, colon + 1, at, scanner.outline.slice(first, scanner.outlined), undefined);
     }
-  } while (buffer[at] === COMMA);
+  } while (at < end && buffer[at] === COMMA);
   const isWhole = at === end - 1 && buffer[at] === CLOSE_OBJECT;
   return isWhole && isUtf8(json.bytes) ? new CompactValue(buffer, start, end, offsets, inner) : undefined;
 }
@@ -212,7 +219,7 @@ export function endOfEntry(parent: Outlined, index: number): number {
 /** The text of a valid string, unless it has bytes or half a surrogate pair that UTF-8 would replace. */
 export function exactText(string: ByteSlice): string | undefined {
   const text = stringOf(string.buffer, string.start, string.end);
-  return isUtf8(string.bytes) && !/\p{Surrogate}/u.test(text) ? text : undefined;
+  return isUtf8(string.bytes) && isWellFormed(text) ? text : undefined;
 }
 
 /** A name of `any-case` stands for a member that differs in ASCII letter case, but only where none is exact. */

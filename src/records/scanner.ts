@@ -102,12 +102,12 @@ export class Scanner {
     }
   }
 
-  /** As a first `scan`. Earlier outlines stay with those who have them. */
-  scanAnew(start: number): number {
+  /** Forgets its scans. Their outlines stay with those who have them. */
+  anew(): this {
     this.outline = new Array(MIN_OUTLINE_ROOM);
     this.outlined = 0;
     this.hasMetGap = false;
-    return this.scan(start);
+    return this;
   }
 
   /** As the first `scan`, however deep or wide the value. The rare one that needs it gets room outside the heap. */

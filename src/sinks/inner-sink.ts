@@ -44,7 +44,7 @@ function within(context: SendContext, own: Deadline): SendContext {
     own[method]();
     context.deadline?.[method]();
   };
-  return { ...context, signal, deadline: { signal, extend: both('extend'), suspend: both('suspend') } };
+  return { ...context, signal, deadline: { extend: both('extend'), suspend: both('suspend') } };
 }
 
 /** A sink behind another. It keeps its own lanes, however the outer sink's batches are made up, and retries nothing. */

@@ -13,8 +13,16 @@ export interface TimeLimit {
   readonly late?: (() => unknown) | undefined;
 }
 
+/** As much of an `AbortSignal` as our own sends use. A deadline has this much at no cost. */
+export interface Cancellation {
+  readonly aborted: boolean;
+  throwIfAborted(): void;
+  addEventListener(type: 'abort', listener: () => void): void;
+  removeEventListener(type: 'abort', listener: () => void): void;
+}
+
 /** What a task knows of its limit. */
-export interface Deadline {
+export interface Deadline extends Cancellation {
   /** Aborts when the task is no longer waited for. Ask only if it is needed: it costs more than all the rest. */
   readonly signal: AbortSignal;
   /** Starts the time again, for a task that has shown progress. */
@@ -52,6 +60,11 @@ export class Signalled {
     this.#deadline = deadline;
     Object.defineProperty(this, 'signal', Signalled.#SIGNAL);
   }
+
+  /** Makes no signal, if the context is one of these. */
+  static cancellationOf(context: { readonly signal: AbortSignal }): Cancellation {
+    return #deadline in context ? context.#deadline : context.signal;
+  }
 }
 
 /** A wait, as its line sees it. */
@@ -67,6 +80,9 @@ class Wait<R> extends Deferred<R> implements Deadline, Waiting {
   earlier: Waiting | undefined = undefined;
   later: Waiting | undefined = undefined;
   isSuspended: boolean = false;
+  aborted: boolean = false;
+  #reason: unknown;
+  #listeners: readonly (() => void)[] = [];
   /** Undefined once the wait is over. */
   #line: Line | undefined;
   #controller: AbortController | undefined;
@@ -102,9 +118,24 @@ class Wait<R> extends Deferred<R> implements Deadline, Waiting {
   };
 
   abort(reason: unknown): void {
+    this.aborted = true;
+    this.#reason = reason;
     this.fail(reason);
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
+    for (const listener of this.#listeners) listener();
+  }
+
+  throwIfAborted(): void {
+    if (this.aborted) throw this.#reason;
+  }
+
+  addEventListener(_type: 'abort', listener: () => void): void {
+    this.#listeners = [...this.#listeners, listener];
+  }
+
+  removeEventListener(_type: 'abort', listener: () => void): void {
+    this.#listeners = this.#listeners.filter((other) => other !== listener);
   }
 
   #end(): void {

@@ -114,12 +114,20 @@ describe('keyAt', () => {
 
 test('a record among others in its buffer reads as it does alone, sound or cut short, whatever follows it', () => {
   const paths = ['$', '$[0]', '$.a', '$[0][0]', '$.a.a'];
+  const edited = (record) => {
+    try {
+      return record.set('$.a.b', 1).text();
+    } catch ({ code }) {
+      return { code };
+    }
+  };
   const holds = (text, cut, after) => {
     const own = Buffer.from(text).subarray(0, cut);
     const rest = Buffer.from(text).subarray(own.length);
     const buffer = Buffer.concat([Buffer.from('[{'), own, after ? rest : Buffer.from(']}'), Buffer.alloc(20_000)]);
     const among = new Payload(buffer, 2, 2 + own.length);
     expect(paths.map((path) => among.get(path))).toEqual(paths.map((path) => new Payload(own).get(path)));
+    expect(edited(among)).toEqual(edited(new Payload(own)));
   };
   const nested = jsonText.chain(({ spaced: text }) => fc.constantFrom(text, `[${text},[1]]`, `{"a":{"a":${text}}}`));
   fc.assert(

@@ -68,3 +68,15 @@ test('waits with one limit share a timer, and each ends just when it would alone
   });
   await fc.assert(property, { seed: 1, numRuns: 60 });
 });
+
+test('a deadline tells its listeners when it passes, as its signal would', async () => {
+  const wait = start({ ms: 10, late: () => 'late' });
+  const { deadline } = wait;
+  const [kept, removed] = [vi.fn(), vi.fn()];
+  for (const listener of [kept, removed]) deadline.addEventListener('abort', listener);
+  deadline.removeEventListener('abort', removed);
+  deadline.throwIfAborted();
+  await vi.advanceTimersByTimeAsync(10);
+  expect([deadline.aborted, kept.mock.calls.length, removed.mock.calls.length]).toEqual([true, 1, 0]);
+  expect(() => deadline.throwIfAborted()).toThrow('late');
+});

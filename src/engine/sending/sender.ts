@@ -204,7 +204,7 @@ class AttemptContext extends Signalled implements SendContext {
     this.lane = lane;
     this.limits = limits;
     this.onPublish = (publication) => {
-      if (!deadline.signal.aborted) publications.push(publication);
+      if (!deadline.aborted) publications.push(publication);
     };
   }
 }

@@ -33,7 +33,7 @@ export interface SendContext {
   /** @internal What a sink that passes records on may join them up to. */
   readonly limits?: BatchLimits | undefined;
   /** @internal For a sink that makes the batch wait its turn. */
-  readonly deadline?: Deadline | undefined;
+  readonly deadline?: Pick<Deadline, 'extend' | 'suspend'> | undefined;
   /** @internal Tells the receipt and the metrics of a request that was confirmed. */
   readonly onPublish?: ((publication: Publication) => void) | undefined;
 }

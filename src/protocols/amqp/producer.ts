@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { Sender, Session } from 'rhea';
 import type { Connection } from '../../azure/connection.js';
 import { diagnose } from '../../azure/diagnosis/hub.js';
+import type { Cancellation } from '../../support/deadline.js';
 import { RxhubError } from '../../support/errors.js';
 import { BufferPool } from '../buffer-pool.js';
 import type { Producer } from '../producer.js';
@@ -40,7 +41,7 @@ export function createAmqpProducer(settings: Connection): Producer {
    * Work that is given up on may still be queued in the socket, or behind a link with no credit, and would go out late
    * and hold its buffer until then. Nothing takes it back but dropping the connection.
    */
-  async function attempt<R>(signal: AbortSignal, work: Work<R>, partitionId?: string): Promise<R> {
+  async function attempt<R>(signal: Cancellation, work: Work<R>, partitionId?: string): Promise<R> {
     signal.throwIfAborted();
     const connection = connector.connect();
     const giveUp = (): void => connection.lose(new RxhubError('connection-replaced', GIVEN_UP, { kind: 'weather' }));
@@ -61,7 +62,7 @@ export function createAmqpProducer(settings: Connection): Producer {
     begin({ partitionId, partitionKey }, maxBytes) {
       const batch = new AmqpBatch(partitionKey, maxBytes);
       const publish: Work<void> = (connection) => linkTo(connection, partitionId).send(batch);
-      return Object.assign(batch, { send: (signal: AbortSignal) => attempt(signal, publish, partitionId) });
+      return Object.assign(batch, { send: (signal: Cancellation) => attempt(signal, publish, partitionId) });
     },
     close: () => connector.close(),
   };
@@ -84,11 +85,13 @@ class SendLink {
     return Number((await this.attachment.opened).max_message_size) || FALLBACK_MAX_BYTES;
   }
 
-  async send(batch: AmqpBatch): Promise<void> {
+  send(batch: AmqpBatch): Promise<void> {
+    if (this.#outbox) return this.#outbox.send(batch);
     const { opened, ended } = this.attachment;
-    const sender = await opened;
-    this.#outbox ??= new Outbox(sender, this.connection.writeFrame, this.buffers, ended);
-    await this.#outbox.send(batch);
+    return opened.then((sender) => {
+      this.#outbox ??= new Outbox(sender, this.connection.writeFrame, this.buffers, ended);
+      return this.#outbox.send(batch);
+    });
   }
 }
 

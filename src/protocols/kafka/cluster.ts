@@ -1,4 +1,5 @@
 import { systemClock as clock } from '../../support/clock.js';
+import type { Cancellation } from '../../support/deadline.js';
 import type { Address } from '../socket.js';
 import type { CallOptions, KafkaEndpoint } from './connection.js';
 import { BrokerConnection, closedByUs, SILENCE_MS, TIMED_OUT } from './connection.js';
@@ -55,7 +56,7 @@ export class KafkaCluster {
   }
 
   /** To the partition's leader. */
-  async routeTo(partition: number, channel: string, signal?: AbortSignal): Promise<Route> {
+  async routeTo(partition: number, channel: string, signal?: Cancellation): Promise<Route> {
     const address = (await this.#knownLeaders(signal))[partition];
     if (address === undefined) throw this.refusal(LEADER_NOT_AVAILABLE, 'Metadata');
     return { address, channel };
@@ -82,7 +83,7 @@ export class KafkaCluster {
     for (const connection of this.#connections) connection.close();
   }
 
-  #knownLeaders(signal?: AbortSignal): Promise<Leaders> {
+  #knownLeaders(signal?: Cancellation): Promise<Leaders> {
     if (this.#leaders === undefined || clock.now() > this.#leaders.staleAt) {
       const answer = this.#askLeaders(this.hub, 'control', signal);
       this.#leaders = { answer, staleAt: clock.now() + METADATA_MAX_AGE_MS };
@@ -90,7 +91,7 @@ export class KafkaCluster {
     return this.#leaders.answer;
   }
 
-  async #askLeaders(topic: string, channel: string, signal?: AbortSignal): Promise<Leaders> {
+  async #askLeaders(topic: string, channel: string, signal?: Cancellation): Promise<Leaders> {
     const parameters = { topics: [topic], allowAutoTopicCreation: false } as const;
     // kafkajs would fail the whole hub for one partition that has no leader.
     const request = { api: 'Metadata', parameters, isUnchecked: true } as const;

@@ -3,7 +3,7 @@ import type { Socket } from 'node:net';
 import type { Connection } from '../../azure/connection.js';
 import { kafkaScope } from '../../azure/sign-in.js';
 import { systemClock as clock, sleep } from '../../support/clock.js';
-import { type Deadline, withDeadline } from '../../support/deadline.js';
+import { type Cancellation, type Deadline, withDeadline } from '../../support/deadline.js';
 import { Deferred } from '../../support/deferred.js';
 import { messageOf } from '../../support/errors.js';
 import { type Address, openSocket } from '../socket.js';
@@ -37,7 +37,7 @@ export interface KafkaEndpoint {
 export interface CallOptions {
   /** In place of `SILENCE_MS`. */
   readonly timeoutMs?: number | undefined;
-  readonly signal?: AbortSignal | undefined;
+  readonly signal?: Cancellation | undefined;
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { Connection } from '../../azure/connection.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
 import { systemClock } from '../../support/clock.js';
+import type { Cancellation } from '../../support/deadline.js';
 import { BufferPool } from '../buffer-pool.js';
 import type { EventKey, MessageFields, Producer, PublishRequest, Target } from '../producer.js';
 import { KafkaCluster } from './cluster.js';
@@ -96,7 +97,7 @@ export class KafkaProducer implements Producer {
     return encoded;
   }
 
-  async #produce(partition: number, records: BatchRecord[], bytes: number, signal: AbortSignal): Promise<void> {
+  async #produce(partition: number, records: BatchRecord[], bytes: number, signal: Cancellation): Promise<void> {
     const route = await this.#cluster.routeTo(partition, `produce-${partition % CONNECTIONS_PER_BROKER}`, signal);
     const buffer = this.#buffers.take(bytes);
     const frame = await this.#write(buffer.subarray(0, bytes), partition, records);

@@ -5,6 +5,7 @@ import type { EventKey, MessageFields, Producer, PublishRequest } from '../../pr
 import type { Encoder } from '../../records/encodings/encoder.js';
 import { NULL_BODY } from '../../records/payload.js';
 import type { ByteSlice } from '../../support/byte-slice.js';
+import { Signalled } from '../../support/deadline.js';
 import { KAFKA_KEY } from '../../support/properties.js';
 import { type FieldReader, type Fields, withTraceContext } from './fields.js';
 import type { Routes } from './routes.js';
@@ -53,13 +54,13 @@ async function publishLane<T>(
   context: SendContext,
   place: Place,
 ): Promise<void> {
-  const { signal, onPublish } = context;
+  const signal = Signalled.cancellationOf(context);
   const packer = new Packer(packing, records, context);
   for (let full = packer.fill(); full; full = packer.fill()) {
     const { request, events, from, to } = full;
     signal.throwIfAborted();
     await request.send(signal);
-    onPublish?.({ events, bytes: request.bytes, maxBytes: packing.maxBytes });
+    context.onPublish?.({ events, bytes: request.bytes, maxBytes: packing.maxBytes });
     if (place === 'more' || to < records.length) for (const record of records.slice(from, to)) record.ack();
   }
 }
