@@ -211,6 +211,18 @@ test('a table has one header, and a later run keeps its columns', async () => {
   });
 });
 
+test.each([...'=+-@\t\r＝＋－＠'])(
+  'a later run finds a column whose name starts with the formula sign %j',
+  async (sign) => {
+    const path = newPath();
+    const name = `${sign}a`;
+    await write(path, { encoding: 'csv' }, [{ [name]: 1, b: 2 }]);
+    expect(await write(path, { encoding: 'csv' }, [{ b: 4, [name]: 3 }])).toEqual([]);
+    await write(path, { encoding: 'csv', csv: { columns: [name, 'b'] } }, [{ [name]: 5, b: 6 }]);
+    expect(textOf(path).replaceAll('"', '')).toBe(`'${name},b\n1,2\n3,4\n5,6\n`);
+  },
+);
+
 test('a named column finds its field in any letter case, and an exact one first', async () => {
   const path = newPath();
   await write(path, { encoding: 'csv', csv: { columns: ['level'] } }, [{ Level: 1 }, { level: 2, Level: 3 }]);

@@ -11,6 +11,8 @@ const { BACKSLASH, QUOTE } = syntax;
 
 /** It starts as a formula does, but is none. */
 const NEGATIVE_NUMBER = /^-\d+([.,]\d+)?(e[-+]?\d+)?$/i;
+/** What csv-stringify puts before a formula's sign, which may be full-width. */
+const FORMULA_ESCAPE = /^'(?=[=+\-@\t\r＝＋－＠])/;
 /** A spreadsheet may split at another delimiter than ours. */
 const NEEDS_QUOTES = /[",;\t\r\n]|^\s|\s$/;
 /** By its first byte, text that no spreadsheet takes for a formula. The full-width signs start with 0xef. */
@@ -31,6 +33,11 @@ export function formatCells(cells: readonly string[], options: CsvOptions): stri
     quoted_empty: cells.length === 1 || undefined,
     cast: { object: ({ digits }) => ({ value: String(digits), escape_formulas: false }) },
   });
+}
+
+/** The text that a cell was written from. */
+export function withoutFormulaEscape(cell: string): string {
+  return cell.replace(FORMULA_ESCAPE, '');
 }
 
 /** Every byte may be a quote, which is doubled. Around them go two more, and an apostrophe. */

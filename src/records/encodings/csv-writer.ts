@@ -4,7 +4,7 @@ import { RxhubError } from '../../support/errors.js';
 import { endOfEntry, entryOf, locate, Name, nameOfMember, type Outlined, outline, startOfEntry } from '../outline.js';
 import { LINE_FEED, OPEN_ARRAY, OPEN_OBJECT } from '../syntax.js';
 import { limitSize, toUtf8, unencodable } from '../values.js';
-import { CellWriter, formatCells, mostCellBytes } from './csv-cells.js';
+import { CellWriter, formatCells, mostCellBytes, withoutFormulaEscape } from './csv-cells.js';
 import { parseRows } from './csv-rows.js';
 import type { CsvOptions } from './options.js';
 
@@ -176,7 +176,7 @@ export class CsvTable {
   resume(head: Buffer): void {
     if (this.options.header === false) return;
     const { cells = [] } = parseRows(head, this.options.delimiter ?? ',', false)[0] ?? {};
-    const names = cells.map((name) => name.replace(/^'(?=[=+\-@\t\r])/, ''));
+    const names = cells.map(withoutFormulaEscape);
     if (this.options.columns && JSON.stringify(names) !== JSON.stringify(this.options.columns)) {
       const problem = 'csv.columns: they are not those of the header that the file already has.';
       throw new RxhubError('invalid-option', problem, { setting: 'csv.columns', cure: 'Write to another file.' });
