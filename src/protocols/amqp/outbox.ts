@@ -104,6 +104,8 @@ export class Outbox {
     // Ids wrap round. Answers mostly come in order, so the search is short.
     for (const delivery of this.#unanswered.values()) {
       if (((delivery.id - last) | 0) > 0) break;
+      // The hub has not seen it. Failed here, it would still go out, and its records might be gone by then.
+      if (delivery.buffer === undefined) break;
       if (((delivery.id - first) | 0) >= 0) this.#settle(delivery, disposition);
     }
   }
