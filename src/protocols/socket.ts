@@ -20,9 +20,9 @@ export function openSocket(
   onReady: () => void,
   onRead: (chunk: Buffer) => void,
 ): Socket {
-  const reads = new PacedReads(onRead, () => socket.resume());
+  const reads = new PacedReads(onRead, () => socket);
   const options = { host, port, onread: reads.options };
-  const socket = tls
+  const socket: Socket = tls
     ? connectTls({ ...tls, ...options, servername: tls.servername ?? (isIP(host) ? undefined : host) }, onReady)
     : connectTcp(options, onReady);
   // What was read comes before any news of the end.
@@ -46,7 +46,7 @@ class PacedReads {
 
   constructor(
     private readonly onRead: (chunk: Buffer) => void,
-    private readonly resume: () => void,
+    private readonly socket: () => Socket,
   ) {}
 
   readonly handOver = (): void => {
@@ -69,8 +69,9 @@ class PacedReads {
   }
 
   readonly #endTurn = (): void => {
+    if (this.socket().destroyed) return;
     this.handOver();
-    if (this.#turnBytes >= TURN_BYTES) this.resume();
+    if (this.#turnBytes >= TURN_BYTES) this.socket().resume();
     this.#turnBytes = 0;
   };
 }

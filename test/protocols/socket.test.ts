@@ -37,3 +37,16 @@ test("a peer's last words come before its end", async () => {
   );
   expect(heard).toEqual(['refused', 'end']);
 });
+
+test.each([
+  ['is destroyed gives nothing more', undefined, []],
+  ['fails gives what it had read, and then its error', new Error('reset'), ['late', 'reset']],
+])('in the turn of a read, a socket that %s', async (_, failure, expected) => {
+  const heard = [];
+  const socket = open(await listen(createServer((peer) => peer.write('late'))), (chunk) => heard.push(String(chunk)));
+  socket.on('error', ({ message }) => heard.push(message));
+  const destroyOnceRead = () => (socket.bytesRead > 0 ? socket.destroy(failure) : setImmediate(destroyOnceRead));
+  destroyOnceRead();
+  await new Promise((resolve) => socket.once('close', resolve));
+  expect(heard).toEqual(expected);
+});

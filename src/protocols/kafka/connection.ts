@@ -141,10 +141,10 @@ export class BrokerConnection {
     const ready = new Deferred();
     const socket = openSocket(this.address, connection.tls, ready.resolve, (chunk) => this.#receive(wire, chunk));
     const wire = new Wire(socket, clientId);
-    // A refusal is followed at once by a close, and says more, so it gets a turn to be read first.
-    const onClose = (): void => void setImmediate(() => this.close(named(CLOSED_BY_PEER, 'the endpoint closed it')));
+    // A refusal is followed at once by a close or a reset, and says more, so it gets a turn to be read first.
+    const closeSoon = (failure: Error): void => void setImmediate(() => this.close(failure));
     socket.setKeepAlive(true, KEEP_ALIVE_MS);
-    socket.on('error', (error) => this.close(error)).once('end', onClose);
+    socket.on('error', closeSoon).once('end', () => closeSoon(named(CLOSED_BY_PEER, 'the endpoint closed it')));
     this.#socket = socket;
     await ready.promise;
     return wire;
