@@ -43,27 +43,33 @@ export function withDeadline<R>(limit: TimeLimit, task: (deadline: Deadline) => 
   return wait.promise;
 }
 
+/** A private field could not be read through a `Proxy` of the context, or an object that inherits from it. */
+const DEADLINE: unique symbol = Symbol('deadline');
+
 /** For the context of a user's callback. Its signal is made when it is first asked for, also by spreading the context. */
 export class Signalled {
   /** One for all. V8 keeps a getter of an object literal, and all that it closes over, until a full collection. */
   static readonly #SIGNAL: PropertyDescriptor = {
     enumerable: true,
     get(this: Signalled): AbortSignal {
-      return this.#deadline.signal;
+      return this[DEADLINE].signal;
     },
   };
 
   declare readonly signal: AbortSignal;
-  readonly #deadline: Deadline;
+  readonly [DEADLINE]: Deadline;
+  /** Only this very object is sure to have the deadline's signal. */
+  readonly #cancellation: Cancellation;
 
   constructor(deadline: Deadline) {
-    this.#deadline = deadline;
+    this[DEADLINE] = deadline;
+    this.#cancellation = deadline;
     Object.defineProperty(this, 'signal', Signalled.#SIGNAL);
   }
 
   /** Makes no signal, if the context is one of these. */
   static cancellationOf(context: { readonly signal: AbortSignal }): Cancellation {
-    return #deadline in context ? context.#deadline : context.signal;
+    return #cancellation in context ? context.#cancellation : context.signal;
   }
 }
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import { withDeadline } from '../../src/support/deadline.js';
+import { Signalled, withDeadline } from '../../src/support/deadline.js';
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
@@ -79,4 +79,14 @@ test('a deadline tells its listeners when it passes, as its signal would', async
   await vi.advanceTimersByTimeAsync(10);
   expect([deadline.aborted, kept.mock.calls.length, removed.mock.calls.length]).toEqual([true, 1, 0]);
   expect(() => deadline.throwIfAborted()).toThrow('late');
+});
+
+test("a context's signal is found however it is wrapped, and a wrapper's own signal wins", () => {
+  const { deadline } = start({ ms: 10 });
+  const context = new Signalled(deadline);
+  for (const wrapped of [{ ...context }, Object.create(context), new Proxy(context, {})]) {
+    expect(wrapped.signal).toBe(deadline.signal);
+  }
+  const { signal } = new AbortController();
+  expect(Signalled.cancellationOf({ ...context, signal })).toBe(signal);
 });
