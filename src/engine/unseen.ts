@@ -7,8 +7,8 @@ import type { Observable, OperatorFunction } from 'rxjs';
 import type { Sink } from './sending/sink.js';
 
 const unseen: WeakSet<Observable<unknown>> = new WeakSet();
-/** By their `send`, since a copy of a sink may have another. */
-const discreetSends: WeakSet<object> = new WeakSet();
+/** Of sinks: those that are given records. A copy of a sink may have others. */
+const discreetMethods: WeakSet<object> = new WeakSet();
 
 export function discreetSource<S extends Observable<unknown>>(source: S): S {
   unseen.add(source);
@@ -20,10 +20,18 @@ export function discreetStep<I, O>(step: OperatorFunction<I, O>): OperatorFuncti
 }
 
 export function discreetSink<T>(sink: Sink<T>): Sink<T> {
-  discreetSends.add(sink.send);
+  for (const method of methodsOf(sink)) discreetMethods.add(method);
   return sink;
 }
 
+export function isDiscreet<T>(sink: Sink<T>): boolean {
+  return methodsOf(sink).every((method) => discreetMethods.has(method));
+}
+
 export function staysUnseen<T>(records: Observable<unknown>, sink: Sink<T>): boolean {
-  return unseen.has(records) && discreetSends.has(sink.send);
+  return unseen.has(records) && isDiscreet(sink);
+}
+
+function methodsOf<T>({ send, laneOf }: Sink<T>): object[] {
+  return laneOf ? [send, laneOf] : [send];
 }

@@ -26,10 +26,11 @@ const events = Array.from(
 const inOrder = (texts) => texts.toSorted((one, other) => JSON.parse(one).n - JSON.parse(other).n);
 
 /** Resolves to the texts that were sent. */
-async function relay({ step = groupByKey('$.key'), sinkOf = toEventHubs, ...options } = {}) {
+async function relay({ step = groupByKey('$.key'), sinkOf = toEventHubs, trouble = () => {}, ...options } = {}) {
   const hub = await startLocalHub({ hubs: { in: 1, out: 2 } });
   onTestFinished(() => hub.close());
   hub.publish('in', events);
+  trouble(hub.faults);
   const common = { connectionString: hub.connectionString, logger };
   const reading = { eventHub: 'in', checkpoints: memoryCheckpoints(), stopWhenCaughtUp: true, maxBufferBytes: 4e6 };
   await lastValueFrom(
@@ -37,16 +38,19 @@ async function relay({ step = groupByKey('$.key'), sinkOf = toEventHubs, ...opti
       splitRecords(),
       step,
       batchWindow({ lingerMs: 1 }),
-      sendBatches(sinkOf({ ...common, eventHub: 'out' })),
+      sendBatches(sinkOf({ ...common, eventHub: 'out' }), { retry: { initialDelayMs: 5 } }),
     ),
   );
   return inOrder(hub.events('out').map(({ body }) => String(body)));
 }
 
-test('a relay with no code of the user reads into the same buffers again, and sends every byte', async () => {
+test.each([
+  ['', () => {}],
+  [', though sends are tried again', (faults) => faults.throttle({ times: 8 })],
+])('a relay with no code of the user reads into the same buffers again, and sends every byte%s', async (_, trouble) => {
   const take = vi.spyOn(BufferPool.prototype, 'take');
   onTestFinished(() => take.mockRestore());
-  expect(await relay()).toEqual(records);
+  expect(await relay({ trouble })).toEqual(records);
   const buffers = take.mock.results.map(({ value }) => value);
   expect(buffers.length).toBeGreaterThan(events.length);
   expect(new Set(buffers).size).toBeLessThan(events.length * 0.75);
@@ -74,6 +78,16 @@ test.each([
       sinkOf(options) {
         const sink = toEventHubs(options);
         return { ...sink, send: (batch, context) => batch.values.map(keep) && sink.send(batch, context) };
+      },
+    }),
+  ],
+  [
+    "a wrapper's laneOf",
+    (keep) => ({
+      step: groupByKey('$.n'),
+      sinkOf(options) {
+        const sink = toEventHubs({ ...options, routing: 'client' });
+        return { ...sink, laneOf: (key, record) => keep(record.value) && sink.laneOf(key, record) };
       },
     }),
   ],

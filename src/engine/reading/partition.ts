@@ -277,8 +277,9 @@ export class Partition extends Actor<State, Message> {
       if (last.isMarker) tenure.skipTo(positionOf(last));
       else run.admit(tenure, last);
     }
-    tenure.seal();
+    // Before the seal, which may give the event's buffer back.
     if (last) inbox.lastKept = positionOf(last);
+    tenure.seal();
     if (!run.isReading || this.isStopped) return;
     // A loan is asked for again on a later turn, behind those who wait for one.
     const hasRepaid = last !== undefined && inbox.repay();

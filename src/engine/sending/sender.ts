@@ -186,7 +186,7 @@ export class Sender<T> extends Actor<State, Message<T>> implements Keeper, WorkQ
         await runToEnd(this.sink.send(new RecordBatch(records), context), deadline);
       });
     const sent = records[0].upstream?.probe.send(this.#outlet, job, records, send) ?? send();
-    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.role.name, records, error)));
+    return sent.catch((error: unknown) => Promise.reject(sinkFailed(this.role.name, stillReadable(records), error)));
   }
 }
 
@@ -207,6 +207,12 @@ class AttemptContext extends Signalled implements SendContext {
       if (!deadline.aborted) publications.push(publication);
     };
   }
+}
+
+/** The bytes of an unseen record may be overwritten once it is settled. */
+function stillReadable<T>(records: readonly Parcel<T>[]): readonly Parcel<T>[] {
+  const readable = records.filter((record) => !(record.isSettled && record.upstream?.isUnseen));
+  return readable.length > 0 ? readable : records;
 }
 
 function receiptOf({ records, attempts, publications }: Job<Parcel<unknown>>): Receipt {

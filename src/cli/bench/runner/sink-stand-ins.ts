@@ -1,10 +1,12 @@
 // Our sinks do their usual work, but towards the stage. Any other is never opened.
+
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ignoreElements, type OperatorFunction, pipe } from 'rxjs';
 import { connectionShape } from '../../../azure/connection.js';
 import { without } from '../../../config/values.js';
 import { nameOf, type Publication, type Sink } from '../../../engine/sending/sink.js';
 import type { Delivery } from '../../../engine/tracking/delivery.js';
+import { discreetSink, isDiscreet } from '../../../engine/unseen.js';
 import type { handle } from '../../../operators/handle.js';
 import { kafkaSinkShape } from '../../../protocols/kafka/options.js';
 import { type EncodingOptions, writingOptionsOf } from '../../../records/encodings/options.js';
@@ -93,7 +95,7 @@ export class SinkStandIns {
       // Routed by the client, there is a lane for each partition. Else there is one for each key.
       this.around.hasManyKeys ||= lanes.add(sink.laneOf?.(record.key, record)).size > partitions + MANY_KEYS;
     };
-    return this.#vouch({
+    const standIn = this.#vouch({
       ...sink,
       destination: { system: 'eventhubs', name },
       send: (batch, context) =>
@@ -106,6 +108,7 @@ export class SinkStandIns {
           },
         }),
     });
+    return isDiscreet(sink) ? discreetSink(standIn) : standIn;
   };
 
   /** The runner's standard output leads nowhere. */
