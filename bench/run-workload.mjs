@@ -9,8 +9,8 @@ const MEASURES = {
   cold: { Row: ColdContender },
   paced: { Row: PacedContender, together: true },
   latency: { Row: LatencyContender },
-  idle: { Row: IdleContender, together: true, rounds: 1 },
-  state: { Row: StateContender },
+  idle: { Row: IdleContender, together: true, maxRounds: 1 },
+  state: { Row: StateContender, maxRounds: 2 },
 };
 
 /** Resolves to a result for each row. With hubs of the user's own, only as many rows as there are pairs run at a time. */
@@ -43,7 +43,8 @@ async function runHeat(heat, workload, options, onProgress) {
     for (const { relay } of contenders) relay?.thaw();
     return Promise.all(contenders.map((contender) => contender.attempt(step)));
   };
-  const { together, rounds = options.rounds ?? options.defaultRounds } = MEASURES[workload.measure];
+  const { together, maxRounds = Number.POSITIVE_INFINITY } = MEASURES[workload.measure];
+  const rounds = Math.min(maxRounds, options.rounds ?? options.defaultRounds);
   const each = together ? atOnce : inTurn;
 
   await inTurn(heat, 'start', (contender) => contender.prepare(options.hubs?.[heat.indexOf(contender)]));

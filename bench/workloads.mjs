@@ -130,7 +130,7 @@ export const WORKLOADS = [
     name: 'scaling',
     title: '1 KB logs, at ten times the size',
     measure: 'steady',
-    settings: { ...LOGS, records: 50_000, warmUps: 8 },
+    settings: { ...LOGS, records: 50_000 },
     rows: [
       peer('rxhub'),
       variant('backlog', '10 × the backlog', { backlogFactor: 10 }),
@@ -174,10 +174,10 @@ export const WORKLOADS = [
       load: 'timed-readings',
       pipeline: 'rxhub-windows.mjs',
       timestampType: 'CreateTime',
-      records: 360_000,
+      records: 240_000,
       keys: 10_000,
     },
-    rows: [peer('rxhub'), variant('by-partition', 'partition scope', { stateScope: 'partition' }), peer('streams')],
+    rows: [peer('rxhub', { warmUps: 4 }), peer('streams')],
   },
   {
     name: 'idle',

@@ -13,7 +13,6 @@ fromEventHubs({
   consumerGroup: job.kafka.group,
   startPosition: 'earliest',
   stateStore: fileCheckpoints({ path: join(job.folder, 'checkpoints.json') }),
-  stateScope: job.stateScope,
   clockMarginMs: CLOCK_MARGIN_MS,
 })
   .pipe(
