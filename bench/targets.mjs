@@ -35,6 +35,7 @@ const targetsFor = ({ lingerMs }) => [
   versus('Logs', 'logs', 'java'),
   versus('Logs', 'logs', 'js', 10),
   versus('Sign-ins', 'sign-ins', 'go', 1.5),
+  { title: 'Sign-ins, with a callback: Go SDK ÷ ours', of: ['sign-ins', 'go', 'callback'], measure: cpu },
   versus('Audit logs', 'audit', 'go'),
   versus('IoT', 'iot', 'go'),
   versus('Logs, TLS', 'tls-logs', 'go'),

@@ -35,16 +35,18 @@ const peer = (name, settings = {}) => ({ name, peer: name, title: PEERS[name].ti
 const variant = (name, title, settings) => ({ name, peer: 'rxhub', title: `rxhub, ${title}`, settings });
 
 /** rxhub beside `peers`, which gives for each what it does differently. `how` ends the title. */
-function relay(name, input, peers, { how, measure = 'steady', settings, ...traits } = {}) {
+function relay(name, input, peers, { how, measure = 'steady', settings, variants = [], ...traits } = {}) {
   const { title, tuning, settings: common } = INPUTS[input];
   const rows = Object.entries(peers).map(([each, own]) => peer(each, { ...tuning[each], ...own }));
   const workload = { name, title: how ? `${title}, ${how}` : title, measure, ...traits };
-  return { ...workload, settings: { ...common, ...settings }, rows: [peer('rxhub'), ...rows] };
+  return { ...workload, settings: { ...common, ...settings }, rows: [peer('rxhub'), ...variants, ...rows] };
 }
 
 const ANYWHERE = { suitsAnyNamespace: true };
 const OVER_TLS = { how: 'over TLS', settings: { tls: true } };
 const OVER_KAFKA = { how: 'Kafka over TLS', settings: KAFKA };
+/** Code that sees a record may keep it, so rxhub then reads into fresh buffers. */
+const WITH_CALLBACK = variant('callback', 'with a callback', { hasCallback: true });
 /** A peer that is many times slower gets shorter runs, each still a second or more. */
 const SHORT = { records: 30_000 };
 
@@ -55,7 +57,7 @@ const SHORT = { records: 30_000 };
  */
 export const WORKLOADS = [
   relay('logs', 'logs', { go: {}, java: {}, js: SHORT }, { ...ANYWHERE, isDefault: true }),
-  relay('sign-ins', 'sign-ins', { go: {} }, { ...ANYWHERE, isDefault: true }),
+  relay('sign-ins', 'sign-ins', { go: {} }, { ...ANYWHERE, isDefault: true, variants: [WITH_CALLBACK] }),
   relay('audit', 'audit', { go: {} }, ANYWHERE),
   relay('iot', 'iot', { go: {} }, ANYWHERE),
   relay('tls-logs', 'logs', { go: {} }, OVER_TLS),

@@ -2,6 +2,7 @@
 import '../../test/helpers/loopback-only.mjs';
 import {
   batchWindow,
+  filterValue,
   fromEventHubs,
   groupByKey,
   memoryCheckpoints,
@@ -20,6 +21,7 @@ const sink = toEventHubs({ ...connection, eventHub: job.output, routing: job.rou
 fromEventHubs({ ...connection, ...position, eventHub: job.input })
   .pipe(
     ...(job.perMessage ? [splitRecords(['azure_records']), groupByKey('$.resourceId')] : []),
+    ...(job.hasCallback ? [filterValue(() => true)] : []),
     batchWindow({ lingerMs: job.lingerMs }),
     sendBatches(sink, { propagate: job.propagate }),
   )

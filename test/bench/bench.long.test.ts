@@ -8,5 +8,5 @@ test.runIf(canRun)('every relay of every workload runs, and every target gets a 
   const { code, stdout, report, states } = await bench(['--full', '--seed', '2']);
   expect(code, stdout).toBe(0);
   expect(new Set(Object.values(states()))).toEqual(new Set(['measured']));
-  expect(report().targets.map(({ value }) => typeof value?.median)).toEqual(Array(38).fill('number'));
+  expect(report().targets.map(({ value }) => typeof value?.median)).toEqual(Array(39).fill('number'));
 });
