@@ -30,12 +30,13 @@ async function packagesLoadedBy(program, env = {}) {
 
 otlpSuite({ system: 'eventhubs', settle: 'checkpoint' }, setUp);
 
-it('the main entry loads only the API', async () => {
-  expect(await packagesLoadedBy('')).toBe('@opentelemetry/api');
+it('the main entry loads no OpenTelemetry of its own accord', async () => {
+  expect(await packagesLoadedBy('')).toBe('');
+  expect(await packagesLoadedBy("await import('@opentelemetry/api');")).toBe('@opentelemetry/api');
 });
 
 it.each([{}, { OTEL_SERVICE_NAME: 'shop' }])('with %j, rxhub/otel loads no SDK and opens no socket', async (env) => {
-  expect(await packagesLoadedBy("(await import('rxhub/otel')).startTelemetry();", env)).toBe('@opentelemetry/api');
+  expect(await packagesLoadedBy("(await import('rxhub/otel')).startTelemetry();", env)).toBe('');
 });
 
 it('exports only the signal that has an endpoint, as protobuf by default', async () => {

@@ -76,7 +76,12 @@ test('a relay that alters its records gives no figure, and fails the bench', asy
   const { code, stdout, states } = await bench(['--workloads', 'sign-ins', '--peers', 'rxhub', '--against', checkout]);
 
   expect(code).toBe(1);
-  expect(states()).toEqual({ 'sign-ins.rxhub': 'measured', 'sign-ins.rxhub-other': 'failed' });
+  expect(states()).toEqual({
+    'sign-ins.rxhub': 'measured',
+    'sign-ins.rxhub-other': 'failed',
+    'sign-ins.callback': 'measured',
+    'sign-ins.callback-other': 'failed',
+  });
   expect(stdout).toMatch(/rxhub \(other\): Record \d+ was altered/);
 });
 
